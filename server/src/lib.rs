@@ -1,0 +1,1 @@
+//! Start-up, endpoints and HTTP.
