@@ -1,1 +1,10 @@
 //! Job files and agent configuration.
+//!
+//! This crate is internal to Drover and has no stable interface.
+
+pub mod config;
+mod error;
+pub mod hcl1;
+mod text;
+
+pub use error::{Error, Location};

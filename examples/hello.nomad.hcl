@@ -1,0 +1,22 @@
+# A service that needs only /bin/sh. It prints the port that the scheduler gave it.
+job "hello" {
+  group "hello" {
+    network {
+      port "http" {}
+    }
+
+    task "greet" {
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/sh"
+        args    = ["-c", "while true; do echo \"Hello from port $NOMAD_PORT_http\"; sleep 3; done"]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}

@@ -1,0 +1,273 @@
+//! Every setting of Nomad 1.11's agent, and what Drover does with it.
+
+use super::read::Setting::{Block, Set};
+use super::read::{Field, Outcome, Section, Unused};
+use super::validate::{literal_address, peer_address};
+use crate::hcl1::Value;
+
+/// The setting that is named as the last field of the path, and merges into that field.
+macro_rules! field {
+    ($($parent:ident).* / $key:ident) => {
+        (stringify!($key), Set(|config, value| config$(.$parent)*.$key.absorb(value)))
+    };
+    ($($parent:ident).* / $key:ident, $merge:ident) => {
+        (stringify!($key), Set(|config, value| $merge(&mut config$(.$parent)*.$key, value)))
+    };
+}
+
+pub(super) const AGENT: Section = Section {
+    honoured: &[
+        field!(/ region),
+        field!(/ datacenter),
+        field!(/ name),
+        field!(/ data_dir),
+        field!(/ bind_addr, address),
+        field!(/ log_level),
+        field!(/ log_json),
+        field!(/ leave_on_interrupt),
+        field!(/ leave_on_terminate),
+        ("addresses", Block(&ADDRESSES)),
+        ("advertise", Block(&ADVERTISE)),
+        ("ports", Block(&PORTS)),
+        ("server", Block(&SERVER)),
+        ("autopilot", Block(&AUTOPILOT)),
+        ("client", Block(&CLIENT)),
+        ("plugin", Block(&PLUGINS)),
+        ("acl", Block(&ACL)),
+        ("tls", Block(&TLS)),
+    ],
+    unused: Unused::Keys(
+        "audit consul disable_anonymous_signature disable_update_check enable_debug enable_syslog
+         eventlog http_api_response_headers keyring limits log_file log_include_location
+         log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir reporting rpc
+         sentinel syslog_facility telemetry ui vault",
+    ),
+};
+
+const NONE: Unused = Unused::Keys("");
+
+const ADDRESSES: Section = Section {
+    honoured: &[
+        field!(addresses / http, address),
+        field!(addresses / rpc, address),
+        field!(addresses / serf, address),
+    ],
+    unused: NONE,
+};
+
+const ADVERTISE: Section = Section {
+    honoured: &[
+        field!(advertise / http, address),
+        field!(advertise / rpc, address),
+        field!(advertise / serf, address),
+    ],
+    unused: NONE,
+};
+
+const PORTS: Section = Section {
+    honoured: &[field!(ports / http), field!(ports / rpc), field!(ports / serf)],
+    unused: NONE,
+};
+
+const SERVER: Section = Section {
+    honoured: &[
+        field!(server / enabled),
+        field!(server / bootstrap_expect),
+        field!(server / encrypt),
+        field!(server / num_schedulers),
+        field!(server / rejoin_after_leave),
+        field!(server / min_heartbeat_ttl),
+        field!(server / heartbeat_grace),
+        field!(server / max_heartbeats_per_second),
+        field!(server / failover_heartbeat_ttl),
+        field!(server / node_gc_threshold),
+        field!(server / job_gc_interval),
+        field!(server / job_gc_threshold),
+        field!(server / eval_gc_threshold),
+        field!(server / batch_eval_gc_threshold),
+        field!(server / raft_snapshot_threshold),
+        field!(server / raft_trailing_logs),
+        // The older spellings of what `server_join` holds.
+        field!(server.server_join / retry_join, add_peers),
+        field!(server.server_join / start_join, add_peers),
+        field!(server.server_join / retry_interval),
+        field!(server.server_join / retry_max),
+        ("server_join", Block(&SERVER_JOIN)),
+        ("default_scheduler_config", Block(&SCHEDULER)),
+        ("heartbeat_brake", Block(&HEARTBEAT_BRAKE)),
+    ],
+    unused: Unused::Keys(
+        "acl_token_gc_threshold authoritative_region client_introduction csi_plugin_gc_threshold
+         csi_volume_claim_gc_interval csi_volume_claim_gc_threshold data_dir
+         deploy_query_rate_limit deployment_gc_threshold enable_event_broker enabled_schedulers
+         event_buffer_size job_default_priority job_max_count job_max_priority job_max_source_size
+         job_tracked_versions license_path non_voting_server oidc_issuer plan_rejection_tracker
+         protocol_version raft_boltdb raft_multiplier raft_protocol raft_snapshot_interval
+         redundancy_zone root_key_gc_interval root_key_gc_threshold root_key_rotation_threshold
+         search start_timeout upgrade_version",
+    ),
+};
+
+const SERVER_JOIN: Section = Section {
+    honoured: &[
+        field!(server.server_join / retry_join, replace_peers),
+        field!(server.server_join / start_join, replace_peers),
+        field!(server.server_join / retry_interval),
+        field!(server.server_join / retry_max),
+    ],
+    unused: NONE,
+};
+
+const SCHEDULER: Section = Section {
+    honoured: &[
+        field!(server.default_scheduler_config / scheduler_algorithm),
+        field!(server.default_scheduler_config / memory_oversubscription_enabled),
+        field!(server.default_scheduler_config / reject_job_registration),
+        field!(server.default_scheduler_config / pause_eval_broker),
+    ],
+    unused: Unused::Keys("preemption_config"),
+};
+
+const HEARTBEAT_BRAKE: Section = Section {
+    honoured: &[
+        field!(server.heartbeat_brake / enabled),
+        field!(server.heartbeat_brake / min_nodes),
+        field!(server.heartbeat_brake / silent_percent),
+        field!(server.heartbeat_brake / max_hold),
+    ],
+    unused: NONE,
+};
+
+const AUTOPILOT: Section = Section {
+    honoured: &[
+        field!(autopilot / cleanup_dead_servers),
+        field!(autopilot / last_contact_threshold),
+        field!(autopilot / max_trailing_logs),
+        field!(autopilot / min_quorum),
+        field!(autopilot / server_stabilization_time),
+    ],
+    unused: Unused::Keys(
+        "disable_upgrade_migration enable_custom_upgrades enable_redundancy_zones",
+    ),
+};
+
+const CLIENT: Section = Section {
+    honoured: &[
+        field!(client / enabled),
+        field!(client / servers, add_peers),
+        field!(client / state_dir),
+        field!(client / alloc_dir),
+        field!(client / node_class),
+        field!(client / node_pool),
+        field!(client / meta),
+        field!(client / network_interface, address),
+        field!(client / cpu_total_compute, detected_if_zero),
+        field!(client / memory_total_mb, detected_if_zero),
+        field!(client / min_dynamic_port),
+        field!(client / max_dynamic_port),
+        field!(client / max_kill_timeout),
+        ("server_join", Block(&CLIENT_JOIN)),
+        ("reserved", Block(&RESERVED)),
+        ("options", Block(&OPTIONS)),
+    ],
+    unused: Unused::Keys(
+        "alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode
+         bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 cgroup_parent
+         chroot_env client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
+         cpu_disable_dmidecode disable_remote_exec disk_free_mb disk_total_mb drain_on_shutdown
+         fingerprint gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs
+         gc_parallel_destroys gc_volumes_on_node_gc host_network host_volume
+         host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
+         nomad_service_discovery preferred_address_family reservable_cores template users",
+    ),
+};
+
+const CLIENT_JOIN: Section = Section {
+    honoured: &[field!(client.server_join / retry_join, replace_peers)],
+    unused: Unused::Keys("retry_interval retry_max start_join"),
+};
+
+const RESERVED: Section = Section {
+    honoured: &[
+        field!(client.reserved / cpu),
+        field!(client.reserved / memory),
+        field!(client.reserved / disk),
+        field!(client.reserved / reserved_ports),
+    ],
+    unused: Unused::Keys("cores"),
+};
+
+const OPTIONS: Section = Section {
+    honoured: &[(
+        "driver.raw_exec.enable",
+        Set(|config, value| config.client.raw_exec_enabled.absorb(value)),
+    )],
+    unused: Unused::AllOthers,
+};
+
+const PLUGINS: Section =
+    Section { honoured: &[("raw_exec", Block(&RAW_EXEC))], unused: Unused::AllOthers };
+
+const RAW_EXEC: Section =
+    Section { honoured: &[("config", Block(&RAW_EXEC_CONFIG))], unused: Unused::Keys("args") };
+
+const RAW_EXEC_CONFIG: Section = Section {
+    honoured: &[("enabled", Set(|config, value| config.client.raw_exec_enabled.absorb(value)))],
+    unused: Unused::Keys("denied_envvars denied_host_gids denied_host_uids no_cgroups"),
+};
+
+const ACL: Section = Section {
+    honoured: &[("enabled", Set(|_, value| must_be_off(value, "does not enforce ACLs")))],
+    unused: Unused::Keys(
+        "policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl
+         token_ttl",
+    ),
+};
+
+const TLS: Section = Section {
+    honoured: &[
+        ("http", Set(|_, value| must_be_off(value, "does not encrypt HTTP"))),
+        ("rpc", Set(|_, value| must_be_off(value, "does not encrypt RPC"))),
+    ],
+    unused: Unused::Keys(
+        "ca_file cert_file key_file rpc_upgrade_mode tls_cipher_suites tls_min_version
+         tls_prefer_server_cipher_suites verify_https_client verify_server_hostname",
+    ),
+};
+
+/// Ignoring a protection that the operator asked for would leave the cluster open unnoticed.
+fn must_be_off(value: &Value, lack: &str) -> Outcome {
+    if value.boolean()? {
+        return Err(format!(
+            "is on, but Drover {lack}; remove the setting to run without that protection"
+        ));
+    }
+    Ok(())
+}
+
+fn address(field: &mut impl Field, value: &Value) -> Outcome {
+    literal_address(value.text()?)?;
+    field.absorb(value)
+}
+
+fn add_peers(peers: &mut Vec<String>, value: &Value) -> Outcome {
+    for peer in value.texts()? {
+        peer_address(peer)?;
+        peers.push(peer.to_owned());
+    }
+    Ok(())
+}
+
+/// In a `server_join` block a list replaces the earlier one, unless it is empty.
+fn replace_peers(peers: &mut Vec<String>, value: &Value) -> Outcome {
+    if !value.texts()?.is_empty() {
+        peers.clear();
+    }
+    add_peers(peers, value)
+}
+
+fn detected_if_zero(amount: &mut Option<u64>, value: &Value) -> Outcome {
+    amount.absorb(value)?;
+    amount.take_if(|amount| *amount == 0);
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! Checks on a whole configuration, after files and flags are merged.
+
+use std::path::Path;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Addresses, AgentConfig, ClientConfig, ServerConfig};
+use crate::Error;
+
+impl AgentConfig {
+    /// Finds contradictions and values out of range. The error has one line for each.
+    pub fn validate(&self) -> Result<(), Error> {
+        let mut problems = Problems::default();
+        problems.agent(self);
+        if self.server.enabled {
+            problems.server(&self.server);
+            let listener = |address: &Option<String>, port| {
+                (address.clone().unwrap_or_else(|| self.bind_addr.clone()), port)
+            };
+            let http = listener(&self.addresses.http, self.ports.http);
+            let rpc = listener(&self.addresses.rpc, self.ports.rpc);
+            let serf = listener(&self.addresses.serf, self.ports.serf);
+            // Port 0 asks the system for a free one.
+            let apart = [(&http, &rpc), (&http, &serf), (&rpc, &serf)]
+                .iter()
+                .all(|(one, other)| one != other || one.1 == 0);
+            problems.require(apart, "ports.http, ports.rpc and ports.serf must differ");
+        }
+        if self.client.enabled {
+            problems.client(&self.client);
+        }
+        if problems.0.is_empty() { Ok(()) } else { Err(Error::new(problems.0.join("\n"))) }
+    }
+}
+
+#[derive(Default)]
+struct Problems(Vec<String>);
+
+impl Problems {
+    fn require(&mut self, holds: bool, message: &str) {
+        if !holds {
+            self.0.push(message.to_owned());
+        }
+    }
+
+    fn check(&mut self, name: &str, outcome: Result<(), String>) {
+        self.0.extend(outcome.err().map(|why| format!("{name} {why}")));
+    }
+
+    fn absolute(&mut self, name: &str, path: Option<&Path>) {
+        if let Some(path) = path.filter(|path| path.is_relative()) {
+            self.0.push(format!("{name} must be an absolute path, not {path:?}"));
+        }
+    }
+
+    fn positive(&mut self, name: &str, duration: Duration) {
+        self.require(
+            !duration.is_zero(),
+            &format!("{name} must be longer than 0s; remove it to get the default"),
+        );
+    }
+
+    fn peers(&mut self, name: &str, peers: &[String]) {
+        peers.iter().for_each(|peer| self.check(name, peer_address(peer)));
+    }
+
+    fn addresses(&mut self, name: &str, Addresses { http, rpc, serf }: &Addresses) {
+        for address in [http, rpc, serf].into_iter().flatten() {
+            self.check(name, literal_address(address));
+        }
+    }
+
+    fn agent(&mut self, config: &AgentConfig) {
+        self.require(
+            config.server.enabled || config.client.enabled,
+            "the agent has nothing to do; set server.enabled or client.enabled, or pass -dev",
+        );
+        self.require(
+            config.data_dir.is_some(),
+            r#"data_dir is missing; set it to an absolute path such as "/var/lib/drover""#,
+        );
+        self.absolute("data_dir", config.data_dir.as_deref());
+        self.require(!config.region.is_empty(), r#"region needs a name such as "global""#);
+        self.require(
+            !config.datacenter.is_empty() && !config.datacenter.contains(['*', '\0']),
+            r#"datacenter needs a name such as "dc1", without *"#,
+        );
+        self.check("bind_addr", literal_address(&config.bind_addr));
+        self.addresses("addresses", &config.addresses);
+        self.addresses("advertise", &config.advertise);
+    }
+
+    fn server(&mut self, server: &ServerConfig) {
+        let is_key =
+            |key| BASE64_STANDARD.decode(key).is_ok_and(|key| matches!(key.len(), 16 | 24 | 32));
+        self.require(
+            server.encrypt.as_ref().is_none_or(is_key),
+            "server.encrypt must be 16, 24 or 32 bytes in base64; \
+             make one with `openssl rand -base64 32`",
+        );
+        let rate = server.max_heartbeats_per_second;
+        self.require(
+            rate.is_finite() && rate >= 0.001,
+            "server.max_heartbeats_per_second must be 0.001 or more; remove it to get the default",
+        );
+        self.require(
+            server.raft_snapshot_threshold > 0,
+            "server.raft_snapshot_threshold must be 1 or more; remove it to get the default",
+        );
+        self.require(
+            (1..100).contains(&server.heartbeat_brake.silent_percent),
+            "server.heartbeat_brake.silent_percent must be from 1 to 99",
+        );
+        self.positive("server.heartbeat_brake.max_hold", server.heartbeat_brake.max_hold);
+        self.positive("server.min_heartbeat_ttl", server.min_heartbeat_ttl);
+        self.positive("server.job_gc_interval", server.job_gc_interval);
+        self.positive("server.server_join.retry_interval", server.server_join.retry_interval);
+        if let Some(ttl) = server.failover_heartbeat_ttl {
+            self.positive("server.failover_heartbeat_ttl", ttl);
+        }
+        self.peers("server.server_join.retry_join", &server.server_join.retry_join);
+        self.peers("server.server_join.start_join", &server.server_join.start_join);
+    }
+
+    fn client(&mut self, client: &ClientConfig) {
+        self.absolute("client.state_dir", client.state_dir.as_deref());
+        self.absolute("client.alloc_dir", client.alloc_dir.as_deref());
+        self.peers("client.servers", &client.servers);
+        self.peers("client.server_join.retry_join", &client.server_join.retry_join);
+        self.require(
+            (1..=client.max_dynamic_port).contains(&client.min_dynamic_port),
+            "client.min_dynamic_port must be from 1 to client.max_dynamic_port",
+        );
+        let pool = &client.node_pool;
+        let in_name = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        self.require(
+            (1..=128).contains(&pool.len()) && pool.chars().all(in_name) && pool != "all",
+            r#"client.node_pool must be up to 128 letters, digits, - and _, and not "all""#,
+        );
+        let reserved = &client.reserved;
+        self.require(
+            client.cpu_total_compute.is_none_or(|total| reserved.cpu <= total),
+            "client.reserved.cpu must not exceed client.cpu_total_compute",
+        );
+        self.require(
+            client.memory_total_mb.is_none_or(|total| reserved.memory <= total),
+            "client.reserved.memory must not exceed client.memory_total_mb",
+        );
+        self.require(
+            reserved.reserved_ports.is_empty() || reserved.reserved_ports.split(',').all(is_range),
+            r#"client.reserved.reserved_ports must be ports and ranges, such as "22,8500-8600""#,
+        );
+    }
+}
+
+fn is_range(text: &str) -> bool {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let port = |text: &str| text.trim().parse::<u16>().ok();
+    port(first).zip(port(last)).is_some_and(|(first, last)| first <= last)
+}
+
+pub(super) fn literal_address(text: &str) -> Result<(), String> {
+    if text.contains("{{") {
+        return Err("is a go-sockaddr template, which Drover does not expand; \
+                    write the address or name itself"
+            .to_owned());
+    }
+    Ok(())
+}
+
+pub(super) fn peer_address(text: &str) -> Result<(), String> {
+    // The entry is not quoted in the error, since it may hold a cloud credential.
+    if text.contains("provider=") || text.starts_with("exec=") {
+        return Err("asks for cloud auto-join, which Drover does not support; \
+                    list addresses, or a DNS name that resolves to the servers"
+            .to_owned());
+    }
+    if text.trim().is_empty() {
+        return Err("has an empty address; remove it".to_owned());
+    }
+    literal_address(text)
+}
