@@ -1,0 +1,265 @@
+//! One server's part in gossip: its state, its timers and its own comings and goings.
+
+mod calls;
+mod keys;
+mod news;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use drover_model::{ClusterId, ServerId};
+use rand::rngs::SmallRng;
+use rand::seq::IteratorRandom;
+use rand::{RngExt, SeedableRng};
+
+use self::calls::{Call, Purpose};
+use crate::bootstrap::{Action, Bootstrap};
+use crate::detector::{Detector, Identity};
+use crate::record::{Intent, Record, Version};
+use crate::roster::{Roster, relist};
+use crate::wire::{Message, Packet, RequestBody};
+use crate::{
+    Change, Error, KeyReport, Keyring, Member, Memory, Output, Profile, Settings, Status, Ticket,
+};
+
+/// See the [crate's documentation](crate) for how to drive it.
+pub struct Gossip {
+    local: Record,
+    listed: Option<Member>,
+    phase: Phase,
+    /// Where this server was before its restart. A peer may have taken that address in exchange.
+    former_address: Option<SocketAddr>,
+    settings: Settings,
+    keyring: Keyring,
+    detector: Detector,
+    roster: Roster,
+    bootstrap: Bootstrap,
+    calls: BTreeMap<Ticket, Call>,
+    key_reports: BTreeMap<Ticket, KeyReport>,
+    /// When each member was last asked for news, while that is too recent to ask again.
+    asked: BTreeMap<ServerId, Instant>,
+    next_retry: Instant,
+    next_sync: Instant,
+    next_outbid: Instant,
+    tickets: u64,
+    unsaved: bool,
+    rng: SmallRng,
+    outputs: Vec<Output>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Running,
+    Leaving { until: Instant },
+    Left,
+}
+
+impl Gossip {
+    /// Starts with the remembered peers listed as failed, and tries to reach them.
+    ///
+    /// `keyring` counts only if `memory` holds none, since keys may have been rotated. `seed` must
+    /// be random at each start: cluster IDs come from it.
+    pub fn new(
+        profile: Profile,
+        memory: Memory,
+        keyring: Keyring,
+        settings: Settings,
+        seed: u64,
+        now: Instant,
+    ) -> Result<Self, Error> {
+        profile.check()?;
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let version = Version { generation: memory.generation.saturating_add(1), edit: 0 };
+        let local = Record { profile, version, intent: Intent::Stay };
+        let mut roster = Roster::default();
+        for peer in memory.peers.iter().filter(|peer| peer.id() != local.id()) {
+            roster.insert(peer, now);
+        }
+        let mut gossip = Self {
+            listed: None,
+            phase: Phase::Running,
+            former_address: memory.address,
+            keyring: if memory.keyring.is_empty() { keyring } else { memory.keyring },
+            detector: Detector::new(Identity::of(&local), &settings, rng.random(), now),
+            roster,
+            bootstrap: Bootstrap::new(memory.promise, rng.random(), now),
+            calls: BTreeMap::new(),
+            key_reports: BTreeMap::new(),
+            asked: BTreeMap::new(),
+            next_retry: now,
+            next_sync: now + settings.sync_interval,
+            next_outbid: now,
+            tickets: 0,
+            unsaved: true,
+            outputs: Vec::new(),
+            local,
+            settings,
+            rng,
+        };
+        gossip.settle(now);
+        Ok(gossip)
+    }
+
+    pub fn local(&self) -> &Profile {
+        &self.local.profile
+    }
+
+    /// This server, then the others by ID.
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.listed.iter().chain(self.roster.members())
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        !self.keyring.is_empty()
+    }
+
+    pub fn drain(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.outputs)
+    }
+
+    /// None once this server has left.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let of_phase = match self.phase {
+            Phase::Running => self.bootstrap.next_deadline(),
+            Phase::Leaving { until } => Some(until),
+            Phase::Left => return None,
+        };
+        let optional = [of_phase, self.detector.next_deadline(), self.roster.next_deadline()];
+        optional.into_iter().flatten().chain([self.next_retry, self.next_sync]).min()
+    }
+
+    pub fn tick(&mut self, now: Instant) {
+        if self.phase == Phase::Left {
+            return;
+        }
+        self.detector.tick(now);
+        if self.next_retry <= now {
+            self.next_retry = now + self.settings.retry_interval;
+            self.knock_on_failed();
+            self.ask_strangers(now);
+        }
+        if self.next_sync <= now {
+            self.next_sync = now + self.settings.sync_interval;
+            if let Some(peer) = self.roster.reachable().choose(&mut self.rng) {
+                self.ask_for_news(peer.id, peer.gossip_address, now);
+            }
+        }
+        self.settle(now);
+    }
+
+    /// Lets this server propose and promise.
+    pub fn first_join_pass_ended(&mut self, now: Instant) {
+        self.bootstrap.first_join_pass_ended();
+        self.settle(now);
+    }
+
+    /// Tells the others which cluster this server belongs to, and ends its part in bootstrap.
+    pub fn set_cluster(&mut self, cluster: ClusterId, now: Instant) {
+        if self.local.profile.cluster.replace(cluster) != Some(cluster) {
+            self.publish_local();
+            self.settle(now);
+        }
+    }
+
+    /// Tells every member that this server leaves. Ends in [`Output::Left`].
+    pub fn leave(&mut self, now: Instant) {
+        if self.phase != Phase::Running {
+            return;
+        }
+        self.phase = Phase::Leaving { until: now + self.settings.leave_timeout };
+        self.local.intent = Intent::Leave;
+        self.publish_local();
+        for peer in self.roster.reachable().cloned().collect::<Vec<_>>() {
+            self.sync(Some(peer.id), peer.gossip_address, Purpose::Farewell);
+        }
+        self.settle(now);
+    }
+
+    /// Marks the member named `<name>.<region>` as left everywhere; `prune` also takes it off the
+    /// list. A member that is running refutes this.
+    pub fn force_leave(&mut self, name: &str, prune: bool, now: Instant) -> Result<(), Error> {
+        let named: Vec<&Member> = self.members().filter(|member| member.name() == name).collect();
+        if named.is_empty() {
+            return Err(Error::NoSuchMember(name.to_owned()));
+        }
+        // A wiped server shares its name with its former self, which is the one that is meant.
+        let all_alive = named.iter().all(|member| member.status == Status::Alive);
+        let intent = if prune { Intent::Prune } else { Intent::Leave };
+        let records: Vec<Record> = named
+            .iter()
+            .filter(|member| all_alive || member.status != Status::Alive)
+            .filter_map(|member| self.roster.record(member.profile.id))
+            .map(|record| Record { intent: intent.max(record.intent), ..record.clone() })
+            .collect();
+        for record in records {
+            self.unsaved |= self.roster.insert(&record, now);
+            self.tell(self.report_on(&record), usize::MAX);
+        }
+        self.settle(now);
+        Ok(())
+    }
+
+    /// Draws every consequence of the present state. Each entry point ends with it.
+    fn settle(&mut self, now: Instant) {
+        self.review(now);
+        let heard = !self.awaits(|purpose| matches!(purpose, Purpose::Farewell));
+        match self.phase {
+            Phase::Running => self.advance_bootstrap(now),
+            Phase::Leaving { until } if until <= now || heard => {
+                self.phase = Phase::Left;
+                self.detector.leave(now);
+                self.review(now);
+                self.outputs.push(Output::Left);
+            }
+            Phase::Leaving { .. } | Phase::Left => {}
+        }
+        if std::mem::take(&mut self.unsaved) {
+            self.outputs.push(Output::Save(Memory {
+                generation: self.local.version.generation,
+                address: Some(self.local.profile.gossip_address),
+                peers: self.roster.records().cloned().collect(),
+                keyring: self.keyring.clone(),
+                promise: self.bootstrap.promise().cloned(),
+            }));
+        }
+    }
+
+    fn review(&mut self, now: Instant) {
+        for (to, data) in self.detector.take_packets() {
+            let (from, version) = (self.local.id(), self.local.version);
+            self.send(to, &Packet::Swim { from, version, data: data.into() });
+        }
+        let status = self.local.status(self.phase != Phase::Left);
+        let own = relist(&mut self.listed, &self.local.profile, status);
+        let review = self.roster.review(&self.local.profile, &self.detector, &self.settings, now);
+        self.unsaved |= review.events.iter().any(|event| event.change == Change::Reap);
+        self.outputs.extend(own.into_iter().chain(review.events).map(Output::Event));
+        for peer in review.doubted {
+            self.sync(Some(peer.id), peer.gossip_address, Purpose::Sync);
+        }
+    }
+
+    fn advance_bootstrap(&mut self, now: Instant) {
+        for action in self.bootstrap.advance(&self.local.profile, self.roster.members(), now) {
+            match action {
+                Action::Ask { peer, address, question } => {
+                    let body = RequestBody::Bootstrap(question.clone());
+                    self.call(Some(peer), address, body, Purpose::Bootstrap { peer, question });
+                }
+                Action::Save => self.unsaved = true,
+                Action::Wait(reason) => self.outputs.push(Output::Waiting(reason)),
+                Action::Found(founding) => self.outputs.push(Output::Found(founding)),
+            }
+        }
+    }
+
+    fn send(&mut self, to: SocketAddr, packet: &Packet) {
+        self.outputs.push(Output::Send { to, packet: packet.encode(&self.keyring) });
+    }
+
+    fn ticket(&mut self) -> Ticket {
+        self.tickets += 1;
+        Ticket(self.tickets)
+    }
+}
