@@ -10,7 +10,9 @@ use crate::*;
 /// Each founding, as the names of its founders.
 fn founded(net: &Network) -> Vec<String> {
     let names = |f: &Founding| f.founders.iter().map(|p| &*p.name).collect::<Vec<_>>().join(" ");
-    net.foundings.iter().map(names).collect()
+    let mut foundings: Vec<_> = net.foundings.iter().map(names).collect();
+    foundings.sort();
+    foundings
 }
 
 fn waiting(net: &Network, n: usize) -> String {
@@ -48,7 +50,7 @@ fn other_regions_do_not_count() {
     let mut net = Network::expecting(&[2, 1, 2], 0);
     net.servers[1].profile.region = "east".into();
     start_together(&mut net);
-    assert_eq!(founded(&net), ["s1", "s0 s2"]);
+    assert_eq!(founded(&net), ["s0 s2", "s1"]);
 }
 
 #[test]
