@@ -143,6 +143,13 @@ impl fmt::Debug for NodeSecret {
     }
 }
 
+/// openraft's storage test suite makes its server IDs this way.
+impl From<u64> for ServerId {
+    fn from(number: u64) -> Self {
+        Self::from_bits(number.into())
+    }
+}
+
 fn text_of(uuid: Uuid, buffer: &mut [u8]) -> &str {
     if uuid.is_nil() { "" } else { uuid.hyphenated().encode_lower(buffer) }
 }

@@ -1,9 +1,32 @@
 //! Nodes, jobs, allocations and evaluations: their shapes, defaults and rules. No I/O.
 //!
-//! This crate is internal to Drover and has no stable interface.
+//! The structs serialize under Nomad's field names. This crate is internal to Drover and has no
+//! stable interface.
 
+mod alloc;
+mod eval;
+mod fit;
 mod id;
+mod job;
+mod json;
+mod keyword;
+mod namespace;
+mod node;
+mod plan;
+mod resources;
+mod service;
 mod time;
 
+pub use alloc::*;
+pub use eval::*;
+pub use fit::*;
 pub use id::*;
+pub use job::*;
+pub use json::*;
+pub use keyword::UnknownKeyword;
+pub use namespace::*;
+pub use node::*;
+pub use plan::*;
+pub use resources::*;
+pub use service::*;
 pub use time::*;

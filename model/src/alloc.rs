@@ -1,0 +1,199 @@
+//! Allocations: one task group placed on one node.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::keyword::keywords;
+use crate::{
+    AllocId, AllocatedResources, EvalId, Extra, GroupName, Index, JobId, JobKey, JobType,
+    Namespace, NodeId, PlacementMetrics, Span, Time, Timestamp,
+};
+
+keywords! {
+    /// What the servers want of an allocation.
+    DesiredStatus "invalid desired status" {
+        Run = "run",
+        Stop = "stop",
+        Evict = "evict",
+    }
+
+    /// What became of an allocation on its node.
+    ClientStatus "invalid client status" {
+        Pending = "pending",
+        Running = "running",
+        Complete = "complete",
+        Failed = "failed",
+        Lost = "lost",
+        Unknown = "unknown",
+    }
+
+    TaskStatus "invalid task state" {
+        Pending = "pending",
+        Running = "running",
+        Dead = "dead",
+    }
+}
+
+impl ClientStatus {
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed | Self::Lost)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Allocation {
+    #[serde(rename = "ID")]
+    pub id: AllocId,
+    /// `job.group[slot]`.
+    pub name: String,
+    pub namespace: Namespace,
+    #[serde(rename = "JobID")]
+    pub job_id: JobId,
+    /// Names the job version that it runs, which is stored once for all its allocations.
+    pub job_modify_index: Index,
+    pub task_group: GroupName,
+    #[serde(rename = "EvalID")]
+    pub eval_id: EvalId,
+    #[serde(rename = "NodeID")]
+    pub node_id: NodeId,
+    pub node_name: String,
+    pub allocated_resources: Arc<AllocatedResources>,
+    pub metrics: Arc<PlacementMetrics>,
+    pub desired_status: DesiredStatus,
+    pub desired_description: String,
+    pub desired_transition: DesiredTransition,
+    pub client_status: ClientStatus,
+    pub client_description: String,
+    pub task_states: Arc<BTreeMap<String, TaskState>>,
+    pub deployment_status: Option<Health>,
+    pub network_status: Option<Extra>,
+    pub previous_allocation: AllocId,
+    pub next_allocation: AllocId,
+    #[serde(rename = "FollowupEvalID")]
+    pub followup_eval_id: EvalId,
+    pub reschedule_tracker: Option<RescheduleTracker>,
+    pub create_index: Index,
+    pub modify_index: Index,
+    /// Rises only for changes that the client has to fetch.
+    pub alloc_modify_index: Index,
+    pub create_time: Timestamp,
+    pub modify_time: Timestamp,
+}
+
+impl Allocation {
+    pub fn job_key(&self) -> JobKey {
+        JobKey { namespace: self.namespace.clone(), id: self.job_id.clone() }
+    }
+
+    /// Whether the servers or the client have ended it.
+    pub fn is_terminal(&self) -> bool {
+        self.desired_status != DesiredStatus::Run || self.client_status.is_terminal()
+    }
+
+    /// Whether it takes up room on its node. One that is told to stop does until it has stopped.
+    pub fn holds_resources(&self) -> bool {
+        !self.client_status.is_terminal()
+    }
+
+    /// The client's verdict on its health, once there is one.
+    pub fn healthy(&self) -> Option<bool> {
+        self.deployment_status.as_ref().and_then(|health| health.healthy)
+    }
+
+    /// Whether it is doing its work. Clients judge the health of service jobs alone.
+    pub fn is_available(&self, kind: JobType) -> bool {
+        self.desired_status == DesiredStatus::Run
+            && self.client_status == ClientStatus::Running
+            && (kind != JobType::Service || self.healthy() == Some(true))
+    }
+}
+
+/// What the servers have asked the scheduler to do with an allocation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct DesiredTransition {
+    /// Stop it and place a replacement: set by a drain and by `alloc stop`.
+    pub migrate: bool,
+    /// Replace it though its reschedule policy says no, or not yet.
+    pub force_reschedule: bool,
+    pub no_shutdown_delay: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Health {
+    pub healthy: Option<bool>,
+    pub timestamp: Time,
+    pub modify_index: Index,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct RescheduleTracker {
+    pub events: Vec<RescheduleEvent>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct RescheduleEvent {
+    pub reschedule_time: Timestamp,
+    #[serde(rename = "PrevAllocID")]
+    pub prev_alloc_id: AllocId,
+    #[serde(rename = "PrevNodeID")]
+    pub prev_node_id: NodeId,
+    pub delay: Span,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TaskState {
+    pub state: TaskStatus,
+    pub failed: bool,
+    pub restarts: u64,
+    pub last_restart: Time,
+    pub started_at: Time,
+    pub finished_at: Time,
+    pub events: Vec<TaskEvent>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TaskEvent {
+    #[serde(rename = "Type")]
+    pub kind: String,
+    pub time: Timestamp,
+    pub message: String,
+    pub display_message: String,
+    pub details: BTreeMap<String, String>,
+    pub fails_task: bool,
+    pub exit_code: i64,
+    pub signal: i64,
+    /// Clients send a score of other fields with each event, nearly all of them empty.
+    #[serde(flatten, deserialize_with = "without_empty")]
+    pub extra: Extra,
+}
+
+fn without_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Extra, D::Error> {
+    let fields = Extra::deserialize(deserializer)?;
+    let is_empty = |value: &Value| *value == 0 || *value == "" || *value == false;
+    Ok(fields.into_iter().filter(|(_, value)| !is_empty(value)).collect())
+}
+
+/// The part of an allocation that its client reports.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct AllocReport {
+    #[serde(rename = "ID")]
+    pub id: AllocId,
+    #[serde(rename = "NodeID")]
+    pub node_id: NodeId,
+    pub client_status: ClientStatus,
+    pub client_description: String,
+    pub task_states: Arc<BTreeMap<String, TaskState>>,
+    pub deployment_status: Option<Health>,
+    pub network_status: Option<Extra>,
+}

@@ -1,0 +1,197 @@
+//! Jobs, as stored and as sent to clients.
+//!
+//! Only what Drover interprets has a field. The rest stays in `extra`, and reaches the client as
+//! it came.
+
+mod placement;
+mod policy;
+mod task;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::placement::*;
+pub use self::policy::*;
+pub use self::task::*;
+use crate::keyword::keywords;
+use crate::{
+    ALL_NODE_POOLS, Extra, GroupName, Index, JobId, JobKey, Namespace, Network, Node, Region, Span,
+    Timestamp,
+};
+
+keywords! {
+    JobType "Invalid job type:" {
+        Service = "service",
+        Batch = "batch",
+        System = "system",
+        SysBatch = "sysbatch",
+    }
+
+    JobStatus "invalid job status" {
+        Pending = "pending",
+        Running = "running",
+        Dead = "dead",
+    }
+}
+
+impl JobType {
+    /// Whether the job runs once on every node that suits it.
+    pub fn on_every_node(self) -> bool {
+        matches!(self, Self::System | Self::SysBatch)
+    }
+
+    /// Whether a task that exits cleanly is done for good.
+    pub fn runs_to_completion(self) -> bool {
+        matches!(self, Self::Batch | Self::SysBatch)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Job {
+    #[serde(rename = "ID")]
+    pub id: JobId,
+    pub namespace: Namespace,
+    pub region: Region,
+    pub name: String,
+    #[serde(rename = "Type")]
+    pub kind: JobType,
+    pub priority: i32,
+    pub all_at_once: bool,
+    /// Names, in which `*` stands for any text.
+    pub datacenters: Vec<String>,
+    pub node_pool: String,
+    pub constraints: Vec<Constraint>,
+    pub affinities: Vec<Affinity>,
+    pub spreads: Vec<Spread>,
+    pub task_groups: Vec<Arc<TaskGroup>>,
+    pub meta: BTreeMap<String, String>,
+    pub stop: bool,
+    /// Filled in when the job is read, like `modify_index`: a stored version never changes.
+    pub status: JobStatus,
+    pub version: u64,
+    pub submit_time: Timestamp,
+    pub create_index: Index,
+    pub modify_index: Index,
+    /// The index that wrote this version. Unlike `version`, it is not reused after a purge.
+    pub job_modify_index: Index,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+impl Job {
+    pub fn key(&self) -> JobKey {
+        JobKey { namespace: self.namespace.clone(), id: self.id.clone() }
+    }
+
+    pub fn group(&self, name: &str) -> Option<&Arc<TaskGroup>> {
+        self.task_groups.iter().find(|group| *group.name == *name)
+    }
+
+    /// Whether the node is in the job's pool and in one of its datacenters.
+    pub fn reaches(&self, node: &Node) -> bool {
+        (self.node_pool == ALL_NODE_POOLS || self.node_pool == node.node_pool)
+            && self.datacenters.iter().any(|pattern| wildcard_match(pattern, &node.datacenter))
+    }
+
+    /// Whether the two differ only in what the server stamps on a version.
+    pub fn same_spec(&self, other: &Self) -> bool {
+        let restamped = Self {
+            status: other.status,
+            version: other.version,
+            submit_time: other.submit_time,
+            create_index: other.create_index,
+            modify_index: other.modify_index,
+            job_modify_index: other.job_modify_index,
+            ..self.clone()
+        };
+        restamped == *other
+    }
+}
+
+fn wildcard_match(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    between.is_some_and(|text| {
+        middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)).is_some()
+    })
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TaskGroup {
+    pub name: GroupName,
+    pub count: u32,
+    pub constraints: Vec<Constraint>,
+    pub affinities: Vec<Affinity>,
+    pub spreads: Vec<Spread>,
+    pub tasks: Vec<Task>,
+    pub networks: Vec<Network>,
+    pub services: Vec<Service>,
+    pub volumes: BTreeMap<String, VolumeRequest>,
+    pub ephemeral_disk: EphemeralDisk,
+    pub restart_policy: RestartPolicy,
+    pub reschedule_policy: Option<ReschedulePolicy>,
+    pub update: Option<UpdateStrategy>,
+    pub migrate: Option<MigrateStrategy>,
+    pub shutdown_delay: Option<Span>,
+    pub meta: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct EphemeralDisk {
+    #[serde(rename = "SizeMB")]
+    pub size_mb: i64,
+    pub sticky: bool,
+    pub migrate: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct VolumeRequest {
+    #[serde(rename = "Type")]
+    pub kind: String,
+    pub source: String,
+    pub read_only: bool,
+    pub per_alloc: bool,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+/// How many of a group's allocations are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct GroupSummary {
+    pub queued: u32,
+    pub starting: u32,
+    pub running: u32,
+    pub complete: u32,
+    pub failed: u32,
+    pub lost: u32,
+    pub unknown: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::wildcard_match;
+
+    #[test]
+    fn a_star_stands_for_any_text() {
+        for (pattern, text, expected) in [
+            ("*", "dc1", true),
+            ("dc1", "dc1", true),
+            ("dc", "dc1", false),
+            ("eu-*", "eu-west", true),
+            ("*-a*-*1", "x-ab-c1", true),
+            ("ab*bc", "abc", false),
+        ] {
+            assert_eq!(wildcard_match(pattern, text), expected, "{pattern} {text}");
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Reading the JSON that Go programs write.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Fields that Drover does not interpret, and passes on unchanged.
+pub type Extra = serde_json::Map<String, Value>;
+
+/// Decodes `value`, taking `null` for "not set". An error names the field.
+pub fn from_json<T: DeserializeOwned>(mut value: Value) -> Result<T, String> {
+    drop_nulls(&mut value);
+    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+}
+
+/// Removes every `null` member from the objects in `value`.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,67 @@
+//! Forgets what the garbage collector chose, unless it has come back to life.
+
+use drover_model::{AllocId, EvalId, Index, JobKey, NodeId, NodeStatus};
+
+use super::Txn;
+use crate::row::Key;
+use crate::state::count;
+use crate::{Garbage, JobRecord, Row};
+
+impl Txn<'_> {
+    pub(super) fn collect(&mut self, garbage: Garbage) {
+        garbage.jobs.iter().for_each(|(key, index)| self.collect_job(key, *index));
+        garbage.allocs.into_iter().for_each(|id| self.collect_alloc(id));
+        garbage.evals.into_iter().for_each(|id| self.collect_eval(id));
+        garbage.nodes.into_iter().for_each(|id| self.collect_node(id));
+    }
+
+    fn collect_job(&mut self, key: &JobKey, chosen_at: Index) {
+        let state = &*self.state;
+        let unchanged = state.job_record(key).is_some_and(|job| job.modify_index == chosen_at);
+        if !unchanged
+            || state.open_job_evals(key).next().is_some()
+            || state.job_allocs(key).any(|alloc| alloc.holds_resources())
+        {
+            return;
+        }
+        let allocs = state.job_allocs(key).map(|alloc| Key::Alloc(alloc.id));
+        let evals = state.job_evals(key).map(|eval| Key::Eval(eval.id));
+        for row in allocs.chain(evals).collect::<Vec<_>>() {
+            self.remove(row);
+        }
+        self.remove(Key::Job(key.clone()));
+        self.touched.insert(key.clone());
+    }
+
+    fn collect_alloc(&mut self, id: AllocId) {
+        let Some(alloc) = self.state.alloc(id).filter(|a| !a.holds_resources()).cloned() else {
+            return;
+        };
+        let key = alloc.job_key();
+        let counted =
+            self.state.job(&key).is_some_and(|job| job.create_index <= alloc.job_modify_index);
+        if let Some(record) = self.state.job_record(&key).filter(|_| counted) {
+            let mut record = JobRecord::clone(record);
+            let counts = record.absent.entry(alloc.task_group.clone()).or_default();
+            *count(counts, alloc.client_status) += 1;
+            // Its time stays, or each collected allocation would put off the job's own collection.
+            record.modify_index = self.index;
+            self.put(Row::Job(record.into()));
+        }
+        self.remove(Key::Alloc(id));
+        self.touched.insert(key);
+    }
+
+    fn collect_eval(&mut self, id: EvalId) {
+        if self.state.eval(id).is_some_and(|eval| !eval.is_open()) {
+            self.remove(Key::Eval(id));
+        }
+    }
+
+    fn collect_node(&mut self, id: NodeId) {
+        let down = self.state.node(id).is_some_and(|node| node.status == NodeStatus::Down);
+        if down && !self.state.node_allocs(id).any(|alloc| alloc.holds_resources()) {
+            self.remove(Key::Node(id));
+        }
+    }
+}

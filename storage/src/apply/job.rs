@@ -1,0 +1,156 @@
+//! Job versions and the status that follows from a job's allocations.
+
+use std::sync::Arc;
+
+use drover_model::{Allocation, ClientStatus, Index, Job, JobKey, JobStatus, JobType, Trigger};
+
+use super::Txn;
+use crate::row::Key;
+use crate::{JobRecord, Refusal, Row};
+
+/// How many versions of a job are kept, beside those that allocations still use.
+const KEPT_VERSIONS: usize = 6;
+
+impl Txn<'_> {
+    pub(super) fn register_job(
+        &mut self,
+        job: Job,
+        enforce_index: Option<Index>,
+        eval_priority: Option<i32>,
+    ) -> Result<(), Refusal> {
+        if self.state.scheduler_config().reject_job_registration {
+            return Err(Refusal::RegistrationDisabled);
+        }
+        if self.state.namespace(&job.namespace).is_none() {
+            return Err(Refusal::JobOutsideNamespaces(job.key()));
+        }
+        let current = self.state.job(&job.key()).cloned();
+        match (enforce_index, current.as_ref().map(|job| job.job_modify_index)) {
+            (Some(0), Some(_)) => return Err(Refusal::JobExists),
+            (Some(asked @ 1..), None) => return Err(Refusal::JobMissing(asked)),
+            (Some(asked), Some(found)) if asked != found => {
+                return Err(Refusal::JobChanged { asked, found });
+            }
+            _ => {}
+        }
+        let job = match current {
+            Some(current) if current.kind != job.kind => {
+                let [from, to] = [current.kind, job.kind].map(|kind| kind.to_string());
+                return Err(Refusal::JobTypeChanged { from, to });
+            }
+            Some(current) if current.same_spec(&job) => current,
+            _ => self.add_version(job),
+        };
+        self.evaluate(&job, Trigger::JobRegister).priority = eval_priority.unwrap_or(job.priority);
+        Ok(())
+    }
+
+    fn add_version(&mut self, mut job: Job) -> Arc<Job> {
+        let key = job.key();
+        let current = self.state.job(&key);
+        job.version = current.map_or(0, |current| current.version + 1);
+        job.create_index = current.map_or(self.index, |current| current.create_index);
+        job.modify_index = self.index;
+        job.job_modify_index = self.index;
+        job.submit_time = self.now;
+        let job = Arc::new(job);
+        self.put(Row::JobVersion(job.clone()));
+
+        let record = self.state.job_record(&key).map(|record| JobRecord::clone(record));
+        self.put_job_record(JobRecord {
+            key,
+            job_modify_index: self.index,
+            ..record.unwrap_or_default()
+        });
+        job
+    }
+
+    pub(super) fn put_job_record(&mut self, mut record: JobRecord) {
+        record.modify_index = self.index;
+        record.modify_time = self.now;
+        self.touched.insert(record.key.clone());
+        self.put(Row::Job(Arc::new(record)));
+    }
+
+    pub(super) fn stop_job(
+        &mut self,
+        key: &JobKey,
+        purge: bool,
+        no_shutdown_delay: bool,
+        eval_priority: Option<i32>,
+    ) -> Result<(), Refusal> {
+        let mut job = self.state.job(key).cloned().ok_or(Refusal::JobNotFound)?;
+        if purge {
+            self.remove(Key::Job(key.clone()));
+        } else if !job.stop {
+            job = self.add_version(Job { stop: true, ..Job::clone(&job) });
+        }
+        if no_shutdown_delay {
+            for mut alloc in self.job_allocs_where(key, |alloc| !alloc.is_terminal()) {
+                alloc.desired_transition.no_shutdown_delay = true;
+                self.put_alloc(alloc);
+            }
+        }
+        self.evaluate(&job, Trigger::JobDeregister).priority =
+            eval_priority.unwrap_or(job.priority);
+        Ok(())
+    }
+
+    pub(super) fn evaluate_job(
+        &mut self,
+        key: &JobKey,
+        force_reschedule: bool,
+    ) -> Result<(), Refusal> {
+        let job = self.state.job(key).cloned().ok_or(Refusal::JobNotFound)?;
+        if force_reschedule {
+            let unreplaced = |alloc: &Allocation| {
+                alloc.client_status == ClientStatus::Failed && alloc.next_allocation.is_unset()
+            };
+            for mut alloc in self.job_allocs_where(key, unreplaced) {
+                alloc.desired_transition.force_reschedule = true;
+                self.put_alloc(alloc);
+            }
+        }
+        self.evaluate(&job, Trigger::JobRegister);
+        Ok(())
+    }
+
+    fn job_allocs_where(
+        &self,
+        key: &JobKey,
+        wanted: impl Fn(&Allocation) -> bool,
+    ) -> Vec<Allocation> {
+        self.state.job_allocs(key).filter(|a| wanted(a)).map(|a| Allocation::clone(a)).collect()
+    }
+
+    /// Brings the job's status up to date, and drops the versions that nothing needs.
+    pub(super) fn settle_job(&mut self, key: &JobKey) {
+        let current = self.state.job(key).cloned();
+        if let (Some(job), Some(record)) = (&current, self.state.job_record(key)) {
+            let status = self.status_of(job);
+            if status != record.status {
+                self.put_job_record(JobRecord { status, ..JobRecord::clone(record) });
+            }
+        }
+        let created = current.map_or(Index::MAX, |job| job.create_index);
+        let unneeded: Vec<_> = (self.state.job_versions(key).enumerate())
+            .filter(|(age, job)| *age >= KEPT_VERSIONS || job.job_modify_index < created)
+            .filter(|(_, job)| !self.state.version_is_in_use(job))
+            .map(|(_, job)| job.job_modify_index)
+            .collect();
+        for index in unneeded {
+            self.remove(Key::JobVersion(key.clone(), index));
+        }
+    }
+
+    fn status_of(&self, job: &Job) -> JobStatus {
+        let key = job.key();
+        if self.state.has_live_allocs(&key) || (job.kind == JobType::System && !job.stop) {
+            JobStatus::Running
+        } else if !job.stop && self.state.open_job_evals(&key).next().is_some() {
+            JobStatus::Pending
+        } else {
+            JobStatus::Dead
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Applies a command to the state.
+//!
+//! A command checks first and writes after, so a refusal changes nothing. Whatever follows from it
+//! (evaluations, a job's status, the end of services) happens in the same command.
+
+mod alloc;
+mod collect;
+mod job;
+mod node;
+mod plan;
+mod service;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use drover_model::{Allocation, EvalId, Evaluation, Id, Index, Job, JobKey, Timestamp, Trigger};
+
+use crate::row::Key;
+use crate::state::Changes;
+use crate::{Applied, Command, Outcome, Proposal, Refusal, Row, State};
+
+/// One command being applied.
+struct Txn<'a> {
+    state: &'a mut State,
+    changes: &'a mut Changes,
+    index: Index,
+    now: Timestamp,
+    seed: EvalId,
+    /// A command makes at most one evaluation for each job.
+    evals: BTreeMap<JobKey, Evaluation>,
+    /// The jobs whose status has to be worked out again.
+    touched: BTreeSet<JobKey>,
+    void_plans: Vec<usize>,
+}
+
+impl State {
+    /// Applies a command at the next index, with no log or disk: for what-if runs and tests.
+    pub fn apply_next(&mut self, proposal: Proposal) -> Outcome {
+        self.position.index_offset += 1;
+        self.apply(proposal, &mut Changes::default())
+    }
+
+    /// Applies a command at the index that the position already names.
+    pub(crate) fn apply(&mut self, proposal: Proposal, changes: &mut Changes) -> Outcome {
+        let mut txn = Txn {
+            index: self.index(),
+            state: self,
+            changes,
+            now: proposal.at,
+            seed: proposal.seed,
+            evals: BTreeMap::new(),
+            touched: BTreeSet::new(),
+            void_plans: Vec::new(),
+        };
+        txn.run(proposal.command)?;
+        Ok(txn.finish())
+    }
+}
+
+impl Txn<'_> {
+    fn run(&mut self, command: Command) -> Result<(), Refusal> {
+        match command {
+            Command::RegisterNode(node) => self.register_node(Arc::unwrap_or_clone(node))?,
+            Command::SetNodeStatus { node, status } => self.set_node_status(node, status)?,
+            Command::ExpireNode(node) => self.expire_node(node)?,
+            Command::DeregisterNodes(nodes) => self.deregister_nodes(&nodes)?,
+            Command::SetDrain(change) => self.set_drain(change)?,
+            Command::FinishDrain { node, started_at, deadline_reached } => {
+                self.finish_drain(node, started_at, deadline_reached)?;
+            }
+            Command::SetEligibility { node, eligibility } => {
+                self.set_eligibility(node, eligibility)?;
+            }
+            Command::EvaluateNode(node) => self.evaluate_node(&self.node(node)?),
+            Command::RecordNodeEvents(events) => self.record_node_events(events)?,
+
+            Command::RegisterJob { job, enforce_index, eval_priority } => {
+                self.register_job(Arc::unwrap_or_clone(job), enforce_index, eval_priority)?;
+            }
+            Command::StopJob { job, purge, no_shutdown_delay, eval_priority } => {
+                self.stop_job(&job, purge, no_shutdown_delay, eval_priority)?;
+            }
+            Command::EvaluateJob { job, force_reschedule } => {
+                self.evaluate_job(&job, force_reschedule)?;
+            }
+
+            Command::ApplyPlans(plans) => self.apply_plans(plans),
+            Command::ReportAllocs(reports) => reports.into_iter().for_each(|r| self.report(r)),
+            Command::MigrateAllocs { allocs, trigger, no_shutdown_delay } => {
+                self.migrate_allocs(&allocs, trigger, no_shutdown_delay);
+            }
+
+            Command::RegisterServices(services) => self.register_services(services)?,
+            Command::DeregisterService { namespace, id } => {
+                self.deregister_service(namespace, id)?
+            }
+
+            Command::PutNamespaces(namespaces) => self.put_namespaces(namespaces),
+            Command::DeleteNamespaces(names) => self.delete_namespaces(names)?,
+            Command::SetSchedulerConfig { config, enforce_index } => {
+                self.set_scheduler_config(config, enforce_index)?;
+            }
+            Command::Collect(garbage) => self.collect(garbage),
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Applied {
+        let derived = std::mem::take(&mut self.evals);
+        let evals = derived.values().map(|eval| eval.id).collect();
+        derived.into_values().for_each(|eval| self.put_eval(eval));
+        for key in std::mem::take(&mut self.touched) {
+            self.settle_job(&key);
+        }
+        Applied { index: self.index, evals, void_plans: self.void_plans }
+    }
+
+    fn put(&mut self, row: Row) {
+        self.set(row.key(), Some(row));
+    }
+
+    fn remove(&mut self, key: Key) {
+        self.set(key, None);
+    }
+
+    fn set(&mut self, key: Key, row: Option<Row>) {
+        self.state.set(&key, row.clone(), &mut self.changes.topics);
+        self.changes.rows.insert(key, row);
+    }
+
+    /// The command's evaluation of `job`. The first trigger names it.
+    fn evaluate(&mut self, job: &Job, trigger: Trigger) -> &mut Evaluation {
+        // An odd step visits every ID once, and a large one keeps their short forms apart.
+        const STEP: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+        let id = self.seed.bits().wrapping_add(STEP.wrapping_mul(self.evals.len() as u128));
+        let new = || Evaluation::new(EvalId::from_bits(id), job, trigger, self.now);
+        self.evals.entry(job.key()).or_insert_with(new)
+    }
+
+    /// The current version of an allocation's job or, after a purge, the one that it runs.
+    fn job_for(&self, alloc: &Allocation) -> Option<Arc<Job>> {
+        self.state.job(&alloc.job_key()).or_else(|| self.state.job_of(alloc)).cloned()
+    }
+
+    fn put_eval(&mut self, mut eval: Evaluation) {
+        eval.create_index = self.state.eval(eval.id).map_or(self.index, |old| old.create_index);
+        eval.modify_index = self.index;
+        eval.modify_time = self.now;
+        self.touched.insert(eval.job_key());
+        self.put(Row::Eval(Arc::new(eval)));
+    }
+
+    fn put_alloc(&mut self, mut alloc: Allocation) {
+        alloc.modify_index = self.index;
+        alloc.modify_time = self.now;
+        if alloc.is_terminal() {
+            self.drop_services(&alloc);
+        }
+        self.touched.insert(alloc.job_key());
+        self.put(Row::Alloc(Arc::new(alloc)));
+    }
+}

@@ -1,0 +1,106 @@
+//! Commits what schedulers decided.
+
+use drover_model::{
+    AllocId, Allocation, ClientStatus, DesiredStatus, EvalStatus, Evaluation, NodeStatus,
+    Placement, Plan, Stop,
+};
+
+use super::Txn;
+use crate::JobRecord;
+
+impl Txn<'_> {
+    pub(super) fn apply_plans(&mut self, plans: Vec<Plan>) {
+        for (position, plan) in plans.into_iter().enumerate() {
+            if self.still_holds(&plan) {
+                self.apply_plan(plan);
+            } else {
+                self.void_plans.push(position);
+            }
+        }
+    }
+
+    /// The plan applier checked that the plan fits, but other commands may have entered the log
+    /// ahead of it since. None of them takes up room; they can change its job or its nodes.
+    fn still_holds(&self, plan: &Plan) -> bool {
+        let state = &*self.state;
+        let is_lost = |stop: &Stop| {
+            let node = state.alloc(stop.alloc).and_then(|alloc| state.node(alloc.node_id));
+            node.is_none_or(|node| node.status == NodeStatus::Down)
+        };
+        let replaced = plan.placements.iter().filter_map(|placement| placement.replaces.as_ref());
+        state.job_record(&plan.job).map_or(0, |job| job.job_modify_index) == plan.job_modify_index
+            && plan.stops.iter().chain(replaced).filter(|stop| stop.lost).all(is_lost)
+            && plan.placements.iter().all(|placement| {
+                state.node(placement.alloc.node_id).is_some_and(|node| node.accepts_work())
+            })
+    }
+
+    fn apply_plan(&mut self, plan: Plan) {
+        plan.stops.into_iter().for_each(|stop| self.stop(stop));
+        plan.placements.into_iter().for_each(|placement| self.place(placement));
+        let index = self.index;
+        for id in plan.in_place {
+            self.change_alloc(id, |alloc| {
+                alloc.job_modify_index = plan.job_modify_index;
+                alloc.alloc_modify_index = index;
+            });
+        }
+        for (id, eval) in plan.followups {
+            self.change_alloc(id, |alloc| alloc.followup_eval_id = eval);
+        }
+        for eval in plan.evals {
+            if eval.status != EvalStatus::Canceled && eval.snapshot_index > 0 {
+                self.note_queued(&eval);
+            }
+            self.put_eval(eval);
+        }
+    }
+
+    fn change_alloc(&mut self, id: AllocId, change: impl FnOnce(&mut Allocation)) {
+        if let Some(mut alloc) = self.state.alloc(id).map(|alloc| Allocation::clone(alloc)) {
+            change(&mut alloc);
+            self.put_alloc(alloc);
+        }
+    }
+
+    fn stop(&mut self, stop: Stop) {
+        let index = self.index;
+        self.change_alloc(stop.alloc, |alloc| {
+            if alloc.desired_status == DesiredStatus::Run {
+                alloc.desired_status = DesiredStatus::Stop;
+                alloc.desired_description = stop.description;
+            }
+            if stop.lost && !alloc.client_status.is_terminal() {
+                alloc.client_status = ClientStatus::Lost;
+            }
+            alloc.alloc_modify_index = index;
+        });
+    }
+
+    fn place(&mut self, Placement { mut alloc, replaces }: Placement) {
+        if let Some(stop) = replaces {
+            self.stop(stop);
+        }
+        self.change_alloc(alloc.previous_allocation, |previous| {
+            previous.next_allocation = alloc.id
+        });
+        alloc.create_index = self.index;
+        alloc.alloc_modify_index = self.index;
+        alloc.create_time = self.now;
+        self.put_alloc(alloc);
+    }
+
+    /// An evaluation that a scheduler has run says how much of the job still waits for room.
+    fn note_queued(&mut self, eval: &Evaluation) {
+        let Some(old) = self.state.job_record(&eval.job_key()) else { return };
+        let mut absent = old.absent.clone();
+        absent.values_mut().for_each(|counts| counts.queued = 0);
+        for (group, queued) in &eval.queued_allocations {
+            absent.entry(group.clone()).or_default().queued = *queued;
+        }
+        absent.retain(|_, counts| *counts != Default::default());
+        if absent != old.absent {
+            self.put_job_record(JobRecord { absent, ..JobRecord::clone(old) });
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What operators set for the whole region.
+
+use std::sync::Arc;
+
+use drover_model::{Index, JobKey, JobStatus, Namespace, NamespaceInfo, SchedulerConfig};
+
+use super::Txn;
+use crate::row::Key;
+use crate::{Refusal, Row};
+
+impl Txn<'_> {
+    pub(super) fn put_namespaces(&mut self, namespaces: Vec<NamespaceInfo>) {
+        for mut namespace in namespaces {
+            let old = self.state.namespace(&namespace.name);
+            namespace.create_index = old.map_or(self.index, |old| old.create_index);
+            namespace.modify_index = self.index;
+            self.put(Row::Namespace(Arc::new(namespace)));
+        }
+    }
+
+    pub(super) fn delete_namespaces(&mut self, names: Vec<Namespace>) -> Result<(), Refusal> {
+        for name in &names {
+            if &**name == Namespace::DEFAULT {
+                return Err(Refusal::NamespaceIsDefault);
+            }
+            self.state.namespace(name).ok_or(Refusal::NamespaceNotFound)?;
+            let jobs = self.state.job_records(JobKey::new(name.clone(), "")..);
+            let mut jobs = jobs.take_while(|job| job.key.namespace == *name);
+            if let Some(job) = jobs.find(|job| job.status != JobStatus::Dead) {
+                return Err(Refusal::NamespaceInUse(job.key.clone()));
+            }
+        }
+        names.into_iter().for_each(|name| self.remove(Key::Namespace(name)));
+        Ok(())
+    }
+
+    pub(super) fn set_scheduler_config(
+        &mut self,
+        mut config: SchedulerConfig,
+        enforce_index: Option<Index>,
+    ) -> Result<(), Refusal> {
+        let old = self.state.scheduler_config();
+        if enforce_index.is_some_and(|index| index != old.modify_index) {
+            return Err(Refusal::ConfigChanged);
+        }
+        config.create_index = if old.create_index == 0 { self.index } else { old.create_index };
+        config.modify_index = self.index;
+        self.put(Row::SchedulerConfig(Arc::new(config)));
+        Ok(())
+    }
+}

@@ -1,0 +1,1 @@
+//! Commands against a state, with no log or disk.

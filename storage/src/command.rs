@@ -1,0 +1,167 @@
+//! The commands in the Raft log, and what comes of them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, AllocReport, DrainStrategy, Eligibility, EvalId, Index, Job, JobKey, Namespace,
+    NamespaceInfo, Node, NodeEvent, NodeId, NodeStatus, Plan, SchedulerConfig, ServiceId,
+    ServiceRegistration, Time, Timestamp, Trigger,
+};
+use serde::{Deserialize, Serialize};
+
+/// A command with all that its application may not make up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proposal {
+    pub at: Timestamp,
+    /// The ID of the first evaluation that the command derives; the others follow from it.
+    pub seed: EvalId,
+    pub command: Command,
+}
+
+impl fmt::Display for Proposal {
+    /// Says nothing of the command, which may hold secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "command of {}", self.at)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    RegisterNode(Arc<Node>),
+    SetNodeStatus {
+        node: NodeId,
+        status: NodeStatus,
+    },
+    /// Marks a node down for missing its heartbeat.
+    ExpireNode(NodeId),
+    DeregisterNodes(Vec<NodeId>),
+    SetDrain(DrainChange),
+    /// Ends the drain that began at `started_at`, and no later one.
+    FinishDrain {
+        node: NodeId,
+        started_at: Time,
+        deadline_reached: bool,
+    },
+    SetEligibility {
+        node: NodeId,
+        eligibility: Eligibility,
+    },
+    EvaluateNode(NodeId),
+    RecordNodeEvents(BTreeMap<NodeId, Vec<NodeEvent>>),
+
+    /// With `enforce_index`, succeeds only if that is the current version's index; 0 means no job.
+    RegisterJob {
+        job: Arc<Job>,
+        enforce_index: Option<Index>,
+        eval_priority: Option<i32>,
+    },
+    StopJob {
+        job: JobKey,
+        purge: bool,
+        no_shutdown_delay: bool,
+        eval_priority: Option<i32>,
+    },
+    EvaluateJob {
+        job: JobKey,
+        force_reschedule: bool,
+    },
+
+    ApplyPlans(Vec<Plan>),
+    ReportAllocs(Vec<AllocReport>),
+    /// Asks the scheduler to stop and replace these.
+    MigrateAllocs {
+        allocs: Vec<AllocId>,
+        trigger: Trigger,
+        no_shutdown_delay: bool,
+    },
+
+    RegisterServices(Vec<ServiceRegistration>),
+    DeregisterService {
+        namespace: Namespace,
+        id: ServiceId,
+    },
+
+    PutNamespaces(Vec<NamespaceInfo>),
+    DeleteNamespaces(Vec<Namespace>),
+    SetSchedulerConfig {
+        config: SchedulerConfig,
+        enforce_index: Option<Index>,
+    },
+    Collect(Garbage),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DrainChange {
+    pub node: NodeId,
+    /// `None` ends the drain. The times in it are set as the command is applied.
+    pub strategy: Option<DrainStrategy>,
+    pub mark_eligible: bool,
+    pub meta: BTreeMap<String, String>,
+}
+
+/// Things to forget. Each is left alone if it has come back to life since it was chosen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Garbage {
+    pub allocs: Vec<AllocId>,
+    pub evals: Vec<EvalId>,
+    /// Each with the index of its record when it was chosen. A job takes all its allocations and
+    /// evaluations with it.
+    pub jobs: Vec<(JobKey, Index)>,
+    pub nodes: Vec<NodeId>,
+}
+
+pub type Outcome = Result<Applied, Refusal>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Applied {
+    pub index: Index,
+    /// The evaluations that the command derived.
+    pub evals: Vec<EvalId>,
+    /// The positions in `ApplyPlans` of the plans that a change to their job or nodes overtook.
+    pub void_plans: Vec<usize>,
+}
+
+/// Why a command changed nothing. The texts are Nomad's, since clients and scripts match on them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("node not found")]
+    NodeNotFound,
+    #[error("node secret ID does not match. Not registering node.")]
+    NodeSecretMismatch,
+    #[error("can not set node's scheduling eligibility to eligible while it is draining")]
+    NodeIsDraining,
+    #[error("job not found")]
+    JobNotFound,
+    #[error("Enforcing job modify index 0: job already exists")]
+    JobExists,
+    #[error("Enforcing job modify index {0}: job does not exist")]
+    JobMissing(Index),
+    #[error(
+        "Enforcing job modify index {asked}: job exists with conflicting job modify index: {found}"
+    )]
+    JobChanged { asked: Index, found: Index },
+    #[error("cannot update job from type {from:?} to {to:?}")]
+    JobTypeChanged { from: String, to: String },
+    #[error("Job registration, dispatch, and scale are disabled by the scheduler configuration")]
+    RegistrationDisabled,
+    #[error("job {:?} is in nonexistent namespace {:?}", &*.0.id, &*.0.namespace)]
+    JobOutsideNamespaces(JobKey),
+    #[error("Unknown allocation \"{0}\"")]
+    AllocNotFound(AllocId),
+    #[error("allocation {0} has finished and cannot register services")]
+    AllocFinished(AllocId),
+    #[error("service registration not found")]
+    ServiceNotFound,
+    #[error("namespace not found")]
+    NamespaceNotFound,
+    #[error("can not delete default namespace")]
+    NamespaceIsDefault,
+    #[error("namespace {:?} contains at least one non-terminal job {:?}", &*.0.namespace, &*.0.id)]
+    NamespaceInUse(JobKey),
+    #[error("the scheduler configuration has changed since it was read")]
+    ConfigChanged,
+}

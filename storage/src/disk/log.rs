@@ -1,0 +1,150 @@
+//! The Raft log and vote.
+
+use std::fmt::Debug;
+use std::io;
+use std::ops::{Bound, RangeBounds};
+use std::sync::mpsc;
+
+use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
+use openraft::type_config::alias::VoteOf;
+use rocksdb::{Direction, IteratorMode, WriteBatch};
+
+use super::{Disk, DiskError, LOG, decode, encode};
+use crate::{Entry, LogId, RaftTypes};
+
+const VOTE: &str = "vote";
+const PURGED: &str = "purged";
+
+/// One read for replication stops after this much, so that it fits in a frame and a time-out.
+const MAX_REPLICATION_BYTES: usize = 1 << 20;
+
+pub struct LogStore {
+    disk: Disk,
+    unsynced: mpsc::Sender<IOFlushed<RaftTypes>>,
+}
+
+impl LogStore {
+    /// Starts the thread that syncs. Appends that arrive during one sync share the next.
+    pub fn start(disk: Disk) -> io::Result<Self> {
+        let (unsynced, waiting) = mpsc::channel::<IOFlushed<RaftTypes>>();
+        let syncer = disk.clone();
+        std::thread::Builder::new().name("log-sync".to_owned()).spawn(move || {
+            while let Ok(first) = waiting.recv() {
+                let group: Vec<_> = std::iter::once(first).chain(waiting.try_iter()).collect();
+                let synced = syncer.sync().map_err(|error| error.to_string());
+                for append in group {
+                    append.io_completed(synced.clone().map_err(io::Error::other));
+                }
+            }
+        })?;
+        Ok(Self { disk, unsynced })
+    }
+}
+
+impl Disk {
+    pub(super) fn read_log(
+        &self,
+        range: impl RangeBounds<u64>,
+        max_bytes: usize,
+    ) -> Result<Vec<Entry>, DiskError> {
+        let first = match range.start_bound() {
+            Bound::Included(&index) => index,
+            Bound::Excluded(&index) => index + 1,
+            Bound::Unbounded => 0,
+        };
+        let from = first.to_be_bytes();
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for item in
+            self.db.iterator_cf(self.family(LOG), IteratorMode::From(&from, Direction::Forward))
+        {
+            let (key, value) = item?;
+            let wanted =
+                key.first_chunk().is_some_and(|key| range.contains(&u64::from_be_bytes(*key)));
+            if !wanted || bytes >= max_bytes {
+                break;
+            }
+            bytes += value.len();
+            entries.push(decode(&value)?);
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn stage_purge(&self, batch: &mut WriteBatch, upto: LogId) -> Result<(), DiskError> {
+        batch.put(PURGED, encode(&upto)?);
+        batch.delete_range_cf(
+            self.family(LOG),
+            0_u64.to_be_bytes(),
+            (upto.index + 1).to_be_bytes(),
+        );
+        Ok(())
+    }
+
+    fn write(&self, batch: WriteBatch) -> io::Result<()> {
+        Ok(self.db.write(batch).map_err(DiskError::from)?)
+    }
+}
+
+impl RaftLogReader<RaftTypes> for Disk {
+    async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<Entry>>
+    where
+        R: RangeBounds<u64> + Clone + Debug + Send,
+    {
+        Ok(self.read_log(range, usize::MAX)?)
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        Ok(self.read_log(start..end, MAX_REPLICATION_BYTES)?)
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<VoteOf<RaftTypes>>> {
+        Ok(self.get(VOTE)?)
+    }
+}
+
+impl RaftLogStorage<RaftTypes> for LogStore {
+    type LogReader = Disk;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<RaftTypes>> {
+        let last_purged_log_id = self.disk.get(PURGED)?;
+        let last = self.disk.db.iterator_cf(self.disk.family(LOG), IteratorMode::End).next();
+        let last_log_id = match last.transpose().map_err(DiskError::from)? {
+            Some((_, value)) => Some(decode::<Entry>(&value)?.log_id),
+            None => last_purged_log_id,
+        };
+        Ok(LogState { last_purged_log_id, last_log_id })
+    }
+
+    async fn get_log_reader(&mut self) -> Disk {
+        self.disk.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &VoteOf<RaftTypes>) -> io::Result<()> {
+        Ok(self.disk.put_synced(VOTE, vote)?)
+    }
+
+    async fn append<I>(&mut self, entries: I, durable: IOFlushed<RaftTypes>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = Entry> + Send,
+        I::IntoIter: Send,
+    {
+        let mut batch = WriteBatch::default();
+        for entry in entries {
+            batch.put_cf(self.disk.family(LOG), entry.log_id.index.to_be_bytes(), encode(&entry)?);
+        }
+        self.disk.write(batch)?;
+        self.unsynced.send(durable).map_err(|_| io::Error::other("the log's sync thread ended"))
+    }
+
+    async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
+        let from = last_kept.map_or(0, |id| id.index + 1);
+        let mut batch = WriteBatch::default();
+        batch.delete_range_cf(self.disk.family(LOG), from.to_be_bytes(), u64::MAX.to_be_bytes());
+        self.disk.write(batch)
+    }
+
+    async fn purge(&mut self, upto: LogId) -> io::Result<()> {
+        let mut batch = WriteBatch::default();
+        self.disk.stage_purge(&mut batch, upto)?;
+        self.disk.write(batch)
+    }
+}

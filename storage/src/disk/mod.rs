@@ -1,0 +1,201 @@
+//! The RocksDB database of one server.
+//!
+//! | Column family | Key | Value |
+//! |---|---|---|
+//! | `default` | A name | The format version, Raft's vote, the state's position, local facts |
+//! | `log` | The index, big-endian | An entry |
+//! | `state` | A row's key | The row |
+//!
+//! Values are MessagePack with named fields, so a field with a default can be added freely. The
+//! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
+//! loses only a suffix of the writes.
+
+mod log;
+mod recover;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rocksdb::{ColumnFamily, DB, DBCompressionType, IteratorMode, Options, WriteBatch};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::log::LogStore;
+pub use self::recover::Recovery;
+use crate::row::Key;
+use crate::{Position, Row, State};
+
+/// Raised for any change that an older build would misread.
+const FORMAT_VERSION: u32 = 1;
+
+const FORMAT: &str = "format";
+const POSITION: &str = "position";
+const LOG: &str = "log";
+const STATE: &str = "state";
+
+#[derive(Debug, thiserror::Error)]
+pub enum DiskError {
+    #[error("the data in {0} is in use by another process")]
+    InUse(PathBuf),
+    #[error(
+        "the data in {path} has format version {found}, and this build reads up to \
+         {FORMAT_VERSION}: run a newer Drover"
+    )]
+    TooNew { path: PathBuf, found: u32 },
+    #[error("RocksDB failed: {0}")]
+    Database(#[from] rocksdb::Error),
+    #[error("stored data is damaged: {0}")]
+    Damaged(#[from] rmp_serde::decode::Error),
+    #[error("cannot encode data: {0}")]
+    Encode(#[from] rmp_serde::encode::Error),
+}
+
+impl From<DiskError> for std::io::Error {
+    fn from(error: DiskError) -> Self {
+        Self::other(error)
+    }
+}
+
+/// What a server remembers about itself, and does not replicate.
+#[derive(Clone, Copy, Debug)]
+pub enum LocalKey {
+    ServerId,
+    ClusterId,
+    BootstrapPromise,
+    GossipGeneration,
+    GossipKeys,
+    GossipPeers,
+}
+
+impl LocalKey {
+    fn name(self) -> &'static str {
+        match self {
+            Self::ServerId => "server-id",
+            Self::ClusterId => "cluster-id",
+            Self::BootstrapPromise => "bootstrap-promise",
+            Self::GossipGeneration => "gossip-generation",
+            Self::GossipKeys => "gossip-keys",
+            Self::GossipPeers => "gossip-peers",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Disk {
+    db: Arc<DB>,
+}
+
+impl Disk {
+    /// Opens the database, creating it if need be, and holds it against other processes.
+    pub fn open(path: &Path) -> Result<Self, DiskError> {
+        let mut options = Options::default();
+        options.create_if_missing(true);
+        options.create_missing_column_families(true);
+        options.set_compression_type(DBCompressionType::Lz4);
+        // Reads come from memory, so RocksDB's own buffers can stay small.
+        options.set_write_buffer_size(16 << 20);
+        options.set_max_total_wal_size(64 << 20);
+        options.set_keep_log_file_num(2);
+        let families = [LOG, STATE].map(|name| (name, options.clone()));
+        let db = DB::open_cf_with_opts(&options, path, families).map_err(|error| {
+            let locked = error.as_ref().contains("/LOCK:") && error.as_ref().contains("lock ");
+            if locked { DiskError::InUse(path.to_owned()) } else { error.into() }
+        })?;
+
+        let disk = Self { db: Arc::new(db) };
+        match disk.get(FORMAT)? {
+            None => disk.put_synced(FORMAT, &FORMAT_VERSION)?,
+            Some(found) if found > FORMAT_VERSION => {
+                return Err(DiskError::TooNew { path: path.to_owned(), found });
+            }
+            Some(_) => {}
+        }
+        Ok(disk)
+    }
+
+    pub fn local<T: DeserializeOwned>(&self, key: LocalKey) -> Result<Option<T>, DiskError> {
+        self.get(key.name())
+    }
+
+    /// Returns once the value is durable.
+    pub fn set_local<T: Serialize>(&self, key: LocalKey, value: &T) -> Result<(), DiskError> {
+        self.put_synced(key.name(), value)
+    }
+
+    fn family(&self, name: &str) -> &ColumnFamily {
+        self.db.cf_handle(name).expect("opened with this column family")
+    }
+
+    fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, DiskError> {
+        self.db.get_pinned(name)?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    fn put_synced<T: Serialize>(&self, name: &str, value: &T) -> Result<(), DiskError> {
+        self.db.put(name, encode(value)?)?;
+        self.sync()
+    }
+
+    pub(crate) fn sync(&self) -> Result<(), DiskError> {
+        Ok(self.db.flush_wal(true)?)
+    }
+
+    pub(crate) fn read_state(&self) -> Result<State, DiskError> {
+        let mut state = State::at(self.get(POSITION)?.unwrap_or_default());
+        for item in self.db.iterator_cf(self.family(STATE), IteratorMode::Start) {
+            state.load(decode(&item?.1)?);
+        }
+        Ok(state)
+    }
+
+    /// Does not sync: the log is durable already, and brings back whatever a crash takes.
+    pub(crate) fn write_changes(
+        &self,
+        position: &Position,
+        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
+    ) -> Result<(), DiskError> {
+        let mut batch = WriteBatch::default();
+        self.stage_rows(&mut batch, position, rows)?;
+        Ok(self.db.write(batch)?)
+    }
+
+    pub(crate) fn replace_state(&self, state: &State) -> Result<(), DiskError> {
+        let mut batch = WriteBatch::default();
+        self.stage_state(&mut batch, state)?;
+        self.db.write(batch)?;
+        self.sync()
+    }
+
+    fn stage_state(&self, batch: &mut WriteBatch, state: &State) -> Result<(), DiskError> {
+        // No key starts with this byte: each is a MessagePack map or string.
+        batch.delete_range_cf(self.family(STATE), &[][..], &[0xff][..]);
+        self.stage_rows(batch, state.position(), state.rows().map(|row| (row.key(), Some(row))))
+    }
+
+    fn stage_rows(
+        &self,
+        batch: &mut WriteBatch,
+        position: &Position,
+        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
+    ) -> Result<(), DiskError> {
+        let family = self.family(STATE);
+        for (key, row) in rows {
+            let key = rmp_serde::to_vec(&key)?;
+            match row {
+                Some(row) => batch.put_cf(family, key, encode(&row)?),
+                None => batch.delete_cf(family, key),
+            }
+        }
+        batch.put(POSITION, encode(position)?);
+        Ok(())
+    }
+}
+
+fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, DiskError> {
+    Ok(rmp_serde::to_vec_named(value)?)
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DiskError> {
+    Ok(rmp_serde::from_slice(bytes)?)
+}

@@ -1,0 +1,68 @@
+//! Turns one survivor of a lost quorum into a cluster of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{ClusterId, Index, ServerId};
+use openraft::{Membership, StoredMembership};
+use rocksdb::WriteBatch;
+
+use super::{Disk, DiskError, LocalKey, encode};
+use crate::state::Changes;
+use crate::{LogId, State};
+
+/// How far indexes jump: past anything that the lost servers can have told a client.
+const INDEX_JUMP: Index = 1 << 32;
+
+/// A recovery that is worked out, and not yet written.
+pub struct Recovery {
+    disk: Disk,
+    server: ServerId,
+    last: LogId,
+    /// The state after all of this server's log.
+    pub state: State,
+    /// Entries that it had not applied. They may never have been committed, and are kept.
+    pub unapplied: usize,
+}
+
+impl Recovery {
+    /// `None` if the server has never been part of a cluster.
+    pub fn prepare(disk: Disk) -> Result<Option<Self>, DiskError> {
+        let mut state = disk.read_state()?;
+        let next = state.position.applied.map_or(0, |id| id.index + 1);
+        let tail = disk.read_log(next.., usize::MAX)?;
+        let unapplied = tail.len();
+        for entry in tail {
+            // A refusal is an outcome like any other, and its caller is long gone.
+            let _ = state.apply_entry(entry, &mut Changes::default());
+        }
+        let found = disk.local(LocalKey::ServerId)?.zip(state.position.applied);
+        Ok(found.map(|(server, last)| Self { disk, server, last, state, unapplied }))
+    }
+
+    /// The names of the servers that are left behind.
+    pub fn other_servers(&self) -> Vec<&str> {
+        let members = self.state.position.membership.nodes();
+        members.filter(|(id, _)| **id != self.server).map(|(_, peer)| peer.name.as_str()).collect()
+    }
+
+    /// The new ID keeps the old servers out, should they return with their old logs.
+    pub fn commit(mut self, cluster: ClusterId) -> Result<(), DiskError> {
+        let position = &mut self.state.position;
+        let peer = position.membership.get_node(&self.server).cloned().unwrap_or_default();
+        let alone = Membership::new(
+            vec![BTreeSet::from([self.server])],
+            BTreeMap::from([(self.server, peer)]),
+        );
+        position.membership =
+            StoredMembership::new(Some(self.last), alone.expect("the one voter is listed"));
+        position.index_offset += INDEX_JUMP;
+
+        let mut batch = WriteBatch::default();
+        self.disk.stage_state(&mut batch, &self.state)?;
+        self.disk.stage_purge(&mut batch, self.last)?;
+        batch.put(LocalKey::ClusterId.name(), encode(&cluster)?);
+        batch.delete(LocalKey::GossipPeers.name());
+        self.disk.db.write(batch)?;
+        self.disk.sync()
+    }
+}

@@ -1,0 +1,22 @@
+//! The replicated state, the commands that change it, and its home in RocksDB.
+//!
+//! Nothing here reads a clock or draws a random number: a command carries its time and its seed,
+//! so every replica reaches the same state. This crate is internal to Drover and has no stable
+//! interface.
+
+mod apply;
+mod command;
+mod disk;
+mod machine;
+mod raft;
+mod row;
+mod state;
+mod topic;
+
+pub use command::*;
+pub use disk::{Disk, DiskError, LocalKey, LogStore, Recovery};
+pub use machine::Machine;
+pub use raft::*;
+pub use row::{JobRecord, Row};
+pub use state::State;
+pub use topic::Topic;

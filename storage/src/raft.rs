@@ -1,0 +1,45 @@
+//! The types that openraft runs on.
+
+use std::net::SocketAddr;
+
+use drover_model::{Index, ServerId};
+use openraft::type_config::alias::{EntryOf, LogIdOf, StoredMembershipOf};
+use serde::{Deserialize, Serialize};
+
+use crate::{Outcome, Proposal};
+
+openraft::declare_raft_types!(
+    pub RaftTypes:
+        D = Proposal,
+        R = Outcome,
+        NodeId = ServerId,
+        Node = Peer,
+);
+
+pub type Entry = EntryOf<RaftTypes>;
+pub type LogId = LogIdOf<RaftTypes>;
+
+/// How a member of the Raft cluster is shown to operators. It is dialled at the address that
+/// gossip has for its ID, so a change of address needs no quorum.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Peer {
+    pub name: String,
+    pub address: Option<SocketAddr>,
+}
+
+/// How far a state has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub applied: Option<LogId>,
+    pub membership: StoredMembershipOf<RaftTypes>,
+    /// Added to log indexes. Recovery raises it, since clients ignore an index below one they saw.
+    pub index_offset: Index,
+}
+
+impl Position {
+    /// Never 0, which to a client means "do not block".
+    pub fn index(&self) -> Index {
+        self.index_offset + self.applied.map_or(1, |id| id.index + 1)
+    }
+}

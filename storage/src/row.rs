@@ -1,0 +1,64 @@
+//! The units that are stored and sent in snapshots. All else in the state is derived from them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
+    JobStatus, Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId,
+    ServiceRegistration, Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Row {
+    Node(Arc<Node>),
+    Job(Arc<JobRecord>),
+    JobVersion(Arc<Job>),
+    Alloc(Arc<Allocation>),
+    Eval(Arc<Evaluation>),
+    Service(Arc<ServiceRegistration>),
+    Namespace(Arc<NamespaceInfo>),
+    SchedulerConfig(Arc<SchedulerConfig>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub(crate) enum Key {
+    Node(NodeId),
+    Job(JobKey),
+    JobVersion(JobKey, Index),
+    Alloc(AllocId),
+    Eval(EvalId),
+    Service(Namespace, ServiceId),
+    Namespace(Namespace),
+    SchedulerConfig,
+}
+
+impl Row {
+    pub(crate) fn key(&self) -> Key {
+        match self {
+            Self::Node(node) => Key::Node(node.id),
+            Self::Job(record) => Key::Job(record.key.clone()),
+            Self::JobVersion(job) => Key::JobVersion(job.key(), job.job_modify_index),
+            Self::Alloc(alloc) => Key::Alloc(alloc.id),
+            Self::Eval(eval) => Key::Eval(eval.id),
+            Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
+            Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
+            Self::SchedulerConfig(_) => Key::SchedulerConfig,
+        }
+    }
+}
+
+/// What changes about a job between its versions, kept apart so that a version is written once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobRecord {
+    pub key: JobKey,
+    /// The current version.
+    pub job_modify_index: Index,
+    pub status: JobStatus,
+    /// What its allocations no longer show: those waiting for room, and those collected.
+    pub absent: BTreeMap<GroupName, GroupSummary>,
+    pub modify_index: Index,
+    pub modify_time: Timestamp,
+}

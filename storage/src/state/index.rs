@@ -1,0 +1,304 @@
+//! Puts rows into the tables and takes them out, keeping all that is derived from them in step.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, Allocation, ClientStatus, EvalId, Evaluation, GroupName, GroupSummary, Index, Job,
+    JobKey, JobType, Node, NodeId, ServiceId, ServiceRegistration, Usage,
+};
+use imbl::{OrdMap, OrdSet};
+
+use super::State;
+use crate::row::Key;
+use crate::{Row, Topic};
+
+/// What a run of commands did: the rows to write or delete, and the topics whose readers to wake.
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub rows: HashMap<Key, Option<Row>>,
+    pub topics: HashSet<Topic>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct NodeIndex {
+    pub allocs: OrdSet<AllocId>,
+    pub usage: Arc<Usage>,
+    pub changed: Index,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct JobIndex {
+    pub allocs: OrdSet<AllocId>,
+    pub live_allocs: u32,
+    /// Allocations by job version and group. A version with an entry is in use.
+    pub counts: OrdMap<(Index, GroupName), GroupSummary>,
+    pub evals: OrdSet<EvalId>,
+    pub open_evals: OrdSet<EvalId>,
+    pub changed: Index,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct ServiceIndex {
+    pub instances: OrdMap<ServiceId, Arc<ServiceRegistration>>,
+    pub changed: Index,
+}
+
+/// The counter in `summary` for allocations with this status.
+pub(crate) fn count(summary: &mut GroupSummary, status: ClientStatus) -> &mut u32 {
+    match status {
+        ClientStatus::Pending => &mut summary.starting,
+        ClientStatus::Running => &mut summary.running,
+        ClientStatus::Complete => &mut summary.complete,
+        ClientStatus::Failed => &mut summary.failed,
+        ClientStatus::Lost => &mut summary.lost,
+        ClientStatus::Unknown => &mut summary.unknown,
+    }
+}
+
+type Topics = HashSet<Topic>;
+
+impl State {
+    /// Adds a stored row. Rows may come in any order.
+    pub fn load(&mut self, row: Row) {
+        self.set(&row.key(), Some(row), &mut Topics::new());
+    }
+
+    /// Replaces the row under `key`, or removes it.
+    pub(crate) fn set(&mut self, key: &Key, row: Option<Row>, topics: &mut Topics) {
+        match (key, row) {
+            (_, Some(Row::Node(node))) => self.set_node(node.id, Some(node), topics),
+            (Key::Node(id), None) => self.set_node(*id, None, topics),
+
+            (_, Some(Row::Job(record))) => {
+                let key = record.key.clone();
+                self.jobs.insert(key.clone(), record);
+                self.change_job(&key, topics, |_| {});
+            }
+            (Key::Job(key), None) => {
+                self.jobs.remove(key);
+                self.change_job(key, topics, |_| {});
+            }
+
+            (_, Some(Row::JobVersion(job))) => self.add_job_version(job),
+            (Key::JobVersion(key, index), None) => {
+                self.job_versions.remove(&(key.clone(), *index));
+                self.system_jobs.remove(&(key.clone(), *index));
+            }
+
+            (_, Some(Row::Alloc(alloc))) => self.set_alloc(alloc.id, Some(alloc), topics),
+            (Key::Alloc(id), None) => self.set_alloc(*id, None, topics),
+
+            (_, Some(Row::Eval(eval))) => self.set_eval(eval.id, Some(eval), topics),
+            (Key::Eval(id), None) => self.set_eval(*id, None, topics),
+
+            (_, Some(Row::Service(service))) => {
+                let key = (service.namespace.clone(), service.id.clone());
+                if let Some(old) = self.services.insert(key, service.clone()) {
+                    self.index_service(&old, false, topics);
+                }
+                self.index_service(&service, true, topics);
+            }
+            (Key::Service(namespace, id), None) => {
+                if let Some(old) = self.services.remove(&(namespace.clone(), id.clone())) {
+                    self.index_service(&old, false, topics);
+                }
+            }
+
+            (_, Some(Row::Namespace(namespace))) => {
+                self.namespaces.insert(namespace.name.clone(), namespace);
+                self.touch(Topic::Namespaces, topics);
+            }
+            (Key::Namespace(name), None) => {
+                self.namespaces.remove(name);
+                self.touch(Topic::Namespaces, topics);
+            }
+
+            (_, Some(Row::SchedulerConfig(config))) => {
+                self.scheduler_config = config;
+                self.touch(Topic::SchedulerConfig, topics);
+            }
+            (Key::SchedulerConfig, None) => unreachable!("no command removes the configuration"),
+        }
+    }
+
+    fn touch(&mut self, table: Topic, topics: &mut Topics) {
+        self.changed.insert(table.clone(), self.position.index());
+        topics.insert(table);
+    }
+
+    fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>, topics: &mut Topics) {
+        if node.as_ref().is_some_and(|node| node.drain_strategy.is_some()) {
+            self.draining.insert(id);
+        } else {
+            self.draining.remove(&id);
+        }
+        if node.as_ref().is_some_and(|node| node.accepts_work()) {
+            self.touch(Topic::Capacity, topics);
+        }
+        let added_or_removed = match node {
+            Some(node) => self.nodes.insert(id, node).is_none(),
+            None => self.nodes.remove(&id).is_some(),
+        };
+        if added_or_removed {
+            self.change_node(id, topics, |_| {});
+        }
+        self.touch(Topic::Nodes, topics);
+        topics.insert(Topic::Node(id));
+    }
+
+    fn add_job_version(&mut self, job: Arc<Job>) {
+        let key = (job.key(), job.job_modify_index);
+        if job.kind == JobType::System && !job.stop {
+            self.system_jobs.insert(key.clone());
+        }
+        self.job_versions.insert(key, job);
+    }
+
+    fn set_alloc(&mut self, id: AllocId, new: Option<Arc<Allocation>>, topics: &mut Topics) {
+        let old = match &new {
+            Some(alloc) => self.allocs.insert(id, alloc.clone()),
+            None => self.allocs.remove(&id),
+        };
+        let (old, new) = (old.as_deref(), new.as_deref());
+        // An allocation never changes its node or its job.
+        let Some(either) = new.or(old) else { return };
+
+        let [held, holds] = [old, new]
+            .map(|alloc| alloc.filter(|a| a.holds_resources()).map(|a| &a.allocated_resources));
+        self.change_node(either.node_id, topics, |node| {
+            set_member(&mut node.allocs, id, new.is_some());
+            if held != holds {
+                let usage = Arc::make_mut(&mut node.usage);
+                held.inspect(|resources| usage.remove(resources));
+                holds.inspect(|resources| usage.add(resources));
+            }
+        });
+        if held.is_some() && held != holds {
+            self.touch(Topic::Capacity, topics);
+        }
+
+        self.change_job(&either.job_key(), topics, |job| {
+            set_member(&mut job.allocs, id, new.is_some());
+            old.inspect(|alloc| job.tally(alloc, -1));
+            new.inspect(|alloc| job.tally(alloc, 1));
+        });
+        self.touch(Topic::Allocs, topics);
+        topics.insert(Topic::Alloc(id));
+    }
+
+    fn set_eval(&mut self, id: EvalId, new: Option<Arc<Evaluation>>, topics: &mut Topics) {
+        let old = match &new {
+            Some(eval) => self.evals.insert(id, eval.clone()),
+            None => self.evals.remove(&id),
+        };
+        let Some(either) = new.as_ref().or(old.as_ref()) else { return };
+        if let Some(old) = &old {
+            self.open_evals.remove(&(old.modify_index, id));
+        }
+        let open = new.as_ref().filter(|eval| eval.is_open());
+        if let Some(open) = open {
+            self.open_evals.insert((open.modify_index, id));
+        }
+        self.change_job(&either.job_key(), topics, |job| {
+            set_member(&mut job.evals, id, new.is_some());
+            set_member(&mut job.open_evals, id, open.is_some());
+        });
+        self.touch(Topic::Evals, topics);
+        topics.insert(Topic::Eval(id));
+    }
+
+    fn index_service(
+        &mut self,
+        service: &Arc<ServiceRegistration>,
+        present: bool,
+        topics: &mut Topics,
+    ) {
+        set_member(&mut self.services_by_alloc, (service.alloc_id, service.id.clone()), present);
+        let name = (service.namespace.clone(), service.service_name.clone());
+        let index = self.by_service.entry(name.clone()).or_default();
+        index.changed = self.position.index();
+        if present {
+            index.instances.insert(service.id.clone(), service.clone());
+        } else if index.instances.remove(&service.id).is_some() && index.instances.is_empty() {
+            self.by_service.remove(&name);
+        }
+        self.touch(Topic::Services, topics);
+        topics.insert(Topic::Service(name.0, name.1));
+    }
+
+    fn change_node(
+        &mut self,
+        id: NodeId,
+        topics: &mut Topics,
+        change: impl FnOnce(&mut NodeIndex),
+    ) {
+        let node = self.by_node.entry(id).or_default();
+        change(node);
+        node.changed = self.position.index();
+        if node.allocs.is_empty() && !self.nodes.contains_key(&id) {
+            self.by_node.remove(&id);
+            self.touch(Topic::Nodes, topics);
+        }
+        topics.insert(Topic::NodeAllocs(id));
+    }
+
+    fn change_job(
+        &mut self,
+        key: &JobKey,
+        topics: &mut Topics,
+        change: impl FnOnce(&mut JobIndex),
+    ) {
+        let job = self.by_job.entry(key.clone()).or_default();
+        change(job);
+        job.changed = self.position.index();
+        if job.allocs.is_empty() && job.evals.is_empty() && !self.jobs.contains_key(key) {
+            self.by_job.remove(key);
+        }
+        self.touch(Topic::Jobs, topics);
+        topics.insert(Topic::Job(key.clone()));
+    }
+
+    /// Whether the job has an allocation that neither side has ended.
+    pub(crate) fn has_live_allocs(&self, key: &JobKey) -> bool {
+        self.by_job.get(key).is_some_and(|job| job.live_allocs > 0)
+    }
+
+    pub(crate) fn version_is_in_use(&self, job: &Job) -> bool {
+        let version = job.job_modify_index;
+        let groups = (version, GroupName::default())..(version + 1, GroupName::default());
+        self.by_job.get(&job.key()).is_some_and(|job| job.counts.range(groups).next().is_some())
+    }
+
+    /// Whether an allocation of a version before `job` is starting or running.
+    pub(crate) fn runs_older_version(&self, job: &Job) -> bool {
+        self.by_job.get(&job.key()).is_some_and(|index| {
+            let mut older = index.counts.range(..(job.job_modify_index, GroupName::default()));
+            older.any(|(_, counts)| counts.starting + counts.running > 0)
+        })
+    }
+}
+
+impl JobIndex {
+    fn tally(&mut self, alloc: &Allocation, step: i32) {
+        if !alloc.is_terminal() {
+            self.live_allocs = self.live_allocs.saturating_add_signed(step);
+        }
+        let key = (alloc.job_modify_index, alloc.task_group.clone());
+        let counts = self.counts.entry(key.clone()).or_default();
+        let counter = count(counts, alloc.client_status);
+        *counter = counter.saturating_add_signed(step);
+        if *counts == GroupSummary::default() {
+            self.counts.remove(&key);
+        }
+    }
+}
+
+/// Leaves the set shared with earlier states when it is already right.
+fn set_member<T: Ord + Clone>(set: &mut OrdSet<T>, item: T, member: bool) {
+    match (set.contains(&item), member) {
+        (false, true) => drop(set.insert(item)),
+        (true, false) => drop(set.remove(&item)),
+        _ => {}
+    }
+}

@@ -1,0 +1,268 @@
+//! The state as readers see it: immutable, and cheap to clone since its tables share structure.
+
+mod index;
+
+use std::collections::BTreeMap;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
+    Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId, ServiceName,
+    ServiceRegistration, Usage,
+};
+use imbl::{OrdMap, OrdSet};
+
+pub(crate) use self::index::{Changes, count};
+use self::index::{JobIndex, NodeIndex, ServiceIndex};
+use crate::{JobRecord, Position, Row, Topic};
+
+#[derive(Clone, Default)]
+pub struct State {
+    pub(crate) position: Position,
+
+    nodes: OrdMap<NodeId, Arc<Node>>,
+    jobs: OrdMap<JobKey, Arc<JobRecord>>,
+    job_versions: OrdMap<(JobKey, Index), Arc<Job>>,
+    allocs: OrdMap<AllocId, Arc<Allocation>>,
+    evals: OrdMap<EvalId, Arc<Evaluation>>,
+    services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
+    namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
+    scheduler_config: Arc<SchedulerConfig>,
+
+    by_node: OrdMap<NodeId, NodeIndex>,
+    by_job: OrdMap<JobKey, JobIndex>,
+    by_service: OrdMap<(Namespace, ServiceName), ServiceIndex>,
+    services_by_alloc: OrdSet<(AllocId, ServiceId)>,
+    open_evals: OrdSet<(Index, EvalId)>,
+    draining: OrdSet<NodeId>,
+    system_jobs: OrdSet<(JobKey, Index)>,
+
+    /// When each topic that covers a whole table last changed.
+    changed: OrdMap<Topic, Index>,
+    /// The index at which the rows were loaded. Nothing is known of when they changed before it.
+    loaded_at: Index,
+}
+
+impl std::fmt::Debug for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "State at index {}", self.index())
+    }
+}
+
+impl State {
+    /// A state without rows, to which [`State::load`] adds those that were stored at `position`.
+    pub fn at(position: Position) -> Self {
+        let builtin = NamespaceInfo::builtin();
+        Self {
+            loaded_at: position.index(),
+            position,
+            namespaces: OrdMap::unit(builtin.name.clone(), Arc::new(builtin)),
+            ..Self::default()
+        }
+    }
+
+    /// Every row, for a snapshot.
+    pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
+        (self.nodes.values().cloned().map(Row::Node))
+            .chain(self.jobs.values().cloned().map(Row::Job))
+            .chain(self.job_versions.values().cloned().map(Row::JobVersion))
+            .chain(self.allocs.values().cloned().map(Row::Alloc))
+            .chain(self.evals.values().cloned().map(Row::Eval))
+            .chain(self.services.values().cloned().map(Row::Service))
+            .chain(self.namespaces.values().cloned().map(Row::Namespace))
+            .chain([Row::SchedulerConfig(self.scheduler_config.clone())])
+    }
+
+    pub fn position(&self) -> &Position {
+        &self.position
+    }
+
+    pub fn index(&self) -> Index {
+        self.position.index()
+    }
+
+    /// An index from which `topic` has been as it is now. It rises whenever the topic changes.
+    pub fn index_of(&self, topic: &Topic) -> Index {
+        // What is gone leaves no mark of its own, so its table's stands in.
+        let (own, table) = match topic {
+            Topic::Node(id) => (self.node(*id).map(|node| node.modify_index), &Topic::Nodes),
+            Topic::NodeAllocs(id) => (self.by_node.get(id).map(|n| n.changed), &Topic::Nodes),
+            Topic::Alloc(id) => (self.alloc(*id).map(|alloc| alloc.modify_index), &Topic::Allocs),
+            Topic::Eval(id) => (self.eval(*id).map(|eval| eval.modify_index), &Topic::Evals),
+            Topic::Job(key) => (self.by_job.get(key).map(|job| job.changed), &Topic::Jobs),
+            Topic::Service(namespace, name) => {
+                let service = self.by_service.get(&(namespace.clone(), name.clone()));
+                (service.map(|service| service.changed), &Topic::Services)
+            }
+            table => (None, table),
+        };
+        own.or_else(|| self.changed.get(table).copied()).unwrap_or(0).max(self.loaded_at).max(1)
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Arc<Node>> {
+        self.nodes.get(&id)
+    }
+
+    pub fn nodes(&self, ids: impl RangeBounds<NodeId>) -> impl Iterator<Item = &Arc<Node>> {
+        self.nodes.range(ids).map(|(_, node)| node)
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn draining_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.draining.iter().filter_map(|id| self.node(*id))
+    }
+
+    /// What the node's allocations hold. Every known node has an entry.
+    pub fn usage(&self, node: NodeId) -> Option<&Arc<Usage>> {
+        self.by_node.get(&node).map(|index| &index.usage)
+    }
+
+    /// The current version of a job. Its status is in its [`JobRecord`].
+    pub fn job(&self, key: &JobKey) -> Option<&Arc<Job>> {
+        self.job_at(key, self.job_record(key)?.job_modify_index)
+    }
+
+    pub fn job_record(&self, key: &JobKey) -> Option<&Arc<JobRecord>> {
+        self.jobs.get(key)
+    }
+
+    pub fn job_records(
+        &self,
+        keys: impl RangeBounds<JobKey>,
+    ) -> impl Iterator<Item = &Arc<JobRecord>> {
+        self.jobs.range(keys).map(|(_, record)| record)
+    }
+
+    /// The version that an allocation runs. It is kept while the allocation is, past a purge too.
+    pub fn job_of(&self, alloc: &Allocation) -> Option<&Arc<Job>> {
+        self.job_at(&alloc.job_key(), alloc.job_modify_index)
+    }
+
+    fn job_at(&self, key: &JobKey, job_modify_index: Index) -> Option<&Arc<Job>> {
+        self.job_versions.get(&(key.clone(), job_modify_index))
+    }
+
+    /// The stored versions under this key, newest first, those from before a purge included.
+    pub fn job_versions(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Job>> + use<'_> {
+        self.job_versions
+            .range((key.clone(), 0)..=(key.clone(), Index::MAX))
+            .rev()
+            .map(|(_, job)| job)
+    }
+
+    /// The system jobs that are not stopped.
+    pub fn system_jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.system_jobs
+            .iter()
+            .filter_map(|(key, index)| self.job(key).filter(|job| job.job_modify_index == *index))
+    }
+
+    pub fn job_summary(&self, key: &JobKey) -> Option<BTreeMap<GroupName, GroupSummary>> {
+        let job = self.job(key)?;
+        let mut summary = self.job_record(key)?.absent.clone();
+        for group in &job.task_groups {
+            summary.entry(group.name.clone()).or_default();
+        }
+        // Older counts belong to a purged job of the same name.
+        let since = (job.create_index, GroupName::default());
+        for ((_, group), counts) in self.by_job.get(key)?.counts.range(since..) {
+            let total = summary.entry(group.clone()).or_default();
+            total.starting += counts.starting;
+            total.running += counts.running;
+            total.complete += counts.complete;
+            total.failed += counts.failed;
+            total.lost += counts.lost;
+            total.unknown += counts.unknown;
+        }
+        Some(summary)
+    }
+
+    pub fn alloc(&self, id: AllocId) -> Option<&Arc<Allocation>> {
+        self.allocs.get(&id)
+    }
+
+    pub fn allocs(&self, ids: impl RangeBounds<AllocId>) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.allocs.range(ids).map(|(_, alloc)| alloc)
+    }
+
+    pub fn node_allocs(&self, node: NodeId) -> impl Iterator<Item = &Arc<Allocation>> {
+        let ids = self.by_node.get(&node).into_iter().flat_map(|index| &index.allocs);
+        ids.filter_map(|id| self.alloc(*id))
+    }
+
+    /// All allocations under this key, those of a purged job included.
+    pub fn job_allocs(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Allocation>> + use<'_> {
+        let ids = self.by_job.get(key).into_iter().flat_map(|index| &index.allocs);
+        ids.filter_map(|id| self.alloc(*id))
+    }
+
+    pub fn eval(&self, id: EvalId) -> Option<&Arc<Evaluation>> {
+        self.evals.get(&id)
+    }
+
+    pub fn evals(&self, ids: impl RangeBounds<EvalId>) -> impl Iterator<Item = &Arc<Evaluation>> {
+        self.evals.range(ids).map(|(_, eval)| eval)
+    }
+
+    pub fn job_evals(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Evaluation>> + use<'_> {
+        let ids = self.by_job.get(key).into_iter().flat_map(|index| &index.evals);
+        ids.filter_map(|id| self.eval(*id))
+    }
+
+    pub fn open_job_evals(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Evaluation>> + use<'_> {
+        let ids = self.by_job.get(key).into_iter().flat_map(|index| &index.open_evals);
+        ids.filter_map(|id| self.eval(*id))
+    }
+
+    /// The open evaluations that were written after `index`, oldest first.
+    pub fn open_evals_after(&self, index: Index) -> impl Iterator<Item = &Arc<Evaluation>> {
+        self.open_evals.range((index + 1, EvalId::MIN)..).filter_map(|(_, id)| self.eval(*id))
+    }
+
+    pub fn service(
+        &self,
+        namespace: &Namespace,
+        id: &ServiceId,
+    ) -> Option<&Arc<ServiceRegistration>> {
+        self.services.get(&(namespace.clone(), id.clone()))
+    }
+
+    /// Every registration, by namespace and then service name.
+    pub fn services(&self) -> impl Iterator<Item = &Arc<ServiceRegistration>> {
+        self.by_service.values().flat_map(|service| service.instances.values())
+    }
+
+    pub fn service_instances(
+        &self,
+        namespace: &Namespace,
+        name: &ServiceName,
+    ) -> impl Iterator<Item = &Arc<ServiceRegistration>> + use<'_> {
+        let service = self.by_service.get(&(namespace.clone(), name.clone()));
+        service.into_iter().flat_map(|service| service.instances.values())
+    }
+
+    pub fn alloc_services<'a>(
+        &'a self,
+        alloc: &'a Allocation,
+    ) -> impl Iterator<Item = &'a Arc<ServiceRegistration>> {
+        (self.services_by_alloc.range((alloc.id, ServiceId::default())..))
+            .take_while(|(owner, _)| *owner == alloc.id)
+            .filter_map(|(_, id)| self.service(&alloc.namespace, id))
+    }
+
+    pub fn namespace(&self, name: &Namespace) -> Option<&Arc<NamespaceInfo>> {
+        self.namespaces.get(name)
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = &Arc<NamespaceInfo>> {
+        self.namespaces.values()
+    }
+
+    pub fn scheduler_config(&self) -> &Arc<SchedulerConfig> {
+        &self.scheduler_config
+    }
+}

@@ -1,0 +1,25 @@
+//! What a reader can wait on.
+
+use drover_model::{AllocId, EvalId, JobKey, Namespace, NodeId, ServiceName};
+
+/// A part of the state that has its own index, so that a change wakes only those who read it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Topic {
+    Nodes,
+    Node(NodeId),
+    NodeAllocs(NodeId),
+    Allocs,
+    Alloc(AllocId),
+    Evals,
+    Eval(EvalId),
+    /// Jobs and their summaries.
+    Jobs,
+    /// A job with its versions, allocations and evaluations.
+    Job(JobKey),
+    Services,
+    Service(Namespace, ServiceName),
+    Namespaces,
+    SchedulerConfig,
+    /// Anything that may let a blocked evaluation place more.
+    Capacity,
+}
