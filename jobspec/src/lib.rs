@@ -5,6 +5,7 @@
 pub mod config;
 mod error;
 pub mod hcl1;
+pub mod job;
 mod text;
 
 pub use error::{Error, Location};

@@ -1,0 +1,70 @@
+//! Jobs that are already in the API's JSON.
+
+use serde_json::Value as Json;
+
+use super::schema::{JOB, Kind, Schema};
+use super::source::Source;
+use crate::Error;
+
+pub(super) fn job(source: &Source) -> Result<Json, Error> {
+    let mut document = source.json()?;
+    let mut fields = document.as_object_mut().into_iter().flatten();
+    let wrapped =
+        fields.find(|(key, _)| key.eq_ignore_ascii_case("Job")).map(|(_, job)| job.take());
+    let invalid = |why: &str| Error::new(format!("{}: {why}", source.name));
+    let job = object(&JOB, wrapped.unwrap_or(document), "Job").map_err(|why| invalid(&why))?;
+    if job["ID"].is_null() && job["Name"].is_null() {
+        return Err(invalid("the job has no ID; expected JSON like that of `job run -output`"));
+    }
+    Ok(job)
+}
+
+/// Names match in any case, as they do in Go. A field that the schema lacks is passed on.
+fn object(schema: &Schema, json: Json, path: &str) -> Result<Json, String> {
+    let Json::Object(given) = json else {
+        return Err(format!("{path} must be an object"));
+    };
+    let mut object = schema.unset();
+    for (key, json) in given {
+        match schema.fields.iter().find(|field| field.json.eq_ignore_ascii_case(&key)) {
+            Some(_) if json.is_null() => None,
+            Some(field) => {
+                let checked = value(&field.kind, json, &format!("{path}.{}", field.json))?;
+                object.insert(field.json.to_owned(), checked)
+            }
+            None => object.insert(key, json),
+        };
+    }
+    Ok(object.into())
+}
+
+fn value(kind: &Kind, json: Json, path: &str) -> Result<Json, String> {
+    let items = |kind: &Kind, items: Vec<Json>| {
+        let item = |(at, item)| value(kind, item, &format!("{path}[{at}]"));
+        items.into_iter().enumerate().map(item).collect()
+    };
+    let entries = |kind: &Kind, map: serde_json::Map<_, _>| {
+        let entry =
+            |(key, json)| Ok((String::clone(&key), value(kind, json, &format!("{path}.{key}"))?));
+        map.into_iter().map(entry).collect()
+    };
+    let expected = match (kind, json) {
+        (Kind::One(schema), json) => return object(schema, json, path),
+        (Kind::Many(schema), Json::Array(all)) => return items(&Kind::One(schema), all),
+        (Kind::ListOf(kind), Json::Array(all)) => return items(kind, all),
+        (Kind::Keyed(schema), Json::Object(map)) => return entries(&Kind::One(schema), map),
+        (Kind::MapOf(kind), Json::Object(map)) => return entries(kind, map),
+        (Kind::Config, json @ Json::Object(_))
+        | (Kind::Text | Kind::Label, json @ Json::String(_))
+        | (Kind::Bool, json @ Json::Bool(_))
+        | (Kind::Fixed, json) => return Ok(json),
+        (Kind::Whole(_) | Kind::Duration, json) if json.is_i64() => return Ok(json),
+        (Kind::Many(_) | Kind::ListOf(_), _) => "a list",
+        (Kind::Keyed(_) | Kind::MapOf(_) | Kind::Config, _) => "an object",
+        (Kind::Text | Kind::Label, _) => "a string",
+        (Kind::Bool, _) => "true or false",
+        (Kind::Whole(_), _) => "a whole number",
+        (Kind::Duration, _) => "a whole number of nanoseconds",
+    };
+    Err(format!("{path} must be {expected}"))
+}

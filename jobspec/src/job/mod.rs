@@ -1,0 +1,85 @@
+//! Job files: HCL or JSON in, and out the job as the stock CLI submits it.
+//!
+//! `source` parses, `eval` computes values, and `decode` arranges them as `schema` directs.
+
+mod decode;
+mod eval;
+mod functions;
+mod json;
+mod number;
+mod schema;
+mod source;
+#[cfg(test)]
+mod tests;
+mod types;
+mod value;
+mod variables;
+mod whitespace;
+
+use std::path::PathBuf;
+
+use self::eval::Evaluator;
+use self::source::{Fault, Source};
+pub use crate::Error;
+use crate::error::suggestion;
+
+/// What a job file may draw on. The default gives it no variables and no files.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The name that errors give the job file.
+    pub file: String,
+    /// The environment, of which only `NOMAD_VAR_*` is used.
+    pub env: Vec<(String, String)>,
+    /// From `-var-file`. These override `env`, and later ones override earlier ones.
+    pub var_files: Vec<VarFile>,
+    /// Names and values from `-var`. These override `var_files`.
+    pub vars: Vec<(String, String)>,
+    /// Where relative paths in `file()` start: the working directory, for the stock CLI.
+    /// `None` forbids reading files.
+    pub base_dir: Option<PathBuf>,
+}
+
+/// Values for variables, as HCL attributes or a JSON object.
+#[derive(Clone)]
+pub struct VarFile {
+    pub name: String,
+    pub source: String,
+}
+
+/// Whether `source` is for [`parse_json`] and not [`parse`].
+pub fn is_json(source: &str) -> bool {
+    source.trim_start_matches('\u{feff}').trim_start().starts_with('{')
+}
+
+/// Turns an HCL job file into the API's `Job` object, with null for what is unset.
+pub fn parse(source: &str, options: &Options) -> Result<serde_json::Value, Error> {
+    let source = Source::new(&options.file, source)?;
+    let body = source.body()?;
+    let located = |fault| source.locate(fault);
+
+    const BLOCKS: [&str; 4] = ["job", "variable", "variables", "locals"];
+    if let Some(attribute) = body.attributes().next() {
+        let message = format!("{:?} must be inside a block", attribute.key.as_str());
+        return Err(located(Fault::new(attribute, message)));
+    }
+    if let Some(block) = body.blocks().find(|block| !BLOCKS.contains(&block.ident.as_str())) {
+        let name = block.ident.as_str();
+        let message = format!("unknown top-level block {name:?}{}", suggestion(name, BLOCKS));
+        return Err(located(Fault::new(block, message)));
+    }
+    let mut jobs = body.get_blocks("job");
+    let job = jobs.next().ok_or_else(|| Error::at(source.name, 1, "the file has no job block"))?;
+    if let Some(second) = jobs.next() {
+        return Err(located(Fault::new(second, "a file holds one job; move this one to its own")));
+    }
+
+    let mut evaluator = Evaluator::new(&source.text, options.base_dir.as_deref());
+    variables::define(&mut evaluator, &source, &body, options)?;
+    evaluator.define_locals(&body).map_err(located)?;
+    decode::job(&mut evaluator, job).map_err(located)
+}
+
+/// Like [`parse`], for a job in the API's JSON, with or without the `Job` wrapper.
+pub fn parse_json(source: &str, options: &Options) -> Result<serde_json::Value, Error> {
+    json::job(&Source::new(&options.file, source)?)
+}

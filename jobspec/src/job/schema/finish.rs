@@ -1,0 +1,162 @@
+//! What the stock CLI does to a block after reading it: shorthands, defaults and inheritance.
+
+use serde_json::{Value as Json, json};
+
+use super::Object;
+use super::job::GROUP;
+
+type Outcome = Result<(), String>;
+
+const FIVE_SECONDS: i64 = 5_000_000_000;
+/// Each task gets a copy, which the evaluator's budget does not count.
+const MAX_SHARED_VAULT_BYTES: usize = 4096;
+
+fn is_unset(json: &Json) -> bool {
+    json.is_null() || json == ""
+}
+
+pub(super) fn require(object: &Object, field: &str, key: &str) -> Outcome {
+    if is_unset(&object[field]) { Err(format!("needs {key}")) } else { Ok(()) }
+}
+
+fn fill<const N: usize>(object: &mut Object, defaults: [(&str, Json); N]) -> Outcome {
+    for (field, default) in defaults {
+        if object[field].is_null() {
+            object[field] = default;
+        }
+    }
+    Ok(())
+}
+
+fn items(list: &mut Json) -> impl Iterator<Item = &mut Json> {
+    list.as_array_mut().into_iter().flatten()
+}
+
+fn take_items(list: &mut Json) -> Vec<Json> {
+    items(&mut list.take()).map(Json::take).collect()
+}
+
+fn list_or_null(items: Vec<Json>) -> Json {
+    if items.is_empty() { Json::Null } else { Json::Array(items) }
+}
+
+pub(super) fn job(job: &mut Object) -> Outcome {
+    // A task outside any group gets a group of its own name.
+    let lone_tasks = take_items(&mut job.remove("Tasks").unwrap_or_default());
+    let own_groups = lone_tasks.into_iter().map(|task| {
+        let mut group = GROUP.unset();
+        group["Name"] = task["Name"].clone();
+        group["Tasks"] = Json::Array(vec![task]);
+        Json::Object(group)
+    });
+    let mut groups: Vec<_> = own_groups.chain(take_items(&mut job["TaskGroups"])).collect();
+    let tasks = groups.iter_mut().flat_map(|group| items(&mut group["Tasks"]));
+    inherit_vault(job.remove("Vault"), tasks)?;
+    job["TaskGroups"] = list_or_null(groups);
+    let label = job.remove("Label").unwrap_or_default();
+    fill(job, [("ID", label.clone()), ("Name", label)])
+}
+
+pub(super) fn group(group: &mut Object) -> Outcome {
+    inherit_vault(group.remove("Vault"), items(&mut group["Tasks"]))
+}
+
+fn inherit_vault<'a>(vault: Option<Json>, tasks: impl Iterator<Item = &'a mut Json>) -> Outcome {
+    let Some(vault) = vault else { return Ok(()) };
+    if vault.to_string().len() > MAX_SHARED_VAULT_BYTES {
+        return Err("has a vault block too large to share; put it in each task".to_owned());
+    }
+    tasks.filter(|task| task["Vault"].is_null()).for_each(|task| task["Vault"] = vault.clone());
+    Ok(())
+}
+
+/// The first identity without a name of its own is the task's default one.
+pub(super) fn task(task: &mut Object) -> Outcome {
+    let is_default = |identity: &Json| identity["Name"] == "" || identity["Name"] == "default";
+    if let Json::Array(identities) = &mut task["Identities"]
+        && let Some(at) = identities.iter().position(is_default)
+    {
+        task["Identity"] = identities.remove(at);
+    }
+    Ok(())
+}
+
+/// A constraint or an affinity, where an operator may be written as a key.
+pub(super) fn comparison(rule: &mut Object) -> Outcome {
+    const OPERATORS: [&str; 6] =
+        ["version", "semver", "regexp", "set_contains", "set_contains_all", "set_contains_any"];
+    for operator in OPERATORS {
+        if let Some(value) = rule.remove(operator) {
+            (rule["Operand"], rule["RTarget"]) = (operator.into(), value);
+        }
+    }
+    if let Some(distinct) = rule.remove("distinct_hosts") {
+        (rule["Operand"], rule["RTarget"]) = ("distinct_hosts".into(), distinct.to_string().into());
+    }
+    if let Some(property) = rule.remove("distinct_property") {
+        (rule["Operand"], rule["LTarget"]) = ("distinct_property".into(), property);
+    }
+    if is_unset(&rule["Operand"]) {
+        rule["Operand"] = "=".into();
+    }
+    Ok(())
+}
+
+pub(super) fn periodic(periodic: &mut Object) -> Outcome {
+    if !periodic["Spec"].is_null() || !periodic["Specs"].is_null() {
+        periodic["SpecType"] = "cron".into();
+    }
+    Ok(())
+}
+
+/// A port with a static number is a reserved one.
+pub(super) fn network(network: &mut Object) -> Outcome {
+    let (fixed, dynamic): (Vec<_>, _) = take_items(&mut network["DynamicPorts"])
+        .into_iter()
+        .partition(|port| port["Value"].as_i64() > Some(0));
+    let reserved = [take_items(&mut network["ReservedPorts"]), fixed].concat();
+    network["ReservedPorts"] = list_or_null(reserved);
+    network["DynamicPorts"] = list_or_null(dynamic);
+    Ok(())
+}
+
+pub(super) fn group_scaling(scaling: &mut Object) -> Outcome {
+    if !is_unset(&scaling["Type"]) && scaling["Type"] != "horizontal" {
+        return Err(r#"of a group must have the type "horizontal""#.to_owned());
+    }
+    scaling["Type"] = "horizontal".into();
+    require(scaling, "Max", "max")
+}
+
+pub(super) fn task_scaling(scaling: &mut Object) -> Outcome {
+    scaling["Type"] = match scaling["Type"].as_str() {
+        Some("cpu") => "vertical_cpu".into(),
+        Some("mem") => "vertical_mem".into(),
+        _ => return Err(r#"of a task must have the label "cpu" or "mem""#.to_owned()),
+    };
+    Ok(())
+}
+
+pub(super) fn vault(vault: &mut Object) -> Outcome {
+    fill(
+        vault,
+        [("Env", json!(true)), ("DisableFile", json!(false)), ("ChangeMode", json!("restart"))],
+    )
+}
+
+pub(super) fn template(template: &mut Object) -> Outcome {
+    let defaults = [
+        ("ChangeMode", json!("restart")),
+        ("Perms", json!("0644")),
+        ("Splay", json!(FIVE_SECONDS)),
+        ("ErrMissingKey", json!(false)),
+    ];
+    fill(template, defaults)
+}
+
+pub(super) fn change_script(script: &mut Object) -> Outcome {
+    fill(
+        script,
+        [("Args", json!([])), ("Timeout", json!(FIVE_SECONDS)), ("FailOnError", json!(false))],
+    )
+}
