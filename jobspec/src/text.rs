@@ -26,7 +26,9 @@ pub(crate) fn too_large() -> String {
     format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20)
 }
 
-/// Drops a byte-order mark and turns CRLF into LF.
+/// Drops a byte-order mark and makes every line end in LF.
 pub(crate) fn normalize(source: &str) -> String {
-    source.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    // In a file that has no LF, CR ends lines. Otherwise a comment would swallow the rest.
+    let ending = if source.contains('\n') { "\r\n" } else { "\r" };
+    source.trim_start_matches('\u{feff}').replace(ending, "\n")
 }

@@ -23,6 +23,7 @@ fn every_spelling_gives_one_tree() {
         r#"a b { c = 0x1, "d" = "true", }"#,
         "a = { b = {\n c = 1 # one\n /* two */ d = true // three\n} }",
         "\u{feff}a {\r\n b {\r\n c = 1\r\n d = true\r\n }\r\n}\r\n",
+        "# old line endings\ra b {\r c = 1\r d = true\r}",
         r#"{"a": {"b": {"c": 1, "d": true, "e": null}}}"#,
         r#"{"a": [{"b": [{"c": 1}, {"d": true}]}]}"#,
     ] {

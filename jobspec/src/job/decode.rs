@@ -6,15 +6,13 @@ use hcl_edit::Span;
 use hcl_edit::structure::{Attribute, Block, Body};
 use serde_json::Value as Json;
 
+use super::budget::FIELD_WEIGHT;
 use super::eval::Evaluator;
 use super::schema::{Field, JOB, Kind, Object, Schema};
 use super::source::{At, Fault};
-use super::value::{Map, Value};
+use super::value::Value;
 use super::variables::only;
 use crate::error::suggestion;
-
-/// What one field of an object costs in the evaluator's budget.
-const FIELD_WEIGHT: usize = 64;
 
 /// A block as written, or one that a `dynamic` block makes.
 struct Instance<'a> {
@@ -50,7 +48,8 @@ fn object(evaluator: &mut Evaluator, schema: &Schema, block: &Instance) -> Resul
         seen.insert(field.key);
         let value = evaluator.eval(&attribute.value)?;
         if value != Value::Null {
-            object.insert(field.json.to_owned(), convert(field, &value, attribute)?);
+            let json = field.kind.convert(&value).map_err(|why| format!("{}: {why}", field.key));
+            object.insert(field.json.to_owned(), json.at(attribute)?);
         }
     }
     each_block(evaluator, block.body, &mut |evaluator, inner| {
@@ -88,14 +87,6 @@ fn find<'s>(
     })
 }
 
-fn convert(field: &Field, value: &Value, attribute: &Attribute) -> Result<Json, Fault> {
-    let converted = match field.kind {
-        Kind::Config => value.map().map(|map| config_attributes(map.clone()).into()),
-        _ => field.kind.convert(value),
-    };
-    converted.map_err(|why| format!("{}: {why}", field.key)).at(attribute)
-}
-
 fn add_block(
     evaluator: &mut Evaluator,
     field: &Field,
@@ -112,7 +103,9 @@ fn add_block(
         }
         Kind::Config => {
             check_labels(block, false)?;
-            *slot = config(evaluator, block.body)?.into();
+            let mut settings = config(evaluator, block.body)?;
+            settings.retain(|_, value| !value.is_null());
+            *slot = settings.into();
         }
         Kind::MapOf(kind) => {
             check_labels(block, false)?;
@@ -150,12 +143,14 @@ fn map(evaluator: &mut Evaluator, kind: &Kind, body: &Body) -> Result<Json, Faul
 fn config(evaluator: &mut Evaluator, body: &Body) -> Result<Object, Fault> {
     /// Each label nests the block two levels deeper.
     const MAX_LABELS: usize = 4;
-    let mut attributes = Map::new();
+    let mut object = Object::new();
     for attribute in body.attributes() {
         evaluator.budget.spend(attribute.key.len()).at(attribute)?;
-        attributes.insert(attribute.key.as_str().to_owned(), evaluator.eval(&attribute.value)?);
+        let json = evaluator.eval(&attribute.value)?.to_json();
+        // A map that is written out counts as a block. A computed one does not.
+        let json = if attribute.value.is_object() { Json::Array(vec![json]) } else { json };
+        object.insert(attribute.key.as_str().to_owned(), json);
     }
-    let mut object = config_attributes(attributes);
     each_block(evaluator, body, &mut |evaluator, block| {
         if block.labels.len() > MAX_LABELS {
             return Err(Fault::new(block.origin, format!("expected at most {MAX_LABELS} labels")));
@@ -169,16 +164,6 @@ fn config(evaluator: &mut Evaluator, body: &Body) -> Result<Object, Fault> {
         Ok(())
     })?;
     Ok(object)
-}
-
-/// A map counts as a block, and null as absent.
-fn config_attributes(attributes: Map) -> Object {
-    let entries = attributes.into_iter().filter_map(|(key, value)| match value {
-        Value::Null => None,
-        Value::Map(_) => Some((key, Json::Array(vec![value.to_json()]))),
-        _ => Some((key, value.to_json())),
-    });
-    entries.collect()
 }
 
 /// Visits the blocks of `body` in order, with `dynamic` ones expanded.

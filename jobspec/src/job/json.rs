@@ -2,7 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::schema::{JOB, Kind, Schema};
+use super::budget::{Budget, FIELD_WEIGHT};
+use super::schema::{JOB, Kind, Object, Schema};
 use super::source::Source;
 use crate::Error;
 
@@ -12,7 +13,8 @@ pub(super) fn job(source: &Source) -> Result<Json, Error> {
     let wrapped =
         fields.find(|(key, _)| key.eq_ignore_ascii_case("Job")).map(|(_, job)| job.take());
     let invalid = |why: &str| Error::new(format!("{}: {why}", source.name));
-    let job = object(&JOB, wrapped.unwrap_or(document), "Job").map_err(|why| invalid(&why))?;
+    let job = object(&JOB, wrapped.unwrap_or(document), "Job", &mut Budget::default())
+        .map_err(|why| invalid(&why))?;
     if job["ID"].is_null() && job["Name"].is_null() {
         return Err(invalid("the job has no ID; expected JSON like that of `job run -output`"));
     }
@@ -20,16 +22,17 @@ pub(super) fn job(source: &Source) -> Result<Json, Error> {
 }
 
 /// Names match in any case, as they do in Go. A field that the schema lacks is passed on.
-fn object(schema: &Schema, json: Json, path: &str) -> Result<Json, String> {
+fn object(schema: &Schema, json: Json, path: &str, budget: &mut Budget) -> Result<Json, String> {
     let Json::Object(given) = json else {
         return Err(format!("{path} must be an object"));
     };
+    budget.spend(path.len() + schema.fields.len() * FIELD_WEIGHT)?;
     let mut object = schema.unset();
     for (key, json) in given {
         match schema.fields.iter().find(|field| field.json.eq_ignore_ascii_case(&key)) {
             Some(_) if json.is_null() => None,
             Some(field) => {
-                let checked = value(&field.kind, json, &format!("{path}.{}", field.json))?;
+                let checked = value(&field.kind, json, &format!("{path}.{}", field.json), budget)?;
                 object.insert(field.json.to_owned(), checked)
             }
             None => object.insert(key, json),
@@ -38,22 +41,18 @@ fn object(schema: &Schema, json: Json, path: &str) -> Result<Json, String> {
     Ok(object.into())
 }
 
-fn value(kind: &Kind, json: Json, path: &str) -> Result<Json, String> {
-    let items = |kind: &Kind, items: Vec<Json>| {
-        let item = |(at, item)| value(kind, item, &format!("{path}[{at}]"));
-        items.into_iter().enumerate().map(item).collect()
-    };
-    let entries = |kind: &Kind, map: serde_json::Map<_, _>| {
-        let entry =
-            |(key, json)| Ok((String::clone(&key), value(kind, json, &format!("{path}.{key}"))?));
-        map.into_iter().map(entry).collect()
-    };
+fn value(kind: &Kind, json: Json, path: &str, budget: &mut Budget) -> Result<Json, String> {
+    budget.spend(path.len())?;
     let expected = match (kind, json) {
-        (Kind::One(schema), json) => return object(schema, json, path),
-        (Kind::Many(schema), Json::Array(all)) => return items(&Kind::One(schema), all),
-        (Kind::ListOf(kind), Json::Array(all)) => return items(kind, all),
-        (Kind::Keyed(schema), Json::Object(map)) => return entries(&Kind::One(schema), map),
-        (Kind::MapOf(kind), Json::Object(map)) => return entries(kind, map),
+        (Kind::One(schema), json) => return object(schema, json, path, budget),
+        (Kind::Many(schema), Json::Array(all)) => {
+            return items(&Kind::One(schema), all, path, budget);
+        }
+        (Kind::ListOf(kind), Json::Array(all)) => return items(kind, all, path, budget),
+        (Kind::Keyed(schema), Json::Object(map)) => {
+            return entries(&Kind::One(schema), map, path, budget);
+        }
+        (Kind::MapOf(kind), Json::Object(map)) => return entries(kind, map, path, budget),
         (Kind::Config, json @ Json::Object(_))
         | (Kind::Text | Kind::Label, json @ Json::String(_))
         | (Kind::Bool, json @ Json::Bool(_))
@@ -67,4 +66,14 @@ fn value(kind: &Kind, json: Json, path: &str) -> Result<Json, String> {
         (Kind::Duration, _) => "a whole number of nanoseconds",
     };
     Err(format!("{path} must be {expected}"))
+}
+
+fn items(kind: &Kind, items: Vec<Json>, path: &str, budget: &mut Budget) -> Result<Json, String> {
+    let item = |(at, item)| value(kind, item, &format!("{path}[{at}]"), budget);
+    items.into_iter().enumerate().map(item).collect()
+}
+
+fn entries(kind: &Kind, map: Object, path: &str, budget: &mut Budget) -> Result<Json, String> {
+    let entry = |(key, json)| value(kind, json, &format!("{path}.{key}"), budget).map(|v| (key, v));
+    map.into_iter().map(entry).collect()
 }

@@ -2,6 +2,7 @@
 //!
 //! `source` parses, `eval` computes values, and `decode` arranges them as `schema` directs.
 
+mod budget;
 mod decode;
 mod eval;
 mod functions;
@@ -17,11 +18,16 @@ mod variables;
 mod whitespace;
 
 use std::path::PathBuf;
+use std::{panic, thread};
 
 use self::eval::Evaluator;
 use self::source::{Fault, Source};
 pub use crate::Error;
 use crate::error::suggestion;
+
+/// Parsing gets a thread with this stack, since the deepest input that the parser allows needs
+/// more than an ordinary thread's 2 MiB in an unoptimized build.
+const STACK_BYTES: usize = 16 << 20;
 
 /// What a job file may draw on. The default gives it no variables and no files.
 #[derive(Clone, Default)]
@@ -52,7 +58,19 @@ pub fn is_json(source: &str) -> bool {
 }
 
 /// Turns an HCL job file into the API's `Job` object, with null for what is unset.
+///
+/// This blocks, for seconds on the largest input.
 pub fn parse(source: &str, options: &Options) -> Result<serde_json::Value, Error> {
+    thread::scope(|scope| {
+        let parser = thread::Builder::new().name("job-file".to_owned()).stack_size(STACK_BYTES);
+        let parser = parser.spawn_scoped(scope, || parse_hcl(source, options));
+        let parser =
+            parser.map_err(|error| Error::new(format!("cannot start a thread: {error}")))?;
+        parser.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
+}
+
+fn parse_hcl(source: &str, options: &Options) -> Result<serde_json::Value, Error> {
     let source = Source::new(&options.file, source)?;
     let body = source.body()?;
     let located = |fault| source.locate(fault);

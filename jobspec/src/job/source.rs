@@ -11,6 +11,8 @@ use crate::{Error, Location, text};
 
 /// The most characters of a line that an error shows.
 const MAX_EXCERPT: usize = 160;
+/// The parser's time grows with the square of a map's keys, and each key has an `=` or a `:`.
+const MAX_SEPARATORS: usize = 25_000;
 
 /// An error that has an offset but no line yet: `try` discards most, and lines cost a scan.
 #[derive(Debug)]
@@ -56,12 +58,14 @@ impl<'a> Source<'a> {
     }
 
     pub fn body(&self) -> Result<Body, Error> {
+        self.check_separators()?;
         let mut body = parser::parse_body(&self.text).map_err(|error| self.syntax(&error))?;
         Whitespace::new(&self.text).visit_body_mut(&mut body);
         Ok(body)
     }
 
     pub fn expression(&self) -> Result<Expression, Error> {
+        self.check_separators()?;
         let mut expr = parser::parse_expr(&self.text).map_err(|error| self.syntax(&error))?;
         Whitespace::new(&self.text).visit_expr_mut(&mut expr);
         Ok(expr)
@@ -75,6 +79,16 @@ impl<'a> Source<'a> {
     pub fn locate(&self, fault: Fault) -> Error {
         let breaks = self.text.bytes().take(fault.offset).filter(|&byte| byte == b'\n').count();
         self.error(breaks + 1, fault.message)
+    }
+
+    fn check_separators(&self) -> Result<(), Error> {
+        let Some((offset, _)) = self.text.match_indices(['=', ':']).nth(MAX_SEPARATORS) else {
+            return Ok(());
+        };
+        let message = format!(
+            "the file has more than {MAX_SEPARATORS} of = and :; read long texts with file()"
+        );
+        Err(self.locate(Fault { offset, message }))
     }
 
     fn syntax(&self, error: &parser::Error) -> Error {

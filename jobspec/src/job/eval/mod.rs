@@ -14,6 +14,7 @@ use hcl_edit::expr::{
 use hcl_edit::{Decorated, Ident, Span};
 
 use self::names::Local;
+use super::budget::Budget;
 use super::functions::{self, Call};
 use super::number::Number;
 use super::source::{At, Fault};
@@ -22,33 +23,8 @@ use super::value::{Map, NODE_WEIGHT, Value, unify};
 
 /// How deeply evaluation may recurse, through locals too.
 const MAX_DEPTH: usize = 200;
-const MAX_VALUE_DEPTH: usize = 64;
-/// The bytes of values that one file may compute. Every step costs some, so this bounds time too.
-const MAX_WORK: usize = 64 << 20;
 /// What an error costs when evaluation goes on after it.
 const FAILURE_WEIGHT: usize = 4096;
-
-pub(super) struct Budget {
-    left: usize,
-}
-
-impl Budget {
-    pub fn spend(&mut self, bytes: usize) -> Result<(), String> {
-        self.left = self.left.saturating_sub(bytes);
-        if self.left == 0 {
-            return Err(format!("the job computes more than {} MiB of values", MAX_WORK >> 20));
-        }
-        Ok(())
-    }
-
-    pub fn admit(&mut self, value: Value) -> Result<Value, String> {
-        let (bytes, depth) = value.measure();
-        if depth > MAX_VALUE_DEPTH {
-            return Err(format!("this value is nested more than {MAX_VALUE_DEPTH} levels deep"));
-        }
-        self.spend(bytes).map(|()| value)
-    }
-}
 
 pub(super) struct Evaluator<'a> {
     pub budget: Budget,
@@ -65,7 +41,7 @@ pub(super) struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     pub fn new(source: &'a str, base_dir: Option<&'a Path>) -> Self {
         Self {
-            budget: Budget { left: MAX_WORK },
+            budget: Budget::default(),
             source,
             base_dir,
             variables: None,

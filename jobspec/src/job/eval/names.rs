@@ -8,6 +8,7 @@ use hcl_edit::{Decorated, Span};
 
 use super::Evaluator;
 use crate::error::suggestion;
+use crate::job::budget::Budget;
 use crate::job::source::{At, Fault};
 use crate::job::value::{Map, Value};
 
@@ -114,8 +115,8 @@ impl<'a> Evaluator<'a> {
         if !steps.iter().all(is_constant) {
             return Err(Fault::new(whole, format!("{written} is not known until the task runs")));
         }
-        let before = self.source.get(..span.start).unwrap_or_default().trim_end_matches(' ');
-        let after = self.source.get(span.end..).unwrap_or_default().trim_start_matches(' ');
+        let before = self.source.get(..span.start).unwrap_or_default().trim_end();
+        let after = self.source.get(span.end..).unwrap_or_default().trim_start();
         // Spaces inside the braces are kept, as the stock CLI keeps them.
         let padded = self.source.get(before.len()..self.source.len() - after.len());
         self.budget.spend(padded.map_or(0, str::len)).at(whole)?;
@@ -174,7 +175,7 @@ fn undeclared<'a>(
     root: &str,
     name: &str,
     known: impl Iterator<Item = &'a str>,
-    budget: &mut super::Budget,
+    budget: &mut Budget,
     place: &impl Span,
 ) -> Fault {
     let known: Vec<_> = known.take(MAX_CANDIDATES).collect();

@@ -2,7 +2,7 @@
 
 use super::encoding::json;
 use super::{Call, Function, MANY, Outcome};
-use crate::job::eval::Budget;
+use crate::job::budget::Budget;
 use crate::job::value::Value;
 
 /// The largest width, precision or argument number.

@@ -10,7 +10,7 @@ mod text;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::eval::Budget;
+use super::budget::Budget;
 use super::value::Value;
 use crate::error::suggestion;
 
@@ -31,7 +31,7 @@ const TABLES: [&[Function]; 6] = [
 ];
 
 /// Nomad has these, so they are not typing mistakes.
-const UNSUPPORTED: &str = "bcrypt cidrhost cidrnetmask cidrsubnet cidrsubnets csvdecode fileset
+const UNSUPPORTED: &str = "bcrypt cidrhost cidrnetmask cidrsubnet cidrsubnets csvdecode
     formatdate pathexpand rsadecrypt timeadd uuidv5 yamldecode yamlencode";
 
 pub(super) struct Call<'a> {

@@ -12,7 +12,8 @@ blocks! {
         all_at_once AllAtOnce: Bool, datacenters Datacenters: TEXTS, node_pool NodePool: Text,
         meta Meta: TEXT_MAP,
         constraint Constraints: Many(CONSTRAINT), affinity Affinities: Many(AFFINITY),
-        spread Spreads: Many(SPREAD), group TaskGroups: Many(GROUP), task Tasks: Many(TASK) = absent,
+        spread Spreads: Many(SPREAD), group TaskGroups: Many(GROUP),
+        task Tasks: Many(TASK) = absent,
         update Update: One(UPDATE), reschedule Reschedule: One(RESCHEDULE),
         migrate Migrate: One(MIGRATE), periodic Periodic: One(PERIODIC),
         parameterized ParameterizedJob: One(PARAMETERIZED),
@@ -25,7 +26,8 @@ blocks! {
     } => finish::job;
 
     GROUP {
-        _ Name: Label, count Count: INT, meta Meta: TEXT_MAP, shutdown_delay ShutdownDelay: Duration,
+        _ Name: Label, count Count: INT, meta Meta: TEXT_MAP,
+        shutdown_delay ShutdownDelay: Duration,
         stop_after_client_disconnect StopAfterClientDisconnect: Duration,
         max_client_disconnect MaxClientDisconnect: Duration,
         prevent_reschedule_on_lost PreventRescheduleOnLost: Bool,
@@ -104,7 +106,9 @@ blocks! {
     UI { description Description: Text = "", link Links: Many(LINK) };
     LINK { label Label: Text = "", url URL: Text = "" };
 
-    CONSUL { namespace Namespace: Text = "", cluster Cluster: Text = "", partition Partition: Text = "" };
+    CONSUL {
+        namespace Namespace: Text = "", cluster Cluster: Text = "", partition Partition: Text = "",
+    };
 
     EPHEMERAL_DISK { sticky Sticky: Bool, migrate Migrate: Bool, size SizeMB: INT };
     VOLUME {

@@ -10,8 +10,9 @@ use super::value::Value;
 /// null when unset, or `= absent` if it is left out. The key `_` cannot be written in HCL.
 /// `=> function` names what completes the object once the block is read.
 macro_rules! blocks {
-    ($($name:ident { $($key:tt $json:ident: $kind:ident $(($($inner:tt)*))? $(= $unset:tt)?),* $(,)? }
-       $(=> $finish:expr)?;)*) => {$(
+    ($($name:ident {
+        $($key:tt $json:ident: $kind:ident $(($($inner:tt)*))? $(= $unset:tt)?),* $(,)?
+    } $(=> $finish:expr)?;)*) => {$(
         pub(in crate::job) static $name: Schema = Schema {
             fields: &[$(Field {
                 key: stringify!($key),

@@ -106,7 +106,8 @@ blocks! {
     };
     INGRESS_SERVICE {
         name Name: Text = "", hosts Hosts: TEXTS, tls TLS: One(TLS),
-        request_headers RequestHeaders: One(HEADERS), response_headers ResponseHeaders: One(HEADERS),
+        request_headers RequestHeaders: One(HEADERS),
+        response_headers ResponseHeaders: One(HEADERS),
         max_connections MaxConnections: COUNT, max_pending_requests MaxPendingRequests: COUNT,
         max_concurrent_requests MaxConcurrentRequests: COUNT,
     };
