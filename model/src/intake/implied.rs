@@ -1,0 +1,92 @@
+//! Constraints that keep a group off the nodes that lack something it uses.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::block::Block;
+use crate::{Constraint, Job, Service, ServiceProvider, TaskGroup};
+
+/// The CNI plugins that a client builds a bridge network from.
+const BRIDGE_PLUGINS: [&str; 5] = ["bridge", "firewall", "host-local", "loopback", "portmap"];
+
+pub fn add_constraints(job: &mut Job) {
+    for group in job.task_groups.iter_mut().map(Arc::make_mut) {
+        let implied = implied_by(group);
+        add(&mut group.constraints, implied);
+        for task in &mut group.tasks {
+            add(&mut task.constraints, consul(&task.services));
+        }
+    }
+}
+
+fn add(constraints: &mut Vec<Constraint>, implied: Vec<Constraint>) {
+    let key = |of: &Constraint| (of.l_target.clone(), of.operand.clone(), of.r_target.clone());
+    let mut present: BTreeSet<_> = constraints.iter().map(key).collect();
+    constraints.extend(implied.into_iter().filter(|constraint| present.insert(key(constraint))));
+}
+
+fn implied_by(group: &TaskGroup) -> Vec<Constraint> {
+    let mut implied = Vec::new();
+    let services = group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services));
+    let native: Vec<_> =
+        services.filter(|service| service.provider == ServiceProvider::Nomad).collect();
+
+    let signals = signals(group);
+    if !signals.is_empty() {
+        implied.push(attribute("os.signals", "set_contains", &Vec::from_iter(signals).join(",")));
+    }
+    if !native.is_empty() {
+        implied.push(attribute("nomad.service_discovery", "=", "true"));
+    }
+    implied.extend(consul(&group.services));
+    if group.networks.iter().any(|network| network.mode == "bridge") {
+        implied.extend(BRIDGE_PLUGINS.map(|plugin| {
+            attribute(&format!("plugins.cni.version.{plugin}"), "semver", ">= 0.4.0")
+        }));
+    }
+    let extras = std::iter::once(&group.extra).chain(group.tasks.iter().map(|task| &task.extra));
+    for consul in extras.filter_map(|extra| extra.block("Consul")) {
+        if consul.contains_key("Partition") {
+            let name = consul_attribute(consul.text("Cluster"), "partition");
+            implied.push(attribute(&name, "=", consul.text("Partition")));
+        }
+    }
+    if native.iter().any(|service| service.extra.contains_key("Checks")) {
+        implied.push(attribute("nomad.version", "semver", ">= 1.4.0"));
+    }
+    implied
+}
+
+fn signals(group: &TaskGroup) -> BTreeSet<&str> {
+    let templates = group.tasks.iter().flat_map(|task| task.extra.blocks("Templates"));
+    templates
+        .filter(|template| template.text("ChangeMode") == "signal")
+        .map(|template| template.text("ChangeSignal"))
+        .chain(group.tasks.iter().map(|task| task.kill_signal.as_str()))
+        .filter(|signal| !signal.is_empty())
+        .collect()
+}
+
+fn consul(services: &[Service]) -> Vec<Constraint> {
+    services
+        .iter()
+        .filter(|service| service.provider == ServiceProvider::Consul)
+        .map(|service| consul_attribute(service.extra.text("Cluster"), "version"))
+        .map(|name| attribute(&name, "semver", ">= 1.8.0"))
+        .collect()
+}
+
+fn consul_attribute(cluster: &str, name: &str) -> String {
+    match cluster {
+        "default" => format!("consul.{name}"),
+        _ => format!("consul.{cluster}.{name}"),
+    }
+}
+
+fn attribute(name: &str, operand: &str, value: &str) -> Constraint {
+    Constraint {
+        l_target: format!("${{attr.{name}}}"),
+        operand: operand.to_owned(),
+        r_target: value.to_owned(),
+    }
+}

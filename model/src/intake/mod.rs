@@ -1,0 +1,71 @@
+//! From the job that a user submits to the job that is stored.
+//!
+//! | Step | File | `from_api` | `admit` |
+//! |---|---|---|---|
+//! | Check types, and fill in fixed defaults | `shape`, `schema` | yes | yes |
+//! | Hand policies down from job to group to task | `inherit` | yes | |
+//! | Fill in defaults that depend on other fields | `defaults` | yes | yes |
+//! | Add the constraints that the job implies | `implied` | | yes |
+//! | Refuse what is invalid or unsupported | `rules`, `unsupported` | | yes |
+//!
+//! A job comes out the same whether it arrives over HTTP or over RPC. If it did not, submitting it
+//! the other way would look like a change, and restart its tasks.
+
+mod block;
+mod defaults;
+mod implied;
+mod inherit;
+mod problems;
+mod rules;
+mod schema;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod unsupported;
+
+use serde_json::Value;
+
+use self::block::Block;
+pub use self::problems::JobProblems;
+use self::problems::Report;
+use crate::{Extra, Job, Namespace, Region, from_json};
+
+impl Job {
+    /// Turns the `Job` object of an HTTP request into the stored shape, with every default.
+    ///
+    /// `region` and `namespace` apply if the job names none. The result has yet to pass
+    /// [`Job::admit`].
+    pub fn from_api(
+        json: Value,
+        region: &Region,
+        namespace: &Namespace,
+    ) -> Result<Self, JobProblems> {
+        let mut job = shape::conform(json, schema::JOB)?;
+        job.retain(|field, _| !schema::STAMPS.contains(&field.as_str()));
+        job.fill("Region", &**region);
+        job.fill("Namespace", &**namespace);
+        inherit::hand_down(&mut job)?;
+        complete(job)
+    }
+
+    /// Completes and validates a job in the stored shape, and returns warnings for its author.
+    ///
+    /// A refused job is left as it was, and admitting a job twice changes nothing.
+    pub fn admit(&mut self) -> Result<Vec<String>, JobProblems> {
+        let json = serde_json::to_value(&*self).map_err(JobProblems::one)?;
+        let mut job = complete(shape::conform(json, schema::JOB)?)?;
+        implied::add_constraints(&mut job);
+
+        let mut report = Report::default();
+        unsupported::refuse(&job, &mut report);
+        rules::check(&job, &mut report);
+        let warnings = report.finish()?;
+        *self = job;
+        Ok(warnings)
+    }
+}
+
+fn complete(mut job: Extra) -> Result<Job, JobProblems> {
+    defaults::fill(&mut job);
+    from_json(job.into()).map_err(JobProblems::one)
+}

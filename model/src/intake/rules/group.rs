@@ -1,0 +1,106 @@
+//! Rules for a task group.
+
+use super::{Block, Report, files, network, placement, policy, repeats, require, service, task};
+use crate::{Extra, JobType, Span, TaskGroup, VolumeRequest};
+
+const MIN_DISK_MB: i64 = 10;
+
+pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
+    let name = &group.name;
+    require!(report, !name.is_empty(), "Missing task group name");
+    require!(report, !name.contains('\0'), "Task group name contains null character");
+    require!(report, !files::escapes(name, 0), "Task group name cannot lead out of a directory");
+    require!(report, !group.tasks.is_empty(), "Missing tasks for task group");
+    let disk = group.ephemeral_disk.size_mb;
+    require!(report, disk >= MIN_DISK_MB, "minimum DiskMB value is {MIN_DISK_MB}; got {disk}");
+    require!(
+        report,
+        group.shutdown_delay.is_none_or(|delay| delay >= Span::ZERO),
+        "ShutdownDelay must be a positive value"
+    );
+
+    placement::check(kind, &group.constraints, &group.affinities, &group.spreads, report);
+    policy::check(kind, group, report);
+    report.within("Task group network", |report| network::check(&group.networks, report));
+    service::check(group, report);
+    for (name, volume) in &group.volumes {
+        report.within(format_args!("Volume {name}"), |report| check_volume(kind, volume, report));
+    }
+    if let Some(scaling) = group.extra.block("Scaling") {
+        report.within("Scaling policy", |report| check_scaling(scaling, group.count, report));
+    }
+    check_disconnect(&group.extra, report);
+
+    for (name, number, first) in repeats(group.tasks.iter().map(|task| task.name.as_str())) {
+        report.problem(format_args!("Task {number} redefines '{name}' from task {first}"));
+    }
+    let leaders = group.tasks.iter().filter(|task| task.leader).count();
+    require!(report, leaders <= 1, "Only one task may be marked as leader");
+    for task in &group.tasks {
+        report.within(format_args!("Task {}", task.name), |report| {
+            task::check(kind, group, task, report);
+        });
+    }
+}
+
+fn check_volume(kind: JobType, volume: &VolumeRequest, report: &mut Report) {
+    require!(report, !volume.source.is_empty(), "volume has an empty source");
+    require!(
+        report,
+        !(volume.per_alloc && kind.on_every_node()),
+        "volume cannot be per_alloc for system or sysbatch jobs"
+    );
+    match volume.kind.as_str() {
+        "csi" => {}
+        "host" => {
+            let options = volume.extra.contains_key("MountOptions");
+            require!(report, !options, "host volumes cannot have mount options");
+            let mode = volume.extra.text("AccessMode");
+            let modes = ["reader-only", "writer", "single-writer", "multi-writer"];
+            let known = mode.strip_prefix("single-node-").is_some_and(|end| modes.contains(&end));
+            require!(
+                report,
+                mode.is_empty() || known,
+                "host volumes cannot be mounted with {mode} access mode"
+            );
+        }
+        other => report.problem(format_args!("volume has unrecognized type {other:?}")),
+    }
+}
+
+fn check_scaling(scaling: &Extra, count: u32, report: &mut Report) {
+    let (min, max, count) = (scaling.int("Min"), scaling.int("Max"), i64::from(count));
+    require!(report, min >= 0, "minimum count must be specified and non-negative");
+    if !scaling.contains_key("Max") || max < 0 {
+        return report.problem("maximum count must be specified and non-negative");
+    }
+    require!(report, min <= max, "maximum count must not be less than minimum count");
+    require!(
+        report,
+        count >= min,
+        "task group count must not be less than minimum count in scaling policy"
+    );
+    require!(
+        report,
+        count <= max,
+        "task group count must not be greater than maximum count in scaling policy"
+    );
+}
+
+fn check_disconnect(group: &Extra, report: &mut Report) {
+    if group.contains_key("StopAfterClientDisconnect") {
+        report.warn("stop_after_client_disconnect is ignored; use disconnect.stop_on_client_after");
+    }
+    let Some(disconnect) = group.block("Disconnect") else { return };
+    require!(
+        report,
+        disconnect.int("StopOnClientAfter") >= 0,
+        "stop_after cannot be a negative duration"
+    );
+    let choice = disconnect.text("Reconcile");
+    require!(
+        report,
+        matches!(choice, "best_score" | "keep_original" | "keep_replacement" | "longest_running"),
+        "reconcile option is invalid: {choice}"
+    );
+}

@@ -1,0 +1,91 @@
+//! What makes a job valid. Messages keep Nomad's words, since scripts match them.
+
+mod files;
+mod group;
+mod network;
+mod placement;
+mod policy;
+mod service;
+mod task;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use super::block::Block;
+use super::problems::{Report, require};
+use crate::{Job, JobType};
+
+const PRIORITIES: RangeInclusive<i32> = 1..=100;
+/// The most allocations that one job may ask for.
+const MAX_COUNT: u64 = 50_000;
+const MAX_UI_DESCRIPTION_CHARS: usize = 1000;
+
+pub fn check(job: &Job, report: &mut Report) {
+    require!(report, !job.region.is_empty(), "Missing job region");
+    require!(report, !job.id.is_empty(), "Missing job ID");
+    require!(report, !job.id.contains(char::is_whitespace), "Job ID contains a space");
+    require!(report, !job.id.contains('\0'), "Job ID contains a null character");
+    require!(report, !job.name.contains('\0'), "Job Name contains a null character");
+    require!(report, !job.namespace.contains('\0'), "Job namespace contains a null character");
+    require!(
+        report,
+        job.datacenters.iter().all(|datacenter| !datacenter.is_empty()),
+        "Job datacenter must be non-empty string"
+    );
+    require!(
+        report,
+        PRIORITIES.contains(&job.priority),
+        "job priority must be between [{}, {}]",
+        PRIORITIES.start(),
+        PRIORITIES.end()
+    );
+    require!(
+        report,
+        !job.extra.contains_key("Payload"),
+        "job can't be submitted with a payload, only dispatched"
+    );
+    let description = job.extra.block("UI").map_or("", |ui| ui.text("Description"));
+    require!(
+        report,
+        description.chars().count() <= MAX_UI_DESCRIPTION_CHARS,
+        "UI description must be under {MAX_UI_DESCRIPTION_CHARS} characters"
+    );
+    placement::check(job.kind, &job.constraints, &job.affinities, &job.spreads, report);
+    check_groups(job, report);
+}
+
+fn check_groups(job: &Job, report: &mut Report) {
+    require!(report, !job.task_groups.is_empty(), "Missing job task groups");
+    let total: u64 = job.task_groups.iter().map(|group| u64::from(group.count)).sum();
+    require!(
+        report,
+        total <= MAX_COUNT,
+        "total count was greater than configured job_max_count: {total} > {MAX_COUNT}"
+    );
+    for (name, number, first) in repeats(job.task_groups.iter().map(|group| &*group.name)) {
+        report
+            .problem(format_args!("Job task group {number} redefines '{name}' from group {first}"));
+    }
+    for group in &job.task_groups {
+        let (name, count) = (&group.name, group.count);
+        require!(
+            report,
+            job.kind != JobType::System || count <= 1,
+            "Job task group {name} has count {count}. Count cannot exceed 1 with system scheduler"
+        );
+        report.within(format_args!("Task group {name}"), |report| {
+            group::check(job.kind, group, report);
+        });
+    }
+}
+
+/// Each key that an earlier one equals, with its position and that of the first, counted from 1.
+fn repeats<K: Copy + Ord>(
+    keys: impl Iterator<Item = K>,
+) -> impl Iterator<Item = (K, usize, usize)> {
+    let mut seen = BTreeMap::new();
+    keys.zip(1..).filter_map(move |(key, number)| {
+        let first = *seen.entry(key).or_insert(number);
+        (first != number).then_some((key, number, first))
+    })
+}

@@ -1,0 +1,72 @@
+//! Rules for a group's networks and ports.
+
+use std::collections::BTreeMap;
+
+use super::{Block, Report, repeats, require};
+use crate::Network;
+
+const MAX_HOSTNAME_BYTES: usize = 253;
+
+pub fn check(networks: &[Network], report: &mut Report) {
+    for (label, ..) in repeats(labels(networks)) {
+        report.problem(format_args!("Port label {label} already in use by taskgroup network"));
+    }
+    require!(report, labels(networks).all(|label| !label.is_empty()), "Missing port label");
+
+    let mut holders = BTreeMap::new();
+    for port in networks.iter().flat_map(|network| &network.reserved_ports) {
+        let (label, number) = (&port.label, port.value);
+        require!(report, number > 0, "Static port {label:?} needs a number from 1 to 65535");
+        if let Some(holder) = holders.insert((&port.host_network, number), label) {
+            report.problem(format_args!(
+                "Static port {number} already reserved by taskgroup network:{holder}"
+            ));
+        }
+    }
+    networks.iter().for_each(|network| check_network(network, report));
+}
+
+pub fn labels(networks: &[Network]) -> impl Iterator<Item = &str> {
+    let ports = networks.iter().flat_map(|net| net.reserved_ports.iter().chain(&net.dynamic_ports));
+    ports.map(|port| port.label.as_str())
+}
+
+fn check_network(network: &Network, report: &mut Report) {
+    let mode = network.mode.as_str();
+    for port in &network.reserved_ports {
+        require!(
+            report,
+            !port.ignore_collision || matches!(mode, "" | "host"),
+            "Port {:?} collision may not be ignored on non-host network mode {mode:?}",
+            port.label
+        );
+    }
+
+    // The client fills in variables, so only a name without any can be judged here.
+    let hostname = network.extra.text("Hostname");
+    if !hostname.is_empty() && !hostname.contains("${") {
+        let mut parts = hostname.strip_suffix('.').unwrap_or(hostname).split('.');
+        let valid = hostname.len() <= MAX_HOSTNAME_BYTES
+            && parts.all(|part| is_dns_label(&part.replace('_', "x")));
+        require!(report, valid, "Hostname is not a valid DNS name");
+    }
+
+    // Plugins get their arguments joined by semicolons.
+    let arguments = network.extra.block("CNI").and_then(|cni| cni.block("Args"));
+    for (key, value) in arguments.into_iter().flatten() {
+        let value = value.as_str().unwrap_or_default();
+        require!(report, !key.contains(';'), "invalid ';' character in CNI arg key {key:?}");
+        require!(report, !value.contains(';'), "invalid ';' character in CNI arg value {value:?}");
+    }
+    if network.extra.contains_key("MBits") {
+        report.warn("mbits has been deprecated and is ignored");
+    }
+}
+
+/// Whether `text` is a label by RFC 1123.
+pub fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+}

@@ -1,0 +1,127 @@
+//! Rules for a task.
+
+use super::{Block, Report, files, placement, repeats, require};
+use crate::{Extra, JobType, LogConfig, Resources, Span, Task, TaskGroup};
+
+const MIN_CPU_MHZ: i64 = 1;
+const MIN_MEMORY_MB: i64 = 10;
+/// The `memory_max` that stands for no limit.
+const UNLIMITED_MEMORY: i64 = -1;
+const MAX_ACTION_NAME_BYTES: usize = 128;
+
+pub fn check(kind: JobType, group: &TaskGroup, task: &Task, report: &mut Report) {
+    check_name(&task.name, report);
+    require!(report, !task.driver.is_empty(), "Missing task driver");
+    require!(report, task.shutdown_delay >= Span::ZERO, "ShutdownDelay must be a positive value");
+    let timeout = task.kill_timeout;
+    require!(report, timeout >= Span::ZERO, "KillTimeout must be a positive value");
+    let deadline = group.update.map_or(Span::ZERO, |update| update.progress_deadline);
+    require!(
+        report,
+        deadline <= Span::ZERO || timeout <= deadline,
+        "KillTimeout ({timeout}) longer than the group's ProgressDeadline ({deadline})"
+    );
+
+    check_resources(&task.resources, report);
+    check_logs(task.log_config, group.ephemeral_disk.size_mb, report);
+    placement::check(kind, &task.constraints, &task.affinities, &[], report);
+    for (constraint, number) in task.constraints.iter().zip(1..) {
+        let operand = constraint.operand.as_str();
+        require!(
+            report,
+            !matches!(operand, "distinct_hosts" | "distinct_property"),
+            "Constraint {number} has disallowed Operand at task level: {operand}"
+        );
+    }
+    files::check(&task.extra, report);
+    report.numbered("Volume Mount", task.extra.blocks("VolumeMounts"), |mount, report| {
+        check_mount(mount, group, report);
+    });
+    check_actions(&task.extra, report);
+    if let Some(identity) = task.extra.block("Identity") {
+        require!(report, identity.text("Name") == "default", "Identity must be named \"default\"");
+        require!(report, identity.int("TTL") == 0, "ttl for default identity not yet supported");
+    }
+}
+
+/// The name becomes a directory, next to the one called `alloc`.
+fn check_name(name: &str, report: &mut Report) {
+    require!(report, !name.is_empty(), "Missing task name");
+    require!(report, !name.contains(['/', '\\']), "Task name cannot include slashes");
+    require!(report, !name.contains('\0'), "Task name cannot include null characters");
+    require!(report, !matches!(name, "alloc" | "." | ".."), "Task cannot be named {name:?}");
+}
+
+fn check_resources(resources: &Resources, report: &mut Report) {
+    let Resources { cpu_mhz: cpu, memory_mb: memory, memory_max_mb: max, ref extra } = *resources;
+    require!(
+        report,
+        cpu >= MIN_CPU_MHZ || extra.contains_key("Cores"),
+        "minimum CPU value is {MIN_CPU_MHZ}; got {cpu}"
+    );
+    require!(
+        report,
+        memory >= MIN_MEMORY_MB,
+        "minimum MemoryMB value is {MIN_MEMORY_MB}; got {memory}"
+    );
+    require!(
+        report,
+        max == 0 || max == UNLIMITED_MEMORY || max >= memory,
+        "MemoryMaxMB value ({max}) should be larger than MemoryMB value ({memory})"
+    );
+    let secrets = extra.int("SecretsMB");
+    require!(
+        report,
+        secrets == 0 || secrets <= memory,
+        "SecretsMB value ({secrets}) cannot be larger than MemoryMB value ({memory})"
+    );
+    if extra.contains_key("IOPS") {
+        report.warn("IOPS has been deprecated and is ignored");
+    }
+    if extra.contains_key("Networks") {
+        report.warn("task network resources have been deprecated; use the group's network block");
+    }
+}
+
+fn check_logs(logs: LogConfig, disk_mb: i64, report: &mut Report) {
+    let LogConfig { max_files: files, max_file_size_mb: size, .. } = logs;
+    require!(report, files >= 1, "minimum number of files is 1; got {files}");
+    require!(report, size >= 1, "minimum file size is 1MB; got {size}");
+    let storage = i64::from(files).saturating_mul(size.into());
+    require!(
+        report,
+        storage < disk_mb,
+        "log storage ({storage} MB) must be less than requested disk capacity ({disk_mb} MB)"
+    );
+}
+
+fn check_mount(mount: &Extra, group: &TaskGroup, report: &mut Report) {
+    let (volume, mode) = (mount.text("Volume"), mount.text("PropagationMode"));
+    require!(report, group.volumes.contains_key(volume), "references undefined volume {volume}");
+    require!(
+        report,
+        matches!(mode, "private" | "host-to-task" | "bidirectional"),
+        "volume mount has an invalid propagation mode: {mode:?}"
+    );
+    let label = mount.text("SELinuxLabel");
+    require!(
+        report,
+        matches!(label, "" | "z" | "Z"),
+        "volume mount has an invalid SELinux label: {label:?}"
+    );
+}
+
+fn check_actions(task: &Extra, report: &mut Report) {
+    for (name, ..) in repeats(task.blocks("Actions").map(|action| action.text("Name"))) {
+        report.problem(format_args!("Action {name} defined multiple times"));
+    }
+    for action in task.blocks("Actions") {
+        let name = action.text("Name");
+        let valid = (1..=MAX_ACTION_NAME_BYTES).contains(&name.len())
+            && !name.contains(|c: char| c == '\0' || c.is_whitespace());
+        report.within(format_args!("Action {name}"), |report| {
+            require!(report, valid, "invalid name '{name}'");
+            require!(report, action.contains_key("Command"), "command cannot be empty");
+        });
+    }
+}

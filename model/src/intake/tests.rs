@@ -1,0 +1,195 @@
+//! Each `testdata/NAME.json` holds what the stock CLI sends for `NAME.nomad.hcl` (`nomad job run
+//! -output`), and the job that Nomad 1.11.3 stores for it. Members that are `null` are left out.
+
+use serde_json::{Value, json};
+
+use super::block::is_zero;
+use super::{JobProblems, schema};
+use crate::{Job, from_json};
+
+const RECORDINGS: [&str; 5] = [
+    include_str!("../../testdata/plain.json"),
+    include_str!("../../testdata/web.json"),
+    include_str!("../../testdata/batch.json"),
+    include_str!("../../testdata/system.json"),
+    include_str!("../../testdata/sysbatch.json"),
+];
+
+fn recordings() -> impl Iterator<Item = (Value, Value)> {
+    RECORDINGS.into_iter().map(|text| serde_json::from_str(text).unwrap())
+}
+
+/// Admits the job twice, which must be the same as once.
+fn admitted(mut job: Job) -> Result<(Job, Vec<String>), JobProblems> {
+    let warnings = job.admit()?;
+    let mut again = job.clone();
+    assert_eq!(again.admit().as_ref(), Ok(&warnings));
+    assert_eq!(again, job);
+    Ok((job, warnings))
+}
+
+fn submit(json: Value) -> Result<(Job, Vec<String>), JobProblems> {
+    admitted(Job::from_api(json, &"global".into(), &"default".into())?)
+}
+
+/// A small valid job, with `members` added to its `job`, `group`, `task`, `service` or `check`.
+fn job_with(level: &str, members: &str) -> Value {
+    let mut job = json!({ "ID": "j", "TaskGroups": [{
+        "Name": "g",
+        "Tasks": [{ "Name": "t", "Driver": "raw_exec" }],
+        "Services": [{
+            "PortLabel": "80",
+            "Checks": [{ "Type": "tcp", "Interval": 1_000_000_000, "Timeout": 1_000_000_000 }],
+        }],
+    }]});
+    let pointer = match level {
+        "job" => "",
+        "group" => "/TaskGroups/0",
+        "task" => "/TaskGroups/0/Tasks/0",
+        "service" => "/TaskGroups/0/Services/0",
+        "check" => "/TaskGroups/0/Services/0/Checks/0",
+        _ => panic!("no such level: {level}"),
+    };
+    let members: crate::Extra = serde_json::from_str(members).expect(members);
+    job.pointer_mut(pointer).unwrap().as_object_mut().unwrap().extend(members);
+    job
+}
+
+/// One line for each value that is not zero, such as `/TaskGroups/0/Count = 2`.
+fn settings(path: &str, value: &Value) -> Vec<String> {
+    match value {
+        Value::Object(members) => members
+            .iter()
+            .flat_map(|(key, member)| settings(&format!("{path}/{key}"), member))
+            .collect(),
+        Value::Array(items) => (items.iter().enumerate())
+            .flat_map(|(index, item)| settings(&format!("{path}/{index}"), item))
+            .collect(),
+        _ if is_zero(value) => Vec::new(),
+        Value::Number(number) => vec![format!("{path} = {}", number.as_f64().unwrap())],
+        _ => vec![format!("{path} = {value}")],
+    }
+}
+
+fn pointers(path: &str, value: &Value) -> Vec<String> {
+    let children: Vec<_> = match value {
+        Value::Object(members) => members.iter().map(|(key, at)| (key.clone(), at)).collect(),
+        Value::Array(items) => (0..).map(|index| index.to_string()).zip(items).collect(),
+        _ => Vec::new(),
+    };
+    let inner = children.iter().flat_map(|(key, child)| pointers(&format!("{path}/{key}"), child));
+    inner.chain([path.to_owned()]).collect()
+}
+
+#[test]
+fn jobs_are_stored_as_nomad_stores_them() {
+    let unstamped = |job: &Value| {
+        let mut lines = settings("", job);
+        lines.retain(|line| {
+            !line.contains("/Scaling/ID ")
+                && !schema::STAMPS.iter().any(|stamp| line.contains(&format!("/{stamp} ")))
+        });
+        lines
+    };
+    for (sent, stored) in recordings() {
+        let ours = unstamped(&json!(submit(sent).unwrap().0));
+        let nomads = unstamped(&stored);
+        let surplus: Vec<_> = ours.iter().filter(|line| !nomads.contains(line)).collect();
+        let missing: Vec<_> = nomads.iter().filter(|line| !ours.contains(line)).collect();
+        assert_eq!((surplus, missing), (vec![], vec![]), "{}", stored["ID"]);
+    }
+}
+
+#[test]
+fn a_job_is_the_same_by_every_route() {
+    for (sent, stored) in recordings() {
+        let (job, _) = submit(sent).unwrap();
+        let (over_rpc, _) = admitted(from_json(stored.clone()).unwrap()).unwrap();
+        assert!(over_rpc.same_spec(&job), "{over_rpc:#?}\n{job:#?}");
+        assert_eq!(submit(stored).unwrap().0, job, "inspected in Nomad");
+        assert_eq!(submit(json!(job)).unwrap().0, job, "inspected in Drover");
+    }
+}
+
+#[test]
+fn no_field_that_nomad_knows_keeps_a_wrong_type() {
+    let (_, stored) = recordings().nth(1).unwrap();
+    let free = ["/Config/", "/Policy/", "/Payload"];
+    for pointer in pointers("", &stored) {
+        if free.iter().any(|part| pointer.contains(part)) {
+            continue;
+        }
+        for wrong in [json!([null]), json!(0.5)] {
+            let mut job = stored.clone();
+            *job.pointer_mut(&pointer).unwrap() = wrong.clone();
+            let over_rpc = from_json(job.clone()).ok().and_then(|job| admitted(job).ok());
+            for (job, _) in over_rpc.into_iter().chain(submit(job).ok()) {
+                assert_ne!(json!(job).pointer(&pointer), Some(&wrong), "{pointer}");
+            }
+        }
+    }
+}
+
+#[test]
+fn keys_ignore_case_unknown_fields_survive_and_stamps_go() {
+    let json = json!({
+        "id": "j", "namespace": "shop", "Later": { "a": [0, ""] },
+        "version": 7, "Status": "?", "Stable": true, "vaulttoken": "s", "NomadTokenID": "s",
+        "taskgroups": [{ "name": "g", "tasks": [{ "NAME": "t", "env": { "name": "" }, "Off": 0 }] }],
+    });
+    let job = Job::from_api(json, &"eu".into(), &"default".into()).unwrap();
+    assert_eq!((&*job.id, &*job.namespace, &*job.region, job.version), ("j", "shop", "eu", 0));
+    assert_eq!(Vec::from_iter(job.extra.keys()), ["Later", "Update"]);
+    assert_eq!(job.extra["Later"], json!({ "a": [0, ""] }));
+    let task = &job.task_groups[0].tasks[0];
+    assert_eq!((&*task.name, &*task.env["name"], &task.extra["Off"]), ("t", "", &json!(0)));
+}
+
+#[test]
+fn cases_get_their_verdicts() {
+    let mut failures = Vec::new();
+    let cases = include_str!("../../testdata/intake.txt");
+    for case in cases.split("\n\n").filter(|case| !case.starts_with('#')) {
+        let mut lines = case.lines();
+        let (level, members) = lines.next().unwrap().split_once(' ').unwrap();
+        let found = match submit(job_with(level, members)) {
+            Ok((job, warnings)) => {
+                let warnings = warnings.iter().map(|warning| format!("warning: {warning}"));
+                warnings.chain(settings("", &json!(job))).collect()
+            }
+            Err(problems) => problems.list().to_vec(),
+        };
+        for expected in lines.map(str::trim) {
+            if !found.iter().any(|line| line.contains(expected)) {
+                failures.push(format!("{members}\n  lacks {expected}\n  in {found:?}"));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn problems_are_listed_together_and_bounded() {
+    let problems = submit(job_with("task", r#"{"Driver": "", "Name": ".."}"#)).unwrap_err();
+    assert_eq!(
+        problems.to_string(),
+        "2 errors occurred:\
+         \n\t* Task group g validation failed: Task .. validation failed: Task cannot be named \"..\"\
+         \n\t* Task group g validation failed: Task .. validation failed: Missing task driver"
+    );
+    let many = json!({ "ID": "j", "TaskGroups": vec![Value::Null; 1000] });
+    assert_eq!(submit(many).unwrap_err().list().len(), 100);
+}
+
+#[test]
+fn names_and_nesting_are_bounded() {
+    let deep = format!("{}{}", "[".repeat(25), "]".repeat(25));
+    let members = format!(r#"{{"Name": "{}", "Config": {{"a": {deep}}}}}"#, "n".repeat(513));
+    assert_eq!(
+        submit(job_with("task", &members)).unwrap_err().list(),
+        [
+            "Job.TaskGroups[0].Tasks[0].Name must be text of at most 512 bytes",
+            "Job.TaskGroups[0].Tasks[0].Config.a must be nested at most 24 deep",
+        ]
+    );
+}

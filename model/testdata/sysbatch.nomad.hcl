@@ -1,0 +1,6 @@
+job "sysbatch" {
+  type = "sysbatch"
+  group "g" {
+    task "t" { driver = "raw_exec" }
+  }
+}
