@@ -1,1 +1,26 @@
-//! Nomad's MessagePack RPC.
+//! Nomad's MessagePack RPC: framing, yamux sessions and typed methods, for both ends of a call.
+//!
+//! This crate is internal to Drover and has no stable interface.
+
+mod error;
+mod method;
+pub mod methods;
+mod msgpack;
+mod mux;
+pub mod peer;
+mod pool;
+mod serve;
+mod session;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod wire;
+
+pub use error::{Error, ErrorKind};
+pub use method::{Answer, Empty, Kind, Meta, Method, Options};
+pub use msgpack::{Body, Limits};
+pub use pool::Pool;
+pub use serve::{Call, Service, StreamCall, StreamFailure, StreamFrame, serve, serve_session};
+pub use session::Session;
+pub use transport::{Connection, Dialer, Io, Protocol, Tcp};
+pub use wire::Wire;

@@ -1,0 +1,121 @@
+//! Why a call failed.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+/// Stock peers see only the message, and act on what it contains, so some texts are fixed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ErrorKind {
+    Invalid,
+    Denied,
+    NotFound,
+    Unsupported,
+    /// Nothing was done, and another try may succeed.
+    Unavailable,
+    /// The call may or may not have taken effect.
+    Interrupted,
+    Failed,
+}
+
+const NO_LEADER: &str = "No cluster leader";
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub fn not_found(message: impl Display) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub fn unsupported(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    pub fn unavailable(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// The one text that stock clients retry quickly, so every brief outage uses it.
+    pub fn no_leader() -> Self {
+        Self::unavailable(NO_LEADER)
+    }
+
+    /// The same, with the reason.
+    pub fn retry(kind: ErrorKind, reason: impl Display) -> Self {
+        Self::new(kind, format_args!("{NO_LEADER}: {reason}"))
+    }
+
+    pub fn unknown_method(method: &str) -> Self {
+        Self::unsupported(format_args!("rpc: can't find method {method}"))
+    }
+
+    /// Classifies the bare text that a stock peer sent.
+    pub(crate) fn from_text(text: String) -> Self {
+        let coded = text.strip_prefix("RPC Error:: ").and_then(|rest| rest.split_once(','));
+        if let Some((Ok(status), message)) = coded.map(|(status, rest)| (status.parse(), rest)) {
+            return Self::from_status(status, message);
+        }
+        let says = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
+        let kind = if says(&[NO_LEADER]) {
+            ErrorKind::Unavailable
+        } else if says(&["Permission denied", "ACL token not found"]) {
+            ErrorKind::Denied
+        } else if says(&["Unknown allocation", "no such file or directory", "No path to node"]) {
+            ErrorKind::NotFound
+        } else if says(&["rpc: can't find", "Unknown rpc method"]) {
+            ErrorKind::Unsupported
+        } else {
+            ErrorKind::Failed
+        };
+        Self { kind, message: text }
+    }
+
+    pub(crate) fn from_status(status: u16, message: &str) -> Self {
+        use ErrorKind::*;
+        let kinds = [Invalid, Denied, NotFound, Unsupported, Unavailable];
+        Self::new(kinds.into_iter().find(|kind| kind.status() == status).unwrap_or(Failed), message)
+    }
+}
+
+impl ErrorKind {
+    /// The HTTP status that stands for it.
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Invalid => 400,
+            Self::Denied => 403,
+            Self::NotFound => 404,
+            Self::Failed => 500,
+            Self::Unsupported => 501,
+            Self::Unavailable | Self::Interrupted => 503,
+        }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Interrupted, format_args!("connection failed: {error}"))
+    }
+}
+
+impl From<drover_model::InvalidId> for Error {
+    fn from(error: drover_model::InvalidId) -> Self {
+        Self::invalid(error)
+    }
+}

@@ -1,0 +1,119 @@
+//! `Job.*`
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{
+    EvalId, Extra, GroupName, GroupSummary, Index, Job, JobId, JobStatus, JobType, Namespace,
+    Timestamp,
+};
+
+use super::alloc::AllocStubs;
+use super::eval::Evals;
+use super::{messages, methods};
+
+methods! {
+    Write "Job.Register": Register => Submitted;
+    Write "Job.Deregister": Deregister => Submitted;
+    Write "Job.Evaluate": Evaluate => Submitted;
+    Status "Job.Validate": Validate => Validation;
+    Read "Job.GetJob": GetJob => OneJob;
+    Read "Job.GetJobVersions": GetVersions => Versions;
+    Read "Job.List": List => JobStubs;
+    Read "Job.Summary": GetSummary => OneSummary;
+    Read "Job.Allocations": Allocations => AllocStubs;
+    Read "Job.Evaluations": Evaluations => Evals;
+    Read "Job.LatestDeployment": LatestDeployment => OneDeployment;
+}
+
+messages! {
+    Register {
+        job: Option<Job>,
+        enforce_index: bool,
+        job_modify_index: Index,
+        eval_priority: i32,
+        preserve_counts: bool,
+        preserve_resources: bool,
+    }
+
+    Deregister {
+        #[serde(rename = "JobID")] job_id: JobId,
+        purge: bool,
+        no_shutdown_delay: bool,
+        eval_priority: i32,
+    }
+
+    Evaluate { #[serde(rename = "JobID")] job_id: JobId, eval_options: EvalOptions }
+
+    EvalOptions { force_reschedule: bool }
+
+    Submitted {
+        #[serde(rename = "EvalID")] eval_id: EvalId,
+        eval_create_index: Index,
+        job_modify_index: Index,
+        warnings: String,
+    }
+
+    Validate { job: Option<Job> }
+
+    Validation { validation_errors: Vec<String>, error: String, warnings: String }
+
+    GetJob { #[serde(rename = "JobID")] job_id: JobId }
+
+    OneJob { job: Option<Job> }
+
+    GetVersions { #[serde(rename = "JobID")] job_id: JobId, diffs: bool }
+
+    Versions { versions: Vec<Arc<Job>> }
+
+    List { fields: StubFields }
+
+    StubFields { meta: bool }
+
+    JobStubs { jobs: Vec<JobStub> }
+
+    JobStub {
+        #[serde(rename = "ID")] id: JobId,
+        #[serde(rename = "ParentID")] parent_id: JobId,
+        name: String,
+        namespace: Namespace,
+        datacenters: Vec<String>,
+        node_pool: String,
+        #[serde(rename = "Type")] kind: JobType,
+        priority: i32,
+        periodic: bool,
+        parameterized_job: bool,
+        stop: bool,
+        status: JobStatus,
+        job_summary: Summary,
+        #[serde(skip_serializing_if = "Option::is_none")] meta: Option<BTreeMap<String, String>>,
+        create_index: Index,
+        modify_index: Index,
+        job_modify_index: Index,
+        submit_time: Timestamp,
+    }
+
+    GetSummary { #[serde(rename = "JobID")] job_id: JobId }
+
+    OneSummary { job_summary: Option<Summary> }
+
+    Summary {
+        #[serde(rename = "JobID")] job_id: JobId,
+        namespace: Namespace,
+        summary: BTreeMap<GroupName, GroupSummary>,
+        create_index: Index,
+        modify_index: Index,
+    }
+
+    Allocations {
+        #[serde(rename = "JobID")] job_id: JobId,
+        /// Includes those of a purged job of the same name.
+        all: bool,
+    }
+
+    Evaluations { #[serde(rename = "JobID")] job_id: JobId }
+
+    LatestDeployment { #[serde(rename = "JobID")] job_id: JobId }
+
+    OneDeployment { deployment: Option<Extra> }
+}

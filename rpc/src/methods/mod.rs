@@ -1,0 +1,33 @@
+//! The arguments and replies of each method, under Nomad's names.
+
+pub mod alloc;
+pub mod eval;
+pub mod job;
+pub mod namespace;
+pub mod node;
+pub mod operator;
+pub mod service;
+pub mod status;
+
+/// Binds argument types to their names, kinds and replies.
+macro_rules! methods {
+    ($($kind:ident $name:literal: $args:ty => $reply:ty;)*) => {$(
+        impl $crate::Method for $args {
+            const NAME: &'static str = $name;
+            const KIND: $crate::Kind = $crate::Kind::$kind;
+            type Reply = $reply;
+        }
+    )*};
+}
+
+/// Declares messages: every field is public, optional, and in PascalCase unless it is renamed.
+macro_rules! messages {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$attr:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default, rename_all = "PascalCase")]
+        pub struct $name { $($(#[$attr])* pub $field: $type),* }
+    )*};
+}
+
+use {messages, methods};

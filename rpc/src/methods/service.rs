@@ -1,0 +1,44 @@
+//! `ServiceRegistration.*`
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use drover_model::{AllocId, JobId, Namespace, ServiceId, ServiceName, ServiceRegistration};
+
+use super::{messages, methods};
+use crate::Empty;
+
+methods! {
+    Write "ServiceRegistration.Upsert": Upsert => Empty;
+    Write "ServiceRegistration.DeleteByID": Delete => Empty;
+    Read "ServiceRegistration.List": List => Listing;
+    Read "ServiceRegistration.GetService": GetService => Instances;
+    Read "Job.GetServiceRegistrations": OfJob => Instances;
+    Read "Alloc.GetServiceRegistrations": OfAlloc => Instances;
+}
+
+messages! {
+    Upsert { services: Vec<ServiceRegistration> }
+
+    Delete { #[serde(rename = "ID")] id: ServiceId }
+
+    List {}
+
+    Listing { services: Vec<NamespaceServices> }
+
+    NamespaceServices { namespace: Namespace, services: Vec<ServiceStub> }
+
+    ServiceStub { service_name: ServiceName, tags: BTreeSet<String> }
+
+    GetService {
+        service_name: ServiceName,
+        /// `N|key` picks N instances, the same ones for the same key.
+        choose: String,
+    }
+
+    OfJob { #[serde(rename = "JobID")] job_id: JobId }
+
+    OfAlloc { #[serde(rename = "AllocID")] alloc_id: AllocId }
+
+    Instances { services: Vec<Arc<ServiceRegistration>> }
+}

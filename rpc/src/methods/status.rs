@@ -1,0 +1,61 @@
+//! `Status.*`, `Region.*` and `ACL.WhoAmI`
+
+use std::collections::BTreeMap;
+
+use drover_model::{NodeId, Region};
+
+use super::{messages, methods};
+use crate::Empty;
+
+methods! {
+    Status "Status.Ping": Ping => Empty;
+    Status "Status.Leader": Leader => String;
+    Status "Status.Peers": Peers => Vec<String>;
+    Status "Status.Members": Members => MemberList;
+    Status "Status.HasNodeConn": HasNodeConnection => NodeConnection;
+    Status "Region.List": Regions => Vec<Region>;
+    Status "ACL.WhoAmI": WhoAmI => Caller;
+}
+
+messages! {
+    Ping {}
+
+    Leader {}
+
+    Peers {}
+
+    Members {}
+
+    MemberList {
+        server_name: String,
+        server_region: Region,
+        #[serde(rename = "ServerDC")] server_datacenter: String,
+        members: Vec<Member>,
+    }
+
+    Member {
+        name: String,
+        addr: String,
+        port: u16,
+        status: String,
+        tags: BTreeMap<String, String>,
+    }
+
+    HasNodeConnection { #[serde(rename = "NodeID")] node_id: NodeId }
+
+    NodeConnection { connected: bool }
+
+    Regions {}
+
+    WhoAmI {}
+
+    Caller { identity: Identity }
+
+    Identity { #[serde(rename = "ACLToken")] token: Option<Token> }
+
+    Token {
+        #[serde(rename = "AccessorID")] accessor: String,
+        name: String,
+        #[serde(rename = "Type")] kind: String,
+    }
+}

@@ -1,0 +1,172 @@
+//! Finds where a value ends, since messages have no length prefix.
+
+use rmp::Marker;
+
+/// What a reader accepts in one value.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub bytes: usize,
+    /// A one-byte value can decode to a struct of hundreds, so their number is bounded too.
+    pub values: u64,
+    pub depth: usize,
+}
+
+impl Limits {
+    /// A request or reply header, or a handshake.
+    pub const HEADER: Self = Self { bytes: 1 << 20, values: 64, depth: 4 };
+    /// What any caller may send.
+    pub const REQUEST: Self = Self { bytes: 32 << 20, values: 2_000_000, depth: 64 };
+    /// What a server may send: a long list, or log entries that hold a request.
+    pub const FROM_SERVER: Self = Self { bytes: 1 << 30, values: 100_000_000, depth: 96 };
+}
+
+/// The head of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Item {
+    Nil,
+    /// Any other value without parts, with the length of what follows the head.
+    Scalar(u32),
+    Text(u32),
+    Array(u32),
+    Map(u32),
+    Reserved,
+}
+
+/// Reads the head that starts `bytes`, and gives its size. `None` if it is cut off.
+pub(super) fn item(bytes: &[u8]) -> Option<(Item, usize)> {
+    let sized = |width: usize, make: fn(u32) -> Item| {
+        let length = bytes.get(1..=width)?.iter().fold(0, |n, byte| n << 8 | u32::from(*byte));
+        Some((make(length), 1 + width))
+    };
+    let ext = |length: u32| Item::Scalar(length.saturating_add(1));
+    let fixed = match Marker::from_u8(*bytes.first()?) {
+        Marker::Str8 => return sized(1, Item::Text),
+        Marker::Str16 => return sized(2, Item::Text),
+        Marker::Str32 => return sized(4, Item::Text),
+        Marker::Bin8 => return sized(1, Item::Scalar),
+        Marker::Bin16 => return sized(2, Item::Scalar),
+        Marker::Bin32 => return sized(4, Item::Scalar),
+        Marker::Ext8 => return sized(1, ext),
+        Marker::Ext16 => return sized(2, ext),
+        Marker::Ext32 => return sized(4, ext),
+        Marker::Array16 => return sized(2, Item::Array),
+        Marker::Array32 => return sized(4, Item::Array),
+        Marker::Map16 => return sized(2, Item::Map),
+        Marker::Map32 => return sized(4, Item::Map),
+        Marker::FixStr(length) => Item::Text(length.into()),
+        Marker::FixArray(length) => Item::Array(length.into()),
+        Marker::FixMap(length) => Item::Map(length.into()),
+        Marker::Null => Item::Nil,
+        Marker::FixPos(_) | Marker::FixNeg(_) | Marker::True | Marker::False => Item::Scalar(0),
+        Marker::U8 | Marker::I8 => Item::Scalar(1),
+        Marker::U16 | Marker::I16 => Item::Scalar(2),
+        Marker::U32 | Marker::I32 | Marker::F32 => Item::Scalar(4),
+        Marker::U64 | Marker::I64 | Marker::F64 => Item::Scalar(8),
+        Marker::FixExt1 => ext(1),
+        Marker::FixExt2 => ext(2),
+        Marker::FixExt4 => ext(4),
+        Marker::FixExt8 => ext(8),
+        Marker::FixExt16 => ext(16),
+        Marker::Reserved => Item::Reserved,
+    };
+    Some((fixed, 1))
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ScanError {
+    #[error("the message is longer than the limit of {0} bytes")]
+    TooLong(usize),
+    #[error("the message has more than the limit of {0} values")]
+    TooMany(u64),
+    #[error("the message is nested deeper than the limit of {0} levels")]
+    TooDeep(usize),
+    #[error("the message is not MessagePack")]
+    Malformed,
+}
+
+/// Resumes where it stopped as more bytes arrive, and refuses a declared length at once.
+pub(crate) struct Scanner {
+    limits: Limits,
+    position: usize,
+    declared: u64,
+    /// How many values each open container still lacks. The first stands for the whole message.
+    open: Vec<u64>,
+}
+
+impl Scanner {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, position: 0, declared: 1, open: vec![1] }
+    }
+
+    /// The length of the value that starts `bytes`, once all of it is there.
+    pub fn scan(&mut self, bytes: &[u8]) -> Result<Option<usize>, ScanError> {
+        loop {
+            let Some(rest) = bytes.get(self.position..) else { return Ok(None) };
+            let Some(lacking) = self.open.last_mut() else { return Ok(Some(self.position)) };
+            if *lacking == 0 {
+                self.open.pop();
+                continue;
+            }
+            let Some((item, head)) = item(rest) else { return Ok(None) };
+            *lacking -= 1;
+            self.position += head;
+            match item {
+                Item::Nil => {}
+                Item::Scalar(length) | Item::Text(length) => {
+                    self.position = self.position.saturating_add(length as usize);
+                }
+                Item::Array(length) => self.enter(length.into())?,
+                Item::Map(length) => self.enter(2 * u64::from(length))?,
+                Item::Reserved => return Err(ScanError::Malformed),
+            }
+            if self.position > self.limits.bytes {
+                return Err(ScanError::TooLong(self.limits.bytes));
+            }
+        }
+    }
+
+    fn enter(&mut self, values: u64) -> Result<(), ScanError> {
+        self.declared += values;
+        if self.declared > self.limits.values {
+            return Err(ScanError::TooMany(self.limits.values));
+        }
+        if self.open.len() > self.limits.depth {
+            return Err(ScanError::TooDeep(self.limits.depth));
+        }
+        self.open.push(values);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scan(bytes: &[u8]) -> Result<Option<usize>, ScanError> {
+        Scanner::new(Limits::REQUEST).scan(bytes)
+    }
+
+    #[test]
+    fn finds_the_end_however_the_bytes_are_split() {
+        let value = serde_json::json!({"a": [1, -200, 2.5, null, {}], "b": "x".repeat(300)});
+        let mut bytes = rmp_serde::to_vec(&value).unwrap();
+        let length = bytes.len();
+        bytes.push(0x01);
+        let mut scanner = Scanner::new(Limits::REQUEST);
+        for known in 0..length {
+            assert_eq!(scanner.scan(&bytes[..known]), Ok(None));
+        }
+        assert_eq!(scanner.scan(&bytes), Ok(Some(length)));
+        assert_eq!(scan(&[0xc7, 1, 9, 9]), Ok(Some(4)), "an ext value");
+    }
+
+    #[test]
+    fn refuses_what_is_past_a_limit_without_waiting_for_it() {
+        let Limits { bytes, values, depth } = Limits::REQUEST;
+        assert_eq!(scan(&[0xdb, 0x80, 0, 0, 0]), Err(ScanError::TooLong(bytes)));
+        assert_eq!(scan(&[0xdd, 0x80, 0, 0, 0]), Err(ScanError::TooMany(values)));
+        assert_eq!(scan(&[0x91; 64]), Ok(None));
+        assert_eq!(scan(&[0x91; 65]), Err(ScanError::TooDeep(depth)));
+        assert_eq!(scan(&[0xc1]), Err(ScanError::Malformed));
+    }
+}

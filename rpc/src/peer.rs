@@ -1,0 +1,76 @@
+//! The handshake that starts every connection between Drover servers.
+//!
+//! An address may since have passed to another server, or to another cluster, so the caller says
+//! whom it means to reach and the callee checks.
+
+use std::io;
+use std::net::SocketAddr;
+
+use drover_model::{ClusterId, Region, ServerId};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use crate::session::unreachable_at;
+use crate::transport::HANDSHAKE_TIMEOUT;
+use crate::{Body, Connection, Dialer, Error, Limits, Protocol, Wire};
+
+/// Raised for any change that an older server would misread.
+const VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    Raft,
+    /// yamux, for forwarded calls.
+    Calls,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub purpose: Purpose,
+    pub region: Region,
+    pub cluster: Option<ClusterId>,
+    pub from: ServerId,
+    pub to: ServerId,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+pub async fn dial(
+    dialer: &dyn Dialer,
+    address: SocketAddr,
+    hello: &Hello,
+) -> Result<Connection, Error> {
+    let handshake = async {
+        let mut connection = dialer.dial(address).await?;
+        Protocol::Peer.write(&mut connection).await?;
+        let mut wire = Wire::new(connection);
+        wire.write(&Body::encode(hello).merged(&Body::encode(&Versioned { version: VERSION })))
+            .await?;
+        let verdict = timeout(HANDSHAKE_TIMEOUT, wire.expect(Limits::HEADER)).await??;
+        let verdict: Result<(), String> = verdict.decode_exact().map_err(io::Error::other)?;
+        verdict.map_err(io::Error::other)?;
+        wire.into_connection()
+    };
+    handshake.await.map_err(|error| unreachable_at(address, error))
+}
+
+/// Reads the handshake that follows [`Protocol::Peer`], and tells the caller what `check` says.
+pub async fn accept(
+    connection: Connection,
+    check: impl AsyncFnOnce(&Hello) -> Result<(), String>,
+) -> io::Result<(Hello, Connection)> {
+    let mut wire = Wire::new(connection);
+    let greeting = timeout(HANDSHAKE_TIMEOUT, wire.expect(Limits::HEADER)).await??;
+    let Versioned { version } = greeting.decode_exact().map_err(io::Error::other)?;
+    let verdict = if version > VERSION {
+        Err(format!("protocol version {version} is newer than this server's {VERSION}: upgrade it"))
+    } else {
+        let hello: Hello = greeting.decode_exact().map_err(io::Error::other)?;
+        check(&hello).await.map(|()| hello)
+    };
+    wire.write(&Body::encode(&verdict.as_ref().map(|_| ()))).await?;
+    Ok((verdict.map_err(io::Error::other)?, wire.into_connection()?))
+}

@@ -1,0 +1,195 @@
+//! The answering side of a connection.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use yamux::Mode;
+
+use crate::method::Header;
+use crate::{Body, Connection, Empty, Error, Limits, Protocol, Session, Wire, mux};
+
+/// How long a call goes on after its caller has closed the stream. It may only have closed its
+/// half, and still be reading.
+const HANG_UP_GRACE: Duration = Duration::from_secs(5);
+
+pub trait Service: Send + Sync + 'static {
+    /// Is dropped if the caller goes away, so work that must finish belongs in an actor.
+    fn call(&self, call: Call) -> impl Future<Output = Result<Body, Error>> + Send;
+
+    /// Whether `method` is one that [`Service::stream`] takes.
+    fn streams(&self, method: &str) -> bool;
+
+    fn stream(&self, call: StreamCall) -> impl Future<Output = ()> + Send;
+}
+
+pub struct Call {
+    pub method: String,
+    pub request: Body,
+    /// The connection that it came on, unless that is bare TCP.
+    pub session: Option<Session>,
+}
+
+pub struct StreamCall {
+    pub method: String,
+    pub request: Body,
+    /// Takes [`StreamFrame`]s.
+    pub wire: Wire,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct StreamHeader {
+    pub method: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct StreamAck {
+    pub error: String,
+}
+
+/// One piece of a streaming call's output.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct StreamFrame {
+    pub error: Option<StreamFailure>,
+    pub payload: ByteBuf,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct StreamFailure {
+    pub code: u16,
+    pub message: String,
+}
+
+impl StreamFrame {
+    pub fn encode(content: Result<Vec<u8>, Error>) -> Body {
+        Body::encode(&match content {
+            Ok(payload) => Self { error: None, payload: payload.into() },
+            Err(Error { kind, message }) => Self {
+                error: Some(StreamFailure { code: kind.status(), message }),
+                ..Self::default()
+            },
+        })
+    }
+
+    pub fn decode(frame: &Body) -> Result<Vec<u8>, Error> {
+        let Self { error, payload } = frame.decode()?;
+        match error {
+            None => Ok(payload.into_vec()),
+            Some(StreamFailure { code: 0 | 500, message }) => Err(Error::from_text(message)),
+            Some(StreamFailure { code, message }) => Err(Error::from_status(code, &message)),
+        }
+    }
+}
+
+/// Serves a connection whose first byte has been read, until it ends.
+pub async fn serve(
+    protocol: Protocol,
+    connection: Connection,
+    service: Arc<impl Service>,
+) -> io::Result<()> {
+    if protocol == Protocol::Multiplexed {
+        serve_session(connection, service).await;
+        return Ok(());
+    }
+    answer(protocol, Wire::new(connection), &*service, None).await
+}
+
+/// Serves yamux on a connection that the peer opened.
+pub async fn serve_session(connection: Connection, service: Arc<impl Service>) {
+    Session::new(connection, Mode::Server, service).1.await;
+}
+
+pub(crate) async fn serve_stream(
+    mut stream: Connection,
+    service: Arc<impl Service>,
+    session: Session,
+) {
+    let served = async {
+        mux::acknowledge(&mut stream).await?;
+        let protocol = Protocol::read(&mut stream).await?;
+        answer(protocol, Wire::new(stream), &*service, Some(session)).await
+    };
+    if let Err(error) = served.await {
+        tracing::debug!(%error, "RPC stream failed");
+    }
+}
+
+async fn answer(
+    protocol: Protocol,
+    mut wire: Wire,
+    service: &impl Service,
+    session: Option<Session>,
+) -> io::Result<()> {
+    match protocol {
+        Protocol::Calls => {
+            let served = answer_calls(&mut wire, service, session).await;
+            wire.close().await;
+            served
+        }
+        // Boxed, so that the many streams that carry plain calls do not pay for its size.
+        Protocol::Streaming => Box::pin(answer_stream(wire, service)).await,
+        other => {
+            Err(io::Error::new(io::ErrorKind::Unsupported, format!("{other:?} is not served")))
+        }
+    }
+}
+
+async fn answer_calls(
+    wire: &mut Wire,
+    service: &impl Service,
+    session: Option<Session>,
+) -> io::Result<()> {
+    while let Some(header) = wire.read(Limits::HEADER).await? {
+        let header: Header = header.decode().map_err(io::Error::other)?;
+        let request = match wire.expect(Limits::REQUEST).await {
+            Ok(request) => request,
+            // Where the next message starts is lost, so the stream ends after saying why.
+            Err(error) => {
+                return reply(wire, header, Err(Error::invalid(&error))).await.and(Err(error));
+            }
+        };
+        let call =
+            Call { method: header.service_method.clone(), request, session: session.clone() };
+        let abandoned = async {
+            wire.hung_up().await;
+            tokio::time::sleep(HANG_UP_GRACE).await;
+        };
+        let result = tokio::select! {
+            biased;
+            result = service.call(call) => result,
+            () = abandoned => return Ok(()),
+        };
+        reply(wire, header, result).await?;
+    }
+    Ok(())
+}
+
+async fn reply(wire: &mut Wire, mut header: Header, result: Result<Body, Error>) -> io::Result<()> {
+    let body;
+    (body, header.error, header.error_kind) = match result {
+        Ok(body) => (body, String::new(), None),
+        Err(error) => (Body::encode(&Empty {}), error.message, Some(error.kind)),
+    };
+    wire.write_pair(&Body::encode(&header), &body).await
+}
+
+async fn answer_stream(mut wire: Wire, service: &impl Service) -> io::Result<()> {
+    let StreamHeader { method } =
+        wire.expect(Limits::HEADER).await?.decode().map_err(io::Error::other)?;
+    if !service.streams(&method) {
+        let error = format!("Unknown rpc method: {method:?}");
+        wire.write(&Body::encode(&StreamAck { error })).await?;
+        wire.close().await;
+        return Ok(());
+    }
+    wire.write(&Body::encode(&StreamAck::default())).await?;
+    let request = wire.expect(Limits::REQUEST).await?;
+    service.stream(StreamCall { method, request, wire }).await;
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! A yamux connection, on which either side can call the other.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use yamux::Mode;
+
+use crate::method::Header;
+use crate::mux::{Mux, Opener};
+use crate::serve::{StreamAck, StreamHeader, serve_stream};
+use crate::{
+    Answer, Body, Connection, Dialer, Error, ErrorKind, Limits, Method, Options, Protocol, Service,
+    Wire,
+};
+
+/// Streams kept open for the next call.
+const IDLE_STREAMS: usize = 4;
+
+/// A handle to the connection, which lives until it fails or is closed.
+#[derive(Clone)]
+pub struct Session(Arc<Shared>);
+
+struct Shared {
+    opener: Opener,
+    idle: Mutex<Vec<Wire>>,
+    closed: watch::Sender<bool>,
+    /// What the other side may send in a reply.
+    reply_limits: Limits,
+}
+
+impl Session {
+    /// Dials a server. Its calls to us go to `service`.
+    pub async fn connect(
+        dialer: &dyn Dialer,
+        address: SocketAddr,
+        service: Arc<impl Service>,
+    ) -> Result<Self, Error> {
+        let opened = async {
+            let mut connection = dialer.dial(address).await?;
+            Protocol::Multiplexed.write(&mut connection).await.map(|()| connection)
+        };
+        Ok(Self::dialled(opened.await.map_err(|error| unreachable_at(address, error))?, service))
+    }
+
+    /// Starts on a connection that we opened, and that has said what it is for.
+    pub fn dialled(connection: Connection, service: Arc<impl Service>) -> Self {
+        let (session, driver) = Self::new(connection, Mode::Client, service);
+        tokio::spawn(driver);
+        session
+    }
+
+    /// The future moves the connection's bytes, and ends with it.
+    pub(crate) fn new<S: Service>(
+        connection: Connection,
+        side: Mode,
+        service: Arc<S>,
+    ) -> (Self, impl Future<Output = ()> + use<S>) {
+        let (mux, opener) = Mux::new(connection, side);
+        let session = Self(Arc::new(Shared {
+            opener,
+            idle: Mutex::default(),
+            closed: watch::Sender::new(false),
+            reply_limits: if side == Mode::Client { Limits::FROM_SERVER } else { Limits::REQUEST },
+        }));
+        let handle = session.clone();
+        let driver = async move {
+            let accept = mux.run(|stream| {
+                tokio::spawn(serve_stream(stream, service.clone(), handle.clone()));
+            });
+            tokio::select! { () = accept => {}, () = handle.closed() => {} }
+            handle.close();
+        };
+        (session, driver)
+    }
+
+    pub fn close(&self) {
+        self.0.closed.send_replace(true);
+        self.0.idle.lock().clear();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        *self.0.closed.borrow()
+    }
+
+    pub async fn closed(&self) {
+        // The sender is in `self`, so the wait cannot fail.
+        let _ = self.0.closed.subscribe().wait_for(|closed| *closed).await;
+    }
+
+    /// Whether the two are handles to one connection.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Calls a method. A read that comes back older than `options.min_query_index` is an error.
+    /// There is no deadline: drop the future to give up.
+    pub async fn call<M: Method>(
+        &self,
+        options: &Options,
+        args: &M,
+    ) -> Result<Answer<M::Reply>, Error> {
+        Answer::decode(&self.relay(M::NAME, &args.encode(options)).await?, M::KIND, options)
+    }
+
+    /// Passes on a call that is meant for a node, without looking inside.
+    pub async fn relay(&self, method: &str, request: &Body) -> Result<Body, Error> {
+        let idle = self.0.idle.lock().pop();
+        let mut wire = match idle {
+            Some(wire) => wire,
+            None => self.open(Protocol::Calls).await?,
+        };
+        let header = Header { service_method: method.to_owned(), ..Header::default() };
+        wire.write_pair(&Body::encode(&header), request).await?;
+        let header: Header = wire.expect(Limits::HEADER).await?.decode()?;
+        let reply = wire.expect(self.0.reply_limits).await?;
+
+        // A stock peer closes the stream after some errors, so only a success leaves it for reuse.
+        let surplus = {
+            let mut idle = self.0.idle.lock();
+            if header.error.is_empty() && idle.len() < IDLE_STREAMS {
+                idle.push(wire);
+                None
+            } else {
+                Some(wire)
+            }
+        };
+        if let Some(wire) = surplus {
+            wire.close().await;
+        }
+        match header.error_kind {
+            _ if header.error.is_empty() => Ok(reply),
+            Some(kind) => Err(Error { kind, message: header.error }),
+            None => Err(Error::from_text(header.error)),
+        }
+    }
+
+    /// Starts a streaming call. What follows on the wire is up to the method.
+    pub async fn stream(&self, method: &str, request: &Body) -> Result<Wire, Error> {
+        let mut wire = self.open(Protocol::Streaming).await?;
+        wire.write(&Body::encode(&StreamHeader { method: method.to_owned() })).await?;
+        let StreamAck { error } = wire.expect(Limits::HEADER).await?.decode()?;
+        if !error.is_empty() {
+            return Err(Error::from_text(error));
+        }
+        wire.write(request).await?;
+        Ok(wire)
+    }
+
+    async fn open(&self, protocol: Protocol) -> Result<Wire, Error> {
+        let closed = || Error::retry(ErrorKind::Unavailable, "the connection is closed");
+        let mut stream = self.0.opener.open().await.ok_or_else(closed)?;
+        protocol.write(&mut stream).await?;
+        Ok(Wire::new(stream))
+    }
+}
+
+pub(crate) fn unreachable_at(address: SocketAddr, error: std::io::Error) -> Error {
+    Error::retry(ErrorKind::Unavailable, format_args!("cannot reach {address}: {error}"))
+}

@@ -1,0 +1,115 @@
+//! Whole MessagePack values over a byte stream.
+
+use std::future::poll_fn;
+use std::io;
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
+use tokio::time::timeout;
+
+use crate::msgpack::Scanner;
+use crate::{Body, Connection, Limits};
+
+/// How long a peer may pause inside a message, or leave one of ours unread.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+const CHUNK: usize = 16 << 10;
+
+/// It holds no buffer while idle, which is how most streams spend their lives.
+pub struct Wire<S = Connection> {
+    io: S,
+    unread: BytesMut,
+}
+
+impl<S> Wire<S> {
+    pub fn new(io: S) -> Self {
+        Self { io, unread: BytesMut::new() }
+    }
+}
+
+impl Wire {
+    pub fn split(self) -> (Wire<ReadHalf<Connection>>, Wire<WriteHalf<Connection>>) {
+        let (reader, writer) = tokio::io::split(self.io);
+        (Wire { io: reader, unread: self.unread }, Wire::new(writer))
+    }
+
+    /// Hands the connection on after a handshake, in which neither side sends ahead.
+    pub fn into_connection(self) -> io::Result<Connection> {
+        if self.unread.is_empty() { Ok(self.io) } else { Err(io::ErrorKind::InvalidData.into()) }
+    }
+}
+
+impl<S: AsyncRead + Unpin> Wire<S> {
+    /// The next value, or `None` if the stream ends before it starts. Cancelling loses nothing.
+    pub async fn read(&mut self, limits: Limits) -> io::Result<Option<Body>> {
+        if self.unread.is_empty() && !self.fill().await? {
+            return Ok(None);
+        }
+        let mut scanner = Scanner::new(limits);
+        loop {
+            let scanned = scanner.scan(&self.unread);
+            let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
+            if let Some(length) = scanned.map_err(invalid)? {
+                let body = self.unread.split_to(length).freeze();
+                if self.unread.is_empty() {
+                    self.unread = BytesMut::new();
+                }
+                return Ok(Some(Body(body)));
+            }
+            if !timeout(STALL_TIMEOUT, self.fill()).await?? {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+
+    /// The next value, which has to come.
+    pub async fn expect(&mut self, limits: Limits) -> io::Result<Body> {
+        self.read(limits).await?.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+    }
+
+    /// Resolves when the peer hangs up. If it sends more instead, that is kept for the next read.
+    pub async fn hung_up(&mut self) {
+        if !self.unread.is_empty() || matches!(self.fill().await, Ok(true)) {
+            std::future::pending().await
+        }
+    }
+
+    /// Reads some more; `false` at the end of the stream.
+    async fn fill(&mut self) -> io::Result<bool> {
+        poll_fn(|cx| {
+            let mut space = [MaybeUninit::uninit(); CHUNK];
+            let mut chunk = ReadBuf::uninit(&mut space);
+            ready!(Pin::new(&mut self.io).poll_read(cx, &mut chunk))?;
+            self.unread.extend_from_slice(chunk.filled());
+            Poll::Ready(Ok(!chunk.filled().is_empty()))
+        })
+        .await
+    }
+}
+
+impl<S: AsyncWrite + Unpin> Wire<S> {
+    pub async fn write(&mut self, body: &Body) -> io::Result<()> {
+        self.write_bytes(&body.0).await
+    }
+
+    /// Sends a header and its body in one write, and so in one packet where they fit.
+    pub(crate) async fn write_pair(&mut self, header: &Body, body: &Body) -> io::Result<()> {
+        self.write_bytes(&[&header.0[..], &body.0[..]].concat()).await
+    }
+
+    async fn write_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        for chunk in bytes.chunks(16 * CHUNK) {
+            timeout(STALL_TIMEOUT, self.io.write_all(chunk)).await??;
+        }
+        self.io.flush().await
+    }
+
+    /// Ends the stream in order. Dropping it alone can cost the peer what it has not yet read.
+    pub async fn close(mut self) {
+        // A peer that is gone already has nothing to lose.
+        let _ = self.io.shutdown().await;
+    }
+}
