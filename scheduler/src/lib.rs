@@ -1,1 +1,78 @@
-//! From an evaluation to a plan.
+//! From an evaluation to a plan, and the other decisions that follow from the state alone.
+//!
+//! Nothing here reads a clock or does I/O, and all chance comes from a seed, so any decision can be
+//! replayed in a test. [`schedule`] runs these parts in order:
+//!
+//! | Part | Question |
+//! |---|---|
+//! | `reconcile` | What has to stop, change or be placed? |
+//! | `place` | Where does each allocation go? It asks the next four |
+//! | `filter` | Could the group ever run on this node? |
+//! | `peers` | Where are the job's other allocations? |
+//! | `offer`, `ports` | Is there room, and what would the allocation get? |
+//! | `rank` | Which of these nodes is best? |
+//! | `outcome` | What becomes of the job's evaluations? |
+//!
+//! This crate is internal to Drover and has no stable interface.
+
+mod check;
+pub mod collect;
+pub mod drain;
+mod filter;
+mod ledger;
+mod offer;
+mod outcome;
+mod peers;
+mod place;
+mod ports;
+mod random;
+mod rank;
+mod reconcile;
+
+use drover_model::{Evaluation, Plan, Timestamp};
+use drover_storage::State;
+
+pub use self::check::{PlanCheck, Rejection, RejectionReason};
+use self::outcome::Outcome;
+use self::place::Placed;
+use self::random::Random;
+
+/// The most placements in one plan.
+pub const MAX_PLACEMENTS: usize = 2_000;
+/// The most stops in one plan, and the most updates in place.
+const MAX_CHANGES: usize = 10_000;
+
+/// Plans what brings the evaluation's job in line with its specification.
+///
+/// A plan that reaches one of its bounds has no `evals`: the evaluation stays open, to be run again
+/// once the plan is committed. An empty plan comes only of a blocked evaluation that stays so.
+pub fn schedule(state: &State, eval: &Evaluation, now: Timestamp, seed: u64) -> Plan {
+    let key = eval.job_key();
+    let stored = state.job(&key);
+    let job = stored.filter(|job| !job.stop).map(|job| &**job);
+    let mut random = Random::new(seed);
+
+    let changes = reconcile::reconcile(state, eval, job, now);
+    let mut plan = Plan {
+        job: key,
+        job_modify_index: stored.map_or(0, |job| job.job_modify_index),
+        stops: changes.stops,
+        in_place: changes.in_place,
+        ..Plan::default()
+    };
+    if plan.stops.len().max(plan.in_place.len()) > MAX_CHANGES {
+        plan.stops.truncate(MAX_CHANGES);
+        plan.in_place.truncate(MAX_CHANGES);
+        return plan;
+    }
+
+    let placed = job.map_or_else(Placed::default, |job| {
+        place::place(state, job, eval.id, &plan.stops, changes.demands, &mut random)
+    });
+    plan.placements = placed.placements;
+    if !placed.cut_short {
+        let outcome = Outcome { state, eval, job, now, random };
+        outcome.record(&mut plan, changes.delayed, placed.unplaced);
+    }
+    plan
+}

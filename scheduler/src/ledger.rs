@@ -1,0 +1,48 @@
+//! What each node would hold if the changes proposed so far were made.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use drover_model::{Allocation, NodeId, Stop, Usage};
+use drover_storage::State;
+
+pub struct Ledger {
+    state: State,
+    changed: HashMap<NodeId, Usage>,
+    unused: Usage,
+}
+
+impl Ledger {
+    pub fn new(state: &State) -> Self {
+        Self { state: state.clone(), changed: HashMap::new(), unused: Usage::default() }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn usage(&self, node: NodeId) -> &Usage {
+        let stored = || self.state.usage(node).map_or(&self.unused, |usage| usage);
+        self.changed.get(&node).unwrap_or_else(stored)
+    }
+
+    fn usage_mut(&mut self, node: NodeId) -> &mut Usage {
+        let stored = || self.state.usage(node).map(|usage| Usage::clone(usage)).unwrap_or_default();
+        self.changed.entry(node).or_insert_with(stored)
+    }
+
+    pub fn add(&mut self, alloc: &Allocation) {
+        self.usage_mut(alloc.node_id).add(&alloc.allocated_resources);
+    }
+
+    pub fn remove(&mut self, alloc: &Allocation) {
+        self.usage_mut(alloc.node_id).remove(&alloc.allocated_resources);
+    }
+
+    /// Frees what the stopped allocation holds. Returns it, if it held anything.
+    pub fn release(&mut self, stop: &Stop) -> Option<Arc<Allocation>> {
+        let alloc = self.state.alloc(stop.alloc).filter(|alloc| alloc.holds_resources())?.clone();
+        self.remove(&alloc);
+        Some(alloc)
+    }
+}

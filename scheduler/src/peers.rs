@@ -1,0 +1,123 @@
+//! Where a job's live allocations are, counted so that judging a node takes constant time.
+
+use std::collections::HashMap;
+
+use drover_model::{Constraint, GroupName, Job, Node, NodeId, Spread, TaskGroup};
+
+use crate::filter::{DISTINCT_HOSTS, DISTINCT_PROPERTY, Mismatch, Target, constraints};
+
+/// The counts that matter to one group.
+pub struct Peers<'a> {
+    on_node: HashMap<NodeId, u32>,
+    limits: Vec<Limit<'a>>,
+    spreads: Vec<(&'a Spread, Tally<'a>)>,
+}
+
+/// Allocations by the value that a property has on their nodes.
+pub struct Tally<'a> {
+    pub property: Target<'a>,
+    counts: HashMap<String, u32>,
+}
+
+/// A `distinct_hosts` or `distinct_property` constraint.
+struct Limit<'a> {
+    tally: Tally<'a>,
+    most: u32,
+    by_host: bool,
+    /// A constraint on the job counts the allocations of all its groups.
+    whole_job: bool,
+}
+
+impl<'a> Peers<'a> {
+    pub fn new<'r>(
+        job: &'a Job,
+        group: &'a TaskGroup,
+        residents: impl Iterator<Item = (&'r GroupName, &'r Node)>,
+    ) -> Self {
+        let limits =
+            constraints(job, group).filter_map(|c| Limit::new(c, job.constraints.contains(c)));
+        let spreads = group.spreads.iter().chain(&job.spreads);
+        let mut peers = Self {
+            on_node: HashMap::new(),
+            limits: limits.collect(),
+            spreads: spreads.map(|spread| (spread, Tally::new(&spread.attribute))).collect(),
+        };
+        for (name, node) in residents {
+            if *name == group.name {
+                peers.add(node);
+            } else {
+                let shared = peers.limits.iter_mut().filter(|limit| limit.whole_job);
+                shared.for_each(|limit| limit.tally.change(node, 1));
+            }
+        }
+        peers
+    }
+
+    pub fn add(&mut self, node: &Node) {
+        self.change(node, 1);
+    }
+
+    pub fn remove(&mut self, node: &Node) {
+        self.change(node, -1);
+    }
+
+    fn change(&mut self, node: &Node, step: i32) {
+        let count = self.on_node.entry(node.id).or_default();
+        *count = count.saturating_add_signed(step);
+        self.limits.iter_mut().for_each(|limit| limit.tally.change(node, step));
+        self.spreads.iter_mut().for_each(|(_, tally)| tally.change(node, step));
+    }
+
+    /// How many of the group's allocations the node has.
+    pub fn on(&self, node: &Node) -> u32 {
+        self.on_node.get(&node.id).copied().unwrap_or(0)
+    }
+
+    pub fn spreads(&self) -> &[(&'a Spread, Tally<'a>)] {
+        &self.spreads
+    }
+
+    /// Whether the distinct constraints allow one more allocation on the node.
+    pub fn admit(&self, node: &Node) -> Result<(), Mismatch<'a>> {
+        self.limits.iter().try_for_each(|limit| {
+            let property = limit.tally.property.0;
+            let value = limit.tally.property.of(node).ok_or(Mismatch::MissingProperty(property))?;
+            match limit.tally.count(&value) {
+                used if used < limit.most => Ok(()),
+                _ if limit.by_host => Err(Mismatch::DistinctHosts),
+                used => Err(Mismatch::DistinctProperty { property, value: value.into(), used }),
+            }
+        })
+    }
+}
+
+impl<'a> Limit<'a> {
+    fn new(constraint: &'a Constraint, whole_job: bool) -> Option<Self> {
+        let (property, most) = match (&*constraint.operand, &*constraint.r_target) {
+            (DISTINCT_HOSTS, "false") => return None,
+            (DISTINCT_HOSTS, _) => ("${node.unique.id}", 1),
+            (DISTINCT_PROPERTY, "") => (&*constraint.l_target, 1),
+            (DISTINCT_PROPERTY, most) => (&*constraint.l_target, most.parse().unwrap_or(0)),
+            _ => return None,
+        };
+        let by_host = constraint.operand == DISTINCT_HOSTS;
+        Some(Self { tally: Tally::new(property), most, by_host, whole_job })
+    }
+}
+
+impl<'a> Tally<'a> {
+    fn new(property: &'a str) -> Self {
+        Self { property: Target(property), counts: HashMap::new() }
+    }
+
+    fn change(&mut self, node: &Node, step: i32) {
+        if let Some(value) = self.property.of(node) {
+            let count = self.counts.entry(value.into_owned()).or_default();
+            *count = count.saturating_add_signed(step);
+        }
+    }
+
+    pub fn count(&self, value: &str) -> u32 {
+        self.counts.get(value).copied().unwrap_or(0)
+    }
+}

@@ -1,0 +1,131 @@
+//! Chooses among nodes that have room.
+//!
+//! Each concern gives a node a score from -1 to 1, or has nothing to say. The mean decides.
+
+use drover_model::{
+    Amounts, Job, Node, NodeId, NodeScore, SchedulerAlgorithm, Spread, SpreadTarget, TaskGroup,
+};
+
+use crate::filter::Condition;
+use crate::peers::{Peers, Tally};
+
+/// The names under which `alloc status -verbose` shows the scores.
+const CONCERNS: [&str; 5] = [
+    "binpack",
+    "job-anti-affinity",
+    "node-reschedule-penalty",
+    "node-affinity",
+    "allocation-spread",
+];
+
+pub struct Ranker<'a> {
+    algorithm: SchedulerAlgorithm,
+    count: f64,
+    affinities: Vec<(Condition<'a>, f64)>,
+}
+
+impl<'a> Ranker<'a> {
+    pub fn new(job: &'a Job, group: &'a TaskGroup, algorithm: SchedulerAlgorithm) -> Self {
+        let of_tasks = group.tasks.iter().flat_map(|task| &task.affinities);
+        let affinities = (job.affinities.iter().chain(&group.affinities).chain(of_tasks))
+            .map(|a| (Condition::new(&a.l_target, &a.operand, &a.r_target), a.weight.into()))
+            .collect();
+        Self { algorithm, count: group.count.max(1).into(), affinities }
+    }
+
+    pub fn has_affinities(&self) -> bool {
+        !self.affinities.is_empty()
+    }
+
+    /// The position and score of the best node. Each comes with what it would hold if chosen.
+    pub fn best(
+        &self,
+        nodes: &[(&Node, Amounts)],
+        peers: &Peers,
+        failed_on: &[NodeId],
+    ) -> Option<(usize, NodeScore)> {
+        let spreads = Spreads::new(peers, nodes, self.count);
+        let scored = nodes.iter().enumerate().map(|(position, &(node, used))| {
+            let scores = [
+                Some(self.packing(node, used)),
+                self.anti_affinity(peers.on(node)),
+                failed_on.contains(&node.id).then_some(-1.0),
+                self.affinity(node),
+                spreads.score(node),
+            ];
+            let given = scores.iter().flatten();
+            (position, given.clone().sum::<f64>() / given.count() as f64, scores)
+        });
+        let (position, norm_score, scores) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let named = CONCERNS.into_iter().zip(scores);
+        let scores = named.filter_map(|(name, score)| Some((name.to_owned(), score?))).collect();
+        Some((position, NodeScore { node_id: nodes[position].0.id, norm_score, scores }))
+    }
+
+    /// From 0 to 1. The curve favours nodes whose CPU and memory fill up together.
+    fn packing(&self, node: &Node, used: Amounts) -> f64 {
+        let capacity = node.capacity();
+        let slack = |used: i64, of: i64| 10_f64.powf(1.0 - used as f64 / of.max(1) as f64);
+        let slack =
+            slack(used.cpu_mhz, capacity.cpu_mhz) + slack(used.memory_mb, capacity.memory_mb);
+        let emptiness = ((slack - 2.0) / 18.0).clamp(0.0, 1.0);
+        match self.algorithm {
+            SchedulerAlgorithm::Binpack => 1.0 - emptiness,
+            SchedulerAlgorithm::Spread => emptiness,
+        }
+    }
+
+    fn anti_affinity(&self, peers: u32) -> Option<f64> {
+        (peers > 0).then(|| (-f64::from(peers + 1) / self.count).max(-1.0))
+    }
+
+    fn affinity(&self, node: &Node) -> Option<f64> {
+        let total: f64 = self.affinities.iter().map(|(_, weight)| weight.abs()).sum();
+        let met = self.affinities.iter().filter(|(condition, _)| condition.holds(node));
+        let met: f64 = met.map(|(_, weight)| weight).sum();
+        (met != 0.0).then(|| met / total)
+    }
+}
+
+/// A group's `spread` blocks, each with the fewest allocations that any node on offer shares its
+/// value with.
+struct Spreads<'p> {
+    blocks: Vec<(&'p Spread, &'p Tally<'p>, u32)>,
+    count: f64,
+}
+
+impl<'p> Spreads<'p> {
+    fn new(peers: &'p Peers, nodes: &[(&Node, Amounts)], count: f64) -> Self {
+        let blocks = peers.spreads().iter().map(|(spread, tally)| {
+            let values = nodes.iter().filter_map(|(node, _)| tally.property.of(node));
+            (*spread, tally, values.map(|value| tally.count(&value)).min().unwrap_or(0))
+        });
+        Self { blocks: blocks.collect(), count }
+    }
+
+    fn score(&self, node: &Node) -> Option<f64> {
+        let (mut sum, mut weights) = (0.0, 0.0);
+        for &(spread, tally, fewest) in &self.blocks {
+            let score = match tally.property.of(node) {
+                Some(value) if !spread.spread_target.is_empty() => {
+                    let share = self.count * percent(&spread.spread_target, &value) / 100.0;
+                    let lacking = share - f64::from(tally.count(&value));
+                    if lacking > 0.0 { lacking / share } else { -1.0 }
+                }
+                Some(value) if tally.count(&value) == fewest => 1.0,
+                _ => -1.0,
+            };
+            let weight = f64::from(spread.weight.max(1));
+            sum += score * weight;
+            weights += weight;
+        }
+        (weights > 0.0).then(|| sum / weights)
+    }
+}
+
+/// The share of allocations meant for a value. One without a target may have what the rest leave.
+fn percent(targets: &[SpreadTarget], value: &str) -> f64 {
+    let named = |name: &str| targets.iter().find(|target| target.value == name);
+    let rest = || 100.0 - targets.iter().map(|target| f64::from(target.percent)).sum::<f64>();
+    named(value).or_else(|| named("*")).map_or_else(rest, |target| target.percent.into())
+}

@@ -1,0 +1,79 @@
+//! Whether and when a failed allocation is replaced.
+
+use drover_model::{
+    Allocation, DelayFunction, RescheduleEvent, ReschedulePolicy, RescheduleTracker, Span,
+    Timestamp,
+};
+
+use super::Reconciler;
+
+/// Allocations that fall due this close together share a follow-up evaluation.
+pub const FOLLOWUP_WINDOW: Span = Span::secs(1);
+/// A tracker keeps as many events as its policy has attempts, within these bounds.
+const MIN_EVENTS: u32 = 5;
+const MAX_EVENTS: u32 = 1_000;
+
+impl Reconciler<'_, '_> {
+    /// Returns the replacement's tracker if it is to be placed at once. If it is to be placed
+    /// later, sees that an evaluation comes at that time.
+    pub(super) fn reschedule(&mut self, alloc: &Allocation) -> Option<RescheduleTracker> {
+        let policy = self.group.reschedule_policy.unwrap_or_default();
+        let events = alloc.reschedule_tracker.as_ref().map_or(&[][..], |tracker| &tracker.events);
+        let failed_at = failed_at(alloc);
+        let delay = next_delay(&policy, events, failed_at);
+
+        if !alloc.desired_transition.force_reschedule {
+            let recent = events.iter().filter(|e| failed_at - e.reschedule_time < policy.interval);
+            if !policy.unlimited && recent.count() >= policy.attempts as usize {
+                return None;
+            }
+            let due = failed_at + delay;
+            let followup = self.state.eval(alloc.followup_eval_id);
+            let has_come =
+                followup.is_some_and(|e| e.id == self.eval.id || e.wait_until.0 <= self.now);
+            if self.now < due && !has_come {
+                let latest = due + FOLLOWUP_WINDOW;
+                if !followup.is_some_and(|eval| eval.is_open() && eval.wait_until.0 <= latest) {
+                    self.changes.delayed.push((due, alloc.id));
+                }
+                return None;
+            }
+        }
+
+        let kept = policy.attempts.clamp(MIN_EVENTS, MAX_EVENTS) as usize;
+        let mut events = events[events.len().saturating_sub(kept - 1)..].to_vec();
+        events.push(RescheduleEvent {
+            reschedule_time: self.now,
+            prev_alloc_id: alloc.id,
+            prev_node_id: alloc.node_id,
+            delay,
+        });
+        Some(RescheduleTracker { events })
+    }
+}
+
+/// When the last task ended. A client whose clock runs ahead cannot put that after its report.
+fn failed_at(alloc: &Allocation) -> Timestamp {
+    let ended = alloc.task_states.values().filter_map(|task| task.finished_at.get()).max();
+    ended.map_or(alloc.modify_time, |ended| ended.min(alloc.modify_time))
+}
+
+fn next_delay(policy: &ReschedulePolicy, events: &[RescheduleEvent], failed_at: Timestamp) -> Span {
+    let sum = |a: &RescheduleEvent, b: &RescheduleEvent| Span(a.delay.0.saturating_add(b.delay.0));
+    let (last, grown) = match (policy.delay_function, events) {
+        (DelayFunction::Exponential, [.., last]) => (last, sum(last, last)),
+        // A delay shorter than the one before it began the series again.
+        (DelayFunction::Fibonacci, [.., before, last]) if before.delay <= last.delay => {
+            (last, sum(before, last))
+        }
+        _ => return policy.delay,
+    };
+    if policy.max_delay <= Span::ZERO || grown <= policy.max_delay {
+        grown
+    } else if failed_at - last.reschedule_time > policy.max_delay {
+        // It ran for longer than the longest delay, so this is a fresh run of failures.
+        policy.delay
+    } else {
+        policy.max_delay
+    }
+}
