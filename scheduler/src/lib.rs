@@ -28,6 +28,8 @@ mod ports;
 mod random;
 mod rank;
 mod reconcile;
+#[cfg(test)]
+mod tests;
 
 use drover_model::{Evaluation, Plan, Timestamp};
 use drover_storage::State;

@@ -26,14 +26,14 @@ impl fmt::Display for Exhaustion {
 }
 
 /// What each allocation of a group needs.
-pub struct Ask {
+pub struct Ask<'a> {
     /// Its networks and ports are those of the node that was tried last.
     resources: AllocatedResources,
-    networks: Vec<Network>,
+    networks: &'a [Network],
 }
 
-impl Ask {
-    pub fn new(group: &TaskGroup, config: &SchedulerConfig) -> Self {
+impl<'a> Ask<'a> {
+    pub fn new(group: &'a TaskGroup, config: &SchedulerConfig) -> Self {
         let of_task = |task: &Task| {
             let asked = &task.resources;
             let max_mb =
@@ -50,7 +50,7 @@ impl Ask {
                 .collect(),
             shared: SharedResources { disk_mb: group.ephemeral_disk.size_mb, ..Default::default() },
         };
-        Self { resources, networks: ports::networks(group) }
+        Self { resources, networks: &group.networks }
     }
 
     pub fn amounts(&self) -> Amounts {
@@ -66,7 +66,7 @@ impl Ask {
     ) -> Result<SharedResources, Exhaustion> {
         let shared = &mut self.resources.shared;
         (shared.networks, shared.ports) =
-            ports::assign(&self.networks, node, usage, random).ok_or(Exhaustion::DynamicPorts)?;
+            ports::assign(self.networks, node, usage, random).ok_or(Exhaustion::DynamicPorts)?;
         usage.fit(node, &self.resources).map_err(Exhaustion::Shortfall)?;
         Ok(self.resources.shared.clone())
     }

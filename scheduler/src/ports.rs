@@ -1,42 +1,28 @@
 //! Gives a group's ports their addresses and numbers.
 
-use drover_model::{
-    AllocatedPort, DEFAULT_HOST_NETWORK, Network, Node, NodeAddress, Port, TaskGroup, Usage,
-    from_json,
-};
+use drover_model::{AllocatedPort, DEFAULT_HOST_NETWORK, Network, Node, NodeAddress, Port, Usage};
 
 use crate::filter::Target;
 use crate::random::Random;
-
-/// The networks that the group asks for. Ports in a task's `resources`, where old job files have
-/// them, join the group's first network.
-pub fn networks(group: &TaskGroup) -> Vec<Network> {
-    let mut networks = group.networks.clone();
-    let of_tasks = group.tasks.iter().filter_map(|task| task.resources.extra.get("Networks"));
-    for old in of_tasks.filter_map(|list| from_json::<Vec<Network>>(list.clone()).ok()).flatten() {
-        match networks.first_mut() {
-            Some(first) => {
-                first.reserved_ports.extend(old.reserved_ports);
-                first.dynamic_ports.extend(old.dynamic_ports);
-            }
-            None => networks.push(old),
-        }
-    }
-    networks
-}
 
 pub fn host_network(port: &Port) -> &str {
     if port.host_network.is_empty() { DEFAULT_HOST_NETWORK } else { &port.host_network }
 }
 
-fn addresses(node: &Node) -> impl Iterator<Item = &NodeAddress> {
+fn all_addresses(node: &Node) -> impl Iterator<Item = &NodeAddress> {
     node.node_resources.node_networks.iter().flat_map(|network| &network.addresses)
 }
 
-/// The node's first address in the port's host network.
-pub fn address<'n>(node: &'n Node, port: &Port) -> Option<&'n str> {
-    let alias = Target(host_network(port)).of(node)?;
-    addresses(node).find(|address| address.alias == alias).map(|address| &*address.address)
+/// The node's addresses in the port's host network, of the family that it lists first.
+///
+/// A task that listens on every address holds its port in both families, and those who look it up
+/// may not reach the other one.
+pub fn addresses<'n>(node: &'n Node, port: &'n Port) -> impl Iterator<Item = &'n str> {
+    let alias = Target(host_network(port)).of(node);
+    let mut within =
+        all_addresses(node).filter(move |a| alias.as_deref() == Some(&a.alias)).peekable();
+    let family = within.peek().map(|first| &first.family);
+    within.filter(move |a| Some(&a.family) == family).map(|a| &*a.address)
 }
 
 /// The networks with their numbers filled in, and the same ports as one list. `None` if the
@@ -49,16 +35,19 @@ pub fn assign(
 ) -> Option<(Vec<Network>, Vec<AllocatedPort>)> {
     let mut given = Vec::new();
     for port in asked.iter().flat_map(|network| &network.reserved_ports) {
-        given.push(allocated(port, address(node, port)?, port.value));
+        let is_taken =
+            |ip: &&str| !port.ignore_collision && !usage.port_is_free(node, ip, port.value);
+        given.push(allocated(port, addresses(node, port).min_by_key(is_taken)?, port.value));
     }
     let (low, high) = node.dynamic_ports().into_inner();
     let mut networks = asked.to_vec();
     for network in &mut networks {
-        network.ip = addresses(node).next().map(|first| first.address.clone()).unwrap_or_default();
+        network.ip = all_addresses(node).next().map(|a| a.address.clone()).unwrap_or_default();
         for port in &mut network.dynamic_ports {
-            let ip = address(node, port)?;
-            let value = random.ports(low, high).find(|&value| {
-                usage.port_is_free(node, ip, value) && given.iter().all(|own| own.value != value)
+            let (ip, value) = addresses(node, port).find_map(|ip| {
+                let is_own = |value| given.iter().any(|own| own.value == value);
+                let is_free = |value: &u16| usage.port_is_free(node, ip, *value) && !is_own(*value);
+                Some((ip, random.ports(low, high).find(is_free)?))
             })?;
             let allocated = AllocatedPort { ignore_collision: false, ..allocated(port, ip, value) };
             (port.value, port.to) = (allocated.value, allocated.to);

@@ -53,8 +53,7 @@ impl<'a> Ranker<'a> {
                 self.affinity(node),
                 spreads.score(node),
             ];
-            let given = scores.iter().flatten();
-            (position, given.clone().sum::<f64>() / given.count() as f64, scores)
+            (position, mean(&scores), scores)
         });
         let (position, norm_score, scores) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let named = CONCERNS.into_iter().zip(scores);
@@ -79,12 +78,19 @@ impl<'a> Ranker<'a> {
         (peers > 0).then(|| (-f64::from(peers + 1) / self.count).max(-1.0))
     }
 
+    /// Zero where none is met. Saying nothing there would let a node win by meeting none.
     fn affinity(&self, node: &Node) -> Option<f64> {
         let total: f64 = self.affinities.iter().map(|(_, weight)| weight.abs()).sum();
         let met = self.affinities.iter().filter(|(condition, _)| condition.holds(node));
         let met: f64 = met.map(|(_, weight)| weight).sum();
-        (met != 0.0).then(|| met / total)
+        (total > 0.0).then(|| met / total)
     }
+}
+
+/// A sum below zero is left whole, or one more penalty could raise the mean.
+fn mean(scores: &[Option<f64>]) -> f64 {
+    let sum: f64 = scores.iter().flatten().sum();
+    sum.min(sum / scores.iter().flatten().count() as f64)
 }
 
 /// A group's `spread` blocks, each with the fewest allocations that any node on offer shares its

@@ -5,7 +5,7 @@ mod version;
 
 use std::fmt;
 
-use drover_model::{Constraint, Job, Network, Node, Port, TaskGroup};
+use drover_model::{Constraint, Job, Node, Port, TaskGroup};
 
 pub use self::condition::{Condition, Target};
 use crate::ports;
@@ -22,7 +22,7 @@ pub enum Mismatch<'a> {
     Unsupported(&'static str),
     HostVolumes,
     Network,
-    HostNetwork(Port),
+    HostNetwork(&'a Port),
     DistinctHosts,
     DistinctProperty { property: &'a str, value: String, used: u32 },
     MissingProperty(&'a str),
@@ -56,10 +56,10 @@ pub fn constraints<'a>(job: &'a Job, group: &'a TaskGroup) -> impl Iterator<Item
 }
 
 pub struct Filter<'a> {
+    job: &'a Job,
     group: &'a TaskGroup,
     /// Without the distinct ones, which depend on other allocations and are left to `Peers`.
     constraints: Vec<(&'a Constraint, Condition<'a>)>,
-    networks: Vec<Network>,
     features: Vec<&'static str>,
 }
 
@@ -69,14 +69,18 @@ impl<'a> Filter<'a> {
             .filter(|c| ![DISTINCT_HOSTS, DISTINCT_PROPERTY].contains(&&*c.operand))
             .map(|c| (c, Condition::new(&c.l_target, &c.operand, &c.r_target)))
             .collect();
-        Self { group, constraints, networks: ports::networks(group), features: features(group) }
+        Self { job, group, constraints, features: features(group) }
     }
 
     pub fn admit(&self, node: &Node, slot: u32) -> Result<(), Mismatch<'a>> {
-        if !self.group.tasks.iter().all(|task| has_driver(node, &task.driver)) {
+        // Nomad names the job's constraints first, then drivers, then the group's constraints.
+        let broken = self.broken_constraints(node).next().map(|(constraint, _)| *constraint);
+        if !broken.is_some_and(|constraint| self.job.constraints.contains(constraint))
+            && !self.group.tasks.iter().all(|task| has_driver(node, &task.driver))
+        {
             return Err(Mismatch::Drivers);
         }
-        if let Some((constraint, _)) = self.broken_constraints(node).next() {
+        if let Some(constraint) = broken {
             return Err(Mismatch::Constraint(constraint));
         }
         if let Some(feature) = self.features.iter().find(|feature| lacks_feature(node, feature)) {
@@ -85,13 +89,14 @@ impl<'a> Filter<'a> {
         if !self.has_volumes(node, slot) {
             return Err(Mismatch::HostVolumes);
         }
-        if !self.networks.iter().all(|network| has_mode(node, &network.mode)) {
+        let networks = &self.group.networks;
+        if !networks.iter().all(|network| has_mode(node, &network.mode)) {
             return Err(Mismatch::Network);
         }
         let mut asked =
-            self.networks.iter().flat_map(|n| n.reserved_ports.iter().chain(&n.dynamic_ports));
-        match asked.find(|port| ports::address(node, port).is_none()) {
-            Some(port) => Err(Mismatch::HostNetwork(port.clone())),
+            networks.iter().flat_map(|n| n.reserved_ports.iter().chain(&n.dynamic_ports));
+        match asked.find(|port| ports::addresses(node, port).next().is_none()) {
+            Some(port) => Err(Mismatch::HostNetwork(port)),
             None => Ok(()),
         }
     }

@@ -42,7 +42,7 @@ pub struct Search<'a> {
     job: &'a Job,
     group: &'a TaskGroup,
     filter: Filter<'a>,
-    ask: Ask,
+    ask: Ask<'a>,
     ranker: Ranker<'a>,
     unseen: Box<dyn Iterator<Item = &'a Node> + 'a>,
     had_room: VecDeque<&'a Node>,

@@ -1,0 +1,93 @@
+use super::*;
+use crate::drain::{DrainWait, WaitReason};
+
+fn reasons(waiting: &[DrainWait]) -> Vec<(&str, WaitReason)> {
+    let mut reasons = Vec::from_iter(waiting.iter().map(|wait| (&*wait.job.id, wait.reason)));
+    reasons.sort_by_key(|(job, _)| *job);
+    reasons
+}
+
+#[test]
+fn max_parallel_holds_across_all_draining_nodes() {
+    for (max_parallel, steps) in [(1, vec![1, 1, 1, 1]), (3, vec![3, 1])] {
+        let mut cluster = Cluster::of("a b");
+        let migrate = json!({"Migrate": {"MaxParallel": max_parallel}});
+        cluster.start("web", json!({"Count": 4, "Group": migrate}));
+        cluster.node("c", json!({}));
+        cluster.drain("a", json!({}));
+        cluster.drain("b", json!({}));
+        for expected in steps {
+            assert_eq!(cluster.review_drains().migrate.len(), expected);
+            assert_eq!(cluster.review_drains().migrate, []);
+            cluster.schedule();
+            assert_eq!(cluster.review_drains().migrate, []);
+            cluster.obey();
+        }
+        assert_eq!(cluster.nodes("web"), "c c c c");
+        assert_eq!(cluster.state.draining_nodes().count(), 0);
+    }
+}
+
+#[test]
+fn an_allocation_that_is_not_available_need_not_wait() {
+    let mut cluster = Cluster::of("a");
+    cluster.start("web", json!({}));
+    cluster.run("web", json!({"Count": 3}));
+    cluster.drain("a", json!({}));
+    let review = cluster.review_drains();
+    assert_eq!((review.migrate.len(), review.waiting.len()), (2, 1));
+    let wait = &review.waiting[0];
+    assert_eq!(
+        wait.reason.to_string(),
+        "Its group has 2 moving or not yet healthy, and migrate.max_parallel is 1."
+    );
+    assert_eq!(from_json::<DrainWait>(json!(wait)).as_ref(), Ok(wait));
+}
+
+fn mixed_node() -> Cluster {
+    let mut cluster = Cluster::of("a");
+    cluster.start("agent", json!({"Type": "system"}));
+    cluster.start("sum", json!({"Type": "batch"}));
+    cluster.start("web", json!({"Count": 2}));
+    cluster.node("b", json!({}));
+    cluster.settle();
+    cluster
+}
+
+#[test]
+fn batch_work_finishes_and_system_jobs_go_last() {
+    let mut cluster = mixed_node();
+    let agent = cluster.live("agent")[0].id;
+    cluster.drain("a", json!({"Deadline": Span::hours(1)}));
+    cluster.settle();
+    let review = cluster.review_drains();
+    let expected = [("agent", WaitReason::SystemJobsLast), ("sum", WaitReason::BatchWork)];
+    assert_eq!(reasons(&review.waiting), expected);
+    assert_eq!(review.next_deadline, Some(cluster.now + Span::hours(1)));
+
+    cluster.end("sum.g[0]", ClientStatus::Complete);
+    assert_eq!(cluster.review_drains().migrate, [agent]);
+    assert_eq!(reasons(&cluster.review_drains().waiting), [("agent", WaitReason::Marked)]);
+    cluster.schedule();
+    assert_eq!(cluster.why_stopped(agent), "alloc not needed as node is tainted");
+    assert_eq!(
+        cluster.review_drains().finished,
+        [(cluster.node_id("a"), Time(cluster.now), false)]
+    );
+    assert_eq!(["agent", "sum", "web"].map(|job| cluster.nodes(job)), ["b", "", "b b"]);
+}
+
+#[test]
+fn the_deadline_moves_everything_that_the_drain_covers() {
+    for (deadline, ignore, agents) in [(60, false, "b"), (-1, false, "b"), (60, true, "a b")] {
+        let mut cluster = mixed_node();
+        let started = Time(cluster.now);
+        cluster.drain("a", json!({"Deadline": Span::secs(deadline), "IgnoreSystemJobs": ignore}));
+        cluster.wait(Span::secs(deadline));
+        let review = cluster.review_drains();
+        assert_eq!((review.waiting, review.next_deadline), (vec![], None));
+        cluster.schedule();
+        assert_eq!(cluster.review_drains().finished, [(cluster.node_id("a"), started, true)]);
+        assert_eq!(["agent", "sum", "web"].map(|job| cluster.nodes(job)), [agents, "b", "b b"]);
+    }
+}

@@ -1,0 +1,136 @@
+use super::*;
+use crate::MAX_PLACEMENTS;
+
+#[test]
+fn an_allocation_has_its_ports_where_the_client_looks_for_them() {
+    let mut cluster = Cluster::of("");
+    cluster.node("a", json!({"NodeResources": {"MinDynamicPort": 80, "MaxDynamicPort": 81}}));
+    let network = json!({
+        "ReservedPorts": [{"Label": "admin", "Value": 80, "To": 8}],
+        "DynamicPorts": [{"Label": "http", "To": -1}],
+    });
+    cluster.run("web", json!({"Group": {"Networks": [network]}}));
+    let shared = &cluster.alloc("web.g[0]").allocated_resources.shared;
+    let ports = json!([
+        {"Label": "admin", "Value": 80, "To": 8, "HostIP": "10.0.0.1"},
+        {"Label": "http", "Value": 81, "To": 81, "HostIP": "10.0.0.1"},
+    ]);
+    assert_eq!(shared.ports, from_json::<Vec<AllocatedPort>>(ports).unwrap());
+    let [network] = &shared.networks[..] else { panic!("{:?}", shared.networks) };
+    assert_eq!((&*network.ip, network.dynamic_ports[0].value), ("10.0.0.1", 81));
+}
+
+fn configure(cluster: &mut Cluster, config: Value) {
+    let config = from_json(config).unwrap();
+    cluster.apply(Command::SetSchedulerConfig { config, enforce_index: None });
+}
+
+#[test]
+fn memory_max_counts_only_with_oversubscription() {
+    for (enabled, expected) in [(false, 0), (true, 5000)] {
+        let mut cluster = Cluster::of("a");
+        configure(&mut cluster, json!({"MemoryOversubscriptionEnabled": enabled}));
+        cluster.run("web", json!({"Task": {"Resources": {"MemoryMaxMB": 5000}}}));
+        let given = cluster.alloc("web.g[0]").allocated_resources.tasks["t"].memory;
+        assert_eq!(given, TaskMemory { mb: 100, max_mb: expected });
+    }
+}
+
+#[test]
+fn the_best_node_wins() {
+    let prefer = |node: &str, weight: i8| {
+        let affinity = json!({"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node});
+        json!({"Affinities": [merged(affinity, json!({"Weight": weight}))]})
+    };
+    let spread = |count: u32, targets: Value| {
+        let spread = json!({"Attribute": "${meta.rack}", "Weight": 50, "SpreadTarget": targets});
+        json!({"Count": count, "Spreads": [spread]})
+    };
+    let share = |value: &str, percent: u8| json!({"Value": value, "Percent": percent});
+    // The node `a` is partly used, and is alone in rack 1.
+    for (algorithm, job, on_a) in [
+        ("binpack", json!({}), 1),
+        ("spread", json!({}), 0),
+        ("binpack", json!({"Count": 3}), 1),
+        ("binpack", prefer("b", 50), 0),
+        ("binpack", prefer("a", -50), 0),
+        ("spread", json!({"Task": prefer("a", 50)}), 1),
+        ("binpack", spread(8, json!([])), 4),
+        ("spread", spread(8, json!([])), 4),
+        ("binpack", spread(8, json!([share("1", 25), share("2", 75)])), 2),
+        ("binpack", spread(8, json!([share("1", 75)])), 6),
+        ("binpack", spread(4, json!([share("2", 100)])), 0),
+    ] {
+        let mut cluster = Cluster::of("");
+        configure(&mut cluster, json!({"SchedulerAlgorithm": algorithm}));
+        cluster.node("a", json!({"Meta": {"rack": "1"}}));
+        cluster.run("other", json!({"Count": 2}));
+        cluster.node("b", json!({"Meta": {"rack": "2"}}));
+        cluster.node("c", json!({"Meta": {"rack": "2"}}));
+        cluster.run("web", job.clone());
+        assert_eq!(cluster.nodes("web").matches('a').count(), on_a, "{algorithm} {job}");
+    }
+}
+
+#[test]
+fn a_sticky_disk_stays_on_its_node() {
+    for (sticky, expected) in [(true, "a"), (false, "b")] {
+        let job = json!({"Group": {"EphemeralDisk": {"Sticky": sticky}}});
+        let mut cluster = Cluster::of("a");
+        cluster.start("web", job.clone());
+        cluster.node("b", json!({"NodeResources": {"Memory": {"MemoryMB": 100}}}));
+        cluster.start("web", merged(job, json!({"Meta": {"v": "2"}})));
+        assert_eq!(cluster.nodes("web"), expected);
+    }
+}
+
+fn large_cluster(nodes: u32, changes: impl Fn(u32) -> Value) -> Cluster {
+    let mut cluster = Cluster::of("");
+    for n in 1..=nodes {
+        let id = NodeId::from_bits(u128::MAX / u128::from(nodes) * u128::from(n));
+        cluster.node_with_id(id, &format!("n{n}"), changes(n));
+    }
+    cluster
+}
+
+#[test]
+fn a_placement_tries_few_nodes_while_there_is_room() {
+    let mut cluster = large_cluster(1500, |n| json!({"Meta": {"rack": (n % 10).to_string()}}));
+    let mut tried = |id: &str, job: Value| {
+        cluster.run(id, merged(json!({"Count": 10}), job));
+        assert_eq!(cluster.live(id).len(), 10);
+        Vec::from_iter(cluster.live(id).iter().map(|alloc| alloc.metrics.nodes_evaluated))
+    };
+    assert_eq!(tried("plain", json!({})), [8; 10]);
+    let spread = json!({"Spreads": [{"Attribute": "${meta.rack}", "Weight": 50}]});
+    assert_eq!(tried("spread", spread), [100; 10]);
+    // The one node that suits is found in one walk, however many allocations go there.
+    let rare = merged(constraint("${node.unique.name}", "=", "n7"), json!({"Task": memory(10)}));
+    let rare = merged(rare, json!({"Task": {"Resources": {"CPU": 10}}}));
+    assert!(tried("rare", rare).iter().sum::<u32>() <= 1500 + 10);
+}
+
+#[test]
+fn a_large_job_takes_several_plans() {
+    let mut cluster = large_cluster(30, |_| json!({}));
+    let tiny = json!({"Resources": {"CPU": 10, "MemoryMB": 10}});
+    let job = json!({"Count": 50_000, "Task": tiny, "Group": {"EphemeralDisk": {"SizeMB": 10}}});
+    let eval = cluster.submit("web", job);
+    let first = cluster.plan(eval);
+    assert_eq!((first.placements.len(), first.evals.len()), (MAX_PLACEMENTS, 0));
+    cluster.commit(first);
+    cluster.commit(cluster.plan(eval));
+    assert_eq!((cluster.live("web").len(), cluster.queued("web")), (3_000, 47_000));
+    assert_eq!(cluster.state.eval(eval).unwrap().status, EvalStatus::Complete);
+}
+
+#[test]
+fn the_seed_decides_everything() {
+    let mut cluster = Cluster::of("a b c");
+    let networks = json!([{"DynamicPorts": [{"Label": "p"}]}]);
+    let eval = cluster.submit("web", json!({"Count": 40, "Group": {"Networks": networks}}));
+    let eval = cluster.state.eval(eval).unwrap();
+    let plan = |seed| crate::schedule(&cluster.state, eval, cluster.now, seed);
+    assert_eq!(plan(1), plan(1));
+    assert_ne!(plan(1).placements[0].alloc.id, plan(2).placements[0].alloc.id);
+}
