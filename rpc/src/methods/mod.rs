@@ -1,6 +1,7 @@
 //! The arguments and replies of each method, under Nomad's names.
 
 pub mod alloc;
+pub mod client;
 pub mod eval;
 pub mod job;
 pub mod namespace;

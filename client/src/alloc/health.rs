@@ -1,0 +1,78 @@
+//! Judges whether an allocation came up well. Drains and rolling updates wait for the verdict.
+
+use drover_model::{DeploymentId, Health, HealthCheck, JobType, Span, Time, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::task::{Phase, Role, TaskRun};
+use crate::assignment::Assignment;
+
+/// For a group without a `migrate` block.
+const DEFAULT_MIN_HEALTHY_TIME: Span = Span::secs(10);
+const DEFAULT_HEALTHY_DEADLINE: Span = Span::mins(5);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HealthWatch {
+    pub deployment: DeploymentId,
+    began: Timestamp,
+    min_healthy_time: Span,
+    healthy_deadline: Span,
+    pub verdict: Option<Health>,
+}
+
+impl HealthWatch {
+    /// `None` if the allocation's health is not the node's to judge.
+    pub fn begin(assignment: &Assignment, now: Timestamp) -> Option<Self> {
+        let (group, deployment) = (assignment.group()?, assignment.deployment_id);
+        let (min_healthy_time, healthy_deadline) = match (assignment.job.kind, deployment.get()) {
+            (JobType::Service | JobType::System, Some(_)) => (group.update)
+                .filter(|update| update.health_check != HealthCheck::Manual)
+                .map(|update| (update.min_healthy_time, update.healthy_deadline))?,
+            (JobType::Service, None) => (group.migrate)
+                .map_or((DEFAULT_MIN_HEALTHY_TIME, DEFAULT_HEALTHY_DEADLINE), |migrate| {
+                    (migrate.min_healthy_time, migrate.healthy_deadline)
+                }),
+            _ => return None,
+        };
+        Some(Self { deployment, began: now, min_healthy_time, healthy_deadline, verdict: None })
+    }
+
+    /// Gives the verdict if it is due. The result is the reason, if it has just turned out bad.
+    pub fn judge(&mut self, tasks: &[&TaskRun], now: Timestamp) -> Option<String> {
+        if self.verdict.is_some() {
+            return None;
+        }
+        let fault = if tasks.iter().any(|task| task.state.failed) {
+            Some("Unhealthy because of failed task".to_owned())
+        } else if self.healthy_at(tasks).is_some_and(|at| at <= now) {
+            None
+        } else if self.began + self.healthy_deadline <= now {
+            Some(format!(
+                "Task not running for min_healthy_time of {} by healthy_deadline of {}",
+                self.min_healthy_time, self.healthy_deadline
+            ))
+        } else {
+            return None;
+        };
+        let healthy = Some(fault.is_none());
+        self.verdict = Some(Health { healthy, timestamp: Time(now), ..Health::default() });
+        fault
+    }
+
+    pub fn deadline(&self, tasks: &[&TaskRun]) -> Option<Timestamp> {
+        let last = self.began + self.healthy_deadline;
+        self.verdict.is_none().then(|| self.healthy_at(tasks).map_or(last, |at| at.min(last)))
+    }
+
+    /// When the tasks will have run long enough, if they are all running.
+    fn healthy_at(&self, tasks: &[&TaskRun]) -> Option<Timestamp> {
+        let mut since = self.began;
+        for task in tasks.iter().filter(|task| task.role != Role::Poststop) {
+            match task.phase {
+                Phase::Running => since = since.max(task.state.started_at.0),
+                Phase::Dead if task.role.runs_once(JobType::Service) => {}
+                _ => return None,
+            }
+        }
+        Some(since + self.min_healthy_time)
+    }
+}

@@ -1,0 +1,346 @@
+//! Decides what an allocation's tasks do next. It touches nothing, and is told the time.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, AllocReport, ClientStatus, NodeId, Span, TaskEvent, TaskStatus, Timestamp,
+};
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+
+use super::event;
+use super::health::HealthWatch;
+use super::task::{Phase, Role, TaskRun, Then};
+use crate::assignment::Assignment;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub tasks: BTreeMap<String, TaskRun>,
+    /// The boot of the machine in which this was last true.
+    pub boot_id: String,
+    /// Nothing starts until a server has said that the allocation still belongs here.
+    unconfirmed: bool,
+    stage: Stage,
+    health: Option<HealthWatch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Stage {
+    /// Waiting for its predecessors, of which the tasks' events have named this one.
+    Queued {
+        announced: AllocId,
+    },
+    Active,
+    /// The tasks are stopped in order, from the end of the group's shutdown delay.
+    Ending {
+        from: Timestamp,
+    },
+}
+
+/// What the decisions depend on, beside the progress so far.
+pub struct Situation<'a> {
+    pub assignment: &'a Assignment,
+    /// A predecessor that is still running on this node.
+    pub blocker: Option<AllocId>,
+    /// The allocation or the agent is going away: no delays, and no poststop tasks.
+    pub halted: bool,
+    pub max_kill_timeout: Span,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Its result must be recorded before the next step.
+    Launch(String),
+    Signal(String, Signal),
+}
+
+/// The tasks that an operator means.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selection {
+    One(String),
+    Running,
+    /// Also those that have finished, which then run again in the usual order.
+    All,
+}
+
+impl Progress {
+    pub fn new(assignment: &Assignment, boot_id: &str, now: Timestamp) -> Self {
+        let tasks =
+            assignment.tasks().iter().map(|task| (task.name.clone(), TaskRun::new(task, now)));
+        Self {
+            tasks: tasks.collect(),
+            boot_id: boot_id.to_owned(),
+            unconfirmed: false,
+            stage: Stage::Queued { announced: AllocId::default() },
+            health: None,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.tasks.values().all(TaskRun::is_dead)
+    }
+
+    /// Fails the allocation before anything has run.
+    pub fn refuse(&mut self, reason: &str, now: Timestamp) {
+        self.tasks.values_mut().for_each(|task| task.fail(event::setup_failure(reason), now));
+    }
+
+    pub fn await_confirmation(&mut self, now: Timestamp) {
+        if !std::mem::replace(&mut self.unconfirmed, true) {
+            self.tell_living(event::waiting_for_server(), now);
+        }
+    }
+
+    pub fn confirm(&mut self) {
+        self.unconfirmed = false;
+    }
+
+    pub fn tell_living(&mut self, event: TaskEvent, now: Timestamp) {
+        let living = self.tasks.values_mut().filter(|task| !task.is_dead());
+        living.for_each(|task| task.record(event.clone(), now));
+    }
+
+    /// Takes every step that is due.
+    pub fn advance(&mut self, situation: &Situation) -> Vec<Action> {
+        self.consider_ending(situation);
+        self.consider_beginning(situation);
+        self.judge_health(situation);
+        self.stop_in_order(situation);
+
+        let Situation { assignment, max_kill_timeout, now, .. } = *situation;
+        let mut actions = Vec::new();
+        for task in assignment.tasks() {
+            let is_due = self.tasks.get(&task.name).is_some_and(|run| self.may_start(run, now));
+            let Some(run) = self.tasks.get_mut(&task.name) else { continue };
+            if is_due {
+                if run.state.started_at.get().is_none() {
+                    run.record(event::building_directory(), now);
+                }
+                run.phase = Phase::Starting;
+                actions.push(Action::Launch(task.name.clone()));
+            } else if let Some(signal) = run.escalate(task, max_kill_timeout, now) {
+                actions.push(Action::Signal(task.name.clone(), signal));
+            }
+        }
+        actions
+    }
+
+    /// When to advance again, if nothing else happens first. `now` is that of the last advance.
+    pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        let tasks: Vec<_> = self.tasks.values().collect();
+        let own = match self.stage {
+            Stage::Queued { .. } => None,
+            Stage::Active if self.unconfirmed => None,
+            Stage::Active => self.health.as_ref().and_then(|health| health.deadline(&tasks)),
+            Stage::Ending { from } => Some(from).filter(|from| *from > now),
+        };
+        tasks.iter().filter_map(|task| task.deadline(now)).chain(own).min()
+    }
+
+    fn consider_ending(&mut self, situation: &Situation) {
+        let Situation { assignment, halted, now, .. } = *situation;
+        let is_wanted = assignment.should_run() && !halted;
+        match self.stage {
+            Stage::Ending { from } if skips_delays(situation) => {
+                self.stage = Stage::Ending { from: from.min(now) };
+            }
+            Stage::Ending { .. } => {}
+            Stage::Queued { .. } if !is_wanted => {
+                // Nothing has run, so poststop tasks have nothing to clean up after.
+                self.tasks.values_mut().for_each(|task| task.stop(Then::End, Span::ZERO, now));
+                self.stage = Stage::Ending { from: now };
+            }
+            _ if !is_wanted => {
+                let delay = assignment.group().and_then(|group| group.shutdown_delay);
+                let is_serving = self.tasks.values().any(TaskRun::has_process);
+                let delay =
+                    delay.filter(|&it| it > Span::ZERO && is_serving && !skips_delays(situation));
+                if let Some(delay) = delay {
+                    self.tell_living(event::shutdown_delay(delay), now);
+                }
+                self.stage = Stage::Ending { from: now + delay.unwrap_or_default() };
+            }
+            _ => {
+                let Some(cause) = self.own_end() else { return };
+                // A failure has to reach the deployment, and an ending allocation is not judged.
+                self.watch_health(assignment, now);
+                for task in self.tasks.values_mut() {
+                    if !task.is_dead() && task.role != Role::Poststop {
+                        task.record(cause.clone(), now);
+                    }
+                }
+                self.stage = Stage::Ending { from: now };
+            }
+        }
+    }
+
+    /// Why the tasks that are left should stop, though the servers have not asked for it.
+    fn own_end(&self) -> Option<TaskEvent> {
+        if let Some((name, _)) = self.tasks.iter().find(|(_, task)| task.state.failed) {
+            return Some(event::sibling_failed(name));
+        }
+        let mut tasks = self.tasks.values();
+        if tasks.clone().any(|task| task.role == Role::Main { leader: true } && task.is_dead()) {
+            return Some(event::leader_dead());
+        }
+        let is_done = tasks.all(|t| t.is_dead() || t.role.is_sidecar() || t.role == Role::Poststop);
+        is_done.then(event::main_tasks_dead)
+    }
+
+    fn consider_beginning(&mut self, situation: &Situation) {
+        let Stage::Queued { announced } = self.stage else { return };
+        self.stage = situation.blocker.map_or(Stage::Active, |id| Stage::Queued { announced: id });
+        if let Some(blocker) = situation.blocker.filter(|id| *id != announced) {
+            self.tell_living(event::waiting_for(blocker), situation.now);
+        }
+    }
+
+    fn judge_health(&mut self, situation: &Situation) {
+        if self.stage == Stage::Active && !self.unconfirmed {
+            self.watch_health(situation.assignment, situation.now);
+        }
+    }
+
+    fn watch_health(&mut self, assignment: &Assignment, now: Timestamp) {
+        // Each deployment that takes the allocation over needs a verdict of its own.
+        let deployment = assignment.deployment_id.get();
+        if self.health.as_ref().is_none_or(|old| deployment.is_some_and(|id| id != old.deployment))
+        {
+            self.health = HealthWatch::begin(assignment, now);
+        }
+        let tasks: Vec<_> = self.tasks.values().collect();
+        let fault = self.health.as_mut().and_then(|health| health.judge(&tasks, now));
+        if let Some(fault) = fault.filter(|_| deployment.is_some()) {
+            let any_failed = tasks.iter().any(|task| task.state.failed);
+            for task in self.tasks.values_mut() {
+                let is_late = !any_failed && !task.is_dead() && task.role != Role::Poststop;
+                if task.state.failed || is_late {
+                    task.record(event::unhealthy(&fault), now);
+                }
+            }
+        }
+    }
+
+    /// The leader stops first and the sidecars last, since the others may need them to the end.
+    fn stop_in_order(&mut self, situation: &Situation) {
+        let Situation { assignment, halted, now, .. } = *situation;
+        let Stage::Ending { from } = self.stage else { return };
+        let rank = |task: &TaskRun| match task.role {
+            Role::Main { leader: true } => 0,
+            role => 1 + u8::from(role.is_sidecar()),
+        };
+        let turn = self.tasks.values().filter(|task| task.has_process()).map(rank).min();
+        for (name, task) in &mut self.tasks {
+            let is_spared = task.role == Role::Poststop && !halted;
+            if !is_spared && (!task.has_process() || (from <= now && Some(rank(task)) == turn)) {
+                let delay = assignment.task(name).filter(|_| !skips_delays(situation));
+                task.stop(Then::End, delay.map_or(Span::ZERO, |task| task.shutdown_delay), now);
+            }
+        }
+    }
+
+    fn may_start(&self, task: &TaskRun, now: Timestamp) -> bool {
+        if self.unconfirmed || !matches!(task.phase, Phase::Waiting { until } if until <= now) {
+            return false;
+        }
+        let mut others = self.tasks.values();
+        match (self.stage, task.role) {
+            (Stage::Ending { .. }, Role::Poststop) => {
+                others.all(|other| other.is_dead() || other.role == Role::Poststop)
+            }
+            (Stage::Active, Role::Prestart { .. }) => true,
+            (Stage::Active, Role::Main { .. }) => others.all(|other| match other.role {
+                Role::Prestart { sidecar: true } => other.has_started,
+                Role::Prestart { sidecar: false } => other.is_dead(),
+                _ => true,
+            }),
+            (Stage::Active, Role::Poststart { .. }) => {
+                others.all(|other| other.has_started || !matches!(other.role, Role::Main { .. }))
+            }
+            _ => false,
+        }
+    }
+
+    /// Restarts tasks at an operator's wish, which does not count against their policy.
+    pub fn restart(&mut self, selection: &Selection, now: Timestamp) -> Result<(), String> {
+        if self.stage != Stage::Active {
+            return Err("the allocation is not running".to_owned());
+        }
+        let reason = match selection {
+            Selection::One(_) => "User requested task to restart",
+            Selection::Running => "User requested running tasks to restart",
+            Selection::All => "User requested all tasks to restart",
+        };
+        for name in self.select(selection)? {
+            let Some(task) = self.tasks.get_mut(&name) else { continue };
+            task.record(event::restart_signaled(reason), now);
+            task.has_started &= *selection != Selection::All;
+            match task.phase {
+                Phase::Dead => task.restart("", Span::ZERO, now),
+                _ => task.stop(Then::Restart, Span::ZERO, now),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn signal(
+        &mut self,
+        selection: &Selection,
+        signal: Signal,
+        now: Timestamp,
+    ) -> Result<Vec<Action>, String> {
+        let names = self.select(selection)?;
+        for (_, task) in self.tasks.iter_mut().filter(|(name, _)| names.contains(name)) {
+            task.record(event::signaling(signal), now);
+        }
+        Ok(names.into_iter().map(|name| Action::Signal(name, signal)).collect())
+    }
+
+    fn select(&self, selection: &Selection) -> Result<Vec<String>, String> {
+        let chosen = self.tasks.iter().filter(|(name, task)| match selection {
+            Selection::One(wanted) => wanted == *name && task.has_process(),
+            Selection::Running => task.has_process(),
+            Selection::All => task.role != Role::Poststop,
+        });
+        let names: Vec<_> = chosen.map(|(name, _)| name.clone()).collect();
+        match selection {
+            Selection::One(name) if !self.tasks.contains_key(name) => {
+                Err(format!("unknown task name {name:?}"))
+            }
+            _ if names.is_empty() => Err("Task not running".to_owned()),
+            _ => Ok(names),
+        }
+    }
+
+    /// It is terminal only once every task is dead, because servers then give its ports to others.
+    pub fn report(&self, id: AllocId, node_id: NodeId) -> AllocReport {
+        let any = |status| self.tasks.values().any(|task| task.state.state == status);
+        let (client_status, description) = if self.tasks.is_empty() {
+            (ClientStatus::Failed, "The job has no tasks for this allocation's group")
+        } else if any(TaskStatus::Running) {
+            (ClientStatus::Running, "Tasks are running")
+        } else if any(TaskStatus::Pending) {
+            (ClientStatus::Pending, "No tasks have started")
+        } else if self.tasks.values().any(|task| task.state.failed) {
+            (ClientStatus::Failed, "Failed tasks")
+        } else {
+            (ClientStatus::Complete, "All tasks have completed")
+        };
+        let states = self.tasks.iter().map(|(name, task)| (name.clone(), task.state.clone()));
+        AllocReport {
+            id,
+            node_id,
+            client_status,
+            client_description: description.to_owned(),
+            task_states: Arc::new(states.collect()),
+            deployment_status: self.health.as_ref().and_then(|health| health.verdict.clone()),
+            network_status: None,
+        }
+    }
+}
+
+fn skips_delays(situation: &Situation) -> bool {
+    situation.halted || situation.assignment.desired_transition.no_shutdown_delay
+}

@@ -1,0 +1,187 @@
+//! The state directory.
+//!
+//! ```text
+//! lock
+//! client-id, secret-id
+//! allocs/ID/assignment.json    what the servers last said
+//! allocs/ID/progress.json      what has happened here
+//! allocs/ID/runs/TASK/         shared with the task's supervisor
+//! ```
+
+use std::fmt::Display;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, bail};
+use drover_model::{AllocId, NodeId, NodeSecret};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::alloc::Progress;
+use crate::assignment::Assignment;
+
+const ASSIGNMENT: &str = "assignment.json";
+const PROGRESS: &str = "progress.json";
+
+pub struct Store {
+    root: PathBuf,
+    lock: File,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub id: NodeId,
+    pub secret: NodeSecret,
+}
+
+impl Store {
+    pub fn open(root: &Path) -> anyhow::Result<Self> {
+        let opened = private_dir(&root.join("allocs"))
+            .and_then(|()| Ok((root.canonicalize()?, File::create(root.join("lock"))?)));
+        let (root, lock) = opened.with_context(|| format!("cannot open {}", root.display()))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => bail!("another agent is using {}", root.display()),
+            Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", root.display()),
+        }
+        // A stock client's tasks cannot be attached to, so each would be started a second time.
+        if root.join("state.db").exists() {
+            bail!(
+                "{} holds the state of a Nomad client: drain that node and remove state.db, \
+                 or use another directory",
+                root.display()
+            );
+        }
+        Ok(Self { root, lock })
+    }
+
+    /// Lets another worker in, though a last answer to a server may still refer to this store.
+    pub fn unlock(&self) {
+        if let Err(error) = self.lock.unlock() {
+            tracing::warn!(%error, "cannot unlock the state directory");
+        }
+    }
+
+    pub fn identity(&self) -> anyhow::Result<Identity> {
+        Ok(Identity {
+            id: self.kept("client-id", NodeId::random())?,
+            secret: self.kept("secret-id", NodeSecret::random())?,
+        })
+    }
+
+    /// The value in a file, which starts as `first`.
+    fn kept<T: FromStr<Err: Display> + Display>(&self, name: &str, first: T) -> anyhow::Result<T> {
+        let path = self.root.join(name);
+        let kept = match fs::read_to_string(&path) {
+            Ok(text) => text.trim().parse().map_err(|error| io::Error::other(format!("{error}"))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                replace(&path, first.to_string().as_bytes()).map(|()| first)
+            }
+            Err(error) => Err(error),
+        };
+        kept.with_context(|| format!("cannot keep the node's identity in {}", path.display()))
+    }
+
+    /// Damaged ones are left out. They come back from the servers, and their tasks are attached to.
+    pub fn allocations(&self) -> anyhow::Result<Vec<(Assignment, Progress)>> {
+        let mut saved = Vec::new();
+        for entry in fs::read_dir(self.root.join("allocs")).context("cannot list allocations")? {
+            let dir = entry?.path();
+            let read =
+                || io::Result::Ok((load(&dir.join(ASSIGNMENT))?, load(&dir.join(PROGRESS))?));
+            match read() {
+                Ok(pair) => saved.push(pair),
+                Err(error) => tracing::error!(
+                    dir = %dir.display(), %error,
+                    "an allocation's state is damaged; its tasks are left running"
+                ),
+            }
+        }
+        Ok(saved)
+    }
+
+    pub fn has(&self, id: AllocId) -> bool {
+        self.alloc_dir(id).exists()
+    }
+
+    pub fn save_assignment(&self, assignment: &Assignment) -> io::Result<()> {
+        let dir = self.alloc_dir(assignment.id);
+        private_dir(&dir)?;
+        save(&dir.join(ASSIGNMENT), assignment)
+    }
+
+    pub fn save_progress(&self, id: AllocId, progress: &Progress) -> io::Result<()> {
+        save(&self.alloc_dir(id).join(PROGRESS), progress)
+    }
+
+    pub fn run_dir(&self, id: AllocId, task: &str) -> PathBuf {
+        self.alloc_dir(id).join("runs").join(task)
+    }
+
+    pub fn forget(&self, id: AllocId) -> io::Result<()> {
+        remove_tree(&self.alloc_dir(id))
+    }
+
+    fn alloc_dir(&self, id: AllocId) -> PathBuf {
+        self.root.join("allocs").join(id.to_string())
+    }
+}
+
+/// Its parents stay open to others, who may need them to reach the allocations' directories.
+pub fn private_dir(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
+    drover_model::from_json(serde_json::from_slice(&fs::read(path)?)?).map_err(io::Error::other)
+}
+
+pub fn save(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    replace(path, &serde_json::to_vec(value)?)
+}
+
+/// A crash leaves either the old content or the new.
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension("draft");
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(content)?;
+    file.sync_data()?;
+    fs::rename(draft, path)?;
+    path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_agent_at_a_time_has_the_directory_and_its_identity() {
+        let dir = tempfile::tempdir().unwrap();
+        let first = Store::open(dir.path()).unwrap();
+        let identity = first.identity().unwrap();
+        let refusal = Store::open(dir.path()).err().unwrap();
+        assert!(refusal.to_string().starts_with("another agent is using"), "{refusal}");
+        first.unlock();
+        assert_eq!(Store::open(dir.path()).unwrap().identity().unwrap(), identity);
+    }
+
+    #[test]
+    fn a_damaged_identity_is_not_replaced() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("client-id"), "half").unwrap();
+        let error = Store::open(dir.path()).unwrap().identity().unwrap_err();
+        assert!(format!("{error:#}").contains("client-id: invalid node ID"), "{error:#}");
+    }
+}
