@@ -1,1 +1,43 @@
-//! Tests across processes.
+//! A harness for tests that run real processes: Drover agents, stock Nomad clients and both CLIs.
+//!
+//! Each agent has its own loopback address and directory, so tests run in parallel. Dropping it
+//! ends everything that it started, and prints the end of its log if the test is failing.
+//!
+//! This crate is internal to Drover and has no stable interface.
+
+mod address;
+mod agent;
+mod cli;
+mod cluster;
+mod config;
+mod http;
+mod job;
+mod program;
+mod queries;
+mod rpc;
+mod sandbox;
+mod sim_node;
+mod wait;
+
+pub use address::Address;
+pub use agent::Agent;
+pub use cli::{Output, Running};
+pub use cluster::Cluster;
+pub use config::Config;
+pub use http::{Api, JsonLines, Response};
+pub use job::Job;
+pub use program::{Program, repository};
+pub use queries::{RaftPeer, items, text};
+pub use rpc::Rpc;
+pub use sandbox::is_running;
+pub use sim_node::SimNode;
+pub use wait::{PATIENCE, eventually, throughout, until};
+
+/// Asserts that a text contains each of some parts, and shows the text if it does not.
+#[macro_export]
+macro_rules! assert_contains {
+    ($text:expr, $($part:expr),+ $(,)?) => {{
+        let text = &$text;
+        $(assert!(text.contains($part), "{:?} is missing from:\n{text}", $part);)+
+    }};
+}

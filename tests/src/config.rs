@@ -1,0 +1,165 @@
+//! What an agent is started with.
+
+use std::ffi::OsString;
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crate::{Address, Agent, Program, repository};
+
+/// Keeps a stock agent from calling anything beyond loopback.
+const OFFLINE: &str = "jobspec/testdata/offline.hcl";
+
+#[derive(Clone)]
+pub struct Config {
+    pub(crate) program: Program,
+    pub(crate) name: String,
+    pub(crate) address: Address,
+    pub(crate) environment: Vec<(String, OsString)>,
+    dev: bool,
+    advertised_http: Option<SocketAddr>,
+    /// Each is a file, so a later one overrides an earlier one.
+    layers: Vec<String>,
+}
+
+impl Config {
+    /// A Drover server that only joins, until it is told what to [`expect`](Self::expect).
+    pub fn server(name: &str) -> Self {
+        Self::new(Program::Drover, name).hcl("server { enabled = true }")
+    }
+
+    /// Drover's built-in worker, with `raw_exec`.
+    pub fn worker(name: &str, servers: &[&Agent]) -> Self {
+        Self::new(Program::Drover, name).client_of(servers).hcl(
+            r#"client { network_interface = "lo" }
+               plugin "raw_exec" { config { enabled = true } }"#,
+        )
+    }
+
+    /// A stock Nomad client, with `raw_exec`.
+    pub fn stock_client(name: &str, servers: &[&Agent]) -> Self {
+        // On a nearly full disk it would delete finished allocations before a test has read them.
+        let keep = "client {\n gc_disk_usage_threshold = 100\n gc_inode_usage_threshold = 100\n}";
+        Self::new(Program::Nomad, name).client_of(servers).hcl(keep)
+    }
+
+    /// `drover agent -dev`.
+    pub fn dev(name: &str) -> Self {
+        Self { dev: true, ..Self::new(Program::Drover, name) }
+    }
+
+    fn new(program: Program, name: &str) -> Self {
+        Self {
+            program,
+            name: name.to_owned(),
+            address: Address::fresh(),
+            environment: Vec::new(),
+            dev: false,
+            advertised_http: None,
+            layers: Vec::new(),
+        }
+    }
+
+    fn client_of(self, servers: &[&Agent]) -> Self {
+        let servers: Vec<_> =
+            servers.iter().map(|server| server.address().rpc.to_string()).collect();
+        self.hcl(format!("client {{\n enabled = true\n servers = {servers:?}\n}}"))
+    }
+
+    /// Adds any configuration.
+    pub fn hcl(mut self, hcl: impl Into<String>) -> Self {
+        self.layers.push(hcl.into());
+        self
+    }
+
+    /// Sets `bootstrap_expect`.
+    pub fn expect(self, servers: usize) -> Self {
+        self.hcl(format!("server {{ bootstrap_expect = {servers} }}"))
+    }
+
+    pub fn region(self, region: &str) -> Self {
+        self.hcl(format!("region = {region:?}"))
+    }
+
+    /// Sets the gossip addresses to join, in place of any earlier ones.
+    pub fn join(self, addresses: impl IntoIterator<Item = impl ToString>) -> Self {
+        let addresses: Vec<_> = addresses.into_iter().map(|address| address.to_string()).collect();
+        self.hcl(format!(
+            "server {{ server_join {{\n retry_join = {addresses:?}\n retry_interval = \"1s\"\n}} }}"
+        ))
+    }
+
+    pub fn at(self, address: Address) -> Self {
+        Self { address, ..self }
+    }
+
+    /// Advertises an HTTP address where nothing listens, so that the CLI has to go through a server.
+    pub fn unreachable_http(self) -> Self {
+        Self { advertised_http: Some(Address::fresh().http), ..self }
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.environment.push((name.to_owned(), value.into()));
+        self
+    }
+
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    /// Starts the agent, and waits until it answers HTTP.
+    #[track_caller]
+    pub fn start(self) -> Agent {
+        let mut agent = self.spawn();
+        agent.await_listening();
+        agent
+    }
+
+    /// Starts the agent, and does not wait.
+    pub fn spawn(self) -> Agent {
+        Agent::new(self)
+    }
+
+    /// Writes the files into `dir`, and gives the arguments that start the agent with them.
+    pub(crate) fn write(&self, dir: &Path, data_dir: &Path) -> Vec<OsString> {
+        let own = [self.identity(data_dir)];
+        let written = own.iter().chain(&self.layers).enumerate().map(|(number, hcl)| {
+            let file = dir.join(format!("config-{number}.hcl"));
+            fs::write(&file, hcl).expect("a writable directory");
+            file
+        });
+        let offline = (self.program == Program::Nomad).then(|| repository(OFFLINE));
+        let files = offline.into_iter().chain(written).map(PathBuf::into_os_string);
+
+        let mut arguments = vec!["agent".into()];
+        arguments.extend(self.dev.then(|| "-dev".into()));
+        arguments.extend(files.flat_map(|file| ["-config".into(), file]));
+        arguments
+    }
+
+    fn identity(&self, data_dir: &Path) -> String {
+        let Address { http, rpc, gossip } = self.address;
+        let data_dir = if self.dev { String::new() } else { format!("data_dir = {data_dir:?}") };
+        format!(
+            r#"name      = {name:?}
+               bind_addr = "{ip}"
+               {data_dir}
+               ports {{
+                 http = {}
+                 rpc  = {}
+                 serf = {}
+               }}
+               advertise {{
+                 http = "{advertised_http}"
+                 rpc  = "{rpc}"
+                 serf = "{gossip}"
+               }}"#,
+            http.port(),
+            rpc.port(),
+            gossip.port(),
+            name = self.name,
+            ip = http.ip(),
+            advertised_http = self.advertised_http.unwrap_or(http),
+        )
+    }
+}

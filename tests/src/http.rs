@@ -1,0 +1,121 @@
+//! An agent's HTTP API.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use serde_json::Value;
+use ureq::BodyReader;
+use ureq::http::{self, HeaderMap};
+
+use crate::PATIENCE;
+
+#[derive(Clone, Copy)]
+pub struct Api {
+    address: SocketAddr,
+    timeout: Duration,
+}
+
+impl Api {
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, timeout: PATIENCE }
+    }
+
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Response {
+        self.answered("GET", path, "")
+    }
+
+    #[track_caller]
+    pub fn put(&self, path: &str, body: &Value) -> Response {
+        self.answered("PUT", path, &body.to_string())
+    }
+
+    #[track_caller]
+    pub fn delete(&self, path: &str) -> Response {
+        self.answered("DELETE", path, "")
+    }
+
+    /// For polling: the JSON of a successful read, and `None` after any failure.
+    pub fn read(&self, path: &str) -> Option<Value> {
+        let response = self.request("GET", path, "").ok()?;
+        (response.status == 200).then(|| response.json())
+    }
+
+    /// An error means that no answer came.
+    pub fn request(&self, method: &str, path: &str, body: &str) -> Result<Response, ureq::Error> {
+        let (head, mut body) = self.send(method, path, body)?.into_parts();
+        let (status, headers) = (head.status.as_u16(), head.headers);
+        let index =
+            headers.get("X-Nomad-Index").and_then(|value| value.to_str().ok()?.parse().ok());
+        Ok(Response { status, index, headers, text: body.read_to_string()? })
+    }
+
+    /// Opens a stream of JSON lines, which lasts until the time-out at most.
+    #[track_caller]
+    pub fn stream(&self, path: &str) -> JsonLines {
+        let response = self.send("GET", path, "").expect("an answer");
+        assert_eq!(response.status(), 200, "GET {path}");
+        JsonLines(BufReader::new(response.into_body().into_reader()).lines())
+    }
+
+    #[track_caller]
+    fn answered(&self, method: &str, path: &str, body: &str) -> Response {
+        match self.request(method, path, body) {
+            Ok(response) => response,
+            Err(error) => panic!("no answer to {method} {path} from {}: {error}", self.address),
+        }
+    }
+
+    fn send(
+        &self,
+        method: &str,
+        path: &str,
+        body: &str,
+    ) -> Result<http::Response<ureq::Body>, ureq::Error> {
+        let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+        let agent = config.timeout_global(Some(self.timeout)).build().new_agent();
+        let request = http::Request::builder().method(method);
+        let request = request.uri(format!("http://{}{path}", self.address));
+        if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }
+    }
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    /// `X-Nomad-Index`
+    pub index: Option<u64>,
+    pub headers: HeaderMap,
+    pub text: String,
+}
+
+impl Response {
+    /// The body of a response that must be a success. An empty one is null.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.text);
+        match serde_json::from_str(&self.text) {
+            Ok(value) => value,
+            Err(_) if self.text.is_empty() => Value::Null,
+            Err(error) => panic!("{error} in {:?}", self.text),
+        }
+    }
+}
+
+/// Skips the blank lines that keep a stream alive.
+pub struct JsonLines(Lines<BufReader<BodyReader<'static>>>);
+
+impl Iterator for JsonLines {
+    type Item = Value;
+
+    fn next(&mut self) -> Option<Value> {
+        let mut lines = self.0.by_ref().map(|line| line.expect("another line in time"));
+        let line = lines.find(|line| !line.trim().is_empty())?;
+        Some(serde_json::from_str(&line).unwrap_or_else(|error| panic!("{error} in {line:?}")))
+    }
+}

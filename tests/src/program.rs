@@ -1,0 +1,40 @@
+//! Finds the programs under test.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    Drover,
+    /// Stock Nomad.
+    Nomad,
+}
+
+impl Program {
+    pub fn path(self) -> PathBuf {
+        // A test runs as target/PROFILE/deps/NAME.
+        let test = env::current_exe().expect("the test's own path");
+        let above = |levels| test.ancestors().nth(levels).expect("a test inside target/");
+        let path = match self {
+            Self::Drover => above(2).join("drover"),
+            Self::Nomad => above(3).join("tools/nomad"),
+        };
+        assert!(path.exists(), "{} is missing: run `make test`, which provides it", path.display());
+        path
+    }
+
+    /// A command that knows nothing of the developer's own cluster, tokens or proxies.
+    pub(crate) fn command(self) -> Command {
+        let mut command = Command::new(self.path());
+        let kept = ["PATH", "LD_LIBRARY_PATH", "RUST_BACKTRACE"];
+        command.env_clear().envs(kept.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command.stdin(Stdio::null());
+        command
+    }
+}
+
+/// The path of a file in this repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}

@@ -1,0 +1,58 @@
+//! RPC for tests that are not async.
+
+use std::sync::{Arc, LazyLock};
+
+use drover_rpc::{Answer, Body, Error, Method, NoService, Options, Session, Tcp};
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
+
+use crate::{Agent, PATIENCE};
+
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime")
+});
+
+/// One yamux connection to a server, as a client has. Threads may share it.
+pub struct Rpc {
+    pub(crate) session: Session,
+}
+
+impl Rpc {
+    #[track_caller]
+    pub fn connect(server: &Agent) -> Self {
+        let session = finish(Session::connect(&Tcp, server.address().rpc, Arc::new(NoService)));
+        Self { session: session.expect("a server that listens") }
+    }
+
+    /// Calls with no options, so in the server's own region.
+    #[track_caller]
+    pub fn call<M: Method>(&self, args: &M) -> Result<Answer<M::Reply>, Error> {
+        self.call_with(&Options::default(), args)
+    }
+
+    #[track_caller]
+    pub fn call_with<M: Method>(
+        &self,
+        options: &Options,
+        args: &M,
+    ) -> Result<Answer<M::Reply>, Error> {
+        finish(self.session.call(options, args))
+    }
+
+    /// Sends what the typed methods cannot express, and gives the reply as the server sent it.
+    #[track_caller]
+    pub fn call_raw(&self, method: &str, args: &serde_json::Value) -> Result<Body, Error> {
+        finish(self.session.relay(method, &Body::encode(args)))
+    }
+}
+
+impl Drop for Rpc {
+    fn drop(&mut self) {
+        self.session.close();
+    }
+}
+
+#[track_caller]
+fn finish<T>(call: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(async { timeout(PATIENCE, call).await }).expect("an answer in time")
+}

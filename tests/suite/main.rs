@@ -1,0 +1,3 @@
+//! Drover as its users meet it: real processes, stock Nomad clients and both CLIs.
+
+mod stock_client;
