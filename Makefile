@@ -1,0 +1,31 @@
+.PHONY: run cluster build test test-slow release
+
+# A development agent with an example job, until Ctrl-C.
+run: build
+	@scripts/run
+
+# Three servers and two workers on loopback, until Ctrl-C.
+cluster: build
+	@scripts/cluster
+
+build:
+	scripts/setup build
+	cargo build --locked -p drover
+
+test:
+	scripts/setup test
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo build --workspace --locked
+	cargo test --workspace --locked
+
+# The tests that take minutes.
+test-slow:
+	scripts/setup test
+	cargo build --workspace --locked
+	cargo test --workspace --locked -- --ignored
+
+# Leaves target/release/drover.
+release:
+	scripts/setup build
+	cargo build --release --locked -p drover
