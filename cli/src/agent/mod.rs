@@ -1,0 +1,124 @@
+//! `drover agent`: the life of the process around a server, a worker or both.
+
+mod flags;
+mod logs;
+mod parts;
+mod reload;
+mod signals;
+mod systemd;
+
+use std::fmt::Display;
+use std::pin::pin;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use drover_client::Tasks;
+use drover_jobspec::config::{AgentConfig, Loaded};
+use drover_server::Departure;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tempfile::TempDir;
+use tracing::{Level, error, info, warn};
+
+pub use self::flags::Flags;
+use self::logs::Logs;
+use self::parts::Parts;
+use self::signals::{Signals, Stop};
+use crate::table::Table;
+use crate::{VERSION, terminal};
+
+/// Tasks inherit the limit, and some close every possible file as they start. The hard limit can be
+/// a billion.
+const WANTED_OPEN_FILES: u64 = 524_288;
+
+pub fn run(flags: &Flags) -> Result<ExitCode> {
+    let signals = signals::listen().context("cannot listen for signals")?;
+    let scratch = flags.dev.then(|| TempDir::with_prefix("drover-")).transpose();
+    let scratch = scratch.context("cannot make a temporary data directory; check TMPDIR")?;
+    let load = || flags.load(scratch.as_ref().map(|dir| dir.path().to_owned()));
+
+    let Loaded { config, warnings } = load()?;
+    let logs = Logs::start(config.log_level, config.log_json)?;
+    warnings.iter().for_each(|warning| warn!("{warning}"));
+    raise_open_file_limit();
+    let tasks = if flags.dev { Tasks::Stop } else { Tasks::Keep };
+    let reload = || reload::apply(&config, load(), &logs);
+    let outcome = actix_rt::System::new().block_on(async {
+        let parts = Parts::start(&config, tasks).await?;
+        announce(&config, &parts, &logs);
+        serve(parts, &config, signals, reload).await
+    });
+    match outcome {
+        // Whatever collects the log should find the last word there, in the same format.
+        Err(cause) if logs.collected && tracing::enabled!(Level::ERROR) => {
+            error!("{cause:#}");
+            Ok(ExitCode::FAILURE)
+        }
+        outcome => outcome.map(|()| ExitCode::SUCCESS),
+    }
+}
+
+async fn serve(
+    parts: Parts,
+    config: &AgentConfig,
+    mut signals: Signals,
+    reload: impl Fn(),
+) -> Result<()> {
+    systemd::ready();
+    let stop = {
+        let mut watchdog = pin!(systemd::feed_watchdog(async || parts.alive().await));
+        let mut failed = pin!(parts.failed());
+        loop {
+            tokio::select! {
+                stop = &mut signals.stop => break stop.context("cannot hear signals any more"),
+                error = &mut failed => break Err(error),
+                never = &mut watchdog => match never {},
+                Some(()) = signals.reload.recv() => {
+                    systemd::reloading();
+                    reload();
+                    systemd::ready();
+                }
+            }
+        }
+    };
+    systemd::stopping();
+    let leave = match stop {
+        Ok(Stop::Interrupt) => config.leave_on_interrupt,
+        Ok(Stop::Terminate) => config.leave_on_terminate,
+        Err(_) => false,
+    };
+    if stop.is_ok() {
+        info!(leave, "stopping; a second signal exits at once");
+    }
+    parts.shutdown(if leave { Departure::Leave } else { Departure::Stay }).await;
+    stop.map(|_| info!("stopped"))
+}
+
+/// Each connected node takes a file, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    let raised = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(soft, hard)| {
+        setrlimit(Resource::RLIMIT_NOFILE, WANTED_OPEN_FILES.clamp(soft, hard), hard)
+    });
+    if let Err(error) = raised {
+        warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+/// Says where the agent listens: in the log for a program, in a banner for a person.
+fn announce(config: &AgentConfig, parts: &Parts, logs: &Logs) {
+    let (http, rpc) = parts.addresses().unzip();
+    let node = parts.node_id();
+    if logs.collected {
+        use tracing::field::display;
+        let (http, rpc, node_id) = (http.map(display), rpc.map(display), node.map(display));
+        return info!(http, rpc, node_id, "{VERSION} started");
+    }
+    let mut banner =
+        Table::fields([("Region", &config.region), ("Datacenter", &config.datacenter)]);
+    let mut add = |name: &str, value: &dyn Display| banner.row([&name, value]);
+    config.data_dir.iter().for_each(|dir| add("Data", &dir.display()));
+    http.iter().for_each(|http| add("HTTP", &format!("http://{http}")));
+    rpc.iter().for_each(|rpc| add("RPC", rpc));
+    node.iter().for_each(|node| add("Node ID", node));
+    // The agent runs whether or not anybody reads this.
+    let _ = terminal::line(&format!("{VERSION} started")).and_then(|()| banner.print());
+}

@@ -1,0 +1,99 @@
+//! The server and the worker of one agent, started and stopped together.
+
+use std::collections::BTreeMap;
+use std::future;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use drover_client::{Status, Tasks, Worker};
+use drover_jobspec::config::AgentConfig;
+use drover_model::{NodeId, Span, Timestamp};
+use drover_server::{Departure, Server, WorkerStats};
+use tokio::sync::RwLock;
+
+pub struct Parts {
+    server: Option<Server>,
+    /// Shared with the server, which reports on the worker but starts before it and stops after it.
+    worker: Arc<RwLock<Option<Worker>>>,
+    tasks: Tasks,
+}
+
+impl Parts {
+    /// `tasks` is what becomes of the worker's tasks at shutdown.
+    pub async fn start(config: &AgentConfig, tasks: Tasks) -> Result<Self> {
+        let mut parts = Self { server: None, worker: Arc::default(), tasks };
+        if config.server.enabled {
+            let worker = parts.worker.clone();
+            let stats: WorkerStats =
+                Arc::new(move || status(&worker).map(stats).unwrap_or_default());
+            parts.server =
+                Some(Server::start(config, config.client.enabled.then_some(stats)).await?);
+        }
+        if config.client.enabled {
+            let mut config = config.clone();
+            config.client.servers.extend(parts.addresses().map(|(_, rpc)| rpc.to_string()));
+            match Worker::start(&config).await {
+                Ok(worker) => *parts.worker.write().await = Some(worker),
+                Err(error) => {
+                    parts.shutdown(Departure::Stay).await;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(parts)
+    }
+
+    /// The server's HTTP and RPC addresses.
+    pub fn addresses(&self) -> Option<(SocketAddr, SocketAddr)> {
+        self.server.as_ref().map(|server| (server.http_address(), server.rpc_address()))
+    }
+
+    pub fn node_id(&self) -> Option<NodeId> {
+        status(&self.worker).map(|status| status.node_id)
+    }
+
+    /// Returns only if every part answers.
+    pub async fn alive(&self) {
+        if let Some(server) = &self.server {
+            server.alive().await;
+        }
+        if let Some(worker) = &*self.worker.read().await {
+            worker.alive().await;
+        }
+    }
+
+    /// Returns if the agent cannot go on.
+    pub async fn failed(&self) -> anyhow::Error {
+        match &self.server {
+            Some(server) => server.failed().await,
+            None => future::pending().await,
+        }
+    }
+
+    pub async fn shutdown(self, departure: Departure) {
+        let worker = self.worker.write().await.take();
+        if let Some(worker) = worker {
+            worker.shutdown(self.tasks).await;
+        }
+        if let Some(server) = self.server {
+            server.shutdown(departure).await;
+        }
+    }
+}
+
+fn status(worker: &RwLock<Option<Worker>>) -> Option<Status> {
+    worker.try_read().ok()?.as_ref().map(Worker::status)
+}
+
+/// The `client` section of `agent-info`.
+fn stats(status: Status) -> BTreeMap<String, String> {
+    let silence = status.last_heartbeat.map_or(Span::ZERO, |at| Timestamp::now() - at);
+    BTreeMap::from([
+        ("node_id".to_owned(), status.node_id.to_string()),
+        ("known_servers".to_owned(), status.known_servers.join(",")),
+        ("num_allocations".to_owned(), status.allocations.to_string()),
+        ("last_heartbeat".to_owned(), silence.to_string()),
+        ("heartbeat_ttl".to_owned(), status.heartbeat_ttl.to_string()),
+    ])
+}

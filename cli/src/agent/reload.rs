@@ -1,0 +1,68 @@
+//! SIGHUP: the log level changes in place, and any other change is reported.
+
+use anyhow::Result;
+use drover_jobspec::config::{AgentConfig, ClientConfig, Loaded, ServerConfig};
+use tracing::{error, info, warn};
+
+use super::logs::Logs;
+
+pub fn apply(running: &AgentConfig, reread: Result<Loaded>, logs: &Logs) {
+    let applied =
+        reread.and_then(|loaded| logs.set_level(loaded.config.log_level).map(|()| loaded));
+    let Loaded { config, warnings } = match applied {
+        Ok(loaded) => loaded,
+        Err(error) => return error!("the configuration is not reloaded: {error:#}"),
+    };
+    warnings.iter().for_each(|warning| warn!("{warning}"));
+    info!(log_level = ?config.log_level, "reloaded the configuration");
+    let pending = needing_restart(running, &config);
+    if !pending.is_empty() {
+        warn!("restart the agent to apply: {}", pending.join(", "));
+    }
+}
+
+/// The names of the fields that differ. A field that is not listed fails to compile.
+macro_rules! changed {
+    ($kind:ident $prefix:literal, $old:expr, $new:expr, [$($field:ident)*] $(, but $($other:ident)*)?) => {{
+        let $kind { $($field,)* $($($other: _,)*)? } = $old;
+        [$((*$field != $new.$field).then_some(concat!($prefix, stringify!($field)))),*]
+    }};
+}
+
+fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
+    let agent = changed!(AgentConfig "", old, new, [
+        region datacenter name data_dir bind_addr addresses advertise ports log_json
+        leave_on_interrupt leave_on_terminate autopilot
+    ], but log_level server client);
+    let server = changed!(ServerConfig "server.", &old.server, new.server, [
+        enabled bootstrap_expect encrypt num_schedulers server_join rejoin_after_leave
+        min_heartbeat_ttl heartbeat_grace max_heartbeats_per_second failover_heartbeat_ttl
+        node_gc_threshold job_gc_interval job_gc_threshold eval_gc_threshold
+        batch_eval_gc_threshold raft_snapshot_threshold raft_trailing_logs
+        default_scheduler_config heartbeat_brake
+    ]);
+    let client = changed!(ClientConfig "client.", &old.client, new.client, [
+        enabled servers server_join state_dir alloc_dir node_class node_pool meta
+        network_interface cpu_total_compute memory_total_mb min_dynamic_port max_dynamic_port
+        max_kill_timeout reserved raw_exec_enabled
+    ]);
+    agent.into_iter().chain(server).chain(client).flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_jobspec::config::LogLevel;
+
+    use super::*;
+
+    #[test]
+    fn every_change_but_the_log_level_needs_a_restart() {
+        let old = AgentConfig::default();
+        let mut new = AgentConfig { log_level: LogLevel::Debug, ..old.clone() };
+        assert_eq!(needing_restart(&old, &new), [""; 0]);
+        new.ports.http = 80;
+        new.server.encrypt = Some("key".into());
+        new.client.node_class = "big".into();
+        assert_eq!(needing_restart(&old, &new), ["ports", "server.encrypt", "client.node_class"]);
+    }
+}

@@ -1,0 +1,73 @@
+//! What the API answers: one JSON document, or a stream of them.
+
+use std::io::{BufRead, BufReader, Read};
+
+use anyhow::{Context, Result};
+use drover_model::Index;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::Response;
+
+/// Room for a list of some hundred thousand allocations.
+const MAX_BODY_BYTES: u64 = 1 << 30;
+const MAX_STREAM_ITEM_BYTES: u64 = 16 << 20;
+
+pub struct Reply {
+    pub json: Value,
+    /// Where a blocking query goes on from. It is zero in a stream.
+    pub index: Index,
+}
+
+impl Reply {
+    pub(super) fn read(response: Response<ureq::Body>) -> Result<Self> {
+        let header = response.headers().get("X-Nomad-Index");
+        let index = header.and_then(|index| index.to_str().ok()?.parse().ok()).unwrap_or(0);
+        let body = response.into_body().into_with_config().limit(MAX_BODY_BYTES).read_to_vec()?;
+        let json = if body.is_empty() { Value::Null } else { serde_json::from_slice(&body)? };
+        Ok(Self { json, index })
+    }
+
+    pub fn decode<T: DeserializeOwned>(mut self) -> Result<T> {
+        drop_nulls(&mut self.json);
+        serde_path_to_error::deserialize(self.json)
+            .context("cannot understand the agent's answer; use the `drover` of its version")
+    }
+}
+
+/// The API writes null for an empty list or map. A field that is absent gets its default.
+fn drop_nulls(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => fields.retain(|_, value| {
+            drop_nulls(value);
+            !value.is_null()
+        }),
+        _ => {}
+    }
+}
+
+/// JSON objects, each given as soon as it has arrived.
+pub struct Stream(BufReader<Box<dyn Read>>);
+
+impl Stream {
+    pub(super) fn new(body: impl Read + 'static) -> Self {
+        Self(BufReader::new(Box::new(body)))
+    }
+
+    fn item(&mut self) -> Result<Option<Reply>> {
+        // Blank lines keep a quiet stream alive, and must not count towards the next item's size.
+        while self.0.fill_buf()?.first().is_some_and(u8::is_ascii_whitespace) {
+            self.0.consume(1);
+        }
+        let item = serde_json::Deserializer::from_reader((&mut self.0).take(MAX_STREAM_ITEM_BYTES));
+        Ok(item.into_iter().next().transpose()?.map(|json| Reply { json, index: 0 }))
+    }
+}
+
+impl Iterator for Stream {
+    type Item = Result<Reply>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.item().context("the stream from the agent broke off").transpose()
+    }
+}

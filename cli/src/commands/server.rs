@@ -1,0 +1,223 @@
+//! `drover server`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use drover_model::Time;
+use drover_rpc::methods::status::{Member, MemberList};
+use serde::Deserialize;
+
+use crate::api::Api;
+use crate::table::{Table, date};
+use crate::terminal::{self, Count, say};
+
+/// A stream that misses several keep-alives has lost its server.
+const WATCH_PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the servers that this one knows, with or without a leader
+    Members {
+        /// Go on, with a line for each change
+        #[arg(long)]
+        watch: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Have this server join others
+    Join {
+        /// Gossip addresses, with port 4648 unless one is given
+        #[arg(required = true, value_name = "ADDR")]
+        peers: Vec<String>,
+    },
+    /// Mark a failed server as left
+    ForceLeave {
+        /// The name that `server members` shows, such as s1.global
+        name: String,
+        /// Take it off the list at once
+        #[arg(long)]
+        prune: bool,
+    },
+}
+
+impl Command {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::Members { watch: true, json } => watch(api, json),
+            Self::Members { json, .. } => members(api, json),
+            Self::Join { peers } => join(api, &peers),
+            Self::ForceLeave { name, prune } => force_leave(api, &name, prune),
+        }
+    }
+}
+
+fn members(api: &Api, json: bool) -> Result<()> {
+    let reply = api.at(&["agent", "members"]).read()?;
+    if json {
+        return terminal::json(&reply.json["Members"]);
+    }
+    let MemberList { mut members, .. } = reply.decode()?;
+    members.sort_by(|a, b| (tag(a, "region"), &a.name).cmp(&(tag(b, "region"), &b.name)));
+    let alive = members.iter().filter(|member| is_alive(member));
+    let regions: BTreeSet<_> = alive.map(|member| tag(member, "region")).collect();
+    let leaders: BTreeMap<_, _> =
+        regions.into_iter().filter_map(|region| Some((region, leader(api, region)?))).collect();
+
+    let mut table = Table::new([
+        "Name",
+        "Address",
+        "Port",
+        "Status",
+        "Leader",
+        "Build",
+        "Datacenter",
+        "Region",
+    ]);
+    for member in &members {
+        let rpc_address = endpoint(tag(member, "rpc_addr"), tag(member, "port"));
+        let leads = is_alive(member) && leaders.get(tag(member, "region")) == Some(&rpc_address);
+        table.row([
+            &member.name,
+            &member.addr,
+            &member.port,
+            &member.status,
+            &leads,
+            &tag(member, "build"),
+            &tag(member, "dc"),
+            &tag(member, "region"),
+        ]);
+    }
+    table.print()
+}
+
+/// The RPC address of a region's leader. The list is wanted most when there is none, so that is
+/// only a warning.
+fn leader(api: &Api, region: &str) -> Option<String> {
+    let api = api.clone().in_region(region);
+    match api.at(&["status", "leader"]).switch("stale", true).get::<String>() {
+        Ok(address) if !address.is_empty() => return Some(address),
+        Ok(_) => terminal::warn(format_args!("Warning: region {region:?} has no leader")),
+        Err(error) => {
+            let cause = error.to_string();
+            let cause = cause.lines().next().unwrap_or_default();
+            terminal::warn(format_args!("Warning: no leader found in region {region:?}: {cause}"));
+        }
+    }
+    None
+}
+
+fn is_alive(member: &Member) -> bool {
+    member.status == "alive"
+}
+
+fn tag<'a>(member: &'a Member, name: &str) -> &'a str {
+    member.tags.get(name).map_or("", String::as_str)
+}
+
+fn endpoint(host: &str, port: impl std::fmt::Display) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Event {
+    /// Text, so that a kind which only a later server knows is still shown.
+    #[serde(rename = "Type")]
+    kind: String,
+    time: Time,
+    member: Option<Member>,
+    missed: Option<u32>,
+}
+
+impl Event {
+    fn describe(&self) -> String {
+        let subject = match (&self.member, self.missed) {
+            (Some(member), _) => {
+                format!(
+                    "{}  {}  {}",
+                    member.name,
+                    endpoint(&member.addr, member.port),
+                    member.status
+                )
+            }
+            (None, Some(missed)) => {
+                format!("{}; the current members follow", Count(missed, "event"))
+            }
+            (None, None) => "none".to_owned(),
+        };
+        format!("{}  {:6}  {subject}", date(self.time.0), self.kind)
+    }
+}
+
+fn watch(api: &Api, json: bool) -> Result<()> {
+    for event in api.at(&["agent", "members", "stream"]).stream(Some(WATCH_PATIENCE))? {
+        let event = event?;
+        let line = if json { event.json.to_string() } else { event.decode::<Event>()?.describe() };
+        terminal::line(&line)?;
+    }
+    bail!("the server ended the stream; watch another with -address")
+}
+
+fn join(api: &Api, peers: &[String]) -> Result<()> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Joined {
+        num_joined: u32,
+        error: String,
+    }
+
+    let request = api.at(&["agent", "join"]);
+    let request = peers.iter().fold(request, |request, peer| request.with("address", peer));
+    let Joined { num_joined, error } = request.put(None)?.decode()?;
+    ensure!(
+        num_joined > 0,
+        "no server was joined: {}\nGive the gossip address (port 4648) of a running server.",
+        error.trim()
+    );
+    if !error.is_empty() {
+        terminal::warn(format_args!("Warning: {error}"));
+    }
+    say!("Joined {}", Count(num_joined, "server"))
+}
+
+fn force_leave(api: &Api, name: &str, prune: bool) -> Result<()> {
+    // The API accepts any name, so a slip would pass for success.
+    let MemberList { mut members, .. } = api.at(&["agent", "members"]).get()?;
+    members.retain(|member| member.name == name);
+    ensure!(
+        !members.is_empty(),
+        "no member is named {name:?}; give a whole name from `drover server members`"
+    );
+    api.at(&["agent", "force-leave"]).with("node", name).switch("prune", prune).put(None)?;
+    if members.iter().all(is_alive) {
+        terminal::warn(format_args!("Warning: {name} is alive, and returns unless it is stopped"));
+    }
+    say!("Forced {name} to leave")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::Reply;
+
+    #[test]
+    fn each_event_is_one_line() {
+        let member = json!({ "Name": "s2.eu", "Addr": "::1", "Port": 4648, "Status": "failed" });
+        for (mut json, expected) in [
+            (json!({ "Type": "failed", "Member": member }), "failed  s2.eu  [::1]:4648  failed"),
+            (json!({ "Type": "leader", "Member": null }), "leader  none"),
+            (
+                json!({ "Type": "missed", "Missed": 3 }),
+                "missed  3 events; the current members follow",
+            ),
+        ] {
+            json["Time"] = "2026-01-02T03:04:05.678Z".into();
+            let event: Event = Reply { json, index: 0 }.decode().unwrap();
+            assert_eq!(event.describe(), format!("2026-01-02T03:04:05Z  {expected}"));
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Go's flag syntax, which Nomad's users and their scripts write, turned into clap's.
+
+use std::ffi::OsString;
+
+use clap::Command;
+
+/// Rewrites `-name` as `--name`, `-switch=true` as `--switch`, and `-switch=false` as nothing.
+///
+/// A flag's value, and all that follows `--`, stays as it is.
+pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    root.build();
+    let mut command = &root;
+    let mut args = args.into_iter();
+    let mut normal = Vec::from_iter(args.next());
+    while let Some(arg) = args.next() {
+        if arg == "--" {
+            normal.push(arg);
+            break;
+        }
+        let Some((name, value)) = arg.to_str().and_then(split_flag) else {
+            command = command.find_subcommand(&arg).unwrap_or(command);
+            normal.push(arg);
+            continue;
+        };
+        let flag = command.get_arguments().find(|flag| {
+            flag.get_long() == Some(name) || flag.get_short().is_some_and(|c| name.chars().eq([c]))
+        });
+        let mut spelt = OsString::from(match flag.and_then(|flag| flag.get_long()) {
+            Some(long) => format!("--{long}"),
+            None if name.chars().count() == 1 => format!("-{name}"),
+            None => format!("--{name}"),
+        });
+        let takes_value = flag.is_some_and(|flag| flag.get_action().takes_values());
+        let value = match value {
+            None if takes_value => args.next(),
+            Some("1" | "t" | "T" | "true" | "True" | "TRUE") if !takes_value => None,
+            Some("0" | "f" | "F" | "false" | "False" | "FALSE")
+                if flag.is_some() && !takes_value =>
+            {
+                normal.retain(|earlier| *earlier != spelt);
+                continue;
+            }
+            value => value.map(OsString::from),
+        };
+        if let Some(value) = value {
+            spelt.push("=");
+            spelt.push(value);
+        }
+        normal.push(spelt);
+    }
+    normal.extend(args);
+    normal
+}
+
+fn split_flag(arg: &str) -> Option<(&str, Option<&str>)> {
+    let flag = arg.strip_prefix("--").or(arg.strip_prefix('-')).filter(|flag| !flag.is_empty())?;
+    Some(flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value))))
+}
+
+/// Parses the value of a flag such as `-meta rack=r1`.
+pub fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::*;
+    use crate::Cli;
+
+    fn normalized(line: &str) -> Vec<OsString> {
+        normalize(Cli::command(), format!("drover {line}").split(' ').map(OsString::from))
+    }
+
+    #[test]
+    fn gos_spellings_become_claps() {
+        for (given, expected) in [
+            ("agent -dev -config a --config=b", "agent --dev --config=a --config=b"),
+            ("agent -node -dev", "agent --node=-dev"),
+            ("agent -node=false -meta a=b=c", "agent --node=false --meta=a=b=c"),
+            ("job run -detach=true -", "job run --detach -"),
+            ("job run -detach -detach=false f", "job run f"),
+            ("job status -address=h:1 -json", "job status --address=h:1 --json"),
+            ("job -region run status", "job --region=run status"),
+            ("job stop -purge -- -purge=false", "job stop --purge -- -purge=false"),
+            ("alloc logs -f -stderr=1 ab", "alloc logs --follow --stderr ab"),
+            ("operator raft list-peers -stale", "operator raft list-peers --stale"),
+            ("-version", "--version"),
+            ("-v", "-v"),
+        ] {
+            let args = normalized(given);
+            assert_eq!(args[1..], expected.split(' ').collect::<Vec<_>>(), "{given}");
+            assert_eq!(Cli::try_parse_from(args).err().map(|e| e.to_string()), None, "{given}");
+        }
+    }
+
+    #[test]
+    fn misuse_is_named() {
+        for (given, expected) in [
+            ("job run -detatch f", "--detach"),
+            ("job run -detatch=false f", "--detach"),
+            ("job run -detach=maybe f", "maybe"),
+            ("agent -config", "a value is required"),
+            ("agent -meta rack", "KEY=VALUE"),
+            ("agent -log-level loud", "must be trace, debug"),
+            ("operator raft recover", "--data-dir"),
+        ] {
+            let error = Cli::try_parse_from(normalized(given)).err().expect(given).to_string();
+            assert!(error.contains(expected), "{given}: {error}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Aligned columns, and the short forms of what goes in them.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+use drover_model::Timestamp;
+
+use crate::terminal::{self, escape};
+
+/// Stands in an empty cell, so that every row splits into the same columns.
+const EMPTY: &str = "<none>";
+
+pub struct Table<const COLUMNS: usize> {
+    rows: Vec<[String; COLUMNS]>,
+    gap: &'static str,
+}
+
+impl Table<2> {
+    /// Rows of `name = value`.
+    pub fn fields<const ROWS: usize>(fields: [(&str, &dyn Display); ROWS]) -> Self {
+        let mut table = Self { rows: Vec::new(), gap: " = " };
+        fields.into_iter().for_each(|(name, value)| table.row([&name, value]));
+        table
+    }
+}
+
+impl<const COLUMNS: usize> Table<COLUMNS> {
+    pub fn new(headings: [&str; COLUMNS]) -> Self {
+        Self { rows: vec![headings.map(str::to_owned)], gap: "  " }
+    }
+
+    pub fn row(&mut self, cells: [&dyn Display; COLUMNS]) {
+        self.rows.push(cells.map(|cell| match cell.to_string().as_str() {
+            "" => EMPTY.to_owned(),
+            text => escape(text, &[]),
+        }));
+    }
+
+    pub fn print(&self) -> Result<()> {
+        terminal::raw(self.render().as_bytes())
+    }
+
+    /// Prints it as a later part of a report.
+    pub fn print_under(&self, title: &str) -> Result<()> {
+        terminal::paragraph(format_args!("\n{title}"))?;
+        self.print()
+    }
+
+    fn render(&self) -> String {
+        let width = |cell: &String| cell.chars().count();
+        let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
+            self.rows.iter().map(|row| width(&row[column])).max().unwrap_or(0)
+        });
+        let line = |row: &[String; COLUMNS]| {
+            let pad = |(cell, full)| format!("{cell}{}", " ".repeat(full - width(cell)));
+            let cells: Vec<_> = row.iter().zip(widths).map(pad).collect();
+            format!("{}\n", cells.join(self.gap).trim_end())
+        };
+        self.rows.iter().map(line).collect()
+    }
+}
+
+/// The start of a UUID, which is enough to name it in a command.
+pub fn short(id: impl Display) -> String {
+    format!("{id:.8}")
+}
+
+/// RFC 3339, to the second.
+pub fn date(at: Timestamp) -> Timestamp {
+    Timestamp::from_unix_secs(at.unix_secs())
+}
+
+pub fn ago(at: Timestamp, now: Timestamp) -> String {
+    let secs = (now - at).to_std().as_secs();
+    let (minutes, hours, days) = (secs / 60, secs / 3600, secs / 86_400);
+    match secs {
+        0..60 => format!("{secs}s ago"),
+        60..3600 => format!("{minutes}m{}s ago", secs % 60),
+        3600..86_400 => format!("{hours}h{}m ago", minutes % 60),
+        _ => format!("{days}d{}h ago", hours % 24),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_whatever_the_cells_hold() {
+        let mut table = Table::new(["ID", "Class", "Up"]);
+        table.row([&"a\nb", &"", &true]);
+        table.row([&"é", &"big", &1]);
+        assert_eq!(table.render(), "ID    Class   Up\na\\nb  <none>  true\né     big     1\n");
+        assert_eq!(Table::fields([("ID", &1), ("Name", &"x")]).render(), "ID   = 1\nName = x\n");
+    }
+
+    #[test]
+    fn a_cell_may_be_wider_than_a_format_string_allows() {
+        let mut table = Table::new(["ID", "Up"]);
+        table.row([&"x".repeat(70_000), &true]);
+        assert_eq!(table.render().find("Up"), Some(70_002));
+    }
+
+    #[test]
+    fn ages_have_two_units_at_most() {
+        for (secs, expected) in [
+            (-5, "0s ago"),
+            (59, "59s ago"),
+            (61, "1m1s ago"),
+            (3720, "1h2m ago"),
+            (90_000, "1d1h ago"),
+        ] {
+            assert_eq!(ago(Timestamp(0), Timestamp::from_unix_secs(secs)), expected);
+        }
+    }
+}
