@@ -1,10 +1,13 @@
 //! An allocation as the servers hand it to a node.
 
+use std::collections::BTreeMap;
+
 use drover_model::{
     AllocId, AllocatedResources, ClientStatus, DeploymentId, DesiredStatus, DesiredTransition,
-    GroupName, Index, Job, Namespace, Task, TaskGroup,
+    GroupName, Index, JobId, JobType, Namespace, Task, TaskGroup,
 };
-use serde::{Deserialize, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// Only what the worker acts on, so that no other field can make a reply unreadable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,8 +17,10 @@ pub struct Assignment {
     pub id: AllocId,
     pub name: String,
     pub namespace: Namespace,
+    #[serde(deserialize_with = "or_empty")]
     pub job: Job,
     pub task_group: GroupName,
+    #[serde(deserialize_with = "or_empty")]
     pub allocated_resources: AllocatedResources,
     pub desired_status: DesiredStatus,
     pub desired_transition: DesiredTransition,
@@ -28,9 +33,41 @@ pub struct Assignment {
     pub alloc_modify_index: Index,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Job {
+    #[serde(rename = "ID")]
+    pub id: JobId,
+    #[serde(rename = "ParentID")]
+    pub parent_id: JobId,
+    pub name: String,
+    #[serde(rename = "Type")]
+    pub kind: JobType,
+    pub meta: BTreeMap<String, String>,
+    pub task_groups: Vec<TaskGroup>,
+}
+
+/// One allocation that cannot be read must not cost the node the others in its reply.
+fn or_empty<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Part<T> {
+        Readable(T),
+        Unreadable(IgnoredAny),
+    }
+    Ok(match Part::deserialize(deserializer)? {
+        Part::Readable(part) => part,
+        Part::Unreadable(_) => T::default(),
+    })
+}
+
 impl Assignment {
     pub fn group(&self) -> Option<&TaskGroup> {
-        self.job.group(&self.task_group).map(|group| &**group)
+        self.job.task_groups.iter().find(|group| group.name == self.task_group)
     }
 
     pub fn tasks(&self) -> &[Task] {
@@ -51,9 +88,54 @@ impl Assignment {
         all.filter(|id| *id != self.id)
     }
 
+    /// This version in place of `old`, whose job stays if this one's tasks differ or cannot be
+    /// read: running tasks still need their settings, if only to be stopped.
+    pub fn succeeding(mut self, old: &Self) -> Self {
+        let kept = old.tasks().iter().all(|task| self.task(&task.name).is_some());
+        if !kept {
+            self.job = old.job.clone();
+        }
+        self
+    }
+
     /// Drops the job's other groups, which would otherwise be kept once for each allocation.
     pub fn trimmed(mut self) -> Self {
         self.job.task_groups.retain(|group| group.name == self.task_group);
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_rpc::Body;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::assignment;
+
+    #[test]
+    fn an_unreadable_job_can_still_be_stopped() {
+        let sent =
+            json!([{"TaskGroup": "g", "DesiredStatus": "stop", "Job": {"Type": "unheard of"}}]);
+        let read = Body::encode(&sent).decode::<Vec<Assignment>>().unwrap().remove(0);
+        assert_eq!(read.group(), None);
+        let merged = read.succeeding(&assignment(json!({"Tasks": [{"Name": "t"}]})));
+        assert!(!merged.should_run() && merged.task("t").is_some());
+    }
+
+    #[test]
+    fn a_dispatched_jobs_payload_need_not_be_text() {
+        #[derive(Serialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Dispatched {
+            name: &'static str,
+            #[serde(serialize_with = "as_bytes")]
+            payload: (),
+        }
+        fn as_bytes<S: serde::Serializer>((): &(), serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.serialize_bytes(b"\xff\xfe")
+        }
+        let sent = BTreeMap::from([("Job", Dispatched { name: "j", payload: () })]);
+        assert_eq!(Body::encode(&sent).decode::<Assignment>().unwrap().job.name, "j");
     }
 }

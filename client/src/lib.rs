@@ -19,6 +19,8 @@ mod process;
 mod store;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use process::{SUPERVISOR_COMMAND, supervise};

@@ -54,10 +54,8 @@ impl<'a> Environment<'a> {
         self.set("NOMAD_NAMESPACE", &*assignment.namespace);
         self.set("NOMAD_JOB_ID", &*job.id);
         self.set("NOMAD_JOB_NAME", &job.name);
-        if let Some(parent) =
-            job.extra.get("ParentID").and_then(|id| id.as_str()).filter(|id| !id.is_empty())
-        {
-            self.set("NOMAD_JOB_PARENT_ID", parent);
+        if !job.parent_id.is_empty() {
+            self.set("NOMAD_JOB_PARENT_ID", &*job.parent_id);
         }
         self.set("NOMAD_GROUP_NAME", &*assignment.task_group);
         self.set("NOMAD_TASK_NAME", &task.name);
@@ -83,9 +81,12 @@ impl<'a> Environment<'a> {
             self.set(&format!("NOMAD_META_{}", key.to_uppercase()), &value);
             self.set(&format!("NOMAD_META_{key}"), value);
         }
-        for (name, value) in self.expand_all(&task.env) {
-            self.set(&name, value);
-        }
+        let own = self.expand_all(&task.env);
+        self.variables.extend(own.clone());
+        // A second pass lets one entry use another.
+        let open = own.iter().filter(|(name, value)| !value.contains(&format!("${{{name}}}")));
+        let resolved = self.expand_all(open.map(|(name, value)| (name, value)));
+        self.variables.extend(resolved);
         self
     }
 
@@ -107,7 +108,7 @@ impl<'a> Environment<'a> {
         self.variables.insert(variable_name(name), value.to_string());
     }
 
-    /// Entries do not see each other, so their order cannot matter.
+    /// Entries do not see each other here, so their order cannot matter.
     fn expand_all<'e>(
         &self,
         entries: impl IntoIterator<Item = (&'e String, &'e String)>,
@@ -126,9 +127,10 @@ impl<'a> Environment<'a> {
         expanded + rest
     }
 
-    /// For a driver's settings, where an unknown name is an error and `$${` stands for `${`.
+    /// For a driver's settings, where an unknown name is an error and HCL's escapes apply.
     pub fn expand_setting(&self, text: &str) -> Result<String, String> {
-        let (mut expanded, mut rest) = (String::new(), text);
+        let text = text.replace("%%{", "%{");
+        let (mut expanded, mut rest) = (String::new(), text.as_str());
         while let Some((before, name, after)) = next_reference(rest) {
             expanded.push_str(before);
             if before.ends_with('$') {
@@ -186,7 +188,12 @@ mod tests {
             "Tasks": [{
                 "Name": "t",
                 "Meta": {"owner": "task"},
-                "Env": {"A": "${NOMAD_PORT_a-b} ${meta.rack} ${meta.absent} ${NOMAD_META_owner}"},
+                "Env": {
+                    "A": "${NOMAD_PORT_a-b} ${meta.rack} ${meta.absent} ${NOMAD_META_owner}",
+                    "B-1": "${C}",
+                    "C": "${KEPT}",
+                    "D": "${D}:d",
+                },
             }],
         }));
         let port = json!({"Label": "a-b", "Value": 9999, "To": 80, "HostIP": "::1"});
@@ -205,6 +212,7 @@ mod tests {
             ("${NOMAD_ADDR_a_b} ${NOMAD_HOST_PORT_a_b}", Some("[::1]:9999 9999")),
             ("${NOMAD_TASK_DIR} ${NOMAD_ALLOC_INDEX}", Some("/a/t/local 3")),
             ("$KEPT ${ KEPT } ${env[\"KEPT\"]} $${X:-${KEPT}}", Some("$KEPT 1 1 ${X:-1}")),
+            ("${env[\"B-1\"]} ${D} %%{x}", Some("1 ${D}:d %{x}")),
             ("${NOMAD_TOKEN}", None),
             ("${meta.absent}", None),
         ] {

@@ -143,7 +143,9 @@ impl Allocs {
         let mut handles = self.handles.lock();
         for assignment in assignments.into_iter().map(Assignment::trimmed) {
             if let Some(handle) = handles.get(&assignment.id) {
-                handle.wish.send_modify(|wish| wish.assignment = Arc::new(assignment));
+                handle.wish.send_modify(|wish| {
+                    wish.assignment = Arc::new(assignment.succeeding(&wish.assignment));
+                });
             } else if !assignment.client_status.is_terminal() || self.site.store.has(assignment.id)
             {
                 handles.insert(assignment.id, self.spawn(assignment, None));

@@ -318,7 +318,7 @@ impl Progress {
     pub fn report(&self, id: AllocId, node_id: NodeId) -> AllocReport {
         let any = |status| self.tasks.values().any(|task| task.state.state == status);
         let (client_status, description) = if self.tasks.is_empty() {
-            (ClientStatus::Failed, "The job has no tasks for this allocation's group")
+            (ClientStatus::Failed, "The built-in worker cannot read this allocation's tasks")
         } else if any(TaskStatus::Running) {
             (ClientStatus::Running, "Tasks are running")
         } else if any(TaskStatus::Pending) {

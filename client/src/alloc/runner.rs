@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{AllocId, AllocReport, ClientStatus, TaskEvent, Timestamp};
+use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::dir::is_task_name;
 use super::env::Environment;
 use super::progress::{Action, Progress, Situation};
-use super::task::{Phase, TaskRun};
+use super::task::{Phase, Step, TaskRun};
 use super::{Allocs, Fate, Handle, Pending, Request, Site, Wish, event, needs, raw_exec};
 use crate::assignment::Assignment;
 use crate::process::{Outcome, Process};
@@ -32,6 +33,8 @@ pub struct Runner {
     progress: Progress,
     /// What is on disk.
     saved: Option<Progress>,
+    /// The servers have changed the allocation, and perhaps what they hold of its status.
+    owes_report: bool,
     processes: BTreeMap<String, Arc<Process>>,
     exits: JoinSet<(String, Outcome)>,
 }
@@ -55,6 +58,7 @@ impl Runner {
             reports,
             assignment,
             saved,
+            owes_report: false,
             processes: BTreeMap::new(),
             exits: JoinSet::new(),
         }
@@ -136,11 +140,19 @@ impl Runner {
                 self.change(&name, |task| task.started(now));
             }
             if process.is_supervised() {
+                // The last agent may have saved this step and not lived to take it.
+                if matches!(task.phase, Phase::Stopping { step: Step::Forced, .. }) {
+                    process.signal(Signal::SIGKILL);
+                }
                 self.watch(name, process);
-            } else {
-                let outcome = process.ended().await;
-                was_cut_off |= outcome == Outcome::Lost;
-                self.ended(&name, outcome);
+                continue;
+            }
+            match process.ended().await {
+                Outcome::Lost => {
+                    was_cut_off = true;
+                    self.change(&name, |task| task.cut_off(now));
+                }
+                outcome => self.ended(&name, outcome),
             }
         }
         if was_cut_off && is_restored {
@@ -167,6 +179,7 @@ impl Runner {
         }
         if !Arc::ptr_eq(&wish.assignment, &self.assignment) {
             self.assignment = wish.assignment;
+            self.owes_report = true;
             self.save_assignment().await;
             if self.assignment.client_status == ClientStatus::Unknown {
                 self.progress.tell_living(event::reconnected(), Timestamp::now());
@@ -281,9 +294,9 @@ impl Runner {
         }
     }
 
-    fn report(&self) {
+    fn report(&mut self) {
         let report = self.progress.report(self.assignment.id, self.site.node.id);
-        if *self.reports.borrow() != report {
+        if std::mem::take(&mut self.owes_report) || *self.reports.borrow() != report {
             self.site.outbox.put(report.clone());
             self.reports.send_replace(report);
         }

@@ -147,13 +147,21 @@ impl TaskRun {
                 self.record(event::killed(), now);
                 self.end(now);
             }
-            // Neither is the task's own doing, so neither counts against its policy.
-            (Phase::Stopping { .. }, _) | (_, None) => self.restart("", Span::ZERO, now),
+            (Phase::Stopping { .. }, _) => self.restart("", Span::ZERO, now),
             (_, Some(exit)) if exit.code == 0 && self.role.runs_once(job) => self.end(now),
             _ => match self.tracker.judge(&task.restart_policy, now, chance) {
                 Verdict::Restart { after, reason } => self.restart(reason, after, now),
                 Verdict::Fail(reason) => self.fail(event::not_restarting(&reason), now),
             },
+        }
+    }
+
+    /// The task vanished while no agent ran, as in a reboot. That is not held against it.
+    pub fn cut_off(&mut self, now: Timestamp) {
+        self.record(event::lost(), now);
+        match self.phase {
+            Phase::Stopping { then: Then::End, .. } => self.end(now),
+            _ => self.restart("", Span::ZERO, now),
         }
     }
 

@@ -13,6 +13,7 @@ use drover_rpc::methods::client::{
 };
 use drover_rpc::{Body, Call, Empty, Error, Method, Service, StreamCall, StreamFrame, Wire};
 
+use self::stats::Sampler;
 use self::tail::Tail;
 use crate::alloc::{AllocDir, Allocs, Handle, Selection, Site};
 use crate::blocking;
@@ -21,6 +22,7 @@ use crate::process::{Stream, parse_signal};
 pub struct Answerer {
     site: Arc<Site>,
     allocs: Arc<Allocs>,
+    sampler: Arc<Sampler>,
 }
 
 impl Service for Answerer {
@@ -58,8 +60,10 @@ impl Service for Answerer {
                 let GetAllocStats { alloc_id, task } = request.decode()?;
                 let states = self.alloc(alloc_id)?.report().task_states;
                 let tasks = states.keys().filter(|name| task.is_empty() || **name == task);
-                let (site, tasks) = (self.site.clone(), tasks.cloned().collect());
-                let measured = blocking(move || stats::of_tasks(&site, alloc_id, tasks)).await;
+                let tasks = tasks.cloned().collect();
+                let (site, sampler) = (self.site.clone(), self.sampler.clone());
+                let measured =
+                    blocking(move || stats::of_tasks(&site, &sampler, alloc_id, tasks)).await;
                 Ok(Body::encode(&measured.map_err(Error::failed)?))
             }
             GetHostStats::NAME => {
@@ -96,7 +100,7 @@ impl Service for Answerer {
 
 impl Answerer {
     pub fn new(site: Arc<Site>, allocs: Arc<Allocs>) -> Self {
-        Self { site, allocs }
+        Self { site, allocs, sampler: Arc::default() }
     }
 
     async fn send(&self, method: &str, request: &Body, wire: &mut Wire) -> Result<(), Error> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drover_model::{AllocId, Timestamp};
@@ -9,13 +10,42 @@ use drover_rpc::methods::client::{
     AllocStats, CpuUsage, HostCpu, HostStats, MemoryUsage, OneAllocStats, OneHostStats, TaskStats,
     Usage,
 };
+use parking_lot::Mutex;
 
 use crate::alloc::Site;
-use crate::host::{self, percent};
+use crate::host::{self, ProcessStat, percent};
 use crate::process::process_group;
 
 /// CPU use is the difference between two readings this far apart.
 const SAMPLE: Duration = Duration::from_millis(200);
+/// `node status` asks about each allocation in turn, and should not wait for each.
+const SAMPLE_LIFE: Duration = Duration::from_secs(1);
+
+/// Keeps the latest readings of all processes.
+#[derive(Default)]
+pub struct Sampler(Mutex<Option<Arc<Sample>>>);
+
+struct Sample {
+    taken: Instant,
+    before: Vec<ProcessStat>,
+    after: Vec<ProcessStat>,
+    /// The clock ticks between the two.
+    ticks: u64,
+}
+
+impl Sampler {
+    fn recent(&self) -> io::Result<Arc<Sample>> {
+        let mut latest = self.0.lock();
+        if let Some(sample) = latest.clone().filter(|it| it.taken.elapsed() < SAMPLE_LIFE) {
+            return Ok(sample);
+        }
+        let (began, before) = (Instant::now(), host::processes()?);
+        std::thread::sleep(SAMPLE);
+        let ticks = (began.elapsed().as_secs_f64() * host::ticks_per_second() as f64) as u64;
+        let sample = Sample { before, after: host::processes()?, ticks, taken: Instant::now() };
+        Ok(latest.insert(Arc::new(sample)).clone())
+    }
+}
 
 pub fn of_host(site: &Site) -> io::Result<OneHostStats> {
     let before = host::cores()?;
@@ -49,19 +79,20 @@ pub fn of_host(site: &Site) -> io::Result<OneHostStats> {
 }
 
 /// A task is its process group. One that is not running is left out.
-pub fn of_tasks(site: &Site, id: AllocId, tasks: Vec<String>) -> io::Result<OneAllocStats> {
+pub fn of_tasks(
+    site: &Site,
+    sampler: &Sampler,
+    id: AllocId,
+    tasks: Vec<String>,
+) -> io::Result<OneAllocStats> {
     let group = |name: String| Some((process_group(&site.store.run_dir(id, &name))?, name));
     let groups: BTreeMap<i32, String> = tasks.into_iter().filter_map(group).collect();
-    let (began, before) = (Instant::now(), host::processes()?);
-    if !groups.is_empty() {
-        std::thread::sleep(SAMPLE);
-    }
-    let (elapsed, after) = (began.elapsed(), host::processes()?);
-    let ticks = (elapsed.as_secs_f64() * host::ticks_per_second() as f64) as u64;
+    let sample = sampler.recent()?;
+    let Sample { before, after, ticks, .. } = &*sample;
     let usage = |of: &[i32]| {
-        let (old, new) = (sum(&before, of), sum(&after, of));
-        let user_mode = percent(new.user_ticks.saturating_sub(old.user_ticks), ticks);
-        let system_mode = percent(new.system_ticks.saturating_sub(old.system_ticks), ticks);
+        let (old, new) = (sum(before, of), sum(after, of));
+        let user_mode = percent(new.user_ticks.saturating_sub(old.user_ticks), *ticks);
+        let system_mode = percent(new.system_ticks.saturating_sub(old.system_ticks), *ticks);
         Usage {
             memory_stats: MemoryUsage { rss: new.resident_bytes, measured: vec!["RSS".into()] },
             cpu_stats: CpuUsage {
@@ -87,7 +118,7 @@ struct Totals {
     resident_bytes: u64,
 }
 
-fn sum(processes: &[host::ProcessStat], groups: &[i32]) -> Totals {
+fn sum(processes: &[ProcessStat], groups: &[i32]) -> Totals {
     let mut totals = Totals::default();
     for process in processes.iter().filter(|process| groups.contains(&process.group)) {
         totals.user_ticks += process.user_ticks;

@@ -198,7 +198,7 @@ pub fn process_group(dir: &Path) -> Option<i32> {
 fn supervisor_command(dir: &Path) -> Command {
     // Unlike the program's path, this still works after an upgrade has replaced the file.
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("drover").arg(SUPERVISOR_COMMAND).arg(dir);
+    command.arg0("drover").arg(SUPERVISOR_COMMAND).arg(dir).current_dir("/");
     command
 }
 
