@@ -103,6 +103,13 @@ impl Agent {
         self.config = change(self.config.clone());
     }
 
+    /// Adds to the running agent's files, and sends SIGHUP.
+    pub fn reload(&mut self, hcl: &str) {
+        self.reconfigure(|config| config.hcl(hcl));
+        self.config.write(self.dir(), &self.data_dir());
+        self.signal(Signal::SIGHUP);
+    }
+
     /// SIGKILL. Its tasks go on.
     pub fn kill(&mut self) {
         self.signal(Signal::SIGKILL);

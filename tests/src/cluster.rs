@@ -1,5 +1,6 @@
 //! The servers of one region.
 
+use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 
 use crate::{Agent, Config, eventually};
@@ -37,6 +38,11 @@ impl Cluster {
             server.await_listening();
         }
         Self { servers }
+    }
+
+    /// The gossip addresses, to [`join`](Config::join).
+    pub fn gossip(&self) -> Vec<SocketAddr> {
+        self.servers.iter().map(|server| server.address().gossip).collect()
     }
 
     /// The servers that have not been stopped.

@@ -10,6 +10,15 @@ use crate::{Address, Agent, Program, repository};
 /// Keeps a stock agent from calling anything beyond loopback.
 const OFFLINE: &str = "jobspec/testdata/offline.hcl";
 
+/// A silent node is down within ten seconds.
+pub const SHORT_TTL: &str = r#"server {
+  min_heartbeat_ttl = "2s"
+  heartbeat_grace   = "6s"
+}"#;
+
+/// A new server votes after one second, and a dead one is removed after three.
+pub const QUICK_AUTOPILOT: &str = r#"autopilot { server_stabilization_time = "1s" }"#;
+
 #[derive(Clone)]
 pub struct Config {
     pub(crate) program: Program,
@@ -122,14 +131,13 @@ impl Config {
 
     /// Writes the files into `dir`, and gives the arguments that start the agent with them.
     pub(crate) fn write(&self, dir: &Path, data_dir: &Path) -> Vec<OsString> {
-        let own = [self.identity(data_dir)];
-        let written = own.iter().chain(&self.layers).enumerate().map(|(number, hcl)| {
-            let file = dir.join(format!("config-{number}.hcl"));
-            fs::write(&file, hcl).expect("a writable directory");
-            file
-        });
+        let written = dir.join("config");
+        fs::create_dir_all(&written).expect("a writable directory");
+        for (number, hcl) in [self.identity(data_dir)].iter().chain(&self.layers).enumerate() {
+            fs::write(written.join(format!("{number:03}.hcl")), hcl).expect("a writable directory");
+        }
         let offline = (self.program == Program::Nomad).then(|| repository(OFFLINE));
-        let files = offline.into_iter().chain(written).map(PathBuf::into_os_string);
+        let files = offline.into_iter().chain([written]).map(PathBuf::into_os_string);
 
         let mut arguments = vec!["agent".into()];
         arguments.extend(self.dev.then(|| "-dev".into()));

@@ -23,6 +23,11 @@ impl Job {
         Self::new(id, "system")
     }
 
+    /// Has a count of 0, so it is a write and nothing more.
+    pub fn idle(id: &str) -> Self {
+        Self::service(id).count(0)
+    }
+
     fn new(id: &str, kind: &str) -> Self {
         let task = json!({
             "Name": "main",

@@ -23,7 +23,7 @@ pub use address::Address;
 pub use agent::Agent;
 pub use cli::{Output, Running};
 pub use cluster::Cluster;
-pub use config::Config;
+pub use config::{Config, QUICK_AUTOPILOT, SHORT_TTL};
 pub use http::{Api, JsonLines, Response};
 pub use job::Job;
 pub use program::{Program, repository};

@@ -1,6 +1,6 @@
 //! What most tests ask of the API.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -20,6 +20,25 @@ impl Api {
     #[track_caller]
     pub fn run(&self, job: &Job) -> Value {
         self.put("/v1/jobs", &job.request()).json()
+    }
+
+    /// Waits until this server's own state holds each of these jobs.
+    #[track_caller]
+    pub fn await_jobs(&self, ids: &[impl AsRef<str>]) {
+        until(&format!("{} jobs in the server's own state", ids.len()), || {
+            let jobs = self.read("/v1/jobs?stale").map(items).unwrap_or_default();
+            let held: BTreeSet<_> = jobs.iter().map(|job| text(&job["ID"])).collect();
+            ids.iter().all(|id| held.contains(id.as_ref()))
+        });
+    }
+
+    /// Waits until a job has a blocked evaluation, and gives its ID.
+    #[track_caller]
+    pub fn await_blocked(&self, job: &str) -> String {
+        eventually(&format!("a blocked evaluation of {job}"), || {
+            let evals = items(self.read(&format!("/v1/job/{job}/evaluations"))?);
+            Some(text(&evals.iter().find(|eval| eval["Status"] == "blocked")?["ID"]))
+        })
     }
 
     /// Waits until exactly `count` of a job's allocations have this client status, and gives them.
@@ -52,6 +71,19 @@ impl Api {
     /// The leader's RPC address, if this server knows one.
     pub fn leader(&self) -> Option<String> {
         Some(text(&self.read("/v1/status/leader?stale")?)).filter(|leader| !leader.is_empty())
+    }
+
+    /// The cluster that this server belongs to, if any.
+    #[track_caller]
+    pub fn cluster_id(&self) -> Option<String> {
+        let agent = self.get("/v1/agent/self").json();
+        agent["member"]["Tags"]["cluster_id"].as_str().map(str::to_owned)
+    }
+
+    /// A number of `stats.raft`, such as `term`.
+    #[track_caller]
+    pub fn raft_stat(&self, name: &str) -> u64 {
+        text(&self.get("/v1/agent/self").json()["stats"]["raft"][name]).parse().expect("a number")
     }
 
     /// Each member as `name.region status`, in order.

@@ -4,13 +4,8 @@ use std::fs;
 use std::time::Duration;
 
 use drover_tests::{
-    Agent, Cluster, Config, Job, assert_contains, eventually, is_running, text, until,
+    Agent, Cluster, Config, Job, SHORT_TTL, assert_contains, eventually, is_running, text, until,
 };
-
-const SHORT_TTL: &str = r#"server {
-  min_heartbeat_ttl = "2s"
-  heartbeat_grace   = "4s"
-}"#;
 
 #[test]
 fn runs_and_stops_a_service_with_a_dynamic_port_and_a_batch_job() {
@@ -92,7 +87,7 @@ fn a_silent_client_is_marked_down_and_its_work_moves() {
 
 /// A Go peer drops the whole connection when a stream that it opened stays unacknowledged for 75 s.
 #[test]
-#[ignore = "takes over five minutes; make test-slow runs it"]
+#[ignore = "takes minutes; run by make test-slow"]
 fn the_connection_survives_a_five_minute_blocking_query_on_a_new_stream() {
     /// More than the idle streams that a client keeps, so some have to open their own.
     const QUERIES: usize = 8;

@@ -1,0 +1,129 @@
+//! What a server makes of plain, oversized and senseless bytes on its ports.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream, UdpSocket};
+
+use drover_tests::{Address, Cluster, Job, PATIENCE, SimNode, assert_contains, text};
+use serde_json::{Value, json};
+
+/// The first byte of a connection that carries calls without yamux.
+const CALLS: u8 = 0x01;
+
+#[test]
+fn rpc_is_served_over_bare_tcp_within_limits() {
+    let cluster = Cluster::start(1);
+    let address = cluster[0].address().rpc;
+    cluster[0].api().run(&Job::idle("web"));
+    let open = || {
+        let mut stream = connect(address);
+        stream.write_all(&[CALLS]).unwrap();
+        stream
+    };
+
+    // One connection serves call after call, refused ones included.
+    let mut stream = open();
+    let global = encode(&json!({"Region": "global"}));
+    assert_eq!(call(&mut stream, "Status.Leader", &global), Ok(address.to_string().into()));
+    assert_contains!(call(&mut stream, "Node.Nope", &global).unwrap_err(), "can't find method");
+    let mistyped = encode(&json!({"JobID": 7}));
+    assert_contains!(call(&mut stream, "Job.GetJob", &mistyped).unwrap_err(), "JobID");
+    assert_eq!(call(&mut stream, "Job.List", &global).unwrap()["Jobs"][0]["ID"], "web");
+
+    // A declared size is refused at once: the bytes that it promises never come.
+    let huge_text = [0xdb, 0x7f, 0xff, 0xff, 0xff];
+    let huge_array = [0xdd, 0x7f, 0xff, 0xff, 0xff];
+    for (body, reason) in [
+        (&huge_text[..], "longer than the limit"),
+        (&huge_array, "more than the limit"),
+        (&[0x91; 1000], "nested deeper than the limit"),
+        (&[0xc1], "not MessagePack"),
+    ] {
+        let mut stream = open();
+        assert_contains!(call(&mut stream, "Job.Register", body).unwrap_err(), reason);
+        read_until_closed(stream);
+    }
+    assert!(call(&mut stream, "Status.Ping", &global).is_ok());
+}
+
+#[test]
+fn garbage_on_any_port_harms_nothing() {
+    let cluster = Cluster::start(2);
+    let (address, api) = (cluster[0].address(), cluster[0].api());
+    let node = SimNode::ready("n1", &cluster[0]);
+
+    // Each start gets past a port's first check: the RPC protocols, then a gossip message's length
+    // and header, the gossip datagram's header, and a request line.
+    let starts: [&[u8]; 10] = [
+        b"",
+        b"\x01",
+        b"\x04",
+        b"\x05",
+        b"\x06",
+        b"D",
+        b"\x00\x00\x00\x20\xd1\x01\x00",
+        b"\xff\xff\xff\xff",
+        b"\xd0\x01\x00",
+        b"PUT /v1/jobs HTTP/1.1\r\n",
+    ];
+    let datagrams = UdpSocket::bind(Address::fresh().gossip).unwrap();
+    for (start, seed) in starts.iter().flat_map(|start| (0..8).map(move |seed| (start, seed))) {
+        let garbage = [start, &noise(seed)[..]].concat();
+        datagrams.send_to(&garbage, address.gossip).unwrap();
+        for port in [address.http, address.rpc, address.gossip] {
+            let mut stream = connect(port);
+            // The server may hang up before it has read everything.
+            let _ = stream.write_all(&garbage).and_then(|()| stream.shutdown(Shutdown::Write));
+            read_until_closed(stream);
+        }
+    }
+
+    for body in ["{", "[]", r#"{"Job": 7}"#, &"[".repeat(100_000)] {
+        let response = api.request("PUT", "/v1/jobs", body).unwrap();
+        assert_eq!(response.status, 400, "{response:?}");
+    }
+    let mut stream = connect(address.http);
+    stream.write_all(b"PUT /v1/jobs HTTP/1.1\r\nContent-Length: 9999999999\r\n\r\n").unwrap();
+    let mut status = [0; 12];
+    stream.read_exact(&mut status).unwrap();
+    assert_eq!(String::from_utf8_lossy(&status), "HTTP/1.1 413");
+
+    api.run(&Job::service("web"));
+    node.await_allocs(1);
+    assert_eq!(cluster[1].api().members(), ["s1.global alive", "s2.global alive"]);
+}
+
+fn connect(address: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream
+}
+
+fn encode(value: &Value) -> Vec<u8> {
+    rmp_serde::to_vec(value).unwrap()
+}
+
+/// Written without Drover's RPC crate, so that it checks the framing too.
+fn call(stream: &mut TcpStream, method: &str, body: &[u8]) -> Result<Value, String> {
+    let header = encode(&json!({"Seq": 42, "ServiceMethod": method}));
+    stream.write_all(&[&header, body].concat()).unwrap();
+    let [header, reply] = [(); 2].map(|()| rmp_serde::from_read::<_, Value>(&*stream).unwrap());
+    assert_eq!((&header["Seq"], &header["ServiceMethod"]), (&json!(42), &json!(method)));
+    Some(text(&header["Error"])).filter(|error| !error.is_empty()).map_or(Ok(reply), Err)
+}
+
+#[track_caller]
+fn read_until_closed(mut stream: TcpStream) {
+    if let Err(error) = stream.read_to_end(&mut Vec::new()) {
+        assert_eq!(error.kind(), ErrorKind::ConnectionReset, "{stream:?} stays open");
+    }
+}
+
+/// The same bytes for the same seed, from none up to more than a datagram may hold.
+fn noise(seed: u32) -> Vec<u8> {
+    let mut state = seed;
+    let byte = |_| {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        state.to_be_bytes()[0]
+    };
+    (0..seed.pow(4)).map(byte).collect()
+}
