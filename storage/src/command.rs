@@ -7,7 +7,7 @@ use std::sync::Arc;
 use drover_model::{
     AllocId, AllocReport, DrainStrategy, Eligibility, EvalId, Index, Job, JobKey, Namespace,
     NamespaceInfo, Node, NodeEvent, NodeId, NodeStatus, Plan, SchedulerConfig, ServiceId,
-    ServiceRegistration, Time, Timestamp, Trigger,
+    ServiceRegistration, Span, Time, Timestamp, Trigger,
 };
 use serde::{Deserialize, Serialize};
 
@@ -89,6 +89,8 @@ pub enum Command {
         config: SchedulerConfig,
         enforce_index: Option<Index>,
     },
+    /// Tells the next leader how long a node may stay silent on this one's word.
+    SetLongestTtl(Span),
     Collect(Garbage),
 }
 

@@ -11,6 +11,8 @@ mod machine;
 mod raft;
 mod row;
 mod state;
+#[cfg(test)]
+mod testing;
 mod topic;
 
 pub use command::*;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
     JobStatus, Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId,
-    ServiceRegistration, Timestamp,
+    ServiceRegistration, Span, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,7 @@ pub enum Row {
     Service(Arc<ServiceRegistration>),
     Namespace(Arc<NamespaceInfo>),
     SchedulerConfig(Arc<SchedulerConfig>),
+    LongestTtl(Span),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -32,6 +33,7 @@ pub(crate) enum Key {
     Service(Namespace, ServiceId),
     Namespace(Namespace),
     SchedulerConfig,
+    LongestTtl,
 }
 
 impl Row {
@@ -45,6 +47,7 @@ impl Row {
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,
+            Self::LongestTtl(_) => Key::LongestTtl,
         }
     }
 }

@@ -30,7 +30,7 @@ impl Txn<'_> {
             ..Allocation::clone(&old)
         };
         if let Some(job) = self.state.job(&alloc.job_key()).filter(|job| !job.stop).cloned() {
-            if alloc.client_status != old.client_status && may_be_rescheduled(&alloc, &job) {
+            if alloc.client_status != old.client_status && wants_successor(&alloc, &job) {
                 self.evaluate(&job, Trigger::AllocFailure);
             } else if came_up(&old, &alloc, &job) && self.state.runs_older_version(&job) {
                 self.evaluate(&job, Trigger::RollingUpdate);
@@ -59,12 +59,15 @@ impl Txn<'_> {
     }
 }
 
-fn may_be_rescheduled(alloc: &Allocation, job: &Job) -> bool {
-    let policy = job.group(&alloc.task_group).and_then(|group| group.reschedule_policy);
-    alloc.client_status == ClientStatus::Failed
-        && alloc.desired_status == DesiredStatus::Run
-        && alloc.next_allocation.is_unset()
-        && policy.is_some_and(|policy| policy.is_enabled())
+/// Whether its client has ended an allocation that the job may fill in for.
+fn wants_successor(alloc: &Allocation, job: &Job) -> bool {
+    let Some(group) = job.group(&alloc.task_group) else { return false };
+    let leaves_a_gap = match alloc.client_status {
+        ClientStatus::Failed => group.reschedule_policy.is_some_and(|policy| policy.is_enabled()),
+        ClientStatus::Complete => !job.kind.runs_to_completion(),
+        _ => false,
+    };
+    leaves_a_gap && alloc.desired_status == DesiredStatus::Run && alloc.next_allocation.is_unset()
 }
 
 /// Whether an allocation has just given a rolling update leave to go on.

@@ -103,6 +103,7 @@ impl Txn<'_> {
             Command::SetSchedulerConfig { config, enforce_index } => {
                 self.set_scheduler_config(config, enforce_index)?;
             }
+            Command::SetLongestTtl(ttl) => self.put(Row::LongestTtl(ttl)),
             Command::Collect(garbage) => self.collect(garbage),
         }
         Ok(())

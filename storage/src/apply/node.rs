@@ -121,7 +121,7 @@ impl Txn<'_> {
 
     pub(super) fn set_drain(&mut self, change: DrainChange) -> Result<(), Refusal> {
         let mut node = self.node(change.node)?;
-        let accepted_work = node.accepts_work();
+        let was = node.scheduling_eligibility;
         let running = node.drain_strategy.take();
         match change.strategy {
             Some(mut strategy) => {
@@ -151,7 +151,7 @@ impl Txn<'_> {
                 }
             }
         }
-        if node.accepts_work() && !accepted_work {
+        if (was, node.scheduling_eligibility) == (Eligibility::Ineligible, Eligibility::Eligible) {
             self.evaluate_node(&node);
         }
         self.put_node(node);

@@ -10,11 +10,14 @@
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
 //! loses only a suffix of the writes.
 
+#[cfg(test)]
+mod golden;
 mod log;
 mod recover;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -63,10 +66,10 @@ impl From<DiskError> for std::io::Error {
 pub enum LocalKey {
     ServerId,
     ClusterId,
-    BootstrapPromise,
-    GossipGeneration,
-    GossipKeys,
-    GossipPeers,
+    /// The first voters, kept by the server that proposed them.
+    Founders,
+    /// Peers, keys and the promise made during bootstrap.
+    Gossip,
 }
 
 impl LocalKey {
@@ -74,10 +77,8 @@ impl LocalKey {
         match self {
             Self::ServerId => "server-id",
             Self::ClusterId => "cluster-id",
-            Self::BootstrapPromise => "bootstrap-promise",
-            Self::GossipGeneration => "gossip-generation",
-            Self::GossipKeys => "gossip-keys",
-            Self::GossipPeers => "gossip-peers",
+            Self::Founders => "founders",
+            Self::Gossip => "gossip",
         }
     }
 }
@@ -98,7 +99,10 @@ impl Disk {
         options.set_write_buffer_size(16 << 20);
         options.set_max_total_wal_size(64 << 20);
         options.set_keep_log_file_num(2);
-        let families = [LOG, STATE].map(|name| (name, options.clone()));
+        // RocksDB opens all families or none, and a newer format's version has to be readable.
+        let mut names = BTreeSet::from([LOG, STATE].map(str::to_owned));
+        names.extend(DB::list_cf(&options, path).unwrap_or_default());
+        let families = names.into_iter().map(|name| (name, options.clone()));
         let db = DB::open_cf_with_opts(&options, path, families).map_err(|error| {
             let locked = error.as_ref().contains("/LOCK:") && error.as_ref().contains("lock ");
             if locked { DiskError::InUse(path.to_owned()) } else { error.into() }

@@ -61,7 +61,7 @@ impl Recovery {
         self.disk.stage_state(&mut batch, &self.state)?;
         self.disk.stage_purge(&mut batch, self.last)?;
         batch.put(LocalKey::ClusterId.name(), encode(&cluster)?);
-        batch.delete(LocalKey::GossipPeers.name());
+        batch.delete(LocalKey::Founders.name());
         self.disk.db.write(batch)?;
         self.disk.sync()
     }

@@ -118,7 +118,10 @@ impl State {
                 self.scheduler_config = config;
                 self.touch(Topic::SchedulerConfig, topics);
             }
-            (Key::SchedulerConfig, None) => unreachable!("no command removes the configuration"),
+            (_, Some(Row::LongestTtl(ttl))) => self.longest_ttl = ttl,
+            (Key::SchedulerConfig | Key::LongestTtl, None) => {
+                unreachable!("settings are never removed")
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
     Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId, ServiceName,
-    ServiceRegistration, Usage,
+    ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
@@ -29,6 +29,7 @@ pub struct State {
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
     scheduler_config: Arc<SchedulerConfig>,
+    longest_ttl: Span,
 
     by_node: OrdMap<NodeId, NodeIndex>,
     by_job: OrdMap<JobKey, JobIndex>,
@@ -71,7 +72,10 @@ impl State {
             .chain(self.evals.values().cloned().map(Row::Eval))
             .chain(self.services.values().cloned().map(Row::Service))
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
-            .chain([Row::SchedulerConfig(self.scheduler_config.clone())])
+            .chain([
+                Row::SchedulerConfig(self.scheduler_config.clone()),
+                Row::LongestTtl(self.longest_ttl),
+            ])
     }
 
     pub fn position(&self) -> &Position {
@@ -264,5 +268,10 @@ impl State {
 
     pub fn scheduler_config(&self) -> &Arc<SchedulerConfig> {
         &self.scheduler_config
+    }
+
+    /// The longest heartbeat TTL that a node may still be counting on.
+    pub fn longest_ttl(&self) -> Span {
+        self.longest_ttl
     }
 }

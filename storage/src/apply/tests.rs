@@ -1,1 +1,0 @@
-//! Commands against a state, with no log or disk.

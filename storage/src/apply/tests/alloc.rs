@@ -1,0 +1,140 @@
+use ClientStatus::{Complete, Failed, Lost, Pending, Running};
+
+use super::*;
+
+#[test]
+fn a_report_changes_the_clients_part_and_gives_it_nothing_to_fetch() {
+    let mut world = World::new();
+    let before = world.alloc(1);
+    let tasks = Arc::new([("t".to_owned(), TaskState::default())].into());
+    let healthy = Some(Health { healthy: Some(true), ..Health::default() });
+    let update =
+        AllocReport { task_states: tasks, deployment_status: healthy, ..report_of(1, Running) };
+    let index = world.apply(Command::ReportAllocs(vec![update.clone()])).index;
+    let after = world.alloc(1);
+    assert_eq!(after.task_states, update.task_states);
+    assert_eq!((after.modify_index, after.alloc_modify_index), (index, before.alloc_modify_index));
+
+    world.apply(report(1, Running));
+    assert_eq!(world.alloc(1).healthy(), Some(true), "a report without a verdict keeps the last");
+}
+
+#[test]
+fn a_report_that_cannot_be_used_is_skipped_and_the_others_apply() {
+    let mut world = World::new();
+    for alloc in 2..=3 {
+        world.commit(world.placing("web", alloc, 2));
+    }
+    world.apply(report(2, Failed));
+    let unknown = report_of(9, Running);
+    let foreign = AllocReport { node_id: id(2), ..report_of(1, Failed) };
+    let late = report_of(2, Running);
+    world.apply(Command::ReportAllocs(vec![unknown, foreign, late, report_of(3, Running)]));
+    assert_eq!([1, 2, 3].map(|n| world.alloc(n).client_status), [Running, Failed, Running]);
+    assert!(world.state.alloc(id(9)).is_none());
+}
+
+#[test]
+fn an_allocation_that_ends_while_wanted_is_evaluated() {
+    let never = json!({"TaskGroups": [{"Name": "g", "ReschedulePolicy": {"Attempts": 0}}]});
+    let nothing: fn(&mut World) = |_| {};
+    let cases: [(_, fn(&mut World), _, _); 11] = [
+        (json!({}), nothing, Failed, true),
+        (json!({}), nothing, Complete, true),
+        (json!({}), nothing, Running, false),
+        (json!({"Type": "system"}), nothing, Complete, true),
+        (json!({"Type": "batch"}), nothing, Failed, true),
+        (json!({"Type": "batch"}), nothing, Complete, false),
+        (never, nothing, Failed, false),
+        (json!({}), |world| drop(world.apply(report(2, Failed))), Failed, false),
+        (json!({}), |world| drop(world.apply(stop("job", false))), Complete, false),
+        (json!({}), |world| world.commit(world.stopping("job", 2, false)), Complete, false),
+        (json!({}), |world| world.commit(world.stopping("job", 2, false)), Failed, false),
+    ];
+    for (case, (job, first, status, evaluated)) in cases.into_iter().enumerate() {
+        let mut world = World::new();
+        world.run("job", job, 2, 1);
+        first(&mut world);
+        let expected = Vec::from_iter(evaluated.then_some("job alloc-failure"));
+        assert_eq!(world.evals(report(2, status)), expected, "case {case}");
+    }
+}
+
+#[test]
+fn failures_in_one_batch_share_an_evaluation_for_each_job() {
+    let mut world = World::new();
+    world.add_namespace("team");
+    world.commit(world.placing("web", 2, 2));
+    world.run("web@team", json!({}), 3, 2);
+    let failures = Command::ReportAllocs([1, 2, 3].map(|n| report_of(n, Failed)).into());
+    assert_eq!(world.evals(failures), ["web alloc-failure", "web@team alloc-failure"]);
+}
+
+#[test]
+fn a_healthy_allocation_moves_a_rolling_update_on() {
+    let healthy = |alloc| {
+        let deployment_status = Some(Health { healthy: Some(true), ..Health::default() });
+        Command::ReportAllocs(vec![AllocReport { deployment_status, ..report_of(alloc, Running) }])
+    };
+    let mut world = World::new();
+    assert_eq!(world.evals(healthy(1)), NONE);
+    world.run("web", json!({"Priority": 60}), 2, 2);
+    assert_eq!(world.evals(healthy(2)), ["web rolling-update"]);
+    assert_eq!(world.evals(healthy(2)), NONE);
+}
+
+#[test]
+fn a_migration_is_marked_and_evaluated_together() {
+    let mut world = World::new();
+    let (allocs, trigger) = (vec![id(9), id(1)], Trigger::AllocStop);
+    let command = Command::MigrateAllocs { allocs, trigger, no_shutdown_delay: true };
+    assert_eq!(world.evals(command), ["web alloc-stop"]);
+    let asked = world.alloc(1).desired_transition;
+    assert!(asked.migrate && asked.no_shutdown_delay);
+}
+
+#[test]
+fn a_replacement_stops_and_links_its_predecessor_which_holds_its_room_until_it_ends() {
+    let mut world = World::new();
+    let mut plan = world.placing("web", 2, 2);
+    plan.placements[0].alloc.previous_allocation = id(1);
+    plan.placements[0].replaces = world.stopping("web", 1, false).stops.pop();
+    world.commit(plan);
+
+    let (old, new, index) = (world.alloc(1), world.alloc(2), world.state.index());
+    assert_eq!((old.desired_status, old.client_status), (DesiredStatus::Stop, Running));
+    assert_eq!((old.next_allocation, old.alloc_modify_index), (new.id, index));
+    assert_eq!((new.client_status, new.create_index), (Pending, index));
+    assert_eq!(world.state.usage(id(1)).unwrap().allocs, 1);
+    world.apply(report(1, Complete));
+    assert_eq!(**world.state.usage(id(1)).unwrap(), Usage::default());
+}
+
+#[test]
+fn a_plan_that_was_overtaken_is_void_and_the_next_is_not() {
+    let mut world = World::new();
+    world.apply(register("other", json!({})));
+    world.apply(Command::ExpireNode(id(1)));
+    let stops = world.stopping("web", 1, true).stops;
+    let plan = Plan { stops, ..world.placing("web", 2, 2) };
+
+    for overtaker in [
+        register("web", json!({"Priority": 60})),
+        stop("web", true),
+        set_status(1, NodeStatus::Ready),
+        Command::ExpireNode(id(2)),
+        Command::DeregisterNodes(vec![id(2)]),
+        set_eligibility(2, Eligibility::Ineligible),
+        drain(2, Span::ZERO),
+    ] {
+        let mut world = world.clone();
+        world.apply(overtaker.clone());
+        let applied = world.apply(Command::ApplyPlans(vec![plan.clone(), world.plan("other")]));
+        assert_eq!(applied.void_plans, [0], "{overtaker:?}");
+        assert!(!world.alloc(1).is_terminal() && world.state.alloc(id(2)).is_none());
+        assert!(world.state.eval(plan.evals[0].id).unwrap().is_open());
+        assert_eq!(world.state.open_job_evals(&key("other")).count(), 0);
+    }
+    world.commit(plan);
+    assert_eq!([1, 2].map(|n| world.alloc(n).client_status), [Lost, Pending]);
+}

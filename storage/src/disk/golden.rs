@@ -1,0 +1,173 @@
+//! Pins the disk format: `golden/format-N.txt` is a whole database, with every kind of entry and
+//! row. Each line has a column family, a key and a value, percent-encoded.
+//!
+//! After adding a field, a command or a row, run `UPDATE_GOLDEN=1 cargo test -p drover-storage`.
+//! That refuses to lose what the file already has. For any other change, raise `FORMAT_VERSION`.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use drover_model::from_json;
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use openraft::type_config::alias::VoteOf;
+use openraft::{EntryPayload, StoredMembership, Vote};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::tests::{log_id, log_of, open};
+use super::*;
+use crate::testing::id;
+use crate::{Command, Entry, LogId, RaftTypes};
+
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+const UUID: &str = "01234567-89ab-cdef-0123-456789abcdef";
+const TIME: &str = "2024-05-06T07:08:09.5Z";
+
+fn node() -> Value {
+    let processors = json!({"Topology": {"Cores": [{"ID": 1}]}});
+    json!({
+        "ID": UUID, "SecretID": UUID, "Status": "ready", "Drivers": {"d": {"UpdateTime": TIME}},
+        "HostVolumes": {"v": {}}, "HostNetworks": {"n": {}}, "Events": [{"Timestamp": TIME}],
+        "DrainStrategy": {"Deadline": -1}, "LastDrain": {"Status": "complete"},
+        "NodeResources": {"NodeNetworks": [{"Addresses": [{}]}], "Processors": processors},
+    })
+}
+
+fn job() -> Value {
+    let task = json!({"Config": {"args": [1.5]}, "Lifecycle": {}, "Services": [{"Tags": ["a"]}]});
+    json!({
+        "ID": "web", "Namespace": "team", "Type": "batch", "JobModifyIndex": 3, "Unknown": true,
+        "Constraints": [{}], "Affinities": [{"Weight": -5}], "Spreads": [{"SpreadTarget": [{}]}],
+        "TaskGroups": [{
+            "Tasks": [task], "Networks": [{"DynamicPorts": [{"To": -1}]}], "Volumes": {"v": {}},
+            "ReschedulePolicy": {}, "Update": {}, "Migrate": {},
+        }],
+    })
+}
+
+fn alloc() -> Value {
+    json!({
+        "ID": UUID, "NodeID": UUID, "JobID": "web", "ClientStatus": "running",
+        "AllocatedResources": {"Tasks": {"t": {}}, "Shared": {"Ports": [{"Value": 80}]}},
+        "Metrics": {"ScoreMetaData": [{"NormScore": 0.5}]}, "DeploymentStatus": {"Healthy": true},
+        "TaskStates": {"t": {"Events": [{"KillReason": "x"}]}}, "RescheduleTracker": {"Events": [{}]},
+    })
+}
+
+/// New kinds go at the end, here and in `rows`.
+fn entries() -> Vec<Entry> {
+    let key = json!({"namespace": "team", "id": "web"});
+    let placement = json!({"alloc": {}, "replaces": {"lost": true}});
+    let commands = [
+        json!({"RegisterNode": {}}),
+        json!({"SetNodeStatus": {"node": UUID, "status": "down"}}),
+        json!({"ExpireNode": UUID}),
+        json!({"DeregisterNodes": [UUID]}),
+        json!({"SetDrain": {"node": UUID, "strategy": {}}}),
+        json!({"FinishDrain": {"node": UUID, "started_at": TIME, "deadline_reached": true}}),
+        json!({"SetEligibility": {"node": UUID, "eligibility": "ineligible"}}),
+        json!({"EvaluateNode": UUID}),
+        json!({"RecordNodeEvents": {UUID: [{}]}}),
+        json!({"RegisterJob": {"job": {}, "enforce_index": 3}}),
+        json!({"StopJob": {"job": key, "purge": true, "no_shutdown_delay": false}}),
+        json!({"EvaluateJob": {"job": key, "force_reschedule": true}}),
+        json!({"ApplyPlans": [{"placements": [placement], "followups": [[UUID, UUID]]}]}),
+        json!({"ReportAllocs": [{}]}),
+        json!({"MigrateAllocs": {"allocs": [], "trigger": "node-drain", "no_shutdown_delay": true}}),
+        json!({"RegisterServices": [{}]}),
+        json!({"DeregisterService": {"namespace": "team", "id": "s"}}),
+        json!({"PutNamespaces": [{}]}),
+        json!({"DeleteNamespaces": ["team"]}),
+        json!({"SetSchedulerConfig": {"config": {}}}),
+        json!({"SetLongestTtl": 9}),
+        json!({"Collect": {"jobs": [[key, 3]]}}),
+    ];
+    log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
+}
+
+fn rows() -> Vec<Row> {
+    let key = json!({"namespace": "team", "id": "web"});
+    let rows = [
+        json!({"Node": node()}),
+        json!({"Job": {"key": key, "absent": {"g": {"Queued": 2}}}}),
+        json!({"JobVersion": job()}),
+        json!({"Alloc": alloc()}),
+        json!({"Eval": {"ID": UUID, "Status": "blocked", "WaitUntil": TIME}}),
+        json!({"Service": {"ID": "s", "Namespace": "team"}}),
+        json!({"Namespace": {"Name": "team"}}),
+        json!({"SchedulerConfig": {"PauseEvalBroker": true}}),
+        json!({"LongestTtl": 9}),
+    ];
+    rows.map(|row| from_json(row).unwrap()).into()
+}
+
+fn position() -> Position {
+    let EntryPayload::Membership(members) = entries().remove(0).payload else {
+        unreachable!("a log starts with its members")
+    };
+    let membership = StoredMembership::new(Some(log_id(0)), members);
+    Position { applied: Some(log_id(4)), membership, index_offset: 1 << 32 }
+}
+
+async fn write_sample(disk: &Disk) {
+    let mut log = LogStore::start(disk.clone()).unwrap();
+    log.save_vote(&Vote::new_committed(1, id(1))).await.unwrap();
+    log.purge(log_id(0)).await.unwrap();
+    log.blocking_append(entries()).await.unwrap();
+    disk.write_changes(&position(), rows().into_iter().map(|row| (row.key(), Some(row)))).unwrap();
+    for key in [LocalKey::ServerId, LocalKey::ClusterId, LocalKey::Founders, LocalKey::Gossip] {
+        disk.set_local(key, &"its owner's").unwrap();
+    }
+}
+
+fn dump(disk: &Disk) -> String {
+    let mut text = String::new();
+    for family in ["default", LOG, STATE] {
+        for item in disk.db.iterator_cf(disk.family(family), IteratorMode::Start) {
+            let (key, value) = item.unwrap();
+            let [key, value] = [&key, &value].map(|bytes| percent_encode(bytes, ESCAPED));
+            text += &format!("{family} {key} {value}\n");
+        }
+    }
+    text
+}
+
+/// Decodes each line of a dump, and checks that it says what the sample says under that key.
+fn assert_still_read(pinned: &str, sample: &Disk) {
+    fn same<T: DeserializeOwned + PartialEq>(old: &[u8], new: &[u8]) -> bool {
+        decode::<T>(old).is_ok_and(|old| old == decode(new).unwrap())
+    }
+    for line in pinned.lines() {
+        let [family, key, old] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let [bytes, old] = [key, old].map(|text| Vec::from_iter(percent_decode_str(text)));
+        let new = sample.db.get_cf(sample.family(family), bytes).unwrap();
+        let is_read = new.is_some_and(|new| match (family, key) {
+            (LOG, _) => same::<Entry>(&old, &new),
+            (STATE, _) => same::<Row>(&old, &new),
+            (_, POSITION) => same::<Position>(&old, &new),
+            (_, "purged") => same::<LogId>(&old, &new),
+            (_, "vote") => same::<VoteOf<RaftTypes>>(&old, &new),
+            _ => old == new,
+        });
+        assert!(is_read, "existing data would be misread: {line}");
+    }
+}
+
+#[tokio::test]
+async fn the_format_is_as_pinned() {
+    let directory = TempDir::new().unwrap();
+    let disk = open(&directory);
+    write_sample(&disk).await;
+    let written = dump(&disk);
+
+    let path = format!("{}/golden/format-{FORMAT_VERSION}.txt", env!("CARGO_MANIFEST_DIR"));
+    let pinned = fs::read_to_string(&path).unwrap_or_default();
+    assert_still_read(&pinned, &disk);
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        return fs::write(path, written).unwrap();
+    }
+    let pinned = BTreeSet::from_iter(pinned.lines());
+    let changed = Vec::from_iter(written.lines().filter(|line| !pinned.contains(line)));
+    assert!(changed.is_empty(), "rerun with UPDATE_GOLDEN=1 if these are meant: {changed:#?}");
+}
