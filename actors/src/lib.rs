@@ -1,1 +1,27 @@
-//! The server's actors and consensus.
+//! The server's actors, and consensus. Each is a thin shell around a plain struct or function, and
+//! is reached through a typed handle.
+//!
+//! | Handle | Behind it | Takes | Gives |
+//! |---|---|---|---|
+//! | [`Consensus`] | openraft and the `Fsm` actor | Commands, peers' messages | The leader, new states |
+//! | [`Store`] | Nothing: it is read directly | States from the `Fsm` | Reads and wake-ups |
+//! | [`Members`] | The `MemberTracker` actor | Gossip | The [`Directory`], events, bootstrap |
+//! | [`Leader`] | The actors that run only on the leader | Clients' calls | Commands |
+//!
+//! This crate is internal to Drover and has no stable interface.
+
+mod consensus;
+mod fsm;
+mod identity;
+mod lanes;
+mod leader;
+mod mailbox;
+mod members;
+mod store;
+
+pub use consensus::{Consensus, RaftStatus, ServerStatus};
+pub use identity::Identity;
+pub use lanes::Lanes;
+pub use leader::{BrakeState, Leader, Leadership, Liveness};
+pub use members::{Directory, Members, MembershipEvent, SendPacket, Subscription};
+pub use store::Store;

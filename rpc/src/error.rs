@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Unsupported,
     /// Nothing was done, and another try may succeed.
     Unavailable,
+    /// The server is behind the index that a read asked for. Another server may not be.
+    Behind,
     /// The call may or may not have taken effect.
     Interrupted,
     Failed,
@@ -103,7 +105,7 @@ impl ErrorKind {
             Self::NotFound => 404,
             Self::Failed => 500,
             Self::Unsupported => 501,
-            Self::Unavailable | Self::Interrupted => 503,
+            Self::Unavailable | Self::Behind | Self::Interrupted => 503,
         }
     }
 }

@@ -20,7 +20,9 @@ pub use error::{Error, ErrorKind};
 pub use method::{Answer, Empty, Kind, Meta, Method, Options};
 pub use msgpack::{Body, Limits};
 pub use pool::Pool;
-pub use serve::{Call, Service, StreamCall, StreamFailure, StreamFrame, serve, serve_session};
+pub use serve::{
+    Call, NoService, Service, StreamCall, StreamFailure, StreamFrame, serve, serve_session,
+};
 pub use session::Session;
 pub use transport::{Connection, Dialer, Io, Protocol, Tcp};
 pub use wire::Wire;

@@ -25,6 +25,23 @@ pub trait Service: Send + Sync + 'static {
     fn stream(&self, call: StreamCall) -> impl Future<Output = ()> + Send;
 }
 
+/// For a session on which the other side has nothing to ask.
+pub struct NoService;
+
+impl Service for NoService {
+    async fn call(&self, call: Call) -> Result<Body, Error> {
+        Err(Error::unknown_method(&call.method))
+    }
+
+    fn streams(&self, _: &str) -> bool {
+        false
+    }
+
+    async fn stream(&self, call: StreamCall) {
+        call.wire.close().await;
+    }
+}
+
 pub struct Call {
     pub method: String,
     pub request: Body,

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use drover_model::{Region, Span};
 
-use super::{AgentConfig, Loaded, LogLevel, SchedulerAlgorithm};
+use drover_model::SchedulerAlgorithm;
+
+use super::{AgentConfig, Loaded, LogLevel};
 use crate::error::{Error, suggestion};
 use crate::hcl1::{Entry, Value};
 

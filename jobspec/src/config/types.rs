@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use drover_model::Region;
+use drover_model::{Region, SchedulerAlgorithm};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentConfig {
@@ -156,7 +156,8 @@ impl Default for ServerConfig {
             rejoin_after_leave: false,
             min_heartbeat_ttl: Duration::from_secs(10),
             heartbeat_grace: Duration::from_secs(10),
-            max_heartbeats_per_second: 50.0,
+            // Nomad's 50 would stretch the TTL to minutes in a large cluster.
+            max_heartbeats_per_second: 1000.0,
             failover_heartbeat_ttl: None,
             node_gc_threshold: Duration::from_hours(24),
             job_gc_interval: Duration::from_mins(5),
@@ -225,13 +226,6 @@ pub struct SchedulerDefaults {
     pub memory_oversubscription_enabled: bool,
     pub reject_job_registration: bool,
     pub pause_eval_broker: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SchedulerAlgorithm {
-    #[default]
-    Binpack,
-    Spread,
 }
 
 /// When most nodes fall silent at once, the fault is likelier the network's or the server's.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{NodeId, Region};
+use drover_model::{NodeId, Region, Span};
 
 use super::{messages, methods};
 use crate::Empty;
@@ -43,7 +43,7 @@ messages! {
 
     HasNodeConnection { #[serde(rename = "NodeID")] node_id: NodeId }
 
-    NodeConnection { connected: bool }
+    NodeConnection { connected: bool, silent_for: Span }
 
     Regions {}
 

@@ -1,0 +1,90 @@
+//! The Raft session with each peer.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::ServerId;
+use drover_rpc::peer::{self, Purpose};
+use drover_rpc::{Dialer, Error, NoService, Session};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{Directory, Identity};
+
+/// A session that has answered nothing for this long is replaced. After a partition, TCP's own
+/// back-off would take far longer to notice that the way is open.
+const MAX_SILENCE: Duration = Duration::from_secs(5);
+
+type Opening = Shared<BoxFuture<'static, Result<Session, Error>>>;
+
+pub(super) struct Links {
+    identity: Arc<Identity>,
+    directory: Directory,
+    dialer: Arc<dyn Dialer>,
+    open: Mutex<HashMap<ServerId, Link>>,
+}
+
+struct Link {
+    address: SocketAddr,
+    session: Opening,
+    heard: Instant,
+}
+
+impl Link {
+    fn is_usable(&self) -> bool {
+        let broken =
+            self.session.peek().is_some_and(|s| s.as_ref().map_or(true, Session::is_closed));
+        !broken && self.heard.elapsed() < MAX_SILENCE
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if let Some(Ok(session)) = self.session.peek() {
+            session.close();
+        }
+    }
+}
+
+impl Links {
+    pub fn new(identity: Arc<Identity>, directory: Directory, dialer: Arc<dyn Dialer>) -> Self {
+        Self { identity, directory, dialer, open: Mutex::default() }
+    }
+
+    /// The link outlives the caller, whose time-out may be shorter than a handshake. `last_known`
+    /// serves while gossip has no address for the server.
+    pub async fn session(
+        &self,
+        to: ServerId,
+        last_known: Option<SocketAddr>,
+    ) -> Result<Session, Error> {
+        let address = self.directory.member(to).map(|member| member.profile.rpc_address);
+        let address =
+            address.or(last_known).ok_or_else(|| Error::unavailable("no address is known"))?;
+        let session = {
+            let mut open = self.open.lock();
+            open.retain(|id, link| link.is_usable() && (*id != to || link.address == address));
+            open.entry(to).or_insert_with(|| self.dial(to, address)).session.clone()
+        };
+        session.await
+    }
+
+    pub fn heard(&self, from: ServerId) {
+        if let Some(link) = self.open.lock().get_mut(&from) {
+            link.heard = Instant::now();
+        }
+    }
+
+    fn dial(&self, to: ServerId, address: SocketAddr) -> Link {
+        let (dialer, hello) = (self.dialer.clone(), self.identity.hello(Purpose::Raft, to));
+        let session = async move {
+            let connection = peer::dial(&*dialer, address, &hello).await?;
+            Ok(Session::dialled(connection, Arc::new(NoService)))
+        };
+        Link { address, session: session.boxed().shared(), heard: Instant::now() }
+    }
+}

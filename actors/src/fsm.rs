@@ -1,0 +1,184 @@
+//! The actor that applies committed commands, and openraft's view of it.
+
+use std::io;
+
+use actix::{Actor, Context, Handler};
+use actix_rt::ArbiterHandle;
+use drover_storage::{DiskError, Entry, LogId, Machine, Outcome, RaftTypes, State};
+use futures::{Stream, StreamExt};
+use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
+use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
+
+use crate::Store;
+use crate::mailbox::{Letter, Mailbox, Request, messages};
+
+/// How many entries share one write to RocksDB and one new state.
+const MAX_BATCH: usize = 256;
+
+/// The only writer of the state. Readers never come here: they use the [`Store`].
+struct Fsm {
+    machine: Machine,
+    store: Store,
+}
+
+struct Apply(Vec<Entry>);
+struct Install(State);
+/// Asks for a snapshot, which is the immutable state itself once that is durable.
+struct Checkpoint;
+
+messages! {
+    Apply => Result<Vec<Outcome>, DiskError>;
+    Install => Result<(), DiskError>;
+    Checkpoint => Result<State, DiskError>;
+}
+
+impl Actor for Fsm {
+    type Context = Context<Self>;
+}
+
+impl Handler<Letter<Apply>> for Fsm {
+    type Result = ();
+
+    fn handle(&mut self, Letter(Apply(entries), reply): Letter<Apply>, _: &mut Context<Self>) {
+        reply.send(self.machine.apply(entries).map(|(outcomes, topics)| {
+            self.store.publish(self.machine.state().clone(), Some(&topics));
+            outcomes
+        }));
+    }
+}
+
+impl Handler<Letter<Install>> for Fsm {
+    type Result = ();
+
+    fn handle(&mut self, Letter(Install(state), reply): Letter<Install>, _: &mut Context<Self>) {
+        reply.send(self.machine.install(state.clone()).map(|()| self.store.publish(state, None)));
+    }
+}
+
+impl Handler<Letter<Checkpoint>> for Fsm {
+    type Result = ();
+
+    fn handle(&mut self, Letter(Checkpoint, reply): Letter<Checkpoint>, _: &mut Context<Self>) {
+        reply.send(self.machine.sync().map(|()| self.machine.state().clone()));
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct StateMachine {
+    mailbox: Mailbox<Fsm>,
+    pub store: Store,
+}
+
+impl StateMachine {
+    pub fn start(lane: &ArbiterHandle, machine: Machine) -> Self {
+        let store = Store::new(machine.state().clone());
+        Self { mailbox: Mailbox::start(lane, 4, Fsm { machine, store: store.clone() }), store }
+    }
+
+    async fn ask<T, R>(&self, request: R) -> io::Result<T>
+    where
+        R: Request<Answer = Result<T, DiskError>>,
+        Fsm: Handler<Letter<R>>,
+    {
+        Ok(self
+            .mailbox
+            .ask(request)
+            .await
+            .map_err(|_| io::Error::other("the FSM has stopped"))??)
+    }
+}
+
+pub(crate) fn snapshot_of(state: State) -> SnapshotOf<RaftTypes, State> {
+    let position = state.position().clone();
+    let meta = SnapshotMetaOf::<RaftTypes> {
+        last_log_id: position.applied,
+        last_membership: position.membership,
+    };
+    SnapshotOf::<RaftTypes, State> { meta, snapshot: state }
+}
+
+impl RaftStateMachine<RaftTypes> for StateMachine {
+    type SnapshotData = State;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(
+        &mut self,
+    ) -> io::Result<(Option<LogId>, StoredMembershipOf<RaftTypes>)> {
+        let position = self.store.state().position().clone();
+        Ok((position.applied, position.membership))
+    }
+
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<RaftTypes>>> + Unpin + Send,
+    {
+        let mut batches = entries.ready_chunks(MAX_BATCH);
+        while let Some(batch) = batches.next().await {
+            let (entries, callers): (Vec<_>, Vec<_>) =
+                batch.into_iter().collect::<io::Result<_>>()?;
+            let outcomes = self.ask(Apply(entries)).await?;
+            for (caller, outcome) in callers.into_iter().zip(outcomes) {
+                if let Some(caller) = caller {
+                    caller.send(outcome);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(
+        &mut self,
+        _: &SnapshotMetaOf<RaftTypes>,
+        state: State,
+    ) -> io::Result<()> {
+        self.ask(Install(state)).await
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<RaftTypes, State>>> {
+        Ok(Some(self.build_snapshot().await?)
+            .filter(|snapshot| snapshot.meta.last_log_id.is_some()))
+    }
+}
+
+impl RaftSnapshotBuilder<RaftTypes> for StateMachine {
+    type SnapshotData = State;
+
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<RaftTypes, State>> {
+        self.ask(Checkpoint).await.map(snapshot_of)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use actix_rt::System;
+    use drover_storage::{Disk, LogStore};
+    use openraft::StorageError;
+    use openraft::testing::log::{StoreBuilder, Suite};
+    use tempfile::TempDir;
+
+    use super::*;
+
+    struct OnDisk(ArbiterHandle);
+
+    impl StoreBuilder<RaftTypes, LogStore, StateMachine, TempDir> for OnDisk {
+        async fn build(
+            &self,
+        ) -> Result<(TempDir, LogStore, StateMachine), StorageError<RaftTypes>> {
+            let directory = TempDir::new().unwrap();
+            let disk = Disk::open(directory.path()).unwrap();
+            let machine = StateMachine::start(&self.0, Machine::load(disk.clone()).unwrap());
+            Ok((directory, LogStore::start(disk).unwrap(), machine))
+        }
+    }
+
+    #[test]
+    fn openrafts_storage_suite_passes() {
+        System::new().block_on(async {
+            Suite::test_all(OnDisk(actix_rt::Arbiter::current())).await.unwrap();
+        });
+    }
+}

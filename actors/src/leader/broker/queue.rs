@@ -1,0 +1,229 @@
+//! Which job is scheduled next.
+//!
+//! It queues jobs, not evaluations. One run sees the whole state, so it answers all of a job's
+//! pending evaluations, and its plan cancels the rest.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use drover_model::{EvalStatus, Evaluation, Index, JobKey, Span, Timestamp, Trigger};
+use drover_storage::{State, Topic};
+
+const RETRY_AFTER: Span = Span::secs(1);
+
+/// How a run of the scheduler ended.
+#[derive(Clone, Copy)]
+pub(in crate::leader) enum Progress {
+    /// It did all that the state at `seen` allows.
+    Settled {
+        seen: Index,
+    },
+    Unfinished,
+    Failed,
+}
+
+/// Higher priorities first, then in order of arrival.
+type Place = (Reverse<i32>, u64);
+
+#[derive(Default)]
+pub(super) struct Queue {
+    /// Evaluations written up to this index have been taken in.
+    seen: Index,
+    arrivals: u64,
+    ready: BTreeSet<(Place, JobKey)>,
+    places: HashMap<JobKey, Place>,
+    running: HashSet<JobKey>,
+    delayed: BTreeSet<(Timestamp, JobKey)>,
+    /// Jobs that lack room, each with the index at which it last looked.
+    blocked: HashMap<JobKey, Index>,
+}
+
+impl Queue {
+    /// Takes in the evaluations that are new in `state`.
+    pub fn take_in(&mut self, state: &State, now: Timestamp) {
+        let seen = std::mem::replace(&mut self.seen, state.index());
+        state.open_evals_after(seen).for_each(|eval| self.file(eval, now));
+    }
+
+    /// Readies the jobs whose delay is over, and the blocked ones if room was freed.
+    pub fn tick(&mut self, state: &State, now: Timestamp) {
+        while self.delayed.first().is_some_and(|(at, _)| *at <= now) {
+            if let Some((_, job)) = self.delayed.pop_first() {
+                self.review(state, &job, now);
+            }
+        }
+        let freed = state.index_of(&Topic::Capacity);
+        for (job, _) in self.blocked.extract_if(|_, looked| *looked < freed).collect::<Vec<_>>() {
+            if let Some(eval) = choose(state, &job, now) {
+                self.enqueue(eval);
+            }
+        }
+    }
+
+    /// The evaluation to run next. Its job gets no other until it is [`Queue::finished`].
+    pub fn next(&mut self, state: &State, now: Timestamp) -> Option<Arc<Evaluation>> {
+        loop {
+            let (_, job) = self.ready.pop_first()?;
+            self.places.remove(&job);
+            if let Some(eval) = choose(state, &job, now) {
+                self.blocked.remove(&job);
+                self.running.insert(job);
+                return Some(eval.clone());
+            }
+        }
+    }
+
+    pub fn finished(&mut self, state: &State, job: JobKey, progress: Progress, now: Timestamp) {
+        self.running.remove(&job);
+        match progress {
+            Progress::Settled { seen } => {
+                self.review(state, &job, now);
+                self.blocked.entry(job).and_modify(|looked| *looked = seen.max(*looked));
+            }
+            Progress::Unfinished => {
+                self.review(state, &job, now);
+                choose(state, &job, now).inspect(|eval| self.enqueue(eval));
+            }
+            Progress::Failed => drop(self.delayed.insert((now + RETRY_AFTER, job))),
+        }
+    }
+
+    fn review(&mut self, state: &State, job: &JobKey, now: Timestamp) {
+        state.open_job_evals(job).for_each(|eval| self.file(eval, now));
+    }
+
+    fn file(&mut self, eval: &Evaluation, now: Timestamp) {
+        let job = eval.job_key();
+        if self.running.contains(&job) {
+            // It is reviewed when its run ends.
+        } else if eval.status == EvalStatus::Blocked {
+            self.blocked.entry(job).or_insert(eval.snapshot_index);
+        } else if eval.wait_until.0 > now {
+            self.delayed.insert((eval.wait_until.0, job));
+        } else {
+            self.enqueue(eval);
+        }
+    }
+
+    fn enqueue(&mut self, eval: &Evaluation) {
+        let job = eval.job_key();
+        self.arrivals += 1;
+        let mut place = (Reverse(eval.priority), self.arrivals);
+        if let Some(&held) = self.places.get(&job) {
+            self.ready.remove(&(held, job.clone()));
+            place = place.min(held);
+        }
+        self.places.insert(job.clone(), place);
+        self.ready.insert((place, job));
+    }
+}
+
+/// Prefers an evaluation that an operator is likely watching, then the newest; a blocked one last.
+fn choose<'a>(state: &'a State, job: &JobKey, now: Timestamp) -> Option<&'a Arc<Evaluation>> {
+    state.open_job_evals(job).filter(|eval| eval.wait_until.0 <= now).max_by_key(|eval| {
+        let asked_for = matches!(
+            eval.triggered_by,
+            Trigger::JobRegister | Trigger::JobDeregister | Trigger::AllocStop
+        );
+        (eval.status == EvalStatus::Pending, asked_for, eval.create_index)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_model::{EvalId, Job, Node, NodeId, NodeStatus, Plan, Time};
+    use drover_storage::{Command, Position, Proposal};
+
+    use super::*;
+
+    const NOW: Timestamp = Timestamp(1_000_000_000_000);
+
+    struct Fixture {
+        state: State,
+        queue: Queue,
+    }
+
+    impl Fixture {
+        fn new() -> Self {
+            Self { state: State::at(Position::default()), queue: Queue::default() }
+        }
+
+        fn apply(&mut self, command: Command) {
+            self.state.apply_next(Proposal { at: NOW, seed: EvalId::random(), command }).unwrap();
+            self.queue.take_in(&self.state, NOW);
+        }
+
+        fn submit(&mut self, id: &str, priority: i32) {
+            let job =
+                Job { id: id.into(), namespace: "default".into(), priority, ..Job::default() };
+            self.apply(Command::RegisterJob {
+                job: job.into(),
+                enforce_index: None,
+                eval_priority: None,
+            });
+        }
+
+        fn next(&mut self, now: Timestamp) -> Option<Evaluation> {
+            self.queue.tick(&self.state, now);
+            self.queue.next(&self.state, now).map(Arc::unwrap_or_clone)
+        }
+
+        /// Ends a run that left its evaluation like this.
+        fn finish(&mut self, eval: Evaluation) {
+            let (job, seen) = (eval.job_key(), self.state.index());
+            let plan = Plan {
+                job: job.clone(),
+                job_modify_index: eval.job_modify_index,
+                evals: vec![eval],
+                ..Plan::default()
+            };
+            self.apply(Command::ApplyPlans(vec![plan]));
+            self.queue.finished(&self.state, job, Progress::Settled { seen }, NOW);
+        }
+    }
+
+    #[test]
+    fn jobs_go_by_priority_and_then_by_arrival() {
+        let mut fixture = Fixture::new();
+        for (id, priority) in [("z", 50), ("a", 50), ("urgent", 90), ("z", 50)] {
+            fixture.submit(id, priority);
+        }
+        let order: Vec<_> =
+            std::iter::from_fn(|| fixture.next(NOW)).map(|eval| eval.job_id.to_string()).collect();
+        assert_eq!(order, ["urgent", "z", "a"]);
+    }
+
+    #[test]
+    fn a_job_has_one_run_at_a_time() {
+        let mut fixture = Fixture::new();
+        fixture.submit("web", 50);
+        let first = fixture.next(NOW).unwrap();
+        fixture.submit("web", 50);
+        assert_eq!(fixture.next(NOW), None);
+        fixture.finish(Evaluation { status: EvalStatus::Complete, ..first.clone() });
+        assert_ne!(fixture.next(NOW).unwrap().id, first.id);
+    }
+
+    #[test]
+    fn a_delayed_evaluation_waits_for_its_time() {
+        let mut fixture = Fixture::new();
+        fixture.submit("web", 50);
+        let eval = fixture.next(NOW).unwrap();
+        fixture.finish(Evaluation { wait_until: Time(NOW + Span::secs(30)), ..eval });
+        assert_eq!(fixture.next(NOW + Span::secs(29)), None);
+        assert!(fixture.next(NOW + Span::secs(30)).is_some());
+    }
+
+    #[test]
+    fn a_blocked_evaluation_runs_again_when_there_is_new_room() {
+        let mut fixture = Fixture::new();
+        fixture.submit("web", 50);
+        let eval = fixture.next(NOW).unwrap();
+        fixture.finish(Evaluation { status: EvalStatus::Blocked, ..eval });
+        assert_eq!(fixture.next(NOW), None);
+        let node = Node { id: NodeId::random(), status: NodeStatus::Ready, ..Node::default() };
+        fixture.apply(Command::RegisterNode(node.into()));
+        assert_eq!(fixture.next(NOW).unwrap().status, EvalStatus::Blocked);
+    }
+}

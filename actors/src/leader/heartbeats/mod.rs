@@ -1,0 +1,145 @@
+//! The actor that times every node, and tells a node's actor when it has expired.
+
+mod deadlines;
+mod policy;
+
+use std::sync::Weak;
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context, Handler};
+use actix_rt::ArbiterHandle;
+use drover_jobspec::config::ServerConfig;
+use drover_model::{NodeId, NodeStatus, Span};
+use drover_storage::Command;
+use tokio::time::{Instant, sleep};
+
+pub use self::deadlines::{BrakeState, Liveness};
+use self::deadlines::{Deadlines, TICK};
+pub(super) use self::policy::TtlPolicy;
+use super::node::Nodes;
+use super::term::Term;
+use crate::mailbox::{Letter, Mailbox, messages};
+
+pub(super) struct Heartbeats {
+    term: Term,
+    deadlines: Deadlines,
+    nodes: Weak<Nodes>,
+}
+
+/// The node owes its next heartbeat by `due`.
+pub(super) struct Renew {
+    pub node: NodeId,
+    pub due: Instant,
+}
+pub(super) struct Forget(pub NodeId);
+pub(super) struct Inspect;
+
+messages! {
+    Renew;
+    Forget;
+    Inspect => Liveness;
+}
+
+impl Heartbeats {
+    pub fn start(
+        lane: &ArbiterHandle,
+        term: &Term,
+        settings: &ServerConfig,
+        nodes: Weak<Nodes>,
+    ) -> Mailbox<Self> {
+        let (state, policy, now) = (term.store().state(), TtlPolicy::new(settings), Instant::now());
+        let failover = policy.failover(state.longest_ttl().to_std(), state.node_count());
+        let mut deadlines = Deadlines::new(settings.heartbeat_grace, settings.heartbeat_brake, now);
+        for node in state.nodes(..).filter(|node| node.status != NodeStatus::Down) {
+            deadlines.inherit(node.id, now, failover);
+        }
+        term.spawn(lane, record_longest_ttl(term.clone(), policy));
+        Mailbox::start(lane, 16, Self { term: term.clone(), deadlines, nodes })
+    }
+
+    fn tick(&mut self) {
+        let before = self.deadlines.liveness().brake;
+        let expired = self.deadlines.tick(Instant::now(), self.term.consensus.has_quorum());
+        let Liveness { tracked, silent, brake } = self.deadlines.liveness();
+        match brake {
+            _ if brake == before => {}
+            BrakeState::Engaged => {
+                tracing::warn!(
+                    silent,
+                    tracked,
+                    "most nodes are silent: holding back from marking them down"
+                );
+            }
+            BrakeState::Exhausted => {
+                tracing::warn!(
+                    silent,
+                    tracked,
+                    "the nodes stayed silent past max_hold: marking them down"
+                );
+            }
+            BrakeState::Off => tracing::info!("the heartbeat brake is off again"),
+        }
+        let Some(nodes) = self.nodes.upgrade() else { return };
+        for node in expired {
+            let nodes = nodes.clone();
+            actix::spawn(async move { nodes.expire(node).await });
+        }
+    }
+}
+
+/// Keeps the longest TTL in the state, for a next leader whose settings may differ.
+async fn record_longest_ttl(term: Term, policy: TtlPolicy) {
+    let mut last_granted = Instant::now();
+    loop {
+        let state = term.store().state();
+        let recorded = state.longest_ttl().to_std();
+        let longest =
+            Duration::from_secs(policy.longest(state.node_count()).as_secs_f64().ceil() as u64);
+        drop(state);
+        if longest >= recorded {
+            last_granted = Instant::now();
+        }
+        // A longer one stands until the last node that was given it is due.
+        if longest > recorded || (longest < recorded && last_granted.elapsed() > recorded) {
+            // It is tried again on the next round.
+            let _ = term.commit(Command::SetLongestTtl(Span::from(longest))).await;
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+impl Actor for Heartbeats {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.term.bind(ctx);
+        ctx.run_interval(TICK, |heartbeats, _| heartbeats.tick());
+    }
+}
+
+impl Handler<Renew> for Heartbeats {
+    type Result = ();
+
+    fn handle(&mut self, Renew { node, due }: Renew, _: &mut Context<Self>) {
+        self.deadlines.renew(node, due);
+    }
+}
+
+impl Handler<Forget> for Heartbeats {
+    type Result = ();
+
+    fn handle(&mut self, Forget(node): Forget, _: &mut Context<Self>) {
+        // It may have registered again meanwhile.
+        if self.term.store().state().node(node).is_none() {
+            self.deadlines.forget(node);
+        }
+    }
+}
+
+impl Handler<Letter<Inspect>> for Heartbeats {
+    type Result = ();
+
+    fn handle(&mut self, Letter(Inspect, reply): Letter<Inspect>, _: &mut Context<Self>) {
+        reply.send(self.deadlines.liveness());
+    }
+}

@@ -1,0 +1,186 @@
+//! What only the leader does.
+//!
+//! The duties keep nothing that is not in the state: each reads it when woken, so a new leader
+//! just starts them.
+
+mod applier;
+mod autopilot;
+mod batch;
+mod broker;
+mod collector;
+mod drainer;
+mod heartbeats;
+mod node;
+mod term;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_jobspec::config::{self, AgentConfig};
+use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId};
+use drover_rpc::{Error, ErrorKind};
+use drover_storage::{Applied, Command, Refusal};
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::batch::{BatchUpdater, Report};
+pub use self::heartbeats::{BrakeState, Liveness};
+use self::node::Nodes;
+use self::term::{Term, refused};
+use crate::consensus::{HEARTBEAT_INTERVAL, Reign};
+use crate::lanes::run_on;
+use crate::mailbox::Mailbox;
+use crate::{Consensus, Directory, Lanes};
+
+/// Operators' writes beyond this many at once are refused, so that they cannot crowd out nodes'.
+const MAX_PENDING_WRITES: usize = 1024;
+
+/// Starts the leader's duties whenever this server leads, and stops them when it no longer does.
+#[derive(Clone)]
+pub struct Leadership(watch::Receiver<Option<Arc<Leader>>>);
+
+impl Leadership {
+    pub fn start(
+        lanes: &Lanes,
+        id: ServerId,
+        consensus: Consensus,
+        directory: Directory,
+        config: Arc<AgentConfig>,
+    ) -> Self {
+        let (current, leadership) = watch::channel(None);
+        let lanes = lanes.clone();
+        lanes.leader.clone().spawn(async move {
+            let is_ours = |reign: Option<Reign>| reign.is_some_and(|reign| reign.node_id == id);
+            while let Some(reign) = consensus.reign_is(is_ours).await {
+                let term =
+                    Term { consensus: consensus.clone(), reign, ended: CancellationToken::new() };
+                let lead = async {
+                    let leader = Leader::take_office(&lanes, &term, &directory, &config).await?;
+                    current.send_replace(Some(Arc::new(leader)));
+                    std::future::pending::<Result<(), Error>>().await
+                };
+                let failed = tokio::select! {
+                    _ = consensus.reign_is(|now| now != Some(reign)) => false,
+                    _ = lead => true,
+                };
+                current.send_replace(None);
+                term.ended.cancel();
+                if failed {
+                    tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+                }
+            }
+        });
+        Self(leadership)
+    }
+
+    pub fn current(&self) -> Option<Arc<Leader>> {
+        self.0.borrow().clone()
+    }
+
+    /// Returns once this server leads and is ready to.
+    pub async fn established(&self) {
+        // If the sender is gone the server is stopping, and the caller will find no leader.
+        let _ = self.0.clone().wait_for(Option::is_some).await;
+    }
+}
+
+/// The handle to the leader's actors, for one term.
+pub struct Leader {
+    term: Term,
+    nodes: Arc<Nodes>,
+    updater: Mailbox<BatchUpdater>,
+    writes: Semaphore,
+    lanes: Lanes,
+}
+
+impl Leader {
+    async fn take_office(
+        lanes: &Lanes,
+        term: &Term,
+        directory: &Directory,
+        config: &AgentConfig,
+    ) -> Result<Self, Error> {
+        term.consensus.flush().await?;
+        if term.store().state().scheduler_config().modify_index == 0 {
+            let config = first_scheduler_config(&config.server.default_scheduler_config);
+            term.commit(Command::SetSchedulerConfig { config, enforce_index: None }).await?;
+        }
+        broker::start(lanes, term);
+        term.spawn(&lanes.leader, autopilot::run(term.clone(), directory.clone(), config.clone()));
+        term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
+        term.spawn(&lanes.schedulers[0], collector::run(term.clone(), config.server.clone()));
+        Ok(Self {
+            nodes: Nodes::start(&lanes.liveness, term, &config.server),
+            updater: BatchUpdater::start(&lanes.leader, term),
+            writes: Semaphore::new(MAX_PENDING_WRITES),
+            term: term.clone(),
+            lanes: lanes.clone(),
+        })
+    }
+
+    /// Returns when this server no longer leads.
+    pub async fn deposed(&self) {
+        self.term.ended.cancelled().await;
+    }
+
+    /// Commits a command that needs no actor's turn.
+    pub async fn commit(&self, command: Command) -> Result<Applied, Error> {
+        let busy =
+            |_| Error::retry(ErrorKind::Unavailable, "the leader has too many writes waiting");
+        let _place = self.writes.try_acquire().map_err(busy)?;
+        self.term.commit(command).await
+    }
+
+    /// Commits a command about one node, in order with its heartbeats.
+    pub async fn change_node(&self, node: NodeId, command: Command) -> Result<Applied, Error> {
+        self.nodes.change(node, command).await
+    }
+
+    /// Notes that a node is alive, and grants it a TTL. It writes only if `status` is news.
+    pub async fn heartbeat(
+        &self,
+        node: NodeId,
+        status: Option<NodeStatus>,
+    ) -> Result<(Duration, Option<Applied>), Error> {
+        // No actor is started for a node that is not there.
+        self.term.store().state().node(node).ok_or_else(|| refused(&Refusal::NodeNotFound))?;
+        self.nodes.heartbeat(node, status).await
+    }
+
+    pub async fn deregister_nodes(&self, nodes: Vec<NodeId>) -> Result<Applied, Error> {
+        let applied = self.commit(Command::DeregisterNodes(nodes.clone())).await?;
+        nodes.into_iter().for_each(|node| self.nodes.forget(node));
+        Ok(applied)
+    }
+
+    /// Commits clients' reports together with those of other callers.
+    pub async fn report(&self, reports: Vec<AllocReport>) -> Result<Index, Error> {
+        self.updater.ask(Report(reports)).await?
+    }
+
+    /// Collects all that can be collected, however young.
+    pub async fn collect_now(&self) -> Result<(), Error> {
+        let sweep = collector::sweep(self.term.clone(), collector::EVERYTHING);
+        run_on(&self.lanes.schedulers[0], sweep).await
+    }
+
+    pub async fn liveness(&self) -> Result<Liveness, Error> {
+        self.nodes.liveness().await
+    }
+
+    /// Takes a server out of Raft. If it is alive in gossip, it is soon added again.
+    pub async fn remove_server(&self, id: ServerId) -> Result<(), Error> {
+        autopilot::remove(&self.term.consensus, id).await
+    }
+}
+
+fn first_scheduler_config(defaults: &config::SchedulerDefaults) -> SchedulerConfig {
+    SchedulerConfig {
+        scheduler_algorithm: defaults.scheduler_algorithm,
+        memory_oversubscription_enabled: defaults.memory_oversubscription_enabled,
+        reject_job_registration: defaults.reject_job_registration,
+        pause_eval_broker: defaults.pause_eval_broker,
+        ..SchedulerConfig::default()
+    }
+}

@@ -1,0 +1,57 @@
+//! One unbroken stretch of leadership. All that the leader does ends with it.
+
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context};
+use actix_rt::ArbiterHandle;
+use drover_rpc::Error;
+use drover_storage::{Applied, Command, Refusal};
+use futures::FutureExt;
+use tokio_util::sync::CancellationToken;
+
+use crate::consensus::{Reign, outcome_unknown};
+use crate::{Consensus, Store};
+
+#[derive(Clone)]
+pub(super) struct Term {
+    pub consensus: Consensus,
+    pub reign: Reign,
+    pub ended: CancellationToken,
+}
+
+impl Term {
+    pub fn store(&self) -> &Store {
+        self.consensus.store()
+    }
+
+    /// Returns once the command is durable on a quorum and shows in the [`Store`], or the term ends.
+    pub async fn commit(&self, command: Command) -> Result<Applied, Error> {
+        if self.ended.is_cancelled() {
+            return Err(Error::no_leader());
+        }
+        let outcome = self.ended.run_until_cancelled(self.consensus.propose(self.reign, command));
+        outcome.await.ok_or_else(outcome_unknown)??.map_err(|refusal| refused(&refusal))
+    }
+
+    pub fn spawn(&self, lane: &ArbiterHandle, duty: impl Future<Output = ()> + Send + 'static) {
+        let duty = self.ended.clone().run_until_cancelled_owned(duty);
+        lane.spawn(duty.map(drop));
+    }
+
+    /// Stops the actor when the term ends.
+    pub fn bind<A: Actor<Context = Context<A>>>(&self, ctx: &mut Context<A>) {
+        let ended = actix::fut::wrap_future::<_, A>(self.ended.clone().cancelled_owned());
+        ctx.spawn(ended.map(|(), _, ctx| ctx.stop()));
+    }
+}
+
+pub(super) fn refused(refusal: &Refusal) -> Error {
+    use Refusal::*;
+    match refusal {
+        NodeNotFound | JobNotFound | AllocNotFound(_) | ServiceNotFound | NamespaceNotFound => {
+            Error::not_found(refusal)
+        }
+        NodeSecretMismatch | RegistrationDisabled => {
+            Error::new(drover_rpc::ErrorKind::Denied, refusal)
+        }
+        _ => Error::invalid(refusal),
+    }
+}

@@ -1,0 +1,68 @@
+//! The actors that run the scheduler, one on each scheduler lane.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use actix::{Actor, Context, Handler};
+use drover_model::{EvalStatus, Evaluation, Plan, Timestamp};
+use drover_storage::State;
+
+use super::applier::{PlanApplier, Submit, Verdict};
+use super::broker::Progress;
+use super::term::Term;
+use crate::mailbox::{Letter, Mailbox, messages};
+
+pub(super) struct SchedulerWorker {
+    pub term: Term,
+    pub applier: Mailbox<PlanApplier>,
+}
+
+pub(super) struct Evaluate(pub Arc<Evaluation>);
+
+messages! {
+    Evaluate => Progress;
+}
+
+impl Actor for SchedulerWorker {
+    type Context = Context<Self>;
+}
+
+impl Handler<Letter<Evaluate>> for SchedulerWorker {
+    type Result = ();
+
+    fn handle(&mut self, Letter(Evaluate(eval), reply): Letter<Evaluate>, _: &mut Context<Self>) {
+        let state = self.term.store().state();
+        let seen = state.index();
+        let plan = plan(&state, &eval);
+        if plan.is_empty() {
+            return reply.send(Progress::Settled { seen });
+        }
+        // A plan that leaves its evaluation out has more to place than one plan may hold.
+        let concludes = plan.evals.iter().any(|planned| planned.id == eval.id);
+        let applier = self.applier.clone();
+        // The next evaluation is planned while this one is committed.
+        actix::spawn(async move {
+            reply.send(match applier.ask(Submit(plan)).await {
+                Ok(Ok(Verdict::Whole)) if concludes => Progress::Settled { seen },
+                Ok(Ok(_)) => Progress::Unfinished,
+                Ok(Err(_)) | Err(_) => Progress::Failed,
+            });
+        });
+    }
+}
+
+/// A job that trips a bug fails alone. Ending the process would end each next leader as well.
+fn plan(state: &State, eval: &Evaluation) -> Plan {
+    let (now, seed) = (Timestamp::now(), rand::random());
+    let schedule = AssertUnwindSafe(|| drover_scheduler::schedule(state, eval, now, seed));
+    catch_unwind(schedule).unwrap_or_else(|_| {
+        tracing::error!(eval = %eval.id, job = %eval.job_key(), seed, "the scheduler panicked");
+        let failed = Evaluation {
+            status: EvalStatus::Failed,
+            status_description: "the scheduler failed; the leader's log has the details".to_owned(),
+            ..eval.clone()
+        };
+        let job_modify_index = state.job(&eval.job_key()).map_or(0, |job| job.job_modify_index);
+        Plan { job: eval.job_key(), job_modify_index, evals: vec![failed], ..Plan::default() }
+    })
+}

@@ -1,0 +1,355 @@
+//! The actor that drives gossip: it feeds it packets and the time, and does what it asks.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, SpawnHandle, WrapFuture};
+use drover_gossip::{
+    Error, Founding, Gossip, KeyOperation, KeyReport, Keyring, Member, Memory, Output, Profile,
+    Settings, Ticket,
+};
+use drover_model::{ServerId, Timestamp};
+use drover_rpc::Dialer;
+use drover_storage::{LocalKey, Peer};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use tokio::sync::broadcast;
+
+use super::{Directory, MembershipEvent, SendPacket, Subscription, exchange};
+use crate::consensus::Founders;
+use crate::mailbox::{Letter, Reply, messages};
+use crate::{Consensus, Identity};
+
+/// How far a reader of events may fall behind before it misses some.
+const EVENT_BACKLOG: usize = 256;
+/// A misconfigured peer sends several bad packets a second.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(super) struct World {
+    pub identity: Arc<Identity>,
+    pub consensus: Consensus,
+    pub directory: Directory,
+    pub send: SendPacket,
+    pub dialer: Arc<dyn Dialer>,
+}
+
+pub(super) struct MemberTracker {
+    gossip: Gossip,
+    world: World,
+    events: broadcast::Sender<(Timestamp, MembershipEvent)>,
+    /// The leader that readers were last told of.
+    announced: Option<ServerId>,
+    timer: SpawnHandle,
+    /// Resolves once every save so far is on disk.
+    saved: Shared<BoxFuture<'static, ()>>,
+    complained: Option<Instant>,
+    joins: HashMap<Ticket, Reply<Result<Profile, Error>>>,
+    key_changes: HashMap<Ticket, Reply<Result<KeyReport, Error>>>,
+    leaving: Vec<Reply<()>>,
+}
+
+pub(super) struct Packet {
+    pub from: SocketAddr,
+    pub packet: Vec<u8>,
+}
+pub(super) struct Question {
+    pub from: SocketAddr,
+    pub request: Vec<u8>,
+}
+pub(super) struct Join(pub SocketAddr);
+pub(super) struct FirstJoinPassEnded;
+pub(super) struct Leave;
+pub(super) struct ForceLeave {
+    pub name: String,
+    pub prune: bool,
+}
+pub(super) struct ManageKeys(pub KeyOperation);
+pub(super) struct Subscribe;
+pub(super) struct IsEncrypted;
+
+messages! {
+    Packet => ();
+    Question => Vec<u8>;
+    Join => Result<Profile, Error>;
+    FirstJoinPassEnded;
+    Leave => ();
+    ForceLeave => Result<(), Error>;
+    ManageKeys => Result<KeyReport, Error>;
+    Subscribe => Subscription;
+    IsEncrypted => bool;
+}
+
+fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
+impl MemberTracker {
+    pub fn new(profile: Profile, keyring: Keyring, world: World) -> io::Result<Self> {
+        let memory: Memory = world.identity.disk.local(LocalKey::Gossip)?.unwrap_or_default();
+        let gossip =
+            Gossip::new(profile, memory, keyring, Settings::default(), rand::random(), now());
+        let gossip = gossip.map_err(io::Error::other)?;
+        world.directory.publish(gossip.members().cloned().collect());
+        Ok(Self {
+            gossip,
+            world,
+            events: broadcast::Sender::new(EVENT_BACKLOG),
+            announced: None,
+            timer: SpawnHandle::default(),
+            saved: async {}.boxed().shared(),
+            complained: None,
+            joins: HashMap::new(),
+            key_changes: HashMap::new(),
+            leaving: Vec::new(),
+        })
+    }
+
+    /// Does all that gossip has asked for. It follows every call into gossip.
+    fn act(&mut self, ctx: &mut Context<Self>) {
+        let outputs = self.gossip.drain();
+        // Before the events go out, so that whoever reacts to one finds the list up to date.
+        if outputs.iter().any(|output| matches!(output, Output::Event(_))) {
+            self.world.directory.publish(self.gossip.members().cloned().collect());
+        }
+        outputs.into_iter().for_each(|output| self.carry_out(output, ctx));
+        self.announce_leader();
+
+        ctx.cancel_future(self.timer);
+        if let Some(deadline) = self.gossip.next_deadline() {
+            self.timer =
+                ctx.run_later(deadline.saturating_duration_since(now()), |tracker, ctx| {
+                    tracker.gossip.tick(now());
+                    tracker.act(ctx);
+                });
+        }
+    }
+
+    fn carry_out(&mut self, output: Output, ctx: &mut Context<Self>) {
+        match output {
+            Output::Send { to, packet } => (self.world.send)(&packet, to),
+            Output::Call { ticket, to, request } => {
+                let dialer = self.world.dialer.clone();
+                let call = async move { exchange::call(&*dialer, to, &request).await };
+                ctx.spawn(call.into_actor(self).map(move |reply, tracker, ctx| {
+                    tracker.gossip.complete(
+                        ticket,
+                        reply.map_err(|error| error.to_string()),
+                        now(),
+                    );
+                    tracker.act(ctx);
+                }));
+            }
+            Output::Save(memory) => self.save(memory),
+            Output::Event(event) => {
+                let member = &event.member;
+                let (name, address) = (member.name(), member.profile.gossip_address);
+                tracing::info!(name, %address, "member {}", event.change);
+                self.emit(MembershipEvent::Member(event));
+            }
+            Output::Joined { ticket, result } => {
+                if let Some(caller) = self.joins.remove(&ticket) {
+                    caller.send(result);
+                }
+            }
+            Output::Keys { ticket, report } => {
+                if let Some(caller) = self.key_changes.remove(&ticket) {
+                    caller.send(Ok(report));
+                }
+            }
+            Output::Waiting(reason) => tracing::warn!("no cluster yet: {reason}"),
+            Output::Found(founding) => self.found(founding),
+            Output::Left => self.leaving.drain(..).for_each(|caller| caller.send(())),
+        }
+    }
+
+    fn save(&mut self, memory: Memory) {
+        let (earlier, identity) = (self.saved.clone(), self.world.identity.clone());
+        let save = async move {
+            earlier.await;
+            // A promise that might be forgotten could found a second cluster.
+            identity.save(LocalKey::Gossip, memory).await.expect("gossip's memory is saved");
+        };
+        self.saved = save.boxed().shared();
+        actix::spawn(self.saved.clone());
+    }
+
+    fn found(&self, Founding { cluster, founders }: Founding) {
+        let voters = founders.iter().map(|profile| (profile.id, peer_of(profile))).collect();
+        let consensus = self.world.consensus.clone();
+        actix::spawn(async move {
+            if let Err(error) = consensus.found(Founders { cluster, voters }).await {
+                tracing::error!(%error, "cannot found the cluster");
+            }
+        });
+    }
+
+    fn member(&self, id: Option<ServerId>) -> Option<Member> {
+        self.gossip.members().find(|member| Some(member.profile.id) == id).cloned()
+    }
+
+    /// Raft can know a leader before gossip does; it is then announced with its arrival.
+    fn announce_leader(&mut self) {
+        let leader = self.member(self.world.consensus.leader());
+        let id = leader.as_ref().map(|leader| leader.profile.id);
+        if std::mem::replace(&mut self.announced, id) != id {
+            match &leader {
+                Some(leader) => tracing::info!(name = leader.name(), "the cluster has a leader"),
+                None => tracing::warn!("the cluster has no leader"),
+            }
+            self.emit(MembershipEvent::Leader(leader));
+        }
+    }
+
+    fn emit(&self, event: MembershipEvent) {
+        // It fails only when nobody is watching.
+        let _ = self.events.send((Timestamp::now(), event));
+    }
+
+    fn follow_leader(&mut self, ctx: &mut Context<Self>) {
+        let consensus = self.world.consensus.clone();
+        let known = consensus.leader();
+        self.announce_leader();
+        let changed = async move { consensus.leader_is(|leader| leader != known).await };
+        ctx.spawn(changed.into_actor(self).map(|(), tracker, ctx| tracker.follow_leader(ctx)));
+    }
+
+    fn complain(&mut self, from: SocketAddr, error: &Error) {
+        let recently = self.complained.is_some_and(|at| now() - at < COMPLAINT_INTERVAL);
+        if !recently && !matches!(error, Error::OwnAddress) {
+            self.complained = Some(now());
+            tracing::warn!(%from, %error, "refused gossip");
+        }
+    }
+}
+
+/// How Raft lists a server.
+pub(crate) fn peer_of(profile: &Profile) -> Peer {
+    Peer {
+        name: format!("{}.{}", profile.name, profile.region),
+        address: Some(profile.rpc_address),
+    }
+}
+
+impl Actor for MemberTracker {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let mut cluster = self.world.identity.cluster.subscribe();
+        let adopted = async move { *cluster.wait_for(Option::is_some).await.ok()? };
+        ctx.spawn(adopted.into_actor(self).map(|cluster, tracker, ctx| {
+            if let Some(cluster) = cluster {
+                tracker.gossip.set_cluster(cluster, now());
+                tracker.act(ctx);
+            }
+        }));
+        self.act(ctx);
+        self.follow_leader(ctx);
+    }
+}
+
+impl Handler<Letter<Packet>> for MemberTracker {
+    type Result = ();
+
+    fn handle(
+        &mut self,
+        Letter(Packet { from, packet }, reply): Letter<Packet>,
+        ctx: &mut Context<Self>,
+    ) {
+        if let Err(error) = self.gossip.receive(&packet, now()) {
+            self.complain(from, &error);
+        }
+        self.act(ctx);
+        reply.send(());
+    }
+}
+
+impl Handler<Letter<Question>> for MemberTracker {
+    type Result = ();
+
+    fn handle(&mut self, Letter(question, reply): Letter<Question>, ctx: &mut Context<Self>) {
+        let (answer, error) = self.gossip.answer(&question.request, now());
+        if let Some(error) = error {
+            self.complain(question.from, &error);
+        }
+        self.act(ctx);
+        // The answer may be a promise, which has to outlive a crash.
+        actix::spawn(self.saved.clone().map(|()| reply.send(answer)));
+    }
+}
+
+impl Handler<Letter<Join>> for MemberTracker {
+    type Result = ();
+
+    fn handle(&mut self, Letter(Join(address), reply): Letter<Join>, ctx: &mut Context<Self>) {
+        self.joins.insert(self.gossip.join(address), reply);
+        self.act(ctx);
+    }
+}
+
+impl Handler<FirstJoinPassEnded> for MemberTracker {
+    type Result = ();
+
+    fn handle(&mut self, _: FirstJoinPassEnded, ctx: &mut Context<Self>) {
+        self.gossip.first_join_pass_ended(now());
+        self.act(ctx);
+    }
+}
+
+impl Handler<Letter<Leave>> for MemberTracker {
+    type Result = ();
+
+    fn handle(&mut self, Letter(Leave, reply): Letter<Leave>, ctx: &mut Context<Self>) {
+        self.leaving.push(reply);
+        self.gossip.leave(now());
+        self.act(ctx);
+    }
+}
+
+impl Handler<Letter<ForceLeave>> for MemberTracker {
+    type Result = ();
+
+    fn handle(&mut self, Letter(order, reply): Letter<ForceLeave>, ctx: &mut Context<Self>) {
+        let result = self.gossip.force_leave(&order.name, order.prune, now());
+        self.act(ctx);
+        reply.send(result);
+    }
+}
+
+impl Handler<Letter<ManageKeys>> for MemberTracker {
+    type Result = ();
+
+    fn handle(
+        &mut self,
+        Letter(ManageKeys(operation), reply): Letter<ManageKeys>,
+        ctx: &mut Context<Self>,
+    ) {
+        match self.gossip.manage_keys(operation, now()) {
+            Ok(ticket) => drop(self.key_changes.insert(ticket, reply)),
+            Err(error) => reply.send(Err(error)),
+        }
+        self.act(ctx);
+    }
+}
+
+impl Handler<Letter<Subscribe>> for MemberTracker {
+    type Result = ();
+
+    fn handle(&mut self, Letter(Subscribe, reply): Letter<Subscribe>, _: &mut Context<Self>) {
+        reply.send(Subscription {
+            members: self.gossip.members().cloned().collect(),
+            leader: self.member(self.announced),
+            events: self.events.subscribe(),
+        });
+    }
+}
+
+impl Handler<Letter<IsEncrypted>> for MemberTracker {
+    type Result = ();
+
+    fn handle(&mut self, Letter(IsEncrypted, reply): Letter<IsEncrypted>, _: &mut Context<Self>) {
+        reply.send(self.gossip.is_encrypted());
+    }
+}
