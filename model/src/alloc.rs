@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::keyword::keywords;
 use crate::{
-    AllocId, AllocatedResources, EvalId, Extra, GroupName, Index, JobId, JobKey, JobType,
+    AllocId, AllocatedResources, DeploymentId, EvalId, Extra, GroupName, Index, JobId, JobKey, JobType,
     Namespace, NodeId, PlacementMetrics, Span, Time, Timestamp,
 };
 
@@ -69,6 +69,9 @@ pub struct Allocation {
     pub client_status: ClientStatus,
     pub client_description: String,
     pub task_states: Arc<BTreeMap<String, TaskState>>,
+    /// The deployment that was active when it was placed or last updated.
+    #[serde(rename = "DeploymentID")]
+    pub deployment_id: DeploymentId,
     pub deployment_status: Option<Health>,
     pub network_status: Option<Extra>,
     pub previous_allocation: AllocId,
@@ -76,6 +79,10 @@ pub struct Allocation {
     #[serde(rename = "FollowupEvalID")]
     pub followup_eval_id: EvalId,
     pub reschedule_tracker: Option<RescheduleTracker>,
+    /// When its node fell silent, if its group has a `disconnect` block. The scheduler clears it
+    /// once it has chosen between the allocation and its replacement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disconnected_at: Option<Timestamp>,
     pub create_index: Index,
     pub modify_index: Index,
     /// Rises only for changes that the client has to fetch.
@@ -104,11 +111,18 @@ impl Allocation {
         self.deployment_status.as_ref().and_then(|health| health.healthy)
     }
 
-    /// Whether it is doing its work. Clients judge the health of service jobs alone.
+    /// Whether it is a canary that has not been promoted.
+    pub fn is_canary(&self) -> bool {
+        self.deployment_status.as_ref().is_some_and(|health| health.canary)
+    }
+
+    /// Whether it is doing its work. Clients judge health only in service jobs and deployments.
     pub fn is_available(&self, kind: JobType) -> bool {
+        let is_judged = kind == JobType::Service || !self.deployment_id.is_unset();
+        let verdict = self.deployment_status.as_ref().and_then(Health::latest_verdict);
         self.desired_status == DesiredStatus::Run
             && self.client_status == ClientStatus::Running
-            && (kind != JobType::Service || self.healthy() == Some(true))
+            && (!is_judged || verdict == Some(true))
     }
 }
 
@@ -118,6 +132,8 @@ impl Allocation {
 pub struct DesiredTransition {
     /// Stop it and place a replacement: set by a drain and by `alloc stop`.
     pub migrate: bool,
+    /// Place a replacement and leave it running: set by a drain that starts first.
+    pub hand_over: bool,
     /// Replace it though its reschedule policy says no, or not yet.
     pub force_reschedule: bool,
     pub no_shutdown_delay: bool,
@@ -127,8 +143,19 @@ pub struct DesiredTransition {
 #[serde(default, rename_all = "PascalCase")]
 pub struct Health {
     pub healthy: Option<bool>,
+    /// When the latest verdict was given, by the client's clock.
     pub timestamp: Time,
+    pub canary: bool,
+    /// The verdict from before an update in place, which stands until the client gives the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub was_healthy: Option<bool>,
     pub modify_index: Index,
+}
+
+impl Health {
+    pub fn latest_verdict(&self) -> Option<bool> {
+        self.healthy.or(self.was_healthy)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::keyword::keywords;
 use crate::{
-    EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId, Time, Timestamp,
+    DeploymentId, EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId, Time, Timestamp,
 };
 
 keywords! {
@@ -28,6 +28,10 @@ keywords! {
         AllocFailure = "alloc-failure",
         QueuedAllocs = "queued-allocs",
         RollingUpdate = "rolling-update",
+        DeploymentWatcher = "deployment-watcher",
+        JobScaling = "job-scaling",
+        DisconnectTimeout = "max-disconnect-timeout",
+        Reconnect = "reconnect",
     }
 
     SchedulerAlgorithm "invalid scheduler algorithm:" {
@@ -51,6 +55,9 @@ pub struct Evaluation {
     pub triggered_by: Trigger,
     #[serde(rename = "NodeID")]
     pub node_id: NodeId,
+    /// The deployment of the version that was evaluated, which `job run` goes on to follow.
+    #[serde(rename = "DeploymentID")]
+    pub deployment_id: DeploymentId,
     pub status: EvalStatus,
     pub status_description: String,
     pub wait_until: Time,

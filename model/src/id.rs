@@ -119,6 +119,8 @@ ids! {
     EvalId "evaluation ID";
     /// A deployment.
     DeploymentId "deployment ID";
+    /// A scaling policy.
+    ScalingPolicyId "scaling policy ID";
     /// A server. It is kept in the data directory, so a wiped server is a new one.
     ServerId "server ID";
     /// The Raft cluster of one region.
@@ -135,7 +137,7 @@ macro_rules! debug_as_text {
     )*};
 }
 
-debug_as_text!(NodeId AllocId EvalId DeploymentId ServerId ClusterId);
+debug_as_text!(NodeId AllocId EvalId DeploymentId ScalingPolicyId ServerId ClusterId);
 
 impl fmt::Debug for NodeSecret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

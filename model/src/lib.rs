@@ -4,6 +4,7 @@
 //! stable interface.
 
 mod alloc;
+mod deployment;
 mod eval;
 mod fit;
 mod id;
@@ -16,10 +17,12 @@ mod node;
 mod permission;
 mod plan;
 mod resources;
+mod scaling;
 mod service;
 mod time;
 
 pub use alloc::*;
+pub use deployment::*;
 pub use eval::*;
 pub use fit::*;
 pub use id::*;
@@ -32,5 +35,6 @@ pub use node::*;
 pub use permission::*;
 pub use plan::*;
 pub use resources::*;
+pub use scaling::*;
 pub use service::*;
 pub use time::*;

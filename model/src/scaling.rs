@@ -1,0 +1,73 @@
+//! What autoscalers read and write. The servers themselves only hold counts to a policy's bounds.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{EvalId, Extra, GroupName, Index, Job, JobKey, ScalingPolicyId, Timestamp, from_json};
+
+/// How many scaling events a group keeps.
+pub const MAX_SCALING_EVENTS: usize = 20;
+
+/// A job's `scaling` block, as a thing of its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct ScalingPolicy {
+    #[serde(rename = "ID")]
+    pub id: ScalingPolicyId,
+    #[serde(rename = "Type")]
+    pub kind: String,
+    /// `Namespace`, `Job`, `Group` and perhaps `Task`.
+    pub target: BTreeMap<String, String>,
+    pub enabled: bool,
+    pub min: i64,
+    pub max: i64,
+    pub policy: Extra,
+    pub create_index: Index,
+    pub modify_index: Index,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct ScalingEvent {
+    pub time: Timestamp,
+    /// `None` if the event is only a message.
+    pub count: Option<u32>,
+    pub previous_count: u32,
+    pub message: String,
+    pub error: bool,
+    pub meta: Extra,
+    #[serde(rename = "EvalID")]
+    pub eval_id: Option<EvalId>,
+    pub create_index: Index,
+}
+
+/// All that is kept of one job's scaling.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobScaling {
+    pub job: JobKey,
+    pub policies: Vec<ScalingPolicy>,
+    /// Newest first.
+    pub events: BTreeMap<GroupName, Vec<ScalingEvent>>,
+}
+
+impl ScalingPolicy {
+    /// Whether it governs the group's count, rather than a task's resources.
+    pub fn counts(&self, group: &str) -> bool {
+        !self.target.contains_key("Task") && self.target.get("Group").is_some_and(|g| g == group)
+    }
+}
+
+impl Job {
+    /// Its policies, without IDs or indexes. Those of a stopped job are disabled.
+    pub fn scaling_policies(&self) -> impl Iterator<Item = ScalingPolicy> {
+        let blocks = self.task_groups.iter().flat_map(|group| {
+            let lists = group.tasks.iter().filter_map(|task| task.extra.get("ScalingPolicies"));
+            let of_tasks = lists.filter_map(|list| list.as_array()).flatten();
+            group.extra.get("Scaling").into_iter().chain(of_tasks)
+        });
+        (blocks.filter_map(|block| from_json::<ScalingPolicy>(block.clone()).ok()))
+            .map(|policy| ScalingPolicy { enabled: policy.enabled && !self.stop, ..policy })
+    }
+}
