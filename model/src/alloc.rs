@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::keyword::keywords;
 use crate::{
-    AllocId, AllocatedResources, DeploymentId, EvalId, Extra, GroupName, Index, JobId, JobKey, JobType,
-    Namespace, NodeId, PlacementMetrics, Span, Time, Timestamp,
+    AllocId, AllocatedResources, DeploymentId, EvalId, Extra, GroupName, Index, JobId, JobKey,
+    JobType, Namespace, NodeId, PlacementMetrics, Span, Time, Timestamp,
 };
 
 keywords! {

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::keyword::keywords;
 use crate::{
-    DeploymentId, EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId, Time, Timestamp,
+    DeploymentId, EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId, Time,
+    Timestamp,
 };
 
 keywords! {
