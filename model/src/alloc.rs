@@ -111,6 +111,13 @@ impl Allocation {
         self.deployment_status.as_ref().and_then(|health| health.healthy)
     }
 
+    /// Whether its deployment can count on it: it was found healthy, and is known to go on.
+    pub fn is_proven(&self) -> bool {
+        self.healthy() == Some(true)
+            && !self.is_terminal()
+            && self.client_status != ClientStatus::Unknown
+    }
+
     /// Whether it is a canary that has not been promoted.
     pub fn is_canary(&self) -> bool {
         self.deployment_status.as_ref().is_some_and(|health| health.canary)

@@ -5,6 +5,7 @@
 
 mod alloc;
 mod deployment;
+mod diff;
 mod eval;
 mod fit;
 mod id;
@@ -23,6 +24,7 @@ mod time;
 
 pub use alloc::*;
 pub use deployment::*;
+pub use diff::*;
 pub use eval::*;
 pub use fit::*;
 pub use id::*;

@@ -19,6 +19,8 @@ keywords! {
         Initializing = "initializing",
         Ready = "ready",
         Down = "down",
+        /// Silent like one that is down, but with allocations that wait for its return.
+        Disconnected = "disconnected",
     }
 
     Eligibility "invalid scheduling eligibility" {
@@ -30,6 +32,12 @@ keywords! {
         Draining = "draining",
         Complete = "complete",
         Canceled = "canceled",
+    }
+}
+
+impl NodeStatus {
+    pub fn is_silent(self) -> bool {
+        matches!(self, Self::Down | Self::Disconnected)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, Allocation, EvalId, Evaluation, Index, JobKey};
+use crate::{AllocId, Allocation, Deployment, EvalId, Evaluation, Index, JobKey};
 
 /// It is committed in one command, together with the evaluation's outcome.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,11 @@ pub struct Plan {
     pub placements: Vec<Placement>,
     /// Allocations that move to the planned version without a restart.
     pub in_place: Vec<AllocId>,
-    /// Failed allocations, each with the delayed evaluation that will replace it.
+    /// Allocations that are back from a disconnection, and stay.
+    pub reconnected: Vec<AllocId>,
+    /// The deployment that the plan starts or advances. The plan is void once that is not running.
+    pub deployment: Option<Deployment>,
+    /// Allocations, each with the delayed evaluation that will replace it or give it up.
     pub followups: Vec<(AllocId, EvalId)>,
     /// The evaluation with its outcome, and any that it creates or cancels.
     pub evals: Vec<Evaluation>,
@@ -27,6 +31,8 @@ impl Plan {
         self.stops.is_empty()
             && self.placements.is_empty()
             && self.in_place.is_empty()
+            && self.reconnected.is_empty()
+            && self.deployment.is_none()
             && self.followups.is_empty()
             && self.evals.is_empty()
     }
@@ -48,4 +54,17 @@ pub struct Placement {
     pub alloc: Allocation,
     /// Happens only if the placement does, so that an update which finds no room stops nothing.
     pub replaces: Option<Stop>,
+}
+
+/// How many of a group's allocations a change to its job would affect, and in which way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct GroupUpdates {
+    pub ignore: u32,
+    pub place: u32,
+    pub migrate: u32,
+    pub stop: u32,
+    pub in_place_update: u32,
+    pub destructive_update: u32,
+    pub canary: u32,
 }

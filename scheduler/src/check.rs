@@ -78,6 +78,7 @@ impl PlanCheck {
             if self.ledger.state().job(&plan.job).is_some_and(|job| job.all_at_once) {
                 plan.placements.drain(..).for_each(|dropped| self.ledger.remove(&dropped.alloc));
             }
+            plan.deployment = plan.deployment.take().filter(|_| !plan.is_empty());
         }
         (plan, rejections)
     }

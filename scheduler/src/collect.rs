@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use drover_model::{
-    Allocation, ClientStatus, JobStatus, JobType, Node, NodeStatus, Span, Timestamp,
+    Allocation, ClientStatus, Deployment, JobStatus, JobType, Node, NodeStatus, Span, Timestamp,
 };
 use drover_storage::{Garbage, JobRecord, State};
 
@@ -17,7 +17,7 @@ pub const MAX_GARBAGE: usize = 4_096;
 pub struct Thresholds {
     pub node: Span,
     pub job: Span,
-    /// For evaluations and allocations.
+    /// For evaluations, allocations and deployments.
     pub eval: Span,
     /// The same for batch and sysbatch jobs.
     pub batch_eval: Span,
@@ -59,7 +59,11 @@ pub fn garbage(state: &State, now: Timestamp, thresholds: &Thresholds) -> Garbag
     garbage.evals = evals.map(|eval| eval.id).take(room).collect();
 
     let nodes = state.nodes(..).filter(|node| collector.node_is_over(node));
-    garbage.nodes = nodes.map(|node| node.id).take(room - garbage.evals.len()).collect();
+    let room = room - garbage.evals.len();
+    garbage.nodes = nodes.map(|node| node.id).take(room).collect();
+
+    let deployments = state.deployments(..).filter(|found| collector.deployment_is_over(found));
+    garbage.deployments = deployments.map(|d| d.id).take(room - garbage.nodes.len()).collect();
     garbage
 }
 
@@ -85,6 +89,7 @@ impl Collector<'_> {
         record.status == JobStatus::Dead
             && is_old(record.modify_time)
             && state.job(key).is_some_and(|job| job.stop || job.kind.runs_to_completion())
+            && state.job_history(key).all(|job| job.version_tag.is_none())
             && state.job_evals(key).all(|eval| !eval.is_open() && is_old(eval.modify_time))
             && state.job_allocs(key).all(|a| !a.holds_resources() && is_old(a.modify_time))
     }
@@ -99,6 +104,14 @@ impl Collector<'_> {
         self.has_aged(alloc.modify_time, self.eval_threshold(kind))
             && successor.is_none_or(|next| next.client_status != ClientStatus::Pending)
             && !holds_its_slot(self.state, alloc)
+    }
+
+    /// The current version's stays, since a failed one is what holds its update back.
+    fn deployment_is_over(&self, deployment: &Deployment) -> bool {
+        let current = self.state.current_deployment(&deployment.job_key());
+        current.is_none_or(|current| current.id != deployment.id)
+            && self.has_aged(deployment.modify_time, self.thresholds.eval)
+            && self.state.deployment_allocs(deployment).all(|alloc| alloc.is_terminal())
     }
 
     fn node_is_over(&self, node: &Node) -> bool {

@@ -1,10 +1,10 @@
 //! Decides which allocations leave draining nodes next, and which drains are over.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use drover_model::{
-    AllocId, Allocation, GroupName, JobKey, JobType, Node, NodeId, NodeStatus, Time, Timestamp,
+    AllocId, Allocation, GroupName, JobKey, JobType, MigrateOrder, Node, NodeId, Time, Timestamp,
 };
 use drover_storage::State;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ const MAX_MIGRATIONS: usize = 10_000;
 pub struct DrainReview {
     /// Allocations to mark for migration.
     pub migrate: Vec<AllocId>,
+    /// Allocations whose replacements are to start while they run on.
+    pub hand_over: Vec<AllocId>,
     /// Each drain that is over: its node, when it started, and whether it reached its deadline.
     pub finished: Vec<(NodeId, Time, bool)>,
     pub waiting: Vec<DrainWait>,
@@ -38,6 +40,7 @@ pub struct DrainWait {
 #[serde(rename_all_fields = "PascalCase")]
 pub enum WaitReason {
     Marked,
+    Replacement,
     BatchWork,
     SystemJobsLast,
     MaxParallel { max_parallel: u32, unavailable: u32 },
@@ -47,6 +50,7 @@ impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Marked => f.write_str("It is marked to move, and waits for the scheduler."),
+            Self::Replacement => f.write_str("It runs on until its replacement is healthy."),
             Self::BatchWork => f.write_str("It is batch work, left to finish until the deadline."),
             Self::SystemJobsLast => {
                 f.write_str("It is a system job, and stops after the node's other work.")
@@ -62,7 +66,7 @@ impl fmt::Display for WaitReason {
 
 pub fn review(state: &State, now: Timestamp) -> DrainReview {
     let mut review = DrainReview::default();
-    let mut groups = Groups { state, now, unavailable: HashMap::new() };
+    let mut services = Services { state, now, groups: HashMap::new() };
     for node in state.draining_nodes() {
         let Some(drain) = node.drain_strategy else { continue };
         let is_system = |alloc: &Allocation| kind_of(state, alloc) == JobType::System;
@@ -81,16 +85,18 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
         let others_remain =
             state.node_allocs(node.id).any(|a| a.holds_resources() && !is_system(a));
         for alloc in covered {
-            let wait = match kind_of(state, alloc) {
-                _ if alloc.desired_transition.migrate => Some(WaitReason::Marked),
-                _ if forced => None,
-                JobType::Batch | JobType::SysBatch => Some(WaitReason::BatchWork),
-                JobType::System => others_remain.then_some(WaitReason::SystemJobsLast),
-                JobType::Service => groups.take_turn(alloc).err(),
+            let step = match kind_of(state, alloc) {
+                _ if alloc.desired_transition.migrate => Err(WaitReason::Marked),
+                _ if forced => Ok(Step::Migrate),
+                JobType::Batch | JobType::SysBatch => Err(WaitReason::BatchWork),
+                JobType::System if others_remain => Err(WaitReason::SystemJobsLast),
+                JobType::System => Ok(Step::Migrate),
+                JobType::Service => services.take_turn(alloc),
             };
-            match wait {
-                None => review.migrate.push(alloc.id),
-                Some(reason) => review.waiting.push(DrainWait {
+            match step {
+                Ok(Step::Migrate) => review.migrate.push(alloc.id),
+                Ok(Step::HandOver) => review.hand_over.push(alloc.id),
+                Err(reason) => review.waiting.push(DrainWait {
                     node: node.id,
                     allocation: alloc.id,
                     job: alloc.job_key(),
@@ -101,6 +107,7 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
         }
     }
     review.migrate.truncate(MAX_MIGRATIONS);
+    review.hand_over.truncate(MAX_MIGRATIONS);
     review
 }
 
@@ -114,37 +121,60 @@ fn is_forced(node: &Node, now: Timestamp) -> bool {
         .is_some_and(|drain| drain.forced_at().is_some_and(|at| at <= now.max(drain.started_at.0)))
 }
 
-/// How far each service group is below its count, across all nodes.
-struct Groups<'a> {
-    state: &'a State,
-    now: Timestamp,
-    unavailable: HashMap<(JobKey, GroupName), u32>,
+enum Step {
+    Migrate,
+    HandOver,
 }
 
-impl Groups<'_> {
+/// How each service group stands, across all nodes.
+struct Services<'a> {
+    state: &'a State,
+    now: Timestamp,
+    groups: HashMap<(JobKey, GroupName), Strength<'a>>,
+}
+
+struct Strength<'a> {
+    /// The names of the allocations that serve, and are not on their way out.
+    serving: HashSet<&'a str>,
+    /// How far those fall short of the count.
+    unavailable: u32,
+}
+
+impl Services<'_> {
     /// Counts the allocation as moving, if its group can spare it.
-    fn take_turn(&mut self, alloc: &Allocation) -> Result<(), WaitReason> {
+    fn take_turn(&mut self, alloc: &Allocation) -> Result<Step, WaitReason> {
         let (state, now, key) = (self.state, self.now, alloc.job_key());
         let serves = |alloc: &Allocation| {
-            let stays_up = |node: &Node| node.status != NodeStatus::Down && !is_forced(node, now);
+            let stays_up = |node: &Node| !node.status.is_silent() && !is_forced(node, now);
             alloc.is_available(JobType::Service)
+                && !alloc.is_canary()
                 && !alloc.desired_transition.migrate
                 && state.node(alloc.node_id).is_some_and(|node| stays_up(node))
         };
-        let job = state.job(&key).filter(|job| !job.stop);
-        let group = job.and_then(|job| job.group(&alloc.task_group));
-        let Some(group) = group.filter(|_| serves(alloc)) else { return Ok(()) };
+        let job = state.job(&key).filter(|job| !job.stop && serves(alloc));
+        let Some((job, group)) = job.and_then(|job| Some((job, job.group(&alloc.task_group)?)))
+        else {
+            return Ok(Step::Migrate);
+        };
 
-        let unavailable =
-            self.unavailable.entry((key.clone(), group.name.clone())).or_insert_with(|| {
-                let serving = state.job_allocs(&key).filter(|a| a.task_group == group.name);
-                group.count.saturating_sub(serving.filter(|a| serves(a)).count() as u32)
-            });
-        let max_parallel = group.migrate.map_or(1, |migrate| migrate.max_parallel);
-        if *unavailable >= max_parallel {
-            return Err(WaitReason::MaxParallel { max_parallel, unavailable: *unavailable });
+        let strength = self.groups.entry((key.clone(), group.name.clone())).or_insert_with(|| {
+            let staying = (state.job_allocs(&key))
+                .filter(|a| a.task_group == group.name && !a.desired_transition.hand_over);
+            let serving: Vec<_> = staying.filter(|a| serves(a)).map(|a| &*a.name).collect();
+            let unavailable = group.count.saturating_sub(serving.len() as u32);
+            Strength { serving: serving.into_iter().collect(), unavailable }
+        });
+        let unavailable = strength.unavailable;
+        if alloc.desired_transition.hand_over {
+            let is_relieved = unavailable == 0 || strength.serving.contains(&*alloc.name);
+            return is_relieved.then_some(Step::Migrate).ok_or(WaitReason::Replacement);
         }
-        *unavailable += 1;
-        Ok(())
+        let max_parallel = group.migrate.map_or(1, |migrate| migrate.max_parallel);
+        if unavailable >= max_parallel {
+            return Err(WaitReason::MaxParallel { max_parallel, unavailable });
+        }
+        strength.unavailable += 1;
+        let starts_first = job.migrate_order(group) == Ok(MigrateOrder::StartFirst);
+        Ok(if starts_first { Step::HandOver } else { Step::Migrate })
     }
 }

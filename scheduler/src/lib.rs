@@ -11,13 +11,16 @@
 //! | `peers` | Where are the job's other allocations? |
 //! | `offer`, `ports` | Is there room, and what would the allocation get? |
 //! | `rank` | Which of these nodes is best? |
+//! | `deploy` | Does the plan start or advance a deployment? |
 //! | `outcome` | What becomes of the job's evaluations? |
 //!
 //! This crate is internal to Drover and has no stable interface.
 
 mod check;
 pub mod collect;
+pub mod deploy;
 pub mod drain;
+mod dry_run;
 mod filter;
 mod ledger;
 mod offer;
@@ -35,6 +38,7 @@ use drover_model::{Evaluation, Plan, Timestamp};
 use drover_storage::State;
 
 pub use self::check::{PlanCheck, Rejection, RejectionReason};
+pub use self::dry_run::{DryRun, dry_run};
 use self::outcome::Outcome;
 use self::place::Placed;
 use self::random::Random;
@@ -60,21 +64,25 @@ pub fn schedule(state: &State, eval: &Evaluation, now: Timestamp, seed: u64) -> 
         job_modify_index: stored.map_or(0, |job| job.job_modify_index),
         stops: changes.stops,
         in_place: changes.in_place,
+        reconnected: changes.reconnected,
         ..Plan::default()
     };
-    if plan.stops.len().max(plan.in_place.len()) > MAX_CHANGES {
+    let placed = if plan.stops.len().max(plan.in_place.len()) > MAX_CHANGES {
         plan.stops.truncate(MAX_CHANGES);
         plan.in_place.truncate(MAX_CHANGES);
-        return plan;
-    }
-
-    let placed = job.map_or_else(Placed::default, |job| {
-        place::place(state, job, eval.id, &plan.stops, changes.demands, &mut random)
-    });
+        // A replacement that has yet to be stopped must not outlive the record of its original.
+        plan.reconnected.clear();
+        Placed { cut_short: true, ..Placed::default() }
+    } else {
+        job.map_or_else(Placed::default, |job| {
+            place::place(state, job, eval.id, &plan.stops, changes.demands, &mut random)
+        })
+    };
     plan.placements = placed.placements;
+    deploy::record(state, &mut plan, changes.deployment, &placed.unsuitable, &mut random);
     if !placed.cut_short {
         let outcome = Outcome { state, eval, job, now, random };
-        outcome.record(&mut plan, changes.delayed, placed.unplaced);
+        outcome.record(&mut plan, changes.followups, placed.unplaced);
     }
     plan
 }

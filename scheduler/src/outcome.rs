@@ -1,14 +1,17 @@
 //! Completes the evaluation, and creates or cancels the job's others.
 
+use std::collections::HashSet;
+
 use drover_model::{AllocId, EvalId, EvalStatus, Evaluation, Job, Plan, Time, Timestamp, Trigger};
 use drover_storage::State;
 
 use crate::place::Unplaced;
 use crate::random::Random;
-use crate::reconcile::FOLLOWUP_WINDOW;
+use crate::reconcile::{FOLLOWUP_WINDOW, Followups};
 
 const BLOCKED: &str = "created to place remaining allocations";
 const DELAYED: &str = "created for delayed rescheduling";
+const TIMES_OUT: &str = "created for delayed disconnect timeout";
 const SUPERSEDED: &str = "canceled after more recent eval was processed";
 
 pub struct Outcome<'a> {
@@ -21,15 +24,18 @@ pub struct Outcome<'a> {
 }
 
 impl Outcome<'_> {
-    pub fn record(mut self, plan: &mut Plan, delayed: Vec<(Timestamp, AllocId)>, left: Unplaced) {
+    pub fn record(mut self, plan: &mut Plan, followups: Followups, left: Unplaced) {
         let waiting = self.job.filter(|_| left.queued.values().any(|queued| *queued > 0));
         let stays_blocked = waiting.is_some() && self.eval.status == EvalStatus::Blocked;
-        let is_news = !plan.is_empty() || !delayed.is_empty();
+        let is_news = !plan.is_empty() || !followups.lacking.is_empty();
         if stays_blocked && !is_news && left.queued == self.eval.queued_allocations {
             return;
         }
 
+        let stored = || self.state.current_deployment(&plan.job).map(|known| known.id);
+        let deployment = plan.deployment.as_ref().map(|planned| planned.id).or_else(stored);
         let mut own = Evaluation {
+            deployment_id: deployment.unwrap_or_default(),
             snapshot_index: self.state.index(),
             queued_allocations: left.queued,
             failed_groups: left.reasons,
@@ -41,10 +47,10 @@ impl Outcome<'_> {
             own.status_description.clear();
             own.blocked_eval = blocked.as_ref().map(|blocked| blocked.id).unwrap_or_default();
         }
-        let canceled = self.superseded(own.blocked_eval);
+        let canceled = self.superseded(own.blocked_eval, &followups.awaited);
         plan.evals.extend([own].into_iter().chain(blocked).chain(canceled));
         if let Some(job) = self.job {
-            self.follow_up(job, plan, delayed);
+            self.follow_up(job, plan, followups.lacking);
         }
     }
 
@@ -68,11 +74,11 @@ impl Outcome<'_> {
         }
     }
 
-    /// The job's other open evaluations, whose work this one has done.
-    fn superseded(&self, blocked: EvalId) -> Vec<Evaluation> {
+    /// The job's other open evaluations, whose work this one has done or found needless.
+    fn superseded(&self, blocked: EvalId, awaited: &HashSet<EvalId>) -> Vec<Evaluation> {
         (self.state.open_job_evals(&self.eval.job_key()))
             .filter(|other| other.id != self.eval.id && other.id != blocked)
-            .filter(|other| self.job.is_none() || other.wait_until.0 <= self.now)
+            .filter(|other| !awaited.contains(&other.id))
             .map(|other| Evaluation {
                 status: EvalStatus::Canceled,
                 status_description: SUPERSEDED.to_owned(),
@@ -81,20 +87,26 @@ impl Outcome<'_> {
             .collect()
     }
 
-    fn follow_up(&mut self, job: &Job, plan: &mut Plan, mut delayed: Vec<(Timestamp, AllocId)>) {
+    fn follow_up(
+        &mut self,
+        job: &Job,
+        plan: &mut Plan,
+        mut delayed: Vec<(Trigger, Timestamp, AllocId)>,
+    ) {
         delayed.sort();
         let mut rest = &delayed[..];
-        while let Some(&(first, _)) = rest.first() {
+        while let Some(&(trigger, first, _)) = rest.first() {
+            let last = (trigger, first + FOLLOWUP_WINDOW, AllocId::MAX);
             let batch;
-            (batch, rest) =
-                rest.split_at(rest.partition_point(|(due, _)| *due <= first + FOLLOWUP_WINDOW));
+            (batch, rest) = rest.split_at(rest.partition_point(|entry| *entry <= last));
+            let description = if trigger == Trigger::AllocFailure { DELAYED } else { TIMES_OUT };
             let eval = Evaluation {
-                status_description: DELAYED.to_owned(),
-                wait_until: Time(batch.last().map_or(first, |(due, _)| *due)),
+                status_description: description.to_owned(),
+                wait_until: Time(batch.last().map_or(first, |(_, due, _)| *due)),
                 previous_eval: self.eval.id,
-                ..Evaluation::new(self.random.id(), job, Trigger::AllocFailure, self.now)
+                ..Evaluation::new(self.random.id(), job, trigger, self.now)
             };
-            plan.followups.extend(batch.iter().map(|(_, alloc)| (*alloc, eval.id)));
+            plan.followups.extend(batch.iter().map(|(.., alloc)| (*alloc, eval.id)));
             plan.evals.push(eval);
         }
     }

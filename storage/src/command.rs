@@ -5,9 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocReport, DrainStrategy, Eligibility, EvalId, Index, Job, JobKey, Namespace,
-    NamespaceInfo, Node, NodeEvent, NodeId, NodeStatus, Plan, SchedulerConfig, ServiceId,
-    ServiceRegistration, Span, Time, Timestamp, Trigger,
+    AllocId, AllocReport, DeploymentId, DrainStrategy, Eligibility, EvalId, GroupName, Index, Job,
+    JobKey, MAX_JOB_COUNT, Namespace, NamespaceInfo, Node, NodeEvent, NodeId, NodeStatus, Plan,
+    ScalingEvent, SchedulerConfig, ServiceId, ServiceRegistration, Span, Time, Timestamp, Trigger,
+    VersionTag,
 };
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +68,22 @@ pub enum Command {
         job: JobKey,
         force_reschedule: bool,
     },
+    ChangeVersion {
+        job: JobKey,
+        version: u64,
+        change: VersionChange,
+    },
+    /// Records the event, and sets the group's count if the event has one.
+    ScaleJob {
+        job: JobKey,
+        group: GroupName,
+        event: ScalingEvent,
+        enforce_index: Option<Index>,
+    },
+
+    SteerDeployment(DeploymentId, DeploymentAction),
+    /// Fails those that are past their progress deadline.
+    ExpireDeployments(Vec<DeploymentId>),
 
     ApplyPlans(Vec<Plan>),
     ReportAllocs(Vec<AllocReport>),
@@ -76,6 +93,8 @@ pub enum Command {
         trigger: Trigger,
         no_shutdown_delay: bool,
     },
+    /// Asks the scheduler to replace these, and to leave them running meanwhile.
+    HandOverAllocs(Vec<AllocId>),
 
     RegisterServices(Vec<ServiceRegistration>),
     DeregisterService {
@@ -104,12 +123,50 @@ pub struct DrainChange {
     pub meta: BTreeMap<String, String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum VersionChange {
+    /// Submits it again. With `from`, succeeds only if that is the current version.
+    Revert {
+        from: Option<u64>,
+    },
+    SetStable(bool),
+    Tag(VersionTag),
+    Untag,
+}
+
+/// What an operator can do to an active deployment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum DeploymentAction {
+    /// These groups, or all.
+    Promote(Option<Vec<GroupName>>),
+    Pause,
+    Resume,
+    Fail,
+    SetHealth {
+        healthy: Vec<AllocId>,
+        unhealthy: Vec<AllocId>,
+    },
+}
+
+impl DeploymentAction {
+    pub(crate) fn verb(&self) -> &'static str {
+        match self {
+            Self::Promote(_) => "promote",
+            Self::Pause => "pause",
+            Self::Resume => "resume",
+            Self::Fail => "fail",
+            Self::SetHealth { .. } => "set health of allocations for a",
+        }
+    }
+}
+
 /// Things to forget. Each is left alone if it has come back to life since it was chosen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Garbage {
     pub allocs: Vec<AllocId>,
     pub evals: Vec<EvalId>,
+    pub deployments: Vec<DeploymentId>,
     /// Each with the index of its record when it was chosen. A job takes all its allocations and
     /// evaluations with it.
     pub jobs: Vec<(JobKey, Index)>,
@@ -125,6 +182,8 @@ pub struct Applied {
     pub evals: Vec<EvalId>,
     /// The positions in `ApplyPlans` of the plans that a change to their job or nodes overtook.
     pub void_plans: Vec<usize>,
+    /// The job version that a failed deployment went back to.
+    pub reverted_to: Option<u64>,
 }
 
 /// Why a command changed nothing. The texts are Nomad's, since clients and scripts match on them.
@@ -152,6 +211,36 @@ pub enum Refusal {
     RegistrationDisabled,
     #[error("job {:?} is in nonexistent namespace {:?}", &*.0.id, &*.0.namespace)]
     JobOutsideNamespaces(JobKey),
+    #[error("job {:?} in namespace {:?} at version {version} not found", &*job.id, &*job.namespace)]
+    VersionNotFound { job: JobKey, version: u64 },
+    #[error("Current job has version {found}; enforcing version {asked}")]
+    VersionChanged { asked: u64, found: u64 },
+    #[error("can't revert to current version")]
+    RevertsToCurrent,
+    #[error("tag {tag:?} already exists on a different version of job {:?}", &*job.id)]
+    TagTaken { job: JobKey, tag: String },
+    #[error("task group {:?} specified for scaling does not exist in job", &**.0)]
+    GroupNotFound(GroupName),
+    #[error("group count was less than scaling policy minimum: {count} < {min}")]
+    CountBelowPolicy { count: u32, min: i64 },
+    #[error("group count was greater than scaling policy maximum: {count} > {max}")]
+    CountAbovePolicy { count: u32, max: i64 },
+    #[error("jobs of type \"system\" can only be scaled between 0 and 1")]
+    SystemCount,
+    #[error("total count was greater than configured job_max_count: {0} > {max}", max = MAX_JOB_COUNT)]
+    JobTooLarge(u64),
+    #[error("job scaling blocked due to active deployment")]
+    ScalingBlocked,
+    #[error("deployment not found")]
+    DeploymentNotFound,
+    #[error("can't {0} terminal deployment")]
+    DeploymentOver(String),
+    #[error("no canaries to promote")]
+    NoCanaries,
+    #[error("Task group {:?} has {healthy}/{desired} healthy allocations", &**group)]
+    CanariesNotHealthy { group: GroupName, healthy: u32, desired: u32 },
+    #[error("alloc \"{alloc}\" is not part of deployment \"{deployment}\"")]
+    OutsideDeployment { alloc: AllocId, deployment: DeploymentId },
     #[error("Unknown allocation \"{0}\"")]
     AllocNotFound(AllocId),
     #[error("allocation {0} has finished and cannot register services")]

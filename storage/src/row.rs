@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-    JobStatus, Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId,
-    ServiceRegistration, Span, Timestamp,
+    AllocId, Allocation, Deployment, DeploymentId, EvalId, Evaluation, GroupName, GroupSummary,
+    Index, Job, JobKey, JobScaling, JobStatus, Namespace, NamespaceInfo, Node, NodeId,
+    SchedulerConfig, ServiceId, ServiceRegistration, Span, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,8 @@ pub enum Row {
     JobVersion(Arc<Job>),
     Alloc(Arc<Allocation>),
     Eval(Arc<Evaluation>),
+    Deployment(Arc<Deployment>),
+    Scaling(Arc<JobScaling>),
     Service(Arc<ServiceRegistration>),
     Namespace(Arc<NamespaceInfo>),
     SchedulerConfig(Arc<SchedulerConfig>),
@@ -30,6 +32,8 @@ pub(crate) enum Key {
     JobVersion(JobKey, Index),
     Alloc(AllocId),
     Eval(EvalId),
+    Deployment(DeploymentId),
+    Scaling(JobKey),
     Service(Namespace, ServiceId),
     Namespace(Namespace),
     SchedulerConfig,
@@ -44,6 +48,8 @@ impl Row {
             Self::JobVersion(job) => Key::JobVersion(job.key(), job.job_modify_index),
             Self::Alloc(alloc) => Key::Alloc(alloc.id),
             Self::Eval(eval) => Key::Eval(eval.id),
+            Self::Deployment(deployment) => Key::Deployment(deployment.id),
+            Self::Scaling(scaling) => Key::Scaling(scaling.job.clone()),
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,

@@ -1,6 +1,6 @@
 //! What a reader can wait on.
 
-use drover_model::{AllocId, EvalId, JobKey, Namespace, NodeId, ServiceName};
+use drover_model::{AllocId, DeploymentId, EvalId, JobKey, Namespace, NodeId, ServiceName};
 
 /// A part of the state that has its own index, so that a change wakes only those who read it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,9 +12,12 @@ pub enum Topic {
     Alloc(AllocId),
     Evals,
     Eval(EvalId),
+    Deployments,
+    Deployment(DeploymentId),
+    ScalingPolicies,
     /// Jobs and their summaries.
     Jobs,
-    /// A job with its versions, allocations and evaluations.
+    /// A job with its versions, allocations, evaluations, deployments and scaling events.
     Job(JobKey),
     Services,
     Service(Namespace, ServiceName),

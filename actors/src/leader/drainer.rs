@@ -37,6 +37,9 @@ async fn act(term: &Term, review: DrainReview) -> Result<(), Error> {
         let (allocs, trigger) = (allocs.to_vec(), Trigger::NodeDrain);
         term.commit(Command::MigrateAllocs { allocs, trigger, no_shutdown_delay: false }).await?;
     }
+    for allocs in review.hand_over.chunks(MAX_MIGRATIONS_PER_COMMAND) {
+        term.commit(Command::HandOverAllocs(allocs.to_vec())).await?;
+    }
     for (node, started_at, deadline_reached) in review.finished {
         term.commit(Command::FinishDrain { node, started_at, deadline_reached }).await?;
         tracing::info!(%node, deadline_reached, "the node's drain is complete");

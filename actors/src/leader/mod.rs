@@ -8,6 +8,7 @@ mod autopilot;
 mod batch;
 mod broker;
 mod collector;
+mod deployments;
 mod drainer;
 mod heartbeats;
 mod node;
@@ -109,6 +110,7 @@ impl Leader {
         broker::start(lanes, term);
         term.spawn(&lanes.leader, autopilot::run(term.clone(), directory.clone(), config.clone()));
         term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
+        term.spawn(&lanes.schedulers[0], deployments::run(term.clone()));
         term.spawn(&lanes.schedulers[0], collector::run(term.clone(), config.server.clone()));
         Ok(Self {
             nodes: Nodes::start(&lanes.liveness, term, &config.server),

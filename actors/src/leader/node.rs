@@ -121,7 +121,7 @@ impl Handler<Letter<Expire>> for Node {
 
     fn handle(&mut self, Letter(Expire, reply): Letter<Expire>, ctx: &mut Context<Self>) {
         let spoke_since = self.promised_until.is_some_and(|due| due > Instant::now());
-        if spoke_since || matches!(self.status(), None | Some(NodeStatus::Down)) {
+        if spoke_since || self.status().is_none_or(NodeStatus::is_silent) {
             return reply.send(());
         }
         tracing::warn!(node = %self.id, "the node missed its heartbeat and is down");
@@ -196,7 +196,7 @@ impl Nodes {
     /// An actor that is in use stays, or a second one could start beside it.
     fn retire(&self, id: NodeId) {
         let state = self.shared.term.store().state();
-        if state.node(id).is_none_or(|node| node.status == NodeStatus::Down) {
+        if state.node(id).is_none_or(|node| node.status.is_silent()) {
             let mut actors = self.actors.lock();
             if actors.get(&id).is_some_and(|actor| Arc::strong_count(actor) == 1 && actor.is_idle())
             {

@@ -49,6 +49,7 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
         NodeNotFound | JobNotFound | AllocNotFound(_) | ServiceNotFound | NamespaceNotFound => {
             Error::not_found(refusal)
         }
+        DeploymentNotFound | VersionNotFound { .. } => Error::not_found(refusal),
         NodeSecretMismatch | RegistrationDisabled => {
             Error::new(drover_rpc::ErrorKind::Denied, refusal)
         }

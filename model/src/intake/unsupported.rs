@@ -4,7 +4,7 @@
 
 use super::block::Block;
 use super::problems::Report;
-use crate::{Extra, HealthCheck, Job, Service, Task, TaskGroup};
+use crate::{Extra, Job, Service, Task, TaskGroup};
 
 /// A feature's name, and whether the block uses it.
 type Features<T> = &'static [(&'static str, fn(&T) -> bool)];
@@ -17,14 +17,8 @@ const OF_JOB: Features<Job> = &[
 
 #[rustfmt::skip]
 const OF_GROUP: Features<TaskGroup> = &[
-    ("update.canary", |group| group.update.is_some_and(|update| update.canary > 0)),
-    ("update.auto_revert", |group| group.update.is_some_and(|update| update.auto_revert)),
-    ("update.auto_promote", |group| group.update.is_some_and(|update| update.auto_promote)),
-    ("update.health_check = \"manual\"", |group| group.update.is_some_and(|update| update.health_check == HealthCheck::Manual)),
     ("CSI volumes", |group| group.volumes.values().any(|volume| volume.kind == "csi")),
     ("sticky host volumes", |group| group.volumes.values().any(|volume| volume.extra.flag("Sticky"))),
-    ("disconnect.lost_after", |group| sets(&group.extra, "Disconnect", "LostAfter")),
-    ("disconnect.replace = false", |group| group.extra.block("Disconnect").is_some_and(|block| !block.flag("Replace"))),
     ("max_client_disconnect", |group| group.extra.contains_key("MaxClientDisconnect")),
     ("prevent_reschedule_on_lost", |group| group.extra.flag("PreventRescheduleOnLost")),
 ];

@@ -3,6 +3,7 @@
 //! Only what Drover interprets has a field. The rest stays in `extra`, and reaches the client as
 //! it came.
 
+mod disconnect;
 mod placement;
 mod policy;
 mod task;
@@ -12,16 +13,27 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::disconnect::*;
 pub use self::placement::*;
 pub use self::policy::*;
 pub use self::task::*;
 use crate::keyword::keywords;
 use crate::{
     ALL_NODE_POOLS, Extra, GroupName, Index, JobId, JobKey, Namespace, Network, Node, Region, Span,
-    Timestamp,
+    Timestamp, UnknownKeyword,
 };
 
+/// The most allocations that one job may ask for.
+pub const MAX_JOB_COUNT: u64 = 50_000;
+/// The `meta` key that says how a drain moves a group.
+pub const MIGRATE_META: &str = "drover_migrate";
+
 keywords! {
+    MigrateOrder "meta.drover_migrate must be \"stop-first\" or \"start-first\"; not" {
+        StopFirst = "stop-first",
+        StartFirst = "start-first",
+    }
+
     JobType "Invalid job type:" {
         Service = "service",
         Batch = "batch",
@@ -69,9 +81,12 @@ pub struct Job {
     pub task_groups: Vec<Arc<TaskGroup>>,
     pub meta: BTreeMap<String, String>,
     pub stop: bool,
-    /// Filled in when the job is read, like `modify_index`: a stored version never changes.
+    /// Filled in when the job is read, like `modify_index`.
     pub status: JobStatus,
     pub version: u64,
+    /// Its deployment succeeded, or an operator says so. An automatic revert goes to such a one.
+    pub stable: bool,
+    pub version_tag: Option<VersionTag>,
     pub submit_time: Timestamp,
     pub create_index: Index,
     pub modify_index: Index,
@@ -90,6 +105,16 @@ impl Job {
         self.task_groups.iter().find(|group| *group.name == *name)
     }
 
+    pub fn total_count(&self) -> u64 {
+        self.task_groups.iter().map(|group| u64::from(group.count)).sum()
+    }
+
+    /// The group's `meta` overrides the job's.
+    pub fn migrate_order(&self, group: &TaskGroup) -> Result<MigrateOrder, UnknownKeyword> {
+        let word = group.meta.get(MIGRATE_META).or_else(|| self.meta.get(MIGRATE_META));
+        word.map_or(Ok(MigrateOrder::default()), |word| word.parse())
+    }
+
     /// Whether the node is in the job's pool and in one of its datacenters.
     pub fn reaches(&self, node: &Node) -> bool {
         (self.node_pool == ALL_NODE_POOLS || self.node_pool == node.node_pool)
@@ -101,6 +126,8 @@ impl Job {
         let restamped = Self {
             status: other.status,
             version: other.version,
+            stable: other.stable,
+            version_tag: other.version_tag.clone(),
             submit_time: other.submit_time,
             create_index: other.create_index,
             modify_index: other.modify_index,
@@ -109,6 +136,15 @@ impl Job {
         };
         restamped == *other
     }
+}
+
+/// A name for a job version, which also keeps it from being forgotten.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct VersionTag {
+    pub name: String,
+    pub description: String,
+    pub tagged_time: Timestamp,
 }
 
 fn wildcard_match(pattern: &str, text: &str) -> bool {
@@ -137,6 +173,7 @@ pub struct TaskGroup {
     pub reschedule_policy: Option<ReschedulePolicy>,
     pub update: Option<UpdateStrategy>,
     pub migrate: Option<MigrateStrategy>,
+    pub disconnect: Option<Disconnect>,
     pub shutdown_delay: Option<Span>,
     pub meta: BTreeMap<String, String>,
     #[serde(flatten)]

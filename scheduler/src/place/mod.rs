@@ -22,6 +22,8 @@ use crate::reconcile::{Cause, Demand, Want};
 pub struct Placed {
     pub placements: Vec<Placement>,
     pub unplaced: Unplaced,
+    /// How many nodes each system group turned out not to belong on.
+    pub unsuitable: BTreeMap<GroupName, u32>,
     /// The plan is full, and there is more to place.
     pub cut_short: bool,
 }
@@ -57,15 +59,21 @@ pub fn place<'a>(
         placer.residents.remove(&stop.alloc);
     }
     for demand in demands {
-        let group = demand.group;
+        let (group, canaries, before) =
+            (demand.group, demand.canaries, placer.placed.placements.len());
+        placer.job = demand.job;
         let queued = if demand.wants.is_empty() { 0 } else { placer.meet(demand) };
-        placer.placed.unplaced.queued.insert(group.name.clone(), queued);
+        *placer.placed.unplaced.queued.entry(group.name.clone()).or_default() += queued;
+        for placement in placer.placed.placements[before..].iter_mut().filter(|_| canaries) {
+            placement.alloc.deployment_status.get_or_insert_default().canary = true;
+        }
     }
     placer.placed
 }
 
 struct Placer<'a, 'r> {
     state: &'a State,
+    /// The version that is being placed.
     job: &'a Job,
     eval: EvalId,
     random: &'r mut Random,
@@ -77,7 +85,7 @@ struct Placer<'a, 'r> {
 
 impl<'a> Placer<'a, '_> {
     /// Places what it can of one group, and returns how many allocations wait for room.
-    fn meet(&mut self, Demand { group, wants, unlisted, mut leeway }: Demand<'a>) -> u32 {
+    fn meet(&mut self, Demand { group, wants, unlisted, mut leeway, .. }: Demand<'a>) -> u32 {
         let peers = Peers::new(self.job, group, self.residents.values().copied());
         let mut search = Search::new(self.state, self.job, group, peers, self.random);
         let (mut missing, mut stalled) = (unlisted, 0);
@@ -91,7 +99,10 @@ impl<'a> Placer<'a, '_> {
             }
             match (self.fill(group, &want, &mut search), &want.cause) {
                 // The allocation that failed is counted against the leeway already.
-                (Ok(()), Cause::Failure(..)) | (Err(Miss::Unsuitable), _) => {}
+                (Ok(()), Cause::Failure(..)) => {}
+                (Err(Miss::Unsuitable), _) => {
+                    *self.placed.unsuitable.entry(group.name.clone()).or_default() += 1;
+                }
                 (Ok(()), _) => leeway = leeway.saturating_sub(1),
                 (Err(Miss::NoRoom), cause) if cause.interrupts() => stalled += 1,
                 (Err(Miss::NoRoom), _) => missing += 1,

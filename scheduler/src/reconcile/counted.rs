@@ -1,52 +1,99 @@
 //! Service and batch groups, which have `count` numbered slots.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use drover_model::Allocation;
 
+use super::rollout::Phase;
 use super::update::Updates;
 use super::{Cause, Demand, Members, Reconciler, Want, has_failed, slot_of};
 use crate::MAX_PLACEMENTS;
 use crate::peers::Peers;
 
 impl<'a> Reconciler<'a, '_> {
-    pub(super) fn counted(mut self, mut members: Members<'a>) -> Demand<'a> {
-        let holders = self.scale_down(std::mem::take(&mut members.holders));
-        let vacant = self.group.count - holders.len() as u32;
-        // One more than a plan can hold tells the placer that there is more to do.
-        let mut wants: Vec<_> =
-            vacancies(&holders, members).take((vacant as usize).min(MAX_PLACEMENTS + 1)).collect();
-        let unlisted = vacant - wants.len() as u32;
+    pub(super) fn counted(mut self, mut members: Members<'a>) {
+        let canaries = self.set_canaries_apart(&mut members);
+        self.reunite(&mut members.holders);
+        self.scale_down(&mut members.holders);
+        let (up_to_date, mut outdated) = self.update_in_place(&members.holders);
 
-        let (up_to_date, mut outdated) = self.update_in_place(holders);
-        let want = |alloc, cause| Want { slot: slot_of(alloc), node: None, cause };
-        for &alloc in up_to_date.iter().filter(|alloc| has_failed(alloc)) {
-            if let Some(tracker) = self.reschedule(alloc) {
-                wants.push(want(alloc, Cause::Failure(alloc, tracker)));
-            }
+        let replaces_work = outdated.iter().any(|alloc| !alloc.is_terminal());
+        let update = self.group.update.filter(|_| replaces_work);
+        self.enrol(self.group.count, update.map_or(0, |update| update.canary));
+
+        let phase = self.phase();
+        let incumbent = (phase != Phase::Rolling).then(|| self.incumbent(&members)).flatten();
+        let mut demand = self.vacancies(members, self.group.count, 0..=u32::MAX);
+        demand.wants.extend(self.retries(&up_to_date));
+        if phase == Phase::Rolling {
+            // Those that are of least use go first, and take up the leeway.
+            let kind = self.job.kind;
+            outdated.sort_by_key(|a| (Cause::Update(a).interrupts(), a.is_available(kind)));
+            demand.wants.extend(outdated.into_iter().map(|a| in_slot_of(a, Cause::Update(a))));
+            return self
+                .changes
+                .demands
+                .push(Demand { leeway: self.leeway(&up_to_date), ..demand });
         }
-        // Those that are of least use go first, and take up the leeway.
-        outdated.sort_by_key(|a| (Cause::Update(a).interrupts(), a.is_available(self.job.kind)));
-        wants.extend(outdated.into_iter().map(|alloc| want(alloc, Cause::Update(alloc))));
-        Demand { group: self.group, wants, unlisted, leeway: self.leeway(&up_to_date) }
+
+        demand.wants.extend(self.retries(&outdated));
+        self.fill_gaps(incumbent, demand);
+        if let Phase::Canaries(desired) = phase {
+            // Each takes the slot of one that it will replace, as long as there are such.
+            let current: BTreeSet<_> = up_to_date.iter().map(|alloc| slot_of(alloc)).collect();
+            let slots = outdated.iter().map(|alloc| slot_of(alloc)).chain(0..=u32::MAX);
+            let retries = self.retries(&canaries.holders);
+            let mut demand =
+                self.vacancies(canaries, desired, slots.filter(|s| !current.contains(s)));
+            demand.wants.extend(retries);
+            self.changes.demands.push(Demand { canaries: true, ..demand });
+        }
     }
 
-    /// Keeps the `count` lowest slots, in order.
-    fn scale_down(&mut self, mut holders: Vec<&'a Allocation>) -> Vec<&'a Allocation> {
-        holders.sort_by_cached_key(|alloc| (slot_of(alloc), alloc.is_terminal()));
-        let kept = holders.len().min(self.group.count as usize);
-        holders.split_off(kept).into_iter().for_each(|alloc| self.dismiss(alloc));
-        holders
+    /// Canaries run beside the `count` others. Those that can no longer be promoted stop.
+    fn set_canaries_apart(&mut self, members: &mut Members<'a>) -> Members<'a> {
+        let mut canaries = members.split_off(|alloc| alloc.is_canary());
+        let spent = canaries.split_off(|alloc| !self.is_on_trial(alloc));
+        spent.holders.into_iter().for_each(|alloc| self.dismiss(alloc));
+        self.reunite(&mut canaries.holders);
+        canaries
+    }
+
+    /// Keeps the best holder of each of the `count` lowest slots, in order.
+    ///
+    /// A slot has two after a promotion, and after a hand-over that was called off. Twins of one
+    /// version both stay if the count has room for them.
+    fn scale_down(&mut self, holders: &mut Vec<&'a Allocation>) {
+        let kind = self.job.kind;
+        holders.sort_by_cached_key(|alloc| {
+            let use_of = (alloc.is_terminal(), !alloc.is_available(kind));
+            (slot_of(alloc), use_of, Reverse(alloc.job_modify_index), alloc.create_index)
+        });
+        let (mut kept, mut spares) = (Vec::new(), Vec::new());
+        for slot in holders.chunk_by(|a, b| a.name == b.name) {
+            kept.push(slot[0]);
+            for &other in &slot[1..] {
+                if other.is_terminal() || other.job_modify_index != slot[0].job_modify_index {
+                    self.dismiss(other);
+                } else {
+                    spares.push(other);
+                }
+            }
+        }
+        kept.append(&mut spares);
+        let surplus = kept.split_off(kept.len().min(self.group.count as usize));
+        surplus.into_iter().for_each(|alloc| self.dismiss(alloc));
+        *holders = kept;
     }
 
     /// Returns the holders that need no restart, and those that do.
     fn update_in_place(
         &mut self,
-        holders: Vec<&'a Allocation>,
+        holders: &[&'a Allocation],
     ) -> (Vec<&'a Allocation>, Vec<&'a Allocation>) {
-        let is_current = |alloc: &&Allocation| alloc.job_modify_index == self.job.job_modify_index;
-        if holders.iter().all(is_current) {
-            return (holders, Vec::new());
+        if holders.iter().all(|alloc| self.is_current(alloc)) {
+            return (holders.to_vec(), Vec::new());
         }
         let stopped: HashSet<_> = self.changes.stops.iter().map(|stop| stop.alloc).collect();
         let residents = (self.state.job_allocs(&self.job.key()))
@@ -55,8 +102,8 @@ impl<'a> Reconciler<'a, '_> {
         let mut peers = Peers::new(self.job, self.group, residents);
         let mut updates = Updates::new(self.state, self.job, self.group);
 
-        holders.into_iter().partition(|alloc| {
-            if is_current(alloc) {
+        holders.iter().partition(|alloc| {
+            if self.is_current(alloc) {
                 return true;
             }
             if alloc.is_terminal() {
@@ -75,21 +122,46 @@ impl<'a> Reconciler<'a, '_> {
             stays
         })
     }
+
+    /// Replacements for those that have failed and whose time has come.
+    fn retries(&mut self, holders: &[&'a Allocation]) -> Vec<Want<'a>> {
+        (holders.iter().filter(|alloc| has_failed(alloc)))
+            .filter_map(|&a| Some(in_slot_of(a, Cause::Failure(a, self.reschedule(a)?))))
+            .collect()
+    }
+
+    /// The slots to fill to reach `count`: those that are being left, then the first free `slots`.
+    fn vacancies(
+        &self,
+        mut members: Members<'a>,
+        count: u32,
+        slots: impl Iterator<Item = u32>,
+    ) -> Demand<'a> {
+        let present = members.holders.iter().chain(&members.awaited);
+        let vacant = count.saturating_sub(present.clone().count() as u32);
+        let mut taken: BTreeSet<_> = present.map(|alloc| slot_of(alloc)).collect();
+        members.left.sort_by_key(|alloc| alloc.create_index);
+        let latest: BTreeMap<_, _> = members.left.into_iter().map(|a| (slot_of(a), a)).collect();
+
+        let leaving = members.leaving.into_iter().map(|a| in_slot_of(a, Cause::Vacancy(Some(a))));
+        let handing_over =
+            members.handing_over.into_iter().map(|a| in_slot_of(a, Cause::HandOver(a)));
+        let mut being_left: Vec<_> = handing_over.chain(leaving).collect();
+        being_left.sort_by_key(|want| want.slot);
+        let free = slots.map(|slot| Want {
+            slot,
+            node: None,
+            cause: Cause::Vacancy(latest.get(&slot).copied()),
+        });
+        // One more than a plan can hold tells the placer that there is more to do.
+        let wants: Vec<_> = (being_left.into_iter().chain(free))
+            .filter(|want| taken.insert(want.slot))
+            .take((vacant as usize).min(MAX_PLACEMENTS + 1))
+            .collect();
+        Demand { unlisted: vacant - wants.len() as u32, ..self.demand(wants) }
+    }
 }
 
-/// The slots to fill, best first: those that are being left, then the lowest free ones.
-fn vacancies<'a>(
-    holders: &[&'a Allocation],
-    mut members: Members<'a>,
-) -> impl Iterator<Item = Want<'a>> + use<'a> {
-    let mut taken: BTreeSet<_> = holders.iter().map(|alloc| slot_of(alloc)).collect();
-    members.leaving.sort_by_cached_key(|alloc| slot_of(alloc));
-    members.leaving.retain(|alloc| taken.insert(slot_of(alloc)));
-    members.left.sort_by_key(|alloc| alloc.create_index);
-    let latest: BTreeMap<_, _> = members.left.into_iter().map(|a| (slot_of(a), a)).collect();
-
-    let leaving = members.leaving.into_iter().map(|alloc| (slot_of(alloc), Some(alloc)));
-    let free = (0..=u32::MAX).filter(move |slot| !taken.contains(slot));
-    (leaving.chain(free.map(move |slot| (slot, latest.get(&slot).copied()))))
-        .map(|(slot, previous)| Want { slot, node: None, cause: Cause::Vacancy(previous) })
+fn in_slot_of<'a>(alloc: &Allocation, cause: Cause<'a>) -> Want<'a> {
+    Want { slot: slot_of(alloc), node: None, cause }
 }

@@ -1,19 +1,35 @@
 //! Compares a job with its allocations, and says what has to change. It chooses no nodes.
+//!
+//! | Part | Question |
+//! |---|---|
+//! | `standing` | What does each allocation mean for its slot? |
+//! | `counted`, `system` | Which slots are empty, surplus or outdated? |
+//! | `update` | Can an allocation take on the new version without a restart? |
+//! | `rollout` | How far does the deployment let an update go? |
+//! | `reschedule`, `disconnect` | What becomes of one that failed, or was cut off? |
+//! | `followup` | When does the job need another look? |
 
 mod counted;
+mod disconnect;
+mod followup;
 mod reschedule;
+mod rollout;
+mod standing;
 mod system;
 mod update;
 
 use std::collections::BTreeMap;
 
 use drover_model::{
-    AllocId, Allocation, ClientStatus, DesiredStatus, Evaluation, Job, Node, NodeStatus,
-    RescheduleTracker, Stop, TaskGroup, Timestamp,
+    AllocId, Allocation, ClientStatus, Deployment, Evaluation, Job, Node, RescheduleTracker, Stop,
+    TaskGroup, Timestamp, Trigger,
 };
 use drover_storage::State;
 
-pub use self::reschedule::FOLLOWUP_WINDOW;
+pub use self::followup::{FOLLOWUP_WINDOW, Followups};
+pub use self::standing::holds_its_slot;
+use self::standing::{Members, Standing, standing};
+pub use self::update::runs_the_same;
 
 const NOT_NEEDED: &str = "alloc not needed due to job update";
 const UPDATING: &str = "alloc is being updated due to job update";
@@ -26,14 +42,19 @@ const RESCHEDULED: &str = "alloc was rescheduled because it failed";
 pub struct Changes<'a> {
     pub stops: Vec<Stop>,
     pub in_place: Vec<AllocId>,
-    /// Failed allocations that need an evaluation at a later time.
-    pub delayed: Vec<(Timestamp, AllocId)>,
+    pub reconnected: Vec<AllocId>,
+    /// That of the job's version, with what each group wants of it. A new one has no ID yet.
+    pub deployment: Option<Deployment>,
+    pub followups: Followups,
     pub demands: Vec<Demand<'a>>,
 }
 
-/// The allocations that one group lacks.
+/// Allocations that one group lacks. While its update is held back, it may have several demands.
 pub struct Demand<'a> {
+    /// The version to place.
+    pub job: &'a Job,
     pub group: &'a TaskGroup,
+    pub canaries: bool,
     /// In the order in which to place them.
     pub wants: Vec<Want<'a>>,
     /// Further vacancies, beyond what one plan can fill.
@@ -56,6 +77,8 @@ pub enum Cause<'a> {
     Failure(&'a Allocation, RescheduleTracker),
     /// This allocation cannot move to the job's version in place.
     Update(&'a Allocation),
+    /// This allocation runs on until its replacement is healthy.
+    HandOver(&'a Allocation),
 }
 
 impl<'a> Cause<'a> {
@@ -63,13 +86,15 @@ impl<'a> Cause<'a> {
         match self {
             Self::Vacancy(previous) => *previous,
             Self::Failure(previous, _) | Self::Update(previous) => Some(previous),
+            // A client starts an allocation only once the one that it follows has stopped.
+            Self::HandOver(_) => None,
         }
     }
 
     /// The stop that happens only if the placement does.
     pub fn replaces(&self) -> Option<Stop> {
         match self {
-            Self::Vacancy(_) => None,
+            Self::Vacancy(_) | Self::HandOver(_) => None,
             Self::Failure(previous, _) => Some(stop(previous, RESCHEDULED)),
             Self::Update(previous) => Some(stop(previous, UPDATING)),
         }
@@ -79,7 +104,7 @@ impl<'a> Cause<'a> {
         match self {
             Self::Vacancy(previous) => (*previous)?.reschedule_tracker.as_ref(),
             Self::Failure(_, tracker) => Some(tracker),
-            Self::Update(_) => None,
+            Self::Update(_) | Self::HandOver(_) => None,
         }
     }
 
@@ -96,20 +121,27 @@ pub fn reconcile<'a>(
     job: Option<&'a Job>,
     now: Timestamp,
 ) -> Changes<'a> {
-    let mut changes = Changes::default();
+    let deployment = job.and_then(|job| rollout::deployment(state, eval, job));
+    let mut changes = Changes { deployment, ..Changes::default() };
     let mut groups = BTreeMap::<&str, Members>::new();
     for alloc in state.job_allocs(&eval.job_key()) {
-        let standing = standing(state, job, alloc);
+        let standing = standing(state, job, alloc, now);
         if let Standing::Lost { .. } = standing {
             changes.stops.push(Stop { lost: true, ..stop(alloc, LOST) });
         }
         let Some(job) = job.filter(|job| job.group(&alloc.task_group).is_some()) else {
-            if matches!(standing, Standing::Holds | Standing::Migrating) && !is_finished(alloc) {
+            let is_present =
+                matches!(standing, Standing::Holds | Standing::Migrating | Standing::HandingOver);
+            if is_present && !is_finished(alloc) {
                 changes.stops.push(stop(alloc, NOT_NEEDED));
             }
             continue;
         };
         let members = groups.entry(&alloc.task_group).or_default();
+        let mut look_again = |due| {
+            changes.followups.expect(state, alloc, Trigger::DisconnectTimeout, due);
+        };
+        let is_followed = !alloc.next_allocation.is_unset();
         match standing {
             Standing::Holds => members.holders.push(alloc),
             Standing::Migrating => {
@@ -118,9 +150,27 @@ pub fn reconcile<'a>(
                 changes.stops.push(stop(alloc, if moves { MIGRATING } else { NODE_DRAINING }));
                 members.leaving.push(alloc);
             }
-            Standing::Lost { wanted: true } => members.leaving.push(alloc),
-            Standing::Left => members.left.push(alloc),
-            Standing::Lost { wanted: false } | Standing::Past => {}
+            Standing::HandingOver => members.handing_over.push(alloc),
+            Standing::Irreplaceable => members.awaited.push(alloc),
+            Standing::Away { until } => {
+                look_again(until);
+                if job.kind.on_every_node() {
+                    members.awaited.push(alloc);
+                } else if !is_followed {
+                    members.leaving.push(alloc);
+                }
+            }
+            Standing::Lost { wanted: true } | Standing::Left if !is_followed => {
+                match disconnect::stops_itself_at(state, alloc, now) {
+                    Some(due) if !job.kind.on_every_node() => {
+                        look_again(due);
+                        members.awaited.push(alloc);
+                    }
+                    _ if alloc.is_terminal() => members.left.push(alloc),
+                    _ => members.leaving.push(alloc),
+                }
+            }
+            Standing::Lost { .. } | Standing::Left | Standing::Past => {}
         }
     }
 
@@ -128,12 +178,11 @@ pub fn reconcile<'a>(
     for group in &job.task_groups {
         let members = groups.remove(&*group.name).unwrap_or_default();
         let reconciler = Reconciler { state, eval, job, group, now, changes: &mut changes };
-        let demand = if job.kind.on_every_node() {
-            reconciler.on_every_node(members)
+        if job.kind.on_every_node() {
+            reconciler.on_every_node(members);
         } else {
-            reconciler.counted(members)
-        };
-        changes.demands.push(demand);
+            reconciler.counted(members);
+        }
     }
     changes
 }
@@ -146,67 +195,6 @@ struct Reconciler<'a, 'c> {
     group: &'a TaskGroup,
     now: Timestamp,
     changes: &'c mut Changes<'a>,
-}
-
-/// The allocations that bear on what a group needs.
-#[derive(Default)]
-struct Members<'a> {
-    holders: Vec<&'a Allocation>,
-    /// Those that this plan stops, and that want a successor.
-    leaving: Vec<&'a Allocation>,
-    /// Those that want a successor from an earlier time.
-    left: Vec<&'a Allocation>,
-}
-
-#[derive(Clone, Copy)]
-enum Standing {
-    /// It fills its slot: it is live, or done for good, or failed and subject to its policy.
-    Holds,
-    Migrating,
-    /// It holds resources on a node that is down or removed.
-    Lost {
-        wanted: bool,
-    },
-    /// It was moved or lost, and nothing has followed it yet.
-    Left,
-    Past,
-}
-
-fn standing(state: &State, job: Option<&Job>, alloc: &Allocation) -> Standing {
-    let node_is_gone = || state.node(alloc.node_id).is_none_or(|n| n.status == NodeStatus::Down);
-    if alloc.holds_resources() && node_is_gone() {
-        return Standing::Lost { wanted: !alloc.is_terminal() };
-    }
-    if !alloc.is_terminal() {
-        return if alloc.desired_transition.migrate {
-            Standing::Migrating
-        } else {
-            Standing::Holds
-        };
-    }
-    let purged = job.is_some_and(|job| alloc.job_modify_index < job.create_index);
-    if purged || !alloc.next_allocation.is_unset() {
-        return Standing::Past;
-    }
-    let done = job.is_some_and(|job| {
-        job.kind.runs_to_completion() && alloc.job_modify_index == job.job_modify_index
-    });
-    match (alloc.desired_status, alloc.client_status) {
-        (DesiredStatus::Run, ClientStatus::Failed) => Standing::Holds,
-        (DesiredStatus::Run, ClientStatus::Complete) if done => Standing::Holds,
-        (_, ClientStatus::Lost) => Standing::Left,
-        _ if alloc.desired_transition.migrate => Standing::Left,
-        _ => Standing::Past,
-    }
-}
-
-/// Whether the scheduler would fill this allocation's slot afresh if it were forgotten.
-pub fn holds_its_slot(state: &State, alloc: &Allocation) -> bool {
-    let job = state.job(&alloc.job_key()).filter(|job| !job.stop);
-    job.is_some_and(|job| {
-        (!job.kind.on_every_node() || state.node(alloc.node_id).is_some() || is_finished(alloc))
-            && matches!(standing(state, Some(job), alloc), Standing::Holds)
-    })
 }
 
 fn is_finished(alloc: &Allocation) -> bool {
@@ -235,12 +223,7 @@ impl Reconciler<'_, '_> {
         }
     }
 
-    /// How many more allocations may be starting, given those that need no restart.
-    fn leeway(&self, up_to_date: &[&Allocation]) -> u32 {
-        let unready = |a: &&&Allocation| !a.is_available(self.job.kind) && !is_finished(a);
-        match self.group.update.map_or(0, |update| update.max_parallel) {
-            0 => u32::MAX,
-            limit => limit.saturating_sub(up_to_date.iter().filter(unready).count() as u32),
-        }
+    fn is_current(&self, alloc: &Allocation) -> bool {
+        alloc.job_modify_index == self.job.job_modify_index
     }
 }

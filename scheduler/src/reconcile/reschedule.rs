@@ -2,13 +2,12 @@
 
 use drover_model::{
     Allocation, DelayFunction, RescheduleEvent, ReschedulePolicy, RescheduleTracker, Span,
-    Timestamp,
+    Timestamp, Trigger,
 };
 
 use super::Reconciler;
+use super::rollout::Phase;
 
-/// Allocations that fall due this close together share a follow-up evaluation.
-pub const FOLLOWUP_WINDOW: Span = Span::secs(1);
 /// A tracker keeps as many events as its policy has attempts, within these bounds.
 const MIN_EVENTS: u32 = 5;
 const MAX_EVENTS: u32 = 1_000;
@@ -23,19 +22,21 @@ impl Reconciler<'_, '_> {
         let delay = next_delay(&policy, events, failed_at);
 
         if !alloc.desired_transition.force_reschedule {
+            let has_let_down = self.is_current(alloc) && alloc.healthy() != Some(true);
+            if has_let_down && self.phase() == Phase::Failed {
+                return None;
+            }
             let recent = events.iter().filter(|e| failed_at - e.reschedule_time < policy.interval);
             if !policy.unlimited && recent.count() >= policy.attempts as usize {
                 return None;
             }
             let due = failed_at + delay;
             let followup = self.state.eval(alloc.followup_eval_id);
+            let followup = followup.filter(|eval| eval.triggered_by == Trigger::AllocFailure);
             let has_come =
                 followup.is_some_and(|e| e.id == self.eval.id || e.wait_until.0 <= self.now);
             if self.now < due && !has_come {
-                let latest = due + FOLLOWUP_WINDOW;
-                if !followup.is_some_and(|eval| eval.is_open() && eval.wait_until.0 <= latest) {
-                    self.changes.delayed.push((due, alloc.id));
-                }
+                self.changes.followups.expect(self.state, alloc, Trigger::AllocFailure, due);
                 return None;
             }
         }

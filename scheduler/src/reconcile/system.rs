@@ -2,32 +2,35 @@
 
 use std::collections::{HashMap, HashSet};
 
-use drover_model::{Allocation, Node, NodeStatus};
+use drover_model::{Allocation, Job, Node, NodeStatus};
 
+use super::rollout::Phase;
 use super::update::Updates;
 use super::{Cause, Demand, Members, Reconciler, Want, has_failed};
+use crate::filter::Filter;
 
 impl<'a> Reconciler<'a, '_> {
-    pub(super) fn on_every_node(mut self, mut members: Members<'a>) -> Demand<'a> {
+    pub(super) fn on_every_node(mut self, mut members: Members<'a>) {
         if self.group.count == 0 {
             members.holders.iter().for_each(|alloc| self.dismiss(alloc));
-            return Demand { group: self.group, wants: Vec::new(), unlisted: 0, leeway: 0 };
+            return self.changes.demands.push(self.demand(Vec::new()));
         }
+        self.reunite(&mut members.holders);
         let mut updates = Updates::new(self.state, self.job, self.group);
-        let mut filled = HashSet::new();
+        let incumbent = self.incumbent(&members);
+        let mut filled: HashSet<_> = members.awaited.iter().map(|alloc| alloc.node_id).collect();
         let (mut up_to_date, mut outdated) = (Vec::new(), Vec::new());
 
         // Should a node have two, the live one stays.
         members.holders.sort_by_key(|alloc| (alloc.is_terminal(), alloc.create_index));
         for alloc in members.holders {
             let Some(node) = self.state.node(alloc.node_id) else { continue };
-            let is_current = alloc.job_modify_index == self.job.job_modify_index;
             let ruled_out = !alloc.is_terminal() && updates.rules_out(alloc, node);
             if has_failed(alloc) && self.runs_again(alloc) {
                 members.left.push(alloc);
             } else if !filled.insert(node.id) || (ruled_out && node.status == NodeStatus::Ready) {
                 self.dismiss(alloc);
-            } else if is_current {
+            } else if self.is_current(alloc) {
                 up_to_date.push(alloc);
             } else if updates.restarts(alloc) {
                 outdated.push((alloc, &**node));
@@ -46,17 +49,73 @@ impl<'a> Reconciler<'a, '_> {
         let outdated = outdated.into_iter().map(|(alloc, node)| (node, Cause::Update(alloc)));
 
         let is_open = |node: &Node| node.accepts_work() && self.job.reaches(node);
-        let wants = (vacant.chain(outdated).filter(|(node, _)| is_open(node)))
-            .map(|(node, cause)| Want { slot: 0, node: Some(node), cause })
-            .collect();
-        Demand { group: self.group, wants, unlisted: 0, leeway: self.leeway(&up_to_date) }
+        let [vacant, outdated] = [Vec::from_iter(vacant), Vec::from_iter(outdated)].map(|wants| {
+            let open = wants.into_iter().filter(|(node, _)| is_open(node));
+            open.map(|(node, cause)| Want { slot: 0, node: Some(node), cause }).collect()
+        });
+        self.roll(&up_to_date, vacant, outdated, incumbent);
+    }
+
+    /// A node runs one allocation, so a canary replaces the one that was there.
+    fn roll(
+        &mut self,
+        up_to_date: &[&'a Allocation],
+        mut vacant: Vec<Want<'a>>,
+        mut outdated: Vec<Want<'a>>,
+        incumbent: Option<&'a Job>,
+    ) {
+        let is_retrial =
+            |want: &mut Want| want.cause.previous().is_some_and(|a| self.is_on_trial(a));
+        let mut retrials: Vec<_> = vacant.extract_if(.., is_retrial).collect();
+        let on_trial = up_to_date.iter().filter(|a| self.is_on_trial(a)).count() + retrials.len();
+        let total = (up_to_date.len() + vacant.len() + retrials.len() + outdated.len()) as u32;
+        let percent = self.group.update.map_or(0, |update| update.canary);
+        let running = (up_to_date.len() + outdated.len()) as u32;
+        let canaries = running.saturating_mul(percent).div_ceil(100).min(outdated.len() as u32);
+        self.enrol(total, canaries);
+
+        // Nodes come and go while the deployment runs.
+        let deployment = self.changes.deployment.as_mut();
+        if let Some(group) = deployment.and_then(|d| d.task_groups.get_mut(&self.group.name)) {
+            group.desired_total = total;
+            if group.awaits_promotion() {
+                let possible = (on_trial + outdated.len()).max(1) as u32;
+                group.desired_canaries = group.desired_canaries.min(possible);
+            }
+        }
+
+        let leeway = self.leeway(up_to_date);
+        match self.phase() {
+            Phase::Rolling => {
+                vacant.append(&mut outdated);
+                self.changes.demands.push(Demand { leeway, ..self.demand(vacant) });
+            }
+            Phase::Canaries(desired) => {
+                // Canaries go first where they interrupt nothing, and the leeway limits the rest.
+                let lacking = (desired as usize).saturating_sub(on_trial);
+                let leeway = leeway.min((lacking + retrials.len()) as u32);
+                let filter = Filter::new(self.job, self.group);
+                let suits = |want: &mut Want| want.node.is_some_and(|n| filter.admit(n, 0).is_ok());
+                let busy: Vec<_> =
+                    outdated.extract_if(.., |want| want.cause.interrupts()).collect();
+                let mut wants = retrials;
+                wants.extend(vacant.extract_if(.., suits).chain(outdated).take(lacking));
+                wants.extend(busy);
+                self.fill_gaps(incumbent, self.demand(vacant));
+                self.changes.demands.push(Demand { canaries: true, leeway, ..self.demand(wants) });
+            }
+            Phase::Paused | Phase::Failed => {
+                vacant.append(&mut retrials);
+                self.fill_gaps(incumbent, self.demand(vacant));
+            }
+        }
     }
 
     /// These jobs have no reschedule policy. A system job tries again whenever it is evaluated; a
     /// sysbatch job only when it changes or is told to.
     fn runs_again(&self, failed: &Allocation) -> bool {
         !self.job.kind.runs_to_completion()
-            || failed.job_modify_index != self.job.job_modify_index
+            || !self.is_current(failed)
             || failed.desired_transition.force_reschedule
     }
 }

@@ -61,7 +61,11 @@ impl<'a> Updates<'a> {
     }
 }
 
-fn runs_the_same((old_job, old): (&Job, &TaskGroup), (new_job, new): (&Job, &TaskGroup)) -> bool {
+/// Whether running tasks can take on the one version of a group in place of the other.
+pub fn runs_the_same(
+    (old_job, old): (&Job, &TaskGroup),
+    (new_job, new): (&Job, &TaskGroup),
+) -> bool {
     let has_twin = |task: &Task| {
         old.tasks.iter().find(|twin| twin.name == task.name).is_some_and(|twin| {
             same_task(twin, task) && meta(old_job, old, twin) == meta(new_job, new, task)

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use drover_storage::{Applied, DrainChange, Garbage, Position, Proposal, State};
+use drover_storage::{Applied, DrainChange, Garbage, Outcome, Position, Proposal, State};
 
 use super::*;
 use crate::collect::{Thresholds, garbage};
 use crate::drain::{DrainReview, review};
 use crate::random::Random;
-use crate::{PlanCheck, schedule};
+use crate::{PlanCheck, deploy, schedule};
 
 /// Something that happens to a cluster, as a cell in a table of cases.
 pub type Event = fn(&mut Cluster);
@@ -76,7 +76,11 @@ impl Cluster {
     }
 
     pub fn apply(&mut self, command: Command) -> Applied {
-        self.state.apply_next(Proposal { at: self.now, seed: self.random.id(), command }).unwrap()
+        self.try_apply(command).unwrap()
+    }
+
+    pub fn try_apply(&mut self, command: Command) -> Outcome {
+        self.state.apply_next(Proposal { at: self.now, seed: self.random.id(), command })
     }
 
     /// Registers a node (1,000 MHz, 1,000 MB), or describes a known one afresh.
@@ -174,8 +178,17 @@ impl Cluster {
         panic!("the scheduler does not come to rest");
     }
 
-    pub fn wait(&mut self, span: Span) {
+    /// Lets time pass, with only the deployment watcher awake.
+    pub fn pass(&mut self, span: Span) {
         self.now = self.now + span;
+        let overdue = deploy::review(&self.state, Timestamp::NEVER, self.now).overdue;
+        if !overdue.is_empty() {
+            self.apply(Command::ExpireDeployments(overdue));
+        }
+    }
+
+    pub fn wait(&mut self, span: Span) {
+        self.pass(span);
         self.schedule();
     }
 
@@ -185,6 +198,9 @@ impl Cluster {
         if !review.migrate.is_empty() {
             let (allocs, trigger) = (review.migrate.clone(), Trigger::NodeDrain);
             self.apply(Command::MigrateAllocs { allocs, trigger, no_shutdown_delay: false });
+        }
+        if !review.hand_over.is_empty() {
+            self.apply(Command::HandOverAllocs(review.hand_over.clone()));
         }
         for &(node, started_at, deadline_reached) in &review.finished {
             self.apply(Command::FinishDrain { node, started_at, deadline_reached });
@@ -222,7 +238,9 @@ impl Cluster {
         for alloc in self.state.clone().allocs(..).filter(|alloc| alloc.holds_resources()) {
             if alloc.is_terminal() {
                 self.report(alloc.id, ClientStatus::Complete);
-            } else if alloc.client_status == ClientStatus::Pending {
+            } else if !self.state.is_cut_off(alloc)
+                && (alloc.client_status == ClientStatus::Pending || alloc.healthy().is_none())
+            {
                 self.report(alloc.id, ClientStatus::Running);
             }
         }

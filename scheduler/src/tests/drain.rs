@@ -91,3 +91,61 @@ fn the_deadline_moves_everything_that_the_drain_covers() {
         assert_eq!(["agent", "sum", "web"].map(|job| cluster.nodes(job)), [agents, "b", "b b"]);
     }
 }
+
+/// Node `a` runs the job and has begun to drain. Node `b` is free.
+fn starting_first(count: u32) -> Cluster {
+    let mut cluster = Cluster::of("a");
+    cluster.start("web", json!({"Count": count, "Meta": {"drover_migrate": "start-first"}}));
+    cluster.node("b", json!({}));
+    cluster.drain("a", json!({"Deadline": Span::hours(1)}));
+    cluster.review_drains();
+    cluster.schedule();
+    cluster
+}
+
+#[test]
+fn a_group_that_starts_first_never_falls_below_its_count() {
+    for count in [1, 3] {
+        let mut cluster = starting_first(count);
+        for _ in 0..count {
+            let review = cluster.review_drains();
+            assert!(reasons(&review.waiting).contains(&("web", WaitReason::Replacement)));
+            cluster.assert_settled("web");
+            let (live, replacement) = (cluster.live("web"), cluster.pending());
+            let available = live.iter().filter(|alloc| alloc.is_available(JobType::Service));
+            assert_eq!((available.count() as u32, live.len() as u32), (count, count + 1));
+            assert!(cluster.state.alloc(replacement).unwrap().previous_allocation.is_unset());
+            cluster.obey();
+            assert_eq!(cluster.review_drains().migrate.len(), 1);
+            cluster.schedule();
+        }
+        cluster.settle();
+        assert_eq!(cluster.nodes("web"), vec!["b"; count as usize].join(" "));
+        assert_eq!(cluster.state.draining_nodes().count(), 0);
+    }
+}
+
+#[test]
+fn a_hand_over_ends_with_the_drain_or_with_the_allocation() {
+    let endings: [(Event, &str); 5] = [
+        (|c| c.wait(Span::hours(1)), "b"),
+        (|c| c.set_status("a", NodeStatus::Down), "b"),
+        (|c| c.set_status("b", NodeStatus::Down), "a"),
+        (|c| c.stop("web", false), ""),
+        (
+            |c| {
+                let cancel =
+                    drover_storage::DrainChange { node: c.node_id("a"), ..Default::default() };
+                c.apply(Command::SetDrain(cancel));
+            },
+            "a",
+        ),
+    ];
+    for (ending, expected) in endings {
+        let mut cluster = starting_first(1);
+        ending(&mut cluster);
+        cluster.review_drains();
+        cluster.schedule();
+        assert_eq!(cluster.nodes("web"), expected);
+    }
+}

@@ -1,7 +1,8 @@
 //! What clients report of allocations, and requests to move them.
 
 use drover_model::{
-    AllocId, AllocReport, Allocation, ClientStatus, DesiredStatus, Health, Job, Trigger,
+    AllocId, AllocReport, Allocation, ClientStatus, DesiredStatus, DesiredTransition, Job, NodeId,
+    Trigger,
 };
 
 use super::Txn;
@@ -15,25 +16,27 @@ impl Txn<'_> {
         if foreign || revives {
             return;
         }
-        let verdict = report.deployment_status.filter(|health| health.healthy.is_some());
-        let alloc = Allocation {
+        let mut alloc = Allocation {
             client_status: report.client_status,
             client_description: report.client_description,
             task_states: report.task_states,
             network_status: report.network_status,
-            deployment_status: match verdict {
-                Some(health) if health.healthy != old.healthy() => {
-                    Some(Health { modify_index: self.index, ..health })
-                }
-                _ => old.deployment_status.clone(),
-            },
             ..Allocation::clone(&old)
         };
+        self.hear_verdict(&mut alloc, report.deployment_status);
         if let Some(job) = self.state.job(&alloc.job_key()).filter(|job| !job.stop).cloned() {
-            if alloc.client_status != old.client_status && wants_successor(&alloc, &job) {
+            let has_changed = alloc.client_status != old.client_status;
+            if has_changed && old.client_status == ClientStatus::Unknown {
+                self.evaluate(&job, Trigger::Reconnect);
+            } else if has_changed && wants_successor(&alloc, &job) {
                 self.evaluate(&job, Trigger::AllocFailure);
             } else if came_up(&old, &alloc, &job) && self.state.runs_older_version(&job) {
-                self.evaluate(&job, Trigger::RollingUpdate);
+                match self.state.deployment(alloc.deployment_id).map(|d| d.eval_priority) {
+                    Some(priority) => {
+                        self.evaluate(&job, Trigger::DeploymentWatcher).priority = priority;
+                    }
+                    None => _ = self.evaluate(&job, Trigger::RollingUpdate),
+                }
             }
         }
         self.put_alloc(alloc);
@@ -45,16 +48,40 @@ impl Txn<'_> {
         trigger: Trigger,
         no_shutdown_delay: bool,
     ) {
+        self.transition(ids, trigger, |transition| {
+            transition.migrate = true;
+            transition.no_shutdown_delay |= no_shutdown_delay;
+        });
+    }
+
+    /// Skips those whose drain has ended since the drainer looked.
+    pub(super) fn hand_over_allocs(&mut self, ids: &[AllocId]) {
+        let drains = |id: &AllocId| {
+            let node = self.state.alloc(*id).and_then(|alloc| self.state.node(alloc.node_id));
+            node.is_some_and(|node| node.drain_strategy.is_some())
+        };
+        let ids: Vec<_> = ids.iter().copied().filter(drains).collect();
+        self.transition(&ids, Trigger::NodeDrain, |transition| transition.hand_over = true);
+    }
+
+    /// The node's drain is cancelled, so what was still handing over may stay after all.
+    pub(super) fn cancel_hand_overs(&mut self, node: NodeId) {
+        let live = self.state.node_allocs(node).filter(|alloc| !alloc.is_terminal());
+        let ids: Vec<_> = live.filter(|a| a.desired_transition.hand_over).map(|a| a.id).collect();
+        self.transition(&ids, Trigger::NodeDrain, |transition| transition.hand_over = false);
+    }
+
+    fn transition(
+        &mut self,
+        ids: &[AllocId],
+        trigger: Trigger,
+        change: impl Fn(&mut DesiredTransition),
+    ) {
         for id in ids {
-            let Some(mut alloc) = self.state.alloc(*id).map(|a| Allocation::clone(a)) else {
-                continue;
-            };
-            if let Some(job) = self.job_for(&alloc) {
+            if let Some(job) = self.state.alloc(*id).and_then(|alloc| self.job_for(alloc)) {
                 self.evaluate(&job, trigger);
             }
-            alloc.desired_transition.migrate = true;
-            alloc.desired_transition.no_shutdown_delay |= no_shutdown_delay;
-            self.put_alloc(alloc);
+            self.change_alloc(*id, |alloc| change(&mut alloc.desired_transition));
         }
     }
 }

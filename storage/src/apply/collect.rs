@@ -1,6 +1,6 @@
 //! Forgets what the garbage collector chose, unless it has come back to life.
 
-use drover_model::{AllocId, EvalId, Index, JobKey, NodeId, NodeStatus};
+use drover_model::{AllocId, DeploymentId, EvalId, Index, JobKey, NodeId, NodeStatus};
 
 use super::Txn;
 use crate::row::Key;
@@ -12,6 +12,7 @@ impl Txn<'_> {
         garbage.jobs.iter().for_each(|(key, index)| self.collect_job(key, *index));
         garbage.allocs.into_iter().for_each(|id| self.collect_alloc(id));
         garbage.evals.into_iter().for_each(|id| self.collect_eval(id));
+        garbage.deployments.into_iter().for_each(|id| self.collect_deployment(id));
         garbage.nodes.into_iter().for_each(|id| self.collect_node(id));
     }
 
@@ -29,7 +30,7 @@ impl Txn<'_> {
         for row in allocs.chain(evals).collect::<Vec<_>>() {
             self.remove(row);
         }
-        self.remove(Key::Job(key.clone()));
+        self.forget_job(key);
         self.touched.insert(key.clone());
     }
 
@@ -55,6 +56,12 @@ impl Txn<'_> {
     fn collect_eval(&mut self, id: EvalId) {
         if self.state.eval(id).is_some_and(|eval| !eval.is_open()) {
             self.remove(Key::Eval(id));
+        }
+    }
+
+    fn collect_deployment(&mut self, id: DeploymentId) {
+        if self.state.deployment(id).is_some_and(|deployment| !deployment.is_active()) {
+            self.remove(Key::Deployment(id));
         }
     }
 

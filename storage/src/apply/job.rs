@@ -8,7 +8,7 @@ use super::Txn;
 use crate::row::Key;
 use crate::{JobRecord, Refusal, Row};
 
-/// How many versions of a job are kept, beside those that allocations still use.
+/// How many versions of a job are kept, beside those in use, tagged, or latest stable.
 const KEPT_VERSIONS: usize = 6;
 
 impl Txn<'_> {
@@ -45,14 +45,18 @@ impl Txn<'_> {
         Ok(())
     }
 
-    fn add_version(&mut self, mut job: Job) -> Arc<Job> {
+    pub(super) fn add_version(&mut self, mut job: Job) -> Arc<Job> {
         let key = job.key();
+        self.cancel_deployment(&key, job.stop);
+        self.adopt_scaling(&job);
         let current = self.state.job(&key);
         job.version = current.map_or(0, |current| current.version + 1);
         job.create_index = current.map_or(self.index, |current| current.create_index);
         job.modify_index = self.index;
         job.job_modify_index = self.index;
         job.submit_time = self.now;
+        job.stable = false;
+        job.version_tag = None;
         let job = Arc::new(job);
         self.put(Row::JobVersion(job.clone()));
 
@@ -81,7 +85,7 @@ impl Txn<'_> {
     ) -> Result<(), Refusal> {
         let mut job = self.state.job(key).cloned().ok_or(Refusal::JobNotFound)?;
         if purge {
-            self.remove(Key::Job(key.clone()));
+            self.forget_job(key);
         } else if !job.stop {
             job = self.add_version(Job { stop: true, ..Job::clone(&job) });
         }
@@ -94,6 +98,16 @@ impl Txn<'_> {
         self.evaluate(&job, Trigger::JobDeregister).priority =
             eval_priority.unwrap_or(job.priority);
         Ok(())
+    }
+
+    /// Removes the job with what means nothing without it. Its allocations have yet to be stopped.
+    pub(super) fn forget_job(&mut self, key: &JobKey) {
+        let deployments = self.state.job_deployments(key).map(|found| Key::Deployment(found.id));
+        let scaling = self.state.job_scaling(key).map(|_| Key::Scaling(key.clone()));
+        for row in deployments.chain(scaling).collect::<Vec<_>>() {
+            self.remove(row);
+        }
+        self.remove(Key::Job(key.clone()));
     }
 
     pub(super) fn evaluate_job(
@@ -133,8 +147,14 @@ impl Txn<'_> {
             }
         }
         let created = current.map_or(Index::MAX, |job| job.create_index);
+        let is_marked = |job: &Job| {
+            let stable = || self.state.stable_version(key).map(|stable| stable.version);
+            job.version_tag.is_some() || stable() == Some(job.version)
+        };
         let unneeded: Vec<_> = (self.state.job_versions(key).enumerate())
-            .filter(|(age, job)| *age >= KEPT_VERSIONS || job.job_modify_index < created)
+            .filter(|(age, job)| {
+                job.job_modify_index < created || (*age >= KEPT_VERSIONS && !is_marked(job))
+            })
             .filter(|(_, job)| !self.state.version_is_in_use(job))
             .map(|(_, job)| job.job_modify_index)
             .collect();

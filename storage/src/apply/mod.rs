@@ -5,18 +5,26 @@
 
 mod alloc;
 mod collect;
+mod deployment;
+mod disconnect;
+mod health;
 mod job;
 mod node;
 mod plan;
+mod scaling;
 mod service;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod version;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{Allocation, EvalId, Evaluation, Id, Index, Job, JobKey, Timestamp, Trigger};
+use drover_model::{
+    AllocId, Allocation, DeploymentId, EvalId, Evaluation, Id, Index, Job, JobKey, Timestamp,
+    Trigger,
+};
 
 use crate::row::Key;
 use crate::state::Changes;
@@ -33,7 +41,10 @@ struct Txn<'a> {
     evals: BTreeMap<JobKey, Evaluation>,
     /// The jobs whose status has to be worked out again.
     touched: BTreeSet<JobKey>,
+    /// The deployments that may have a step to take.
+    progressed: BTreeSet<DeploymentId>,
     void_plans: Vec<usize>,
+    reverted_to: Option<u64>,
 }
 
 impl State {
@@ -53,7 +64,9 @@ impl State {
             seed: proposal.seed,
             evals: BTreeMap::new(),
             touched: BTreeSet::new(),
+            progressed: BTreeSet::new(),
             void_plans: Vec::new(),
+            reverted_to: None,
         };
         txn.run(proposal.command)?;
         Ok(txn.finish())
@@ -86,12 +99,22 @@ impl Txn<'_> {
             Command::EvaluateJob { job, force_reschedule } => {
                 self.evaluate_job(&job, force_reschedule)?;
             }
+            Command::ChangeVersion { job, version, change } => {
+                self.change_version(&job, version, change)?;
+            }
+            Command::ScaleJob { job, group, event, enforce_index } => {
+                self.scale_job(&job, group, event, enforce_index)?;
+            }
+
+            Command::SteerDeployment(id, action) => self.steer_deployment(id, action)?,
+            Command::ExpireDeployments(ids) => self.expire_deployments(ids),
 
             Command::ApplyPlans(plans) => self.apply_plans(plans),
             Command::ReportAllocs(reports) => reports.into_iter().for_each(|r| self.report(r)),
             Command::MigrateAllocs { allocs, trigger, no_shutdown_delay } => {
                 self.migrate_allocs(&allocs, trigger, no_shutdown_delay);
             }
+            Command::HandOverAllocs(allocs) => self.hand_over_allocs(&allocs),
 
             Command::RegisterServices(services) => self.register_services(services)?,
             Command::DeregisterService { namespace, id } => {
@@ -110,13 +133,17 @@ impl Txn<'_> {
     }
 
     fn finish(mut self) -> Applied {
+        for id in std::mem::take(&mut self.progressed) {
+            self.settle_deployment(id);
+        }
         let derived = std::mem::take(&mut self.evals);
         let evals = derived.values().map(|eval| eval.id).collect();
         derived.into_values().for_each(|eval| self.put_eval(eval));
         for key in std::mem::take(&mut self.touched) {
             self.settle_job(&key);
         }
-        Applied { index: self.index, evals, void_plans: self.void_plans }
+        let Self { index, void_plans, reverted_to, .. } = self;
+        Applied { index, evals, void_plans, reverted_to }
     }
 
     fn put(&mut self, row: Row) {
@@ -132,12 +159,17 @@ impl Txn<'_> {
         self.changes.rows.insert(key, row);
     }
 
-    /// The command's evaluation of `job`. The first trigger names it.
-    fn evaluate(&mut self, job: &Job, trigger: Trigger) -> &mut Evaluation {
+    /// The command's `nth` ID. Evaluations count up from zero, and scaling policies down.
+    fn derive_id<T: Id>(&self, nth: u128) -> T {
         // An odd step visits every ID once, and a large one keeps their short forms apart.
         const STEP: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
-        let id = self.seed.bits().wrapping_add(STEP.wrapping_mul(self.evals.len() as u128));
-        let new = || Evaluation::new(EvalId::from_bits(id), job, trigger, self.now);
+        T::from_bits(self.seed.bits().wrapping_add(STEP.wrapping_mul(nth)))
+    }
+
+    /// The command's evaluation of `job`. The first trigger names it.
+    fn evaluate(&mut self, job: &Job, trigger: Trigger) -> &mut Evaluation {
+        let id = self.derive_id(self.evals.len() as u128);
+        let new = || Evaluation::new(id, job, trigger, self.now);
         self.evals.entry(job.key()).or_insert_with(new)
     }
 
@@ -154,12 +186,20 @@ impl Txn<'_> {
         self.put(Row::Eval(Arc::new(eval)));
     }
 
+    fn change_alloc(&mut self, id: AllocId, change: impl FnOnce(&mut Allocation)) {
+        if let Some(mut alloc) = self.state.alloc(id).map(|alloc| Allocation::clone(alloc)) {
+            change(&mut alloc);
+            self.put_alloc(alloc);
+        }
+    }
+
     fn put_alloc(&mut self, mut alloc: Allocation) {
         alloc.modify_index = self.index;
         alloc.modify_time = self.now;
         if alloc.is_terminal() {
             self.drop_services(&alloc);
         }
+        self.count_in_deployment(&alloc);
         self.touched.insert(alloc.job_key());
         self.put(Row::Alloc(Arc::new(alloc)));
     }

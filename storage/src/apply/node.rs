@@ -20,7 +20,7 @@ impl Txn<'_> {
         self.state.node(id).map(|node| Node::clone(node)).ok_or(Refusal::NodeNotFound)
     }
 
-    fn put_node(&mut self, mut node: Node) {
+    pub(super) fn put_node(&mut self, mut node: Node) {
         node.modify_index = self.index;
         self.put(Row::Node(Arc::new(node)));
     }
@@ -80,7 +80,7 @@ impl Txn<'_> {
         status: NodeStatus,
     ) -> Result<(), Refusal> {
         let node = self.node(id)?;
-        let returns = node.status == NodeStatus::Down;
+        let returns = node.status.is_silent();
         self.change_status(node, status, returns.then_some("Node reregistered by heartbeat"));
         Ok(())
     }
@@ -93,10 +93,10 @@ impl Txn<'_> {
     /// Leaves services alone: the node may return before its allocations are given up, and a
     /// client never registers them a second time.
     fn change_status(&mut self, mut node: Node, status: NodeStatus, event: Option<&str>) {
-        if node.status == status {
+        if node.status == status || (node.status.is_silent() && status.is_silent()) {
             return;
         }
-        node.status = status;
+        node.status = if status.is_silent() { self.cut_off(node.id) } else { status };
         node.status_updated_at = self.now.unix_secs();
         if let Some(message) = event {
             node.record(self.event(CLUSTER, message));
@@ -145,6 +145,7 @@ impl Txn<'_> {
                 if running.is_some() {
                     node.record(self.event(DRAIN, "Node drain disabled"));
                     self.note_drain(&mut node, DrainStatus::Canceled, change.meta);
+                    self.cancel_hand_overs(node.id);
                 }
                 if change.mark_eligible {
                     node.scheduling_eligibility = Eligibility::Eligible;

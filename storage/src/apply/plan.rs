@@ -1,7 +1,9 @@
 //! Commits what schedulers decided.
 
+use std::collections::BTreeSet;
+
 use drover_model::{
-    AllocId, Allocation, ClientStatus, DesiredStatus, EvalStatus, Evaluation, NodeStatus,
+    Allocation, ClientStatus, Deployment, DeploymentStatus, DesiredStatus, EvalStatus, Evaluation,
     Placement, Plan, Stop,
 };
 
@@ -20,15 +22,18 @@ impl Txn<'_> {
     }
 
     /// The plan applier checked that the plan fits, but other commands may have entered the log
-    /// ahead of it since. None of them takes up room; they can change its job or its nodes.
+    /// ahead of it since. None of them takes up room; they can change its job, its deployment
+    /// or its nodes.
     fn still_holds(&self, plan: &Plan) -> bool {
         let state = &*self.state;
-        let is_lost = |stop: &Stop| {
-            let node = state.alloc(stop.alloc).and_then(|alloc| state.node(alloc.node_id));
-            node.is_none_or(|node| node.status == NodeStatus::Down)
+        let is_lost = |stop: &Stop| state.alloc(stop.alloc).is_none_or(|a| state.is_cut_off(a));
+        let may_advance = |planned: &Deployment| match state.current_deployment(&plan.job) {
+            Some(known) => known.id == planned.id && known.status == DeploymentStatus::Running,
+            None => true,
         };
         let replaced = plan.placements.iter().filter_map(|placement| placement.replaces.as_ref());
         state.job_record(&plan.job).map_or(0, |job| job.job_modify_index) == plan.job_modify_index
+            && plan.deployment.as_ref().is_none_or(may_advance)
             && plan.stops.iter().chain(replaced).filter(|stop| stop.lost).all(is_lost)
             && plan.placements.iter().all(|placement| {
                 state.node(placement.alloc.node_id).is_some_and(|node| node.accepts_work())
@@ -36,14 +41,24 @@ impl Txn<'_> {
     }
 
     fn apply_plan(&mut self, plan: Plan) {
+        if let Some(deployment) = plan.deployment {
+            self.plan_deployment(deployment);
+        }
+        let stopped = plan.stops.iter().filter_map(|stop| self.state.alloc(stop.alloc));
+        let awaited = stopped.filter(|alloc| alloc.disconnected_at.is_some());
+        let deserted: BTreeSet<_> = awaited.map(|alloc| alloc.node_id).collect();
         plan.stops.into_iter().for_each(|stop| self.stop(stop));
+        deserted.into_iter().for_each(|node| self.give_up_on(node));
+        plan.reconnected.into_iter().for_each(|id| self.reinstate(id));
         plan.placements.into_iter().for_each(|placement| self.place(placement));
-        let index = self.index;
         for id in plan.in_place {
-            self.change_alloc(id, |alloc| {
-                alloc.job_modify_index = plan.job_modify_index;
-                alloc.alloc_modify_index = index;
-            });
+            let Some(mut alloc) = self.state.alloc(id).map(|a| Allocation::clone(a)) else {
+                continue;
+            };
+            alloc.job_modify_index = plan.job_modify_index;
+            alloc.alloc_modify_index = self.index;
+            self.enrol_updated(&mut alloc);
+            self.put_alloc(alloc);
         }
         for (id, eval) in plan.followups {
             self.change_alloc(id, |alloc| alloc.followup_eval_id = eval);
@@ -56,13 +71,6 @@ impl Txn<'_> {
         }
     }
 
-    fn change_alloc(&mut self, id: AllocId, change: impl FnOnce(&mut Allocation)) {
-        if let Some(mut alloc) = self.state.alloc(id).map(|alloc| Allocation::clone(alloc)) {
-            change(&mut alloc);
-            self.put_alloc(alloc);
-        }
-    }
-
     fn stop(&mut self, stop: Stop) {
         let index = self.index;
         self.change_alloc(stop.alloc, |alloc| {
@@ -70,7 +78,8 @@ impl Txn<'_> {
                 alloc.desired_status = DesiredStatus::Stop;
                 alloc.desired_description = stop.description;
             }
-            if stop.lost && !alloc.client_status.is_terminal() {
+            let unreachable = stop.lost || alloc.client_status == ClientStatus::Unknown;
+            if unreachable && !alloc.client_status.is_terminal() {
                 alloc.client_status = ClientStatus::Lost;
             }
             alloc.alloc_modify_index = index;
@@ -87,6 +96,7 @@ impl Txn<'_> {
         alloc.create_index = self.index;
         alloc.alloc_modify_index = self.index;
         alloc.create_time = self.now;
+        self.enrol_placed(&mut alloc);
         self.put_alloc(alloc);
     }
 

@@ -41,7 +41,7 @@ fn job() -> Value {
         "Constraints": [{}], "Affinities": [{"Weight": -5}], "Spreads": [{"SpreadTarget": [{}]}],
         "TaskGroups": [{
             "Tasks": [task], "Networks": [{"DynamicPorts": [{"To": -1}]}], "Volumes": {"v": {}},
-            "ReschedulePolicy": {}, "Update": {}, "Migrate": {},
+            "ReschedulePolicy": {}, "Update": {}, "Migrate": {}, "Disconnect": {},
         }],
     })
 }
@@ -82,6 +82,11 @@ fn entries() -> Vec<Entry> {
         json!({"SetSchedulerConfig": {"config": {}}}),
         json!({"SetLongestTtl": 9}),
         json!({"Collect": {"jobs": [[key, 3]]}}),
+        json!({"ChangeVersion": {"job": key, "version": 1, "change": {"Tag": {"Name": "a"}}}}),
+        json!({"ScaleJob": {"job": key, "group": "g", "event": {"Count": 2}}}),
+        json!({"SteerDeployment": [UUID, {"Promote": ["g"]}]}),
+        json!({"ExpireDeployments": [UUID]}),
+        json!({"HandOverAllocs": [UUID]}),
     ];
     log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
 }
@@ -98,6 +103,8 @@ fn rows() -> Vec<Row> {
         json!({"Namespace": {"Name": "team"}}),
         json!({"SchedulerConfig": {"PauseEvalBroker": true}}),
         json!({"LongestTtl": 9}),
+        json!({"Deployment": {"ID": UUID, "TaskGroups": {"g": {"RequireProgressBy": TIME}}}}),
+        json!({"Scaling": {"job": key, "policies": [{}], "events": {"g": [{}]}}}),
     ];
     rows.map(|row| from_json(row).unwrap()).into()
 }

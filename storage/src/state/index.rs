@@ -92,6 +92,12 @@ impl State {
             (_, Some(Row::Eval(eval))) => self.set_eval(eval.id, Some(eval), topics),
             (Key::Eval(id), None) => self.set_eval(*id, None, topics),
 
+            (_, Some(Row::Deployment(row))) => self.set_deployment(row.id, Some(row), topics),
+            (Key::Deployment(id), None) => self.set_deployment(*id, None, topics),
+
+            (_, Some(Row::Scaling(row))) => self.set_scaling(&row.job.clone(), Some(row), topics),
+            (Key::Scaling(key), None) => self.set_scaling(key, None, topics),
+
             (_, Some(Row::Service(service))) => {
                 let key = (service.namespace.clone(), service.id.clone());
                 if let Some(old) = self.services.insert(key, service.clone()) {
@@ -125,7 +131,7 @@ impl State {
         }
     }
 
-    fn touch(&mut self, table: Topic, topics: &mut Topics) {
+    pub(super) fn touch(&mut self, table: Topic, topics: &mut Topics) {
         self.changed.insert(table.clone(), self.position.index());
         topics.insert(table);
     }
@@ -246,7 +252,7 @@ impl State {
         topics.insert(Topic::NodeAllocs(id));
     }
 
-    fn change_job(
+    pub(super) fn change_job(
         &mut self,
         key: &JobKey,
         topics: &mut Topics,
@@ -267,7 +273,8 @@ impl State {
         self.by_job.get(key).is_some_and(|job| job.live_allocs > 0)
     }
 
-    pub(crate) fn version_is_in_use(&self, job: &Job) -> bool {
+    /// Whether any allocation, even one that has ended, is of this version.
+    pub fn version_is_in_use(&self, job: &Job) -> bool {
         let version = job.job_modify_index;
         let groups = (version, GroupName::default())..(version + 1, GroupName::default());
         self.by_job.get(&job.key()).is_some_and(|job| job.counts.range(groups).next().is_some())

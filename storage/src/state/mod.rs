@@ -1,5 +1,6 @@
 //! The state as readers see it: immutable, and cheap to clone since its tables share structure.
 
+mod deployment;
 mod index;
 
 use std::collections::BTreeMap;
@@ -7,9 +8,9 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-    Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId, ServiceName,
-    ServiceRegistration, Span, Usage,
+    AllocId, Allocation, ClientStatus, Deployment, DeploymentId, Disconnect, EvalId, Evaluation,
+    GroupName, GroupSummary, Index, Job, JobKey, JobScaling, Namespace, NamespaceInfo, Node,
+    NodeId, SchedulerConfig, ServiceId, ServiceName, ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
@@ -26,6 +27,8 @@ pub struct State {
     job_versions: OrdMap<(JobKey, Index), Arc<Job>>,
     allocs: OrdMap<AllocId, Arc<Allocation>>,
     evals: OrdMap<EvalId, Arc<Evaluation>>,
+    deployments: OrdMap<DeploymentId, Arc<Deployment>>,
+    scaling: OrdMap<JobKey, Arc<JobScaling>>,
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
     scheduler_config: Arc<SchedulerConfig>,
@@ -36,6 +39,8 @@ pub struct State {
     by_service: OrdMap<(Namespace, ServiceName), ServiceIndex>,
     services_by_alloc: OrdSet<(AllocId, ServiceId)>,
     open_evals: OrdSet<(Index, EvalId)>,
+    deployments_by_job: OrdMap<(JobKey, Index), DeploymentId>,
+    running_deployments: OrdSet<DeploymentId>,
     draining: OrdSet<NodeId>,
     system_jobs: OrdSet<(JobKey, Index)>,
 
@@ -70,6 +75,8 @@ impl State {
             .chain(self.job_versions.values().cloned().map(Row::JobVersion))
             .chain(self.allocs.values().cloned().map(Row::Alloc))
             .chain(self.evals.values().cloned().map(Row::Eval))
+            .chain(self.deployments.values().cloned().map(Row::Deployment))
+            .chain(self.scaling.values().cloned().map(Row::Scaling))
             .chain(self.services.values().cloned().map(Row::Service))
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
             .chain([
@@ -94,6 +101,9 @@ impl State {
             Topic::NodeAllocs(id) => (self.by_node.get(id).map(|n| n.changed), &Topic::Nodes),
             Topic::Alloc(id) => (self.alloc(*id).map(|alloc| alloc.modify_index), &Topic::Allocs),
             Topic::Eval(id) => (self.eval(*id).map(|eval| eval.modify_index), &Topic::Evals),
+            Topic::Deployment(id) => {
+                (self.deployment(*id).map(|found| found.modify_index), &Topic::Deployments)
+            }
             Topic::Job(key) => (self.by_job.get(key).map(|job| job.changed), &Topic::Jobs),
             Topic::Service(namespace, name) => {
                 let service = self.by_service.get(&(namespace.clone(), name.clone()));
@@ -158,6 +168,21 @@ impl State {
             .map(|(_, job)| job)
     }
 
+    /// The kept versions of the job as it is now registered, newest first.
+    pub fn job_history(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Job>> + use<'_> {
+        let created = self.job(key).map_or(Index::MAX, |job| job.create_index);
+        self.job_versions(key).take_while(move |job| job.job_modify_index >= created)
+    }
+
+    /// The version that an automatic revert goes back to.
+    pub(crate) fn stable_version(&self, key: &JobKey) -> Option<&Arc<Job>> {
+        self.job_history(key).find(|job| job.stable && !job.stop)
+    }
+
+    pub fn tagged_version(&self, key: &JobKey, name: &str) -> Option<&Arc<Job>> {
+        self.job_history(key).find(|job| job.version_tag.as_ref().is_some_and(|t| t.name == name))
+    }
+
     /// The system jobs that are not stopped.
     pub fn system_jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
         self.system_jobs
@@ -191,6 +216,17 @@ impl State {
 
     pub fn allocs(&self, ids: impl RangeBounds<AllocId>) -> impl Iterator<Item = &Arc<Allocation>> {
         self.allocs.range(ids).map(|(_, alloc)| alloc)
+    }
+
+    /// Whether its node is silent or removed, or has said nothing of it since it was.
+    pub fn is_cut_off(&self, alloc: &Allocation) -> bool {
+        alloc.client_status == ClientStatus::Unknown
+            || self.node(alloc.node_id).is_none_or(|node| node.status.is_silent())
+    }
+
+    /// The `disconnect` block that the allocation's client knows.
+    pub fn disconnect_of(&self, alloc: &Allocation) -> Option<Disconnect> {
+        self.job_of(alloc)?.group(&alloc.task_group)?.disconnect
     }
 
     pub fn node_allocs(&self, node: NodeId) -> impl Iterator<Item = &Arc<Allocation>> {

@@ -124,7 +124,10 @@ fn choose<'a>(state: &'a State, job: &JobKey, now: Timestamp) -> Option<&'a Arc<
     state.open_job_evals(job).filter(|eval| eval.wait_until.0 <= now).max_by_key(|eval| {
         let asked_for = matches!(
             eval.triggered_by,
-            Trigger::JobRegister | Trigger::JobDeregister | Trigger::AllocStop
+            Trigger::JobRegister
+                | Trigger::JobDeregister
+                | Trigger::JobScaling
+                | Trigger::AllocStop
         );
         (eval.status == EvalStatus::Pending, asked_for, eval.create_index)
     })

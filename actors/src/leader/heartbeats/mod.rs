@@ -9,7 +9,7 @@ use std::time::Duration;
 use actix::{Actor, AsyncContext, Context, Handler};
 use actix_rt::ArbiterHandle;
 use drover_jobspec::config::ServerConfig;
-use drover_model::{NodeId, NodeStatus, Span};
+use drover_model::{NodeId, Span};
 use drover_storage::Command;
 use tokio::time::{Instant, sleep};
 
@@ -50,7 +50,7 @@ impl Heartbeats {
         let (state, policy, now) = (term.store().state(), TtlPolicy::new(settings), Instant::now());
         let failover = policy.failover(state.longest_ttl().to_std(), state.node_count());
         let mut deadlines = Deadlines::new(settings.heartbeat_grace, settings.heartbeat_brake, now);
-        for node in state.nodes(..).filter(|node| node.status != NodeStatus::Down) {
+        for node in state.nodes(..).filter(|node| !node.status.is_silent()) {
             deadlines.inherit(node.id, now, failover);
         }
         term.spawn(lane, record_longest_ttl(term.clone(), policy));

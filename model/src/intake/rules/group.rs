@@ -1,7 +1,7 @@
 //! Rules for a task group.
 
 use super::{Block, Report, files, network, placement, policy, repeats, require, service, task};
-use crate::{Extra, JobType, Span, TaskGroup, VolumeRequest};
+use crate::{Disconnect, Extra, JobType, Span, TaskGroup, VolumeRequest};
 
 const MIN_DISK_MB: i64 = 10;
 
@@ -29,7 +29,7 @@ pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
     if let Some(scaling) = group.extra.block("Scaling") {
         report.within("Scaling policy", |report| check_scaling(scaling, group.count, report));
     }
-    check_disconnect(&group.extra, report);
+    check_disconnect(group, report);
 
     for (name, number, first) in repeats(group.tasks.iter().map(|task| task.name.as_str())) {
         report.problem(format_args!("Task {number} redefines '{name}' from task {first}"));
@@ -87,20 +87,19 @@ fn check_scaling(scaling: &Extra, count: u32, report: &mut Report) {
     );
 }
 
-fn check_disconnect(group: &Extra, report: &mut Report) {
-    if group.contains_key("StopAfterClientDisconnect") {
+fn check_disconnect(group: &TaskGroup, report: &mut Report) {
+    if group.extra.contains_key("StopAfterClientDisconnect") {
         report.warn("stop_after_client_disconnect is ignored; use disconnect.stop_on_client_after");
     }
-    let Some(disconnect) = group.block("Disconnect") else { return };
+    let Some(Disconnect { lost_after, stop_on_client_after, .. }) = group.disconnect else {
+        return;
+    };
+    let stop_after = stop_on_client_after.unwrap_or_default();
+    require!(report, lost_after >= Span::ZERO, "lost_after cannot be a negative duration");
+    require!(report, stop_after >= Span::ZERO, "stop_after cannot be a negative duration");
     require!(
         report,
-        disconnect.int("StopOnClientAfter") >= 0,
-        "stop_after cannot be a negative duration"
-    );
-    let choice = disconnect.text("Reconcile");
-    require!(
-        report,
-        matches!(choice, "best_score" | "keep_original" | "keep_replacement" | "longest_running"),
-        "reconcile option is invalid: {choice}"
+        lost_after == Span::ZERO || stop_after == Span::ZERO,
+        "Disconnect cannot be configured with both lost_after and stop_after"
     );
 }

@@ -13,11 +13,9 @@ use std::ops::RangeInclusive;
 
 use super::block::Block;
 use super::problems::{Report, require};
-use crate::{Job, JobType};
+use crate::{Job, JobType, MAX_JOB_COUNT};
 
 const PRIORITIES: RangeInclusive<i32> = 1..=100;
-/// The most allocations that one job may ask for.
-const MAX_COUNT: u64 = 50_000;
 const MAX_UI_DESCRIPTION_CHARS: usize = 1000;
 
 pub fn check(job: &Job, report: &mut Report) {
@@ -52,15 +50,16 @@ pub fn check(job: &Job, report: &mut Report) {
     );
     placement::check(job.kind, &job.constraints, &job.affinities, &job.spreads, report);
     check_groups(job, report);
+    policy::check_auto_promote(job, report);
 }
 
 fn check_groups(job: &Job, report: &mut Report) {
     require!(report, !job.task_groups.is_empty(), "Missing job task groups");
-    let total: u64 = job.task_groups.iter().map(|group| u64::from(group.count)).sum();
+    let total = job.total_count();
     require!(
         report,
-        total <= MAX_COUNT,
-        "total count was greater than configured job_max_count: {total} > {MAX_COUNT}"
+        total <= MAX_JOB_COUNT,
+        "total count was greater than configured job_max_count: {total} > {MAX_JOB_COUNT}"
     );
     for (name, number, first) in repeats(job.task_groups.iter().map(|group| &*group.name)) {
         report
@@ -75,6 +74,7 @@ fn check_groups(job: &Job, report: &mut Report) {
         );
         report.within(format_args!("Task group {name}"), |report| {
             group::check(job.kind, group, report);
+            policy::check_migrate_order(job, group, report);
         });
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Report, require};
 use crate::{
-    DelayFunction, HealthCheck, JobType, MigrateStrategy, ReschedulePolicy, RestartMode,
-    RestartPolicy, Span, TaskGroup, UpdateStrategy,
+    DelayFunction, HealthCheck, Job, JobType, MigrateOrder, MigrateStrategy, ReschedulePolicy,
+    RestartMode, RestartPolicy, Span, TaskGroup, UpdateStrategy,
 };
 
 const MIN_RESTART_INTERVAL: Span = Span::secs(5);
@@ -30,6 +30,11 @@ pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
             "Job type {word:?} does not allow update block"
         );
         check_update(update, report);
+        require!(
+            report,
+            kind != JobType::System || update.canary <= 100,
+            "Canary is a percentage of nodes in a system job, and cannot exceed 100"
+        );
         let (parallel, count) = (update.max_parallel, group.count);
         if kind == JobType::Service && count > 1 && parallel > count {
             report.warn(format_args!(
@@ -130,6 +135,11 @@ fn check_update(update: &UpdateStrategy, report: &mut Report) {
         progress_deadline: progress,
         ..
     } = *update;
+    require!(
+        report,
+        update.canary > 0 || !update.auto_promote,
+        "Auto Promote requires a Canary count greater than zero"
+    );
     require!(report, stagger > Span::ZERO, "Stagger must be greater than zero: {stagger}");
     require!(
         report,
@@ -147,6 +157,30 @@ fn check_update(update: &UpdateStrategy, report: &mut Report) {
         progress == Span::ZERO || healthy < progress,
         "Healthy deadline must be less than progress deadline: {healthy} > {progress}"
     );
+}
+
+pub fn check_auto_promote(job: &Job, report: &mut Report) {
+    let updates = job.task_groups.iter().filter_map(|group| group.update);
+    let with_canaries = updates.filter(|update| update.canary > 0);
+    let (automatic, manual): (Vec<_>, Vec<_>) = with_canaries.partition(|u| u.auto_promote);
+    if !automatic.is_empty() && !manual.is_empty() {
+        report.warn("auto_promote must be true for all groups to enable automatic promotion");
+    }
+}
+
+pub fn check_migrate_order(job: &Job, group: &TaskGroup, report: &mut Report) {
+    match job.migrate_order(group) {
+        Ok(MigrateOrder::StopFirst) => {}
+        Ok(MigrateOrder::StartFirst) => {
+            require!(report, job.kind == JobType::Service, "only a service job can start first");
+            require!(
+                report,
+                !group.ephemeral_disk.migrate,
+                "a group that starts first cannot migrate its disk, which moves only after a stop"
+            );
+        }
+        Err(unknown) => report.problem(unknown),
+    }
 }
 
 fn check_migrate(migrate: &MigrateStrategy, report: &mut Report) {

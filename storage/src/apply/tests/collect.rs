@@ -38,7 +38,12 @@ fn a_collected_allocation_wakes_its_node_and_stays_in_the_summary() {
     let evals = world.apply(Command::ExpireNode(id(1))).evals;
     world.commit(world.stopping("web", 1, true));
     let (allocs, nodes) = (vec![id(1)], vec![id(1)]);
-    world.apply(Command::Collect(Garbage { allocs, evals: evals.clone(), nodes, jobs: vec![] }));
+    world.apply(Command::Collect(Garbage {
+        allocs,
+        evals: evals.clone(),
+        nodes,
+        ..Garbage::default()
+    }));
 
     let state = &world.state;
     assert!(state.alloc(id(1)).is_none() && state.eval(evals[0]).is_none());

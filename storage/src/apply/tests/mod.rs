@@ -7,6 +7,7 @@ mod node;
 mod service;
 mod settings;
 mod topics;
+mod version;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -176,15 +177,24 @@ fn instance(name: &str, alloc: u64) -> ServiceRegistration {
 /// Every topic that something in the state has.
 fn topics(state: &State) -> impl Iterator<Item = Topic> {
     use Topic::*;
-    [Nodes, Allocs, Evals, Jobs, Services, Namespaces, SchedulerConfig]
-        .into_iter()
-        .chain(state.nodes(..).flat_map(|node| [Node(node.id), NodeAllocs(node.id)]))
-        .chain(
-            state.allocs(..).flat_map(|a| [Alloc(a.id), NodeAllocs(a.node_id), Job(a.job_key())]),
-        )
-        .chain(state.evals(..).flat_map(|eval| [Eval(eval.id), Job(eval.job_key())]))
-        .chain(state.job_records(..).map(|job| Job(job.key.clone())))
-        .chain(state.services().map(|s| Service(s.namespace.clone(), s.service_name.clone())))
+    [
+        Nodes,
+        Allocs,
+        Evals,
+        Jobs,
+        Services,
+        Namespaces,
+        SchedulerConfig,
+        Deployments,
+        ScalingPolicies,
+    ]
+    .into_iter()
+    .chain(state.nodes(..).flat_map(|node| [Node(node.id), NodeAllocs(node.id)]))
+    .chain(state.allocs(..).flat_map(|a| [Alloc(a.id), NodeAllocs(a.node_id), Job(a.job_key())]))
+    .chain(state.evals(..).flat_map(|eval| [Eval(eval.id), Job(eval.job_key())]))
+    .chain(state.deployments(..).map(|deployment| Deployment(deployment.id)))
+    .chain(state.job_records(..).map(|job| Job(job.key.clone())))
+    .chain(state.services().map(|s| Service(s.namespace.clone(), s.service_name.clone())))
 }
 
 /// All that a reader of the topic can see.
@@ -200,6 +210,9 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Alloc(id) => all(state.alloc(*id)),
         Topic::Evals => all(state.evals(..)) + &all(state.open_evals_after(0)),
         Topic::Eval(id) => all(state.eval(*id)),
+        Topic::Deployments => all(state.deployments(..)) + &all(state.running_deployments()),
+        Topic::Deployment(id) => all(state.deployment(*id)),
+        Topic::ScalingPolicies => all(state.scaling_policies()),
         Topic::Jobs => {
             let jobs = state.job_records(..).map(|job| (job, state.job_summary(&job.key)));
             all(jobs) + &all(state.system_jobs())
@@ -209,6 +222,8 @@ fn read(state: &State, topic: &Topic) -> String {
             all(state.job_versions(key)),
             all(state.job_allocs(key)),
             all(state.job_evals(key)),
+            all(state.job_deployments(key)),
+            all(state.job_scaling(key)),
         ]
         .concat(),
         Topic::Services => all(state.services()),

@@ -1,0 +1,91 @@
+//! The `disconnect` block: how long a cut-off allocation is waited for, and who stays if it returns.
+
+use drover_model::{Allocation, ClientStatus, Reconcile, Span, Timestamp};
+use drover_storage::State;
+
+use super::standing::Standing;
+use super::{Reconciler, has_failed, is_finished, stop};
+
+const ORIGINAL_WENT: &str = "alloc not needed due to disconnected client reconnect";
+const REPLACEMENT_WENT: &str = "alloc not needed as its original has reconnected";
+
+/// How a live allocation stands while it is cut off, if it is still expected back.
+pub fn absence(state: &State, alloc: &Allocation, now: Timestamp) -> Option<Standing> {
+    let (since, disconnect) = alloc.disconnected_at.zip(state.disconnect_of(alloc))?;
+    if alloc.desired_transition.migrate || state.node(alloc.node_id).is_none() {
+        return None;
+    }
+    let until = since + disconnect.lost_after;
+    if disconnect.replace {
+        (disconnect.awaits_return() && now < until).then_some(Standing::Away { until })
+    } else {
+        Some(Standing::Irreplaceable)
+    }
+}
+
+/// When the client of a lost allocation stops it by itself, if that is yet to come. A replacement
+/// before then could run beside it.
+pub fn stops_itself_at(state: &State, alloc: &Allocation, now: Timestamp) -> Option<Timestamp> {
+    let after = state.disconnect_of(alloc)?.stop_on_client_after.filter(|s| *s > Span::ZERO)?;
+    let is_unconfirmed = alloc.holds_resources() || alloc.client_status == ClientStatus::Lost;
+    Some(alloc.disconnected_at? + after).filter(|at| now < *at && is_unconfirmed)
+}
+
+fn has_returned(alloc: &Allocation) -> bool {
+    alloc.disconnected_at.is_some() && !alloc.is_terminal()
+}
+
+impl<'a> Reconciler<'a, '_> {
+    /// Leaves one holder in each slot that an allocation has returned to.
+    pub(super) fn reunite(&mut self, holders: &mut Vec<&'a Allocation>) {
+        if !holders.iter().any(|alloc| has_returned(alloc)) {
+            return;
+        }
+        let on_every_node = self.job.kind.on_every_node();
+        holders.sort_by_key(|&alloc| (&alloc.name, alloc.create_index));
+        for slot in std::mem::take(holders).chunk_by(|a, b| a.name == b.name && !on_every_node) {
+            if !slot.iter().any(|alloc| has_returned(alloc)) {
+                holders.extend(slot);
+                continue;
+            }
+            let mut kept = slot[0];
+            for &later in &slot[1..] {
+                if self.keeps_original(kept, later) {
+                    self.changes.stops.push(stop(later, REPLACEMENT_WENT));
+                } else {
+                    self.changes.stops.push(stop(kept, ORIGINAL_WENT));
+                    kept = later;
+                }
+            }
+            self.changes.reconnected.extend(has_returned(kept).then_some(kept.id));
+            holders.push(kept);
+        }
+    }
+
+    fn keeps_original(&self, original: &Allocation, replacement: &Allocation) -> bool {
+        if has_failed(original) || has_failed(replacement) {
+            return has_failed(replacement);
+        }
+        if is_finished(replacement) || replacement.job_modify_index > original.job_modify_index {
+            return false;
+        }
+        match self.group.disconnect.unwrap_or_default().reconcile {
+            Reconcile::KeepOriginal => true,
+            Reconcile::KeepReplacement => false,
+            _ if replacement.client_status != ClientStatus::Running => true,
+            Reconcile::BestScore => score(original) >= score(replacement),
+            Reconcile::LongestRunning => running_since(original) <= running_since(replacement),
+        }
+    }
+}
+
+fn score(alloc: &Allocation) -> f64 {
+    let mut scores = alloc.metrics.score_meta_data.iter();
+    scores.find(|score| score.node_id == alloc.node_id).map_or(0.0, |score| score.norm_score)
+}
+
+/// When the last of its tasks started or restarted.
+fn running_since(alloc: &Allocation) -> Timestamp {
+    let starts = alloc.task_states.values().map(|task| task.started_at.max(task.last_restart).0);
+    starts.max().unwrap_or(alloc.create_time)
+}

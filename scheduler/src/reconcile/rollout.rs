@@ -1,0 +1,122 @@
+//! What the job's deployment lets a group do, and which version fills its gaps meanwhile.
+
+use drover_model::{
+    Allocation, Deployment, DeploymentGroup, DeploymentId, DeploymentStatus, Evaluation, Job,
+};
+use drover_storage::State;
+
+use super::update::Updates;
+use super::{Cause, Demand, Members, Reconciler, Want, is_finished};
+
+/// The deployment of the job's version. If the version has yet to run anywhere, a new one without
+/// ID or groups.
+pub fn deployment(state: &State, eval: &Evaluation, job: &Job) -> Option<Deployment> {
+    match state.current_deployment(&job.key()) {
+        Some(known) => Some(Deployment::clone(known)),
+        None if job.kind.runs_to_completion() || state.version_is_in_use(job) => None,
+        None => Some(Deployment::new(DeploymentId::default(), job, eval.priority)),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    /// Outdated allocations are replaced, as `max_parallel` allows.
+    Rolling,
+    /// This many canaries run, and nothing else is updated.
+    Canaries(u32),
+    Paused,
+    Failed,
+}
+
+impl<'a> Reconciler<'a, '_> {
+    pub(super) fn phase(&self) -> Phase {
+        let Some(deployment) = &self.changes.deployment else { return Phase::Rolling };
+        match (deployment.status, deployment.task_groups.get(&self.group.name)) {
+            (DeploymentStatus::Paused, Some(_)) => Phase::Paused,
+            (DeploymentStatus::Failed, Some(_)) => Phase::Failed,
+            (_, Some(group)) if group.awaits_promotion() => Phase::Canaries(group.desired_canaries),
+            _ => Phase::Rolling,
+        }
+    }
+
+    /// Enters the group in a deployment that this plan starts, if it is one that rolls.
+    pub(super) fn enrol(&mut self, desired_total: u32, desired_canaries: u32) {
+        let update = self.group.update.filter(|update| update.max_parallel > 0);
+        let new = self.changes.deployment.as_mut().filter(|deployment| deployment.id.is_unset());
+        if let Some((deployment, update)) = new.zip(update).filter(|_| desired_total > 0) {
+            let group = DeploymentGroup {
+                desired_total,
+                desired_canaries,
+                ..DeploymentGroup::new(&update)
+            };
+            deployment.task_groups.insert(self.group.name.clone(), group);
+        }
+    }
+
+    /// Whether it is a canary that may still be promoted.
+    pub(super) fn is_on_trial(&self, alloc: &Allocation) -> bool {
+        let deployment = self.changes.deployment.as_ref().filter(|found| found.is_active());
+        alloc.is_canary()
+            && deployment.is_some_and(|deployment| {
+                let group = deployment.task_groups.get(&self.group.name);
+                deployment.id == alloc.deployment_id && group.is_some_and(|g| g.awaits_promotion())
+            })
+    }
+
+    /// How many more allocations may be starting, given those that need no restart.
+    pub(super) fn leeway(&self, up_to_date: &[&Allocation]) -> u32 {
+        let unready = |a: &&&Allocation| !a.is_available(self.job.kind) && !is_finished(a);
+        let is_deploying = self.changes.deployment.as_ref().is_some_and(Deployment::is_active);
+        // One that is unhealthy halts the update, until it or a retry of it is healthy.
+        let has_let_down = |alloc: &&Allocation| {
+            let is_retry = alloc.reschedule_tracker.is_some() && unready(&alloc);
+            is_deploying && self.is_current(alloc) && (is_retry || alloc.healthy() == Some(false))
+        };
+        match self.group.update.map_or(0, |update| update.max_parallel) {
+            0 => u32::MAX,
+            _ if up_to_date.iter().any(has_let_down) => 0,
+            limit => limit.saturating_sub(up_to_date.iter().filter(unready).count() as u32),
+        }
+    }
+
+    /// The version that the group ran before this one: a proven and stable one if there is a choice.
+    pub(super) fn incumbent(&self, members: &Members<'a>) -> Option<&'a Job> {
+        let mut updates = Updates::new(self.state, self.job, self.group);
+        let earlier = self.job.create_index..self.job.job_modify_index;
+        (members.iter())
+            .filter(|alloc| earlier.contains(&alloc.job_modify_index) && !alloc.is_canary())
+            .filter(|alloc| updates.restarts(alloc))
+            .filter_map(|alloc| Some((alloc.is_proven(), &**self.state.job_of(alloc)?)))
+            .max_by_key(|(proven, job)| (*proven, job.stable, job.job_modify_index))
+            .map(|(_, job)| job)
+    }
+
+    /// A demand for the current version, to be adjusted.
+    pub(super) fn demand(&self, wants: Vec<Want<'a>>) -> Demand<'a> {
+        let Self { job, group, .. } = *self;
+        Demand { job, group, canaries: false, wants, unlisted: 0, leeway: u32::MAX }
+    }
+
+    /// Fills gaps while the update is held back, without taking the new version any further: only
+    /// what already ran it gets it again.
+    pub(super) fn fill_gaps(&mut self, incumbent: Option<&'a Job>, mut gaps: Demand<'a>) {
+        if let Some((job, group)) =
+            incumbent.and_then(|job| Some((job, job.group(&self.group.name)?)))
+        {
+            let stays_current = |want: &mut Want| {
+                let before = match want.cause {
+                    Cause::HandOver(leaving) => Some(leaving),
+                    _ => want.cause.previous(),
+                };
+                before.is_some_and(|alloc| self.is_current(alloc) && !alloc.is_canary())
+            };
+            let current = gaps.wants.extract_if(.., stays_current).collect();
+            self.changes.demands.push(self.demand(current));
+            (gaps.job, gaps.group) = (job, group);
+        } else if self.phase() == Phase::Paused && !self.job.kind.on_every_node() {
+            gaps.wants.retain(|want| !matches!(want.cause, Cause::Vacancy(None)));
+            gaps.unlisted = 0;
+        }
+        self.changes.demands.push(gaps);
+    }
+}

@@ -1,0 +1,143 @@
+use super::*;
+
+const HOUR: Span = Span::hours(1);
+
+/// The job ran on node `a`, which has fallen silent. Node `b` is free.
+fn cut_off(kind: &str, disconnect: Value) -> (Cluster, AllocId) {
+    let mut cluster = Cluster::of("a");
+    cluster.start("web", json!({"Type": kind, "Group": {"Disconnect": disconnect}}));
+    let original = cluster.alloc("web.g[0]").id;
+    cluster.node("b", json!({}));
+    cluster.wait(Span::mins(1));
+    cluster.apply(Command::ExpireNode(cluster.node_id("a")));
+    cluster.schedule();
+    cluster.assert_settled("web");
+    (cluster, original)
+}
+
+impl Cluster {
+    fn statuses(&self, alloc: AllocId) -> (NodeStatus, ClientStatus) {
+        let alloc = self.state.alloc(alloc).unwrap();
+        (self.state.node(alloc.node_id).unwrap().status, alloc.client_status)
+    }
+
+    fn reconnect(&mut self, alloc: AllocId, status: ClientStatus) {
+        self.set_status("a", NodeStatus::Ready);
+        self.schedule();
+        self.report(alloc, status);
+        self.schedule();
+    }
+}
+
+#[test]
+fn an_allocation_is_unknown_until_lost_after() {
+    for kind in ["service", "batch", "system"] {
+        let (mut cluster, original) = cut_off(kind, json!({"LostAfter": HOUR}));
+        cluster.settle();
+        cluster.wait(Span(HOUR.0 - 1));
+        assert_eq!(cluster.statuses(original), (NodeStatus::Disconnected, ClientStatus::Unknown));
+        assert_eq!(cluster.nodes("web"), "a b", "{kind}");
+        cluster.wait(Span(1));
+        assert_eq!(cluster.statuses(original), (NodeStatus::Down, ClientStatus::Lost));
+        assert_eq!((&*cluster.nodes("web"), cluster.open_evals("web").len()), ("b", 0), "{kind}");
+    }
+}
+
+#[test]
+fn one_of_the_two_stays_when_the_node_returns() {
+    let starts: Event = |c| c.obey();
+    let waits: Event = |_| {};
+    let fails: Event = |c| c.report(c.pending(), ClientStatus::Failed);
+    let is_newer: Event = |c| {
+        c.start("web", json!({"Meta": {"v": "2"}, "Group": {"Disconnect": {"LostAfter": HOUR}}}));
+    };
+    for (choice, replacement, reported, expected) in [
+        ("keep_original", starts, ClientStatus::Running, "a"),
+        ("keep_replacement", starts, ClientStatus::Running, "b"),
+        ("longest_running", starts, ClientStatus::Running, "a"),
+        ("best_score", starts, ClientStatus::Running, "a"),
+        ("best_score", waits, ClientStatus::Running, "a"),
+        ("keep_replacement", fails, ClientStatus::Running, "a"),
+        ("keep_original", starts, ClientStatus::Failed, "b"),
+        ("keep_original", is_newer, ClientStatus::Running, "b"),
+    ] {
+        let (mut cluster, original) =
+            cut_off("service", json!({"LostAfter": HOUR, "Reconcile": choice}));
+        replacement(&mut cluster);
+        cluster.reconnect(original, reported);
+        assert_eq!(cluster.open_evals("web"), [], "{choice}");
+        cluster.settle();
+        cluster.wait(Span::hours(2));
+        cluster.assert_settled("web");
+        assert_eq!(cluster.nodes("web"), expected, "{choice} {reported}");
+    }
+}
+
+#[test]
+fn the_better_score_wins() {
+    let mut cluster = Cluster::of("a");
+    let affinity = json!({"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": "b"});
+    let group = json!({"Disconnect": {"LostAfter": HOUR}, "Affinities": [affinity]});
+    cluster.start("web", json!({"Group": group}));
+    let original = cluster.alloc("web.g[0]").id;
+    cluster.node("b", json!({}));
+    cluster.set_status("a", NodeStatus::Down);
+    cluster.settle();
+    cluster.reconnect(original, ClientStatus::Running);
+    assert_eq!(cluster.nodes("web"), "b");
+}
+
+#[test]
+fn an_original_that_stayed_is_rescheduled_like_any_other() {
+    let (mut cluster, original) = cut_off("service", json!({"LostAfter": HOUR}));
+    cluster.reconnect(original, ClientStatus::Running);
+    cluster.end("web.g[0]", ClientStatus::Failed);
+    assert_eq!(cluster.nodes("web"), "");
+    cluster.wait(Span::secs(30));
+    assert_eq!(cluster.alloc("web.g[0]").previous_allocation, original);
+}
+
+#[test]
+fn without_replace_there_is_never_a_second_copy() {
+    let endings: [(Event, &str); 4] = [
+        (|c| c.reconnect(c.alloc("web.g[0]").id, ClientStatus::Running), "a"),
+        (|c| c.stop("web", false), ""),
+        (|c| drop(c.apply(Command::DeregisterNodes(vec![c.node_id("a")]))), "b"),
+        (
+            |c| {
+                let (allocs, trigger) = (vec![c.alloc("web.g[0]").id], Trigger::AllocStop);
+                c.apply(Command::MigrateAllocs { allocs, trigger, no_shutdown_delay: false });
+            },
+            "b",
+        ),
+    ];
+    for (ending, expected) in endings {
+        let (mut cluster, original) = cut_off("service", json!({"Replace": false}));
+        cluster.wait(Span::hours(99));
+        cluster.evaluate("web", true);
+        cluster.settle();
+        assert_eq!(cluster.nodes("web"), "a");
+        ending(&mut cluster);
+        cluster.settle();
+        assert_eq!(cluster.nodes("web"), expected);
+        assert_eq!(cluster.state.alloc(original).unwrap().holds_resources(), expected == "a");
+    }
+}
+
+#[test]
+fn a_replacement_waits_until_the_client_has_stopped_its_copy() {
+    let (mut cluster, original) = cut_off("service", json!({"StopOnClientAfter": HOUR}));
+    assert_eq!(cluster.statuses(original), (NodeStatus::Down, ClientStatus::Lost));
+    cluster.wait(Span(HOUR.0 - 1));
+    assert_eq!(cluster.nodes("web"), "");
+    cluster.wait(Span(1));
+    assert_eq!(cluster.alloc("web.g[0]").previous_allocation, original);
+}
+
+#[test]
+fn a_system_allocation_takes_up_its_node_again() {
+    let (mut cluster, original) = cut_off("system", json!({"LostAfter": HOUR}));
+    cluster.reconnect(original, ClientStatus::Running);
+    cluster.wait(Span::hours(2));
+    assert_eq!((&*cluster.nodes("web"), cluster.live("web")[0].id), ("a b", original));
+}

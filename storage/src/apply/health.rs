@@ -1,0 +1,116 @@
+//! Allocations' health, and the counts that their deployment keeps of it.
+
+use drover_model::{
+    Allocation, ClientStatus, DeploymentId, Health, HealthCheck, JobType, Node, Time,
+};
+
+use super::Txn;
+
+/// The first version of Nomad whose clients judge the allocations of system jobs.
+const JUDGES_SYSTEM_JOBS: (u32, u32) = (1, 11);
+
+impl Txn<'_> {
+    /// The active deployment that an allocation of this version and group belongs in.
+    fn deployment_for(&self, alloc: &Allocation) -> Option<DeploymentId> {
+        let deployment = self.state.current_deployment(&alloc.job_key())?;
+        let belongs = deployment.is_active()
+            && deployment.job_modify_index == alloc.job_modify_index
+            && deployment.task_groups.contains_key(&alloc.task_group);
+        belongs.then_some(deployment.id)
+    }
+
+    pub(super) fn enrol_placed(&self, alloc: &mut Allocation) {
+        alloc.deployment_id = self.deployment_for(alloc).unwrap_or_default();
+    }
+
+    /// An allocation that was updated in place has to prove itself again.
+    pub(super) fn enrol_updated(&self, alloc: &mut Allocation) {
+        let deployment = self.deployment_for(alloc);
+        let kind = self.state.job_of(alloc).map(|job| job.kind).unwrap_or_default();
+        let was_available = alloc.is_available(kind);
+        if let Some(health) = &mut alloc.deployment_status {
+            health.canary = false;
+        }
+        let Some(deployment) = deployment else { return };
+        alloc.deployment_id = deployment;
+        let health = alloc.deployment_status.get_or_insert_default();
+        health.was_healthy = health.latest_verdict().or(was_available.then_some(true));
+        health.healthy = None;
+        self.presume_health(alloc);
+    }
+
+    /// Takes the verdict in a client's report, if it is news.
+    pub(super) fn hear_verdict(&self, alloc: &mut Allocation, reported: Option<Health>) {
+        // A report that was under way during an update in place repeats the verdict before it.
+        let is_stale = |verdict: &Health| {
+            let known = alloc.deployment_status.as_ref().map(|health| health.timestamp);
+            verdict.timestamp.get().is_some() && known == Some(verdict.timestamp)
+        };
+        match reported.filter(|verdict| verdict.healthy.is_some() && !is_stale(verdict)) {
+            Some(verdict) => self.judge(alloc, verdict),
+            None => self.presume_health(alloc),
+        }
+    }
+
+    pub(super) fn judge(&self, alloc: &mut Allocation, verdict: Health) {
+        if verdict.healthy != alloc.healthy() {
+            let (canary, modify_index) = (alloc.is_canary(), self.index);
+            alloc.deployment_status =
+                Some(Health { canary, modify_index, was_healthy: None, ..verdict });
+        }
+    }
+
+    /// Stands in for a client that is too old to judge a system job: what runs is healthy.
+    fn presume_health(&self, alloc: &mut Allocation) {
+        let healthy = match alloc.client_status {
+            _ if alloc.deployment_id.is_unset() || alloc.healthy().is_some() => return,
+            ClientStatus::Running => Some(true),
+            ClientStatus::Failed => Some(false),
+            _ => return,
+        };
+        let job = self.state.job_of(alloc).filter(|job| job.kind == JobType::System);
+        let update = job.and_then(|job| job.group(&alloc.task_group)?.update);
+        if update.is_some_and(|update| update.health_check != HealthCheck::Manual)
+            && self.state.node(alloc.node_id).is_some_and(|node| !judges_system_jobs(node))
+        {
+            self.judge(alloc, Health { healthy, timestamp: Time(self.now), ..Health::default() });
+        }
+    }
+
+    /// Keeps the counts of an allocation's deployment in step with it. Call it before storing it.
+    pub(super) fn count_in_deployment(&mut self, alloc: &Allocation) {
+        let Some(id) = alloc.deployment_id.get() else { return };
+        let weigh = |alloc: &Allocation| {
+            [true, alloc.is_proven(), alloc.healthy() == Some(false)].map(i32::from)
+        };
+        let old = self.state.alloc(alloc.id).filter(|old| old.deployment_id == id);
+        let (before, after) = (old.map_or([0; 3], |old| weigh(old)), weigh(alloc));
+        if before == after {
+            return;
+        }
+        let Some(mut deployment) = self.active_deployment(id) else { return };
+        let Some(group) = deployment.task_groups.get_mut(&alloc.task_group) else { return };
+
+        let [placed, healthy, unhealthy] = [0, 1, 2].map(|at| after[at] - before[at]);
+        // A group that was at rest is behind again once it loses a healthy allocation.
+        let falls_behind = healthy < 0 && !self.state.owes_progress(group);
+        if group.placed_allocs == 0 || healthy > 0 || falls_behind {
+            group.restart_deadline(self.now);
+        }
+        group.placed_allocs = group.placed_allocs.saturating_add_signed(placed);
+        group.healthy_allocs = group.healthy_allocs.saturating_add_signed(healthy);
+        group.unhealthy_allocs = group.unhealthy_allocs.saturating_add_signed(unhealthy);
+        if placed > 0 && alloc.is_canary() {
+            group.placed_canaries.push(alloc.id);
+        }
+        self.put_deployment(deployment);
+    }
+}
+
+fn judges_system_jobs(node: &Node) -> bool {
+    let version = node.attributes.get("nomad.version").and_then(|version| {
+        let mut numbers = version.split('.').map(|number| number.parse().ok());
+        numbers.next()?.zip(numbers.next()?)
+    });
+    version.is_none_or(|version| version >= JUDGES_SYSTEM_JOBS)
+}

@@ -1,0 +1,97 @@
+//! Scaling a group, and the policies and events that go with it.
+
+use std::sync::Arc;
+
+use drover_model::{
+    GroupName, Index, Job, JobKey, JobScaling, JobType, MAX_JOB_COUNT, MAX_SCALING_EVENTS,
+    ScalingEvent, ScalingPolicy, Trigger,
+};
+
+use super::Txn;
+use crate::row::Key;
+use crate::{Refusal, Row};
+
+impl Txn<'_> {
+    pub(super) fn scale_job(
+        &mut self,
+        key: &JobKey,
+        name: GroupName,
+        mut event: ScalingEvent,
+        enforce_index: Option<Index>,
+    ) -> Result<(), Refusal> {
+        let mut job = Job::clone(self.state.job(key).ok_or(Refusal::JobNotFound)?);
+        let group = job.task_groups.iter_mut().find(|group| group.name == name);
+        let group = group.ok_or_else(|| Refusal::GroupNotFound(name.clone()))?;
+        event.previous_count = group.count;
+        if let Some(count) = event.count {
+            Arc::make_mut(group).count = count;
+            self.check_count(&job, &name, count)?;
+            self.register_job(job, enforce_index, None)?;
+            event.eval_id = self.evals.get_mut(key).map(|eval| {
+                eval.triggered_by = Trigger::JobScaling;
+                eval.id
+            });
+        }
+
+        let mut scaling = self.scaling_of(key);
+        let events = scaling.events.entry(name).or_default();
+        events.insert(0, ScalingEvent { time: self.now, create_index: self.index, ..event });
+        events.truncate(MAX_SCALING_EVENTS);
+        self.put(Row::Scaling(Arc::new(scaling)));
+        Ok(())
+    }
+
+    /// `job` already has the new count.
+    fn check_count(&self, job: &Job, group: &str, count: u32) -> Result<(), Refusal> {
+        if let Some(policy) = job.scaling_policies().find(|policy| policy.counts(group)) {
+            if i64::from(count) < policy.min {
+                return Err(Refusal::CountBelowPolicy { count, min: policy.min });
+            } else if i64::from(count) > policy.max {
+                return Err(Refusal::CountAbovePolicy { count, max: policy.max });
+            }
+        }
+        if job.kind == JobType::System && count > 1 {
+            Err(Refusal::SystemCount)
+        } else if job.total_count() > MAX_JOB_COUNT {
+            Err(Refusal::JobTooLarge(job.total_count()))
+        } else if self.state.current_deployment(&job.key()).is_some_and(|d| d.is_active()) {
+            Err(Refusal::ScalingBlocked)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn scaling_of(&self, key: &JobKey) -> JobScaling {
+        let none = || JobScaling { job: key.clone(), ..JobScaling::default() };
+        self.state.job_scaling(key).map_or_else(none, |scaling| JobScaling::clone(scaling))
+    }
+
+    /// Takes the policies from a new version. A policy keeps its ID as long as its target has one.
+    pub(super) fn adopt_scaling(&mut self, job: &Job) {
+        let old = self.scaling_of(&job.key());
+        let stamp = |(position, mut policy): (usize, ScalingPolicy)| {
+            let mut known = old.policies.iter();
+            let known =
+                known.find(|old| (&old.kind, &old.target) == (&policy.kind, &policy.target));
+            (policy.id, policy.create_index, policy.modify_index) = match known {
+                Some(known) => (known.id, known.create_index, known.modify_index),
+                None => (self.derive_id(!(position as u128)), self.index, self.index),
+            };
+            if known.is_some_and(|known| *known != policy) {
+                policy.modify_index = self.index;
+            }
+            policy
+        };
+        let policies = job.scaling_policies().enumerate().map(stamp).collect();
+        let mut new = JobScaling { policies, ..old.clone() };
+        new.events.retain(|group, _| job.group(group).is_some());
+        if new == old {
+            return;
+        }
+        if new.policies.is_empty() && new.events.is_empty() {
+            self.remove(Key::Scaling(new.job));
+        } else {
+            self.put(Row::Scaling(Arc::new(new)));
+        }
+    }
+}
