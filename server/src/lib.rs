@@ -1,1 +1,22 @@
-//! Start-up, endpoints and HTTP.
+//! A server: its start-up, the pipeline that every request takes, its endpoints, and HTTP.
+//!
+//! ```text
+//! rpc, http -> pipeline (forward, authorize, read gate) -> endpoints -> actors
+//!           -> relay -> the node's own connection
+//! ```
+//!
+//! This crate is internal to Drover and has no stable interface.
+
+mod data_dir;
+mod endpoints;
+mod http;
+mod listeners;
+mod membership;
+mod pipeline;
+mod recovery;
+mod relay;
+mod rpc;
+mod server;
+
+pub use recovery::Recovery;
+pub use server::{Departure, Server, WorkerStats};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    EvalId, Extra, GroupName, GroupSummary, Index, Job, JobId, JobStatus, JobType, Namespace,
-    Timestamp,
+    EvalId, Extra, GroupName, GroupSummary, Index, Job, JobId, JobProblems, JobStatus, JobType,
+    Namespace, Timestamp,
 };
 
 use super::alloc::AllocStubs;
@@ -116,4 +116,11 @@ messages! {
     LatestDeployment { #[serde(rename = "JobID")] job_id: JobId }
 
     OneDeployment { deployment: Option<Extra> }
+}
+
+impl From<&JobProblems> for Validation {
+    fn from(problems: &JobProblems) -> Self {
+        let (validation_errors, error) = (problems.list().to_vec(), problems.to_string());
+        Self { validation_errors, error, warnings: String::new() }
+    }
 }

@@ -1,0 +1,22 @@
+//! Where a server keeps its data.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use drover_storage::Disk;
+
+/// Not `server`, which is Nomad's: the two can use one `data_dir` and leave each other alone.
+pub fn database(data_dir: &Path) -> PathBuf {
+    data_dir.join("drover-server")
+}
+
+/// Opens the database, creating it for its owner alone, since it holds secrets.
+pub fn open(data_dir: &Path) -> Result<Disk> {
+    let path = database(data_dir);
+    std::fs::create_dir_all(data_dir)
+        .and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(&path))
+        .with_context(|| format!("cannot create {}", path.display()))?;
+    Ok(Disk::open(&path)?)
+}

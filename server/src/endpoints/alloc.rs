@@ -1,0 +1,80 @@
+//! `Alloc.*`
+
+use std::sync::Arc;
+
+use drover_model::{AllocId, Allocation, Id, Trigger};
+use drover_rpc::methods::alloc::*;
+use drover_rpc::{Answer, Error};
+use drover_storage::{Command, Refusal, State, Topic};
+
+use super::list::{Page, by_age};
+use super::{named, require};
+use crate::pipeline::{Call, Endpoint, Reply};
+
+pub(super) const MISSING_ID: &str = "AllocID: missing allocation ID";
+
+impl Endpoint for GetAlloc {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        call.read(Topic::Alloc(id), |state| {
+            Ok(OneAlloc { alloc: state.alloc(id).and_then(|alloc| view(state, alloc)) })
+        })
+        .await
+    }
+}
+
+impl Endpoint for GetAllocs {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        require(!self.alloc_ids.iter().any(AllocId::is_unset), "AllocIDs: missing allocation ID")?;
+        call.read(Topic::Allocs, |state| {
+            let allocs = self.alloc_ids.iter().filter_map(|id| view(state, state.alloc(*id)?));
+            Ok(AllocViews { allocs: allocs.collect() })
+        })
+        .await
+    }
+}
+
+impl Endpoint for List {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let fields = self.fields.as_ref().unwrap_or(&StubFields::USUAL);
+        let page = |state: &State| {
+            let ids = AllocId::with_prefix(&call.options.prefix);
+            let allocs = ids.into_iter().flat_map(|ids| state.allocs(ids));
+            let allocs = allocs.filter(|alloc| call.covers(&alloc.namespace));
+            Page::of(allocs, |alloc| by_age(alloc.create_index, alloc.id), &call.options)
+                .show(|alloc| Some(AllocStub::new(alloc, state.job_of(alloc)?, fields)))
+        };
+        call.list(Topic::Allocs, page, |allocations| AllocStubs { allocations }).await
+    }
+}
+
+impl Endpoint for Stop {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        let command = Command::MigrateAllocs {
+            allocs: vec![id],
+            trigger: Trigger::AllocStop,
+            no_shutdown_delay: self.no_shutdown_delay,
+        };
+        let applied = call.leader()?.commit(command).await?;
+        let eval_id = *applied.evals.first().ok_or_else(|| unknown_alloc(id))?;
+        Ok(Answer::at(applied.index, Stopped { eval_id }))
+    }
+}
+
+pub fn unknown_alloc(id: AllocId) -> Error {
+    Error::not_found(Refusal::AllocNotFound(id))
+}
+
+pub(super) fn view(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
+    Some(AllocView::new(alloc, state.job_of(alloc)?))
+}
+
+pub(super) fn stubs<'a>(
+    state: &State,
+    allocs: impl Iterator<Item = &'a Arc<Allocation>>,
+) -> AllocStubs {
+    let stub =
+        |alloc: &Arc<_>| Some(AllocStub::new(alloc, state.job_of(alloc)?, &StubFields::USUAL));
+    AllocStubs { allocations: allocs.filter_map(stub).collect() }
+}

@@ -1,0 +1,158 @@
+//! The `Job` methods that submit, check and stop jobs.
+
+use std::sync::Arc;
+
+use drover_model::{Job, JobId, JobKey, JobProblems};
+use drover_rpc::methods::job::*;
+use drover_rpc::{Answer, Error, ErrorKind};
+use drover_storage::{Applied, Command, State};
+
+use super::{named, require};
+use crate::pipeline::{Call, Endpoint, Reply};
+
+impl Call<'_> {
+    pub(super) fn job_key(&self, id: &JobId) -> Result<JobKey, Error> {
+        require(!id.is_empty(), "missing job ID")?;
+        Ok(JobKey::new(self.options.namespace.clone(), id.clone()))
+    }
+
+    /// Completes and checks a submitted job, giving it back with warnings for its author.
+    async fn admit(
+        &self,
+        job: &Option<Job>,
+    ) -> Result<Result<(Job, Vec<String>), JobProblems>, Error> {
+        let mut job = named(job.clone(), "missing job for registration")?;
+        let namespace = &self.options.namespace;
+        if !job.namespace.is_empty() && job.namespace != *namespace {
+            let (asked, own) = (&**namespace, &*job.namespace);
+            return Err(Error::invalid(format_args!(
+                "mismatched request namespace in request: {asked:?}, {own:?}"
+            )));
+        }
+        (job.namespace, job.region) = (namespace.clone(), self.options.region.clone());
+        // A large job takes long enough to hold up the heartbeats that share this thread.
+        let admitted = tokio::task::spawn_blocking(|| job.admit().map(|warnings| (job, warnings)));
+        admitted.await.map_err(Error::failed)
+    }
+}
+
+impl Endpoint for Register {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let eval_priority = eval_priority(self.eval_priority)?;
+        let (mut job, mut warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
+        let leader = call.leader()?;
+        let state = call.core.consensus.store().state();
+        if let Some(current) = state.job(&job.key()) {
+            preserve(self, current, &mut job);
+        }
+        warnings.extend(oversubscription_warnings(&state, &job));
+        let key = job.key();
+        let enforce_index = self.enforce_index.then_some(self.job_modify_index);
+        let command = Command::RegisterJob { job: Arc::new(job), enforce_index, eval_priority };
+        let mut answer = submitted(call, &key, leader.commit(command).await?);
+        answer.value.warnings = warning_text(&warnings);
+        Ok(answer)
+    }
+}
+
+/// Keeps what an operator or an autoscaler has changed since the job file was written.
+fn preserve(asked: &Register, current: &Job, job: &mut Job) {
+    for group in &mut job.task_groups {
+        let Some(old) = current.group(&group.name) else { continue };
+        if asked.preserve_counts {
+            Arc::make_mut(group).count = old.count;
+        }
+        if asked.preserve_resources {
+            for task in &mut Arc::make_mut(group).tasks {
+                if let Some(old) = old.tasks.iter().find(|old| old.name == task.name) {
+                    task.resources = old.resources.clone();
+                }
+            }
+        }
+    }
+}
+
+impl Endpoint for Deregister {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let job = call.job_key(&self.job_id)?;
+        let command = Command::StopJob {
+            job: job.clone(),
+            purge: self.purge,
+            no_shutdown_delay: self.no_shutdown_delay,
+            eval_priority: eval_priority(self.eval_priority)?,
+        };
+        match call.leader()?.commit(command).await {
+            Ok(applied) => Ok(submitted(call, &job, applied)),
+            // As in Nomad, so that a caller can repeat a purge whose answer it never got.
+            Err(error) if error.kind == ErrorKind::NotFound => {
+                Ok(Answer::at(0, Submitted::default()))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Endpoint for Evaluate {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let job = call.job_key(&self.job_id)?;
+        let force_reschedule = self.eval_options.force_reschedule;
+        let command = Command::EvaluateJob { job: job.clone(), force_reschedule };
+        Ok(submitted(call, &job, call.leader()?.commit(command).await?))
+    }
+}
+
+impl Endpoint for Validate {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let validation = match call.admit(&self.job).await? {
+            Ok((_, warnings)) => {
+                Validation { warnings: warning_text(&warnings), ..Default::default() }
+            }
+            Err(problems) => Validation::from(&problems),
+        };
+        Ok(Answer::at(0, validation))
+    }
+}
+
+/// Zero leaves the job's own.
+fn eval_priority(asked: i32) -> Result<Option<i32>, Error> {
+    require((0..=100).contains(&asked), "Eval priority must be between 1 and 100 inclusively")?;
+    Ok((asked > 0).then_some(asked))
+}
+
+fn submitted(call: &Call<'_>, key: &JobKey, applied: Applied) -> Answer<Submitted> {
+    let state = call.core.consensus.store().state();
+    // The job may have changed again since, and that change is not the caller's.
+    let version =
+        state.job_versions(key).map(|job| job.job_modify_index).find(|at| *at <= applied.index);
+    let submitted = Submitted {
+        eval_id: applied.evals.first().copied().unwrap_or_default(),
+        eval_create_index: applied.index,
+        job_modify_index: version.filter(|_| state.job(key).is_some()).unwrap_or(applied.index),
+        warnings: String::new(),
+    };
+    Answer::at(applied.index, submitted)
+}
+
+fn oversubscription_warnings(state: &State, job: &Job) -> Vec<String> {
+    if state.scheduler_config().memory_oversubscription_enabled {
+        return Vec::new();
+    }
+    let tasks =
+        job.task_groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task)));
+    tasks
+        .filter(|(_, task)| task.resources.memory_max_mb != 0)
+        .map(|(group, task)| {
+            let task = format!("{}.{}", group.name, task.name);
+            format!("Memory oversubscription is not enabled; Task {task:?} memory_max value will be ignored")
+        })
+        .collect()
+}
+
+fn warning_text(warnings: &[String]) -> String {
+    let list: String = warnings.iter().map(|warning| format!("\n* {warning}")).collect();
+    match warnings.len() {
+        0 => String::new(),
+        1 => format!("1 warning:\n{list}"),
+        count => format!("{count} warnings:\n{list}"),
+    }
+}

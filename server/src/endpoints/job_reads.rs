@@ -1,0 +1,146 @@
+//! The `Job` methods that read.
+
+use std::sync::Arc;
+
+use drover_model::{Job, JobId, JobKey};
+use drover_rpc::methods::eval::Evals;
+use drover_rpc::methods::job::*;
+use drover_rpc::{Answer, Error};
+use drover_storage::{JobRecord, State, Topic};
+use serde_json::Value;
+
+use super::alloc::stubs;
+use super::list::Page;
+use crate::pipeline::{Call, Endpoint, Reply};
+
+impl Call<'_> {
+    /// A blocking read of what belongs to one job.
+    pub(super) async fn read_job<T>(
+        &self,
+        id: &JobId,
+        look: impl FnOnce(&State, &JobKey) -> T,
+    ) -> Result<Answer<T>, Error> {
+        let key = self.job_key(id)?;
+        self.read(Topic::Job(key.clone()), |state| Ok(look(state, &key))).await
+    }
+}
+
+impl Endpoint for GetJob {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.read_job(&self.job_id, |state, key| OneJob {
+            job: state.job(key).zip(state.job_record(key)).map(|(job, record)| shown(job, record)),
+        })
+        .await
+    }
+}
+
+impl Endpoint for GetVersions {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        if self.diffs {
+            return Err(Error::unsupported("diffs between job versions are not supported"));
+        }
+        call.read_job(&self.job_id, |state, key| {
+            let Some((current, record)) = state.job(key).zip(state.job_record(key)) else {
+                return Versions::default();
+            };
+            let own =
+                state.job_versions(key).filter(|job| job.create_index == current.create_index);
+            Versions { versions: own.map(|job| Arc::new(shown(job, record))).collect() }
+        })
+        .await
+    }
+}
+
+impl Endpoint for List {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let page = |state: &State| {
+            let records = state.job_records(..).filter(|record| {
+                call.covers(&record.key.namespace)
+                    && record.key.id.starts_with(&call.options.prefix)
+            });
+            let token =
+                |record: &&Arc<JobRecord>| format!("{}.{}", record.key.namespace, record.key.id);
+            Page::of(records, token, &call.options).show(|record| stub(state, record, &self.fields))
+        };
+        call.list(Topic::Jobs, page, |jobs| JobStubs { jobs }).await
+    }
+}
+
+impl Endpoint for GetSummary {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.read_job(&self.job_id, |state, key| OneSummary { job_summary: summary(state, key) })
+            .await
+    }
+}
+
+impl Endpoint for Allocations {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.read_job(&self.job_id, |state, key| {
+            let since = state.job(key).filter(|_| !self.all).map_or(0, |job| job.create_index);
+            stubs(state, state.job_allocs(key).filter(|alloc| alloc.job_modify_index >= since))
+        })
+        .await
+    }
+}
+
+impl Endpoint for Evaluations {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.read_job(&self.job_id, |state, key| Evals {
+            evaluations: state.job_evals(key).cloned().collect(),
+        })
+        .await
+    }
+}
+
+impl Endpoint for LatestDeployment {
+    /// Updates roll without deployments, so no job has one.
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.read_job(&self.job_id, |_, _| OneDeployment { deployment: None }).await
+    }
+}
+
+/// A stored version, with the status of its job and the fields that the stock CLI cannot do without.
+fn shown(job: &Job, record: &JobRecord) -> Job {
+    let mut job = Job { status: record.status, ..job.clone() };
+    if job.job_modify_index == record.job_modify_index {
+        job.modify_index = record.modify_index;
+    }
+    let unset =
+        [("Stable", Value::from(false)), ("ParentID", "".into()), ("StatusDescription", "".into())];
+    for (field, value) in unset {
+        job.extra.entry(field).or_insert(value);
+    }
+    job
+}
+
+fn summary(state: &State, key: &JobKey) -> Option<Summary> {
+    Some(Summary {
+        job_id: key.id.clone(),
+        namespace: key.namespace.clone(),
+        summary: state.job_summary(key)?,
+        create_index: state.job(key)?.create_index,
+        modify_index: state.index_of(&Topic::Job(key.clone())),
+    })
+}
+
+fn stub(state: &State, record: &JobRecord, fields: &StubFields) -> Option<JobStub> {
+    let job = state.job(&record.key)?;
+    Some(JobStub {
+        id: job.id.clone(),
+        name: job.name.clone(),
+        namespace: job.namespace.clone(),
+        datacenters: job.datacenters.clone(),
+        node_pool: job.node_pool.clone(),
+        kind: job.kind,
+        priority: job.priority,
+        stop: job.stop,
+        status: record.status,
+        job_summary: summary(state, &record.key)?,
+        meta: fields.meta.then(|| job.meta.clone()),
+        create_index: job.create_index,
+        modify_index: record.modify_index,
+        job_modify_index: job.job_modify_index,
+        submit_time: job.submit_time,
+        ..JobStub::default()
+    })
+}

@@ -1,0 +1,147 @@
+//! The `Node` methods that change something. Their error texts are Nomad's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{DrainStrategy, Eligibility, NodeId, NodeSecret, Span};
+use drover_rpc::methods::node::*;
+use drover_rpc::{Answer, Empty, Error, Options};
+use drover_storage::{Applied, Command, DrainChange};
+
+use super::{named, require};
+use crate::pipeline::{Call, Endpoint, Reply};
+
+impl Endpoint for Register {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let mut node = named(self.node.clone(), "missing node for client registration")?;
+        node.admit().map_err(Error::invalid)?;
+        let (leader, id) = (call.leader()?, node.id);
+        let applied = leader.change_node(id, Command::RegisterNode(Arc::new(node))).await?;
+        let (ttl, _) = leader.heartbeat(id, None).await?;
+        Ok(with_lease(call, id, ttl, update(Some(applied))))
+    }
+
+    fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
+        self.node.as_ref().map(|node| (node.id, node.secret))
+    }
+}
+
+impl Endpoint for UpdateStatus {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.node_id.get(), "missing node ID for client status update")?;
+        let status = self.status.parse().map_err(Error::invalid)?;
+        let (ttl, applied) = call.leader()?.heartbeat(id, Some(status)).await?;
+        Ok(with_lease(call, id, ttl, update(applied)))
+    }
+
+    fn speaker(&self, options: &Options) -> Option<(NodeId, NodeSecret)> {
+        Some((self.node_id, options.auth_token.parse().ok()?))
+    }
+}
+
+impl Endpoint for Deregister {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.node_id.get(), "missing node ID for client deregistration")?;
+        Ok(update(Some(call.leader()?.deregister_nodes(vec![id]).await?)))
+    }
+}
+
+impl Endpoint for BatchDeregister {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        require(!self.node_ids.is_empty(), "missing node IDs for client deregistration")?;
+        Ok(update(Some(call.leader()?.deregister_nodes(self.node_ids.clone()).await?)))
+    }
+}
+
+impl Endpoint for UpdateDrain {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let node = named(self.node_id.get(), "missing node ID for drain update")?;
+        require(self.node_event.is_none(), "node event must not be set")?;
+        let at_once = DrainStrategy { deadline: Span::secs(-1), ..DrainStrategy::default() };
+        let change = DrainChange {
+            node,
+            strategy: self.drain_strategy.or(self.drain.then_some(at_once)),
+            mark_eligible: self.mark_eligible,
+            meta: self.meta.clone(),
+        };
+        Ok(update(Some(call.leader()?.change_node(node, Command::SetDrain(change)).await?)))
+    }
+}
+
+impl Endpoint for UpdateEligibility {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let node = named(self.node_id.get(), "missing node ID for setting scheduling eligibility")?;
+        require(self.node_event.is_none(), "node event must not be set")?;
+        let eligibility: Eligibility = self.eligibility.parse().map_err(Error::invalid)?;
+        let known = call.state().await?.node(node).cloned();
+        if let Some(known) = known.filter(|known| known.scheduling_eligibility == eligibility) {
+            let unchanged = Update { node_modify_index: known.modify_index, ..Update::default() };
+            return Ok(Answer::at(known.modify_index, unchanged));
+        }
+        let command = Command::SetEligibility { node, eligibility };
+        Ok(update(Some(call.leader()?.change_node(node, command).await?)))
+    }
+}
+
+impl Endpoint for Evaluate {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let node = named(self.node_id.get(), "missing node ID for evaluation")?;
+        Ok(update(Some(call.leader()?.commit(Command::EvaluateNode(node)).await?)))
+    }
+}
+
+impl Endpoint for UpdateAlloc {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        require(!self.alloc.is_empty(), "must update at least one allocation")?;
+        require(self.evals.is_empty(), "evals field must not be set")?;
+        Ok(Answer::at(call.leader()?.report(self.alloc.clone()).await?, Empty {}))
+    }
+}
+
+impl Endpoint for EmitEvents {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        require(!self.node_events.is_empty(), "no node events given")?;
+        if let Some((node, _)) = self.node_events.iter().find(|(_, events)| events.is_empty()) {
+            return Err(Error::invalid(format_args!("no node events given for node \"{node}\"")));
+        }
+        let command = Command::RecordNodeEvents(self.node_events.clone());
+        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+    }
+}
+
+/// Its index is 0 if nothing was written, or a client would log that it had missed a heartbeat.
+fn update(applied: Option<Applied>) -> Answer<Update> {
+    let Applied { index, evals, .. } = applied.unwrap_or_default();
+    let eval_create_index = if evals.is_empty() { 0 } else { index };
+    let update = Update {
+        eval_ids: evals,
+        eval_create_index,
+        node_modify_index: index,
+        ..Update::default()
+    };
+    Answer::at(index, update)
+}
+
+/// Adds what a client needs in order to keep in touch.
+fn with_lease(
+    call: &Call<'_>,
+    id: NodeId,
+    ttl: Duration,
+    mut answer: Answer<Update>,
+) -> Answer<Update> {
+    let (core, update) = (call.core, &mut answer.value);
+    let state = core.consensus.store().state();
+    let servers = core.directory.live_servers(&core.config.region).into_iter();
+    update.heartbeat_ttl = ttl.into();
+    update.leader_rpc_addr = core.profile.rpc_address.to_string();
+    update.servers = servers
+        .map(|server| ServerInfo {
+            address: server.rpc_address.to_string(),
+            datacenter: server.datacenter,
+        })
+        .collect();
+    update.num_nodes = state.node_count() as u32;
+    update.scheduling_eligibility =
+        state.node(id).map(|node| node.scheduling_eligibility).unwrap_or_default();
+    answer
+}

@@ -1,0 +1,112 @@
+//! The `Node` methods that read.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE;
+use drover_model::{Allocation, Id, NodeId, NodeSecret, Timestamp};
+use drover_rpc::methods::alloc::AllocViews;
+use drover_rpc::methods::node::*;
+use drover_rpc::{Answer, Error, ErrorKind, Options};
+use drover_storage::{Refusal, State, Topic};
+
+use super::alloc::view;
+use super::list::Page;
+use super::{named, require};
+use crate::pipeline::{Call, Endpoint, Reply};
+
+const MISSING_ID: &str = "missing node ID";
+
+impl Endpoint for GetNode {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.node_id.get(), MISSING_ID)?;
+        call.read(Topic::Node(id), |state| Ok(OneNode { node: state.node(id).map(Into::into) }))
+            .await
+    }
+}
+
+impl Endpoint for List {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let page = |state: &State| {
+            let ids = NodeId::with_prefix(&call.options.prefix);
+            let nodes = ids.into_iter().flat_map(|ids| state.nodes(ids));
+            Page::of(nodes, |node| node.id.to_string(), &call.options)
+                .show(|node| Some(NodeStub::new(node, &self.fields)))
+        };
+        call.list(Topic::Nodes, page, |nodes| NodeStubs { nodes }).await
+    }
+}
+
+impl Endpoint for GetAllocs {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.node_id.get(), MISSING_ID)?;
+        call.read(Topic::NodeAllocs(id), |state| {
+            let allocs = state.node_allocs(id).filter_map(|alloc| view(state, alloc));
+            Ok(AllocViews { allocs: allocs.collect() })
+        })
+        .await
+    }
+}
+
+impl Endpoint for GetClientAllocs {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.node_id.get(), MISSING_ID)?;
+        require(!self.secret.is_unset(), "missing node secret ID for client status update")?;
+        // An unknown node gets an error, since an empty list would have it destroy all its work.
+        let check = |state: &State| match state.node(id) {
+            Some(node) if node.secret == self.secret => Ok(()),
+            Some(_) => Err(Error::new(ErrorKind::Denied, "node secret ID does not match")),
+            None => Err(Error::not_found(Refusal::NodeNotFound)),
+        };
+        if call.options.min_query_index > 0 {
+            check(&*call.state().await?)?;
+        }
+        call.read(Topic::NodeAllocs(id), |state| {
+            check(state)?;
+            let mut listed = ClientAllocs::default();
+            for alloc in state.node_allocs(id) {
+                listed.allocs.insert(alloc.id, alloc.alloc_modify_index);
+                listed
+                    .migrate_tokens
+                    .extend(migrate_token(state, alloc).map(|token| (alloc.id, token)));
+            }
+            Ok(listed)
+        })
+        .await
+    }
+
+    fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
+        Some((self.node_id, self.secret))
+    }
+}
+
+/// What the previous allocation's node wants to see before it gives up that allocation's disk.
+fn migrate_token(state: &State, alloc: &Allocation) -> Option<String> {
+    let previous = state.alloc(alloc.previous_allocation.get()?)?;
+    let disk = state.job_of(alloc)?.group(&alloc.task_group)?.ephemeral_disk;
+    if !disk.migrate || alloc.is_terminal() || previous.node_id == alloc.node_id {
+        return None;
+    }
+    let key = state.node(previous.node_id)?.secret.to_string();
+    let hash =
+        blake2b_simd::Params::new().key(key.as_bytes()).hash(previous.id.to_string().as_bytes());
+    Some(URL_SAFE.encode(hash.as_bytes()))
+}
+
+impl Endpoint for GetDrain {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.node_id.get(), MISSING_ID)?;
+        // What a drain waits for can change with any node's allocations, so this never blocks.
+        let state = call.state().await?;
+        let node = state.node(id).ok_or_else(|| Error::not_found(Refusal::NodeNotFound))?;
+        let waits = drover_scheduler::drain::review(&state, Timestamp::now()).waiting;
+        let waiting = waits.into_iter().filter(|wait| wait.node == id).map(|wait| Waiting {
+            alloc_id: wait.allocation,
+            namespace: wait.job.namespace,
+            job_id: wait.job.id,
+            task_group: wait.group,
+            reason: wait.reason.to_string(),
+        });
+        let progress =
+            DrainProgress { drain_strategy: node.drain_strategy, waiting: waiting.collect() };
+        Ok(Answer::at(state.index(), progress))
+    }
+}

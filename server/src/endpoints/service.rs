@@ -1,0 +1,118 @@
+//! The service registry.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use drover_model::{Namespace, ServiceName, ServiceRegistration};
+use drover_rpc::methods::service::*;
+use drover_rpc::{Answer, Empty, Error};
+use drover_storage::{Command, State, Topic};
+use md5::{Digest, Md5};
+
+use super::alloc::{MISSING_ID, unknown_alloc};
+use super::list::Page;
+use super::{named, require};
+use crate::pipeline::{Call, Endpoint, Reply};
+
+impl Endpoint for Upsert {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        require(!self.services.is_empty(), "must register at least one service")?;
+        self.services.iter().try_for_each(ServiceRegistration::validate).map_err(Error::invalid)?;
+        let command = Command::RegisterServices(self.services.clone());
+        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+    }
+}
+
+impl Endpoint for Delete {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        require(!self.id.is_empty(), "missing service registration ID")?;
+        let namespace = call.options.namespace.clone();
+        let command = Command::DeregisterService { namespace, id: self.id.clone() };
+        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+    }
+}
+
+impl Endpoint for List {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.read(Topic::Services, |state| {
+            let mut tags: BTreeMap<&Namespace, BTreeMap<&ServiceName, BTreeSet<_>>> =
+                BTreeMap::new();
+            for service in state.services().filter(|service| call.covers(&service.namespace)) {
+                let named = tags.entry(&service.namespace).or_default();
+                named
+                    .entry(&service.service_name)
+                    .or_default()
+                    .extend(service.tags.iter().cloned());
+            }
+            let stub =
+                |(name, tags): (&ServiceName, _)| ServiceStub { service_name: name.clone(), tags };
+            let services = tags.into_iter().map(|(namespace, named)| NamespaceServices {
+                namespace: namespace.clone(),
+                services: named.into_iter().map(stub).collect(),
+            });
+            Ok(Listing { services: services.collect() })
+        })
+        .await
+    }
+}
+
+impl Endpoint for GetService {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let (namespace, name) = (&call.options.namespace, &self.service_name);
+        require(!name.is_empty(), "missing service name")?;
+        let choice = (!self.choose.is_empty()).then(|| Choice::parse(&self.choose)).transpose()?;
+        let page = |state: &State| {
+            let instances = state.service_instances(namespace, name).cloned();
+            Page::of(instances, |service| service.id.to_string(), &call.options)
+        };
+        let chosen = |mut services| {
+            choice.iter().for_each(|choice| choice.make(&mut services));
+            Instances { services }
+        };
+        call.list(Topic::Service(namespace.clone(), name.clone()), page, chosen).await
+    }
+}
+
+impl Endpoint for OfJob {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let key = call.job_key(&self.job_id)?;
+        call.read(Topic::Services, |state| {
+            let services = state.job_allocs(&key).flat_map(|alloc| state.alloc_services(alloc));
+            Ok(Instances { services: services.cloned().collect() })
+        })
+        .await
+    }
+}
+
+impl Endpoint for OfAlloc {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        call.read(Topic::Services, |state| {
+            let alloc = state.alloc(id).ok_or_else(|| unknown_alloc(id))?;
+            Ok(Instances { services: state.alloc_services(alloc).cloned().collect() })
+        })
+        .await
+    }
+}
+
+/// Rendezvous hashing: when an instance comes or goes, only the keys that choose it see a change.
+struct Choice<'a> {
+    count: usize,
+    key: &'a str,
+}
+
+impl<'a> Choice<'a> {
+    fn parse(text: &'a str) -> Result<Self, Error> {
+        let parsed = text.split_once('|').and_then(|(count, key)| {
+            (!key.is_empty()).then_some(Self { count: count.parse().ok()?, key })
+        });
+        named(parsed, "malformed choose parameter: it must be <number>|<key>")
+    }
+
+    fn make(&self, services: &mut Vec<Arc<ServiceRegistration>>) {
+        services.sort_by_cached_key(|service| {
+            Md5::new().chain_update(self.key).chain_update(&*service.id).finalize()
+        });
+        services.truncate(self.count);
+    }
+}

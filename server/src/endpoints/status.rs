@@ -1,0 +1,73 @@
+//! What a server says of itself and its cluster.
+
+use drover_model::Span;
+use drover_rpc::methods::status::*;
+use drover_rpc::{Answer, Empty};
+
+use crate::membership::describe;
+use crate::pipeline::{AnsweredBy, Call, Endpoint, Reply};
+
+impl Endpoint for Ping {
+    async fn answer(&self, _: &Call<'_>) -> Reply<Self> {
+        Ok(Answer::at(0, Empty {}))
+    }
+}
+
+impl Endpoint for Leader {
+    const ANSWERED_BY: AnsweredBy = AnsweredBy::LeaderUnlessStale;
+
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let leader = call.core.raft_servers().into_iter().find(|server| server.leader);
+        Ok(Answer::at(0, leader.map(|leader| leader.address).unwrap_or_default()))
+    }
+}
+
+impl Endpoint for Peers {
+    const ANSWERED_BY: AnsweredBy = AnsweredBy::LeaderUnlessStale;
+
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        Ok(Answer::at(
+            0,
+            call.core.raft_servers().into_iter().map(|server| server.address).collect(),
+        ))
+    }
+}
+
+impl Endpoint for Members {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let own = &call.core.profile;
+        let list = MemberList {
+            server_name: own.name.clone(),
+            server_region: own.region.clone(),
+            server_datacenter: own.datacenter.clone(),
+            members: call.core.directory.members().iter().map(describe).collect(),
+        };
+        Ok(Answer::at(0, list))
+    }
+}
+
+impl Endpoint for HasNodeConnection {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let silence = call.core.connections.get(self.node_id).map(|(_, silence)| silence);
+        let silent_for = silence.map_or(Span::ZERO, Span::from);
+        Ok(Answer::at(0, NodeConnection { connected: silence.is_some(), silent_for }))
+    }
+}
+
+impl Endpoint for Regions {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        Ok(Answer::at(0, call.core.directory.regions().into_iter().collect()))
+    }
+}
+
+impl Endpoint for WhoAmI {
+    /// A stock client asks before each template query, and goes no further without an identity.
+    async fn answer(&self, _: &Call<'_>) -> Reply<Self> {
+        let token = Token {
+            accessor: "acls-disabled".to_owned(),
+            name: "ACLs disabled token".to_owned(),
+            kind: "client".to_owned(),
+        };
+        Ok(Answer::at(0, Caller { identity: Identity { token: Some(token) } }))
+    }
+}

@@ -1,0 +1,142 @@
+//! Jobs.
+
+use drover_jobspec::job::{self as job_file, VarFile};
+use drover_model::{Job, JobProblems, Namespace, from_json};
+use drover_rpc::Error;
+use drover_rpc::methods::job::*;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use super::{Request, Response, Routes};
+
+/// The region that the stock CLI writes into a job that names none.
+const UNNAMED_REGION: &str = "global";
+
+pub fn routes(routes: &mut Routes) {
+    routes.get("/v1/jobs", async |r| {
+        let fields = StubFields { meta: r.is_set("meta")? };
+        r.part(List { fields }, |list| list.jobs).await
+    });
+    routes.put("/v1/jobs", register);
+    routes.put("/v1/jobs/parse", parse);
+    routes.put("/v1/validate/job", validate);
+
+    routes.get("/v1/job/*", async |r| {
+        r.found(GetJob { job_id: r.name() }, "job", |one| one.job).await
+    });
+    routes.put("/v1/job/*", register);
+    routes.delete("/v1/job/*", async |r| {
+        let stop = Deregister {
+            job_id: r.name(),
+            purge: r.is_set("purge")?,
+            no_shutdown_delay: r.is_set("no_shutdown_delay")?,
+            eval_priority: r.param("eval_priority")?.unwrap_or_default(),
+        };
+        r.whole(stop).await
+    });
+    routes.put("/v1/job/*/evaluate", async |r| {
+        r.whole(Evaluate { job_id: r.name(), ..r.body().await? }).await
+    });
+    routes.get("/v1/job/*/versions", async |r| {
+        let versions = GetVersions { job_id: r.name(), diffs: r.is_set("diffs")? };
+        r.found(versions, "job versions", |all| (!all.versions.is_empty()).then_some(all)).await
+    });
+    routes.get("/v1/job/*/summary", async |r| {
+        r.found(GetSummary { job_id: r.name() }, "job", |one| one.job_summary).await
+    });
+    routes.get("/v1/job/*/allocations", async |r| {
+        r.part(Allocations { job_id: r.name(), all: r.is_set("all")? }, |list| list.allocations)
+            .await
+    });
+    routes.get("/v1/job/*/evaluations", async |r| {
+        r.part(Evaluations { job_id: r.name() }, |list| list.evaluations).await
+    });
+    routes.get("/v1/job/*/deployment", async |r| {
+        r.part(LatestDeployment { job_id: r.name() }, |one| one.deployment).await
+    });
+}
+
+async fn register(mut request: Request) -> Response {
+    let mut body = request.json().await?;
+    let job = take_job(&mut request, &mut body).await?.map_err(Error::invalid)?;
+    if !request.subject.is_empty() && *job.id != request.subject {
+        return Err(Error::invalid("Job ID does not match name"));
+    }
+    request.whole(Register { job: Some(job), ..from_json(body).map_err(Error::invalid)? }).await
+}
+
+async fn validate(mut request: Request) -> Response {
+    let mut body = request.json().await?;
+    match take_job(&mut request, &mut body).await? {
+        Ok(job) => request.whole(Validate { job: Some(job) }).await,
+        Err(problems) => request.respond(None, &Validation::from(&problems)),
+    }
+}
+
+/// Takes the job out of a body, and settles which region and namespace the request is for: the
+/// query's, or else the body's, or else the job's.
+async fn take_job(
+    request: &mut Request,
+    body: &mut Value,
+) -> Result<Result<Job, JobProblems>, Error> {
+    let job = body.as_object_mut().and_then(|body| body.remove("Job")).filter(Value::is_object);
+    let mut job = job.ok_or_else(|| Error::invalid("Job must be specified"))?;
+    let text = |object: &Value, field| object[field].as_str().unwrap_or_default().to_owned();
+    let first =
+        |choices: [&str; 4]| choices.into_iter().find(|name| !name.is_empty()).map(str::to_owned);
+
+    let options = &mut request.options;
+    let own_region =
+        Some(text(&job, "Region")).filter(|name| name != UNNAMED_REGION).unwrap_or_default();
+    let region =
+        first([&options.region, &text(body, "Region"), &own_region, &request.core.config.region]);
+    let namespace = first([
+        &options.namespace,
+        &text(body, "Namespace"),
+        &text(&job, "Namespace"),
+        Namespace::DEFAULT,
+    ]);
+    (options.region, options.namespace) =
+        (region.unwrap_or_default().into(), namespace.unwrap_or_default().into());
+    (job["Region"], job["Namespace"]) = (Value::Null, Value::Null);
+
+    let (region, namespace) = (options.region.clone(), options.namespace.clone());
+    spawn_blocking(move || Job::from_api(job, &region, &namespace)).await.map_err(Error::failed)
+}
+
+async fn parse(request: Request) -> Response {
+    /// A large file takes seconds, and none of this is urgent.
+    static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct Source {
+        #[serde(rename = "JobHCL")]
+        hcl: String,
+        variables: String,
+        canonicalize: bool,
+    }
+
+    let Source { hcl, variables, canonicalize } = request.body().await?;
+    if hcl.is_empty() {
+        return Err(Error::invalid("Job spec is empty"));
+    }
+    let options = job_file::Options {
+        file: "input.hcl".to_owned(),
+        var_files: vec![VarFile { name: "variables.hcl".to_owned(), source: variables }],
+        ..job_file::Options::default()
+    };
+    let turn = ONE_AT_A_TIME.acquire().await;
+    let parsed = spawn_blocking(move || {
+        let _turn = turn;
+        let job = job_file::parse(&hcl, &options).map_err(Error::invalid)?;
+        if !canonicalize {
+            return Ok(job);
+        }
+        let job = Job::from_api(job, &UNNAMED_REGION.into(), &Namespace::DEFAULT.into());
+        serde_json::to_value(job.map_err(Error::invalid)?).map_err(Error::failed)
+    });
+    request.respond(None, &parsed.await.map_err(Error::failed)??)
+}

@@ -1,0 +1,198 @@
+//! An HTTP request on its way to an RPC method, and the answer on its way back.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::http::header::{AUTHORIZATION, ContentType};
+use actix_web::web::{Payload, Query};
+use actix_web::{HttpRequest, HttpResponse};
+use drover_model::from_json;
+use drover_rpc::{Answer, Error, Meta, Options};
+use percent_encoding::percent_decode_str;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::Response;
+use crate::pipeline::{Call, Core, Endpoint, Origin, Reply};
+
+const MAX_BODY: usize = 16 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Request {
+    pub core: Arc<Core>,
+    pub http: HttpRequest,
+    pub options: Options,
+    /// What the `*` of the route stands for.
+    pub subject: String,
+    query: Vec<(String, String)>,
+    payload: Cell<Option<Payload>>,
+}
+
+impl Request {
+    pub fn new(
+        core: Arc<Core>,
+        http: HttpRequest,
+        payload: Payload,
+        subject: &str,
+    ) -> Result<Self, Error> {
+        let subject = percent_decode_str(subject).decode_utf8();
+        let subject = subject.map_err(|_| Error::invalid("the path is not UTF-8"))?.into_owned();
+        let Query(query) = Query::from_query(http.query_string()).map_err(Error::invalid)?;
+        let payload = Cell::new(Some(payload));
+        let mut request = Self { core, http, options: Options::default(), subject, query, payload };
+        request.options = Options {
+            region: request.text("region").into(),
+            namespace: request.text("namespace").into(),
+            auth_token: request.token().to_owned(),
+            min_query_index: request.param("index")?.unwrap_or_default(),
+            max_query_time: request.param("wait")?.unwrap_or_default(),
+            allow_stale: request.flag("stale")?.unwrap_or_default(),
+            prefix: request.text("prefix").to_owned(),
+            filter: request.text("filter").to_owned(),
+            per_page: request.param("per_page")?.unwrap_or_default(),
+            next_token: request.text("next_token").to_owned(),
+            reverse: request.is_set("reverse")?,
+        };
+        Ok(request)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.http.headers().get(name)?.to_str().ok()
+    }
+
+    fn token(&self) -> &str {
+        let bearer = || self.header(AUTHORIZATION.as_str())?.strip_prefix("Bearer ");
+        self.header("x-nomad-token").or_else(bearer).unwrap_or_default().trim()
+    }
+
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.query.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A parameter, which is empty if it is not there.
+    pub fn text<'a>(&'a self, name: &'a str) -> &'a str {
+        self.values(name).next().unwrap_or_default()
+    }
+
+    pub fn param<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Error> {
+        let parsed = Some(self.text(name)).filter(|text| !text.is_empty()).map(str::parse);
+        parsed.transpose().map_err(|error| Error::invalid(format_args!("invalid {name}: {error}")))
+    }
+
+    /// A parameter that is true or false, in any of Go's spellings. Without a value it is true.
+    pub fn flag(&self, name: &str) -> Result<Option<bool>, Error> {
+        let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
+            "" | "1" | "t" | "true" => Ok(true),
+            "0" | "f" | "false" => Ok(false),
+            _ => Err(Error::invalid(format_args!("invalid {name}: {text:?} is not true or false"))),
+        };
+        self.values(name).next().map(parse).transpose()
+    }
+
+    /// Whether a flag is given as true, in so many words.
+    pub fn is_set(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.flag(name)? == Some(true) && !self.text(name).is_empty())
+    }
+
+    /// The subject, as a UUID.
+    pub fn id<T: FromStr<Err: Display>>(&self) -> Result<T, Error> {
+        self.subject.parse().map_err(Error::invalid)
+    }
+
+    /// The subject, as a name.
+    pub fn name<T: for<'a> From<&'a str>>(&self) -> T {
+        self.subject.as_str().into()
+    }
+
+    pub fn payload(&self) -> Result<Payload, Error> {
+        self.payload.take().ok_or_else(|| Error::failed("the body has been read already"))
+    }
+
+    /// The body as it came. An empty one is an empty object.
+    pub async fn json(&self) -> Result<Value, Error> {
+        let bytes = timeout(BODY_TIMEOUT, self.payload()?.to_bytes_limited(MAX_BODY))
+            .await
+            .map_err(|_| Error::invalid("the body did not arrive in time"))?
+            .map_err(|_| Error::invalid(format_args!("the body is over {MAX_BODY} bytes")))?
+            .map_err(Error::invalid)?;
+        match serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }) {
+            Ok(object @ Value::Object(_)) => Ok(object),
+            Ok(Value::Null) => Ok(Value::Object(Default::default())),
+            Ok(_) => Err(Error::invalid("the body must be a JSON object")),
+            Err(error) => Err(Error::invalid(format_args!("the body is not JSON: {error}"))),
+        }
+    }
+
+    pub async fn body<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        from_json(self.json().await?).map_err(Error::invalid)
+    }
+
+    pub async fn call<E: Endpoint>(&self, args: E) -> Reply<E> {
+        Call::new(&self.core, Origin::Client, self.options.clone()).run(&args).await
+    }
+
+    /// Answers with one part of the method's reply.
+    pub async fn part<E: Endpoint, T: Serialize>(
+        &self,
+        args: E,
+        pick: impl FnOnce(E::Reply) -> T,
+    ) -> Response {
+        let Answer { meta, value } = self.call(args).await?;
+        self.respond(Some(&meta), &pick(value))
+    }
+
+    /// Answers with one part of the reply, or says that `what` is not found.
+    pub async fn found<E: Endpoint, T: Serialize>(
+        &self,
+        args: E,
+        what: &str,
+        pick: impl FnOnce(E::Reply) -> Option<T>,
+    ) -> Response {
+        let Answer { meta, value } = self.call(args).await?;
+        let value =
+            pick(value).ok_or_else(|| Error::not_found(format_args!("{what} not found")))?;
+        self.respond(Some(&meta), &value)
+    }
+
+    /// Answers with the whole reply, its index included.
+    pub async fn whole<E: Endpoint>(&self, args: E) -> Response {
+        #[derive(Serialize)]
+        struct Whole<'a, T> {
+            #[serde(flatten)]
+            value: T,
+            #[serde(flatten)]
+            meta: &'a Meta,
+        }
+        let Answer { meta, value } = self.call(args).await?;
+        self.respond(Some(&meta), &Whole { value, meta: &meta })
+    }
+
+    /// Answers with no body.
+    pub async fn done<E: Endpoint>(&self, args: E) -> Response {
+        let index = self.call(args).await?.meta.index;
+        Ok(HttpResponse::Ok().insert_header(("X-Nomad-Index", index)).finish())
+    }
+
+    pub fn respond(&self, meta: Option<&Meta>, value: &impl Serialize) -> Response {
+        let mut response = HttpResponse::Ok();
+        if let Some(meta) = meta {
+            response.insert_header(("X-Nomad-Index", meta.index));
+            response.insert_header(("X-Nomad-KnownLeader", meta.known_leader.to_string()));
+            response.insert_header(("X-Nomad-LastContact", meta.last_contact.0 / 1_000_000));
+            if !meta.next_token.is_empty() {
+                response.insert_header(("X-Nomad-NextToken", meta.next_token.as_bytes()));
+            }
+        }
+        let body = if self.flag("pretty")? == Some(true) {
+            serde_json::to_string_pretty(value).map(|text| text + "\n")
+        } else {
+            serde_json::to_string(value)
+        };
+        Ok(response.content_type(ContentType::json()).body(body.map_err(Error::failed)?))
+    }
+}

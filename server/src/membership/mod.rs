@@ -1,0 +1,78 @@
+//! The gossip port, and joining other servers through theirs.
+
+mod join;
+
+use std::io;
+use std::net::{TcpListener, UdpSocket};
+use std::sync::Arc;
+
+use actix_rt::ArbiterHandle;
+use drover_actors::{Members, SendPacket};
+use drover_gossip::{MAX_PACKET, Member};
+use drover_rpc::Tcp;
+use drover_rpc::methods::status;
+use tokio::sync::Semaphore;
+
+pub use self::join::{join, retry_join, start_join};
+use crate::listeners::accept;
+
+/// Further connections to the gossip port wait in the kernel's backlog.
+const MAX_EXCHANGES: usize = 64;
+
+pub fn sender(socket: &UdpSocket) -> io::Result<SendPacket> {
+    let socket = socket.try_clone()?;
+    Ok(Box::new(move |packet, to| {
+        if let Err(error) = socket.send_to(packet, to) {
+            tracing::debug!(%error, %to, "cannot send gossip");
+        }
+    }))
+}
+
+pub fn listen(lane: &ArbiterHandle, members: &Members, packets: UdpSocket, calls: TcpListener) {
+    let members = members.clone();
+    lane.spawn(async move {
+        let served = tokio::try_join!(receive(&members, packets), answer(&members, calls));
+        // Only handing a socket to the runtime can fail, and a server cannot do without gossip.
+        served.expect("the gossip port is served");
+    });
+}
+
+async fn receive(members: &Members, socket: UdpSocket) -> io::Result<()> {
+    let socket = tokio::net::UdpSocket::from_std(socket)?;
+    // One byte more, so that a packet that is too long is seen to be.
+    let mut buffer = vec![0; MAX_PACKET + 1];
+    loop {
+        if let Ok((length, from)) = socket.recv_from(&mut buffer).await
+            && members.receive(from, buffer[..length].to_vec()).await.is_err()
+        {
+            return Ok(());
+        }
+    }
+}
+
+async fn answer(members: &Members, listener: TcpListener) -> io::Result<()> {
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let room = Arc::new(Semaphore::new(MAX_EXCHANGES));
+    while let Ok(place) = room.clone().acquire_owned().await {
+        let ((stream, from), members) = (accept(&listener).await, members.clone());
+        tokio::spawn(async move {
+            let answered = async { members.answer(from, Tcp::prepare(stream)?).await };
+            if let Err(error) = answered.await {
+                tracing::debug!(%error, %from, "a gossip exchange failed");
+            }
+            drop(place);
+        });
+    }
+    Ok(())
+}
+
+/// A member as Nomad's API shows it.
+pub fn describe(member: &Member) -> status::Member {
+    status::Member {
+        name: member.name(),
+        addr: member.profile.gossip_address.ip().to_string(),
+        port: member.profile.gossip_address.port(),
+        status: member.status.to_string(),
+        tags: member.tags().into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+    }
+}

@@ -1,0 +1,103 @@
+//! Takes a request to the leader, or to another region.
+
+use std::time::Duration;
+
+use drover_model::ServerId;
+use drover_rpc::{Error, ErrorKind, Kind, Session};
+use rand::seq::SliceRandom;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::{Call, Endpoint, Origin, Reply};
+
+/// How long a call is held for want of a leader. An election takes a third of it.
+const HOLD: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// How long a deposed leader has to say what became of a write.
+const LAST_WORD: Duration = Duration::from_secs(1);
+/// How long another server may take to answer, beyond the time that the call asks to block.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+impl Call<'_> {
+    pub(super) async fn on_leader<E: Endpoint>(&self, args: &E) -> Reply<E> {
+        // The sender holds the call, and knows better where to try next.
+        if self.origin == Origin::Sibling {
+            self.leader()?;
+            return self.here(args).await;
+        }
+        let mut held_until = None;
+        loop {
+            let result = match self.core.consensus.leader() {
+                Some(id) if id != self.core.identity.id => Box::pin(self.through(id, args)).await,
+                _ if self.leader().is_ok() => self.here(args).await,
+                _ => Err(Error::no_leader()),
+            };
+            match result {
+                Err(error) if may_repeat(E::KIND, &error) => {
+                    let deadline = *held_until.get_or_insert_with(|| Instant::now() + self.hold());
+                    timeout_at(deadline, sleep(RETRY_PAUSE)).await.map_err(|_| error)?;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// How long the call may wait for a server that can answer it.
+    pub(super) fn hold(&self) -> Duration {
+        self.longest_wait().min(HOLD)
+    }
+
+    async fn through<E: Endpoint>(&self, leader: ServerId, args: &E) -> Reply<E> {
+        let member = self.core.directory.member(leader).ok_or_else(Error::no_leader)?;
+        let session = self.core.peers.session(&member.profile).await?;
+        let deposed = async {
+            self.core.consensus.leader_is(|now| now != Some(leader)).await;
+            if E::KIND == Kind::Write {
+                sleep(LAST_WORD).await;
+            }
+        };
+        tokio::select! {
+            result = self.send(session, args) => result,
+            () = deposed => Err(interrupted("the leader changed")),
+        }
+    }
+
+    pub(super) async fn in_other_region<E: Endpoint>(&self, args: &E) -> Reply<E> {
+        self.send(self.region_session().await?, args).await
+    }
+
+    /// A connection to any server of the region that the call names.
+    pub async fn region_session(&self) -> Result<Session, Error> {
+        let region = &self.options.region;
+        let mut session = Err(Error::failed(format_args!("No path to region {:?}", &**region)));
+        if self.origin == Origin::Client {
+            let mut servers = self.core.directory.live_servers(region);
+            servers.shuffle(&mut rand::rng());
+            while let (Err(_), Some(server)) = (&session, servers.pop()) {
+                session = self.core.peers.session(&server).await;
+            }
+        }
+        session
+    }
+
+    async fn send<E: Endpoint>(&self, session: Session, args: &E) -> Reply<E> {
+        let blocks = E::KIND == Kind::Read && self.options.min_query_index > 0;
+        let blocking = if blocks { self.longest_wait() * 2 } else { Duration::ZERO };
+        match timeout(blocking + PATIENCE, session.call(&self.options, args)).await {
+            Ok(Err(error)) if error.kind == ErrorKind::Interrupted && session.is_closed() => {
+                Err(interrupted("the connection to the next server was lost"))
+            }
+            Ok(result) => result,
+            Err(_) => Err(interrupted("the next server did not answer")),
+        }
+    }
+}
+
+/// A write is repeated only if it is known to have done nothing.
+fn may_repeat(kind: Kind, error: &Error) -> bool {
+    error.kind == ErrorKind::Unavailable
+        || (error.kind == ErrorKind::Interrupted && kind != Kind::Write)
+}
+
+fn interrupted(cause: &str) -> Error {
+    Error::retry(ErrorKind::Interrupted, format_args!("{cause}; a write may or may not stand"))
+}

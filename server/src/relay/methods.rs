@@ -1,0 +1,58 @@
+//! The methods that a node answers.
+
+use drover_model::Access::{Read, Write};
+use drover_model::Capability::{AllocExec, AllocLifecycle, ReadFs, ReadJob, ReadLogs};
+use drover_model::Permission::{self, Namespace, Node};
+
+pub struct NodeMethod {
+    /// As a server is asked it.
+    pub name: &'static str,
+    pub permission: Permission,
+}
+
+impl NodeMethod {
+    /// As the node is asked it.
+    pub(super) fn name_on_node(&self) -> String {
+        self.name.replacen("ClientAllocations.", "Allocations.", 1)
+    }
+
+    /// Whether the arguments name an allocation, and not the node itself.
+    pub(super) fn is_about_an_alloc(&self) -> bool {
+        matches!(self.permission, Namespace(_))
+    }
+}
+
+macro_rules! node_methods {
+    ($list:ident { $($constant:ident = $name:literal: $permission:expr;)* }) => {
+        $(pub const $constant: &NodeMethod = &NodeMethod { name: $name, permission: $permission };)*
+        const $list: &[&NodeMethod] = &[$($constant),*];
+    };
+}
+
+node_methods!(PLAIN {
+    LIST_FILES = "FileSystem.List": Namespace(ReadFs);
+    STAT_FILE = "FileSystem.Stat": Namespace(ReadFs);
+    ALLOC_STATS = "ClientAllocations.Stats": Namespace(ReadJob);
+    CHECKS = "ClientAllocations.Checks": Namespace(ReadJob);
+    RESTART = "ClientAllocations.Restart": Namespace(AllocLifecycle);
+    SIGNAL = "ClientAllocations.Signal": Namespace(AllocLifecycle);
+    COLLECT_ALLOC = "ClientAllocations.GarbageCollect": Namespace(AllocLifecycle);
+    COLLECT_ALL = "ClientAllocations.GarbageCollectAll": Node(Write);
+    HOST_STATS = "ClientStats.Stats": Node(Read);
+    READ_META = "NodeMeta.Read": Node(Read);
+    APPLY_META = "NodeMeta.Apply": Node(Write);
+});
+
+node_methods!(STREAMING {
+    LOGS = "FileSystem.Logs": Namespace(ReadLogs);
+    STREAM_FILE = "FileSystem.Stream": Namespace(ReadFs);
+    EXEC = "Allocations.Exec": Namespace(AllocExec);
+});
+
+pub fn plain_method(name: &str) -> Option<&'static NodeMethod> {
+    PLAIN.iter().copied().find(|method| method.name == name)
+}
+
+pub fn streaming_method(name: &str) -> Option<&'static NodeMethod> {
+    STREAMING.iter().copied().find(|method| method.name == name)
+}

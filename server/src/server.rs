@@ -1,0 +1,193 @@
+//! Starts a server's parts, and stops them in an order that disturbs the cluster least.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::dev::ServerHandle;
+use anyhow::{Context, Result, anyhow};
+use drover_actors::{Consensus, Directory, Identity, Lanes, Leadership, Members};
+use drover_gossip::{Key, Keyring, Profile, Role};
+use drover_jobspec::config::AgentConfig;
+use drover_rpc::{Dialer, Tcp};
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, Shared};
+use tokio::time::{sleep, timeout};
+
+use crate::listeners::Listeners;
+use crate::pipeline::{Core, Peers};
+use crate::{data_dir, http, membership, rpc};
+
+/// How long a server that leaves waits to lose its vote.
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What the worker in this process says of itself.
+pub type WorkerStats = Arc<dyn Fn() -> BTreeMap<String, String> + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// For good: the others take this server out of Raft.
+    Leave,
+    /// It stays a voter, and shows as failed until it is back.
+    Stay,
+}
+
+pub struct Server {
+    core: Arc<Core>,
+    lanes: Lanes,
+    http: ServerHandle,
+    http_address: SocketAddr,
+    rpc_address: SocketAddr,
+    /// Resolves, with the reason, if `retry_join` gives up.
+    join_failure: Shared<LocalBoxFuture<'static, String>>,
+}
+
+impl Server {
+    /// Returns once the server listens, with or without a cluster. It needs an actix system.
+    pub async fn start(config: &AgentConfig, worker: Option<WorkerStats>) -> Result<Self> {
+        let disk = data_dir::open(config.data_dir.as_ref().context("a server needs data_dir")?)?;
+        let identity = Arc::new(Identity::load(disk, config.region.clone())?);
+        let listeners = Listeners::bind(config).await?;
+        let profile = profile(config, &identity, &listeners)?;
+        let key = config.server.encrypt.as_deref().map(str::parse::<Key>).transpose();
+        let keyring = key.context("server.encrypt")?.map(Keyring::from).unwrap_or_default();
+
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let lanes = Lanes::on_threads(config.server.num_schedulers.unwrap_or(cores));
+        let (directory, dialer) = (Directory::default(), Arc::new(Tcp) as Arc<dyn Dialer>);
+        let config = Arc::new(config.clone());
+        let consensus = Consensus::start(
+            &lanes,
+            identity.clone(),
+            directory.clone(),
+            dialer.clone(),
+            &config.server,
+        )
+        .await
+        .context("cannot start Raft")?;
+        let members = Members::start(
+            &lanes,
+            (profile.clone(), keyring),
+            identity.clone(),
+            consensus.clone(),
+            directory.clone(),
+            (membership::sender(&listeners.packets)?, dialer.clone()),
+        )?;
+        let leadership = Leadership::start(
+            &lanes,
+            identity.id,
+            consensus.clone(),
+            directory.clone(),
+            config.clone(),
+        );
+        let core = Arc::new(Core {
+            peers: Peers::new(identity.clone(), dialer),
+            connections: Arc::default(),
+            config,
+            profile,
+            identity,
+            consensus,
+            directory,
+            members,
+            leadership,
+            worker,
+        });
+
+        let (http_address, rpc_address) = (listeners.http.local(), listeners.rpc.local());
+        membership::listen(
+            &lanes.liveness,
+            &core.members,
+            listeners.packets,
+            listeners.gossip.socket,
+        );
+        rpc::listen(&core, listeners.rpc.socket, cores)?;
+        let http = http::listen(&core, listeners.http.socket, cores)?;
+
+        membership::start_join(&core).await?;
+        let retrying = actix_rt::spawn(membership::retry_join(core.clone()));
+        let join_failure = async {
+            match retrying.await {
+                Ok(Err(reason)) => format!("{reason:#}"),
+                _ => std::future::pending().await,
+            }
+        };
+        let join_failure = join_failure.boxed_local().shared();
+        Ok(Self { core, lanes, http, http_address, rpc_address, join_failure })
+    }
+
+    pub fn http_address(&self) -> SocketAddr {
+        self.http_address
+    }
+
+    pub fn rpc_address(&self) -> SocketAddr {
+        self.rpc_address
+    }
+
+    /// Returns only if Raft and every core actor's thread answer.
+    pub async fn alive(&self) {
+        self.lanes.alive().await;
+        self.core.consensus.alive().await;
+    }
+
+    /// Returns if the server cannot go on.
+    pub async fn failed(&self) -> anyhow::Error {
+        tokio::select! {
+            reason = self.core.consensus.failed() => anyhow!("Raft cannot go on: {reason}"),
+            reason = self.join_failure.clone() => anyhow!(reason),
+        }
+    }
+
+    pub async fn shutdown(self, departure: Departure) {
+        let consensus = &self.core.consensus;
+        if let Err(error) = consensus.hand_over().await {
+            tracing::warn!(%error, "cannot hand leadership over");
+        }
+        if departure == Departure::Leave {
+            if let Err(error) = self.core.members.leave().await {
+                tracing::warn!(%error, "cannot tell the others that this server leaves");
+            }
+            // Its own vote may be needed to commit its removal.
+            if timeout(REMOVAL_TIMEOUT, self.vote_given_up()).await.is_err() {
+                tracing::warn!("stopping while still a voter");
+            }
+        }
+        self.http.stop(true).await;
+        consensus.shutdown().await;
+    }
+
+    async fn vote_given_up(&self) {
+        let is_needed = || {
+            let leader = self.core.consensus.leader();
+            let servers = self.core.consensus.status().servers;
+            leader.is_some_and(|leader| leader != self.core.identity.id)
+                && servers.get(&self.core.identity.id).is_some_and(|server| server.voter)
+        };
+        while is_needed() {
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+fn profile(config: &AgentConfig, identity: &Identity, listeners: &Listeners) -> Result<Profile> {
+    let name = match &config.name {
+        Some(name) => name.clone(),
+        None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+    };
+    let expect =
+        u32::try_from(config.server.bootstrap_expect).context("server.bootstrap_expect")?;
+    Ok(Profile {
+        id: identity.id,
+        name,
+        region: config.region.clone(),
+        datacenter: config.datacenter.clone(),
+        gossip_address: listeners.gossip.advertised,
+        rpc_address: listeners.rpc.advertised,
+        build: env!("CARGO_PKG_VERSION").to_owned(),
+        revision: String::new(),
+        bootstrap_expect: NonZeroU32::new(expect),
+        cluster: identity.cluster(),
+        role: Role::Server,
+    })
+}
