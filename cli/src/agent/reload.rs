@@ -35,7 +35,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
         leave_on_interrupt leave_on_terminate autopilot
     ], but log_level server client);
     let server = changed!(ServerConfig "server.", &old.server, new.server, [
-        enabled bootstrap_expect encrypt num_schedulers server_join rejoin_after_leave
+        enabled bootstrap_expect encrypt num_schedulers server_join
         min_heartbeat_ttl heartbeat_grace max_heartbeats_per_second failover_heartbeat_ttl
         node_gc_threshold job_gc_interval job_gc_threshold eval_gc_threshold
         batch_eval_gc_threshold raft_snapshot_threshold raft_trailing_logs

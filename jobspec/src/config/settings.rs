@@ -75,7 +75,6 @@ const SERVER: Section = Section {
         field!(server / bootstrap_expect),
         field!(server / encrypt),
         field!(server / num_schedulers),
-        field!(server / rejoin_after_leave),
         field!(server / min_heartbeat_ttl),
         field!(server / heartbeat_grace),
         field!(server / max_heartbeats_per_second),
@@ -104,7 +103,7 @@ const SERVER: Section = Section {
          job_tracked_versions license_path non_voting_server oidc_issuer plan_rejection_tracker
          protocol_version raft_boltdb raft_multiplier raft_protocol raft_snapshot_interval
          redundancy_zone root_key_gc_interval root_key_gc_threshold root_key_rotation_threshold
-         search start_timeout upgrade_version",
+         rejoin_after_leave search start_timeout upgrade_version",
     ),
 };
 

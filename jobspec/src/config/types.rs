@@ -128,7 +128,6 @@ pub struct ServerConfig {
     /// `None` stands for one per core.
     pub num_schedulers: Option<usize>,
     pub server_join: ServerJoin,
-    pub rejoin_after_leave: bool,
     pub min_heartbeat_ttl: Duration,
     pub heartbeat_grace: Duration,
     pub max_heartbeats_per_second: f64,
@@ -153,7 +152,6 @@ impl Default for ServerConfig {
             encrypt: None,
             num_schedulers: None,
             server_join: ServerJoin::default(),
-            rejoin_after_leave: false,
             min_heartbeat_ttl: Duration::from_secs(10),
             heartbeat_grace: Duration::from_secs(10),
             // Nomad's 50 would stretch the TTL to minutes in a large cluster.
@@ -180,7 +178,6 @@ impl fmt::Debug for ServerConfig {
             .field("encrypt", &self.encrypt.as_ref().map(|_| "<hidden>"))
             .field("num_schedulers", &self.num_schedulers)
             .field("server_join", &self.server_join)
-            .field("rejoin_after_leave", &self.rejoin_after_leave)
             .field("min_heartbeat_ttl", &self.min_heartbeat_ttl)
             .field("heartbeat_grace", &self.heartbeat_grace)
             .field("max_heartbeats_per_second", &self.max_heartbeats_per_second)
