@@ -32,7 +32,9 @@ use crate::fsm::StateMachine;
 use crate::lanes::run_on;
 use crate::{Directory, Identity, Lanes, Store};
 
-pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
+/// openraft drops an answer that takes longer than this, so it also bounds the round trip between
+/// the servers of a region.
+pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(300);
 /// A follower waits for the longest of these, and then a random one, before it stands. Shorter
 /// ones speed up a failover, and turn a busy moment into an election.
 const ELECTION_TIMEOUT: std::ops::Range<u64> = 500..1000;

@@ -11,7 +11,11 @@ use drover_storage::{LogId, Peer, RaftTypes};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics, ServerState};
 
-use super::{CONTACT_TIMEOUT, Consensus, HEARTBEAT_INTERVAL, Reign};
+use super::{CONTACT_TIMEOUT, Consensus, Reign};
+
+/// Contact starts and lapses without any event, so it is looked for this often.
+const CHECK_WITH_LEADER: Duration = Duration::from_millis(100);
+const CHECK_WITHOUT_LEADER: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Standing {
@@ -74,6 +78,12 @@ impl Consensus {
         has_quorum(&self.raft.metrics().borrow_watched())
     }
 
+    /// Whether a change of voters is half done, so that the old and the new both need a majority.
+    pub(crate) fn is_changing_voters(&self) -> bool {
+        let metrics = self.raft.metrics();
+        metrics.borrow_watched().membership_config.membership().get_joint_config().len() > 1
+    }
+
     /// Resolves with the reason if Raft stops, as it does when the disk fails.
     pub async fn failed(&self) -> String {
         let mut metrics = self.raft.metrics();
@@ -126,9 +136,7 @@ impl Consensus {
         loop {
             let now = self.standing_now();
             self.standing.send_if_modified(|standing| std::mem::replace(standing, now) != now);
-            // Contact starts and lapses without any event.
-            let pause =
-                if now.reign.is_some() { HEARTBEAT_INTERVAL } else { HEARTBEAT_INTERVAL / 10 };
+            let pause = if now.reign.is_some() { CHECK_WITH_LEADER } else { CHECK_WITHOUT_LEADER };
             if let Ok(Err(_stopped)) = tokio::time::timeout(pause, elections.changed()).await {
                 self.standing.send_modify(|standing| standing.reign = None);
                 return;

@@ -21,17 +21,24 @@ const INTERVAL: Duration = Duration::from_millis(200);
 pub(super) async fn run(term: Term, directory: Directory, config: AgentConfig) {
     let consensus = &term.consensus;
     let mut pilot = Pilot::new(term.reign.node_id, config.autopilot);
+    if consensus.is_changing_voters() {
+        attempt(consensus, Step::Finish).await;
+    }
     loop {
         let members = directory.members();
         let local: Vec<_> =
             members.iter().filter(|member| member.profile.region == config.region).collect();
         if let Some(step) = pilot.next_step(&local, &consensus.status(), Instant::now()) {
-            tracing::info!("{step}");
-            if let Err(error) = take(consensus, step).await {
-                tracing::warn!(%error, "cannot change Raft's members");
-            }
+            attempt(consensus, step).await;
         }
         sleep(INTERVAL).await;
+    }
+}
+
+async fn attempt(consensus: &Consensus, step: Step) {
+    tracing::info!("{step}");
+    if let Err(error) = take(consensus, step).await {
+        tracing::warn!(%error, "cannot change Raft's members");
     }
 }
 
@@ -40,6 +47,7 @@ async fn take(consensus: &Consensus, step: Step) -> Result<(), Error> {
         Step::Add(id, peer) => ChangeMembers::AddNodes(BTreeMap::from([(id, peer)])),
         Step::Update(id, peer) => ChangeMembers::SetNodes(BTreeMap::from([(id, peer)])),
         Step::Promote(id) => ChangeMembers::AddVoterIds(BTreeSet::from([id])),
+        Step::Finish => ChangeMembers::AddVoterIds(BTreeSet::new()),
         Step::Remove(id) => return remove(consensus, id).await,
     };
     consensus.change_members(change).await

@@ -27,6 +27,8 @@ pub(super) enum Step {
     Update(ServerId, Peer),
     Promote(ServerId),
     Remove(ServerId),
+    /// Completes a change of voters that an earlier leader began.
+    Finish,
 }
 
 impl fmt::Display for Step {
@@ -38,6 +40,7 @@ impl fmt::Display for Step {
             }
             Self::Promote(id) => write!(f, "promoting server {id} to a voter"),
             Self::Remove(id) => write!(f, "removing server {id} from Raft"),
+            Self::Finish => f.write_str("finishing a change of voters"),
         }
     }
 }
@@ -108,8 +111,8 @@ impl Pilot {
     }
 
     fn answers(&self, server: &ServerStatus) -> bool {
-        // An idle server is only asked once an interval, on a tick that is longer still.
-        const BETWEEN_HEARTBEATS: Duration = HEARTBEAT_INTERVAL.saturating_mul(3);
+        // An idle server is only asked once an interval, and that may come a tick late.
+        const BETWEEN_HEARTBEATS: Duration = HEARTBEAT_INTERVAL.saturating_mul(2);
         server.silent_for <= self.settings.last_contact_threshold.saturating_add(BETWEEN_HEARTBEATS)
     }
 
