@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 
 use drover_model::{
-    AllocId, Allocation, GroupName, JobKey, JobType, Node, NodeId, NodeStatus, Time, Timestamp,
+    AllocId, Allocation, ClientStatus, GroupName, JobKey, JobType, Node, NodeId, NodeStatus, Time,
+    Timestamp,
 };
 use drover_storage::State;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,7 @@ pub struct DrainWait {
 #[serde(rename_all_fields = "PascalCase")]
 pub enum WaitReason {
     Marked,
+    Stopping,
     BatchWork,
     SystemJobsLast,
     MaxParallel { max_parallel: u32, unavailable: u32 },
@@ -47,6 +49,7 @@ impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Marked => f.write_str("It is marked to move, and waits for the scheduler."),
+            Self::Stopping => f.write_str("It is told to stop, and its tasks have not ended yet."),
             Self::BatchWork => f.write_str("It is batch work, left to finish until the deadline."),
             Self::SystemJobsLast => {
                 f.write_str("It is a system job, and stops after the node's other work.")
@@ -66,10 +69,12 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
     for node in state.draining_nodes() {
         let Some(drain) = node.drain_strategy else { continue };
         let is_system = |alloc: &Allocation| kind_of(state, alloc) == JobType::System;
-        let covered: Vec<_> = (state.node_allocs(node.id))
-            .filter(|alloc| !(alloc.is_terminal() || drain.ignore_system_jobs && is_system(alloc)))
-            .collect();
         let forced = is_forced(node, now);
+        // An operator may power the node off once it is drained, so tasks get their time to end.
+        let remains = |a: &Allocation| if forced { !a.is_terminal() } else { a.holds_resources() };
+        let covered: Vec<_> = (state.node_allocs(node.id))
+            .filter(|alloc| remains(alloc) && !(drain.ignore_system_jobs && is_system(alloc)))
+            .collect();
         if covered.is_empty() {
             review.finished.push((node.id, drain.started_at, forced));
             continue;
@@ -82,6 +87,7 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
             state.node_allocs(node.id).any(|a| a.holds_resources() && !is_system(a));
         for alloc in covered {
             let wait = match kind_of(state, alloc) {
+                _ if alloc.is_terminal() => Some(WaitReason::Stopping),
                 _ if alloc.desired_transition.migrate => Some(WaitReason::Marked),
                 _ if forced => None,
                 JobType::Batch | JobType::SysBatch => Some(WaitReason::BatchWork),
@@ -125,15 +131,19 @@ impl Groups<'_> {
     /// Counts the allocation as moving, if its group can spare it.
     fn take_turn(&mut self, alloc: &Allocation) -> Result<(), WaitReason> {
         let (state, now, key) = (self.state, self.now, alloc.job_key());
-        let serves = |alloc: &Allocation| {
+        let stays = |alloc: &Allocation| {
             let stays_up = |node: &Node| node.status != NodeStatus::Down && !is_forced(node, now);
-            alloc.is_available(JobType::Service)
-                && !alloc.desired_transition.migrate
+            !alloc.desired_transition.migrate
                 && state.node(alloc.node_id).is_some_and(|node| stays_up(node))
         };
+        let serves = |alloc: &Allocation| alloc.is_available(JobType::Service) && stays(alloc);
+        // One that runs and has no verdict yet is likely serving already.
+        let may_serve = alloc.client_status == ClientStatus::Running
+            && alloc.healthy() != Some(false)
+            && stays(alloc);
         let job = state.job(&key).filter(|job| !job.stop);
         let group = job.and_then(|job| job.group(&alloc.task_group));
-        let Some(group) = group.filter(|_| serves(alloc)) else { return Ok(()) };
+        let Some(group) = group.filter(|_| may_serve) else { return Ok(()) };
 
         let unavailable =
             self.unavailable.entry((key.clone(), group.name.clone())).or_insert_with(|| {

@@ -24,6 +24,7 @@ fn max_parallel_holds_across_all_draining_nodes() {
             cluster.obey();
         }
         assert_eq!(cluster.nodes("web"), "c c c c");
+        cluster.review_drains();
         assert_eq!(cluster.state.draining_nodes().count(), 0);
     }
 }
@@ -42,6 +43,23 @@ fn an_allocation_that_is_not_available_need_not_wait() {
         "Its group has 2 moving or not yet healthy, and migrate.max_parallel is 1."
     );
     assert_eq!(from_json::<DrainWait>(json!(wait)).as_ref(), Ok(wait));
+}
+
+#[test]
+fn an_allocation_that_runs_waits_for_its_verdict() {
+    let mut cluster = Cluster::of("a");
+    cluster.run("web", json!({"Count": 3}));
+    let ids = Vec::from_iter(cluster.live("web").iter().map(|alloc| alloc.id));
+    let running =
+        |&id| AllocReport { id, client_status: ClientStatus::Running, ..Default::default() };
+    cluster.apply(Command::ReportAllocs(ids.iter().map(running).collect()));
+    cluster.drain("a", json!({}));
+    assert_eq!(cluster.review_drains().migrate, []);
+
+    let deployment_status = Some(Health { healthy: Some(false), ..Health::default() });
+    let unhealthy = AllocReport { deployment_status, ..running(&ids[0]) };
+    cluster.apply(Command::ReportAllocs(vec![unhealthy]));
+    assert_eq!(cluster.review_drains().migrate, [ids[0]]);
 }
 
 fn mixed_node() -> Cluster {
@@ -70,6 +88,8 @@ fn batch_work_finishes_and_system_jobs_go_last() {
     assert_eq!(reasons(&cluster.review_drains().waiting), [("agent", WaitReason::Marked)]);
     cluster.schedule();
     assert_eq!(cluster.why_stopped(agent), "alloc not needed as node is tainted");
+    assert_eq!(reasons(&cluster.review_drains().waiting), [("agent", WaitReason::Stopping)]);
+    cluster.obey();
     assert_eq!(
         cluster.review_drains().finished,
         [(cluster.node_id("a"), Time(cluster.now), false)]
