@@ -34,9 +34,12 @@ pub fn run(flags: &Flags) -> Result<ExitCode> {
     let signals = signals::listen().context("cannot listen for signals")?;
     let scratch = flags.dev.then(|| TempDir::with_prefix("drover-")).transpose();
     let scratch = scratch.context("cannot make a temporary data directory; check TMPDIR")?;
-    let load = || flags.load(scratch.as_ref().map(|dir| dir.path().to_owned()));
+    let scratch_path = scratch.as_ref().map(|dir| dir.path().to_owned());
+    let load = || flags.load(scratch_path.clone());
 
     let Loaded { config, warnings } = load()?;
+    // An unused one goes now, so that not even a crash leaves it behind.
+    let _scratch = scratch.filter(|_| config.data_dir == scratch_path);
     let logs = Logs::start(config.log_level, config.log_json)?;
     warnings.iter().for_each(|warning| warn!("{warning}"));
     raise_open_file_limit();
