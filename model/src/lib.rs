@@ -3,7 +3,9 @@
 //! The structs serialize under Nomad's field names. This crate is internal to Drover and has no
 //! stable interface.
 
+mod acl;
 mod alloc;
+mod deployment;
 mod eval;
 mod fit;
 mod id;
@@ -16,10 +18,13 @@ mod node;
 mod permission;
 mod plan;
 mod resources;
+mod scaling;
 mod service;
 mod time;
 
+pub use acl::*;
 pub use alloc::*;
+pub use deployment::*;
 pub use eval::*;
 pub use fit::*;
 pub use id::*;
@@ -32,5 +37,6 @@ pub use node::*;
 pub use permission::*;
 pub use plan::*;
 pub use resources::*;
+pub use scaling::*;
 pub use service::*;
 pub use time::*;

@@ -47,6 +47,12 @@ pub struct Options {
     pub per_page: u32,
     pub next_token: String,
     pub reverse: bool,
+    /// Drover's addition, for the audit log. The first server sets it.
+    #[serde(rename = "DroverCallerAddress", skip_serializing_if = "Option::is_none")]
+    pub caller_address: Option<String>,
+    /// Drover's addition: the call was sent on to the authoritative region, and goes no further.
+    #[serde(rename = "DroverRedirected", skip_serializing_if = "std::ops::Not::not")]
+    pub redirected: bool,
 }
 
 /// The fields that a reply carries beside its result.

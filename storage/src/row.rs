@@ -10,6 +10,8 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::acl::{AclKey, AclRow};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Row {
     Node(Arc<Node>),
@@ -18,6 +20,7 @@ pub enum Row {
     Alloc(Arc<Allocation>),
     Eval(Arc<Evaluation>),
     Service(Arc<ServiceRegistration>),
+    Acl(AclRow),
     Namespace(Arc<NamespaceInfo>),
     SchedulerConfig(Arc<SchedulerConfig>),
     LongestTtl(Span),
@@ -31,6 +34,7 @@ pub(crate) enum Key {
     Alloc(AllocId),
     Eval(EvalId),
     Service(Namespace, ServiceId),
+    Acl(AclKey),
     Namespace(Namespace),
     SchedulerConfig,
     LongestTtl,
@@ -45,6 +49,7 @@ impl Row {
             Self::Alloc(alloc) => Key::Alloc(alloc.id),
             Self::Eval(eval) => Key::Eval(eval.id),
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
+            Self::Acl(row) => Key::Acl(row.key()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,
             Self::LongestTtl(_) => Key::LongestTtl,

@@ -49,7 +49,7 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
         NodeNotFound | JobNotFound | AllocNotFound(_) | ServiceNotFound | NamespaceNotFound => {
             Error::not_found(refusal)
         }
-        NodeSecretMismatch | RegistrationDisabled => {
+        NodeSecretMismatch | RegistrationDisabled | ServiceOfAnotherNode => {
             Error::new(drover_rpc::ErrorKind::Denied, refusal)
         }
         _ => Error::invalid(refusal),

@@ -12,30 +12,41 @@ mod operator;
 mod service;
 mod status;
 
+use std::net::SocketAddr;
+
 use drover_model::Access::{Read, Write};
-use drover_model::Capability::{AllocLifecycle, ListJobs, ReadJob, SubmitJob};
+use drover_model::Capability::*;
 use drover_model::Permission::{self, *};
+use drover_model::Principal;
 use drover_rpc::{Body, Error, Method, methods as m};
 use futures::future::BoxFuture;
 
 pub use self::alloc::unknown_alloc;
-use crate::pipeline::{Call, Core, Endpoint, Guarded, Origin};
+use crate::pipeline::{Call, Core, Endpoint, Guarded, Names, Origin, Subject};
 
 /// An [`Endpoint`] that is not in this table does not compile.
+///
+/// After the permission comes the argument that names what the call is about. A method that finds
+/// something by its ID alone needs one: otherwise the request's namespace is checked, not its own.
 macro_rules! endpoints {
-    ($($args:ty: $permission:expr;)*) => {
+    ($($args:ty: $permission:expr $(, $subject:ident)?;)*) => {
         $(impl Guarded for $args {
             const PERMISSION: Permission = $permission;
+
+            fn subjects(&self) -> Vec<Subject> {
+                None$(.or(Some(self.$subject.subjects())))?.unwrap_or_default()
+            }
         })*
 
         /// `None` if there is no such method.
         pub fn dispatch<'a>(
             core: &'a Core,
             origin: Origin,
+            from: SocketAddr,
             call: &'a drover_rpc::Call,
         ) -> Option<BoxFuture<'a, Result<Body, Error>>> {
             match call.method.as_str() {
-                $(<$args>::NAME => Some(Box::pin(serve::<$args>(core, origin, call))),)*
+                $(<$args>::NAME => Some(Box::pin(serve::<$args>(core, origin, from, call))),)*
                 _ => None,
             }
         }
@@ -43,53 +54,53 @@ macro_rules! endpoints {
 }
 
 endpoints! {
-    m::node::Register: Client;
-    m::node::UpdateStatus: Client;
-    m::node::UpdateAlloc: Client;
-    m::node::EmitEvents: Client;
-    m::node::GetClientAllocs: Client;
-    m::node::Deregister: Node(Write);
-    m::node::BatchDeregister: Node(Write);
-    m::node::UpdateDrain: Node(Write);
-    m::node::UpdateEligibility: Node(Write);
-    m::node::Evaluate: Node(Write);
-    m::node::GetNode: Node(Read);
+    m::node::Register: Client, node;
+    m::node::UpdateStatus: Client, node_id;
+    m::node::UpdateAlloc: Client, alloc;
+    m::node::EmitEvents: Client, node_events;
+    m::node::GetClientAllocs: Client, node_id;
+    m::node::Deregister: Node(Write), node_id;
+    m::node::BatchDeregister: Node(Write), node_ids;
+    m::node::UpdateDrain: AnyOf(&[Node(Write), Client]), node_id;
+    m::node::UpdateEligibility: Node(Write), node_id;
+    m::node::Evaluate: Node(Write), node_id;
+    m::node::GetNode: AnyOf(&[Node(Read), AnyClient]), node_id;
     m::node::List: Node(Read);
-    m::node::GetAllocs: Node(Read);
-    m::node::GetDrain: Node(Read);
+    m::node::GetAllocs: Node(Read), node_id;
+    m::node::GetDrain: Node(Read), node_id;
 
-    m::alloc::GetAllocs: Client;
-    m::alloc::GetAlloc: Namespace(ReadJob);
+    m::alloc::GetAllocs: Client, alloc_ids;
+    m::alloc::GetAlloc: AnyOf(&[Namespace(ReadJob), AnyClient]), alloc_id;
     m::alloc::List: Namespace(ReadJob);
-    m::alloc::Stop: Namespace(AllocLifecycle);
+    m::alloc::Stop: Namespace(AllocLifecycle), alloc_id;
 
-    m::job::Register: Namespace(SubmitJob);
-    m::job::Deregister: Namespace(SubmitJob);
-    m::job::Evaluate: Namespace(SubmitJob);
-    m::job::Validate: Namespace(ReadJob);
-    m::job::GetJob: Namespace(ReadJob);
-    m::job::GetVersions: Namespace(ReadJob);
+    m::job::Register: Namespace(RegisterJob), job;
+    m::job::Deregister: Namespace(DeregisterJob), job_id;
+    m::job::Evaluate: Namespace(EvaluateJob), job_id;
+    m::job::Validate: Namespace(ReadJob), job;
+    m::job::GetJob: Namespace(ReadJob), job_id;
+    m::job::GetVersions: Namespace(ReadJob), job_id;
     m::job::List: Namespace(ListJobs);
-    m::job::GetSummary: Namespace(ReadJob);
-    m::job::Allocations: Namespace(ReadJob);
-    m::job::Evaluations: Namespace(ReadJob);
-    m::job::LatestDeployment: Namespace(ReadJob);
+    m::job::GetSummary: Namespace(ReadJob), job_id;
+    m::job::Allocations: Namespace(ReadJob), job_id;
+    m::job::Evaluations: Namespace(ReadJob), job_id;
+    m::job::LatestDeployment: Namespace(ReadJob), job_id;
 
-    m::eval::GetEval: Namespace(ReadJob);
+    m::eval::GetEval: Namespace(ReadJob), eval_id;
     m::eval::List: Namespace(ReadJob);
-    m::eval::Allocations: Namespace(ReadJob);
+    m::eval::Allocations: Namespace(ReadJob), eval_id;
 
-    m::service::Upsert: Client;
-    m::service::Delete: Namespace(SubmitJob);
-    m::service::List: Namespace(ReadJob);
-    m::service::GetService: Namespace(ReadJob);
-    m::service::OfJob: Namespace(ReadJob);
-    m::service::OfAlloc: Namespace(ReadJob);
+    m::service::Upsert: Client, services;
+    m::service::Delete: AnyOf(&[Namespace(DeleteService), Client]), id;
+    m::service::List: AnyOf(&[Namespace(ReadJob), Workload]);
+    m::service::GetService: AnyOf(&[Namespace(ReadJob), Workload]);
+    m::service::OfJob: Namespace(ReadJob), job_id;
+    m::service::OfAlloc: Namespace(ReadJob), alloc_id;
 
-    m::namespace::Upsert: Management;
-    m::namespace::Delete: Management;
-    m::namespace::Get: Namespace(ListJobs);
-    m::namespace::List: Namespace(ListJobs);
+    m::namespace::Upsert: Management, namespaces;
+    m::namespace::Delete: Management, namespaces;
+    m::namespace::Get: Recognized, name;
+    m::namespace::List: Recognized;
 
     m::operator::GetRaft: Management;
     m::operator::RemovePeer: Management;
@@ -103,31 +114,34 @@ endpoints! {
     m::status::Leader: Anyone;
     m::status::Peers: Anyone;
     m::status::Regions: Anyone;
-    m::status::WhoAmI: Anyone;
+    m::status::WhoAmI: Recognized;
     m::status::Members: Node(Read);
     m::status::HasNodeConnection: Server;
+    m::status::CommittedIndex: Server;
 }
 
 async fn serve<E: Endpoint>(
     core: &Core,
     origin: Origin,
+    from: SocketAddr,
     incoming: &drover_rpc::Call,
 ) -> Result<Body, Error> {
     let (options, args) = E::decode(&incoming.request)?;
+    let call = Call::new(core, origin, options).coming_from(Some(from));
     let session = incoming.session.as_ref().filter(|_| origin == Origin::Client);
-    let speaker = args.speaker(&options).zip(session);
+    let speaker = args.speaker(&call.options).zip(session);
     // Before the call, as it may block for minutes; and after it, as it may register the node.
     let note_speaker = || {
-        let Some(((node, secret), session)) = speaker else { return true };
+        let Some((speaker @ (node, _), session)) = speaker else { return true };
         let state = core.consensus.store().state();
-        let proved = state.node(node).is_some_and(|node| node.secret == secret);
+        let proved = call.authenticate(&state, Some(speaker), &[]) == Principal::Node(node);
         if proved {
             core.connections.note(node, session);
         }
         proved
     };
     let noted = note_speaker();
-    let answer = Call::new(core, origin, options).run(&args).await?;
+    let answer = call.run(&args).await?;
     if !noted {
         note_speaker();
     }

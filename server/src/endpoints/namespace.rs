@@ -7,7 +7,7 @@ use drover_storage::{Command, State, Topic};
 
 use super::list::Page;
 use super::require;
-use crate::pipeline::{Call, Endpoint, Reply};
+use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Endpoint for Upsert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
@@ -29,6 +29,7 @@ impl Endpoint for Delete {
 impl Endpoint for Get {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         call.read(Topic::Namespaces, |state| {
+            permit(call.caller().may_see(&self.name))?;
             Ok(OneNamespace { namespace: state.namespace(&self.name).cloned() })
         })
         .await
@@ -38,8 +39,9 @@ impl Endpoint for Get {
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let page = |state: &State| {
-            let matching =
-                state.namespaces().filter(|info| info.name.starts_with(&call.options.prefix));
+            let (caller, prefix) = (call.caller(), &call.options.prefix);
+            let matching = (state.namespaces())
+                .filter(|info| info.name.starts_with(prefix) && caller.may_see(&info.name));
             Page::of(matching.cloned(), |info| info.name.to_string(), &call.options)
         };
         call.list(Topic::Namespaces, page, |namespaces| Namespaces { namespaces }).await

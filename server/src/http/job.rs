@@ -1,7 +1,7 @@
 //! Jobs.
 
 use drover_jobspec::job::{self as job_file, VarFile};
-use drover_model::{Job, JobProblems, Namespace, from_json};
+use drover_model::{Capability, Job, JobProblems, Namespace, Permission, from_json};
 use drover_rpc::Error;
 use drover_rpc::methods::job::*;
 use serde::Deserialize;
@@ -119,6 +119,7 @@ async fn parse(request: Request) -> Response {
         canonicalize: bool,
     }
 
+    request.authorize(Permission::Namespace(Capability::ParseJob)).await?;
     let Source { hcl, variables, canonicalize } = request.body().await?;
     if hcl.is_empty() {
         return Err(Error::invalid("Job spec is empty"));

@@ -7,7 +7,7 @@ use actix_web::HttpResponse;
 use bytes::Bytes;
 use drover_actors::{Members, MembershipEvent, Subscription};
 use drover_gossip::{Change, Member, Status};
-use drover_model::{Time, Timestamp};
+use drover_model::{Access, Permission, Time, Timestamp};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::broadcast::error::RecvError;
@@ -20,6 +20,8 @@ use crate::membership::describe;
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 pub async fn follow(request: Request) -> Response {
+    let pass = request.authorize(Permission::Node(Access::Read)).await?;
+    let revoked = pass.revoked(request.core.consensus.store().clone());
     let members = request.core.members.clone();
     let subscription = members.subscribe().await?;
     let first = current(&subscription);
@@ -29,7 +31,7 @@ pub async fn follow(request: Request) -> Response {
     });
     let lines =
         stream::iter([first]).chain(rest).map(|lines| Ok::<_, Infallible>(Bytes::from(lines)));
-    Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(lines))
+    Ok(HttpResponse::Ok().content_type("application/x-ndjson").streaming(lines.take_until(revoked)))
 }
 
 async fn next(members: &Members, subscription: &mut Subscription) -> Option<String> {

@@ -1,6 +1,6 @@
 //! The cluster as a whole.
 
-use drover_model::SchedulerConfig;
+use drover_model::{Access, Permission, SchedulerConfig};
 use drover_rpc::Error;
 use drover_rpc::methods::operator::*;
 use drover_rpc::methods::status;
@@ -19,7 +19,8 @@ pub fn routes(routes: &mut Routes) {
         r.whole(TransferLeadership { peer: peer(&r)? }).await
     });
     routes.get("/v1/operator/autopilot/configuration", autopilot);
-    routes.put("/v1/operator/autopilot/configuration", async |_| {
+    routes.put("/v1/operator/autopilot/configuration", async |r| {
+        r.authorize(Permission::Operator(Access::Write)).await?;
         Err(Error::unsupported(
             "set autopilot in the servers' configuration files, not through the API",
         ))

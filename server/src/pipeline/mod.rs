@@ -1,19 +1,31 @@
 //! The one way from a request to its endpoint, whether it came over RPC or HTTP.
 
+mod authenticate;
+mod authorize;
 mod forward;
 mod gate;
+mod pass;
 mod peers;
+mod subject;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members};
 use drover_gossip::Profile;
 use drover_jobspec::config::AgentConfig;
-use drover_model::{Namespace, NodeId, NodeSecret, Permission};
-use drover_rpc::{Answer, Error, ErrorKind, Kind, Method, Options};
+use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
+use drover_rpc::{Answer, Error, Kind, Method, Options};
+use drover_storage::State;
+use parking_lot::Mutex;
 
+use self::authorize::Verdict;
+pub use self::authorize::permit;
+pub use self::pass::Pass;
 pub use self::peers::Peers;
+pub use self::subject::{Names, Subject};
 use crate::WorkerStats;
+use crate::audit::AuditLog;
 use crate::relay::Connections;
 
 /// All that a request may need of its server.
@@ -27,6 +39,7 @@ pub struct Core {
     pub leadership: Leadership,
     pub peers: Peers,
     pub connections: Arc<Connections>,
+    pub audit: Option<AuditLog>,
     pub worker: Option<WorkerStats>,
 }
 
@@ -52,6 +65,8 @@ pub enum AnsweredBy {
 /// A method's entry in the table of [`crate::endpoints`].
 pub trait Guarded {
     const PERMISSION: Permission;
+
+    fn subjects(&self) -> Vec<Subject>;
 }
 
 pub type Reply<M> = Result<Answer<<M as Method>::Reply>, Error>;
@@ -71,6 +86,11 @@ pub trait Endpoint: Method + Guarded {
     fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
         None
     }
+
+    /// Has the last word on a caller who lacks the permission.
+    fn appeal(&self, _: &Call<'_>, _: &Caller, _: &State) -> Result<(), Error> {
+        Err(Error::denied())
+    }
 }
 
 /// A request on its way through.
@@ -79,6 +99,7 @@ pub struct Call<'a> {
     pub origin: Origin,
     /// Its region and namespace are never empty.
     pub options: Options,
+    pass: Mutex<Option<Arc<Pass>>>,
 }
 
 impl<'a> Call<'a> {
@@ -89,7 +110,16 @@ impl<'a> Call<'a> {
         if options.namespace.is_empty() {
             options.namespace = Namespace::DEFAULT.into();
         }
-        Self { core, origin, options }
+        Self { core, origin, options, pass: Mutex::default() }
+    }
+
+    /// Notes where the connection came from, unless a server has done so already.
+    pub fn coming_from(mut self, address: Option<SocketAddr>) -> Self {
+        if self.origin == Origin::Client {
+            let audited = address.filter(|_| self.core.audit.is_some());
+            self.options.caller_address = audited.map(|address| address.to_string());
+        }
+        self
     }
 
     pub async fn run<E: Endpoint>(&self, args: &E) -> Reply<E> {
@@ -98,7 +128,9 @@ impl<'a> Call<'a> {
         }
         let any_will_do = match E::ANSWERED_BY {
             AnsweredBy::Leader => false,
-            AnsweredBy::LeaderUnlessStale => self.options.allow_stale && !self.is_catching_up(),
+            AnsweredBy::LeaderUnlessStale => {
+                self.options.allow_stale && !self.is_catching_up() && !self.is_in_doubt(args)
+            }
             AnsweredBy::AnyServer => true,
         };
         if any_will_do { self.here(args).await } else { self.on_leader(args).await }
@@ -113,26 +145,26 @@ impl<'a> Call<'a> {
         !self.core.consensus.is_restored() && self.core.consensus.leader().is_some()
     }
 
-    async fn here<E: Endpoint>(&self, args: &E) -> Reply<E> {
-        self.authorize(E::PERMISSION)?;
-        args.answer(self).await
+    /// Whether this server would refuse a call that the leader may know to be good.
+    fn is_in_doubt<E: Endpoint>(&self, args: &E) -> bool {
+        let verdict = self.judge(args);
+        verdict.outcome.is_err() && self.is_worth_asking(&verdict)
     }
 
-    /// There are no ACLs, so anyone may do all that is not reserved for servers.
-    pub fn authorize(&self, permission: Permission) -> Result<(), Error> {
-        if permission == Permission::Server && self.origin == Origin::Client {
-            return Err(Error::new(ErrorKind::Denied, "Permission denied"));
-        }
-        Ok(())
+    async fn here<E: Endpoint>(&self, args: &E) -> Reply<E> {
+        let Verdict { pass, outcome } = self.settle(|| self.judge(args)).await?;
+        let entry = self.audit(E::NAME, &pass, outcome.is_ok())?;
+        *self.pass.lock() = Some(pass);
+        let reply = match outcome {
+            Ok(()) => args.answer(self).await,
+            Err(refusal) => Err(refusal),
+        };
+        entry.note(&reply);
+        reply
     }
 
     /// The leader's actors, for a method that the leader answers.
     pub fn leader(&self) -> Result<Arc<Leader>, Error> {
         self.core.leadership.current().ok_or_else(Error::no_leader)
-    }
-
-    /// Whether a list should hold what is in `namespace`.
-    pub fn covers(&self, namespace: &Namespace) -> bool {
-        &*self.options.namespace == Namespace::ALL || self.options.namespace == *namespace
     }
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-    Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId, ServiceName,
+    Namespace, NamespaceInfo, Node, NodeId, NodeSecret, SchedulerConfig, ServiceId, ServiceName,
     ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
 pub(crate) use self::index::{Changes, count};
 use self::index::{JobIndex, NodeIndex, ServiceIndex};
-use crate::{JobRecord, Position, Row, Topic};
+use crate::{Acl, JobRecord, Position, Row, Topic};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -27,11 +27,13 @@ pub struct State {
     allocs: OrdMap<AllocId, Arc<Allocation>>,
     evals: OrdMap<EvalId, Arc<Evaluation>>,
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
+    acl: Acl,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
     scheduler_config: Arc<SchedulerConfig>,
     longest_ttl: Span,
 
     by_node: OrdMap<NodeId, NodeIndex>,
+    by_secret: OrdSet<(NodeSecret, NodeId)>,
     by_job: OrdMap<JobKey, JobIndex>,
     by_service: OrdMap<(Namespace, ServiceName), ServiceIndex>,
     services_by_alloc: OrdSet<(AllocId, ServiceId)>,
@@ -71,6 +73,7 @@ impl State {
             .chain(self.allocs.values().cloned().map(Row::Alloc))
             .chain(self.evals.values().cloned().map(Row::Eval))
             .chain(self.services.values().cloned().map(Row::Service))
+            .chain(self.acl.rows().map(Row::Acl))
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
             .chain([
                 Row::SchedulerConfig(self.scheduler_config.clone()),
@@ -110,6 +113,12 @@ impl State {
 
     pub fn nodes(&self, ids: impl RangeBounds<NodeId>) -> impl Iterator<Item = &Arc<Node>> {
         self.nodes.range(ids).map(|(_, node)| node)
+    }
+
+    /// The newest of them, if a machine kept its secret when its ID changed.
+    pub fn node_with_secret(&self, secret: NodeSecret) -> Option<&Arc<Node>> {
+        let holders = self.by_secret.range((secret, NodeId::MIN)..=(secret, NodeId::MAX));
+        holders.filter_map(|(_, id)| self.node(*id)).max_by_key(|node| node.create_index)
     }
 
     pub fn node_count(&self) -> usize {
@@ -256,6 +265,10 @@ impl State {
         (self.services_by_alloc.range((alloc.id, ServiceId::default())..))
             .take_while(|(owner, _)| *owner == alloc.id)
             .filter_map(|(_, id)| self.service(&alloc.namespace, id))
+    }
+
+    pub fn acl(&self) -> &Acl {
+        &self.acl
     }
 
     pub fn namespace(&self, name: &Namespace) -> Option<&Arc<NamespaceInfo>> {
