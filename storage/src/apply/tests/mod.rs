@@ -176,7 +176,7 @@ fn instance(name: &str, alloc: u64) -> ServiceRegistration {
 /// Every topic that something in the state has.
 fn topics(state: &State) -> impl Iterator<Item = Topic> {
     use Topic::*;
-    [Nodes, Allocs, Evals, Jobs, Services, Namespaces, SchedulerConfig]
+    [Nodes, Allocs, Evals, Jobs, Services, Acl, Namespaces, SchedulerConfig]
         .into_iter()
         .chain(state.nodes(..).flat_map(|node| [Node(node.id), NodeAllocs(node.id)]))
         .chain(
@@ -213,6 +213,7 @@ fn read(state: &State, topic: &Topic) -> String {
         .concat(),
         Topic::Services => all(state.services()),
         Topic::Service(namespace, name) => all(state.service_instances(namespace, name)),
+        Topic::Acl => all(state.acl().rows()),
         Topic::Namespaces => all(state.namespaces()),
         Topic::SchedulerConfig => all([state.scheduler_config()]),
         Topic::Capacity => unreachable!("a hint, with nothing to read"),
