@@ -1,7 +1,7 @@
 //! The RPC port.
 
 use std::io;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use actix_rt::{Arbiter, ArbiterHandle};
@@ -10,7 +10,7 @@ use drover_rpc::{Body, Call, Error, Protocol, Service, StreamCall, Tcp};
 use tokio::net::TcpStream;
 
 use crate::listeners::accept;
-use crate::pipeline::{Core, Origin};
+use crate::pipeline::{self, Core, Origin};
 use crate::{endpoints, relay};
 
 /// Accepts on the calling thread, and spreads connections over `threads` new ones.
@@ -33,6 +33,7 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Re
 }
 
 async fn admit(core: Arc<Core>, mut stream: TcpStream, lane: ArbiterHandle) -> io::Result<()> {
+    let from = stream.peer_addr()?;
     let protocol = Protocol::read(&mut stream).await?;
     if protocol == Protocol::Peer {
         // A server's socket stays with this thread, so Raft never waits behind clients' calls.
@@ -43,14 +44,17 @@ async fn admit(core: Arc<Core>, mut stream: TcpStream, lane: ArbiterHandle) -> i
         match hello.purpose {
             Purpose::Raft => core.consensus.serve(connection),
             Purpose::Calls => {
-                lane.spawn(drover_rpc::serve_session(connection, Arc::new(Rpc { core, origin })));
+                lane.spawn(drover_rpc::serve_session(
+                    connection,
+                    Arc::new(Rpc { core, origin, from }),
+                ));
             }
         }
         return Ok(());
     }
     let stream = stream.into_std()?;
     lane.spawn(async move {
-        let service = Arc::new(Rpc { core, origin: Origin::Client });
+        let service = Arc::new(Rpc { core, origin: Origin::Client, from });
         let connection = async { Tcp::prepare(TcpStream::from_std(stream)?) };
         let served = async { drover_rpc::serve(protocol, connection.await?, service).await };
         if let Err(error) = served.await {
@@ -63,16 +67,25 @@ async fn admit(core: Arc<Core>, mut stream: TcpStream, lane: ArbiterHandle) -> i
 struct Rpc {
     core: Arc<Core>,
     origin: Origin,
+    from: SocketAddr,
+}
+
+impl Rpc {
+    fn call_of(&self, request: &Body) -> Result<pipeline::Call<'_>, Error> {
+        let call = pipeline::Call::new(&self.core, self.origin, request.decode()?);
+        Ok(call.coming_from(Some(self.from)))
+    }
 }
 
 impl Service for Rpc {
     async fn call(&self, call: Call) -> Result<Body, Error> {
-        if let Some(answer) = endpoints::dispatch(&self.core, self.origin, &call) {
+        if let Some(answer) = endpoints::dispatch(&self.core, self.origin, self.from, &call) {
             return answer.await;
         }
         let method = relay::plain_method(&call.method);
         let method = method.ok_or_else(|| Error::unknown_method(&call.method))?;
-        Box::pin(relay::call(&self.core, self.origin, method, call.request)).await
+        let relayed = self.call_of(&call.request)?;
+        Box::pin(relay::call(&relayed, method, call.request)).await
     }
 
     fn streams(&self, method: &str) -> bool {
@@ -81,7 +94,8 @@ impl Service for Rpc {
 
     async fn stream(&self, StreamCall { method, request, wire }: StreamCall) {
         if let Some(method) = relay::streaming_method(&method) {
-            relay::splice(wire, relay::open(&self.core, self.origin, method, request).await).await;
+            let open = async { relay::open(&self.call_of(&request)?, method, request).await };
+            relay::splice(wire, open.await).await;
         }
     }
 }

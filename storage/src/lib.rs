@@ -4,6 +4,7 @@
 //! so every replica reaches the same state. This crate is internal to Drover and has no stable
 //! interface.
 
+mod acl;
 mod apply;
 mod command;
 mod disk;
@@ -15,6 +16,7 @@ mod state;
 mod testing;
 mod topic;
 
+pub use acl::{Acl, AclCommand, AclKey, AclRefusal, AclRow};
 pub use command::*;
 pub use disk::{Disk, DiskError, LocalKey, LogStore, Recovery};
 pub use machine::Machine;

@@ -10,6 +10,8 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::acl::{AclKey, AclRow};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Row {
     Node(Arc<Node>),
@@ -20,6 +22,7 @@ pub enum Row {
     Deployment(Arc<Deployment>),
     Scaling(Arc<JobScaling>),
     Service(Arc<ServiceRegistration>),
+    Acl(AclRow),
     Namespace(Arc<NamespaceInfo>),
     SchedulerConfig(Arc<SchedulerConfig>),
     LongestTtl(Span),
@@ -35,6 +38,7 @@ pub(crate) enum Key {
     Deployment(DeploymentId),
     Scaling(JobKey),
     Service(Namespace, ServiceId),
+    Acl(AclKey),
     Namespace(Namespace),
     SchedulerConfig,
     LongestTtl,
@@ -51,6 +55,7 @@ impl Row {
             Self::Deployment(deployment) => Key::Deployment(deployment.id),
             Self::Scaling(scaling) => Key::Scaling(scaling.job.clone()),
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
+            Self::Acl(row) => Key::Acl(row.key()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,
             Self::LongestTtl(_) => Key::LongestTtl,

@@ -50,7 +50,7 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
             Error::not_found(refusal)
         }
         DeploymentNotFound | VersionNotFound { .. } => Error::not_found(refusal),
-        NodeSecretMismatch | RegistrationDisabled => {
+        NodeSecretMismatch | RegistrationDisabled | ServiceOfAnotherNode => {
             Error::new(drover_rpc::ErrorKind::Denied, refusal)
         }
         _ => Error::invalid(refusal),

@@ -1,5 +1,6 @@
 //! Agent configuration: Nomad's files, merged in order.
 
+mod access;
 mod read;
 mod settings;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod validate;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use self::access::*;
 pub use self::types::*;
 pub use crate::Error;
 use crate::{hcl1, text};

@@ -13,6 +13,7 @@ methods! {
     Status "Status.Peers": Peers => Vec<String>;
     Status "Status.Members": Members => MemberList;
     Status "Status.HasNodeConn": HasNodeConnection => NodeConnection;
+    Read "Status.CommittedIndex": CommittedIndex => Empty;
     Status "Region.List": Regions => Vec<Region>;
     Status "ACL.WhoAmI": WhoAmI => Caller;
 }
@@ -44,6 +45,9 @@ messages! {
     HasNodeConnection { #[serde(rename = "NodeID")] node_id: NodeId }
 
     NodeConnection { connected: bool, silent_for: Span }
+
+    /// Drover's own: how far a follower must catch up in order to know all that the leader does.
+    CommittedIndex {}
 
     Regions {}
 

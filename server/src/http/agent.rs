@@ -4,6 +4,8 @@ use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use drover_actors::{BrakeState, RaftStatus};
 use drover_gossip::{Key, KeyOperation, KeyReport, Status};
+use drover_model::Access::{Read, Write};
+use drover_model::Permission::{Agent, Anyone};
 use drover_model::Span;
 use drover_rpc::Error;
 use drover_rpc::methods::status;
@@ -22,22 +24,21 @@ pub fn routes(routes: &mut Routes) {
     routes.get("/v1/agent/members/stream", member_stream::follow);
     routes.put("/v1/agent/join", join);
     routes.put("/v1/agent/force-leave", async |r| {
+        r.authorize(Agent(Write)).await?;
         let name = r.param("node")?.ok_or_else(|| Error::invalid("missing node to force leave"))?;
         r.core.members.force_leave(name, r.is_set("prune")?).await?;
         Ok(HttpResponse::Ok().finish())
     });
-    routes.get("/v1/agent/keyring/list", async |r| keys(&r, KeyOperation::List).await);
-    routes.put("/v1/agent/keyring/install", async |r| {
-        keys(&r, KeyOperation::Install(key(&r).await?)).await
-    });
-    routes
-        .put("/v1/agent/keyring/use", async |r| keys(&r, KeyOperation::Use(key(&r).await?)).await);
-    routes.put("/v1/agent/keyring/remove", async |r| {
-        keys(&r, KeyOperation::Remove(key(&r).await?)).await
-    });
+    routes.get("/v1/agent/keyring/list", async |r| keys(&r, None).await);
+    routes.put("/v1/agent/keyring/install", async |r| keys(&r, Some(KeyOperation::Install)).await);
+    routes.put("/v1/agent/keyring/use", async |r| keys(&r, Some(KeyOperation::Use)).await);
+    routes.put("/v1/agent/keyring/remove", async |r| keys(&r, Some(KeyOperation::Remove)).await);
 }
 
 async fn join(request: Request) -> Response {
+    // A server without a cluster knows no tokens.
+    let is_alone = request.core.identity.cluster().is_none();
+    request.authorize(if is_alone { Anyone } else { Agent(Write) }).await?;
     let hosts: Vec<_> = request.values("address").map(str::to_owned).collect();
     if !(1..=MAX_JOIN_ADDRESSES).contains(&hosts.len()) {
         let most = MAX_JOIN_ADDRESSES;
@@ -54,7 +55,13 @@ async fn key(request: &Request) -> Result<Key, Error> {
     request.json().await?["Key"].as_str().unwrap_or_default().parse().map_err(Error::invalid)
 }
 
-async fn keys(request: &Request, operation: KeyOperation) -> Response {
+/// Even a listing needs the right to write, since it shows the keys.
+async fn keys(request: &Request, change: Option<fn(Key) -> KeyOperation>) -> Response {
+    request.authorize(Agent(Write)).await?;
+    let operation = match change {
+        Some(change) => change(key(request).await?),
+        None => KeyOperation::List,
+    };
     let KeyReport { members, keys, failures } = request.core.members.manage_keys(operation).await?;
     if !failures.is_empty() {
         let causes: Vec<_> =
@@ -95,6 +102,7 @@ async fn health(request: Request) -> Response {
 }
 
 async fn about(request: Request) -> Response {
+    request.authorize(Agent(Read)).await?;
     let core = &request.core;
     let (config, own) = (&core.config, &core.profile);
     let mut stats = json!({

@@ -14,7 +14,6 @@ use tokio::io::{ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
 use super::{Request, Response};
-use crate::pipeline::Origin;
 use crate::relay::{self, methods::EXEC};
 
 const MAX_MESSAGE: usize = 1 << 20;
@@ -71,8 +70,8 @@ pub async fn connect(mut request: Request) -> Response {
             if token_follows {
                 request.options.auth_token = caller.token().await?;
             }
-            let node = relay::open(&request.core, Origin::Client, EXEC, request.for_node(args));
-            caller.join(node.await?).await
+            let node = relay::open(&request.as_call(), EXEC, request.for_node(args)).await?;
+            caller.join(node).await
         };
         let reason = close_reason(run.await);
         // A caller that has gone needs no answer.

@@ -4,11 +4,13 @@
 mod connections;
 pub mod methods;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{AllocId, NodeId};
 use drover_rpc::methods::status::HasNodeConnection;
 use drover_rpc::{Body, Connection, Error, Limits, Options, Session, StreamFrame, Wire};
+use drover_storage::State;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
@@ -17,13 +19,15 @@ use tokio::time::timeout;
 pub use self::connections::Connections;
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
 use crate::endpoints::{named, unknown_alloc};
-use crate::pipeline::{Call, Core, Origin};
+use crate::pipeline::{self, Call, Core, Origin, Pass};
 
 /// A node that has been silent here for longer may have moved on to another server, leaving a
 /// connection that is dead and not yet seen to be.
 const TRUSTED_SILENCE: Duration = Duration::from_secs(5);
 /// How long a server has to say whether it holds a connection.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
+/// How much of a stream may be on its way to a caller whose rights end.
+const GUARDED_BUFFER: usize = 64 << 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -32,6 +36,8 @@ struct Subject {
     alloc: AllocId,
     #[serde(rename = "NodeID")]
     node: NodeId,
+    #[serde(rename = "Task")]
+    task: String,
 }
 
 /// Added for the server that holds the connection, whose state may not have the allocation yet.
@@ -46,38 +52,39 @@ struct Hop {
     session: Session,
     method: String,
     request: Body,
+    /// Only the first server of the node's region judges the call.
+    pass: Option<Arc<Pass>>,
 }
 
-pub async fn call(
-    core: &Core,
-    origin: Origin,
-    method: &NodeMethod,
-    request: Body,
-) -> Result<Body, Error> {
-    let Hop { session, method, request } = route(core, origin, method, request).await?;
+pub async fn call(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Body, Error> {
+    let Hop { session, method, request, .. } = route(call, method, request).await?;
     session.relay(&method, &request).await
 }
 
-pub async fn open(
-    core: &Core,
-    origin: Origin,
-    method: &NodeMethod,
-    request: Body,
-) -> Result<Wire, Error> {
-    let Hop { session, method, request } = route(core, origin, method, request).await?;
-    session.stream(&method, &request).await
+/// The stream ends with an error if the caller loses the right to it.
+pub async fn open(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Wire, Error> {
+    let Hop { session, method, request, pass } = route(call, method, request).await?;
+    let node = session.stream(&method, &request).await?;
+    let Some(pass) = pass.filter(|pass| pass.is_revocable()) else { return Ok(node) };
+    let revoked = pass.revoked(call.core.consensus.store().clone());
+    let (near, far) = tokio::io::duplex(GUARDED_BUFFER);
+    tokio::spawn(join(Wire::new(Box::new(far)), node, revoked));
+    Ok(Wire::new(Box::new(near)))
 }
 
 /// Joins a caller's stream to the node's, until either ends.
 pub async fn splice(mut caller: Wire, node: Result<Wire, Error>) {
-    let node = match node {
-        Ok(node) => node,
+    match node {
+        Ok(node) => join(caller, node, std::future::pending()).await,
         Err(error) => {
             // A caller that has gone needs no answer.
             let _ = caller.write(&StreamFrame::encode(Err(error))).await;
-            return caller.close().await;
+            caller.close().await;
         }
-    };
+    }
+}
+
+async fn join(caller: Wire, node: Wire, revoked: impl Future<Output = ()>) {
     let (mut from_caller, mut to_caller) = caller.split();
     let (mut from_node, mut to_node) = node.split();
     let input = async {
@@ -86,7 +93,14 @@ pub async fn splice(mut caller: Wire, node: Result<Wire, Error>) {
             std::future::pending().await
         }
     };
-    tokio::select! { _ = copy(&mut from_node, &mut to_caller) => {}, () = input => {} }
+    let is_revoked = tokio::select! {
+        _ = copy(&mut from_node, &mut to_caller) => false,
+        () = input => false,
+        () = revoked => true,
+    };
+    if is_revoked {
+        let _ = to_caller.write(&StreamFrame::encode(Err(Error::denied()))).await;
+    }
     tokio::join!(to_caller.close(), to_node.close());
 }
 
@@ -108,48 +122,71 @@ async fn copy(
     Ended::Sender
 }
 
-async fn route(
-    core: &Core,
-    origin: Origin,
-    method: &NodeMethod,
-    request: Body,
-) -> Result<Hop, Error> {
-    let call = Call::new(core, origin, request.decode()?);
-    let to_node = |session, request| Hop { session, method: method.name_on_node(), request };
-    let to_server = |session, request| Hop { session, method: method.name.to_owned(), request };
+async fn route(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Hop, Error> {
+    let core = call.core;
+    let to_node =
+        |session, request, pass| Hop { session, method: method.name_on_node(), request, pass };
+    let to_server =
+        |session, request, pass| Hop { session, method: method.name.to_owned(), request, pass };
     if !call.is_for_this_region() {
-        return Ok(to_server(call.region_session().await?, request));
+        return Ok(to_server(call.region_session().await?, request, None));
     }
-    if origin == Origin::Sibling {
+    if call.origin == Origin::Sibling {
         let Destination { node } = request.decode()?;
         let (session, _) = core.connections.get(node).ok_or_else(|| no_path(node))?;
-        return Ok(to_node(session, request));
+        return Ok(to_node(session, request, None));
     }
-    call.authorize(method.permission)?;
-    let node = node_for(&call, method, request.decode()?).await?;
+    let (node, pass) = admit(call, method, request.decode()?).await?;
     let here = core.connections.get(node);
     let silence = here.as_ref().map_or(Duration::MAX, |(_, silence)| *silence);
     if silence > TRUSTED_SILENCE
         && let Some((server, _)) = holder(core, node).await.filter(|(_, theirs)| *theirs < silence)
     {
-        return Ok(to_server(server, request.merged(&Body::encode(&Destination { node }))));
+        let request = request.merged(&Body::encode(&Destination { node }));
+        return Ok(to_server(server, request, Some(pass)));
     }
-    Ok(to_node(here.ok_or_else(|| no_path(node))?.0, request))
+    Ok(to_node(here.ok_or_else(|| no_path(node))?.0, request, Some(pass)))
 }
 
-async fn node_for(call: &Call<'_>, method: &NodeMethod, subject: Subject) -> Result<NodeId, Error> {
-    if !method.is_about_an_alloc() {
-        return named(subject.node.get(), "NodeID: missing node ID");
+/// Finds the node and judges the caller. An allocation never changes its node or its namespace, so
+/// any state that has the subject will do. Only the leader's can show that there is no such thing.
+async fn admit(
+    call: &Call<'_>,
+    method: &NodeMethod,
+    Subject { alloc, node, task }: Subject,
+) -> Result<(NodeId, Arc<Pass>), Error> {
+    let state = || call.core.consensus.store().state();
+    let subject = if method.is_about_an_alloc() {
+        pipeline::Subject::Alloc(named(alloc.get(), "AllocID: missing allocation ID")?)
+    } else {
+        pipeline::Subject::Node(named(node.get(), "NodeID: missing node ID")?)
+    };
+    let find = || match subject {
+        pipeline::Subject::Alloc(id) => {
+            state().alloc(id).map(|alloc| alloc.node_id).ok_or_else(|| unknown_alloc(id))
+        }
+        _ => (state().node(node).map(|node| node.id))
+            .ok_or_else(|| Error::not_found(format_args!("Unknown node {node}"))),
+    };
+    if find().is_err() {
+        call.catch_up_with_leader().await?;
     }
-    let alloc_id = named(subject.alloc.get(), "AllocID: missing allocation ID")?;
-    // An allocation never changes its node, so any state that has it will do.
-    if let Some(alloc) = call.core.consensus.store().state().alloc(alloc_id) {
-        return Ok(alloc.node_id);
+    let found = find();
+    let mut permission = method.permission;
+    if method.name == methods::EXEC.name && runs_on_the_host(&state(), alloc, &task) {
+        permission = methods::EXEC_ON_THE_HOST;
     }
-    let options = Options { auth_token: call.options.auth_token.clone(), ..Options::default() };
-    let fresh = Call::new(call.core, call.origin, options);
-    let found = fresh.run(&drover_rpc::methods::alloc::GetAlloc { alloc_id }).await?.value;
-    Ok(found.alloc.ok_or_else(|| unknown_alloc(alloc_id))?.alloc.node_id)
+    let pass = call.authorize(method.name, permission, vec![subject], method.writes()).await?;
+    Ok((found?, pass))
+}
+
+/// Whether nothing is known to isolate the task, so that a shell in it may be a shell on the node.
+fn runs_on_the_host(state: &State, alloc: AllocId, task: &str) -> bool {
+    let driver = state.alloc(alloc).and_then(|alloc| {
+        let group = state.job_of(alloc)?.group(&alloc.task_group)?;
+        Some(group.tasks.iter().find(|it| it.name == task)?.driver.as_str())
+    });
+    driver.is_none_or(|driver| driver == "raw_exec")
 }
 
 /// The other server that heard from the node last, and how long ago.

@@ -111,6 +111,15 @@ impl State {
                 }
             }
 
+            (_, Some(Row::Acl(row))) => {
+                self.acl.put(row);
+                self.touch(Topic::Acl, topics);
+            }
+            (Key::Acl(key), None) => {
+                self.acl.remove(key);
+                self.touch(Topic::Acl, topics);
+            }
+
             (_, Some(Row::Namespace(namespace))) => {
                 self.namespaces.insert(namespace.name.clone(), namespace);
                 self.touch(Topic::Namespaces, topics);
@@ -144,6 +153,10 @@ impl State {
         }
         if node.as_ref().is_some_and(|node| node.accepts_work()) {
             self.touch(Topic::Capacity, topics);
+        }
+        // A node never changes its secret.
+        if let Some(secret) = node.as_ref().or(self.nodes.get(&id)).map(|node| node.secret) {
+            set_member(&mut self.by_secret, (secret, id), node.is_some());
         }
         let added_or_removed = match node {
             Some(node) => self.nodes.insert(id, node).is_none(),

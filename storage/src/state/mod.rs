@@ -10,13 +10,13 @@ use std::sync::Arc;
 use drover_model::{
     AllocId, Allocation, ClientStatus, Deployment, DeploymentId, Disconnect, EvalId, Evaluation,
     GroupName, GroupSummary, Index, Job, JobKey, JobScaling, Namespace, NamespaceInfo, Node,
-    NodeId, SchedulerConfig, ServiceId, ServiceName, ServiceRegistration, Span, Usage,
+    NodeId, NodeSecret, SchedulerConfig, ServiceId, ServiceName, ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
 pub(crate) use self::index::{Changes, count};
 use self::index::{JobIndex, NodeIndex, ServiceIndex};
-use crate::{JobRecord, Position, Row, Topic};
+use crate::{Acl, JobRecord, Position, Row, Topic};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -30,11 +30,13 @@ pub struct State {
     deployments: OrdMap<DeploymentId, Arc<Deployment>>,
     scaling: OrdMap<JobKey, Arc<JobScaling>>,
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
+    acl: Acl,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
     scheduler_config: Arc<SchedulerConfig>,
     longest_ttl: Span,
 
     by_node: OrdMap<NodeId, NodeIndex>,
+    by_secret: OrdSet<(NodeSecret, NodeId)>,
     by_job: OrdMap<JobKey, JobIndex>,
     by_service: OrdMap<(Namespace, ServiceName), ServiceIndex>,
     services_by_alloc: OrdSet<(AllocId, ServiceId)>,
@@ -78,6 +80,7 @@ impl State {
             .chain(self.deployments.values().cloned().map(Row::Deployment))
             .chain(self.scaling.values().cloned().map(Row::Scaling))
             .chain(self.services.values().cloned().map(Row::Service))
+            .chain(self.acl.rows().map(Row::Acl))
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
             .chain([
                 Row::SchedulerConfig(self.scheduler_config.clone()),
@@ -120,6 +123,12 @@ impl State {
 
     pub fn nodes(&self, ids: impl RangeBounds<NodeId>) -> impl Iterator<Item = &Arc<Node>> {
         self.nodes.range(ids).map(|(_, node)| node)
+    }
+
+    /// The newest of them, if a machine kept its secret when its ID changed.
+    pub fn node_with_secret(&self, secret: NodeSecret) -> Option<&Arc<Node>> {
+        let holders = self.by_secret.range((secret, NodeId::MIN)..=(secret, NodeId::MAX));
+        holders.filter_map(|(_, id)| self.node(*id)).max_by_key(|node| node.create_index)
     }
 
     pub fn node_count(&self) -> usize {
@@ -292,6 +301,10 @@ impl State {
         (self.services_by_alloc.range((alloc.id, ServiceId::default())..))
             .take_while(|(owner, _)| *owner == alloc.id)
             .filter_map(|(_, id)| self.service(&alloc.namespace, id))
+    }
+
+    pub fn acl(&self) -> &Acl {
+        &self.acl
     }
 
     pub fn namespace(&self, name: &Namespace) -> Option<&Arc<NamespaceInfo>> {

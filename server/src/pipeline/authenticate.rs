@@ -1,0 +1,47 @@
+//! Finds whom a call's token stands for. A secret costs a look-up or two, and no hashing.
+
+use drover_model::{NodeId, NodeSecret, Principal, TokenSecret};
+use drover_storage::State;
+
+use super::{Call, Subject};
+
+impl Call<'_> {
+    /// `speaker` is a node and its secret, for the methods that carry both in their arguments.
+    pub fn authenticate(
+        &self,
+        state: &State,
+        speaker: Option<(NodeId, NodeSecret)>,
+        subjects: &[Subject],
+    ) -> Principal {
+        let proves = |(id, secret): &(NodeId, NodeSecret)| {
+            state.node(*id).is_some_and(|node| node.secret == *secret)
+        };
+        if let Some((node, _)) = speaker.filter(proves) {
+            return Principal::Node(node);
+        }
+        let token = self.options.auth_token.as_str();
+        let (Ok(token_secret), Ok(secret)) = (token.parse::<TokenSecret>(), token.parse()) else {
+            return match token {
+                "" => Principal::Anonymous,
+                _ if token.contains('.') => {
+                    self.identify(state, token).unwrap_or(Principal::Lapsed)
+                }
+                _ => Principal::Unknown,
+            };
+        };
+        if let Some(token) = state.acl().token_with_secret(token_secret) {
+            return Principal::Token(token.clone());
+        }
+        // Machines made from one image may share a secret, so the one that the call names goes first.
+        let named = subjects.first().and_then(|it| it.owner(state, &self.options.namespace));
+        let named = named.filter(|node| proves(&(*node, secret)));
+        let node = named.or_else(|| Some(state.node_with_secret(secret)?.id));
+        node.map_or(Principal::Unknown, Principal::Node)
+    }
+
+    /// The node, workload or introduction that a signed token names, if it is valid.
+    fn identify(&self, _state: &State, _jwt: &str) -> Option<Principal> {
+        // This server signs none, so any that it sees is another cluster's.
+        None
+    }
+}
