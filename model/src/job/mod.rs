@@ -105,6 +105,10 @@ impl Job {
         self.task_groups.iter().find(|group| *group.name == *name)
     }
 
+    pub fn is_tagged(&self, name: &str) -> bool {
+        self.version_tag.as_ref().is_some_and(|tag| tag.name == name)
+    }
+
     pub fn total_count(&self) -> u64 {
         self.task_groups.iter().map(|group| u64::from(group.count)).sum()
     }

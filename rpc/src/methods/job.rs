@@ -1,11 +1,10 @@
 //! `Job.*`
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use drover_model::{
-    EvalId, Extra, GroupName, GroupSummary, Index, Job, JobId, JobProblems, JobStatus, JobType,
-    Namespace, Timestamp,
+    EvalId, GroupName, GroupSummary, Index, Job, JobId, JobProblems, JobStatus, JobType, Namespace,
+    Timestamp,
 };
 
 use super::alloc::AllocStubs;
@@ -18,12 +17,10 @@ methods! {
     Write "Job.Evaluate": Evaluate => Submitted;
     Status "Job.Validate": Validate => Validation;
     Read "Job.GetJob": GetJob => OneJob;
-    Read "Job.GetJobVersions": GetVersions => Versions;
     Read "Job.List": List => JobStubs;
     Read "Job.Summary": GetSummary => OneSummary;
     Read "Job.Allocations": Allocations => AllocStubs;
     Read "Job.Evaluations": Evaluations => Evals;
-    Read "Job.LatestDeployment": LatestDeployment => OneDeployment;
 }
 
 messages! {
@@ -61,10 +58,6 @@ messages! {
     GetJob { #[serde(rename = "JobID")] job_id: JobId }
 
     OneJob { job: Option<Job> }
-
-    GetVersions { #[serde(rename = "JobID")] job_id: JobId, diffs: bool }
-
-    Versions { versions: Vec<Arc<Job>> }
 
     List { fields: StubFields }
 
@@ -112,10 +105,6 @@ messages! {
     }
 
     Evaluations { #[serde(rename = "JobID")] job_id: JobId }
-
-    LatestDeployment { #[serde(rename = "JobID")] job_id: JobId }
-
-    OneDeployment { deployment: Option<Extra> }
 }
 
 impl From<&JobProblems> for Validation {

@@ -2,13 +2,16 @@
 
 pub mod alloc;
 pub mod client;
+pub mod deployment;
 pub mod eval;
 pub mod job;
 pub mod namespace;
 pub mod node;
 pub mod operator;
+pub mod scaling;
 pub mod service;
 pub mod status;
+pub mod version;
 
 /// Binds argument types to their names, kinds and replies.
 macro_rules! methods {

@@ -17,7 +17,7 @@ impl Call<'_> {
     }
 
     /// Completes and checks a submitted job, giving it back with warnings for its author.
-    async fn admit(
+    pub(super) async fn admit(
         &self,
         job: &Option<Job>,
     ) -> Result<Result<(Job, Vec<String>), JobProblems>, Error> {
@@ -121,7 +121,7 @@ fn eval_priority(asked: i32) -> Result<Option<i32>, Error> {
     Ok((asked > 0).then_some(asked))
 }
 
-fn submitted(call: &Call<'_>, key: &JobKey, applied: Applied) -> Answer<Submitted> {
+pub(super) fn submitted(call: &Call<'_>, key: &JobKey, applied: Applied) -> Answer<Submitted> {
     let state = call.core.consensus.store().state();
     // The job may have changed again since, and that change is not the caller's.
     let version =
@@ -150,7 +150,7 @@ fn oversubscription_warnings(state: &State, job: &Job) -> Vec<String> {
         .collect()
 }
 
-fn warning_text(warnings: &[String]) -> String {
+pub(super) fn warning_text(warnings: &[String]) -> String {
     let list: String = warnings.iter().map(|warning| format!("\n* {warning}")).collect();
     match warnings.len() {
         0 => String::new(),

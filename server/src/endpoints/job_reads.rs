@@ -7,7 +7,6 @@ use drover_rpc::methods::eval::Evals;
 use drover_rpc::methods::job::*;
 use drover_rpc::{Answer, Error};
 use drover_storage::{JobRecord, State, Topic};
-use serde_json::Value;
 
 use super::alloc::stubs;
 use super::list::Page;
@@ -29,23 +28,6 @@ impl Endpoint for GetJob {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         call.read_job(&self.job_id, |state, key| OneJob {
             job: state.job(key).zip(state.job_record(key)).map(|(job, record)| shown(job, record)),
-        })
-        .await
-    }
-}
-
-impl Endpoint for GetVersions {
-    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        if self.diffs {
-            return Err(Error::unsupported("diffs between job versions are not supported"));
-        }
-        call.read_job(&self.job_id, |state, key| {
-            let Some((current, record)) = state.job(key).zip(state.job_record(key)) else {
-                return Versions::default();
-            };
-            let own =
-                state.job_versions(key).filter(|job| job.create_index == current.create_index);
-            Versions { versions: own.map(|job| Arc::new(shown(job, record))).collect() }
         })
         .await
     }
@@ -92,23 +74,14 @@ impl Endpoint for Evaluations {
     }
 }
 
-impl Endpoint for LatestDeployment {
-    /// Updates roll without deployments, so no job has one.
-    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_job(&self.job_id, |_, _| OneDeployment { deployment: None }).await
-    }
-}
-
 /// A stored version, with the status of its job and the fields that the stock CLI cannot do without.
-fn shown(job: &Job, record: &JobRecord) -> Job {
+pub(super) fn shown(job: &Job, record: &JobRecord) -> Job {
     let mut job = Job { status: record.status, ..job.clone() };
     if job.job_modify_index == record.job_modify_index {
         job.modify_index = record.modify_index;
     }
-    let unset =
-        [("Stable", Value::from(false)), ("ParentID", "".into()), ("StatusDescription", "".into())];
-    for (field, value) in unset {
-        job.extra.entry(field).or_insert(value);
+    for field in ["ParentID", "StatusDescription"] {
+        job.extra.entry(field).or_insert("".into());
     }
     job
 }

@@ -1,6 +1,7 @@
 //! Every method that a server answers, with the permission that it needs.
 
 mod alloc;
+mod deployment;
 mod eval;
 mod job;
 mod job_reads;
@@ -9,8 +10,10 @@ mod namespace;
 mod node;
 mod node_reads;
 mod operator;
+mod scaling;
 mod service;
 mod status;
+mod version;
 
 use std::net::SocketAddr;
 
@@ -79,12 +82,33 @@ endpoints! {
     m::job::Evaluate: Namespace(EvaluateJob), job_id;
     m::job::Validate: Namespace(ReadJob), job;
     m::job::GetJob: Namespace(ReadJob), job_id;
-    m::job::GetVersions: Namespace(ReadJob), job_id;
     m::job::List: Namespace(ListJobs);
     m::job::GetSummary: Namespace(ReadJob), job_id;
     m::job::Allocations: Namespace(ReadJob), job_id;
     m::job::Evaluations: Namespace(ReadJob), job_id;
-    m::job::LatestDeployment: Namespace(ReadJob), job_id;
+
+    m::version::GetVersions: Namespace(ReadJob), job_id;
+    m::version::Plan: Namespace(PlanJob), job;
+    m::version::Revert: Namespace(RevertJob), job_id;
+    m::version::SetStable: Namespace(StableJob), job_id;
+    m::version::Tag: Namespace(TagJobVersion), job_id;
+
+    m::scaling::Scale: Namespace(ScaleJob), job_id;
+    m::scaling::GetStatus: Namespace(ReadJobScaling), job_id;
+    m::scaling::ListPolicies:
+        AnyOf(&[Namespace(ListScalingPolicies), AllOf(&[Namespace(ListJobs), Namespace(ReadJob)])]);
+    m::scaling::GetPolicy: Namespace(ReadScalingPolicy), id;
+
+    m::deployment::GetDeployment: Namespace(ReadJob), deployment_id;
+    m::deployment::List: Namespace(ReadJob);
+    m::deployment::Allocations: Namespace(ReadJob), deployment_id;
+    m::deployment::OfJob: Namespace(ReadJob), job_id;
+    m::deployment::LatestOfJob: Namespace(ReadJob), job_id;
+    m::deployment::Promote: Namespace(PromoteDeployment), deployment_id;
+    m::deployment::Pause: Namespace(PauseDeployment), deployment_id;
+    m::deployment::Fail: Namespace(FailDeployment), deployment_id;
+    m::deployment::SetAllocHealth: Namespace(SetAllocHealth), deployment_id;
+    m::deployment::Unblock: Namespace(UnblockDeployment), deployment_id;
 
     m::eval::GetEval: Namespace(ReadJob), eval_id;
     m::eval::List: Namespace(ReadJob);

@@ -4,7 +4,9 @@ use drover_jobspec::job::{self as job_file, VarFile};
 use drover_model::{Capability, Job, JobProblems, Namespace, Permission, from_json};
 use drover_rpc::Error;
 use drover_rpc::methods::job::*;
+use drover_rpc::methods::version::Plan;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -27,6 +29,7 @@ pub fn routes(routes: &mut Routes) {
         r.found(GetJob { job_id: r.name() }, "job", |one| one.job).await
     });
     routes.put("/v1/job/*", register);
+    routes.put("/v1/job/*/plan", plan);
     routes.delete("/v1/job/*", async |r| {
         let stop = Deregister {
             job_id: r.name(),
@@ -39,10 +42,6 @@ pub fn routes(routes: &mut Routes) {
     routes.put("/v1/job/*/evaluate", async |r| {
         r.whole(Evaluate { job_id: r.name(), ..r.body().await? }).await
     });
-    routes.get("/v1/job/*/versions", async |r| {
-        let versions = GetVersions { job_id: r.name(), diffs: r.is_set("diffs")? };
-        r.found(versions, "job versions", |all| (!all.versions.is_empty()).then_some(all)).await
-    });
     routes.get("/v1/job/*/summary", async |r| {
         r.found(GetSummary { job_id: r.name() }, "job", |one| one.job_summary).await
     });
@@ -53,18 +52,26 @@ pub fn routes(routes: &mut Routes) {
     routes.get("/v1/job/*/evaluations", async |r| {
         r.part(Evaluations { job_id: r.name() }, |list| list.evaluations).await
     });
-    routes.get("/v1/job/*/deployment", async |r| {
-        r.part(LatestDeployment { job_id: r.name() }, |one| one.deployment).await
-    });
 }
 
 async fn register(mut request: Request) -> Response {
+    let (job, rest) = submission(&mut request).await?;
+    request.whole(Register { job: Some(job), ..rest }).await
+}
+
+async fn plan(mut request: Request) -> Response {
+    let (job, rest) = submission(&mut request).await?;
+    request.whole(Plan { job: Some(job), ..rest }).await
+}
+
+/// The job in the body, and the body's other fields.
+async fn submission<T: DeserializeOwned>(request: &mut Request) -> Result<(Job, T), Error> {
     let mut body = request.json().await?;
-    let job = take_job(&mut request, &mut body).await?.map_err(Error::invalid)?;
+    let job = take_job(request, &mut body).await?.map_err(Error::invalid)?;
     if !request.subject.is_empty() && *job.id != request.subject {
         return Err(Error::invalid("Job ID does not match name"));
     }
-    request.whole(Register { job: Some(job), ..from_json(body).map_err(Error::invalid)? }).await
+    Ok((job, from_json(body).map_err(Error::invalid)?))
 }
 
 async fn validate(mut request: Request) -> Response {

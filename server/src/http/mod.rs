@@ -3,6 +3,7 @@
 mod agent;
 mod alloc;
 mod client;
+mod deployment;
 mod exec;
 mod job;
 mod member_stream;
@@ -12,6 +13,7 @@ mod operator;
 mod request;
 mod routes;
 mod service;
+mod version;
 
 use std::io;
 use std::net::TcpListener;
@@ -64,11 +66,13 @@ fn routes() -> Routes {
         agent::routes,
         alloc::routes,
         client::routes,
+        deployment::routes,
         job::routes,
         namespace::routes,
         node::routes,
         operator::routes,
         service::routes,
+        version::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));
     routes

@@ -134,6 +134,16 @@ impl Request {
         from_json(self.json().await?).map_err(Error::invalid)
     }
 
+    /// A body whose `field` is the subject. It may leave that out, but not say otherwise.
+    pub async fn body_about<T: DeserializeOwned>(&self, field: &str) -> Result<T, Error> {
+        let mut body = self.json().await?;
+        if body[field].as_str().is_some_and(|own| !own.is_empty() && own != self.subject) {
+            return Err(Error::invalid(format_args!("{field} does not match the path")));
+        }
+        body[field] = self.subject.as_str().into();
+        from_json(body).map_err(Error::invalid)
+    }
+
     pub async fn call<E: Endpoint>(&self, args: E) -> Reply<E> {
         self.as_call().run(&args).await
     }

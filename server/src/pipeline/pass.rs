@@ -83,6 +83,7 @@ impl Pass {
                 Permission::Namespace(wanted) => caller.may(Some(namespace), wanted),
                 Permission::Workload => caller.workload().is_some(),
                 Permission::AnyOf(all) => all.iter().any(|one| covers(caller, *one, namespace)),
+                Permission::AllOf(all) => all.iter().all(|one| covers(caller, *one, namespace)),
                 _ => caller.may_see(namespace),
             }
         }

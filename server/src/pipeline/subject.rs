@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    AccessorId, AllocId, AllocReport, EvalId, Job, JobId, Namespace, Node, NodeEvent, NodeId,
-    PolicyName, RoleId, ServiceId, ServiceRegistration,
+    AccessorId, AllocId, AllocReport, DeploymentId, EvalId, Job, JobId, Namespace, Node, NodeEvent,
+    NodeId, PolicyName, RoleId, ScalingPolicyId, ServiceId, ServiceRegistration,
 };
 use drover_storage::State;
 use serde::Serialize;
@@ -14,6 +14,8 @@ pub enum Subject {
     Node(NodeId),
     Alloc(AllocId),
     Eval(EvalId),
+    Deployment(DeploymentId),
+    ScalingPolicy(ScalingPolicyId),
     Namespace(Namespace),
     /// In the request's namespace.
     Job(JobId),
@@ -36,6 +38,8 @@ impl Subject {
         match self {
             Self::Alloc(id) => Some(&state.alloc(*id)?.namespace),
             Self::Eval(id) => Some(&state.eval(*id)?.namespace),
+            Self::Deployment(id) => Some(&state.deployment(*id)?.namespace),
+            Self::ScalingPolicy(id) => Some(&state.scaling_policy(*id)?.0.namespace),
             Self::Namespace(name) => Some(name),
             _ => Some(asked),
         }
@@ -75,6 +79,8 @@ names! {
     AllocId: |id| Subject::Alloc(*id);
     ServiceRegistration: |service| Subject::Alloc(service.alloc_id);
     EvalId: |id| Subject::Eval(*id);
+    DeploymentId: |id| Subject::Deployment(*id);
+    ScalingPolicyId: |id| Subject::ScalingPolicy(*id);
     Namespace: |name| Subject::Namespace(name.clone());
     drover_model::NamespaceInfo: |info| Subject::Namespace(info.name.clone());
     JobId: |id| Subject::Job(id.clone());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_model::{
     Allocation, Deployment, DeploymentGroup, DeploymentId, DeploymentStatus, Index, JobKey,
-    JobScaling, ScalingPolicy, Timestamp,
+    JobScaling, ScalingPolicy, ScalingPolicyId, Timestamp,
 };
 
 use super::State;
@@ -78,6 +78,10 @@ impl State {
     pub fn scaling_policies(&self) -> impl Iterator<Item = (&JobKey, &ScalingPolicy)> {
         let jobs = self.scaling.values();
         jobs.flat_map(|scaling| scaling.policies.iter().map(|policy| (&scaling.job, policy)))
+    }
+
+    pub fn scaling_policy(&self, id: ScalingPolicyId) -> Option<(&JobKey, &ScalingPolicy)> {
+        self.scaling_policies().find(|(_, policy)| policy.id == id)
     }
 
     pub(super) fn set_deployment(

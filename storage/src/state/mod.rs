@@ -189,7 +189,7 @@ impl State {
     }
 
     pub fn tagged_version(&self, key: &JobKey, name: &str) -> Option<&Arc<Job>> {
-        self.job_history(key).find(|job| job.version_tag.as_ref().is_some_and(|t| t.name == name))
+        self.job_history(key).find(|job| job.is_tagged(name))
     }
 
     /// The system jobs that are not stopped.

@@ -1,0 +1,140 @@
+//! The `Job` methods that compare, mark and return to versions.
+
+use std::sync::Arc;
+
+use drover_model::{Job, JobDiff, JobId, Timestamp, VersionTag};
+use drover_rpc::methods::version::*;
+use drover_rpc::{Answer, Empty, Error};
+use drover_storage::{Applied, Command, Refusal, VersionChange};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use super::job::{submitted, warning_text};
+use super::job_reads::shown;
+use super::require;
+use crate::pipeline::{Call, Endpoint, Reply, permit};
+
+const MAX_TAG_NAME_BYTES: usize = 512;
+const MAX_TAG_DESCRIPTION_BYTES: usize = 4096;
+
+impl Endpoint for GetVersions {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let read = call.read_job(&self.job_id, |state, key| {
+            let history = state.job_history(key);
+            history.filter_map(|job| Some(Arc::new(shown(job, state.job_record(key)?)))).collect()
+        });
+        let Answer { meta, value: versions }: Answer<Vec<_>> = read.await?;
+        let mut diffs = Vec::new();
+        if self.diffs && !versions.is_empty() {
+            let (base, versions) = (base(self, &versions)?, versions.clone());
+            diffs = at_leisure(move || compare(&versions, base.as_deref())).await?;
+        }
+        Ok(Answer { meta, value: Versions { versions, diffs } })
+    }
+}
+
+/// The version that the caller wants all others compared with, if any.
+fn base(asked: &GetVersions, versions: &[Arc<Job>]) -> Result<Option<Arc<Job>>, Error> {
+    let mut versions = versions.iter().cloned();
+    let (found, what) = match (asked.diff_tag_name.as_str(), asked.diff_version) {
+        ("", None) => return Ok(None),
+        ("", Some(number)) => (versions.find(|j| j.version == number), format!("version {number}")),
+        (name, _) => (versions.find(|job| job.is_tagged(name)), format!("tag {name:?}")),
+    };
+    found.map(Some).ok_or_else(|| Error::not_found(format_args!("{what} not found")))
+}
+
+fn compare(versions: &[Arc<Job>], base: Option<&Job>) -> Vec<JobDiff> {
+    match base {
+        Some(_) => versions.iter().map(|job| job.diff_from(base)).collect(),
+        None => versions.windows(2).map(|pair| pair[0].diff_from(Some(&pair[1]))).collect(),
+    }
+}
+
+/// Runs what may take seconds for a large job, away from the threads that answer calls.
+async fn at_leisure<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    static TURNS: Semaphore = Semaphore::const_new(2);
+    let turn = TURNS.acquire().await;
+    let done = spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    });
+    done.await.map_err(Error::failed)
+}
+
+impl Endpoint for Plan {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let (job, warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
+        let state = call.state().await?;
+        let job_modify_index = state.job(&job.key()).map_or(0, |job| job.job_modify_index);
+        let (job, index) = (Arc::new(job), state.index());
+        let run = move || drover_scheduler::dry_run(&state, job, Timestamp::now(), rand::random());
+        let run = at_leisure(run).await?.map_err(Error::invalid)?;
+        let planned = Planned {
+            annotations: Annotations { updates: run.updates },
+            failed_groups: run.failed_groups,
+            job_modify_index,
+            created_evals: run.created_evals,
+            diff: self.diff.then_some(run.diff),
+            warnings: warning_text(&warnings),
+            ..Planned::default()
+        };
+        Ok(Answer::at(index, planned))
+    }
+}
+
+impl Endpoint for Revert {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let (job, version) = (call.job_key(&self.job_id)?, self.job_version);
+        let state = call.state().await?;
+        let target = state.job_history(&job).find(|old| old.version == version);
+        let missing = || Error::not_found(Refusal::VersionNotFound { job: job.clone(), version });
+        permit(call.caller().may_run(target.ok_or_else(missing)?))?;
+        let revert = VersionChange::Revert { from: self.enforce_prior_version };
+        Ok(submitted(call, &job, change(call, &self.job_id, version, revert).await?))
+    }
+}
+
+impl Endpoint for SetStable {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let stable = VersionChange::SetStable(self.stable);
+        Ok(Answer::at(change(call, &self.job_id, self.job_version, stable).await?.index, Empty {}))
+    }
+}
+
+impl Endpoint for Tag {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let (key, name) = (call.job_key(&self.job_id)?, &self.name);
+        require(
+            (1..=MAX_TAG_NAME_BYTES).contains(&name.len()),
+            "a tag's name must have 1 to 512 bytes",
+        )?;
+        let (version, asked) = match &self.tag {
+            Some(tag) => {
+                let is_short = tag.description.len() <= MAX_TAG_DESCRIPTION_BYTES;
+                require(is_short, "a tag's description must have at most 4096 bytes")?;
+                (self.version, VersionChange::Tag(VersionTag { name: name.clone(), ..tag.clone() }))
+            }
+            None => {
+                let tagged = call.state().await?.tagged_version(&key, name).map(|job| job.version);
+                let missing = format!("tag {name:?} not found on job {:?}", &*key.id);
+                (tagged.ok_or_else(|| Error::not_found(missing))?, VersionChange::Untag)
+            }
+        };
+        let applied = change(call, &self.job_id, version, asked).await?;
+        let state = call.core.consensus.store().state();
+        let tag = state.tagged_version(&key, name).and_then(|job| job.version_tag.clone());
+        Ok(Answer::at(applied.index, tag.unwrap_or_default()))
+    }
+}
+
+async fn change(
+    call: &Call<'_>,
+    id: &JobId,
+    version: u64,
+    change: VersionChange,
+) -> Result<Applied, Error> {
+    call.leader()?.commit(Command::ChangeVersion { job: call.job_key(id)?, version, change }).await
+}
