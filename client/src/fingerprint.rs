@@ -20,7 +20,7 @@ use crate::store::Identity;
 /// The version of Nomad whose clients this one behaves like.
 const NOMAD_VERSION: &str = "1.11.3";
 /// Drover's scheduler keeps groups that use any of these away from the node.
-const UNSUPPORTED: &str = "templates,artifacts,services";
+const UNSUPPORTED: &str = "templates,artifacts,services,payloads";
 /// For machines that do not tell their speed, as is usual on ARM.
 const ASSUMED_CORE_MHZ: u64 = 1000;
 const ASSUMED_LINK_MBITS: i64 = 1000;

@@ -73,6 +73,11 @@ pub struct Allocation {
     pub network_status: Option<Extra>,
     pub previous_allocation: AllocId,
     pub next_allocation: AllocId,
+    /// Those whose room it took. Its client starts it once they have stopped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preempted_allocations: Vec<AllocId>,
+    #[serde(skip_serializing_if = "AllocId::is_unset")]
+    pub preempted_by_allocation: AllocId,
     #[serde(rename = "FollowupEvalID")]
     pub followup_eval_id: EvalId,
     pub reschedule_tracker: Option<RescheduleTracker>,

@@ -1,9 +1,10 @@
 //! Whether an allocation fits on a node. The scheduler and the plan applier both ask here.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use crate::{AllocatedResources, Hook, Node};
+use crate::{AllocatedResources, DeviceModel, Hook, Node};
 
 /// The resources that add up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,6 +51,15 @@ impl AllocatedResources {
         let tasks = sidecars.plus(before.zip(main, i64::max).zip(after, i64::max));
         Amounts { disk_mb: self.shared.disk_mb, ..tasks }
     }
+
+    pub fn cores(&self) -> impl Iterator<Item = u16> {
+        self.tasks.values().flat_map(|task| task.cpu.reserved_cores.iter().copied())
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = (&DeviceModel, &str)> {
+        let given = self.tasks.values().flat_map(|task| &task.devices);
+        given.flat_map(|given| given.ids.iter().map(|id| (&given.model, id.as_str())))
+    }
 }
 
 impl Node {
@@ -62,6 +72,26 @@ impl Node {
             kept.memory.mb,
             kept.disk.mb,
         ))
+    }
+
+    /// The cores that tasks may have to themselves, each with its speed in MHz.
+    pub fn reservable_cores(&self) -> Vec<(u16, i64)> {
+        let cpu = &self.node_resources.cpu;
+        let mut cores: Vec<_> = match &self.node_resources.processors.topology {
+            Some(topology) => (topology.cores.iter().filter(|core| !core.disable))
+                .map(|core| {
+                    let speeds = [core.base_speed, core.max_speed, core.guess_speed];
+                    let mhz = speeds.into_iter().find(|mhz| *mhz > 0).unwrap_or(0);
+                    (core.id, mhz.try_into().unwrap_or(i64::MAX))
+                })
+                .collect(),
+            // Clients before 1.7 describe no single core.
+            None => (cpu.reservable_cpu_cores.iter())
+                .map(|id| (*id, cpu.cpu_shares / i64::from(cpu.total_cpu_cores.max(1))))
+                .collect(),
+        };
+        cores.retain(|(id, _)| !self.reserved_resources.cpu.reserved_cpu_cores.contains(id));
+        cores
     }
 
     pub fn dynamic_ports(&self) -> RangeInclusive<u16> {
@@ -90,9 +120,35 @@ fn lists_port(ranges: &str, port: u16) -> bool {
 pub struct Usage {
     pub amounts: Amounts,
     pub allocs: u32,
-    /// The addresses on which each port is held. One can repeat, since a replacement is placed
-    /// while the allocation that it follows is still stopping.
-    ports: BTreeMap<u16, Vec<String>>,
+    /// The addresses on which each port is held.
+    ports: Held<u16, String>,
+    cores: Held<u16, ()>,
+    /// By ID, which two models may share.
+    devices: Held<String, DeviceModel>,
+}
+
+/// Things that have one holder at a time. One can repeat all the same, since a replacement is
+/// placed while the allocation that it follows is still stopping.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Held<K, V>(BTreeMap<K, Vec<V>>);
+
+impl<K: Ord, V: PartialEq> Held<K, V> {
+    fn add(&mut self, key: K, value: V) {
+        self.0.entry(key).or_default().push(value);
+    }
+
+    fn remove<Q: Ord + ?Sized>(&mut self, key: &Q, value: &V)
+    where
+        K: Borrow<Q>,
+    {
+        let Some(values) = self.0.get_mut(key) else { return };
+        if let Some(at) = values.iter().position(|held| held == value) {
+            values.remove(at);
+        }
+        if values.is_empty() {
+            self.0.remove(key);
+        }
+    }
 }
 
 /// Why an allocation does not fit. It prints as the dimension that Nomad reports.
@@ -108,6 +164,12 @@ pub enum Shortfall {
     Allocs,
     #[error("network: reserved port collision {label}={port}")]
     Port { label: String, port: u16 },
+    #[error("network: dynamic port selection failed")]
+    DynamicPorts,
+    #[error("cores")]
+    Cores { count: usize },
+    #[error("devices: no devices match request")]
+    Devices { name: String, count: usize },
 }
 
 impl Usage {
@@ -115,49 +177,62 @@ impl Usage {
         self.amounts = self.amounts.plus(resources.peak());
         self.allocs += 1;
         for port in &resources.shared.ports {
-            self.ports.entry(port.value).or_default().push(port.host_ip.clone());
+            self.ports.add(port.value, port.host_ip.clone());
         }
+        resources.cores().for_each(|core| self.cores.add(core, ()));
+        resources.devices().for_each(|(model, id)| self.devices.add(id.to_owned(), model.clone()));
     }
 
     pub fn remove(&mut self, resources: &AllocatedResources) {
         self.amounts = self.amounts.minus(resources.peak());
         self.allocs = self.allocs.saturating_sub(1);
         for port in &resources.shared.ports {
-            let Some(holders) = self.ports.get_mut(&port.value) else { continue };
-            if let Some(at) = holders.iter().position(|ip| *ip == port.host_ip) {
-                holders.remove(at);
-            }
-            if holders.is_empty() {
-                self.ports.remove(&port.value);
-            }
+            self.ports.remove(&port.value, &port.host_ip);
         }
+        resources.cores().for_each(|core| self.cores.remove(&core, &()));
+        resources.devices().for_each(|(model, id)| self.devices.remove(id, model));
     }
 
     pub fn port_is_free(&self, node: &Node, ip: &str, port: u16) -> bool {
-        let held = self.ports.get(&port).is_some_and(|ips| ips.iter().any(|held| held == ip));
+        let held = self.ports.0.get(&port).is_some_and(|ips| ips.iter().any(|held| held == ip));
         !held && !node.reserves_port(ip, port)
+    }
+
+    pub fn core_is_free(&self, core: u16) -> bool {
+        !self.cores.0.contains_key(&core)
+    }
+
+    pub fn device_is_free(&self, model: &DeviceModel, id: &str) -> bool {
+        self.devices.0.get(id).is_none_or(|models| !models.contains(model))
     }
 
     /// Whether `node`, used this much, has room for `ask`.
     pub fn fit(&self, node: &Node, ask: &AllocatedResources) -> Result<(), Shortfall> {
+        self.shortfalls(node, ask).next().map_or(Ok(()), Err)
+    }
+
+    /// All that it lacks, starting with what Nomad would name.
+    pub fn shortfalls(
+        &self,
+        node: &Node,
+        ask: &AllocatedResources,
+    ) -> impl Iterator<Item = Shortfall> {
+        let ports = (ask.shared.ports.iter().filter(|port| !port.ignore_collision))
+            .filter(|port| !self.port_is_free(node, &port.host_ip, port.value))
+            .map(|port| Shortfall::Port { label: port.label.clone(), port: port.value });
+        let devices = (ask.devices().filter(|(model, id)| !self.device_is_free(model, id)))
+            .map(|(model, _)| Shortfall::Devices { name: model.kind.clone(), count: 1 });
+        let cores = ask.cores().filter(|core| !self.core_is_free(*core)).count();
         let lack = self.amounts.plus(ask.peak()).minus(node.capacity());
-        if lack.cpu_mhz > 0 {
-            return Err(Shortfall::Cpu { mhz: lack.cpu_mhz });
-        }
-        if lack.memory_mb > 0 {
-            return Err(Shortfall::Memory { mb: lack.memory_mb });
-        }
-        if lack.disk_mb > 0 {
-            return Err(Shortfall::Disk { mb: lack.disk_mb });
-        }
-        if node.node_max_allocs > 0 && self.allocs >= node.node_max_allocs {
-            return Err(Shortfall::Allocs);
-        }
-        let mut exclusive = ask.shared.ports.iter().filter(|port| !port.ignore_collision);
-        match exclusive.find(|port| !self.port_is_free(node, &port.host_ip, port.value)) {
-            Some(port) => Err(Shortfall::Port { label: port.label.clone(), port: port.value }),
-            None => Ok(()),
-        }
+        let is_crowded = node.node_max_allocs > 0 && self.allocs >= node.node_max_allocs;
+        let amounts = [
+            (cores > 0).then_some(Shortfall::Cores { count: cores }),
+            (lack.cpu_mhz > 0).then_some(Shortfall::Cpu { mhz: lack.cpu_mhz }),
+            (lack.memory_mb > 0).then_some(Shortfall::Memory { mb: lack.memory_mb }),
+            (lack.disk_mb > 0).then_some(Shortfall::Disk { mb: lack.disk_mb }),
+            is_crowded.then_some(Shortfall::Allocs),
+        ];
+        ports.chain(devices).chain(amounts.into_iter().flatten())
     }
 }
 

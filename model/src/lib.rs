@@ -4,7 +4,9 @@
 //! stable interface.
 
 mod alloc;
+mod device;
 mod eval;
+mod explanation;
 mod fit;
 mod id;
 mod intake;
@@ -15,12 +17,15 @@ mod namespace;
 mod node;
 mod permission;
 mod plan;
+mod pool;
 mod resources;
 mod service;
 mod time;
 
 pub use alloc::*;
+pub use device::*;
 pub use eval::*;
+pub use explanation::*;
 pub use fit::*;
 pub use id::*;
 pub use intake::JobProblems;
@@ -31,6 +36,7 @@ pub use namespace::*;
 pub use node::*;
 pub use permission::*;
 pub use plan::*;
+pub use pool::*;
 pub use resources::*;
 pub use service::*;
 pub use time::*;

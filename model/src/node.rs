@@ -6,7 +6,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde::{Deserialize, Serialize};
 
 use crate::keyword::keywords;
-use crate::{Index, NodeId, NodeResources, NodeSecret, ReservedResources, Span, Time, Timestamp};
+use crate::{
+    Index, NodeId, NodePool, NodeResources, NodeSecret, ReservedResources, Span, Time, Timestamp,
+};
 
 pub const DEFAULT_NODE_POOL: &str = "default";
 /// The pool that a job names to run in any pool.
@@ -99,7 +101,7 @@ impl Node {
                     "node is not allowed to register in node pool {ALL_NODE_POOLS:?}"
                 ));
             }
-            _ => {}
+            pool => NodePool::check_name(pool)?,
         }
         self.computed_class = self.class_digest();
         Ok(())

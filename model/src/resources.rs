@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Extra, Lifecycle};
+use crate::{AllocatedDevices, DeviceGroup, Extra, Lifecycle};
 
 /// The host network of a port that names none.
 pub const DEFAULT_HOST_NETWORK: &str = "default";
@@ -20,7 +20,7 @@ pub struct NodeResources {
     pub min_dynamic_port: u16,
     pub max_dynamic_port: u16,
     pub processors: Processors,
-    pub devices: Vec<Extra>,
+    pub devices: Vec<DeviceGroup>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -160,12 +160,16 @@ pub struct AllocatedResources {
 pub struct TaskResources {
     pub cpu: TaskCpu,
     pub memory: TaskMemory,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<AllocatedDevices>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct TaskCpu {
     pub cpu_shares: i64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reserved_cores: Vec<u16>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

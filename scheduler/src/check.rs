@@ -55,7 +55,10 @@ impl PlanCheck {
             plan.stops.iter().filter_map(|stop| self.ledger.release(stop)).collect();
         let mut rejections = Vec::new();
         plan.placements.retain(|placement| {
-            let replaced = placement.replaces.as_ref().and_then(|stop| self.ledger.release(stop));
+            let replaced = placement.replaces.iter().map(|stop| stop.alloc);
+            let replaced: Vec<_> = (replaced.chain(placement.alloc.preempted_allocations.clone()))
+                .filter_map(|id| self.ledger.release_alloc(id))
+                .collect();
             match self.fit(&placement.alloc) {
                 Ok(()) => {
                     self.ledger.add(&placement.alloc);
@@ -63,7 +66,7 @@ impl PlanCheck {
                     true
                 }
                 Err(reason) => {
-                    replaced.inspect(|alloc| self.ledger.add(alloc));
+                    replaced.iter().for_each(|alloc| self.ledger.add(alloc));
                     rejections.push(Rejection { node: placement.alloc.node_id, reason });
                     false
                 }

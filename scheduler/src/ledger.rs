@@ -1,20 +1,26 @@
 //! What each node would hold if the changes proposed so far were made.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use drover_model::{Allocation, NodeId, Stop, Usage};
+use drover_model::{AllocId, Allocation, NodeId, Stop, Usage};
 use drover_storage::State;
 
 pub struct Ledger {
     state: State,
     changed: HashMap<NodeId, Usage>,
+    released: HashSet<AllocId>,
     unused: Usage,
 }
 
 impl Ledger {
     pub fn new(state: &State) -> Self {
-        Self { state: state.clone(), changed: HashMap::new(), unused: Usage::default() }
+        Self {
+            state: state.clone(),
+            changed: HashMap::new(),
+            released: HashSet::new(),
+            unused: Usage::default(),
+        }
     }
 
     pub fn state(&self) -> &State {
@@ -32,6 +38,7 @@ impl Ledger {
     }
 
     pub fn add(&mut self, alloc: &Allocation) {
+        self.released.remove(&alloc.id);
         self.usage_mut(alloc.node_id).add(&alloc.allocated_resources);
     }
 
@@ -41,8 +48,18 @@ impl Ledger {
 
     /// Frees what the stopped allocation holds. Returns it, if it held anything.
     pub fn release(&mut self, stop: &Stop) -> Option<Arc<Allocation>> {
-        let alloc = self.state.alloc(stop.alloc).filter(|alloc| alloc.holds_resources())?.clone();
+        self.release_alloc(stop.alloc)
+    }
+
+    pub fn release_alloc(&mut self, id: AllocId) -> Option<Arc<Allocation>> {
+        let alloc = self.state.alloc(id).filter(|alloc| self.counts(alloc))?.clone();
+        self.released.insert(id);
         self.remove(&alloc);
         Some(alloc)
+    }
+
+    /// Whether this stored allocation is part of its node's usage.
+    pub fn counts(&self, alloc: &Allocation) -> bool {
+        alloc.holds_resources() && !self.released.contains(&alloc.id)
     }
 }

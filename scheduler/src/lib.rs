@@ -6,10 +6,11 @@
 //! | Part | Question |
 //! |---|---|
 //! | `reconcile` | What has to stop, change or be placed? |
-//! | `place` | Where does each allocation go? It asks the next four |
+//! | `place` | Where does each allocation go? It asks the next five |
 //! | `filter` | Could the group ever run on this node? |
 //! | `peers` | Where are the job's other allocations? |
-//! | `offer`, `ports` | Is there room, and what would the allocation get? |
+//! | `offer`, `ports`, `devices` | Is there room, and what would the allocation get? |
+//! | `preempt` | If not, which allocations would have to make way? |
 //! | `rank` | Which of these nodes is best? |
 //! | `outcome` | What becomes of the job's evaluations? |
 //!
@@ -17,7 +18,9 @@
 
 mod check;
 pub mod collect;
+mod devices;
 pub mod drain;
+mod explain;
 mod filter;
 mod ledger;
 mod offer;
@@ -25,19 +28,23 @@ mod outcome;
 mod peers;
 mod place;
 mod ports;
+mod preempt;
 mod random;
 mod rank;
 mod reconcile;
 #[cfg(test)]
 mod tests;
+mod timetable;
 
 use drover_model::{Evaluation, Plan, Timestamp};
 use drover_storage::State;
 
 pub use self::check::{PlanCheck, Rejection, RejectionReason};
+pub use self::explain::explain;
 use self::outcome::Outcome;
 use self::place::Placed;
 use self::random::Random;
+pub use self::timetable::Timetable;
 
 /// The most placements in one plan.
 pub const MAX_PLACEMENTS: usize = 2_000;
@@ -51,7 +58,7 @@ const MAX_CHANGES: usize = 10_000;
 pub fn schedule(state: &State, eval: &Evaluation, now: Timestamp, seed: u64) -> Plan {
     let key = eval.job_key();
     let stored = state.job(&key);
-    let job = stored.filter(|job| !job.stop).map(|job| &**job);
+    let job = stored.filter(|job| !job.stop && !job.is_parent()).map(|job| &**job);
     let mut random = Random::new(seed);
 
     let changes = reconcile::reconcile(state, eval, job, now);

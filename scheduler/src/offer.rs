@@ -1,35 +1,34 @@
 //! The resources that an allocation of a group would get on a node.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
 use drover_model::{
-    AllocatedResources, Amounts, Network, Node, SchedulerConfig, SharedResources, Shortfall, Task,
-    TaskCpu, TaskGroup, TaskMemory, TaskResources, Usage,
+    AllocatedResources, Amounts, Node, SchedulerConfig, SharedResources, Shortfall, Task, TaskCpu,
+    TaskGroup, TaskMemory, TaskResources, Usage,
 };
 
+use crate::devices::Wishes;
 use crate::ports;
 use crate::random::Random;
 
-/// What a node has run out of. It prints as the dimension that Nomad reports.
-pub enum Exhaustion {
-    Shortfall(Shortfall),
-    DynamicPorts,
-}
-
-impl fmt::Display for Exhaustion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Shortfall(shortfall) => shortfall.fmt(f),
-            Self::DynamicPorts => f.write_str("network: dynamic port selection failed"),
-        }
-    }
-}
-
 /// What each allocation of a group needs.
 pub struct Ask<'a> {
-    /// Its networks and ports are those of the node that was tried last.
+    group: &'a TaskGroup,
+    /// Its ports, cores and devices are those of the node that was tried last.
     resources: AllocatedResources,
-    networks: &'a [Network],
+    devices: Wishes<'a>,
+    cores: usize,
+    device_score: Option<f64>,
+}
+
+/// The part of an allocation's resources that is particular to one node.
+pub struct Offer {
+    shared: SharedResources,
+    /// Only for a group with cores or devices.
+    tasks: Option<BTreeMap<String, TaskResources>>,
+    pub amounts: Amounts,
+    /// How well the devices meet their affinities.
+    pub device_score: Option<f64>,
 }
 
 impl<'a> Ask<'a> {
@@ -39,8 +38,9 @@ impl<'a> Ask<'a> {
             let max_mb =
                 if config.memory_oversubscription_enabled { asked.memory_max_mb } else { 0 };
             TaskResources {
-                cpu: TaskCpu { cpu_shares: asked.cpu_mhz },
+                cpu: TaskCpu { cpu_shares: asked.cpu_mhz, reserved_cores: Vec::new() },
                 memory: TaskMemory { mb: asked.memory_mb, max_mb },
+                devices: Vec::new(),
             }
         };
         let resources = AllocatedResources {
@@ -50,28 +50,92 @@ impl<'a> Ask<'a> {
                 .collect(),
             shared: SharedResources { disk_mb: group.ephemeral_disk.size_mb, ..Default::default() },
         };
-        Self { resources, networks: &group.networks }
+        let cores = group.tasks.iter().map(|task| usize::from(task.resources.cores)).sum();
+        Self { group, resources, devices: Wishes::new(group), cores, device_score: None }
     }
 
-    pub fn amounts(&self) -> Amounts {
-        self.resources.peak()
-    }
-
-    /// The part of the resources that is particular to `node`, if the whole fits there.
     pub fn offer(
         &mut self,
         node: &Node,
         usage: &Usage,
         random: &mut Random,
-    ) -> Result<SharedResources, Exhaustion> {
-        let shared = &mut self.resources.shared;
-        (shared.networks, shared.ports) =
-            ports::assign(self.networks, node, usage, random).ok_or(Exhaustion::DynamicPorts)?;
-        usage.fit(node, &self.resources).map_err(Exhaustion::Shortfall)?;
-        Ok(self.resources.shared.clone())
+    ) -> Result<Offer, Shortfall> {
+        if let Some(shortfall) = self.shortfalls(node, usage, random).next() {
+            return Err(shortfall);
+        }
+        let varies = self.cores > 0 || !self.devices.is_empty();
+        Ok(Offer {
+            shared: self.resources.shared.clone(),
+            tasks: varies.then(|| self.resources.tasks.clone()),
+            amounts: self.resources.peak(),
+            device_score: self.device_score,
+        })
     }
 
-    pub fn accept(&self, offer: SharedResources) -> AllocatedResources {
-        AllocatedResources { shared: offer, ..self.resources.clone() }
+    pub fn accept(&self, offer: Offer) -> AllocatedResources {
+        AllocatedResources {
+            shared: offer.shared,
+            tasks: offer.tasks.unwrap_or_else(|| self.resources.tasks.clone()),
+            task_lifecycles: self.resources.task_lifecycles.clone(),
+        }
+    }
+
+    /// All that the node is short of.
+    pub fn shortfalls<'s>(
+        &'s mut self,
+        node: &'s Node,
+        usage: &'s Usage,
+        random: &mut Random,
+    ) -> impl Iterator<Item = Shortfall> + use<'s> {
+        let picked = [
+            self.pick_ports(node, usage, random),
+            self.pick_devices(node, usage),
+            self.pick_cores(node, usage),
+        ];
+        picked.into_iter().filter_map(Result::err).chain(usage.shortfalls(node, &self.resources))
+    }
+
+    fn pick_ports(
+        &mut self,
+        node: &Node,
+        usage: &Usage,
+        random: &mut Random,
+    ) -> Result<(), Shortfall> {
+        let shared = &mut self.resources.shared;
+        shared.ports.clear();
+        shared.networks =
+            ports::assign(&self.group.networks, node, usage, random, &mut shared.ports)
+                .ok_or(Shortfall::DynamicPorts)?;
+        Ok(())
+    }
+
+    fn pick_devices(&mut self, node: &Node, usage: &Usage) -> Result<(), Shortfall> {
+        self.resources.tasks.values_mut().for_each(|task| task.devices.clear());
+        let grant = (self.devices.grant(node, usage))
+            .map_err(|lack| Shortfall::Devices { name: lack.name.to_owned(), count: lack.count })?;
+        self.device_score = grant.score;
+        for (task, devices) in grant.devices {
+            self.resources.tasks.entry(task.to_owned()).or_default().devices.push(devices);
+        }
+        Ok(())
+    }
+
+    /// A task with cores is charged their speed.
+    fn pick_cores(&mut self, node: &Node, usage: &Usage) -> Result<(), Shortfall> {
+        if self.cores == 0 {
+            return Ok(());
+        }
+        let mut free = node.reservable_cores();
+        free.retain(|(core, _)| usage.core_is_free(*core));
+        let lacking = self.cores.saturating_sub(free.len());
+        let mut free = free.into_iter();
+        for task in self.group.tasks.iter().filter(|task| task.resources.cores > 0) {
+            let (reserved_cores, speeds): (_, Vec<_>) =
+                free.by_ref().take(task.resources.cores.into()).unzip();
+            let cpu_shares = speeds.into_iter().fold(0, i64::saturating_add);
+            self.resources.tasks.entry(task.name.clone()).or_default().cpu =
+                TaskCpu { cpu_shares, reserved_cores };
+        }
+        if lacking == 0 { Ok(()) } else { Err(Shortfall::Cores { count: lacking }) }
     }
 }

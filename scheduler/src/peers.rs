@@ -79,13 +79,19 @@ impl<'a> Peers<'a> {
 
     /// Whether the distinct constraints allow one more allocation on the node.
     pub fn admit(&self, node: &Node) -> Result<(), Mismatch<'a>> {
-        self.limits.iter().try_for_each(|limit| {
+        self.breaches(node).next().map_or(Ok(()), Err)
+    }
+
+    pub fn breaches(&self, node: &Node) -> impl Iterator<Item = Mismatch<'a>> {
+        self.limits.iter().filter_map(|limit| {
             let property = limit.tally.property.0;
-            let value = limit.tally.property.of(node).ok_or(Mismatch::MissingProperty(property))?;
+            let Some(value) = limit.tally.property.of(node) else {
+                return Some(Mismatch::MissingProperty(property));
+            };
             match limit.tally.count(&value) {
-                used if used < limit.most => Ok(()),
-                _ if limit.by_host => Err(Mismatch::DistinctHosts),
-                used => Err(Mismatch::DistinctProperty { property, value: value.into(), used }),
+                used if used < limit.most => None,
+                _ if limit.by_host => Some(Mismatch::DistinctHosts),
+                used => Some(Mismatch::DistinctProperty { property, value: value.into(), used }),
             }
         })
     }

@@ -25,15 +25,15 @@ pub fn addresses<'n>(node: &'n Node, port: &'n Port) -> impl Iterator<Item = &'n
     within.filter(move |a| Some(&a.family) == family).map(|a| &*a.address)
 }
 
-/// The networks with their numbers filled in, and the same ports as one list. `None` if the
-/// dynamic ports have run out. Whether the static ones are free is for [`Usage::fit`] to say.
+/// The networks with their numbers filled in, which `given` gets as one list. `None` if the dynamic
+/// ports have run out. Whether the static ones are free is for [`Usage::fit`] to say.
 pub fn assign(
     asked: &[Network],
     node: &Node,
     usage: &Usage,
     random: &mut Random,
-) -> Option<(Vec<Network>, Vec<AllocatedPort>)> {
-    let mut given = Vec::new();
+    given: &mut Vec<AllocatedPort>,
+) -> Option<Vec<Network>> {
     for port in asked.iter().flat_map(|network| &network.reserved_ports) {
         let is_taken =
             |ip: &&str| !port.ignore_collision && !usage.port_is_free(node, ip, port.value);
@@ -54,7 +54,7 @@ pub fn assign(
             given.push(allocated);
         }
     }
-    Some((networks, given))
+    Some(networks)
 }
 
 fn allocated(port: &Port, ip: &str, value: u16) -> AllocatedPort {

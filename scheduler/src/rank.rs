@@ -7,16 +7,30 @@ use drover_model::{
 };
 
 use crate::filter::Condition;
+use crate::offer::Offer;
 use crate::peers::{Peers, Tally};
+use crate::preempt::Eviction;
 
 /// The names under which `alloc status -verbose` shows the scores.
-const CONCERNS: [&str; 5] = [
+const CONCERNS: [&str; 7] = [
     "binpack",
     "job-anti-affinity",
     "node-reschedule-penalty",
     "node-affinity",
     "allocation-spread",
+    "devices",
+    "preemption",
 ];
+
+/// A node that could take an allocation, and on what terms.
+pub struct Candidate<'a> {
+    pub node: &'a Node,
+    pub offer: Offer,
+    /// What the node would hold.
+    pub used: Amounts,
+    /// Set while the search is among full nodes.
+    pub eviction: Option<Eviction>,
+}
 
 pub struct Ranker<'a> {
     algorithm: SchedulerAlgorithm,
@@ -37,28 +51,35 @@ impl<'a> Ranker<'a> {
         !self.affinities.is_empty()
     }
 
-    /// The position and score of the best node. Each comes with what it would hold if chosen.
+    /// The position and score of the best node. No score makes up for evicting work of a higher
+    /// priority than has to go.
     pub fn best(
         &self,
-        nodes: &[(&Node, Amounts)],
+        nodes: &[Candidate],
         peers: &Peers,
         failed_on: &[NodeId],
     ) -> Option<(usize, NodeScore)> {
         let spreads = Spreads::new(peers, nodes, self.count);
-        let scored = nodes.iter().enumerate().map(|(position, &(node, used))| {
-            let scores = [
-                Some(self.packing(node, used)),
-                self.anti_affinity(peers.on(node)),
-                failed_on.contains(&node.id).then_some(-1.0),
-                self.affinity(node),
-                spreads.score(node),
-            ];
-            (position, mean(&scores), scores)
-        });
+        let harm = |candidate: &Candidate| candidate.eviction.as_ref().map_or(0, |it| it.priority);
+        let least = nodes.iter().map(harm).min()?;
+        let mildest = nodes.iter().enumerate().filter(|(_, candidate)| harm(candidate) == least);
+        let scored =
+            mildest.map(|(position, &Candidate { node, ref offer, used, ref eviction })| {
+                let scores = [
+                    Some(self.packing(node, used)),
+                    self.anti_affinity(peers.on(node)),
+                    failed_on.contains(&node.id).then_some(-1.0),
+                    self.affinity(node),
+                    spreads.score(node),
+                    offer.device_score,
+                    eviction.as_ref().map(|eviction| 1.0 / f64::from(eviction.wanted.max(1))),
+                ];
+                (position, mean(&scores), scores)
+            });
         let (position, norm_score, scores) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let named = CONCERNS.into_iter().zip(scores);
         let scores = named.filter_map(|(name, score)| Some((name.to_owned(), score?))).collect();
-        Some((position, NodeScore { node_id: nodes[position].0.id, norm_score, scores }))
+        Some((position, NodeScore { node_id: nodes[position].node.id, norm_score, scores }))
     }
 
     /// From 0 to 1. The curve favours nodes whose CPU and memory fill up together.
@@ -101,9 +122,9 @@ struct Spreads<'p> {
 }
 
 impl<'p> Spreads<'p> {
-    fn new(peers: &'p Peers, nodes: &[(&Node, Amounts)], count: f64) -> Self {
+    fn new(peers: &'p Peers, nodes: &[Candidate], count: f64) -> Self {
         let blocks = peers.spreads().iter().map(|(spread, tally)| {
-            let values = nodes.iter().filter_map(|(node, _)| tally.property.of(node));
+            let values = nodes.iter().filter_map(|candidate| tally.property.of(candidate.node));
             (*spread, tally, values.map(|value| tally.count(&value)).min().unwrap_or(0))
         });
         Self { blocks: blocks.collect(), count }

@@ -5,9 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocReport, DrainStrategy, Eligibility, EvalId, Index, Job, JobKey, Namespace,
-    NamespaceInfo, Node, NodeEvent, NodeId, NodeStatus, Plan, SchedulerConfig, ServiceId,
-    ServiceRegistration, Span, Time, Timestamp, Trigger,
+    AllocId, AllocReport, Arguments, DrainStrategy, Eligibility, EvalId, Index, Job, JobKey,
+    Namespace, NamespaceInfo, Node, NodeEvent, NodeId, NodePool, NodeStatus, Plan, SchedulerConfig,
+    ServiceId, ServiceRegistration, Span, Time, Timestamp, Trigger,
 };
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +67,15 @@ pub enum Command {
         job: JobKey,
         force_reschedule: bool,
     },
+    /// `suffix` makes the new job's ID unique.
+    DispatchJob {
+        job: JobKey,
+        arguments: Arguments,
+        suffix: String,
+    },
+    LaunchJobs(Vec<Launch>),
+    /// Launches a periodic job now, whatever its schedule and its running children.
+    ForceLaunch(JobKey),
 
     ApplyPlans(Vec<Plan>),
     ReportAllocs(Vec<AllocReport>),
@@ -85,6 +94,8 @@ pub enum Command {
 
     PutNamespaces(Vec<NamespaceInfo>),
     DeleteNamespaces(Vec<Namespace>),
+    PutNodePools(Vec<NodePool>),
+    DeleteNodePools(Vec<String>),
     SetSchedulerConfig {
         config: SchedulerConfig,
         enforce_index: Option<Index>,
@@ -102,6 +113,13 @@ pub struct DrainChange {
     pub strategy: Option<DrainStrategy>,
     pub mark_eligible: bool,
     pub meta: BTreeMap<String, String>,
+}
+
+/// A periodic job whose time has come. It is passed over if that time is dealt with already.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub job: JobKey,
+    pub due: Timestamp,
 }
 
 /// Things to forget. Each is left alone if it has come back to life since it was chosen.
@@ -125,6 +143,8 @@ pub struct Applied {
     pub evals: Vec<EvalId>,
     /// The positions in `ApplyPlans` of the plans that a change to their job or nodes overtook.
     pub void_plans: Vec<usize>,
+    /// The job that `DispatchJob` made or found, with the index that made it.
+    pub dispatched: Option<(JobKey, Index)>,
 }
 
 /// Why a command changed nothing. The texts are Nomad's, since clients and scripts match on them.
@@ -152,6 +172,28 @@ pub enum Refusal {
     RegistrationDisabled,
     #[error("job {:?} is in nonexistent namespace {:?}", &*.0.id, &*.0.namespace)]
     JobOutsideNamespaces(JobKey),
+    #[error("job {:?} is in nonexistent node pool {pool:?}", &*.job.id)]
+    JobOutsidePools { job: JobKey, pool: String },
+    #[error("can't evaluate {0} job")]
+    JobIsParent(String),
+    #[error("cannot update {from} job to being {to}")]
+    JobRoleChanged { from: String, to: String },
+    #[error("parameterized job not found")]
+    ParameterizedJobNotFound,
+    #[error("{0}")]
+    BadDispatch(String),
+    #[error("can't force launch non-periodic job")]
+    NotPeriodic,
+    #[error("can't force launch a periodic job that is stopped, disabled or parameterized")]
+    NotScheduled,
+    #[error("node pool {0} not found")]
+    PoolNotFound(String),
+    #[error("deleting node pool {0:?} is not allowed")]
+    PoolIsBuiltin(String),
+    #[error("node pool {0:?} has nodes")]
+    PoolHasNodes(String),
+    #[error("node pool {0:?} has non-terminal jobs")]
+    PoolHasJobs(String),
     #[error("Unknown allocation \"{0}\"")]
     AllocNotFound(AllocId),
     #[error("allocation {0} has finished and cannot register services")]

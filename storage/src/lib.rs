@@ -20,5 +20,5 @@ pub use disk::{Disk, DiskError, LocalKey, LogStore, Recovery};
 pub use machine::Machine;
 pub use raft::*;
 pub use row::{JobRecord, Row};
-pub use state::State;
+pub use state::{Cohort, State};
 pub use topic::Topic;

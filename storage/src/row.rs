@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-    JobStatus, Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId,
+    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobId, JobKey,
+    JobStatus, Namespace, NamespaceInfo, Node, NodeId, NodePool, SchedulerConfig, ServiceId,
     ServiceRegistration, Span, Timestamp,
 };
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,7 @@ pub enum Row {
     Eval(Arc<Evaluation>),
     Service(Arc<ServiceRegistration>),
     Namespace(Arc<NamespaceInfo>),
+    NodePool(Arc<NodePool>),
     SchedulerConfig(Arc<SchedulerConfig>),
     LongestTtl(Span),
 }
@@ -32,6 +33,7 @@ pub(crate) enum Key {
     Eval(EvalId),
     Service(Namespace, ServiceId),
     Namespace(Namespace),
+    NodePool(String),
     SchedulerConfig,
     LongestTtl,
 }
@@ -46,6 +48,7 @@ impl Row {
             Self::Eval(eval) => Key::Eval(eval.id),
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
+            Self::NodePool(pool) => Key::NodePool(pool.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,
             Self::LongestTtl(_) => Key::LongestTtl,
         }
@@ -62,6 +65,13 @@ pub struct JobRecord {
     pub status: JobStatus,
     /// What its allocations no longer show: those waiting for room, and those collected.
     pub absent: BTreeMap<GroupName, GroupSummary>,
+    /// Copies from the job, since rows load in any order and the state indexes these.
+    pub parent: JobId,
+    pub idempotency_token: String,
+    /// How many jobs it has launched or dispatched.
+    pub children: u64,
+    /// Its schedule is dealt with up to this time.
+    pub launched_until: Timestamp,
     pub modify_index: Index,
     pub modify_time: Timestamp,
 }

@@ -19,6 +19,9 @@ pub enum Topic {
     Services,
     Service(Namespace, ServiceName),
     Namespaces,
+    NodePools,
+    /// Anything that may bring the next periodic launch forward.
+    Schedules,
     SchedulerConfig,
     /// Anything that may let a blocked evaluation place more.
     Capacity,

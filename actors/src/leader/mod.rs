@@ -10,6 +10,7 @@ mod broker;
 mod collector;
 mod drainer;
 mod heartbeats;
+mod launcher;
 mod node;
 mod term;
 mod worker;
@@ -109,6 +110,7 @@ impl Leader {
         broker::start(lanes, term);
         term.spawn(&lanes.leader, autopilot::run(term.clone(), directory.clone(), config.clone()));
         term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
+        term.spawn(&lanes.schedulers[0], launcher::run(term.clone()));
         term.spawn(&lanes.schedulers[0], collector::run(term.clone(), config.server.clone()));
         Ok(Self {
             nodes: Nodes::start(&lanes.liveness, term, &config.server),
@@ -178,6 +180,7 @@ impl Leader {
 fn first_scheduler_config(defaults: &config::SchedulerDefaults) -> SchedulerConfig {
     SchedulerConfig {
         scheduler_algorithm: defaults.scheduler_algorithm,
+        preemption_config: defaults.preemption_config,
         memory_oversubscription_enabled: defaults.memory_oversubscription_enabled,
         reject_job_registration: defaults.reject_job_registration,
         pause_eval_broker: defaults.pause_eval_broker,

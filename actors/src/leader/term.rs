@@ -46,9 +46,13 @@ impl Term {
 pub(super) fn refused(refusal: &Refusal) -> Error {
     use Refusal::*;
     match refusal {
-        NodeNotFound | JobNotFound | AllocNotFound(_) | ServiceNotFound | NamespaceNotFound => {
-            Error::not_found(refusal)
-        }
+        NodeNotFound
+        | JobNotFound
+        | AllocNotFound(_)
+        | ServiceNotFound
+        | NamespaceNotFound
+        | PoolNotFound(_)
+        | ParameterizedJobNotFound => Error::not_found(refusal),
         NodeSecretMismatch | RegistrationDisabled => {
             Error::new(drover_rpc::ErrorKind::Denied, refusal)
         }

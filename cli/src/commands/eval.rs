@@ -12,7 +12,7 @@ use crate::table::short;
 use crate::terminal::{self, Count, say};
 
 /// Nomad's exit code for a job that was accepted but not wholly placed.
-const NOT_PLACED: u8 = 2;
+pub const NOT_PLACED: u8 = 2;
 
 /// Waits for the scheduler, and prints what it did.
 pub fn follow(api: &Api, id: EvalId) -> Result<ExitCode> {

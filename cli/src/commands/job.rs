@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::job_file::JobFile;
-use super::{alloc, eval, lookup};
+use super::{alloc, eval, explain, lookup};
 use crate::api::Api;
 use crate::table::{Table, date};
 use crate::terminal::{self, say};
@@ -32,6 +32,14 @@ pub enum Command {
     Status {
         /// A job's ID, or the start of it
         job: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Say why a job's allocations are not placed
+    Explain {
+        /// The job's ID, or the start of it
+        job: String,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -62,6 +70,7 @@ impl Command {
                 terminal::json(&json!({ "Job": file.parse()? }))
             }
             Self::Run { file, detach, .. } => return submit(api, file.parse()?, detach),
+            Self::Explain { job, json } => return explain::run(api, &job, json),
             Self::Stop(stop) => return stop.run(api),
             Self::Status { job, json } => status(api, job.as_deref(), json),
         }?;

@@ -2,6 +2,7 @@
 
 pub mod alloc;
 mod eval;
+mod explain;
 pub mod job;
 mod job_file;
 mod lookup;

@@ -124,8 +124,19 @@ const SCHEDULER: Section = Section {
         field!(server.default_scheduler_config / memory_oversubscription_enabled),
         field!(server.default_scheduler_config / reject_job_registration),
         field!(server.default_scheduler_config / pause_eval_broker),
+        ("preemption_config", Block(&PREEMPTION)),
     ],
-    unused: Unused::Keys("preemption_config"),
+    unused: NONE,
+};
+
+const PREEMPTION: Section = Section {
+    honoured: &[
+        field!(server.default_scheduler_config.preemption_config / service_scheduler_enabled),
+        field!(server.default_scheduler_config.preemption_config / batch_scheduler_enabled),
+        field!(server.default_scheduler_config.preemption_config / system_scheduler_enabled),
+        field!(server.default_scheduler_config.preemption_config / sysbatch_scheduler_enabled),
+    ],
+    unused: NONE,
 };
 
 const HEARTBEAT_BRAKE: Section = Section {

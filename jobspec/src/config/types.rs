@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use drover_model::{Region, SchedulerAlgorithm};
+use drover_model::{PreemptionConfig, Region, SchedulerAlgorithm};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentConfig {
@@ -220,12 +220,28 @@ impl Default for ServerJoin {
 }
 
 /// The scheduler's settings in a cluster where no operator has changed them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SchedulerDefaults {
     pub scheduler_algorithm: SchedulerAlgorithm,
     pub memory_oversubscription_enabled: bool,
     pub reject_job_registration: bool,
     pub pause_eval_broker: bool,
+    pub preemption_config: PreemptionConfig,
+}
+
+impl Default for SchedulerDefaults {
+    fn default() -> Self {
+        Self {
+            scheduler_algorithm: SchedulerAlgorithm::Binpack,
+            memory_oversubscription_enabled: false,
+            reject_job_registration: false,
+            pause_eval_broker: false,
+            preemption_config: PreemptionConfig {
+                system_scheduler_enabled: true,
+                ..PreemptionConfig::default()
+            },
+        }
+    }
 }
 
 /// When most nodes fall silent at once, the fault is likelier the network's or the server's.

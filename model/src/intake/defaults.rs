@@ -53,6 +53,9 @@ fn fill_group(group: &mut Extra, place: Place) {
 
 fn fill_task(task: &mut Extra, place: Place) {
     capitalize(task, "KillSignal");
+    if let Some(resources) = task.block_mut("Resources") {
+        resources.fill("CPU", if resources.contains_key("Cores") { 0 } else { 100 });
+    }
     task.get_mut("Config").into_iter().for_each(restore_integers);
     task.blocks_mut("Services").for_each(|service| fill_service(service, place));
     task.blocks_mut("ScalingPolicies").for_each(|scaling| fill_scaling(scaling, place));

@@ -47,11 +47,11 @@ pub const JOB: &[Field] = &[
     field("Meta", TEXT_MAP),
     field("UI", Object(UI)),
     field("Stop", Flag),
-    field("Payload", Any),
+    field("Payload", Text),
     field("ConsulNamespace", Text),
     field("VaultNamespace", Text),
-    field("Periodic", OPAQUE),
-    field("ParameterizedJob", OPAQUE),
+    field("Periodic", Object(PERIODIC)),
+    field("ParameterizedJob", Object(PARAMETERIZED)),
     field("Multiregion", OPAQUE),
     field("Status", Any),
     field("Version", Any),
@@ -69,6 +69,18 @@ pub const JOB: &[Field] = &[
     dropped("ConsulToken"),
     dropped("VaultToken"),
 ];
+
+const PERIODIC: &[Field] = &[
+    optional("Enabled", Flag).or(Yes),
+    field("SpecType", Text).or(Word("cron")),
+    field("Spec", Name),
+    field("Specs", List(&Name)),
+    field("TimeZone", Name).or(Word("UTC")),
+    field("ProhibitOverlap", Flag),
+];
+
+const PARAMETERIZED: &[Field] =
+    &[field("Payload", Text), field("MetaRequired", TEXTS), field("MetaOptional", TEXTS)];
 
 const UI: &[Field] = &[field("Description", Text), field("Links", List(&Object(LINK)))];
 
@@ -314,17 +326,26 @@ const TASK: &[Field] = &[
 ];
 
 const RESOURCES: &[Field] = &[
-    optional("CPU", INT32).or(Number(100)),
+    optional("CPU", INT32),
     optional("MemoryMB", INT32).or(Number(300)),
     field("MemoryMaxMB", INT32),
     field("SecretsMB", COUNT),
     field("IOPS", INT),
-    field("Cores", INT),
+    field("Cores", Between(0, 65_535)),
     field("Networks", List(&Object(NETWORK))),
-    field("Devices", List(&OPAQUE)),
-    field("NUMA", OPAQUE),
+    field("Devices", List(&Object(DEVICE))),
+    field("NUMA", Object(NUMA)),
     dropped("DiskMB"),
 ];
+
+const DEVICE: &[Field] = &[
+    field("Name", Name),
+    optional("Count", COUNT).or(Number(1)),
+    field("Constraints", List(&Object(CONSTRAINT))),
+    field("Affinities", List(&Object(AFFINITY))),
+];
+
+const NUMA: &[Field] = &[field("Affinity", Text).or(Word("none")), field("Devices", TEXTS)];
 
 const LIFECYCLE: &[Field] = &[field("Hook", Text), field("Sidecar", Flag)];
 

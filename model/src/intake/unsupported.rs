@@ -9,11 +9,7 @@ use crate::{Extra, HealthCheck, Job, Service, Task, TaskGroup};
 /// A feature's name, and whether the block uses it.
 type Features<T> = &'static [(&'static str, fn(&T) -> bool)];
 
-const OF_JOB: Features<Job> = &[
-    ("periodic", |job| job.extra.contains_key("Periodic")),
-    ("parameterized", |job| job.extra.contains_key("ParameterizedJob")),
-    ("multiregion", |job| job.extra.contains_key("Multiregion")),
-];
+const OF_JOB: Features<Job> = &[("multiregion", |job| job.extra.contains_key("Multiregion"))];
 
 #[rustfmt::skip]
 const OF_GROUP: Features<TaskGroup> = &[
@@ -30,9 +26,9 @@ const OF_GROUP: Features<TaskGroup> = &[
 ];
 
 const OF_TASK: Features<Task> = &[
-    ("resources.device", |task| task.resources.extra.contains_key("Devices")),
-    ("resources.cores", |task| task.resources.extra.contains_key("Cores")),
-    ("resources.numa", |task| task.resources.extra.contains_key("NUMA")),
+    ("resources.numa", |task| {
+        task.resources.extra.block("NUMA").is_some_and(|numa| numa.text("Affinity") != "none")
+    }),
     ("ports in resources.network; move them to the group's network", has_own_ports),
     ("csi_plugin", |task| task.extra.contains_key("CSIPluginConfig")),
     ("Consul Connect", |task| task.extra.contains_key("Kind")),

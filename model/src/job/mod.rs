@@ -3,15 +3,20 @@
 //! Only what Drover interprets has a field. The rest stays in `extra`, and reaches the client as
 //! it came.
 
+mod dispatch;
+mod periodic;
 mod placement;
 mod policy;
 mod task;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::dispatch::*;
+pub use self::periodic::*;
 pub use self::placement::*;
 pub use self::policy::*;
 pub use self::task::*;
@@ -20,6 +25,8 @@ use crate::{
     ALL_NODE_POOLS, Extra, GroupName, Index, JobId, JobKey, Namespace, Network, Node, Region, Span,
     Timestamp,
 };
+
+pub(crate) const PRIORITIES: RangeInclusive<i32> = 1..=100;
 
 keywords! {
     JobType "Invalid job type:" {
@@ -68,6 +75,17 @@ pub struct Job {
     pub spreads: Vec<Spread>,
     pub task_groups: Vec<Arc<TaskGroup>>,
     pub meta: BTreeMap<String, String>,
+    pub periodic: Option<Periodic>,
+    /// A dispatched job keeps it.
+    pub parameterized_job: Option<Parameterized>,
+    /// The periodic or parameterized job that this one came of.
+    #[serde(rename = "ParentID")]
+    pub parent_id: JobId,
+    pub dispatched: bool,
+    pub dispatch_idempotency_token: String,
+    #[serde(skip_serializing_if = "Payload::is_empty")]
+    #[serde(serialize_with = "Payload::compress", deserialize_with = "Payload::decompress")]
+    pub payload: Payload,
     pub stop: bool,
     /// Filled in when the job is read, like `modify_index`: a stored version never changes.
     pub status: JobStatus,
@@ -90,10 +108,26 @@ impl Job {
         self.task_groups.iter().find(|group| *group.name == *name)
     }
 
+    /// Whether it is periodic or parameterized, and so runs only through its children.
+    pub fn is_parent(&self) -> bool {
+        self.periodic.is_some() || self.is_parameterized()
+    }
+
+    fn child(&self, id: JobId) -> Self {
+        Self { name: id.to_string(), id, parent_id: self.id.clone(), ..self.clone() }
+    }
+
     /// Whether the node is in the job's pool and in one of its datacenters.
     pub fn reaches(&self, node: &Node) -> bool {
-        (self.node_pool == ALL_NODE_POOLS || self.node_pool == node.node_pool)
-            && self.datacenters.iter().any(|pattern| wildcard_match(pattern, &node.datacenter))
+        self.reaches_pool(&node.node_pool) && self.reaches_datacenter(&node.datacenter)
+    }
+
+    pub fn reaches_pool(&self, pool: &str) -> bool {
+        self.node_pool == ALL_NODE_POOLS || self.node_pool == pool
+    }
+
+    pub fn reaches_datacenter(&self, datacenter: &str) -> bool {
+        self.datacenters.iter().any(|pattern| wildcard_match(pattern, datacenter))
     }
 
     /// Whether the two differ only in what the server stamps on a version.
@@ -175,6 +209,15 @@ pub struct GroupSummary {
     pub failed: u32,
     pub lost: u32,
     pub unknown: u32,
+}
+
+/// How many of the jobs that a job has launched or dispatched are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct ChildSummary {
+    pub pending: u64,
+    pub running: u64,
+    pub dead: u64,
 }
 
 #[cfg(test)]

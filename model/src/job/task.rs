@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Affinity, Constraint, RestartPolicy};
 use crate::keyword::keywords;
-use crate::{Extra, Span};
+use crate::{DeviceRequest, Extra, Span};
 
 keywords! {
     Hook "invalid lifecycle hook:" {
@@ -52,10 +52,15 @@ pub struct Task {
 pub struct Resources {
     #[serde(rename = "CPU")]
     pub cpu_mhz: i64,
+    /// Whole cores, in place of `cpu_mhz`.
+    #[serde(rename = "Cores")]
+    pub cores: u16,
     #[serde(rename = "MemoryMB")]
     pub memory_mb: i64,
     #[serde(rename = "MemoryMaxMB")]
     pub memory_max_mb: i64,
+    #[serde(rename = "Devices")]
+    pub devices: Vec<DeviceRequest>,
     #[serde(flatten)]
     pub extra: Extra,
 }

@@ -72,6 +72,8 @@ messages! {
         deployment_status: Option<Health>,
         #[serde(rename = "FollowupEvalID")] followup_eval_id: EvalId,
         next_allocation: AllocId,
+        preempted_allocations: Vec<AllocId>,
+        preempted_by_allocation: AllocId,
         reschedule_tracker: Option<RescheduleTracker>,
         create_index: Index,
         modify_index: Index,
@@ -96,6 +98,7 @@ impl AllocView {
             .map(|(name, task)| {
                 let flat = FlatResources {
                     cpu_mhz: task.cpu.cpu_shares,
+                    cores: task.cpu.reserved_cores.len() as u16,
                     memory_mb: task.memory.mb,
                     memory_max_mb: task.memory.max_mb,
                     ..FlatResources::default()
@@ -106,7 +109,7 @@ impl AllocView {
         let total = |of: fn(&FlatResources) -> i64| task_resources.values().map(of).sum();
         let resources = FlatResources {
             cpu_mhz: total(|task| task.cpu_mhz),
-            cores: 0,
+            cores: given.cores().count() as u16,
             memory_mb: total(|task| task.memory_mb),
             memory_max_mb: total(|task| task.memory_max_mb.max(task.memory_mb)),
             disk_mb: given.shared.disk_mb,
@@ -139,6 +142,8 @@ impl AllocStub {
             deployment_status: alloc.deployment_status.clone(),
             followup_eval_id: alloc.followup_eval_id,
             next_allocation: alloc.next_allocation,
+            preempted_allocations: alloc.preempted_allocations.clone(),
+            preempted_by_allocation: alloc.preempted_by_allocation,
             reschedule_tracker: alloc.reschedule_tracker.clone(),
             create_index: alloc.create_index,
             modify_index: alloc.modify_index,

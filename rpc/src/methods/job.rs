@@ -1,11 +1,11 @@
-//! `Job.*`
+//! `Job.*` and `Periodic.*`
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    EvalId, Extra, GroupName, GroupSummary, Index, Job, JobId, JobStatus, JobType, Namespace,
-    Timestamp,
+    ChildSummary, EvalId, Explanation, Extra, GroupName, GroupSummary, Index, Job, JobId,
+    JobStatus, JobType, Namespace, Payload, Timestamp,
 };
 
 use super::alloc::AllocStubs;
@@ -16,6 +16,9 @@ methods! {
     Write "Job.Register": Register => Submitted;
     Write "Job.Deregister": Deregister => Submitted;
     Write "Job.Evaluate": Evaluate => Submitted;
+    Write "Job.Dispatch": Dispatch => Dispatched;
+    Write "Periodic.Force": ForceLaunch => Submitted;
+    Read "Job.Explain": Explain => OneExplanation;
     Status "Job.Validate": Validate => Validation;
     Read "Job.GetJob": GetJob => OneJob;
     Read "Job.GetJobVersions": GetVersions => Versions;
@@ -53,6 +56,29 @@ messages! {
         job_modify_index: Index,
         warnings: String,
     }
+
+    Dispatch {
+        #[serde(rename = "JobID")] job_id: JobId,
+        payload: Payload,
+        meta: BTreeMap<String, String>,
+        priority: i32,
+        id_prefix_template: String,
+        idempotency_token: String,
+    }
+
+    Dispatched {
+        #[serde(rename = "DispatchedJobID")] job_id: JobId,
+        #[serde(rename = "EvalID")] eval_id: EvalId,
+        eval_create_index: Index,
+        job_create_index: Index,
+    }
+
+    ForceLaunch { #[serde(rename = "JobID")] job_id: JobId }
+
+    /// Drover's own: why allocations are not placed.
+    Explain { #[serde(rename = "JobID")] job_id: JobId }
+
+    OneExplanation { explanation: Option<Explanation> }
 
     Validate { job: Option<Job> }
 
@@ -101,6 +127,7 @@ messages! {
         #[serde(rename = "JobID")] job_id: JobId,
         namespace: Namespace,
         summary: BTreeMap<GroupName, GroupSummary>,
+        children: ChildSummary,
         create_index: Index,
         modify_index: Index,
     }

@@ -7,6 +7,7 @@ pub mod job;
 pub mod namespace;
 pub mod node;
 pub mod operator;
+pub mod pool;
 pub mod service;
 pub mod status;
 

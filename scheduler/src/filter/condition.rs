@@ -31,7 +31,13 @@ impl<'a> Target<'a> {
         Some(value.into())
     }
 
-    fn property(self) -> Option<&'a str> {
+    /// Whether nodes of one cohort can differ in it.
+    fn is_unique(self) -> bool {
+        let key = self.property().and_then(|property| property.split_once('.'));
+        key.is_some_and(|(_, key)| key.starts_with("unique."))
+    }
+
+    pub fn property(self) -> Option<&'a str> {
         self.0.strip_prefix("${").map(|rest| rest.strip_suffix('}').unwrap_or(rest))
     }
 }
@@ -54,11 +60,25 @@ impl<'a> Condition<'a> {
 
     /// An unknown operator, or a pattern or version that cannot be read, holds nowhere.
     pub fn holds(&self, node: &Node) -> bool {
-        match (self.operator, self.left.of(node), self.right.of(node)) {
+        self.holds_between(self.left.of(node).as_deref(), self.right.of(node).as_deref())
+    }
+
+    pub fn sides(&self) -> [Target<'a>; 2] {
+        [self.left, self.right]
+    }
+
+    /// Whether it holds on all the nodes of a cohort or on none.
+    pub fn is_shared(&self) -> bool {
+        !self.left.is_unique() && !self.right.is_unique()
+    }
+
+    /// Whether it holds if its sides have these values.
+    pub fn holds_between(&self, left: Option<&str>, right: Option<&str>) -> bool {
+        match (self.operator, left, right) {
             ("is_set", left, _) => left.is_some(),
             ("is_not_set", left, _) => left.is_none(),
             ("!=" | "not", left, right) => left != right,
-            (_, Some(left), Some(right)) => self.compare(&left, &right),
+            (_, Some(left), Some(right)) => self.compare(left, right),
             _ => false,
         }
     }

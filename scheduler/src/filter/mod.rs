@@ -3,11 +3,14 @@
 mod condition;
 mod version;
 
+use std::borrow::Cow;
 use std::fmt;
 
-use drover_model::{Constraint, Job, Node, Port, TaskGroup};
+use drover_model::{Constraint, Job, Node, Port, TaskGroup, Usage, VolumeRequest};
+use drover_storage::Cohort;
 
 pub use self::condition::{Condition, Target};
+use crate::devices::Wishes;
 use crate::ports;
 
 pub const DISTINCT_HOSTS: &str = "distinct_hosts";
@@ -18,10 +21,11 @@ const UNSUPPORTED: &str = "drover.unsupported";
 /// Why a node is passed over. It prints as the "constraint" that Nomad reports.
 pub enum Mismatch<'a> {
     Constraint(&'a Constraint),
-    Drivers,
+    Driver(&'a str),
     Unsupported(&'static str),
-    HostVolumes,
-    Network,
+    HostVolume(Cow<'a, str>),
+    Devices(&'a str),
+    Network(&'a str),
     HostNetwork(&'a Port),
     DistinctHosts,
     DistinctProperty { property: &'a str, value: String, used: u32 },
@@ -32,10 +36,11 @@ impl fmt::Display for Mismatch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Constraint(c) => write!(f, "{} {} {}", c.l_target, c.operand, c.r_target),
-            Self::Drivers => f.write_str("missing drivers"),
+            Self::Driver(_) => f.write_str("missing drivers"),
             Self::Unsupported(feature) => write!(f, "built-in worker does not support {feature}"),
-            Self::HostVolumes => f.write_str("missing compatible host volumes"),
-            Self::Network => f.write_str("missing network"),
+            Self::Devices(_) => f.write_str("missing devices"),
+            Self::HostVolume(_) => f.write_str("missing compatible host volumes"),
+            Self::Network(_) => f.write_str("missing network"),
             Self::HostNetwork(port) => {
                 let network = ports::host_network(port);
                 write!(f, "missing host network {network:?} for port {:?}", port.label)
@@ -60,45 +65,65 @@ pub struct Filter<'a> {
     group: &'a TaskGroup,
     /// Without the distinct ones, which depend on other allocations and are left to `Peers`.
     constraints: Vec<(&'a Constraint, Condition<'a>)>,
+    /// How many of those, from the start, are the job's own.
+    job_constraints: usize,
     features: Vec<&'static str>,
+    devices: Wishes<'a>,
 }
 
 impl<'a> Filter<'a> {
     pub fn new(job: &'a Job, group: &'a TaskGroup) -> Self {
+        let is_local =
+            |c: &&Constraint| ![DISTINCT_HOSTS, DISTINCT_PROPERTY].contains(&&*c.operand);
+        let job_constraints = job.constraints.iter().filter(is_local).count();
         let constraints = constraints(job, group)
-            .filter(|c| ![DISTINCT_HOSTS, DISTINCT_PROPERTY].contains(&&*c.operand))
+            .filter(is_local)
             .map(|c| (c, Condition::new(&c.l_target, &c.operand, &c.r_target)))
             .collect();
-        Self { job, group, constraints, features: features(group) }
+        Self {
+            job,
+            group,
+            constraints,
+            job_constraints,
+            features: features(group),
+            devices: Wishes::new(group),
+        }
     }
 
     pub fn admit(&self, node: &Node, slot: u32) -> Result<(), Mismatch<'a>> {
-        // Nomad names the job's constraints first, then drivers, then the group's constraints.
-        let broken = self.broken_constraints(node).next().map(|(constraint, _)| *constraint);
-        if !broken.is_some_and(|constraint| self.job.constraints.contains(constraint))
-            && !self.group.tasks.iter().all(|task| has_driver(node, &task.driver))
-        {
-            return Err(Mismatch::Drivers);
-        }
-        if let Some(constraint) = broken {
-            return Err(Mismatch::Constraint(constraint));
-        }
-        if let Some(feature) = self.features.iter().find(|feature| lacks_feature(node, feature)) {
-            return Err(Mismatch::Unsupported(feature));
-        }
-        if !self.has_volumes(node, slot) {
-            return Err(Mismatch::HostVolumes);
-        }
-        let networks = &self.group.networks;
-        if !networks.iter().all(|network| has_mode(node, &network.mode)) {
-            return Err(Mismatch::Network);
-        }
-        let mut asked =
-            networks.iter().flat_map(|n| n.reserved_ports.iter().chain(&n.dynamic_ports));
-        match asked.find(|port| ports::addresses(node, port).next().is_none()) {
-            Some(port) => Err(Mismatch::HostNetwork(port)),
-            None => Ok(()),
-        }
+        self.mismatches(node, slot).next().map_or(Ok(()), Err)
+    }
+
+    /// Every way in which the node does not suit, starting with the one that Nomad would name.
+    pub fn mismatches(&self, node: &Node, slot: u32) -> impl Iterator<Item = Mismatch<'a>> {
+        let group = self.group;
+        let (of_job, of_group) = self.constraints.split_at(self.job_constraints);
+        let [of_job, of_group] = [of_job, of_group].map(|constraints| {
+            let broken = constraints.iter().filter(|(_, condition)| !condition.holds(node));
+            broken.map(|(constraint, _)| Mismatch::Constraint(constraint))
+        });
+        let drivers = (group.tasks.iter().filter(|task| !has_driver(node, &task.driver)))
+            .map(|task| Mismatch::Driver(&task.driver));
+        let features = (self.features.iter().filter(|feature| lacks_feature(node, feature)))
+            .map(|feature| Mismatch::Unsupported(feature));
+        let volumes = (group.volumes.values())
+            .filter_map(move |asked| missing_volume(node, asked, slot).map(Mismatch::HostVolume));
+        let devices = std::iter::once_with(|| self.devices.grant(node, &Usage::default()).err())
+            .filter_map(|lack| Some(Mismatch::Devices(lack?.name)));
+        let modes = (group.networks.iter().filter(|network| !has_mode(node, &network.mode)))
+            .map(|network| Mismatch::Network(&network.mode));
+        let host_networks = (group.networks.iter())
+            .flat_map(|network| network.reserved_ports.iter().chain(&network.dynamic_ports))
+            .filter(|port| ports::addresses(node, port).next().is_none())
+            .map(Mismatch::HostNetwork);
+        (of_job.chain(drivers).chain(of_group).chain(features))
+            .chain(volumes.chain(devices).chain(modes).chain(host_networks))
+    }
+
+    /// Whether any node of the cohort may suit.
+    pub fn admits_some_of(&self, cohort: &Cohort) -> bool {
+        let node = cohort.example();
+        self.job.reaches(node) && !self.broken_constraints(node).any(|(_, test)| test.is_shared())
     }
 
     pub fn broken_constraints(
@@ -112,17 +137,15 @@ impl<'a> Filter<'a> {
     pub fn depends_on_slot(&self) -> bool {
         self.group.volumes.values().any(|volume| volume.per_alloc)
     }
+}
 
-    fn has_volumes(&self, node: &Node, slot: u32) -> bool {
-        self.group.volumes.values().all(|asked| {
-            let offered = if asked.per_alloc {
-                node.host_volumes.get(&format!("{}[{slot}]", asked.source))
-            } else {
-                node.host_volumes.get(&asked.source)
-            };
-            offered.is_some_and(|offered| asked.read_only || !offered.read_only)
-        })
-    }
+/// The name of the host volume, unless the node has it and allows what is asked.
+fn missing_volume<'a>(node: &Node, asked: &'a VolumeRequest, slot: u32) -> Option<Cow<'a, str>> {
+    let source = &*asked.source;
+    let name: Cow<str> =
+        if asked.per_alloc { format!("{source}[{slot}]").into() } else { source.into() };
+    let offered = node.host_volumes.get(&*name);
+    offered.is_none_or(|offered| offered.read_only && !asked.read_only).then_some(name)
 }
 
 fn has_driver(node: &Node, name: &str) -> bool {
@@ -152,6 +175,7 @@ fn features(group: &TaskGroup) -> Vec<&'static str> {
         ("templates", has_blocks("Templates")),
         ("artifacts", has_blocks("Artifacts")),
         ("services", has_services),
+        ("payloads", group.tasks.iter().any(|task| task.extra.contains_key("DispatchPayload"))),
     ];
     used.into_iter().filter_map(|(feature, used)| used.then_some(feature)).collect()
 }

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{ALL_NODE_POOLS, Job, Node, PlacementMetrics};
+use drover_model::{Job, Node, PlacementMetrics, Shortfall};
 use drover_storage::State;
 
 use crate::filter::Mismatch;
-use crate::offer::Exhaustion;
 
 /// The most reasons of one kind that are named. A `distinct_property` can give one for each node.
 const MAX_REASONS: usize = 32;
 
 pub enum Refusal<'a> {
     Filtered(Mismatch<'a>),
-    Exhausted(Exhaustion),
+    Exhausted(Shortfall),
 }
 
 pub fn note(metrics: &mut PlacementMetrics, node: &Node, refusal: &Refusal) {
@@ -24,9 +23,9 @@ pub fn note(metrics: &mut PlacementMetrics, node: &Node, refusal: &Refusal) {
             count(&mut metrics.constraint_filtered, mismatch.to_string());
             &mut metrics.class_filtered
         }
-        Refusal::Exhausted(exhaustion) => {
+        Refusal::Exhausted(shortfall) => {
             metrics.nodes_exhausted += 1;
-            count(&mut metrics.dimension_exhausted, exhaustion.to_string());
+            count(&mut metrics.dimension_exhausted, shortfall.to_string());
             &mut metrics.class_exhausted
         }
     };
@@ -44,11 +43,11 @@ fn count(counts: &mut BTreeMap<String, u32>, reason: String) {
 /// Adds how many nodes the job had to choose from.
 pub fn with_census(mut metrics: PlacementMetrics, state: &State, job: &Job) -> PlacementMetrics {
     metrics.node_pool = job.node_pool.clone();
-    let in_pool = |node: &Node| job.node_pool == ALL_NODE_POOLS || job.node_pool == node.node_pool;
-    for node in state.nodes(..).filter(|node| in_pool(node)) {
-        metrics.nodes_in_pool += 1;
-        if node.accepts_work() && job.reaches(node) {
-            *metrics.nodes_available.entry(node.datacenter.clone()).or_default() += 1;
+    for cohort in state.cohorts().filter(|cohort| job.reaches_pool(&cohort.example().node_pool)) {
+        let (datacenter, size) = (&cohort.example().datacenter, cohort.size() as u32);
+        if job.reaches_datacenter(datacenter) {
+            metrics.nodes_in_pool += size;
+            *metrics.nodes_available.entry(datacenter.clone()).or_default() += size;
         }
     }
     metrics

@@ -2,6 +2,7 @@
 
 mod metrics;
 mod search;
+mod walk;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -126,6 +127,7 @@ impl<'a> Placer<'a, '_> {
 
         let node = choice.node;
         let alloc = self.allocation(group, want, choice);
+        alloc.preempted_allocations.iter().for_each(|id| drop(self.ledger.release_alloc(*id)));
         self.ledger.add(&alloc);
         search.peers.add(node);
         self.residents.insert(alloc.id, (&group.name, node));
@@ -150,6 +152,7 @@ impl<'a> Placer<'a, '_> {
             allocated_resources: Arc::new(choice.resources),
             metrics: Arc::new(choice.metrics),
             previous_allocation: want.cause.previous().map(|alloc| alloc.id).unwrap_or_default(),
+            preempted_allocations: choice.victims,
             reschedule_tracker: want.cause.tracker().cloned(),
             ..Allocation::default()
         }

@@ -1,40 +1,36 @@
 //! Looks at as few nodes as it can for each allocation of a group.
 //!
-//! A search walks round the nodes once, from a random ID. Those that had room go into a queue, to
-//! be sampled again; the rest are not looked at twice. Only an empty sample leads to a scan of all
-//! nodes, which proves that nothing fits and gathers the reasons.
+//! Only an empty sample leads to a scan of all nodes, which proves that none has room and gathers
+//! the reasons. Only after that is anything evicted.
 
 use std::collections::VecDeque;
 
-use drover_model::{
-    AllocatedResources, Job, Node, NodeId, PlacementMetrics, SharedResources, TaskGroup,
-};
+use drover_model::{AllocId, AllocatedResources, Job, Node, NodeId, PlacementMetrics, TaskGroup};
 use drover_storage::State;
 
 use super::Miss;
 use super::metrics::{self, Refusal};
+use super::walk::{self, Walk};
 use crate::filter::Filter;
 use crate::ledger::Ledger;
 use crate::offer::Ask;
 use crate::peers::Peers;
+use crate::preempt;
 use crate::random::Random;
-use crate::rank::Ranker;
+use crate::rank::{Candidate, Ranker};
 use crate::reconcile::{Cause, Want};
 
 /// How many nodes with room are compared for one allocation.
 const SAMPLE: usize = 8;
 /// The same for a group with affinities or spreads, whose best nodes may be rare.
 const WIDE_SAMPLE: usize = 100;
-/// How many nodes are walked past for one allocation before a smaller sample will do.
-const MAX_STEPS: u32 = 1_000;
 
 pub struct Choice<'a> {
     pub node: &'a Node,
     pub resources: AllocatedResources,
+    pub victims: Vec<AllocId>,
     pub metrics: PlacementMetrics,
 }
-
-type Candidate<'a> = (&'a Node, SharedResources);
 
 pub struct Search<'a> {
     pub peers: Peers<'a>,
@@ -44,9 +40,13 @@ pub struct Search<'a> {
     filter: Filter<'a>,
     ask: Ask<'a>,
     ranker: Ranker<'a>,
-    unseen: Box<dyn Iterator<Item = &'a Node> + 'a>,
-    had_room: VecDeque<&'a Node>,
-    /// Why nodes were refused, once an allocation has gone without one.
+    start: NodeId,
+    /// Begun for the first allocation that may go anywhere.
+    walk: Option<Walk<'a>>,
+    preempts: bool,
+    /// The nodes that the latest scan found suitable but full.
+    crowded: VecDeque<&'a Node>,
+    /// Why nodes were refused, once none has had room for an allocation.
     reasons: Option<PlacementMetrics>,
 }
 
@@ -59,7 +59,6 @@ impl<'a> Search<'a> {
         random: &mut Random,
     ) -> Self {
         let config = state.scheduler_config();
-        let start: NodeId = random.id();
         Self {
             peers,
             state,
@@ -68,8 +67,10 @@ impl<'a> Search<'a> {
             filter: Filter::new(job, group),
             ask: Ask::new(group, config),
             ranker: Ranker::new(job, group, config.scheduler_algorithm),
-            unseen: Box::new(state.nodes(start..).chain(state.nodes(..start)).map(|node| &**node)),
-            had_room: VecDeque::new(),
+            start: random.id(),
+            walk: None,
+            preempts: config.preemption_config.allows(job.kind),
+            crowded: VecDeque::new(),
             reasons: None,
         }
     }
@@ -85,24 +86,38 @@ impl<'a> Search<'a> {
         random: &mut Random,
     ) -> Result<Choice<'a>, Miss> {
         let mut trial = Trial { slot: want.slot, ledger, random, nodes: 0 };
-        let candidates = match want.node {
+        let mut found = match want.node {
             Some(node) => vec![self.only(node, &mut trial)?],
-            None => self.candidates(want, &mut trial),
+            None => self.with_room(want, &mut trial),
         };
-        self.best(candidates, want, &trial).ok_or(Miss::NoRoom)
+        if !found.is_empty() {
+            return self.best(found, want, &trial).ok_or(Miss::NoRoom);
+        }
+        found = self.by_eviction(&mut trial);
+        let choice = self.best(found, want, &trial).ok_or(Miss::NoRoom)?;
+        // Its victims may leave room for the next allocation too.
+        if let Some(at) = self.crowded.iter().rposition(|node| node.id == choice.node.id) {
+            self.crowded.remove(at);
+        }
+        self.crowded.push_front(choice.node);
+        Ok(choice)
     }
 
     fn only(&mut self, node: &'a Node, trial: &mut Trial) -> Result<Candidate<'a>, Miss> {
-        self.try_node(node, trial).map_err(|refusal| {
-            metrics::note(self.reasons.get_or_insert_default(), node, &refusal);
-            match refusal {
+        self.try_node(node, trial).or_else(|refusal| {
+            let miss = match refusal {
                 Refusal::Filtered(_) => Miss::Unsuitable,
-                Refusal::Exhausted(_) => Miss::NoRoom,
-            }
+                Refusal::Exhausted(_) => match self.try_evicting(node, trial) {
+                    Some(candidate) => return Ok(candidate),
+                    None => Miss::NoRoom,
+                },
+            };
+            metrics::note(self.reasons.get_or_insert_default(), node, &refusal);
+            Err(miss)
         })
     }
 
-    fn candidates(&mut self, want: &Want<'a>, trial: &mut Trial) -> Vec<Candidate<'a>> {
+    fn with_room(&mut self, want: &Want<'a>, trial: &mut Trial) -> Vec<Candidate<'a>> {
         let disk = self.group.ephemeral_disk;
         let sticky = disk.sticky || disk.migrate;
         // An update has just made room on its node, which the walk may have given up on.
@@ -115,41 +130,71 @@ impl<'a> Search<'a> {
         if rest_are_full || (sticky && !found.is_empty()) {
             return found;
         }
-        self.sample(&mut found, trial);
+        let mut walk = (self.walk.take())
+            .unwrap_or_else(|| Walk::new(self.state, &self.filter, self.start, self.is_choosy()));
+        let size = self.sample_size();
+        found.extend(walk.sample(size, |node| self.try_open(node, trial)));
         if found.is_empty() {
-            self.scan(trial);
-            self.sample(&mut found, trial);
+            self.scan(&mut walk, trial);
+            found = walk.sample(size, |node| self.try_open(node, trial));
         }
+        self.walk = Some(walk);
         found
     }
 
-    fn sample(&mut self, found: &mut Vec<Candidate<'a>>, trial: &mut Trial) {
-        let is_choosy = self.ranker.has_affinities() || !self.peers.spreads().is_empty();
-        let given = found.len();
-        let size = given + if is_choosy { WIDE_SAMPLE } else { SAMPLE };
-        let mut steps = 0;
-        while found.len() < size {
-            let walks = steps < MAX_STEPS || (found.is_empty() && self.had_room.is_empty());
-            let unseen = if walks { self.unseen.next() } else { None };
-            let Some(node) = unseen.or_else(|| self.had_room.pop_front()) else { break };
-            found.extend(self.try_open(node, trial));
-            steps += 1;
-        }
-        self.had_room.extend(found[given..].iter().map(|(node, _)| *node));
+    fn is_choosy(&self) -> bool {
+        self.ranker.has_affinities() || !self.peers.spreads().is_empty()
+    }
+
+    fn sample_size(&self) -> usize {
+        if self.is_choosy() { WIDE_SAMPLE } else { SAMPLE }
     }
 
     /// Tries every node, since this plan's own stops can open one that the walk gave up on.
-    fn scan(&mut self, trial: &mut Trial) {
-        let mut reasons = PlacementMetrics::default();
-        for node in self.state.nodes(..).filter(|node| is_open(self.job, node)) {
+    fn scan(&mut self, walk: &mut Walk<'a>, trial: &mut Trial) {
+        let (mut reasons, mut has_room) = (PlacementMetrics::default(), false);
+        self.crowded.clear();
+        for node in walk::all_from(self.state, self.start).filter(|node| is_open(self.job, node)) {
             match self.try_node(node, trial) {
-                Ok(_) => self.had_room.push_back(node),
-                Err(refusal) => metrics::note(&mut reasons, node, &refusal),
+                Ok(_) => {
+                    walk.revisit(node);
+                    has_room = true;
+                }
+                Err(refusal) => {
+                    if self.preempts && matches!(refusal, Refusal::Exhausted(_)) {
+                        self.crowded.push_back(node);
+                    }
+                    metrics::note(&mut reasons, node, &refusal);
+                }
             }
         }
-        if self.had_room.is_empty() {
+        if !has_room {
             self.reasons.get_or_insert(reasons);
         }
+    }
+
+    /// A sample of the full nodes on which room can be made. The others are forgotten.
+    fn by_eviction(&mut self, trial: &mut Trial) -> Vec<Candidate<'a>> {
+        let mut found = Vec::new();
+        while found.len() < WIDE_SAMPLE
+            && let Some(node) = self.crowded.pop_front()
+        {
+            if self.peers.admit(node).is_ok() {
+                found.extend(self.try_evicting(node, trial));
+            }
+        }
+        self.crowded.extend(found.iter().map(|candidate| candidate.node));
+        found
+    }
+
+    fn try_evicting(&mut self, node: &'a Node, trial: &mut Trial) -> Option<Candidate<'a>> {
+        if !self.preempts {
+            return None;
+        }
+        let (offer, eviction) =
+            preempt::make_room(self.job, &mut self.ask, node, trial.ledger, trial.random)?;
+        let used = trial.ledger.usage(node.id).amounts.minus(eviction.freed).plus(offer.amounts);
+        Some(Candidate { node, offer, used, eviction: Some(eviction) })
     }
 
     fn try_open(&mut self, node: &'a Node, trial: &mut Trial) -> Option<Candidate<'a>> {
@@ -164,8 +209,9 @@ impl<'a> Search<'a> {
         trial.nodes += 1;
         self.filter.admit(node, trial.slot).map_err(Refusal::Filtered)?;
         self.peers.admit(node).map_err(Refusal::Filtered)?;
-        let offer = self.ask.offer(node, trial.ledger.usage(node.id), trial.random);
-        Ok((node, offer.map_err(Refusal::Exhausted)?))
+        let usage = trial.ledger.usage(node.id);
+        let offer = self.ask.offer(node, usage, trial.random).map_err(Refusal::Exhausted)?;
+        Ok(Candidate { node, used: usage.amounts.plus(offer.amounts), offer, eviction: None })
     }
 
     fn best(
@@ -174,22 +220,19 @@ impl<'a> Search<'a> {
         want: &Want,
         trial: &Trial,
     ) -> Option<Choice<'a>> {
-        let ask = self.ask.amounts();
-        let loads: Vec<_> = (found.iter())
-            .map(|(node, _)| (*node, trial.ledger.usage(node.id).amounts.plus(ask)))
-            .collect();
         let failures = want.cause.tracker().into_iter().flat_map(|tracker| &tracker.events);
         let failed_on: Vec<_> = failures.map(|event| event.prev_node_id).collect();
 
-        let (position, score) = self.ranker.best(&loads, &self.peers, &failed_on)?;
-        let (node, offer) = found.swap_remove(position);
+        let (position, score) = self.ranker.best(&found, &self.peers, &failed_on)?;
+        let Candidate { node, offer, eviction, .. } = found.swap_remove(position);
         let metrics = PlacementMetrics {
             node_pool: self.job.node_pool.clone(),
             nodes_evaluated: trial.nodes,
             score_meta_data: vec![score],
             ..PlacementMetrics::default()
         };
-        Some(Choice { node, resources: self.ask.accept(offer), metrics })
+        let victims = eviction.unwrap_or_default().victims;
+        Some(Choice { node, resources: self.ask.accept(offer), victims, metrics })
     }
 }
 

@@ -58,6 +58,22 @@ pub fn memory(mb: u32) -> Value {
     json!({"Resources": {"MemoryMB": mb}})
 }
 
+/// A task with these resources. `cores` takes the place of its CPU.
+pub fn resources(resources: Value) -> Value {
+    let cpu = if resources.get("Cores").is_some() { 0 } else { 100 };
+    json!({"Task": {"Resources": merged(json!({"CPU": cpu}), resources)}})
+}
+
+/// A node's healthy GPUs of one model.
+pub fn gpus(model: &str, ids: &str, attributes: Value) -> Value {
+    let instances = Vec::from_iter(ids.split(' ').map(|id| json!({"ID": id, "Healthy": true})));
+    json!({"Vendor": "acme", "Type": "gpu", "Name": model, "Instances": instances, "Attributes": attributes})
+}
+
+pub fn static_port(port: u16) -> Value {
+    json!({"Group": {"Networks": [{"ReservedPorts": [{"Label": "p", "Value": port}]}]}})
+}
+
 pub fn key(job: &str) -> JobKey {
     JobKey::new("default", job)
 }
@@ -76,7 +92,23 @@ impl Cluster {
     }
 
     pub fn apply(&mut self, command: Command) -> Applied {
-        self.state.apply_next(Proposal { at: self.now, seed: self.random.id(), command }).unwrap()
+        self.try_apply(command).unwrap()
+    }
+
+    /// The error is the refusal's text.
+    pub fn try_apply(&mut self, command: Command) -> Result<Applied, String> {
+        let proposal = Proposal { at: self.now, seed: self.random.id(), command };
+        self.state.apply_next(proposal).map_err(|refusal| refusal.to_string())
+    }
+
+    pub fn try_submit(&mut self, id: &str, changes: Value) -> Result<Applied, String> {
+        let job = job(id, changes);
+        self.try_apply(Command::RegisterJob { job, enforce_index: None, eval_priority: None })
+    }
+
+    pub fn configure(&mut self, config: Value) {
+        let config = from_json(config).unwrap();
+        self.apply(Command::SetSchedulerConfig { config, enforce_index: None });
     }
 
     /// Registers a node (1,000 MHz, 1,000 MB), or describes a known one afresh.
@@ -121,8 +153,7 @@ impl Cluster {
 
     /// Registers a job, and returns its evaluation without running it.
     pub fn submit(&mut self, id: &str, changes: Value) -> EvalId {
-        let job = job(id, changes);
-        self.apply(Command::RegisterJob { job, enforce_index: None, eval_priority: None }).evals[0]
+        self.try_submit(id, changes).unwrap().evals[0]
     }
 
     /// Registers a job, runs the scheduler, and returns the evaluation as that leaves it.

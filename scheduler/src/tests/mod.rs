@@ -2,13 +2,19 @@
 
 mod change;
 mod check;
+mod children;
 mod cluster;
 mod collect;
+mod contention;
 mod drain;
+mod explain;
 mod failure;
 mod feasibility;
+mod hardware;
 mod outcome;
 mod placement;
+mod pools;
+mod preempt;
 mod properties;
 mod system;
 

@@ -20,16 +20,11 @@ fn an_allocation_has_its_ports_where_the_client_looks_for_them() {
     assert_eq!((&*network.ip, network.dynamic_ports[0].value), ("10.0.0.1", 81));
 }
 
-fn configure(cluster: &mut Cluster, config: Value) {
-    let config = from_json(config).unwrap();
-    cluster.apply(Command::SetSchedulerConfig { config, enforce_index: None });
-}
-
 #[test]
 fn memory_max_counts_only_with_oversubscription() {
     for (enabled, expected) in [(false, 0), (true, 5000)] {
         let mut cluster = Cluster::of("a");
-        configure(&mut cluster, json!({"MemoryOversubscriptionEnabled": enabled}));
+        cluster.configure(json!({"MemoryOversubscriptionEnabled": enabled}));
         cluster.run("web", json!({"Task": {"Resources": {"MemoryMaxMB": 5000}}}));
         let given = cluster.alloc("web.g[0]").allocated_resources.tasks["t"].memory;
         assert_eq!(given, TaskMemory { mb: 100, max_mb: expected });
@@ -62,7 +57,7 @@ fn the_best_node_wins() {
         ("binpack", spread(4, json!([share("2", 100)])), 0),
     ] {
         let mut cluster = Cluster::of("");
-        configure(&mut cluster, json!({"SchedulerAlgorithm": algorithm}));
+        cluster.configure(json!({"SchedulerAlgorithm": algorithm}));
         cluster.node("a", json!({"Meta": {"rack": "1"}}));
         cluster.run("other", json!({"Count": 2}));
         cluster.node("b", json!({"Meta": {"rack": "2"}}));
@@ -108,6 +103,39 @@ fn a_placement_tries_few_nodes_while_there_is_room() {
     let rare = merged(constraint("${node.unique.name}", "=", "n7"), json!({"Task": memory(10)}));
     let rare = merged(rare, json!({"Task": {"Resources": {"CPU": 10}}}));
     assert!(tried("rare", rare).iter().sum::<u32>() <= 1500 + 10);
+}
+
+#[test]
+fn a_few_special_nodes_among_many_are_found_at_once() {
+    let special = json!({"NodePool": "gpu", "Datacenter": "dc2", "Meta": {"ssd": "yes"}});
+    let mut cluster =
+        large_cluster(1500, |n| if n % 500 == 0 { special.clone() } else { json!({}) });
+    let anywhere = |job: Value| merged(json!({"NodePool": "all"}), job);
+    let affinity = json!({"LTarget": "${meta.ssd}", "Operand": "=", "RTarget": "yes"});
+    let share = json!({"Attribute": "${node.datacenter}", "SpreadTarget": [{"Value": "dc2", "Percent": 100}]});
+    for (id, job, most_tried) in [
+        ("pool", json!({"NodePool": "gpu"}), 3),
+        ("datacenter", anywhere(json!({"Datacenters": ["*2"]})), 3),
+        ("constraint", anywhere(constraint("${meta.ssd}", "is_set", "")), 3),
+        ("affinity", anywhere(json!({"Affinities": [affinity]})), 100),
+        ("spread", anywhere(json!({"Spreads": [share]})), 100),
+    ] {
+        cluster.run(id, merged(json!({"Count": 3}), job));
+        assert_eq!(cluster.live(id).len(), 3, "{id}");
+        for alloc in cluster.live(id) {
+            assert!(["n500", "n1000", "n1500"].contains(&&*alloc.node_name), "{id}");
+            assert!(alloc.metrics.nodes_evaluated <= most_tried, "{id} {:?}", alloc.metrics);
+        }
+    }
+}
+
+#[test]
+fn nodes_that_all_differ_are_sampled_like_any_others() {
+    let mut cluster = large_cluster(300, |n| json!({"Meta": {"serial": n.to_string()}}));
+    cluster.run("web", json!({}));
+    assert_eq!(cluster.alloc("web.g[0]").metrics.nodes_evaluated, 8);
+    cluster.run("one", constraint("${meta.serial}", "=", "7"));
+    assert_eq!(cluster.nodes("one"), "n7");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use drover_model::{Allocation, ClientStatus, Index, Job, JobKey, JobStatus, JobType, Trigger};
 
 use super::Txn;
+use super::children::keeps_its_role;
 use crate::row::Key;
 use crate::{JobRecord, Refusal, Row};
 
@@ -24,7 +25,9 @@ impl Txn<'_> {
         if self.state.namespace(&job.namespace).is_none() {
             return Err(Refusal::JobOutsideNamespaces(job.key()));
         }
+        self.state.has_pool_for(&job)?;
         let current = self.state.job(&job.key()).cloned();
+        current.as_ref().map_or(Ok(()), |current| keeps_its_role(current, &job))?;
         match (enforce_index, current.as_ref().map(|job| job.job_modify_index)) {
             (Some(0), Some(_)) => return Err(Refusal::JobExists),
             (Some(asked @ 1..), None) => return Err(Refusal::JobMissing(asked)),
@@ -45,7 +48,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    fn add_version(&mut self, mut job: Job) -> Arc<Job> {
+    pub(super) fn add_version(&mut self, mut job: Job) -> Arc<Job> {
         let key = job.key();
         let current = self.state.job(&key);
         job.version = current.map_or(0, |current| current.version + 1);
@@ -53,15 +56,22 @@ impl Txn<'_> {
         job.modify_index = self.index;
         job.job_modify_index = self.index;
         job.submit_time = self.now;
+        let is_rescheduled = current.and_then(|current| current.schedule()) != job.schedule();
         let job = Arc::new(job);
         self.put(Row::JobVersion(job.clone()));
 
         let record = self.state.job_record(&key).map(|record| JobRecord::clone(record));
-        self.put_job_record(JobRecord {
+        let mut record = record.unwrap_or_else(|| JobRecord {
             key,
-            job_modify_index: self.index,
-            ..record.unwrap_or_default()
+            parent: job.parent_id.clone(),
+            idempotency_token: job.dispatch_idempotency_token.clone(),
+            ..JobRecord::default()
         });
+        record.job_modify_index = self.index;
+        if is_rescheduled {
+            record.launched_until = record.launched_until.max(self.now);
+        }
+        self.put_job_record(record);
         job
     }
 
@@ -91,8 +101,12 @@ impl Txn<'_> {
                 self.put_alloc(alloc);
             }
         }
-        self.evaluate(&job, Trigger::JobDeregister).priority =
-            eval_priority.unwrap_or(job.priority);
+        if job.is_parent() {
+            self.touched.insert(key.clone());
+        } else {
+            self.evaluate(&job, Trigger::JobDeregister).priority =
+                eval_priority.unwrap_or(job.priority);
+        }
         Ok(())
     }
 
@@ -102,6 +116,10 @@ impl Txn<'_> {
         force_reschedule: bool,
     ) -> Result<(), Refusal> {
         let job = self.state.job(key).cloned().ok_or(Refusal::JobNotFound)?;
+        if job.is_parent() {
+            let role = if job.periodic.is_some() { "periodic" } else { "parameterized" };
+            return Err(Refusal::JobIsParent(role.to_owned()));
+        }
         if force_reschedule {
             let unreplaced = |alloc: &Allocation| {
                 alloc.client_status == ClientStatus::Failed && alloc.next_allocation.is_unset()
@@ -145,7 +163,8 @@ impl Txn<'_> {
 
     fn status_of(&self, job: &Job) -> JobStatus {
         let key = job.key();
-        if self.state.has_live_allocs(&key) || (job.kind == JobType::System && !job.stop) {
+        let stands_by = job.kind == JobType::System || job.is_parent();
+        if self.state.has_live_allocs(&key) || (stands_by && !job.stop) {
             JobStatus::Running
         } else if !job.stop && self.state.open_job_evals(&key).next().is_some() {
             JobStatus::Pending

@@ -4,10 +4,12 @@
 //! (evaluations, a job's status, the end of services) happens in the same command.
 
 mod alloc;
+mod children;
 mod collect;
 mod job;
 mod node;
 mod plan;
+mod pool;
 mod service;
 mod settings;
 #[cfg(test)]
@@ -34,6 +36,7 @@ struct Txn<'a> {
     /// The jobs whose status has to be worked out again.
     touched: BTreeSet<JobKey>,
     void_plans: Vec<usize>,
+    dispatched: Option<(JobKey, Index)>,
 }
 
 impl State {
@@ -54,6 +57,7 @@ impl State {
             evals: BTreeMap::new(),
             touched: BTreeSet::new(),
             void_plans: Vec::new(),
+            dispatched: None,
         };
         txn.run(proposal.command)?;
         Ok(txn.finish())
@@ -86,6 +90,11 @@ impl Txn<'_> {
             Command::EvaluateJob { job, force_reschedule } => {
                 self.evaluate_job(&job, force_reschedule)?;
             }
+            Command::DispatchJob { job, arguments, suffix } => {
+                self.dispatch_job(&job, arguments, &suffix)?;
+            }
+            Command::LaunchJobs(launches) => launches.into_iter().for_each(|it| self.launch(it)),
+            Command::ForceLaunch(job) => self.force_launch(&job)?,
 
             Command::ApplyPlans(plans) => self.apply_plans(plans),
             Command::ReportAllocs(reports) => reports.into_iter().for_each(|r| self.report(r)),
@@ -100,6 +109,8 @@ impl Txn<'_> {
 
             Command::PutNamespaces(namespaces) => self.put_namespaces(namespaces),
             Command::DeleteNamespaces(names) => self.delete_namespaces(names)?,
+            Command::PutNodePools(pools) => pools.into_iter().for_each(|pool| self.put_pool(pool)),
+            Command::DeleteNodePools(names) => self.delete_pools(names)?,
             Command::SetSchedulerConfig { config, enforce_index } => {
                 self.set_scheduler_config(config, enforce_index)?;
             }
@@ -110,13 +121,24 @@ impl Txn<'_> {
     }
 
     fn finish(mut self) -> Applied {
-        let derived = std::mem::take(&mut self.evals);
+        let mut derived = std::mem::take(&mut self.evals);
+        // A periodic or parameterized job places nothing itself. One that has taken the name of a
+        // purged job may have that job's allocations to stop.
+        derived.retain(|key, _| {
+            let is_parent = self.state.job(key).is_some_and(|job| job.is_parent());
+            !is_parent || self.state.job_allocs(key).any(|alloc| alloc.holds_resources())
+        });
         let evals = derived.values().map(|eval| eval.id).collect();
         derived.into_values().for_each(|eval| self.put_eval(eval));
         for key in std::mem::take(&mut self.touched) {
             self.settle_job(&key);
         }
-        Applied { index: self.index, evals, void_plans: self.void_plans }
+        Applied {
+            index: self.index,
+            evals,
+            void_plans: self.void_plans,
+            dispatched: self.dispatched,
+        }
     }
 
     fn put(&mut self, row: Row) {

@@ -67,6 +67,7 @@ impl Txn<'_> {
                 (node, true)
             }
         };
+        self.ensure_pool(&node.node_pool);
         if changed && node.status == NodeStatus::Ready {
             self.evaluate_node(&node);
         }
@@ -244,7 +245,9 @@ fn offers_the_same(a: &Node, b: &Node) -> bool {
     };
     (&a.name, &a.computed_class, &a.meta) == (&b.name, &b.computed_class, &b.meta)
         && (&a.host_volumes, &a.host_networks) == (&b.host_volumes, &b.host_networks)
-        && a.capacity() == b.capacity()
+        && (a.capacity(), a.reservable_cores()) == (b.capacity(), b.reservable_cores())
+        && a.node_resources.devices == b.node_resources.devices
+        && a.node_resources.node_networks == b.node_resources.node_networks
         && attributes(a) == attributes(b)
         && drivers(a) == drivers(b)
 }

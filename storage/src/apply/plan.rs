@@ -2,7 +2,7 @@
 
 use drover_model::{
     AllocId, Allocation, ClientStatus, DesiredStatus, EvalStatus, Evaluation, NodeStatus,
-    Placement, Plan, Stop,
+    Placement, Plan, Stop, Trigger,
 };
 
 use super::Txn;
@@ -81,6 +81,7 @@ impl Txn<'_> {
         if let Some(stop) = replaces {
             self.stop(stop);
         }
+        alloc.preempted_allocations.iter().for_each(|victim| self.evict(*victim, alloc.id));
         self.change_alloc(alloc.previous_allocation, |previous| {
             previous.next_allocation = alloc.id
         });
@@ -88,6 +89,23 @@ impl Txn<'_> {
         alloc.alloc_modify_index = self.index;
         alloc.create_time = self.now;
         self.put_alloc(alloc);
+    }
+
+    /// One that is ending already keeps its own reason.
+    fn evict(&mut self, victim: AllocId, by: AllocId) {
+        let Some(alloc) = self.state.alloc(victim).filter(|alloc| !alloc.is_terminal()) else {
+            return;
+        };
+        if let Some(job) = self.job_for(alloc) {
+            self.evaluate(&job, Trigger::Preemption);
+        }
+        let index = self.index;
+        self.change_alloc(victim, |alloc| {
+            alloc.desired_status = DesiredStatus::Evict;
+            alloc.desired_description = format!("Preempted by alloc ID {by}");
+            alloc.preempted_by_allocation = by;
+            alloc.alloc_modify_index = index;
+        });
     }
 
     /// An evaluation that a scheduler has run says how much of the job still waits for room.

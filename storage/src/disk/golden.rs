@@ -25,19 +25,21 @@ const UUID: &str = "01234567-89ab-cdef-0123-456789abcdef";
 const TIME: &str = "2024-05-06T07:08:09.5Z";
 
 fn node() -> Value {
+    let devices = json!({"Instances": [{}], "Attributes": {"a": {"Int": 1}}});
     let processors = json!({"Topology": {"Cores": [{"ID": 1}]}});
     json!({
         "ID": UUID, "SecretID": UUID, "Status": "ready", "Drivers": {"d": {"UpdateTime": TIME}},
         "HostVolumes": {"v": {}}, "HostNetworks": {"n": {}}, "Events": [{"Timestamp": TIME}],
         "DrainStrategy": {"Deadline": -1}, "LastDrain": {"Status": "complete"},
-        "NodeResources": {"NodeNetworks": [{"Addresses": [{}]}], "Processors": processors},
+        "NodeResources": {"NodeNetworks": [{"Addresses": [{}]}], "Processors": processors, "Devices": [devices]},
     })
 }
 
 fn job() -> Value {
-    let task = json!({"Config": {"args": [1.5]}, "Lifecycle": {}, "Services": [{"Tags": ["a"]}]});
+    let task = json!({"Config": {"args": [1.5]}, "Lifecycle": {}, "Resources": {"Devices": [{}]}, "Services": [{"Tags": ["a"]}]});
     json!({
         "ID": "web", "Namespace": "team", "Type": "batch", "JobModifyIndex": 3, "Unknown": true,
+        "Periodic": {}, "ParameterizedJob": {}, "Payload": "eA==",
         "Constraints": [{}], "Affinities": [{"Weight": -5}], "Spreads": [{"SpreadTarget": [{}]}],
         "TaskGroups": [{
             "Tasks": [task], "Networks": [{"DynamicPorts": [{"To": -1}]}], "Volumes": {"v": {}},
@@ -47,9 +49,11 @@ fn job() -> Value {
 }
 
 fn alloc() -> Value {
+    let task = json!({"Cpu": {"ReservedCores": [1]}, "Devices": [{"DeviceIDs": ["d"]}]});
     json!({
         "ID": UUID, "NodeID": UUID, "JobID": "web", "ClientStatus": "running",
-        "AllocatedResources": {"Tasks": {"t": {}}, "Shared": {"Ports": [{"Value": 80}]}},
+        "PreemptedAllocations": [UUID], "PreemptedByAllocation": UUID,
+        "AllocatedResources": {"Tasks": {"t": task}, "Shared": {"Ports": [{"Value": 80}]}},
         "Metrics": {"ScoreMetaData": [{"NormScore": 0.5}]}, "DeploymentStatus": {"Healthy": true},
         "TaskStates": {"t": {"Events": [{"KillReason": "x"}]}}, "RescheduleTracker": {"Events": [{}]},
     })
@@ -82,6 +86,11 @@ fn entries() -> Vec<Entry> {
         json!({"SetSchedulerConfig": {"config": {}}}),
         json!({"SetLongestTtl": 9}),
         json!({"Collect": {"jobs": [[key, 3]]}}),
+        json!({"DispatchJob": {"job": key, "arguments": {"Payload": "eA=="}, "suffix": "1"}}),
+        json!({"LaunchJobs": [{"job": key, "due": 9}]}),
+        json!({"ForceLaunch": key}),
+        json!({"PutNodePools": [{}]}),
+        json!({"DeleteNodePools": ["gpu"]}),
     ];
     log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
 }
@@ -98,6 +107,7 @@ fn rows() -> Vec<Row> {
         json!({"Namespace": {"Name": "team"}}),
         json!({"SchedulerConfig": {"PauseEvalBroker": true}}),
         json!({"LongestTtl": 9}),
+        json!({"NodePool": {"Name": "gpu"}}),
     ];
     rows.map(|row| from_json(row).unwrap()).into()
 }

@@ -11,7 +11,7 @@ use imbl::{OrdMap, OrdSet};
 
 use super::State;
 use crate::row::Key;
-use crate::{Row, Topic};
+use crate::{JobRecord, Row, Topic};
 
 /// What a run of commands did: the rows to write or delete, and the topics whose readers to wake.
 #[derive(Default)]
@@ -70,20 +70,14 @@ impl State {
             (_, Some(Row::Node(node))) => self.set_node(node.id, Some(node), topics),
             (Key::Node(id), None) => self.set_node(*id, None, topics),
 
-            (_, Some(Row::Job(record))) => {
-                let key = record.key.clone();
-                self.jobs.insert(key.clone(), record);
-                self.change_job(&key, topics, |_| {});
-            }
-            (Key::Job(key), None) => {
-                self.jobs.remove(key);
-                self.change_job(key, topics, |_| {});
-            }
+            (_, Some(Row::Job(record))) => self.set_job(&record.key.clone(), Some(record), topics),
+            (Key::Job(key), None) => self.set_job(key, None, topics),
 
-            (_, Some(Row::JobVersion(job))) => self.add_job_version(job),
+            (_, Some(Row::JobVersion(job))) => self.add_job_version(job, topics),
             (Key::JobVersion(key, index), None) => {
                 self.job_versions.remove(&(key.clone(), *index));
                 self.system_jobs.remove(&(key.clone(), *index));
+                self.scheduled_jobs.remove(&(key.clone(), *index));
             }
 
             (_, Some(Row::Alloc(alloc))) => self.set_alloc(alloc.id, Some(alloc), topics),
@@ -114,8 +108,19 @@ impl State {
                 self.touch(Topic::Namespaces, topics);
             }
 
+            (_, Some(Row::NodePool(pool))) => {
+                self.node_pools.insert(pool.name.clone(), pool);
+                self.touch(Topic::NodePools, topics);
+            }
+            (Key::NodePool(name), None) => {
+                self.node_pools.remove(name);
+                self.touch(Topic::NodePools, topics);
+            }
+
             (_, Some(Row::SchedulerConfig(config))) => {
                 self.scheduler_config = config;
+                // A blocked job may now be allowed to preempt.
+                self.touch(Topic::Capacity, topics);
                 self.touch(Topic::SchedulerConfig, topics);
             }
             (_, Some(Row::LongestTtl(ttl))) => self.longest_ttl = ttl,
@@ -139,6 +144,8 @@ impl State {
         if node.as_ref().is_some_and(|node| node.accepts_work()) {
             self.touch(Topic::Capacity, topics);
         }
+        self.nodes.get(&id).inspect(|old| self.cohorts.remove(old));
+        node.as_ref().inspect(|new| self.cohorts.add(new));
         let added_or_removed = match node {
             Some(node) => self.nodes.insert(id, node).is_none(),
             None => self.nodes.remove(&id).is_some(),
@@ -150,8 +157,25 @@ impl State {
         topics.insert(Topic::Node(id));
     }
 
-    fn add_job_version(&mut self, job: Arc<Job>) {
+    fn set_job(&mut self, key: &JobKey, new: Option<Arc<JobRecord>>, topics: &mut Topics) {
+        let old = match &new {
+            Some(record) => self.jobs.insert(key.clone(), record.clone()),
+            None => self.jobs.remove(key),
+        };
+        old.as_ref().inspect(|old| self.children.remove(old));
+        new.as_ref().inspect(|new| self.children.add(new));
+        self.change_job(key, topics, |_| {});
+        if let Some(parent) = new.or(old).and_then(|record| record.parent_key()) {
+            self.change_job(&parent, topics, |_| {});
+        }
+    }
+
+    fn add_job_version(&mut self, job: Arc<Job>, topics: &mut Topics) {
         let key = (job.key(), job.job_modify_index);
+        if job.schedule().is_some() {
+            self.scheduled_jobs.insert(key.clone());
+            self.touch(Topic::Schedules, topics);
+        }
         if job.kind == JobType::System && !job.stop {
             self.system_jobs.insert(key.clone());
         }

@@ -1,5 +1,7 @@
 //! The state as readers see it: immutable, and cheap to clone since its tables share structure.
 
+mod children;
+mod cohort;
 mod index;
 
 use std::collections::BTreeMap;
@@ -8,14 +10,17 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-    Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId, ServiceName,
+    Namespace, NamespaceInfo, Node, NodeId, NodePool, SchedulerConfig, ServiceId, ServiceName,
     ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
+use self::children::Children;
+pub use self::cohort::Cohort;
+use self::cohort::Cohorts;
 pub(crate) use self::index::{Changes, count};
 use self::index::{JobIndex, NodeIndex, ServiceIndex};
-use crate::{JobRecord, Position, Row, Topic};
+use crate::{JobRecord, Position, Refusal, Row, Topic};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -28,6 +33,7 @@ pub struct State {
     evals: OrdMap<EvalId, Arc<Evaluation>>,
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
+    node_pools: OrdMap<String, Arc<NodePool>>,
     scheduler_config: Arc<SchedulerConfig>,
     longest_ttl: Span,
 
@@ -38,6 +44,9 @@ pub struct State {
     open_evals: OrdSet<(Index, EvalId)>,
     draining: OrdSet<NodeId>,
     system_jobs: OrdSet<(JobKey, Index)>,
+    scheduled_jobs: OrdSet<(JobKey, Index)>,
+    children: Children,
+    cohorts: Cohorts,
 
     /// When each topic that covers a whole table last changed.
     changed: OrdMap<Topic, Index>,
@@ -59,6 +68,9 @@ impl State {
             loaded_at: position.index(),
             position,
             namespaces: OrdMap::unit(builtin.name.clone(), Arc::new(builtin)),
+            node_pools: (NodePool::builtin().into_iter())
+                .map(|pool| (pool.name.clone(), Arc::new(pool)))
+                .collect(),
             ..Self::default()
         }
     }
@@ -72,6 +84,7 @@ impl State {
             .chain(self.evals.values().cloned().map(Row::Eval))
             .chain(self.services.values().cloned().map(Row::Service))
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
+            .chain(self.node_pools.values().cloned().map(Row::NodePool))
             .chain([
                 Row::SchedulerConfig(self.scheduler_config.clone()),
                 Row::LongestTtl(self.longest_ttl),
@@ -160,8 +173,19 @@ impl State {
 
     /// The system jobs that are not stopped.
     pub fn system_jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.system_jobs
-            .iter()
+        self.current_among(&self.system_jobs)
+    }
+
+    /// The jobs that launch on a schedule.
+    pub fn scheduled_jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.current_among(&self.scheduled_jobs)
+    }
+
+    fn current_among<'a>(
+        &'a self,
+        versions: &'a OrdSet<(JobKey, Index)>,
+    ) -> impl Iterator<Item = &'a Arc<Job>> {
+        (versions.iter())
             .filter_map(|(key, index)| self.job(key).filter(|job| job.job_modify_index == *index))
     }
 
@@ -264,6 +288,22 @@ impl State {
 
     pub fn namespaces(&self) -> impl Iterator<Item = &Arc<NamespaceInfo>> {
         self.namespaces.values()
+    }
+
+    pub fn node_pool(&self, name: &str) -> Option<&Arc<NodePool>> {
+        self.node_pools.get(name)
+    }
+
+    pub fn node_pools(&self) -> impl Iterator<Item = &Arc<NodePool>> {
+        self.node_pools.values()
+    }
+
+    pub fn has_pool_for(&self, job: &Job) -> Result<(), Refusal> {
+        let pool = &job.node_pool;
+        if pool.is_empty() || self.node_pool(pool).is_some() {
+            return Ok(());
+        }
+        Err(Refusal::JobOutsidePools { job: job.key(), pool: pool.clone() })
     }
 
     pub fn scheduler_config(&self) -> &Arc<SchedulerConfig> {

@@ -3,19 +3,18 @@
 mod files;
 mod group;
 mod network;
+mod parent;
 mod placement;
 mod policy;
 mod service;
 mod task;
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use super::block::Block;
 use super::problems::{Report, require};
-use crate::{Job, JobType};
+use crate::{Job, JobType, PRIORITIES};
 
-const PRIORITIES: RangeInclusive<i32> = 1..=100;
 /// The most allocations that one job may ask for.
 const MAX_COUNT: u64 = 50_000;
 const MAX_UI_DESCRIPTION_CHARS: usize = 1000;
@@ -41,7 +40,7 @@ pub fn check(job: &Job, report: &mut Report) {
     );
     require!(
         report,
-        !job.extra.contains_key("Payload"),
+        job.payload.is_empty(),
         "job can't be submitted with a payload, only dispatched"
     );
     let description = job.extra.block("UI").map_or("", |ui| ui.text("Description"));
@@ -51,6 +50,7 @@ pub fn check(job: &Job, report: &mut Report) {
         "UI description must be under {MAX_UI_DESCRIPTION_CHARS} characters"
     );
     placement::check(job.kind, &job.constraints, &job.affinities, &job.spreads, report);
+    parent::check(job, report);
     check_groups(job, report);
 }
 

@@ -1,7 +1,7 @@
 //! Rules for a task.
 
 use super::{Block, Report, files, placement, repeats, require};
-use crate::{Extra, JobType, LogConfig, Resources, Span, Task, TaskGroup};
+use crate::{DeviceRequest, Extra, JobType, LogConfig, Resources, Span, Task, TaskGroup};
 
 const MIN_CPU_MHZ: i64 = 1;
 const MIN_MEMORY_MB: i64 = 10;
@@ -53,12 +53,19 @@ fn check_name(name: &str, report: &mut Report) {
 }
 
 fn check_resources(resources: &Resources, report: &mut Report) {
-    let Resources { cpu_mhz: cpu, memory_mb: memory, memory_max_mb: max, ref extra } = *resources;
+    let Resources { cpu_mhz: cpu, memory_mb: memory, memory_max_mb: max, cores, ref extra, .. } =
+        *resources;
     require!(
         report,
-        cpu >= MIN_CPU_MHZ || extra.contains_key("Cores"),
+        cpu >= MIN_CPU_MHZ || cores > 0,
         "minimum CPU value is {MIN_CPU_MHZ}; got {cpu}"
     );
+    require!(
+        report,
+        cpu == 0 || cores == 0,
+        "Task can only ask for 'cpu' or 'cores' resource, not both."
+    );
+    report.numbered("Device", &resources.devices, check_device);
     require!(
         report,
         memory >= MIN_MEMORY_MB,
@@ -80,6 +87,24 @@ fn check_resources(resources: &Resources, report: &mut Report) {
     }
     if extra.contains_key("Networks") {
         report.warn("task network resources have been deprecated; use the group's network block");
+    }
+}
+
+fn check_device(device: &DeviceRequest, report: &mut Report) {
+    require!(
+        report,
+        !device.name.is_empty(),
+        "device name must be given as one of the following: type, vendor/type, or vendor/type/name"
+    );
+    require!(report, device.count > 0, "device count must be at least 1");
+    // Any type of job may prefer one device to another.
+    placement::check(JobType::Service, &device.constraints, &device.affinities, &[], report);
+    for operand in device.constraints.iter().map(|constraint| &constraint.operand) {
+        require!(
+            report,
+            !operand.starts_with("distinct_"),
+            "using unsupported operand {operand:?}"
+        );
     }
 }
 

@@ -176,7 +176,7 @@ fn instance(name: &str, alloc: u64) -> ServiceRegistration {
 /// Every topic that something in the state has.
 fn topics(state: &State) -> impl Iterator<Item = Topic> {
     use Topic::*;
-    [Nodes, Allocs, Evals, Jobs, Services, Namespaces, SchedulerConfig]
+    [Nodes, Allocs, Evals, Jobs, Services, Namespaces, NodePools, SchedulerConfig]
         .into_iter()
         .chain(state.nodes(..).flat_map(|node| [Node(node.id), NodeAllocs(node.id)]))
         .chain(
@@ -193,7 +193,10 @@ fn read(state: &State, topic: &Topic) -> String {
         items.into_iter().map(|item| format!("{item:?}")).collect()
     }
     match topic {
-        Topic::Nodes => all(state.nodes(..)) + &all(state.draining_nodes()),
+        Topic::Nodes => {
+            let open = state.cohorts().flat_map(|cohort| cohort.nodes(..));
+            all(state.nodes(..)) + &all(state.draining_nodes()) + &all(open)
+        }
         Topic::Node(id) => all(state.node(*id)),
         Topic::NodeAllocs(id) => all(state.node_allocs(*id)) + &all(state.usage(*id)),
         Topic::Allocs => all(state.allocs(..)),
@@ -209,12 +212,14 @@ fn read(state: &State, topic: &Topic) -> String {
             all(state.job_versions(key)),
             all(state.job_allocs(key)),
             all(state.job_evals(key)),
+            all([state.child_summary(key)]),
         ]
         .concat(),
         Topic::Services => all(state.services()),
         Topic::Service(namespace, name) => all(state.service_instances(namespace, name)),
         Topic::Namespaces => all(state.namespaces()),
         Topic::SchedulerConfig => all([state.scheduler_config()]),
-        Topic::Capacity => unreachable!("a hint, with nothing to read"),
+        Topic::NodePools => all(state.node_pools()),
+        Topic::Capacity | Topic::Schedules => unreachable!("a hint, with nothing to read"),
     }
 }

@@ -1,0 +1,48 @@
+//! `drover job explain`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use drover_model::{Explanation, GroupExplanation};
+
+use super::eval::NOT_PLACED;
+use super::lookup;
+use crate::api::Api;
+use crate::table::{Table, short};
+use crate::terminal::{self, Count, say};
+
+pub fn run(api: Api, prefix: &str, json: bool) -> Result<ExitCode> {
+    let job = lookup::job(&api, prefix)?;
+    let api = api.in_namespace(&job.namespace);
+    let explanation: Explanation = api.at(&["job", &job.id, "explain"]).get()?;
+    if json {
+        terminal::json(&explanation)?;
+    } else {
+        explanation.notes.iter().try_for_each(|note| say!("Note: {note}"))?;
+        explanation.groups.iter().try_for_each(print_group)?;
+    }
+    let waits = explanation.groups.iter().any(|group| group.queued > 0);
+    Ok(if waits { ExitCode::from(NOT_PLACED) } else { ExitCode::SUCCESS })
+}
+
+fn print_group(group: &GroupExplanation) -> Result<()> {
+    say!("Group \"{}\": {} placed, {} waiting for a node", group.name, group.placed, group.queued)?;
+    group.notes.iter().try_for_each(|note| say!("  * {note}"))?;
+    if group.nodes > 0 {
+        say!("{} of {} can take another allocation", group.fitting, Count(group.nodes, "node"))?;
+    }
+    if group.reasons.is_empty() {
+        return Ok(());
+    }
+    let mut reasons = Table::new(["Nodes", "Reason"]);
+    for reason in &group.reasons {
+        reasons.row([&reason.nodes, &reason.reason]);
+    }
+    reasons.print_under("Reasons")?;
+    let mut closest = Table::new(["ID", "Name", "Obstacles"]);
+    for node in &group.closest {
+        closest.row([&short(node.node_id), &node.node_name, &node.lacks.join("; ")]);
+    }
+    closest.print_under("Closest Nodes")?;
+    terminal::line("")
+}

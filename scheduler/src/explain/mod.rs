@@ -1,0 +1,155 @@
+//! Says why a job's allocations are not placed, by asking every node to take one more.
+
+mod obstacle;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use drover_model::{
+    Allocation, ClientStatus, DesiredStatus, Explanation, GroupExplanation, Job, NearMiss, Node,
+    Reason, TaskGroup, Usage,
+};
+use drover_storage::State;
+
+use self::obstacle::{Obstacle, Scene};
+use crate::filter::Filter;
+use crate::offer::Ask;
+use crate::peers::Peers;
+use crate::random::Random;
+
+const MAX_REASONS: usize = 32;
+const MAX_CLOSEST: usize = 5;
+
+/// It takes time in proportion to the nodes, for each group that lacks an allocation.
+pub fn explain(state: &State, job: &Job) -> Explanation {
+    let runs = !job.stop && !job.is_parent();
+    let notes = [
+        (job.stop, "the job is stopped"),
+        (job.is_parent(), "a periodic or parameterized job runs only through its children"),
+        (state.scheduler_config().pause_eval_broker, "an operator has paused the scheduler"),
+        (runs && state.node_count() == 0, "no node is registered"),
+    ];
+    let groups = job.task_groups.iter().filter(|_| runs);
+    Explanation {
+        job_id: job.id.clone(),
+        namespace: job.namespace.clone(),
+        notes: notes.into_iter().filter(|note| note.0).map(|note| note.1.to_owned()).collect(),
+        groups: groups.map(|group| explain_group(state, job, group)).collect(),
+    }
+}
+
+fn explain_group(state: &State, job: &Job, group: &TaskGroup) -> GroupExplanation {
+    let allocs: Vec<_> = (state.job_allocs(&job.key()).map(|alloc| &**alloc))
+        .filter(|alloc| {
+            alloc.task_group == group.name && alloc.job_modify_index >= job.create_index
+        })
+        .collect();
+    let summary = state.job_summary(&job.key()).unwrap_or_default();
+    let mut explanation = GroupExplanation {
+        name: group.name.clone(),
+        placed: allocs.iter().filter(|alloc| !alloc.is_terminal()).count() as u32,
+        queued: summary.get(&group.name).map_or(0, |counts| counts.queued),
+        notes: failure_notes(state, &allocs),
+        ..GroupExplanation::default()
+    };
+    if explanation.queued > 0 || (job.kind.on_every_node() && group.count > 0) {
+        survey(state, job, group, &allocs, &mut explanation);
+    }
+    explanation
+}
+
+/// What became of the failed allocations that nothing has replaced.
+fn failure_notes(state: &State, allocs: &[&Allocation]) -> Vec<String> {
+    let failed = allocs.iter().filter(|alloc| {
+        (alloc.desired_status, alloc.client_status) == (DesiredStatus::Run, ClientStatus::Failed)
+            && alloc.next_allocation.is_unset()
+    });
+    let mut notes = Vec::from_iter(failed.map(|alloc| {
+        let fate = match state.eval(alloc.followup_eval_id) {
+            Some(eval) if eval.is_open() => format!("is rescheduled at {}", eval.wait_until.0),
+            _ => "has not been rescheduled".to_owned(),
+        };
+        format!("{} failed on {}, and {fate}", alloc.name, alloc.node_name)
+    }));
+    notes.sort();
+    notes.truncate(MAX_REASONS);
+    notes
+}
+
+fn survey(
+    state: &State,
+    job: &Job,
+    group: &TaskGroup,
+    allocs: &[&Allocation],
+    explanation: &mut GroupExplanation,
+) {
+    let is_current = |alloc: &Allocation| alloc.job_modify_index == job.job_modify_index;
+    let is_done = |alloc: &Allocation| {
+        job.kind.runs_to_completion()
+            && (alloc.desired_status, alloc.client_status)
+                == (DesiredStatus::Run, ClientStatus::Complete)
+    };
+    let settled = allocs.iter().filter(|a| is_current(a) && (!a.is_terminal() || is_done(a)));
+    let (names, served): (HashSet<_>, HashSet<_>) = settled.map(|a| (&a.name, a.node_id)).unzip();
+    let is_vacant = |slot: &u32| !names.contains(&format!("{}.{}[{slot}]", job.id, group.name));
+    let slot = (0..group.count).find(is_vacant).unwrap_or(0);
+    // An allocation that is being replaced gives its place to its successor.
+    let outdated: HashMap<_, _> =
+        (allocs.iter().filter(|a| !a.is_terminal() && !is_current(a)).map(|a| (a.node_id, *a)))
+            .collect();
+
+    let residents = (state.job_allocs(&job.key()).filter(|alloc| !alloc.is_terminal()))
+        .filter_map(|alloc| Some((&alloc.task_group, &**state.node(alloc.node_id)?)));
+    let mut peers = Peers::new(job, group, residents);
+    let (filter, mut ask) = (Filter::new(job, group), Ask::new(group, state.scheduler_config()));
+    let mut random = Random::new(0);
+
+    let mut verdicts = Vec::new();
+    for node in
+        state.nodes(..).filter(|node| !(job.kind.on_every_node() && served.contains(&node.id)))
+    {
+        let mut usage = state.usage(node.id).map(|usage| Usage::clone(usage)).unwrap_or_default();
+        let leaving = outdated.get(&node.id);
+        if let Some(alloc) = leaving {
+            usage.remove(&alloc.allocated_resources);
+            peers.remove(node);
+        }
+        let scene = Scene { state, job, node };
+        let mismatches = Vec::from_iter(filter.mismatches(node, slot).chain(peers.breaches(node)));
+        let shortfalls = ask.shortfalls(node, &usage, &mut random);
+        verdicts.push((&**node, scene.obstacles(&mismatches, shortfalls)));
+        leaving.inspect(|_| peers.add(node));
+    }
+
+    explanation.nodes = verdicts.len() as u32;
+    verdicts.retain(|(_, obstacles)| !obstacles.is_empty());
+    explanation.fitting = explanation.nodes - verdicts.len() as u32;
+    explanation.reasons = tally(&verdicts);
+    explanation.closest = closest(verdicts);
+}
+
+fn tally(verdicts: &[(&Node, Vec<Obstacle>)]) -> Vec<Reason> {
+    let mut counts = BTreeMap::<&str, u32>::new();
+    for (_, obstacles) in verdicts {
+        for reason in HashSet::<&str>::from_iter(obstacles.iter().map(|it| it.reason.as_str())) {
+            *counts.entry(reason).or_default() += 1;
+        }
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, nodes)| Reverse(*nodes));
+    let counts = counts.into_iter().take(MAX_REASONS);
+    counts.map(|(reason, nodes)| Reason { reason: reason.to_owned(), nodes }).collect()
+}
+
+fn closest(mut verdicts: Vec<(&Node, Vec<Obstacle>)>) -> Vec<NearMiss> {
+    let distance = |obstacles: &[Obstacle]| obstacles.iter().map(|it| it.distance).sum::<f64>();
+    verdicts.sort_by(|(one, a), (other, b)| {
+        distance(a).total_cmp(&distance(b)).then_with(|| one.name.cmp(&other.name))
+    });
+    let near_miss = |(node, obstacles): (&Node, Vec<Obstacle>)| NearMiss {
+        node_id: node.id,
+        node_name: node.name.clone(),
+        lacks: obstacles.into_iter().map(|obstacle| obstacle.detail).collect(),
+    };
+    verdicts.into_iter().take(MAX_CLOSEST).map(near_miss).collect()
+}
