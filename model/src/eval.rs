@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::keyword::keywords;
 use crate::{
-    EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId, Time, Timestamp,
+    DeploymentId, EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId, Time,
+    Timestamp,
 };
 
 keywords! {
@@ -30,6 +31,10 @@ keywords! {
         PeriodicJob = "periodic-job",
         Preemption = "preemption",
         RollingUpdate = "rolling-update",
+        DeploymentWatcher = "deployment-watcher",
+        JobScaling = "job-scaling",
+        DisconnectTimeout = "max-disconnect-timeout",
+        Reconnect = "reconnect",
     }
 
     SchedulerAlgorithm "invalid scheduler algorithm:" {
@@ -53,6 +58,9 @@ pub struct Evaluation {
     pub triggered_by: Trigger,
     #[serde(rename = "NodeID")]
     pub node_id: NodeId,
+    /// The deployment of the version that was evaluated, which `job run` goes on to follow.
+    #[serde(rename = "DeploymentID")]
+    pub deployment_id: DeploymentId,
     pub status: EvalStatus,
     pub status_description: String,
     pub wait_until: Time,

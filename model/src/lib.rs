@@ -4,6 +4,7 @@
 //! stable interface.
 
 mod alloc;
+mod deployment;
 mod device;
 mod eval;
 mod explanation;
@@ -19,10 +20,12 @@ mod permission;
 mod plan;
 mod pool;
 mod resources;
+mod scaling;
 mod service;
 mod time;
 
 pub use alloc::*;
+pub use deployment::*;
 pub use device::*;
 pub use eval::*;
 pub use explanation::*;
@@ -38,5 +41,6 @@ pub use permission::*;
 pub use plan::*;
 pub use pool::*;
 pub use resources::*;
+pub use scaling::*;
 pub use service::*;
 pub use time::*;

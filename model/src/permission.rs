@@ -10,6 +10,8 @@ pub enum Permission {
     /// A capability in the namespace of what the call names.
     Namespace(Capability),
     Node(Access),
+    /// To the pool that the call names.
+    NodePool(Access),
     Operator(Access),
     Management,
 }
@@ -25,6 +27,7 @@ pub enum Capability {
     ListJobs,
     ReadJob,
     SubmitJob,
+    DispatchJob,
     ReadLogs,
     ReadFs,
     AllocExec,

@@ -212,7 +212,7 @@ fn read(state: &State, topic: &Topic) -> String {
             all(state.job_versions(key)),
             all(state.job_allocs(key)),
             all(state.job_evals(key)),
-            all([state.child_summary(key)]),
+            all(state.job(key).map(|_| state.child_summary(key))),
         ]
         .concat(),
         Topic::Services => all(state.services()),
