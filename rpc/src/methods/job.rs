@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_model::{
     ChildSummary, EvalId, Explanation, Extra, GroupName, GroupSummary, Index, Job, JobId,
-    JobStatus, JobType, Namespace, Payload, Timestamp,
+    JobProblems, JobStatus, JobType, Namespace, Payload, Timestamp,
 };
 
 use super::alloc::AllocStubs;
@@ -143,4 +143,11 @@ messages! {
     LatestDeployment { #[serde(rename = "JobID")] job_id: JobId }
 
     OneDeployment { deployment: Option<Extra> }
+}
+
+impl From<&JobProblems> for Validation {
+    fn from(problems: &JobProblems) -> Self {
+        let (validation_errors, error) = (problems.list().to_vec(), problems.to_string());
+        Self { validation_errors, error, warnings: String::new() }
+    }
 }
