@@ -1,4 +1,4 @@
-.PHONY: run cluster build test test-slow release
+.PHONY: run cluster build test test-slow compare release
 
 # A development agent with an example job, until Ctrl-C.
 run: build
@@ -24,6 +24,12 @@ test-slow:
 	scripts/setup test
 	cargo build --workspace --locked
 	cargo test --workspace --locked -- --ignored
+
+# Plays scenarios against real Nomad and Drover. `make compare ONLY=canary` picks some by name.
+compare:
+	scripts/setup test
+	cargo build --workspace --locked
+	cargo test --workspace --locked --test suite -- --ignored $(or $(ONLY),compare::)
 
 # Leaves target/release/drover.
 release:

@@ -37,6 +37,11 @@ impl Config {
         Self::new(Program::Drover, name).hcl("server { enabled = true }")
     }
 
+    /// A stock Nomad server, to compare Drover with.
+    pub fn stock_server(name: &str) -> Self {
+        Self::new(Program::Nomad, name).hcl("server { enabled = true }")
+    }
+
     /// Drover's built-in worker, with `raw_exec`.
     pub fn worker(name: &str, servers: &[&Agent]) -> Self {
         Self::new(Program::Drover, name).client_of(servers).hcl(

@@ -10,7 +10,7 @@ const MAX_FINDINGS: usize = 100;
 pub struct JobProblems(Vec<String>);
 
 impl JobProblems {
-    pub(super) fn one(problem: impl Display) -> Self {
+    pub fn one(problem: impl Display) -> Self {
         Self(vec![problem.to_string()])
     }
 

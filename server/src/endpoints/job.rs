@@ -104,9 +104,10 @@ impl Endpoint for Evaluate {
 impl Endpoint for Validate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let validation = match call.admit(&self.job).await? {
-            Ok((_, warnings)) => {
-                Validation { warnings: warning_text(&warnings), ..Default::default() }
-            }
+            Ok((job, warnings)) => match call.core.consensus.store().state().has_pool_for(&job) {
+                Ok(()) => Validation { warnings: warning_text(&warnings), ..Default::default() },
+                Err(refusal) => Validation::from(&JobProblems::one(refusal)),
+            },
             Err(problems) => Validation::from(&problems),
         };
         Ok(Answer::at(0, validation))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{Job, JobId, JobKey};
 use drover_rpc::methods::eval::Evals;
 use drover_rpc::methods::job::*;
-use drover_rpc::{Answer, Error};
+use drover_rpc::{Answer, Error, Options};
 use drover_storage::{JobRecord, State, Topic};
 use serde_json::Value;
 
@@ -22,6 +22,23 @@ impl Call<'_> {
     ) -> Result<Answer<T>, Error> {
         let key = self.job_key(id)?;
         self.read(Topic::Job(key.clone()), |state| Ok(look(state, &key))).await
+    }
+
+    pub(super) fn job_page(
+        &self,
+        state: &State,
+        fields: &StubFields,
+        wanted: impl Fn(&Job) -> bool,
+    ) -> Page<JobStub> {
+        let records = state.job_records(..).filter(|record| {
+            let key = &record.key;
+            self.covers(&key.namespace)
+                && key.id.starts_with(&self.options.prefix)
+                && state.job(key).is_some_and(|job| wanted(job))
+        });
+        let token =
+            |record: &&Arc<JobRecord>| format!("{}.{}", record.key.namespace, record.key.id);
+        Page::of(records, token, &self.options).show(|record| stub(state, record, fields))
     }
 }
 
@@ -53,16 +70,28 @@ impl Endpoint for GetVersions {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |state: &State| {
-            let records = state.job_records(..).filter(|record| {
-                call.covers(&record.key.namespace)
-                    && record.key.id.starts_with(&call.options.prefix)
-            });
-            let token =
-                |record: &&Arc<JobRecord>| format!("{}.{}", record.key.namespace, record.key.id);
-            Page::of(records, token, &call.options).show(|record| stub(state, record, &self.fields))
+        // The stock CLI looks up the job to dispatch or to force with one of these filters.
+        let (wanted, filter): (fn(&Job) -> bool, _) = match call.options.filter.as_str() {
+            r#"ParentID == "" and ParameterizedJob is not nil"# => (Job::is_parameterized, ""),
+            "Periodic is not nil" => (|job| job.periodic.is_some(), ""),
+            other => (|_| true, other),
         };
+        let options = Options { filter: filter.to_owned(), ..call.options.clone() };
+        let call = Call { options, ..*call };
+        let page = |state: &State| call.job_page(state, &self.fields, wanted);
         call.list(Topic::Jobs, page, |jobs| JobStubs { jobs }).await
+    }
+}
+
+impl Endpoint for Explain {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let Answer { meta, value: (state, job) } = call
+            .read_job(&self.job_id, |state, key| (state.clone(), state.job(key).cloned()))
+            .await?;
+        // It asks every node, which would hold up the heartbeats that share this thread.
+        let explain = move || job.map(|job| drover_scheduler::explain(&state, &job));
+        let explanation = tokio::task::spawn_blocking(explain).await.map_err(Error::failed)?;
+        Ok(Answer { meta, value: OneExplanation { explanation } })
     }
 }
 
@@ -105,8 +134,7 @@ fn shown(job: &Job, record: &JobRecord) -> Job {
     if job.job_modify_index == record.job_modify_index {
         job.modify_index = record.modify_index;
     }
-    let unset =
-        [("Stable", Value::from(false)), ("ParentID", "".into()), ("StatusDescription", "".into())];
+    let unset = [("Stable", Value::from(false)), ("StatusDescription", "".into())];
     for (field, value) in unset {
         job.extra.entry(field).or_insert(value);
     }
@@ -118,6 +146,7 @@ fn summary(state: &State, key: &JobKey) -> Option<Summary> {
         job_id: key.id.clone(),
         namespace: key.namespace.clone(),
         summary: state.job_summary(key)?,
+        children: state.child_summary(key),
         create_index: state.job(key)?.create_index,
         modify_index: state.index_of(&Topic::Job(key.clone())),
     })
@@ -127,12 +156,15 @@ fn stub(state: &State, record: &JobRecord, fields: &StubFields) -> Option<JobStu
     let job = state.job(&record.key)?;
     Some(JobStub {
         id: job.id.clone(),
+        parent_id: job.parent_id.clone(),
         name: job.name.clone(),
         namespace: job.namespace.clone(),
         datacenters: job.datacenters.clone(),
         node_pool: job.node_pool.clone(),
         kind: job.kind,
         priority: job.priority,
+        periodic: job.periodic.is_some(),
+        parameterized_job: job.is_parameterized(),
         stop: job.stop,
         status: record.status,
         job_summary: summary(state, &record.key)?,
@@ -141,6 +173,5 @@ fn stub(state: &State, record: &JobRecord, fields: &StubFields) -> Option<JobStu
         modify_index: record.modify_index,
         job_modify_index: job.job_modify_index,
         submit_time: job.submit_time,
-        ..JobStub::default()
     })
 }

@@ -1,6 +1,7 @@
 //! Every method that a server answers, with the permission that it needs.
 
 mod alloc;
+mod children;
 mod eval;
 mod job;
 mod job_reads;
@@ -9,11 +10,12 @@ mod namespace;
 mod node;
 mod node_reads;
 mod operator;
+mod pool;
 mod service;
 mod status;
 
 use drover_model::Access::{Read, Write};
-use drover_model::Capability::{AllocLifecycle, ListJobs, ReadJob, SubmitJob};
+use drover_model::Capability::{AllocLifecycle, DispatchJob, ListJobs, ReadJob, SubmitJob};
 use drover_model::Permission::{self, *};
 use drover_rpc::{Body, Error, Method, methods as m};
 use futures::future::BoxFuture;
@@ -66,6 +68,9 @@ endpoints! {
     m::job::Register: Namespace(SubmitJob);
     m::job::Deregister: Namespace(SubmitJob);
     m::job::Evaluate: Namespace(SubmitJob);
+    m::job::Dispatch: Namespace(DispatchJob);
+    m::job::ForceLaunch: Namespace(SubmitJob);
+    m::job::Explain: Namespace(ReadJob);
     m::job::Validate: Namespace(ReadJob);
     m::job::GetJob: Namespace(ReadJob);
     m::job::GetVersions: Namespace(ReadJob);
@@ -90,6 +95,13 @@ endpoints! {
     m::namespace::Delete: Management;
     m::namespace::Get: Namespace(ListJobs);
     m::namespace::List: Namespace(ListJobs);
+
+    m::pool::Upsert: NodePool(Write);
+    m::pool::Delete: NodePool(Write);
+    m::pool::Get: NodePool(Read);
+    m::pool::List: NodePool(Read);
+    m::pool::ListNodes: Node(Read);
+    m::pool::ListJobs: Namespace(ListJobs);
 
     m::operator::GetRaft: Management;
     m::operator::RemovePeer: Management;

@@ -39,6 +39,12 @@ pub fn routes(routes: &mut Routes) {
     routes.put("/v1/job/*/evaluate", async |r| {
         r.whole(Evaluate { job_id: r.name(), ..r.body().await? }).await
     });
+    routes.put("/v1/job/*/dispatch", dispatch);
+    routes
+        .put("/v1/job/*/periodic/force", async |r| r.whole(ForceLaunch { job_id: r.name() }).await);
+    routes.get("/v1/job/*/explain", async |r| {
+        r.found(Explain { job_id: r.name() }, "job", |one| one.explanation).await
+    });
     routes.get("/v1/job/*/versions", async |r| {
         let versions = GetVersions { job_id: r.name(), diffs: r.is_set("diffs")? };
         r.found(versions, "job versions", |all| (!all.versions.is_empty()).then_some(all)).await
@@ -65,6 +71,18 @@ async fn register(mut request: Request) -> Response {
         return Err(Error::invalid("Job ID does not match name"));
     }
     request.whole(Register { job: Some(job), ..from_json(body).map_err(Error::invalid)? }).await
+}
+
+async fn dispatch(request: Request) -> Response {
+    let mut dispatch: Dispatch = request.body().await?;
+    if !dispatch.job_id.is_empty() && *dispatch.job_id != request.subject {
+        return Err(Error::invalid("Job ID does not match"));
+    }
+    dispatch.job_id = request.name();
+    if let Some(token) = request.param("idempotency_token")? {
+        dispatch.idempotency_token = token;
+    }
+    request.whole(dispatch).await
 }
 
 async fn validate(mut request: Request) -> Response {

@@ -9,6 +9,7 @@ mod member_stream;
 mod namespace;
 mod node;
 mod operator;
+mod pool;
 mod request;
 mod routes;
 mod service;
@@ -68,6 +69,7 @@ fn routes() -> Routes {
         namespace::routes,
         node::routes,
         operator::routes,
+        pool::routes,
         service::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));

@@ -1,0 +1,39 @@
+//! The methods that make a job out of a parameterized or periodic one.
+
+use drover_model::{Arguments, EvalId, Timestamp};
+use drover_rpc::methods::job::{Dispatch, Dispatched, ForceLaunch, Submitted};
+use drover_rpc::{Answer, Error};
+use drover_storage::Command;
+
+use crate::pipeline::{Call, Endpoint, Reply};
+
+impl Endpoint for Dispatch {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let Self { job_id, payload, meta, priority, id_prefix_template, idempotency_token } =
+            self.clone();
+        let arguments =
+            Arguments { payload, meta, priority, id_prefix_template, idempotency_token };
+        // What is too large does not enter the log.
+        arguments.check().map_err(Error::invalid)?;
+        let suffix = format!("{}-{:.8}", Timestamp::now().unix_secs(), EvalId::random());
+        let command = Command::DispatchJob { job: call.job_key(&job_id)?, arguments, suffix };
+        let applied = call.leader()?.commit(command).await?;
+        let (job, job_create_index) = applied.dispatched.unwrap_or_default();
+        let (eval_id, eval_create_index) =
+            applied.evals.first().map(|eval| (*eval, applied.index)).unwrap_or_default();
+        let dispatched =
+            Dispatched { job_id: job.id, eval_id, eval_create_index, job_create_index };
+        Ok(Answer::at(applied.index, dispatched))
+    }
+}
+
+impl Endpoint for ForceLaunch {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let applied =
+            call.leader()?.commit(Command::ForceLaunch(call.job_key(&self.job_id)?)).await?;
+        let eval_id = applied.evals.first().copied().unwrap_or_default();
+        let launched =
+            Submitted { eval_id, eval_create_index: applied.index, ..Submitted::default() };
+        Ok(Answer::at(applied.index, launched))
+    }
+}
