@@ -3,6 +3,7 @@
 //! The structs serialize under Nomad's field names. This crate is internal to Drover and has no
 //! stable interface.
 
+mod acl;
 mod alloc;
 mod deployment;
 mod device;
@@ -24,6 +25,7 @@ mod scaling;
 mod service;
 mod time;
 
+pub use acl::*;
 pub use alloc::*;
 pub use deployment::*;
 pub use device::*;

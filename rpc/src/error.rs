@@ -38,6 +38,11 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    /// Stock clients and scripts match on the text.
+    pub fn denied() -> Self {
+        Self::new(ErrorKind::Denied, "Permission denied")
+    }
+
     pub fn not_found(message: impl Display) -> Self {
         Self::new(ErrorKind::NotFound, message)
     }

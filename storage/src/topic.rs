@@ -18,6 +18,8 @@ pub enum Topic {
     Job(JobKey),
     Services,
     Service(Namespace, ServiceName),
+    /// Policies, roles and tokens.
+    Acl,
     Namespaces,
     NodePools,
     /// Anything that may bring the next periodic launch forward.

@@ -51,7 +51,7 @@ fn a_stock_client_runs_dispatched_and_forced_jobs_and_makes_way_for_a_system_job
         "0        0        2"
     );
 
-    let periodic = json!({"Specs": ["0 0 1 1 *"], "TimeZone": "Asia/Tokyo"});
+    let periodic = json!({"SpecType": "cron", "Specs": ["0 0 1 1 *"], "TimeZone": "Asia/Tokyo"});
     let cron = Job::batch("cron").set("Periodic", periodic).set("Priority", 10);
     assert_contains!(
         run(&cron.task("Resources", json!({"CPU": 3000}))),

@@ -53,7 +53,7 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
         | NamespaceNotFound
         | PoolNotFound(_)
         | ParameterizedJobNotFound => Error::not_found(refusal),
-        NodeSecretMismatch | RegistrationDisabled => {
+        NodeSecretMismatch | RegistrationDisabled | ServiceOfAnotherNode => {
             Error::new(drover_rpc::ErrorKind::Denied, refusal)
         }
         _ => Error::invalid(refusal),

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use drover_model::{PreemptionConfig, Region, SchedulerAlgorithm};
 
+use super::{AclConfig, AuditConfig};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentConfig {
     pub region: Region,
@@ -29,6 +31,8 @@ pub struct AgentConfig {
     pub server: ServerConfig,
     pub autopilot: Autopilot,
     pub client: ClientConfig,
+    pub acl: AclConfig,
+    pub audit: AuditConfig,
 }
 
 impl Default for AgentConfig {
@@ -49,6 +53,8 @@ impl Default for AgentConfig {
             server: ServerConfig::default(),
             autopilot: Autopilot::default(),
             client: ClientConfig::default(),
+            acl: AclConfig::default(),
+            audit: AuditConfig::default(),
         }
     }
 }

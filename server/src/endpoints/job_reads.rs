@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{Job, JobId, JobKey};
 use drover_rpc::methods::eval::Evals;
 use drover_rpc::methods::job::*;
-use drover_rpc::{Answer, Error, Options};
+use drover_rpc::{Answer, Error};
 use drover_storage::{JobRecord, State, Topic};
 use serde_json::Value;
 
@@ -70,16 +70,17 @@ impl Endpoint for GetVersions {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        // The stock CLI looks up the job to dispatch or to force with one of these filters.
-        let (wanted, filter): (fn(&Job) -> bool, _) = match call.options.filter.as_str() {
-            r#"ParentID == "" and ParameterizedJob is not nil"# => (Job::is_parameterized, ""),
-            "Periodic is not nil" => (|job| job.periodic.is_some(), ""),
-            other => (|_| true, other),
+        let page = |wanted: fn(&Job) -> bool| {
+            move |state: &State| call.job_page(state, &self.fields, wanted)
         };
-        let options = Options { filter: filter.to_owned(), ..call.options.clone() };
-        let call = Call { options, ..*call };
-        let page = |state: &State| call.job_page(state, &self.fields, wanted);
-        call.list(Topic::Jobs, page, |jobs| JobStubs { jobs }).await
+        let wrap = |jobs| JobStubs { jobs };
+        // The stock CLI looks up the job to dispatch or to force with one of these filters.
+        let wanted: fn(&Job) -> bool = match call.options.filter.as_str() {
+            r#"ParentID == "" and ParameterizedJob is not nil"# => Job::is_parameterized,
+            "Periodic is not nil" => |job| job.periodic.is_some(),
+            _ => return call.list(Topic::Jobs, page(|_| true), wrap).await,
+        };
+        call.filtered_list(Topic::Jobs, page(wanted), wrap).await
     }
 }
 

@@ -3,19 +3,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{DrainStrategy, Eligibility, NodeId, NodeSecret, Span};
+use drover_jobspec::config::Enforcement;
+use drover_model::{
+    AllocReport, Caller, DrainStrategy, Eligibility, Node, NodeId, NodeSecret, NodeStatus,
+    Principal, Span,
+};
 use drover_rpc::methods::node::*;
-use drover_rpc::{Answer, Empty, Error, Options};
-use drover_storage::{Applied, Command, DrainChange};
+use drover_rpc::{Answer, Empty, Error, ErrorKind, Options};
+use drover_storage::{Applied, Command, DrainChange, Refusal, State};
 
 use super::{named, require};
-use crate::pipeline::{Call, Endpoint, Reply};
+use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Endpoint for Register {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let mut node = named(self.node.clone(), "missing node for client registration")?;
         node.admit().map_err(Error::invalid)?;
         let (leader, id) = (call.leader()?, node.id);
+        let caller = call.caller();
+        if call.core.config.acl.enforcement == Enforcement::Warn
+            && caller.node() != Some(id)
+            && !is_vouched_for(call, &caller, &node)
+        {
+            tracing::warn!(node = %id, name = node.name, "a new node has no introduction token");
+        }
         let applied = leader.change_node(id, Command::RegisterNode(Arc::new(node))).await?;
         let (ttl, _) = leader.heartbeat(id, None).await?;
         Ok(with_lease(call, id, ttl, update(Some(applied))))
@@ -24,19 +35,56 @@ impl Endpoint for Register {
     fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
         self.node.as_ref().map(|node| (node.id, node.secret))
     }
+
+    /// A known node has proved itself by the secret in its body, so this one is new or an impostor.
+    fn appeal(&self, call: &Call<'_>, caller: &Caller, state: &State) -> Result<(), Error> {
+        let Some(node) = &self.node else { return Ok(()) };
+        if state.node(node.id).is_some() && !node.secret.is_unset() {
+            return Err(Error::new(ErrorKind::Denied, Refusal::NodeSecretMismatch));
+        }
+        let acl = &call.core.config.acl;
+        let needs_a_token = match acl.enforcement {
+            _ if acl.enforce_node => true,
+            Enforcement::None => false,
+            Enforcement::Warn => matches!(caller.principal, Principal::Introduced(_)),
+            Enforcement::Strict => true,
+        };
+        permit(!needs_a_token || is_vouched_for(call, caller, node))
+    }
+}
+
+/// Whether the caller's token lets this new node in.
+fn is_vouched_for(call: &Call<'_>, caller: &Caller, node: &Node) -> bool {
+    match &caller.principal {
+        Principal::Introduced(introduction) => introduction.admits(node),
+        _ => call.core.config.acl.enabled && caller.may_register_nodes(),
+    }
 }
 
 impl Endpoint for UpdateStatus {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.node_id.get(), "missing node ID for client status update")?;
-        let status = self.status.parse().map_err(Error::invalid)?;
+        let (id, status) = heartbeat(self)?;
         let (ttl, applied) = call.leader()?.heartbeat(id, Some(status)).await?;
         Ok(with_lease(call, id, ttl, update(applied)))
     }
 
     fn speaker(&self, options: &Options) -> Option<(NodeId, NodeSecret)> {
-        Some((self.node_id, options.auth_token.parse().ok()?))
+        Some((self.node_id, options.auth_token.parse().unwrap_or_default()))
     }
+
+    /// A stock client registers again after `node not found`, and never after `Permission denied`.
+    fn appeal(&self, _: &Call<'_>, caller: &Caller, state: &State) -> Result<(), Error> {
+        let (id, _) = heartbeat(self)?;
+        if state.node(id).is_none() || caller.principal == Principal::Lapsed {
+            return Err(Error::not_found(Refusal::NodeNotFound));
+        }
+        Err(Error::denied())
+    }
+}
+
+fn heartbeat(args: &UpdateStatus) -> Result<(NodeId, NodeStatus), Error> {
+    let id = named(args.node_id.get(), "missing node ID for client status update")?;
+    Ok((id, args.status.parse().map_err(Error::invalid)?))
 }
 
 impl Endpoint for Deregister {
@@ -94,7 +142,17 @@ impl Endpoint for UpdateAlloc {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.alloc.is_empty(), "must update at least one allocation")?;
         require(self.evals.is_empty(), "evals field must not be set")?;
-        Ok(Answer::at(call.leader()?.report(self.alloc.clone()).await?, Empty {}))
+        let (node_id, state) = (call.caller().node(), call.core.consensus.store().state());
+        let node_id = node_id.ok_or_else(Error::denied)?;
+        // A client repeats a refused batch for ever, so one stray report must not hold up the rest.
+        // With the caller's ID on it, it is skipped.
+        let is_stray = |report: &AllocReport| {
+            state.alloc(report.id).is_some_and(|alloc| alloc.node_id != node_id)
+        };
+        permit(!self.alloc.iter().all(is_stray))?;
+        drop(state);
+        let reports = self.alloc.iter().map(|report| AllocReport { node_id, ..report.clone() });
+        Ok(Answer::at(call.leader()?.report(reports.collect()).await?, Empty {}))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
-use drover_model::{Allocation, Id, NodeId, NodeSecret, Timestamp};
+use drover_model::{Allocation, Caller, Capability, Id, NodeId, NodeSecret, Timestamp};
 use drover_rpc::methods::alloc::AllocViews;
 use drover_rpc::methods::node::*;
 use drover_rpc::{Answer, Error, ErrorKind, Options};
@@ -39,7 +39,11 @@ impl Endpoint for GetAllocs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let id = named(self.node_id.get(), MISSING_ID)?;
         call.read(Topic::NodeAllocs(id), |state| {
-            let allocs = state.node_allocs(id).filter_map(|alloc| view(state, alloc));
+            let caller = call.caller();
+            let readable = state
+                .node_allocs(id)
+                .filter(|alloc| caller.may(Some(&alloc.namespace), Capability::ReadJob));
+            let allocs = readable.filter_map(|alloc| view(state, alloc));
             Ok(AllocViews { allocs: allocs.collect() })
         })
         .await
@@ -48,19 +52,11 @@ impl Endpoint for GetAllocs {
 
 impl Endpoint for GetClientAllocs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.node_id.get(), MISSING_ID)?;
-        require(!self.secret.is_unset(), "missing node secret ID for client status update")?;
-        // An unknown node gets an error, since an empty list would have it destroy all its work.
-        let check = |state: &State| match state.node(id) {
-            Some(node) if node.secret == self.secret => Ok(()),
-            Some(_) => Err(Error::new(ErrorKind::Denied, "node secret ID does not match")),
-            None => Err(Error::not_found(Refusal::NodeNotFound)),
-        };
-        if call.options.min_query_index > 0 {
-            check(&*call.state().await?)?;
-        }
+        let id = self.node_id;
+        // A wrong secret should not have to wait for its answer.
+        prove(self, &call.core.consensus.store().state())?;
         call.read(Topic::NodeAllocs(id), |state| {
-            check(state)?;
+            prove(self, state)?;
             let mut listed = ClientAllocs::default();
             for alloc in state.node_allocs(id) {
                 listed.allocs.insert(alloc.id, alloc.alloc_modify_index);
@@ -75,6 +71,21 @@ impl Endpoint for GetClientAllocs {
 
     fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
         Some((self.node_id, self.secret))
+    }
+
+    fn appeal(&self, _: &Call<'_>, _: &Caller, state: &State) -> Result<(), Error> {
+        prove(self, state)
+    }
+}
+
+/// An unknown node gets an error, since an empty list would have it destroy all its work.
+fn prove(args: &GetClientAllocs, state: &State) -> Result<(), Error> {
+    let id = named(args.node_id.get(), MISSING_ID)?;
+    require(!args.secret.is_unset(), "missing node secret ID for client status update")?;
+    match state.node(id) {
+        Some(node) if node.secret == args.secret => Ok(()),
+        Some(_) => Err(Error::new(ErrorKind::Denied, "node secret ID does not match")),
+        None => Err(Error::not_found(Refusal::NodeNotFound)),
     }
 }
 
@@ -98,7 +109,11 @@ impl Endpoint for GetDrain {
         let state = call.state().await?;
         let node = state.node(id).ok_or_else(|| Error::not_found(Refusal::NodeNotFound))?;
         let waits = drover_scheduler::drain::review(&state, Timestamp::now()).waiting;
-        let waiting = waits.into_iter().filter(|wait| wait.node == id).map(|wait| Waiting {
+        let caller = call.caller();
+        let shown = waits.into_iter().filter(|wait| {
+            wait.node == id && caller.may(Some(&wait.job.namespace), Capability::ReadJob)
+        });
+        let waiting = shown.map(|wait| Waiting {
             alloc_id: wait.allocation,
             namespace: wait.job.namespace,
             job_id: wait.job.id,

@@ -1,6 +1,6 @@
 //! `NodePool.*`
 
-use drover_model::{ALL_NODE_POOLS, NodePool};
+use drover_model::{ALL_NODE_POOLS, NodePool, PoolCapability};
 use drover_rpc::methods::job::JobStubs;
 use drover_rpc::methods::node::{NodeStub, NodeStubs};
 use drover_rpc::methods::pool::*;
@@ -9,7 +9,13 @@ use drover_storage::{Command, State, Topic};
 
 use super::list::Page;
 use super::require;
-use crate::pipeline::{Call, Endpoint, Reply};
+use crate::pipeline::{Call, Endpoint, Reply, permit};
+
+impl Call<'_> {
+    fn may_read_pool(&self, name: &str) -> bool {
+        self.caller().may_in_pool(Some(name), PoolCapability::Read)
+    }
+}
 
 impl Endpoint for Upsert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
@@ -40,8 +46,9 @@ impl Endpoint for Get {
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let page = |state: &State| {
-            let pools =
-                state.node_pools().filter(|pool| pool.name.starts_with(&call.options.prefix));
+            let pools = state.node_pools().filter(|pool| {
+                pool.name.starts_with(&call.options.prefix) && call.may_read_pool(&pool.name)
+            });
             Page::of(pools.cloned(), |pool| pool.name.clone(), &call.options)
         };
         call.list(Topic::NodePools, page, |node_pools| Pools { node_pools }).await
@@ -63,6 +70,7 @@ impl Endpoint for ListNodes {
 
 impl Endpoint for ListJobs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        permit(call.may_read_pool(&self.name))?;
         let page =
             |state: &State| call.job_page(state, &self.fields, |job| job.node_pool == self.name);
         call.list(Topic::Jobs, page, |jobs| JobStubs { jobs }).await

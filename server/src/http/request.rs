@@ -9,7 +9,7 @@ use std::time::Duration;
 use actix_web::http::header::{AUTHORIZATION, ContentType};
 use actix_web::web::{Payload, Query};
 use actix_web::{HttpRequest, HttpResponse};
-use drover_model::from_json;
+use drover_model::{Permission, from_json};
 use drover_rpc::{Answer, Error, Meta, Options};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -18,9 +18,10 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::Response;
-use crate::pipeline::{Call, Core, Endpoint, Origin, Reply};
+use crate::pipeline::{Call, Core, Endpoint, Origin, Pass, Reply};
 
 const MAX_BODY: usize = 16 << 20;
+const MAX_AUDITED_PATH: usize = 256;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Request {
@@ -57,6 +58,7 @@ impl Request {
             per_page: request.param("per_page")?.unwrap_or_default(),
             next_token: request.text("next_token").to_owned(),
             reverse: request.is_set("reverse")?,
+            ..Options::default()
         };
         Ok(request)
     }
@@ -133,7 +135,19 @@ impl Request {
     }
 
     pub async fn call<E: Endpoint>(&self, args: E) -> Reply<E> {
-        Call::new(&self.core, Origin::Client, self.options.clone()).run(&args).await
+        self.as_call().run(&args).await
+    }
+
+    pub fn as_call(&self) -> Call<'_> {
+        Call::new(&self.core, Origin::Client, self.options.clone())
+            .coming_from(self.http.peer_addr())
+    }
+
+    /// For a route that this server answers without a method. The pass tells when to end a stream.
+    pub async fn authorize(&self, permission: Permission) -> Result<Arc<Pass>, Error> {
+        let (verb, path) = (self.http.method(), self.http.path());
+        let action = format!("{verb} {}", &path[..path.floor_char_boundary(MAX_AUDITED_PATH)]);
+        self.as_call().authorize(&action, permission, Vec::new(), !verb.is_safe()).await
     }
 
     /// Answers with one part of the method's reply.

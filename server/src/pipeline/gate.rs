@@ -46,7 +46,9 @@ impl Call<'_> {
             let confirmed = timeout(CONFIRMATION_TIMEOUT, self.core.consensus.confirm_leadership());
             Box::pin(confirmed).await.map_err(|_| Error::no_leader())??;
         }
-        Ok(self.core.consensus.store().state())
+        let state = self.core.consensus.store().state();
+        self.renew(&state)?;
+        Ok(state)
     }
 
     pub(super) fn longest_wait(&self) -> Duration {
@@ -88,7 +90,14 @@ impl Call<'_> {
                 None => std::future::pending().await,
             }
         };
+        let revoked = async {
+            match self.pass().filter(|pass| pass.is_revocable()) {
+                Some(pass) => Box::pin(pass.revoked(self.core.consensus.store().clone())).await,
+                None => std::future::pending().await,
+            }
+        };
         tokio::select! {
+            () = revoked => Err(Error::denied()),
             _ = timeout(wait, changed) => Ok(()),
             () = deposed => Err(Error::no_leader()),
         }

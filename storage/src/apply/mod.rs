@@ -3,6 +3,7 @@
 //! A command checks first and writes after, so a refusal changes nothing. Whatever follows from it
 //! (evaluations, a job's status, the end of services) happens in the same command.
 
+mod acl;
 mod alloc;
 mod children;
 mod collect;
@@ -107,6 +108,7 @@ impl Txn<'_> {
                 self.deregister_service(namespace, id)?
             }
 
+            Command::Acl(command) => self.change_acl(command)?,
             Command::PutNamespaces(namespaces) => self.put_namespaces(namespaces),
             Command::DeleteNamespaces(names) => self.delete_namespaces(names)?,
             Command::PutNodePools(pools) => pools.into_iter().for_each(|pool| self.put_pool(pool)),

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-    Namespace, NamespaceInfo, Node, NodeId, NodePool, SchedulerConfig, ServiceId, ServiceName,
-    ServiceRegistration, Span, Usage,
+    Namespace, NamespaceInfo, Node, NodeId, NodePool, NodeSecret, SchedulerConfig, ServiceId,
+    ServiceName, ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
@@ -20,7 +20,7 @@ pub use self::cohort::Cohort;
 use self::cohort::Cohorts;
 pub(crate) use self::index::{Changes, count};
 use self::index::{JobIndex, NodeIndex, ServiceIndex};
-use crate::{JobRecord, Position, Refusal, Row, Topic};
+use crate::{Acl, JobRecord, Position, Refusal, Row, Topic};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -32,12 +32,14 @@ pub struct State {
     allocs: OrdMap<AllocId, Arc<Allocation>>,
     evals: OrdMap<EvalId, Arc<Evaluation>>,
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
+    acl: Acl,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
     node_pools: OrdMap<String, Arc<NodePool>>,
     scheduler_config: Arc<SchedulerConfig>,
     longest_ttl: Span,
 
     by_node: OrdMap<NodeId, NodeIndex>,
+    by_secret: OrdSet<(NodeSecret, NodeId)>,
     by_job: OrdMap<JobKey, JobIndex>,
     by_service: OrdMap<(Namespace, ServiceName), ServiceIndex>,
     services_by_alloc: OrdSet<(AllocId, ServiceId)>,
@@ -83,6 +85,7 @@ impl State {
             .chain(self.allocs.values().cloned().map(Row::Alloc))
             .chain(self.evals.values().cloned().map(Row::Eval))
             .chain(self.services.values().cloned().map(Row::Service))
+            .chain(self.acl.rows().map(Row::Acl))
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
             .chain(self.node_pools.values().cloned().map(Row::NodePool))
             .chain([
@@ -123,6 +126,12 @@ impl State {
 
     pub fn nodes(&self, ids: impl RangeBounds<NodeId>) -> impl Iterator<Item = &Arc<Node>> {
         self.nodes.range(ids).map(|(_, node)| node)
+    }
+
+    /// The newest of them, if a machine kept its secret when its ID changed.
+    pub fn node_with_secret(&self, secret: NodeSecret) -> Option<&Arc<Node>> {
+        let holders = self.by_secret.range((secret, NodeId::MIN)..=(secret, NodeId::MAX));
+        holders.filter_map(|(_, id)| self.node(*id)).max_by_key(|node| node.create_index)
     }
 
     pub fn node_count(&self) -> usize {
@@ -280,6 +289,10 @@ impl State {
         (self.services_by_alloc.range((alloc.id, ServiceId::default())..))
             .take_while(|(owner, _)| *owner == alloc.id)
             .filter_map(|(_, id)| self.service(&alloc.namespace, id))
+    }
+
+    pub fn acl(&self) -> &Acl {
+        &self.acl
     }
 
     pub fn namespace(&self, name: &Namespace) -> Option<&Arc<NamespaceInfo>> {
