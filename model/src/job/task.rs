@@ -59,7 +59,7 @@ pub struct Resources {
     pub memory_mb: i64,
     #[serde(rename = "MemoryMaxMB")]
     pub memory_max_mb: i64,
-    #[serde(rename = "Devices")]
+    #[serde(rename = "Devices", skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<DeviceRequest>,
     #[serde(flatten)]
     pub extra: Extra,
