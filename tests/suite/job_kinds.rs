@@ -163,4 +163,10 @@ fn pools_and_the_schedulers_settings_are_managed_and_a_waiting_job_is_explained(
     );
     assert_eq!(server.drover(&["job", "explain", "-json", "web"]).json()["Groups"][0]["Placed"], 1);
     assert_eq!(api.get("/v1/job/none/explain").status, 404);
+
+    fs::write(server.dir().join("volume.hcl"), "type = \"host\"\nname = \"data\"").unwrap();
+    assert_contains!(
+        nomad("volume create volume.hcl").failed(),
+        "does not support dynamic host volumes"
+    );
 }

@@ -24,6 +24,8 @@ use crate::reconcile::{Cause, Want};
 const SAMPLE: usize = 8;
 /// The same for a group with affinities or spreads, whose best nodes may be rare.
 const WIDE_SAMPLE: usize = 100;
+/// How many full nodes are compared, when something has to be evicted.
+const EVICTION_SAMPLE: usize = 32;
 
 pub struct Choice<'a> {
     pub node: &'a Node,
@@ -96,11 +98,17 @@ impl<'a> Search<'a> {
         found = self.by_eviction(&mut trial);
         let choice = self.best(found, want, &trial).ok_or(Miss::NoRoom)?;
         // Its victims may leave room for the next allocation too.
-        if let Some(at) = self.crowded.iter().rposition(|node| node.id == choice.node.id) {
+        self.crowd_first(choice.node);
+        Ok(choice)
+    }
+
+    fn crowd_first(&mut self, node: &'a Node) {
+        // A node that was sampled last is near the back.
+        let mut recent = self.crowded.iter().enumerate().rev().take(EVICTION_SAMPLE);
+        if let Some((at, _)) = recent.find(|(_, other)| other.id == node.id) {
             self.crowded.remove(at);
         }
-        self.crowded.push_front(choice.node);
-        Ok(choice)
+        self.crowded.push_front(node);
     }
 
     fn only(&mut self, node: &'a Node, trial: &mut Trial) -> Result<Candidate<'a>, Miss> {
@@ -125,6 +133,9 @@ impl<'a> Search<'a> {
         let home = want.cause.previous().filter(|_| returns);
         let home = home.and_then(|previous| self.state.node(previous.node_id));
         let mut found = Vec::from_iter(home.and_then(|node| self.try_open(node, trial)));
+        if self.preempts && found.is_empty() {
+            home.filter(|node| is_open(self.job, node)).inspect(|node| self.crowd_first(node));
+        }
 
         let rest_are_full = self.reasons.is_some() && !self.filter.depends_on_slot();
         if rest_are_full || (sticky && !found.is_empty()) {
@@ -176,10 +187,10 @@ impl<'a> Search<'a> {
     /// A sample of the full nodes on which room can be made. The others are forgotten.
     fn by_eviction(&mut self, trial: &mut Trial) -> Vec<Candidate<'a>> {
         let mut found = Vec::new();
-        while found.len() < WIDE_SAMPLE
+        while found.len() < EVICTION_SAMPLE
             && let Some(node) = self.crowded.pop_front()
         {
-            if self.peers.admit(node).is_ok() {
+            if !matches!(self.try_node(node, trial), Err(Refusal::Filtered(_))) {
                 found.extend(self.try_evicting(node, trial));
             }
         }

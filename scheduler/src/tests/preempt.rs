@@ -135,3 +135,18 @@ fn two_plans_cannot_both_take_one_victims_room() {
     let mut check = PlanCheck::new(&cluster.state);
     assert_eq!((check.admit(first).1.len(), check.admit(second).1.len()), (0, 1));
 }
+
+#[test]
+fn an_update_evicts_on_its_own_node_though_the_one_before_it_could_not() {
+    for (bad, good) in [("a", "b"), ("b", "a")] {
+        let mut cluster = preempting("a b");
+        let web = |mb| merged(sized(50, mb), json!({"Count": 2, "Update": {"MaxParallel": 0}}));
+        cluster.start("web", web(600));
+        for (node, priority) in [(bad, 90), (good, 10)] {
+            let here = constraint("${node.unique.name}", "=", node);
+            cluster.start(node, merged(sized(priority, 400), here));
+        }
+        cluster.start("web", web(700));
+        assert_eq!((evicted(&cluster), cluster.current("web")), (good.to_owned(), 1));
+    }
+}

@@ -13,6 +13,7 @@ mod pool;
 mod request;
 mod routes;
 mod service;
+mod volume;
 
 use std::io;
 use std::net::TcpListener;
@@ -71,6 +72,7 @@ fn routes() -> Routes {
         operator::routes,
         pool::routes,
         service::routes,
+        volume::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));
     routes

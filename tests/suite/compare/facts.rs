@@ -40,7 +40,7 @@ pub fn gather(api: Api, with_nodes: bool) -> Option<Facts> {
         settings(&mut lines, &format!("{id} job"), &api.read(&format!("/v1/job/{id}"))?);
         settings(&mut lines, &format!("{id} summary"), &stub["JobSummary"]["Summary"]);
         settings(&mut lines, &format!("{id} children"), &stub["JobSummary"]["Children"]);
-        for deployment in list(&format!("/v1/job/{id}/deployments")).unwrap_or_default() {
+        for deployment in list(&format!("/v1/job/{id}/deployments"))? {
             settings(
                 &mut lines,
                 &format!("{id} deployment v{}", deployment["JobVersion"]),
