@@ -67,4 +67,6 @@ pub struct GroupUpdates {
     pub in_place_update: u32,
     pub destructive_update: u32,
     pub canary: u32,
+    /// Allocations of other jobs that would make way.
+    pub preemptions: u32,
 }

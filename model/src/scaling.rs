@@ -60,9 +60,11 @@ impl ScalingPolicy {
 }
 
 impl Job {
-    /// Its policies, without IDs or indexes. Those of a stopped job are disabled.
+    /// Its policies, without IDs or indexes. Those of a stopped job are disabled, and a child has
+    /// none: its blocks are its parent's.
     pub fn scaling_policies(&self) -> impl Iterator<Item = ScalingPolicy> {
-        let blocks = self.task_groups.iter().flat_map(|group| {
+        let groups = self.task_groups.iter().filter(|_| self.parent_id.is_empty());
+        let blocks = groups.flat_map(|group| {
             let lists = group.tasks.iter().filter_map(|task| task.extra.get("ScalingPolicies"));
             let of_tasks = lists.filter_map(|list| list.as_array()).flatten();
             group.extra.get("Scaling").into_iter().chain(of_tasks)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    DiffKind, Evaluation, GroupDiff, GroupName, GroupUpdates, Job, JobDiff, PlacementMetrics, Plan,
-    Timestamp,
+    Allocation, DiffKind, Evaluation, GroupDiff, GroupName, GroupUpdates, Job, JobDiff,
+    PlacementMetrics, Plan, Timestamp,
 };
 use drover_storage::{Command, Proposal, Refusal, State};
 
@@ -23,6 +23,7 @@ pub struct DryRun {
     pub failed_groups: BTreeMap<GroupName, PlacementMetrics>,
     /// Those that would wait for room, or for a time.
     pub created_evals: Vec<Evaluation>,
+    pub preempted: Vec<Arc<Allocation>>,
     pub diff: JobDiff,
 }
 
@@ -83,7 +84,11 @@ impl DryRun {
             self.of(&alloc.task_group).in_place_update += 1;
         }
         for placement in &plan.placements {
+            let victims = placement.alloc.preempted_allocations.iter();
+            let live = victims.filter_map(|id| state.alloc(*id)).filter(|a| !a.is_terminal());
+            self.preempted.extend(live.clone().cloned());
             let updates = self.of(&placement.alloc.task_group);
+            updates.preemptions += live.count() as u32;
             match state.alloc(placement.alloc.previous_allocation).filter(|a| !a.is_terminal()) {
                 _ if placement.alloc.is_canary() => updates.canary += 1,
                 Some(_) if placement.replaces.is_some() => updates.destructive_update += 1,

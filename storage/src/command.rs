@@ -5,10 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocReport, DeploymentId, DrainStrategy, Eligibility, EvalId, GroupName, Index, Job,
-    JobKey, MAX_JOB_COUNT, Namespace, NamespaceInfo, Node, NodeEvent, NodeId, NodeStatus, Plan,
-    ScalingEvent, SchedulerConfig, ServiceId, ServiceRegistration, Span, Time, Timestamp, Trigger,
-    VersionTag,
+    AllocId, AllocReport, Arguments, DeploymentId, DrainStrategy, Eligibility, EvalId, GroupName,
+    Index, Job, JobKey, MAX_JOB_COUNT, Namespace, NamespaceInfo, Node, NodeEvent, NodeId, NodePool,
+    NodeStatus, Plan, ScalingEvent, SchedulerConfig, ServiceId, ServiceRegistration, Span, Time,
+    Timestamp, Trigger, VersionTag,
 };
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +70,15 @@ pub enum Command {
         job: JobKey,
         force_reschedule: bool,
     },
+    /// `suffix` makes the new job's ID unique.
+    DispatchJob {
+        job: JobKey,
+        arguments: Arguments,
+        suffix: String,
+    },
+    LaunchJobs(Vec<Launch>),
+    /// Launches a periodic job now, whatever its schedule and its running children.
+    ForceLaunch(JobKey),
     ChangeVersion {
         job: JobKey,
         version: u64,
@@ -107,6 +116,8 @@ pub enum Command {
     Acl(AclCommand),
     PutNamespaces(Vec<NamespaceInfo>),
     DeleteNamespaces(Vec<Namespace>),
+    PutNodePools(Vec<NodePool>),
+    DeleteNodePools(Vec<String>),
     SetSchedulerConfig {
         config: SchedulerConfig,
         enforce_index: Option<Index>,
@@ -163,6 +174,13 @@ impl DeploymentAction {
     }
 }
 
+/// A periodic job whose time has come. It is passed over if that time is dealt with already.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub job: JobKey,
+    pub due: Timestamp,
+}
+
 /// Things to forget. Each is left alone if it has come back to life since it was chosen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -187,6 +205,8 @@ pub struct Applied {
     pub void_plans: Vec<usize>,
     /// The job version that a failed deployment went back to.
     pub reverted_to: Option<u64>,
+    /// The job that `DispatchJob` made or found, with the index that made it.
+    pub dispatched: Option<(JobKey, Index)>,
 }
 
 /// Why a command changed nothing. The texts are Nomad's, since clients and scripts match on them.
@@ -214,6 +234,28 @@ pub enum Refusal {
     RegistrationDisabled,
     #[error("job {:?} is in nonexistent namespace {:?}", &*.0.id, &*.0.namespace)]
     JobOutsideNamespaces(JobKey),
+    #[error("job {:?} is in nonexistent node pool {pool:?}", &*.job.id)]
+    JobOutsidePools { job: JobKey, pool: String },
+    #[error("can't evaluate {0} job")]
+    JobIsParent(String),
+    #[error("cannot update {from} job to being {to}")]
+    JobRoleChanged { from: String, to: String },
+    #[error("parameterized job not found")]
+    ParameterizedJobNotFound,
+    #[error("{0}")]
+    BadDispatch(String),
+    #[error("can't force launch non-periodic job")]
+    NotPeriodic,
+    #[error("can't force launch a periodic job that is stopped, disabled or parameterized")]
+    NotScheduled,
+    #[error("node pool {0} not found")]
+    PoolNotFound(String),
+    #[error("deleting node pool {0:?} is not allowed")]
+    PoolIsBuiltin(String),
+    #[error("node pool {0:?} has nodes")]
+    PoolHasNodes(String),
+    #[error("node pool {0:?} has non-terminal jobs")]
+    PoolHasJobs(String),
     #[error("job {:?} in namespace {:?} at version {version} not found", &*job.id, &*job.namespace)]
     VersionNotFound { job: JobKey, version: u64 },
     #[error("Current job has version {found}; enforcing version {asked}")]

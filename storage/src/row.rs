@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, Deployment, DeploymentId, EvalId, Evaluation, GroupName, GroupSummary,
-    Index, Job, JobKey, JobScaling, JobStatus, Namespace, NamespaceInfo, Node, NodeId,
-    SchedulerConfig, ServiceId, ServiceRegistration, Span, Timestamp,
+    Index, Job, JobId, JobKey, JobScaling, JobStatus, Namespace, NamespaceInfo, Node, NodeId,
+    NodePool, SchedulerConfig, ServiceId, ServiceRegistration, Span, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,7 @@ pub enum Row {
     Service(Arc<ServiceRegistration>),
     Acl(AclRow),
     Namespace(Arc<NamespaceInfo>),
+    NodePool(Arc<NodePool>),
     SchedulerConfig(Arc<SchedulerConfig>),
     LongestTtl(Span),
 }
@@ -40,6 +41,7 @@ pub(crate) enum Key {
     Service(Namespace, ServiceId),
     Acl(AclKey),
     Namespace(Namespace),
+    NodePool(String),
     SchedulerConfig,
     LongestTtl,
 }
@@ -57,6 +59,7 @@ impl Row {
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Acl(row) => Key::Acl(row.key()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
+            Self::NodePool(pool) => Key::NodePool(pool.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,
             Self::LongestTtl(_) => Key::LongestTtl,
         }
@@ -73,6 +76,13 @@ pub struct JobRecord {
     pub status: JobStatus,
     /// What its allocations no longer show: those waiting for room, and those collected.
     pub absent: BTreeMap<GroupName, GroupSummary>,
+    /// Copies from the job, since rows load in any order and the state indexes these.
+    pub parent: JobId,
+    pub idempotency_token: String,
+    /// How many jobs it has launched or dispatched.
+    pub children: u64,
+    /// Its schedule is dealt with up to this time.
+    pub launched_until: Timestamp,
     pub modify_index: Index,
     pub modify_time: Timestamp,
 }

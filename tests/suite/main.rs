@@ -1,4 +1,6 @@
 //! Drover as its users meet it: real processes, stock Nomad clients and both CLIs.
 
+mod compare;
+mod job_kinds;
 mod rollout;
 mod stock_client;

@@ -91,7 +91,10 @@ fn a_rolling_update_is_planned_run_scaled_and_reverted() {
     assert_contains!(history, r#"Count: "2" => "3""#, "Stable      = true", "gold");
     let against_tag = server.nomad(&["job", "history", "-p", "-diff-tag", "gold", "web"]).ok();
     assert_eq!(against_tag.matches(r#""a" => "b""#).count(), 2, "{against_tag}");
-    assert_contains!(client.nomad(&["job", "revert", "web", "gold"]).ok(), "completed successfully");
+    assert_contains!(
+        client.nomad(&["job", "revert", "web", "gold"]).ok(),
+        "completed successfully"
+    );
     assert_eq!(versions(api), json!([3, 3]));
     server.nomad(&["job", "tag", "unset", "-name", "gold", "web"]).ok();
     assert_contains!(server.nomad(&["job", "status", "web"]).ok(), "Latest Deployment");
@@ -175,7 +178,10 @@ fn work_outlasts_a_disconnection_and_then_moves_without_a_gap() {
     let stand_in = api.await_alloc("web", "running");
     first.thaw();
     assert_eq!(api.await_alloc("web", "complete"), stand_in);
-    assert_eq!((api.await_alloc("web", "running"), first.task_pid(&original)), (original.clone(), pid));
+    assert_eq!(
+        (api.await_alloc("web", "running"), first.task_pid(&original)),
+        (original.clone(), pid)
+    );
 
     server.nomad(&["node", "drain", "-enable", "-yes", &api.await_node("c1", "ready")]).ok();
     let [successor] = &wanted(api)[..] else { panic!("{:?}", wanted(api)) };

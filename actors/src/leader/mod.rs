@@ -11,6 +11,7 @@ mod collector;
 mod deployments;
 mod drainer;
 mod heartbeats;
+mod launcher;
 mod node;
 mod term;
 mod worker;
@@ -111,6 +112,7 @@ impl Leader {
         term.spawn(&lanes.leader, autopilot::run(term.clone(), directory.clone(), config.clone()));
         term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
         term.spawn(&lanes.schedulers[0], deployments::run(term.clone()));
+        term.spawn(&lanes.schedulers[0], launcher::run(term.clone()));
         term.spawn(&lanes.schedulers[0], collector::run(term.clone(), config.server.clone()));
         Ok(Self {
             nodes: Nodes::start(&lanes.liveness, term, &config.server),
@@ -180,6 +182,7 @@ impl Leader {
 fn first_scheduler_config(defaults: &config::SchedulerDefaults) -> SchedulerConfig {
     SchedulerConfig {
         scheduler_algorithm: defaults.scheduler_algorithm,
+        preemption_config: defaults.preemption_config,
         memory_oversubscription_enabled: defaults.memory_oversubscription_enabled,
         reject_job_registration: defaults.reject_job_registration,
         pause_eval_broker: defaults.pause_eval_broker,

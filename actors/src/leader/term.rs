@@ -46,10 +46,15 @@ impl Term {
 pub(super) fn refused(refusal: &Refusal) -> Error {
     use Refusal::*;
     match refusal {
-        NodeNotFound | JobNotFound | AllocNotFound(_) | ServiceNotFound | NamespaceNotFound => {
-            Error::not_found(refusal)
-        }
-        DeploymentNotFound | VersionNotFound { .. } => Error::not_found(refusal),
+        NodeNotFound
+        | JobNotFound
+        | AllocNotFound(_)
+        | ServiceNotFound
+        | NamespaceNotFound
+        | DeploymentNotFound
+        | VersionNotFound { .. }
+        | PoolNotFound(_)
+        | ParameterizedJobNotFound => Error::not_found(refusal),
         NodeSecretMismatch | RegistrationDisabled | ServiceOfAnotherNode => {
             Error::new(drover_rpc::ErrorKind::Denied, refusal)
         }

@@ -8,6 +8,7 @@ pub mod job;
 pub mod namespace;
 pub mod node;
 pub mod operator;
+pub mod pool;
 pub mod scaling;
 pub mod service;
 pub mod status;

@@ -8,6 +8,7 @@ use drover_model::{
     VersionTag,
 };
 
+use super::alloc::AllocStub;
 use super::job::Submitted;
 use super::{messages, methods};
 use crate::Empty;
@@ -44,7 +45,10 @@ messages! {
         warnings: String,
     }
 
-    Annotations { #[serde(rename = "DesiredTGUpdates")] updates: BTreeMap<GroupName, GroupUpdates> }
+    Annotations {
+        #[serde(rename = "DesiredTGUpdates")] updates: BTreeMap<GroupName, GroupUpdates>,
+        preempted_allocs: Vec<AllocStub>,
+    }
 
     Revert {
         #[serde(rename = "JobID")] job_id: JobId,

@@ -5,7 +5,7 @@ use drover_model::{
 };
 use drover_storage::State;
 
-use super::update::Updates;
+use super::update::{Updates, runs_the_same};
 use super::{Cause, Demand, Members, Reconciler, Want, is_finished};
 
 /// The deployment of the job's version. If the version has yet to run anywhere, a new one without
@@ -89,6 +89,15 @@ impl<'a> Reconciler<'a, '_> {
             .filter_map(|alloc| Some((alloc.is_proven(), &**self.state.job_of(alloc)?)))
             .max_by_key(|(proven, job)| (*proven, job.stable, job.job_modify_index))
             .map(|(_, job)| job)
+            .or_else(|| self.stable_incumbent())
+    }
+
+    /// Canaries are not promoted by the disappearance of all that they were to replace.
+    fn stable_incumbent(&self) -> Option<&'a Job> {
+        let stable = self.state.stable_version(&self.job.key())?;
+        let differs =
+            !runs_the_same((stable, stable.group(&self.group.name)?), (self.job, self.group));
+        (differs && matches!(self.phase(), Phase::Canaries(_))).then_some(stable)
     }
 
     /// A demand for the current version, to be adjusted.

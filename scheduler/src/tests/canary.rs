@@ -70,7 +70,8 @@ fn groups_are_promoted_by_name_or_together_by_themselves() {
 
 #[test]
 fn the_new_version_stays_within_its_canaries_whatever_happens() {
-    let events: [(Event, &str); 7] = [
+    let events: [(Event, &str); 8] = [
+        (|c| c.live("web").iter().for_each(|a| c.report(a.id, ClientStatus::Complete)), "0 0 0 1c"),
         (|c| ["a", "b"].iter().for_each(|n| c.set_status(n, NodeStatus::Down)), "0 0 0 1c"),
         (|c| ["a", "c"].iter().for_each(|n| c.drain(n, json!({}))), "0 0 0 1c"),
         (|c| c.live("web").iter().for_each(|a| c.report(a.id, ClientStatus::Failed)), "0 0 0 1c"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_storage::{Applied, DrainChange, Garbage, Outcome, Position, Proposal, State};
+use drover_storage::{Applied, DrainChange, Garbage, Position, Proposal, State};
 
 use super::*;
 use crate::collect::{Thresholds, garbage};
@@ -58,6 +58,22 @@ pub fn memory(mb: u32) -> Value {
     json!({"Resources": {"MemoryMB": mb}})
 }
 
+/// A task with these resources. `cores` takes the place of its CPU.
+pub fn resources(resources: Value) -> Value {
+    let cpu = if resources.get("Cores").is_some() { 0 } else { 100 };
+    json!({"Task": {"Resources": merged(json!({"CPU": cpu}), resources)}})
+}
+
+/// A node's healthy GPUs of one model.
+pub fn gpus(model: &str, ids: &str, attributes: Value) -> Value {
+    let instances = Vec::from_iter(ids.split(' ').map(|id| json!({"ID": id, "Healthy": true})));
+    json!({"Vendor": "acme", "Type": "gpu", "Name": model, "Instances": instances, "Attributes": attributes})
+}
+
+pub fn static_port(port: u16) -> Value {
+    json!({"Group": {"Networks": [{"ReservedPorts": [{"Label": "p", "Value": port}]}]}})
+}
+
 pub fn key(job: &str) -> JobKey {
     JobKey::new("default", job)
 }
@@ -79,8 +95,20 @@ impl Cluster {
         self.try_apply(command).unwrap()
     }
 
-    pub fn try_apply(&mut self, command: Command) -> Outcome {
-        self.state.apply_next(Proposal { at: self.now, seed: self.random.id(), command })
+    /// The error is the refusal's text.
+    pub fn try_apply(&mut self, command: Command) -> Result<Applied, String> {
+        let proposal = Proposal { at: self.now, seed: self.random.id(), command };
+        self.state.apply_next(proposal).map_err(|refusal| refusal.to_string())
+    }
+
+    pub fn try_submit(&mut self, id: &str, changes: Value) -> Result<Applied, String> {
+        let job = job(id, changes);
+        self.try_apply(Command::RegisterJob { job, enforce_index: None, eval_priority: None })
+    }
+
+    pub fn configure(&mut self, config: Value) {
+        let config = from_json(config).unwrap();
+        self.apply(Command::SetSchedulerConfig { config, enforce_index: None });
     }
 
     /// Registers a node (1,000 MHz, 1,000 MB), or describes a known one afresh.
@@ -125,8 +153,7 @@ impl Cluster {
 
     /// Registers a job, and returns its evaluation without running it.
     pub fn submit(&mut self, id: &str, changes: Value) -> EvalId {
-        let job = job(id, changes);
-        self.apply(Command::RegisterJob { job, enforce_index: None, eval_priority: None }).evals[0]
+        self.try_submit(id, changes).unwrap().evals[0]
     }
 
     /// Registers a job, runs the scheduler, and returns the evaluation as that leaves it.

@@ -34,7 +34,7 @@ impl Cluster {
     pub fn steer(&mut self, action: DeploymentAction) -> Result<(), String> {
         let outcome = self.try_apply(Command::SteerDeployment(self.deployment().id, action));
         self.schedule();
-        outcome.map(drop).map_err(|refusal| refusal.to_string())
+        outcome.map(drop)
     }
 
     /// The `v` in the meta of each live allocation, in order, with `c` for a canary.

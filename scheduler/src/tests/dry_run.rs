@@ -46,3 +46,12 @@ fn a_dry_run_covers_more_than_one_plan_holds() {
     let run = dry_run(&cluster.state, job("web", json!({"Count": count})), cluster.now, 0).unwrap();
     assert_eq!((run.updates["g"].place, run.failed_groups.len()), (count, 0));
 }
+
+#[test]
+fn a_dry_run_names_what_would_be_preempted() {
+    let mut cluster = Cluster::of("a");
+    cluster.start("web", json!({"Task": memory(1000)}));
+    let agent = job("agent", json!({"Type": "system", "Priority": 90}));
+    let run = dry_run(&cluster.state, agent, cluster.now, 0).unwrap();
+    assert_eq!((run.updates["g"].preemptions, run.preempted), (1, cluster.live("web")));
+}

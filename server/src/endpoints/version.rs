@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use drover_model::{Job, JobDiff, JobId, Timestamp, VersionTag};
+use drover_model::{Allocation, Capability, Job, JobDiff, JobId, Time, Timestamp, VersionTag};
 use drover_rpc::methods::version::*;
 use drover_rpc::{Answer, Empty, Error};
+use drover_scheduler::dry_run;
 use drover_storage::{Applied, Command, Refusal, VersionChange};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use super::alloc::stubs;
 use super::job::{submitted, warning_text};
 use super::job_reads::shown;
 use super::require;
@@ -69,19 +71,25 @@ impl Endpoint for Plan {
         let (job, warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
         let state = call.state().await?;
         let job_modify_index = state.job(&job.key()).map_or(0, |job| job.job_modify_index);
-        let (job, index) = (Arc::new(job), state.index());
-        let run = move || drover_scheduler::dry_run(&state, job, Timestamp::now(), rand::random());
-        let run = at_leisure(run).await?.map_err(Error::invalid)?;
+        let now = Timestamp::now();
+        let next_launch = job.schedule().and_then(|schedule| schedule.next(now));
+        let copy = state.clone();
+        let run = at_leisure(move || dry_run(&copy, Arc::new(job), now, rand::random()));
+        let run = run.await?.map_err(Error::invalid)?;
+        let caller = call.caller();
+        let readable =
+            |alloc: &&Arc<Allocation>| caller.may(Some(&alloc.namespace), Capability::ReadJob);
+        let preempted_allocs = stubs(&state, run.preempted.iter().filter(readable)).allocations;
         let planned = Planned {
-            annotations: Annotations { updates: run.updates },
+            annotations: Annotations { updates: run.updates, preempted_allocs },
             failed_groups: run.failed_groups,
             job_modify_index,
             created_evals: run.created_evals,
             diff: self.diff.then_some(run.diff),
+            next_periodic_launch: next_launch.map(Time).unwrap_or_default(),
             warnings: warning_text(&warnings),
-            ..Planned::default()
         };
-        Ok(Answer::at(index, planned))
+        Ok(Answer::at(state.index(), planned))
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod acl;
 mod alloc;
+mod children;
 mod collect;
 mod deployment;
 mod disconnect;
@@ -12,6 +13,7 @@ mod health;
 mod job;
 mod node;
 mod plan;
+mod pool;
 mod scaling;
 mod service;
 mod settings;
@@ -46,6 +48,7 @@ struct Txn<'a> {
     progressed: BTreeSet<DeploymentId>,
     void_plans: Vec<usize>,
     reverted_to: Option<u64>,
+    dispatched: Option<(JobKey, Index)>,
 }
 
 impl State {
@@ -68,6 +71,7 @@ impl State {
             progressed: BTreeSet::new(),
             void_plans: Vec::new(),
             reverted_to: None,
+            dispatched: None,
         };
         txn.run(proposal.command)?;
         Ok(txn.finish())
@@ -100,6 +104,11 @@ impl Txn<'_> {
             Command::EvaluateJob { job, force_reschedule } => {
                 self.evaluate_job(&job, force_reschedule)?;
             }
+            Command::DispatchJob { job, arguments, suffix } => {
+                self.dispatch_job(&job, arguments, &suffix)?;
+            }
+            Command::LaunchJobs(launches) => launches.into_iter().for_each(|it| self.launch(it)),
+            Command::ForceLaunch(job) => self.force_launch(&job)?,
             Command::ChangeVersion { job, version, change } => {
                 self.change_version(&job, version, change)?;
             }
@@ -125,6 +134,8 @@ impl Txn<'_> {
             Command::Acl(command) => self.change_acl(command)?,
             Command::PutNamespaces(namespaces) => self.put_namespaces(namespaces),
             Command::DeleteNamespaces(names) => self.delete_namespaces(names)?,
+            Command::PutNodePools(pools) => pools.into_iter().for_each(|pool| self.put_pool(pool)),
+            Command::DeleteNodePools(names) => self.delete_pools(names)?,
             Command::SetSchedulerConfig { config, enforce_index } => {
                 self.set_scheduler_config(config, enforce_index)?;
             }
@@ -138,14 +149,20 @@ impl Txn<'_> {
         for id in std::mem::take(&mut self.progressed) {
             self.settle_deployment(id);
         }
-        let derived = std::mem::take(&mut self.evals);
+        let mut derived = std::mem::take(&mut self.evals);
+        // A periodic or parameterized job places nothing itself. One that has taken the name of a
+        // purged job may have that job's allocations to stop.
+        derived.retain(|key, _| {
+            let is_parent = self.state.job(key).is_some_and(|job| job.is_parent());
+            !is_parent || self.state.job_allocs(key).any(|alloc| alloc.holds_resources())
+        });
         let evals = derived.values().map(|eval| eval.id).collect();
         derived.into_values().for_each(|eval| self.put_eval(eval));
         for key in std::mem::take(&mut self.touched) {
             self.settle_job(&key);
         }
-        let Self { index, void_plans, reverted_to, .. } = self;
-        Applied { index, evals, void_plans, reverted_to }
+        let Self { index, void_plans, reverted_to, dispatched, .. } = self;
+        Applied { index, evals, void_plans, reverted_to, dispatched }
     }
 
     fn put(&mut self, row: Row) {

@@ -26,8 +26,9 @@ impl Txn<'_> {
         if let Some(count) = event.count {
             Arc::make_mut(group).count = count;
             self.check_count(&job, &name, count)?;
+            let is_evaluated = !job.is_parent();
             self.register_job(job, enforce_index, None)?;
-            event.eval_id = self.evals.get_mut(key).map(|eval| {
+            event.eval_id = self.evals.get_mut(key).filter(|_| is_evaluated).map(|eval| {
                 eval.triggered_by = Trigger::JobScaling;
                 eval.id
             });

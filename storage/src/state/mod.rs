@@ -1,5 +1,7 @@
 //! The state as readers see it: immutable, and cheap to clone since its tables share structure.
 
+mod children;
+mod cohort;
 mod deployment;
 mod index;
 
@@ -10,13 +12,17 @@ use std::sync::Arc;
 use drover_model::{
     AllocId, Allocation, ClientStatus, Deployment, DeploymentId, Disconnect, EvalId, Evaluation,
     GroupName, GroupSummary, Index, Job, JobKey, JobScaling, Namespace, NamespaceInfo, Node,
-    NodeId, NodeSecret, SchedulerConfig, ServiceId, ServiceName, ServiceRegistration, Span, Usage,
+    NodeId, NodePool, NodeSecret, SchedulerConfig, ServiceId, ServiceName, ServiceRegistration,
+    Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
+use self::children::Children;
+pub use self::cohort::Cohort;
+use self::cohort::Cohorts;
 pub(crate) use self::index::{Changes, count};
 use self::index::{JobIndex, NodeIndex, ServiceIndex};
-use crate::{Acl, JobRecord, Position, Row, Topic};
+use crate::{Acl, JobRecord, Position, Refusal, Row, Topic};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -32,6 +38,7 @@ pub struct State {
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
     acl: Acl,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
+    node_pools: OrdMap<String, Arc<NodePool>>,
     scheduler_config: Arc<SchedulerConfig>,
     longest_ttl: Span,
 
@@ -45,6 +52,9 @@ pub struct State {
     running_deployments: OrdSet<DeploymentId>,
     draining: OrdSet<NodeId>,
     system_jobs: OrdSet<(JobKey, Index)>,
+    scheduled_jobs: OrdSet<(JobKey, Index)>,
+    children: Children,
+    cohorts: Cohorts,
 
     /// When each topic that covers a whole table last changed.
     changed: OrdMap<Topic, Index>,
@@ -66,6 +76,9 @@ impl State {
             loaded_at: position.index(),
             position,
             namespaces: OrdMap::unit(builtin.name.clone(), Arc::new(builtin)),
+            node_pools: (NodePool::builtin().into_iter())
+                .map(|pool| (pool.name.clone(), Arc::new(pool)))
+                .collect(),
             ..Self::default()
         }
     }
@@ -82,6 +95,7 @@ impl State {
             .chain(self.services.values().cloned().map(Row::Service))
             .chain(self.acl.rows().map(Row::Acl))
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
+            .chain(self.node_pools.values().cloned().map(Row::NodePool))
             .chain([
                 Row::SchedulerConfig(self.scheduler_config.clone()),
                 Row::LongestTtl(self.longest_ttl),
@@ -184,7 +198,7 @@ impl State {
     }
 
     /// The version that an automatic revert goes back to.
-    pub(crate) fn stable_version(&self, key: &JobKey) -> Option<&Arc<Job>> {
+    pub fn stable_version(&self, key: &JobKey) -> Option<&Arc<Job>> {
         self.job_history(key).find(|job| job.stable && !job.stop)
     }
 
@@ -194,8 +208,19 @@ impl State {
 
     /// The system jobs that are not stopped.
     pub fn system_jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.system_jobs
-            .iter()
+        self.current_among(&self.system_jobs)
+    }
+
+    /// The jobs that launch on a schedule.
+    pub fn scheduled_jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.current_among(&self.scheduled_jobs)
+    }
+
+    fn current_among<'a>(
+        &'a self,
+        versions: &'a OrdSet<(JobKey, Index)>,
+    ) -> impl Iterator<Item = &'a Arc<Job>> {
+        (versions.iter())
             .filter_map(|(key, index)| self.job(key).filter(|job| job.job_modify_index == *index))
     }
 
@@ -313,6 +338,22 @@ impl State {
 
     pub fn namespaces(&self) -> impl Iterator<Item = &Arc<NamespaceInfo>> {
         self.namespaces.values()
+    }
+
+    pub fn node_pool(&self, name: &str) -> Option<&Arc<NodePool>> {
+        self.node_pools.get(name)
+    }
+
+    pub fn node_pools(&self) -> impl Iterator<Item = &Arc<NodePool>> {
+        self.node_pools.values()
+    }
+
+    pub fn has_pool_for(&self, job: &Job) -> Result<(), Refusal> {
+        let pool = &job.node_pool;
+        if pool.is_empty() || self.node_pool(pool).is_some() {
+            return Ok(());
+        }
+        Err(Refusal::JobOutsidePools { job: job.key(), pool: pool.clone() })
     }
 
     pub fn scheduler_config(&self) -> &Arc<SchedulerConfig> {

@@ -3,19 +3,18 @@
 mod files;
 mod group;
 mod network;
+mod parent;
 mod placement;
 mod policy;
 mod service;
 mod task;
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use super::block::Block;
 use super::problems::{Report, require};
-use crate::{Job, JobType, MAX_JOB_COUNT};
+use crate::{Job, JobType, MAX_JOB_COUNT, PRIORITIES};
 
-const PRIORITIES: RangeInclusive<i32> = 1..=100;
 const MAX_UI_DESCRIPTION_CHARS: usize = 1000;
 
 pub fn check(job: &Job, report: &mut Report) {
@@ -39,7 +38,7 @@ pub fn check(job: &Job, report: &mut Report) {
     );
     require!(
         report,
-        !job.extra.contains_key("Payload"),
+        job.payload.is_empty(),
         "job can't be submitted with a payload, only dispatched"
     );
     let description = job.extra.block("UI").map_or("", |ui| ui.text("Description"));
@@ -49,6 +48,7 @@ pub fn check(job: &Job, report: &mut Report) {
         "UI description must be under {MAX_UI_DESCRIPTION_CHARS} characters"
     );
     placement::check(job.kind, &job.constraints, &job.affinities, &job.spreads, report);
+    parent::check(job, report);
     check_groups(job, report);
     policy::check_auto_promote(job, report);
 }

@@ -185,6 +185,7 @@ fn topics(state: &State) -> impl Iterator<Item = Topic> {
         Services,
         Acl,
         Namespaces,
+        NodePools,
         SchedulerConfig,
         Deployments,
         ScalingPolicies,
@@ -204,7 +205,10 @@ fn read(state: &State, topic: &Topic) -> String {
         items.into_iter().map(|item| format!("{item:?}")).collect()
     }
     match topic {
-        Topic::Nodes => all(state.nodes(..)) + &all(state.draining_nodes()),
+        Topic::Nodes => {
+            let open = state.cohorts().flat_map(|cohort| cohort.nodes(..));
+            all(state.nodes(..)) + &all(state.draining_nodes()) + &all(open)
+        }
         Topic::Node(id) => all(state.node(*id)),
         Topic::NodeAllocs(id) => all(state.node_allocs(*id)) + &all(state.usage(*id)),
         Topic::Allocs => all(state.allocs(..)),
@@ -225,6 +229,7 @@ fn read(state: &State, topic: &Topic) -> String {
             all(state.job_evals(key)),
             all(state.job_deployments(key)),
             all(state.job_scaling(key)),
+            all(state.job(key).map(|_| state.child_summary(key))),
         ]
         .concat(),
         Topic::Services => all(state.services()),
@@ -232,6 +237,7 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Acl => all(state.acl().rows()),
         Topic::Namespaces => all(state.namespaces()),
         Topic::SchedulerConfig => all([state.scheduler_config()]),
-        Topic::Capacity => unreachable!("a hint, with nothing to read"),
+        Topic::NodePools => all(state.node_pools()),
+        Topic::Capacity | Topic::Schedules => unreachable!("a hint, with nothing to read"),
     }
 }
