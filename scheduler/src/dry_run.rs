@@ -32,9 +32,14 @@ pub fn dry_run(state: &State, job: Arc<Job>, now: Timestamp, seed: u64) -> Resul
     let mut apply = |copy: &mut State, command| {
         copy.apply_next(Proposal { at: now, seed: random.id(), command })
     };
-    let register =
-        Command::RegisterJob { job: job.clone(), enforce_index: None, eval_priority: None };
-    let evals = apply(&mut copy, register)?.evals;
+    let register = |job| Command::RegisterJob { job, enforce_index: None, eval_priority: None };
+    let mut evals = apply(&mut copy, register(job.clone()))?.evals;
+    // For a periodic or parameterized job, it shows what one child would do.
+    let mut placed = job.clone();
+    if job.is_parent() {
+        placed = Arc::new(Job { parameterized_job: None, ..job.launched(Timestamp::NEVER) });
+        evals = apply(&mut copy, register(placed.clone()))?.evals;
+    }
 
     let mut run = DryRun::default();
     run.updates
@@ -49,7 +54,7 @@ pub fn dry_run(state: &State, job: Arc<Job>, now: Timestamp, seed: u64) -> Resul
         apply(&mut copy, Command::ApplyPlans(vec![plan]))?;
     }
     if let Some(eval) = evals.first().and_then(|id| copy.eval(*id)) {
-        run.count_unplaced(&copy, &job, eval);
+        run.count_unplaced(&copy, &placed, eval);
         run.failed_groups = eval.failed_groups.clone();
     }
     for alloc in state.job_allocs(&job.key()).filter(|alloc| !alloc.is_terminal()) {

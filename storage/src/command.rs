@@ -230,8 +230,6 @@ pub enum Refusal {
     JobChanged { asked: Index, found: Index },
     #[error("cannot update job from type {from:?} to {to:?}")]
     JobTypeChanged { from: String, to: String },
-    #[error("Job registration, dispatch, and scale are disabled by the scheduler configuration")]
-    RegistrationDisabled,
     #[error("job {:?} is in nonexistent namespace {:?}", &*.0.id, &*.0.namespace)]
     JobOutsideNamespaces(JobKey),
     #[error("job {:?} is in nonexistent node pool {pool:?}", &*.job.id)]

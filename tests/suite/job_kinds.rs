@@ -164,6 +164,14 @@ fn pools_and_the_schedulers_settings_are_managed_and_a_waiting_job_is_explained(
     assert_eq!(server.drover(&["job", "explain", "-json", "web"]).json()["Groups"][0]["Placed"], 1);
     assert_eq!(api.get("/v1/job/none/explain").status, 404);
 
+    api.run(&Job::batch("task").set("ParameterizedJob", json!({})));
+    nomad("operator scheduler set-config -reject-job-registration=true").ok();
+    for command in
+        ["job dispatch task", "job scale web 2", "job revert web 0", "job run -json job.json"]
+    {
+        assert_contains!(nomad(command).failed(), "disabled by the scheduler configuration");
+    }
+
     fs::write(server.dir().join("volume.hcl"), "type = \"host\"\nname = \"data\"").unwrap();
     assert_contains!(
         nomad("volume create volume.hcl").failed(),

@@ -55,7 +55,7 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
         | VersionNotFound { .. }
         | PoolNotFound(_)
         | ParameterizedJobNotFound => Error::not_found(refusal),
-        NodeSecretMismatch | RegistrationDisabled | ServiceOfAnotherNode => {
+        NodeSecretMismatch | ServiceOfAnotherNode => {
             Error::new(drover_rpc::ErrorKind::Denied, refusal)
         }
         _ => Error::invalid(refusal),

@@ -151,7 +151,7 @@ fn what_does_not_suit_a_jobs_role_is_refused() {
     fn force(cluster: &mut Cluster, id: &str) -> Option<String> {
         cluster.try_apply(Command::ForceLaunch(key(id))).err()
     }
-    let cases: [(Attempt, _); 10] = [
+    let cases: [(Attempt, _); 9] = [
         (
             |c| c.try_submit("cron", json!({"Type": "batch"})).err(),
             "periodic job to being non-periodic",
@@ -184,13 +184,6 @@ fn what_does_not_suit_a_jobs_role_is_refused() {
                 c.dispatch("task", "1", "").err()
             },
             "is stopped",
-        ),
-        (
-            |c| {
-                c.configure(json!({"RejectJobRegistration": true}));
-                c.dispatch("task", "1", "").err()
-            },
-            "disabled",
         ),
     ];
     for (attempt, expected) in cases {

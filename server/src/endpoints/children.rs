@@ -13,6 +13,7 @@ impl Endpoint for Dispatch {
             self.clone();
         let arguments =
             Arguments { payload, meta, priority, id_prefix_template, idempotency_token };
+        call.require_open_registration()?;
         // What is too large does not enter the log.
         arguments.check().map_err(Error::invalid)?;
         let suffix = format!("{}-{:.8}", Timestamp::now().unix_secs(), EvalId::random());

@@ -16,6 +16,16 @@ impl Call<'_> {
         Ok(JobKey::new(self.options.namespace.clone(), id.clone()))
     }
 
+    /// An operator can close the cluster to new work from all but management tokens.
+    pub(super) fn require_open_registration(&self) -> Result<(), Error> {
+        const CLOSED: &str =
+            "Job registration, dispatch, and scale are disabled by the scheduler configuration";
+        let is_exempt = self.core.config.acl.enabled && self.caller().is_management();
+        let is_closed =
+            self.core.consensus.store().state().scheduler_config().reject_job_registration;
+        if is_closed && !is_exempt { Err(Error::new(ErrorKind::Denied, CLOSED)) } else { Ok(()) }
+    }
+
     /// Completes and checks a submitted job, giving it back with warnings for its author.
     pub(super) async fn admit(
         &self,
@@ -39,6 +49,7 @@ impl Call<'_> {
 impl Endpoint for Register {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let eval_priority = eval_priority(self.eval_priority)?;
+        call.require_open_registration()?;
         let (mut job, mut warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
         permit(call.caller().may_run(&job))?;
         let leader = call.leader()?;

@@ -16,6 +16,7 @@ const MAX_EVENT_BYTES: usize = 16 << 10;
 
 impl Endpoint for Scale {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.require_open_registration()?;
         let job = call.job_key(&self.job_id)?;
         let target =
             |part: &str| self.target.get(part).map(String::as_str).filter(|s| !s.is_empty());

@@ -95,6 +95,7 @@ impl Endpoint for Plan {
 
 impl Endpoint for Revert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.require_open_registration()?;
         let (job, version) = (call.job_key(&self.job_id)?, self.job_version);
         let state = call.state().await?;
         let target = state.job_history(&job).find(|old| old.version == version);

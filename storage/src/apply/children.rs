@@ -14,9 +14,6 @@ impl Txn<'_> {
         arguments: Arguments,
         suffix: &str,
     ) -> Result<(), Refusal> {
-        if self.state.scheduler_config().reject_job_registration {
-            return Err(Refusal::RegistrationDisabled);
-        }
         let parent = self.state.job(key).ok_or(Refusal::ParameterizedJobNotFound)?;
         let child = parent.dispatch(arguments, suffix).map_err(Refusal::BadDispatch)?;
         let child = match self.state.dispatched_with(key, &child.dispatch_idempotency_token) {

@@ -19,9 +19,6 @@ impl Txn<'_> {
         enforce_index: Option<Index>,
         eval_priority: Option<i32>,
     ) -> Result<(), Refusal> {
-        if self.state.scheduler_config().reject_job_registration {
-            return Err(Refusal::RegistrationDisabled);
-        }
         if self.state.namespace(&job.namespace).is_none() {
             return Err(Refusal::JobOutsideNamespaces(job.key()));
         }

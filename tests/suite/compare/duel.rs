@@ -48,8 +48,7 @@ impl Duel {
     /// Lets the lines that contain `part` differ, for a reason that the manual gives.
     #[track_caller]
     pub fn excuse(&mut self, part: &'static str, documented: &str) {
-        let manual = fs::read_to_string(repository("docs/compatibility.md")).expect("the manual");
-        assert!(manual.contains(documented), "docs/compatibility.md lacks {documented:?}");
+        assert_documented(documented);
         self.excused.push((part, false));
     }
 
@@ -147,12 +146,20 @@ impl Duel {
     /// Nomad must accept the job, and Drover must refuse it for a feature that the manual lists.
     #[track_caller]
     pub fn only_nomad_accepts(&mut self, job: &Job, feature: &str) {
-        let manual = fs::read_to_string(repository("docs/compatibility.md")).expect("the manual");
-        assert_contains!(manual.replace('`', ""), feature);
+        assert_documented(feature);
         let [nomad, drover] =
             self.ask("PUT", "/v1/validate/job", &job.request()).map(|it| it.json());
         assert_eq!(nomad["Error"], "");
         assert_contains!(text(&drover["Error"]), &format!("Drover does not support {feature}"));
+    }
+
+    /// For a request that only Nomad takes, for a reason that the manual gives.
+    #[track_caller]
+    pub fn only_drover_refuses(&mut self, path: &str, body: Value, words: &str, documented: &str) {
+        assert_documented(documented);
+        let [nomad, drover] = self.ask("PUT", path, &body);
+        assert_eq!(nomad.status, 200, "{}", nomad.text);
+        assert_contains!(drover.text, words);
     }
 
     /// Compares one part of two replies, such as `/Diff`.
@@ -228,6 +235,12 @@ impl Duel {
             *used |= nomad.symmetric_difference(drover).any(|line| line.contains(*part));
         }
     }
+}
+
+#[track_caller]
+fn assert_documented(words: &str) {
+    let manual = fs::read_to_string(repository("docs/compatibility.md")).expect("the manual");
+    assert!(manual.contains(words), "docs/compatibility.md lacks {words:?}");
 }
 
 fn lay_over(base: &mut Value, changes: Value) {

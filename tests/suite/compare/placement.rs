@@ -244,7 +244,9 @@ scenarios! {
         duel.refused("PUT", path, json!({"SchedulerAlgorithm": "x"}), &["invalid scheduler algorithm"]);
         duel.configure(json!({"SchedulerAlgorithm": "spread", "RejectJobRegistration": true}));
         duel.same("GET", path, Value::Null, "/SchedulerConfig", &["\"spread\""]);
-        duel.refused("PUT", "/v1/jobs", web().request(), &["disabled by the scheduler configuration"]);
+        let words = "disabled by the scheduler configuration";
+        duel.only_drover_refuses("/v1/jobs", web().request(), words, "`reject_job_registration` without ACLs");
+        duel.excuse("web", "`reject_job_registration` without ACLs");
     }
 
     fn a_system_job_follows_the_nodes(duel) {

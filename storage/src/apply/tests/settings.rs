@@ -28,5 +28,4 @@ fn the_scheduler_configuration_is_checked_and_set() {
     let second = world.apply(set(Some(first))).index;
     let stored = world.state.scheduler_config();
     assert_eq!((stored.create_index, stored.modify_index), (first, second));
-    assert_eq!(world.try_apply(register("new", json!({}))), Err(Refusal::RegistrationDisabled));
 }
