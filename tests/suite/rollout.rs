@@ -149,7 +149,7 @@ fn a_canary_is_promoted_and_a_bad_version_reverts_by_itself() {
     let survivor = wanted(api).into_iter().find(|alloc| alloc["Name"] == "web.main[1]").unwrap();
     let hasty =
         json!({"AutoRevert": true, "HealthyDeadline": 2 * SECOND, "ProgressDeadline": 3 * SECOND});
-    let bad = web("e", hasty).script("exit 1").file(server);
+    let bad = web("e", hasty).task("KillTimeout", SECOND).script("exit 1").file(server);
     let output = server.nomad(&["job", "run", "-json", &bad]).failed();
     assert_contains!(output, "Failed due to progress deadline - rolling back to job version 3");
     await_deployment(api, 5, "successful");
