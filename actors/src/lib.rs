@@ -6,6 +6,8 @@
 //! | [`Consensus`] | openraft and the `Fsm` actor | Commands, peers' messages | The leader, new states |
 //! | [`Store`] | Nothing: it is read directly | States from the `Fsm` | Reads and wake-ups |
 //! | [`Members`] | The `MemberTracker` actor | Gossip | The [`Directory`], events, bootstrap |
+//! | [`RootKeys`] | Nothing: it works on a state | Claims, tokens, variables | Signatures, ciphertext |
+//! | [`Vault`] | A task that renews the server's token | Orders for tokens | Calls to Vault |
 //! | [`Leader`] | The actors that run only on the leader | Clients' calls | Commands |
 //!
 //! This crate is internal to Drover and has no stable interface.
@@ -13,15 +15,19 @@
 mod consensus;
 mod fsm;
 mod identity;
+mod keyring;
 mod lanes;
 mod leader;
 mod mailbox;
 mod members;
 mod store;
+mod vault;
 
 pub use consensus::{Consensus, RaftStatus, ServerStatus};
 pub use identity::Identity;
+pub use keyring::{Algorithm, RootKeys, Verified, json_web_key};
 pub use lanes::Lanes;
 pub use leader::{BrakeState, Leader, Leadership, Liveness};
 pub use members::{Directory, Members, MembershipEvent, SendPacket, Subscription};
 pub use store::Store;
+pub use vault::{TokenOrder, Vault};

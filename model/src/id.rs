@@ -119,6 +119,10 @@ ids! {
     TokenSecret "token secret ID";
     /// An ACL role.
     RoleId "role ID";
+    /// A root key.
+    KeyId "root key ID";
+    /// One holding of a variable's lock.
+    LockId "lock ID";
     /// An allocation.
     AllocId "allocation ID";
     /// An evaluation.
@@ -155,8 +159,8 @@ macro_rules! debug_as_hidden {
     )*};
 }
 
-debug_as_text!(AccessorId RoleId);
-debug_as_hidden!(NodeSecret TokenSecret);
+debug_as_text!(AccessorId RoleId KeyId);
+debug_as_hidden!(NodeSecret TokenSecret LockId);
 
 /// openraft's storage test suite makes its server IDs this way.
 impl From<u64> for ServerId {

@@ -113,6 +113,31 @@ impl fmt::Display for Span {
     }
 }
 
+/// For the few spans that the HTTP API writes as text.
+pub mod text_in_json {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    use super::Span;
+
+    pub fn serialize<S: Serializer>(span: &Span, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() { to.collect_str(span) } else { span.serialize(to) }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Span, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "a duration such as \"30s\"")]
+        enum Written {
+            Nanos(Span),
+            Text(String),
+        }
+        match Written::deserialize(from)? {
+            Written::Nanos(span) => Ok(span),
+            Written::Text(text) if text.is_empty() => Ok(Span::ZERO),
+            Written::Text(text) => text.parse().map_err(de::Error::custom),
+        }
+    }
+}
+
 /// An instant as Unix nanoseconds, which is also its wire form. Zero means never.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Invalid,
     Denied,
     NotFound,
+    /// What the call expected to find has changed.
+    Conflict,
     Unsupported,
     /// Nothing was done, and another try may succeed.
     Unavailable,
@@ -96,7 +98,7 @@ impl Error {
 
     pub(crate) fn from_status(status: u16, message: &str) -> Self {
         use ErrorKind::*;
-        let kinds = [Invalid, Denied, NotFound, Unsupported, Unavailable];
+        let kinds = [Invalid, Denied, NotFound, Conflict, Unsupported, Unavailable];
         Self::new(kinds.into_iter().find(|kind| kind.status() == status).unwrap_or(Failed), message)
     }
 }
@@ -108,6 +110,7 @@ impl ErrorKind {
             Self::Invalid => 400,
             Self::Denied => 403,
             Self::NotFound => 404,
+            Self::Conflict => 409,
             Self::Failed => 500,
             Self::Unsupported => 501,
             Self::Unavailable | Self::Behind | Self::Interrupted => 503,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
 use anyhow::{Context, Result, anyhow};
-use drover_actors::{Consensus, Directory, Identity, Lanes, Leadership, Members};
+use drover_actors::{Consensus, Directory, Identity, Lanes, Leadership, Members, RootKeys, Vault};
 use drover_gossip::{Key, Keyring, Profile, Role};
 use drover_jobspec::config::AgentConfig;
 use drover_rpc::{Dialer, Tcp};
@@ -54,6 +54,7 @@ impl Server {
         let disk = data_dir::open(directory)?;
         let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
+        let keys = RootKeys::new(&config.keyring)?;
         let listeners = Listeners::bind(config).await?;
         let profile = profile(config, &identity, &listeners)?;
         let key = config.server.encrypt.as_deref().map(str::parse::<Key>).transpose();
@@ -72,6 +73,8 @@ impl Server {
         )
         .await
         .context("cannot start Raft")?;
+        keys.check(&consensus.store().state())?;
+        let vault = Vault::start(&lanes, &config.vault)?;
         let members = Members::start(
             &lanes,
             (profile.clone(), keyring),
@@ -86,6 +89,7 @@ impl Server {
             consensus.clone(),
             directory.clone(),
             config.clone(),
+            (keys.clone(), vault.clone()),
         );
         let core = Arc::new(Core {
             peers: Peers::new(identity.clone(), dialer),
@@ -98,6 +102,8 @@ impl Server {
             directory,
             members,
             leadership,
+            keys,
+            vault,
             worker,
         });
 

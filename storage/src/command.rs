@@ -9,6 +9,9 @@ use drover_model::{
     NamespaceInfo, Node, NodeEvent, NodeId, NodeStatus, Plan, SchedulerConfig, ServiceId,
     ServiceRegistration, Span, Time, Timestamp, Trigger,
 };
+use drover_model::{
+    KeyId, Lock, LockId, RootKey, Sealed, SealedVariable, VariableKey, VaultAccessor,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{AclCommand, AclRefusal};
@@ -86,6 +89,12 @@ pub enum Command {
     },
 
     Acl(AclCommand),
+    ChangeKeyring(KeyChange),
+    WriteVariable(VariableWrite),
+    AddVaultAccessors(Vec<VaultAccessor>),
+    /// Forgets tokens that Vault has revoked.
+    RemoveVaultAccessors(Vec<String>),
+
     PutNamespaces(Vec<NamespaceInfo>),
     DeleteNamespaces(Vec<Namespace>),
     SetSchedulerConfig {
@@ -105,6 +114,47 @@ pub struct DrainChange {
     pub strategy: Option<DrainStrategy>,
     pub mark_eligible: bool,
     pub meta: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum KeyChange {
+    /// The key is active at once, unless its time to be published is still to come. With `rekey`,
+    /// all variables are to move to it.
+    Add {
+        key: Box<RootKey>,
+        rekey: bool,
+    },
+    /// Makes a prepublished key the active one.
+    Activate(KeyId),
+    /// The same variables under the active key. One that has changed since is left alone.
+    Reseal(Vec<SealedVariable>),
+    FinishRekeying(KeyId),
+    /// With `force`, even if running tasks lose their identities.
+    Remove {
+        key: KeyId,
+        force: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VariableWrite {
+    pub key: VariableKey,
+    /// The index that the variable must have; 0 means that there must be none.
+    pub check_index: Option<Index>,
+    /// The lock that the variable must have; `None` means that it must not be locked.
+    pub holder: Option<LockId>,
+    pub change: VariableChange,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum VariableChange {
+    /// What is `None` stays as it is.
+    Put {
+        items: Option<Sealed>,
+        lock: Option<Lock>,
+    },
+    Unlock,
+    Delete,
 }
 
 /// Things to forget. Each is left alone if it has come back to life since it was chosen.
@@ -165,6 +215,22 @@ pub enum Refusal {
     ServiceOfAnotherNode,
     #[error(transparent)]
     Acl(#[from] AclRefusal),
+    #[error("root key not found")]
+    KeyNotFound,
+    #[error("active root key cannot be deleted - call rotate first")]
+    KeyIsActive,
+    #[error("root key in use, cannot delete: it encrypts variables; rotate with -full first")]
+    KeySealsVariables,
+    #[error("root key in use, cannot delete: allocations that have not ended hold its identities")]
+    KeySignedLiveWork,
+    #[error("the root key has just been rotated")]
+    KeyRotated,
+    #[error("the variable has changed since it was read")]
+    VariableChanged,
+    #[error("attempting to modify locked variable")]
+    VariableLocked,
+    #[error("namespace {:?} contains at least one variable", &**.0)]
+    NamespaceHasVariables(Namespace),
     #[error("namespace not found")]
     NamespaceNotFound,
     #[error("can not delete default namespace")]

@@ -8,6 +8,7 @@ use drover_model::{
     JobStatus, Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId,
     ServiceRegistration, Span, Timestamp,
 };
+use drover_model::{KeyId, RootKey, SealedVariable, VariableKey, VaultAccessor};
 use serde::{Deserialize, Serialize};
 
 use crate::acl::{AclKey, AclRow};
@@ -21,6 +22,9 @@ pub enum Row {
     Eval(Arc<Evaluation>),
     Service(Arc<ServiceRegistration>),
     Acl(AclRow),
+    RootKey(Arc<RootKey>),
+    Variable(Arc<SealedVariable>),
+    VaultAccessor(Arc<VaultAccessor>),
     Namespace(Arc<NamespaceInfo>),
     SchedulerConfig(Arc<SchedulerConfig>),
     LongestTtl(Span),
@@ -35,6 +39,9 @@ pub(crate) enum Key {
     Eval(EvalId),
     Service(Namespace, ServiceId),
     Acl(AclKey),
+    RootKey(KeyId),
+    Variable(VariableKey),
+    VaultAccessor(String),
     Namespace(Namespace),
     SchedulerConfig,
     LongestTtl,
@@ -50,6 +57,9 @@ impl Row {
             Self::Eval(eval) => Key::Eval(eval.id),
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Acl(row) => Key::Acl(row.key()),
+            Self::RootKey(key) => Key::RootKey(key.id),
+            Self::Variable(variable) => Key::Variable(variable.meta.key()),
+            Self::VaultAccessor(token) => Key::VaultAccessor(token.accessor.clone()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,
             Self::LongestTtl(_) => Key::LongestTtl,

@@ -1,6 +1,6 @@
 //! What a reader can wait on.
 
-use drover_model::{AllocId, EvalId, JobKey, Namespace, NodeId, ServiceName};
+use drover_model::{AllocId, EvalId, JobKey, Namespace, NodeId, ServiceName, VariableKey};
 
 /// A part of the state that has its own index, so that a change wakes only those who read it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,6 +20,10 @@ pub enum Topic {
     Service(Namespace, ServiceName),
     /// Policies, roles and tokens.
     Acl,
+    Keyring,
+    Variables,
+    Variable(VariableKey),
+    VaultAccessors,
     Namespaces,
     SchedulerConfig,
     /// Anything that may let a blocked evaluation place more.

@@ -180,6 +180,15 @@ impl Agent {
         })
     }
 
+    /// Waits until a file in the directory of the task `main` holds `part`, and gives all of it.
+    #[track_caller]
+    pub fn await_task_file(&self, alloc_id: &str, path: &str, part: &str) -> String {
+        let file = self.data_dir().join(format!("alloc/{alloc_id}/main/{path}"));
+        eventually(&format!("{part:?} in {}", file.display()), || {
+            fs::read_to_string(&file).ok().filter(|text| text.contains(part))
+        })
+    }
+
     /// Everything that it has printed, over all of its starts.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log_file()).unwrap_or_default()).into_owned()

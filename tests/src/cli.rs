@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::{Child, Command};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -25,6 +27,10 @@ impl Running {
         let command = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
         let process = process.unwrap_or_else(|error| panic!("cannot run `{command}`: {error}"));
         Self { command, process, stdout, stderr }
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.id().cast_signed()), signal).expect("our own child");
     }
 
     /// What it has printed so far.

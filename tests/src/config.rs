@@ -52,6 +52,11 @@ impl Config {
         Self::new(Program::Nomad, name).client_of(servers).hcl(keep)
     }
 
+    /// Runs a stock client as [`Program::OlderNomad`].
+    pub fn older(self) -> Self {
+        Self { program: Program::OlderNomad, ..self }
+    }
+
     /// `drover agent -dev`.
     pub fn dev(name: &str) -> Self {
         Self { dev: true, ..Self::new(Program::Drover, name) }
@@ -136,7 +141,7 @@ impl Config {
         for (number, hcl) in [self.identity(data_dir)].iter().chain(&self.layers).enumerate() {
             fs::write(written.join(format!("{number:03}.hcl")), hcl).expect("a writable directory");
         }
-        let offline = (self.program == Program::Nomad).then(|| repository(OFFLINE));
+        let offline = (self.program != Program::Drover).then(|| repository(OFFLINE));
         let files = offline.into_iter().chain([written]).map(PathBuf::into_os_string);
 
         let mut arguments = vec!["agent".into()];

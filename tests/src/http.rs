@@ -14,11 +14,16 @@ use crate::PATIENCE;
 pub struct Api {
     address: SocketAddr,
     timeout: Duration,
+    vault_token: Option<&'static str>,
 }
 
 impl Api {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, timeout: PATIENCE }
+        Self { address, timeout: PATIENCE, vault_token: None }
+    }
+
+    pub(crate) fn of_vault(address: SocketAddr, token: &'static str) -> Self {
+        Self { vault_token: Some(token), ..Self::new(address) }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -80,6 +85,7 @@ impl Api {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let agent = config.timeout_global(Some(self.timeout)).build().new_agent();
         let request = http::Request::builder().method(method);
+        let request = self.vault_token.iter().fold(request, |r, t| r.header("X-Vault-Token", *t));
         let request = request.uri(format!("http://{}{path}", self.address));
         if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }
     }

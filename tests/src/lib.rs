@@ -17,6 +17,7 @@ mod queries;
 mod rpc;
 mod sandbox;
 mod sim_node;
+mod vault;
 mod wait;
 
 pub use address::Address;
@@ -31,6 +32,7 @@ pub use queries::{RaftPeer, items, text};
 pub use rpc::Rpc;
 pub use sandbox::is_running;
 pub use sim_node::SimNode;
+pub use vault::Vault;
 pub use wait::{PATIENCE, eventually, throughout, until};
 
 /// Asserts that a text contains each of some parts, and shows the text if it does not.

@@ -9,6 +9,9 @@ pub enum Program {
     Drover,
     /// Stock Nomad.
     Nomad,
+    /// A stock Nomad that still gets Vault tokens through its servers.
+    OlderNomad,
+    Vault,
 }
 
 impl Program {
@@ -19,6 +22,8 @@ impl Program {
         let path = match self {
             Self::Drover => above(2).join("drover"),
             Self::Nomad => above(3).join("tools/nomad"),
+            Self::OlderNomad => above(3).join("tools/nomad-older"),
+            Self::Vault => above(3).join("tools/vault"),
         };
         assert!(path.exists(), "{} is missing: run `make test`, which provides it", path.display());
         path

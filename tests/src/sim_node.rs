@@ -139,7 +139,7 @@ impl SimNode {
     }
 
     fn ready_status(&self) -> UpdateStatus {
-        UpdateStatus { node_id: self.id(), status: "ready".to_owned() }
+        UpdateStatus { node_id: self.id(), status: "ready".to_owned(), ..UpdateStatus::default() }
     }
 }
 

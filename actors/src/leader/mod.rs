@@ -10,8 +10,11 @@ mod broker;
 mod collector;
 mod drainer;
 mod heartbeats;
+mod keeper;
+mod locks;
 mod node;
 mod term;
+mod tokens;
 mod worker;
 
 use std::sync::Arc;
@@ -31,7 +34,7 @@ use self::term::{Term, refused};
 use crate::consensus::{HEARTBEAT_INTERVAL, Reign};
 use crate::lanes::run_on;
 use crate::mailbox::Mailbox;
-use crate::{Consensus, Directory, Lanes};
+use crate::{Consensus, Directory, Lanes, RootKeys, TokenOrder, Vault};
 
 /// Operators' writes beyond this many at once are refused, so that they cannot crowd out nodes'.
 const MAX_PENDING_WRITES: usize = 1024;
@@ -47,6 +50,7 @@ impl Leadership {
         consensus: Consensus,
         directory: Directory,
         config: Arc<AgentConfig>,
+        secrets: (RootKeys, Option<Vault>),
     ) -> Self {
         let (current, leadership) = watch::channel(None);
         let lanes = lanes.clone();
@@ -56,7 +60,8 @@ impl Leadership {
                 let term =
                     Term { consensus: consensus.clone(), reign, ended: CancellationToken::new() };
                 let lead = async {
-                    let leader = Leader::take_office(&lanes, &term, &directory, &config).await?;
+                    let leader =
+                        Leader::take_office(&lanes, &term, &directory, &config, &secrets).await?;
                     current.send_replace(Some(Arc::new(leader)));
                     std::future::pending::<Result<(), Error>>().await
                 };
@@ -91,6 +96,8 @@ pub struct Leader {
     nodes: Arc<Nodes>,
     updater: Mailbox<BatchUpdater>,
     writes: Semaphore,
+    derivations: Arc<Semaphore>,
+    leases: Arc<parking_lot::Mutex<locks::Leases>>,
     lanes: Lanes,
 }
 
@@ -100,20 +107,31 @@ impl Leader {
         term: &Term,
         directory: &Directory,
         config: &AgentConfig,
+        (keys, vault): &(RootKeys, Option<Vault>),
     ) -> Result<Self, Error> {
         term.consensus.flush().await?;
         if term.store().state().scheduler_config().modify_index == 0 {
             let config = first_scheduler_config(&config.server.default_scheduler_config);
             term.commit(Command::SetSchedulerConfig { config, enforce_index: None }).await?;
         }
+        keeper::found(term, keys).await?;
         broker::start(lanes, term);
         term.spawn(&lanes.leader, autopilot::run(term.clone(), directory.clone(), config.clone()));
         term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
         term.spawn(&lanes.schedulers[0], collector::run(term.clone(), config.server.clone()));
+        if let Some(vault) = vault {
+            term.spawn(&lanes.schedulers[0], tokens::run_revoker(term.clone(), vault.clone()));
+        }
+        let keeper = keeper::run(term.clone(), keys.clone(), config.keyring.clone());
+        term.spawn(&lanes.schedulers[0], keeper);
+        let leases = Arc::default();
+        term.spawn(&lanes.leader, locks::run(term.clone(), Arc::clone(&leases)));
         Ok(Self {
             nodes: Nodes::start(&lanes.liveness, term, &config.server),
             updater: BatchUpdater::start(&lanes.leader, term),
             writes: Semaphore::new(MAX_PENDING_WRITES),
+            derivations: Arc::new(Semaphore::new(MAX_PENDING_WRITES)),
+            leases,
             term: term.clone(),
             lanes: lanes.clone(),
         })
@@ -157,6 +175,24 @@ impl Leader {
     /// Commits clients' reports together with those of other callers.
     pub async fn report(&self, reports: Vec<AllocReport>) -> Result<Index, Error> {
         self.updater.ask(Report(reports)).await?
+    }
+
+    /// Gives a lock its whole time again, unless it has lapsed.
+    pub fn renew_lock(&self, lock: &drover_model::Lock) -> bool {
+        self.leases.lock().renew(lock, tokio::time::Instant::now())
+    }
+
+    /// Gives each task's token, wrapped. It goes on if the caller gives up, so none is left unknown.
+    pub async fn derive_vault_tokens(
+        &self,
+        vault: &Vault,
+        alloc: drover_model::AllocId,
+        orders: Vec<TokenOrder>,
+    ) -> Result<std::collections::BTreeMap<String, String>, Error> {
+        let busy = |_| Error::new(ErrorKind::Interrupted, "too many Vault tokens are being made");
+        let place = self.derivations.clone().try_acquire_owned().map_err(busy)?;
+        let derived = tokens::derive(self.term.clone(), vault.clone(), alloc, orders);
+        run_on(&self.lanes.leader, async move { (derived.await, place) }).await.0
     }
 
     /// Collects all that can be collected, however young.

@@ -52,6 +52,9 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
         NodeSecretMismatch | RegistrationDisabled | ServiceOfAnotherNode => {
             Error::new(drover_rpc::ErrorKind::Denied, refusal)
         }
+        KeyNotFound => Error::not_found(refusal),
+        VariableChanged | VariableLocked => Error::new(drover_rpc::ErrorKind::Conflict, refusal),
+        KeyRotated => Error::retry(drover_rpc::ErrorKind::Unavailable, refusal),
         _ => Error::invalid(refusal),
     }
 }

@@ -94,6 +94,12 @@ impl Flags {
         let mut loaded =
             config::load_onto(AgentConfig { data_dir: scratch, ..base }, &self.config)?;
         self.apply(&mut loaded.config)?;
+        // As in Nomad, so that the token need not be in a file.
+        let vault = &mut loaded.config.vault;
+        if vault.token.is_none() && vault.address.is_some() {
+            let token = std::env::var("VAULT_TOKEN").ok().filter(|token| !token.is_empty());
+            vault.token = token.map(config::VaultToken);
+        }
         loaded.config.validate()?;
         Ok(loaded)
     }

@@ -32,7 +32,7 @@ macro_rules! changed {
 fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
     let agent = changed!(AgentConfig "", old, new, [
         region datacenter name data_dir bind_addr addresses advertise ports log_json
-        leave_on_interrupt leave_on_terminate autopilot acl audit
+        leave_on_interrupt leave_on_terminate autopilot acl audit keyring vault consul
     ], but log_level server client);
     let server = changed!(ServerConfig "server.", &old.server, new.server, [
         enabled bootstrap_expect encrypt num_schedulers server_join

@@ -56,7 +56,11 @@ async fn register(link: &Link) -> Result<(), Error> {
 }
 
 async fn beat(link: &Link) -> Result<Span, Error> {
-    let args = UpdateStatus { node_id: link.node().id, status: NodeStatus::Ready.to_string() };
+    let args = UpdateStatus {
+        node_id: link.node().id,
+        status: NodeStatus::Ready.to_string(),
+        ..UpdateStatus::default()
+    };
     let update = link.servers.call(&link.options(), &args, CALL_TIMEOUT).await?.value;
     let ttl = update.heartbeat_ttl;
     learn(link, update);

@@ -2,6 +2,7 @@
 
 mod access;
 mod read;
+mod secrets;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::access::*;
+pub use self::secrets::*;
 pub use self::types::*;
 pub use crate::Error;
 use crate::{hcl1, text};

@@ -2,6 +2,7 @@
 
 use super::read::Setting::{Block, Set};
 use super::read::{Field, Outcome, Section, Unused};
+use super::secrets;
 use super::validate::{literal_address, peer_address};
 use crate::hcl1::Value;
 
@@ -14,6 +15,8 @@ macro_rules! field {
         (stringify!($key), Set(|config, value| $merge(&mut config$(.$parent)*.$key, value)))
     };
 }
+
+pub(super) use field;
 
 pub(super) const AGENT: Section = Section {
     honoured: &[
@@ -31,16 +34,19 @@ pub(super) const AGENT: Section = Section {
         ("ports", Block(&PORTS)),
         ("server", Block(&SERVER)),
         ("autopilot", Block(&AUTOPILOT)),
+        ("keyring", Block(&secrets::KEYRING)),
+        ("vault", Block(&secrets::VAULT)),
+        ("consul", Block(&secrets::CONSUL)),
         ("client", Block(&CLIENT)),
         ("plugin", Block(&PLUGINS)),
         ("acl", Block(&ACL)),
         ("tls", Block(&TLS)),
     ],
     unused: Unused::Keys(
-        "audit consul disable_anonymous_signature disable_update_check enable_debug enable_syslog
-         eventlog http_api_response_headers keyring limits log_file log_include_location
+        "audit disable_anonymous_signature disable_update_check enable_debug enable_syslog
+         eventlog http_api_response_headers limits log_file log_include_location
          log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir reporting rpc
-         sentinel syslog_facility telemetry ui vault",
+         sentinel syslog_facility telemetry ui",
     ),
 };
 
@@ -86,6 +92,10 @@ const SERVER: Section = Section {
         field!(server / batch_eval_gc_threshold),
         field!(server / raft_snapshot_threshold),
         field!(server / raft_trailing_logs),
+        field!(keyring / oidc_issuer),
+        field!(keyring / root_key_gc_interval),
+        field!(keyring / root_key_gc_threshold),
+        field!(keyring / root_key_rotation_threshold),
         // The older spellings of what `server_join` holds.
         field!(server.server_join / retry_join, add_peers),
         field!(server.server_join / start_join, add_peers),
@@ -100,9 +110,9 @@ const SERVER: Section = Section {
          csi_volume_claim_gc_interval csi_volume_claim_gc_threshold data_dir
          deploy_query_rate_limit deployment_gc_threshold enable_event_broker enabled_schedulers
          event_buffer_size job_default_priority job_max_count job_max_priority job_max_source_size
-         job_tracked_versions license_path non_voting_server oidc_issuer plan_rejection_tracker
+         job_tracked_versions license_path non_voting_server plan_rejection_tracker
          protocol_version raft_boltdb raft_multiplier raft_protocol raft_snapshot_interval
-         redundancy_zone root_key_gc_interval root_key_gc_threshold root_key_rotation_threshold
+         redundancy_zone
          rejoin_after_leave search start_timeout upgrade_version",
     ),
 };

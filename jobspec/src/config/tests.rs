@@ -20,12 +20,44 @@ fn a_stock_agents_file_loads_with_one_warning_for_each_unused_setting() {
         warnings,
         [
             "f:5: disable_update_check has no effect in Drover",
-            "f:14: consul has no effect in Drover",
+            "f:15: consul.address has no effect in Drover",
+            "f:16: consul.auto_advertise has no effect in Drover",
+            "f:17: consul.server_auto_join has no effect in Drover",
+            "f:18: consul.client_auto_join has no effect in Drover",
             "f:26: client.options.fingerprint.denylist has no effect in Drover",
             "f:27: client.options.driver.allowlist has no effect in Drover",
             "f:38: plugin.docker has no effect in Drover",
         ]
     );
+}
+
+#[test]
+fn vault_and_keyring_blocks_are_read_and_checked() {
+    let source = r#"
+        data_dir = "/d"
+        server { enabled = true oidc_issuer = "drover.example" }
+        keyring "aead" { key_file = "/etc/key" }
+        vault {
+          enabled = true
+          token = "hvs.secret"
+          default_identity { aud = ["vault.io"] ttl = "1h" extra_claims { a = "${job.id}" } }
+        }
+        consul { task_identity {} }"#;
+    let config = merged(&[source]).unwrap().config;
+    let identity = config.vault.default_identity.as_ref().unwrap();
+    assert_eq!(
+        (identity.ttl, &*identity.extra_claims["a"]),
+        (Duration::from_hours(1), "${job.id}")
+    );
+    assert_eq!(config.keyring.key_file, Some("/etc/key".into()));
+    assert!(!format!("{config:?}").contains("hvs.secret"));
+    let problems = config.validate().unwrap_err().to_string();
+    for part in ["oidc_issuer must be a URL", "needs an audience", "needs vault.address"] {
+        assert!(problems.contains(part), "{problems}");
+    }
+    for refused in [r#"keyring "awskms" {}"#, r#"vault { name = "second" }"#] {
+        assert!(merged(&[refused]).is_err(), "{refused}");
+    }
 }
 
 #[test]

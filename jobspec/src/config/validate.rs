@@ -15,6 +15,7 @@ impl AgentConfig {
         problems.agent(self);
         if self.server.enabled {
             problems.server(&self.server);
+            problems.0.extend(self.secrets_problems().map(str::to_owned));
             let listener = |address: &Option<String>, port| {
                 (address.clone().unwrap_or_else(|| self.bind_addr.clone()), port)
             };

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::block::{Block, is_zero, overlay};
 use super::shape::MAX_NAME_BYTES;
-use crate::{Extra, Namespace, ServiceProvider, Span};
+use crate::{Extra, Namespace, OWN_AUDIENCE, ServiceProvider, Span};
 
 /// What a service's name may refer to, before the client fills in its own variables.
 pub const NAME_VARIABLES: [&str; 4] = ["${JOB}", "${TASKGROUP}", "${TASK}", "${BASE}"];
@@ -75,6 +75,22 @@ fn fill_task(task: &mut Extra, place: Place) {
             task.set("Identities", named);
         }
     }
+    if let Some(identity) = task.block_mut("Identity") {
+        identity.fill("Audience", [OWN_AUDIENCE]);
+        capitalize(identity, "ChangeSignal");
+    }
+    task.blocks_mut("Identities").for_each(|identity| capitalize(identity, "ChangeSignal"));
+    task.block_mut("Vault").into_iter().for_each(|vault| capitalize(vault, "ChangeSignal"));
+}
+
+/// Gives a service's identity the name by which clients ask for it.
+pub fn name_service_identity(service: &mut Extra, name: &str, port: &str) {
+    let task = service.text("TaskName");
+    let owner = if task.is_empty() { String::new() } else { format!("{task}-") };
+    if let Some(identity) = service.block_mut("Identity") {
+        identity.set("Name", format!("consul-service_{owner}{name}-{port}"));
+        identity.set("ServiceName", name);
+    }
 }
 
 /// Nodes list their signals in capitals, so no node would match any other spelling.
@@ -131,8 +147,9 @@ fn fill_service(service: &mut Extra, place: Place) {
         service.fill("Namespace", "default");
     }
 
-    let [name, task, on_update] =
-        ["Name", "TaskName", "OnUpdate"].map(|field| service.text(field).to_owned());
+    let [name, task, on_update, port] =
+        ["Name", "TaskName", "OnUpdate", "PortLabel"].map(|field| service.text(field).to_owned());
+    name_service_identity(service, &name, &port);
     let mut restart = service.take_block("CheckRestart");
     if let Some(restart) = &mut restart {
         restart.retain(|field, _| ["Limit", "Grace", "IgnoreWarnings"].contains(&field.as_str()));

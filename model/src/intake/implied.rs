@@ -19,7 +19,7 @@ pub fn add_constraints(job: &mut Job) {
     }
 }
 
-fn add(constraints: &mut Vec<Constraint>, implied: Vec<Constraint>) {
+pub fn add(constraints: &mut Vec<Constraint>, implied: Vec<Constraint>) {
     let key = |of: &Constraint| (of.l_target.clone(), of.operand.clone(), of.r_target.clone());
     let mut present: BTreeSet<_> = constraints.iter().map(key).collect();
     constraints.extend(implied.into_iter().filter(|constraint| present.insert(key(constraint))));
@@ -31,6 +31,9 @@ fn implied_by(group: &TaskGroup) -> Vec<Constraint> {
     let native: Vec<_> =
         services.filter(|service| service.provider == ServiceProvider::Nomad).collect();
 
+    if group.tasks.iter().any(|task| task.extra.contains_key("Vault")) {
+        implied.push(attribute("vault.version", "semver", ">= 0.6.1"));
+    }
     let signals = signals(group);
     if !signals.is_empty() {
         implied.push(attribute("os.signals", "set_contains", &Vec::from_iter(signals).join(",")));
@@ -60,8 +63,9 @@ fn implied_by(group: &TaskGroup) -> Vec<Constraint> {
 fn signals(group: &TaskGroup) -> BTreeSet<&str> {
     let templates = group.tasks.iter().flat_map(|task| task.extra.blocks("Templates"));
     templates
-        .filter(|template| template.text("ChangeMode") == "signal")
-        .map(|template| template.text("ChangeSignal"))
+        .chain(group.tasks.iter().filter_map(|task| task.extra.block("Vault")))
+        .filter(|block| block.text("ChangeMode") == "signal")
+        .map(|block| block.text("ChangeSignal"))
         .chain(group.tasks.iter().map(|task| task.kill_signal.as_str()))
         .filter(|signal| !signal.is_empty())
         .collect()
@@ -83,7 +87,7 @@ fn consul_attribute(cluster: &str, name: &str) -> String {
     }
 }
 
-fn attribute(name: &str, operand: &str, value: &str) -> Constraint {
+pub fn attribute(name: &str, operand: &str, value: &str) -> Constraint {
     Constraint {
         l_target: format!("${{attr.{name}}}"),
         operand: operand.to_owned(),

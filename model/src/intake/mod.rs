@@ -8,11 +8,14 @@
 //! | Add the constraints that the job implies | `implied` | | yes |
 //! | Refuse what is invalid or unsupported | `rules`, `unsupported` | | yes |
 //!
+//! Then `integrate`, in `identities`, adds what depends on the servers' settings.
+//!
 //! A job comes out the same whether it arrives over HTTP or over RPC. If it did not, submitting it
 //! the other way would look like a change, and restart its tasks.
 
 mod block;
 mod defaults;
+mod identities;
 mod implied;
 mod inherit;
 mod problems;
@@ -26,6 +29,7 @@ mod unsupported;
 use serde_json::Value;
 
 use self::block::Block;
+pub use self::identities::{IdentityDefaults, Integrations};
 pub use self::problems::JobProblems;
 use self::problems::Report;
 use crate::{Extra, Job, Namespace, Region, from_json};

@@ -240,7 +240,7 @@ const SERVICE: &[Field] = &[
     field("Checks", List(&Object(CHECK))),
     field("CheckRestart", Object(CHECK_RESTART)),
     field("Connect", OPAQUE),
-    field("Identity", OPAQUE),
+    field("Identity", Object(IDENTITY)),
 ];
 
 const WEIGHTS: &[Field] =
@@ -307,7 +307,7 @@ const TASK: &[Field] = &[
     field("Consul", Object(CONSUL)),
     field("Identity", Object(IDENTITY)).or(Defaults),
     field("Identities", List(&Object(IDENTITY))),
-    field("Vault", OPAQUE),
+    field("Vault", Object(VAULT)),
     field("Secrets", List(&OPAQUE)),
     field("Schedule", OPAQUE),
     field("CSIPluginConfig", OPAQUE),
@@ -387,7 +387,7 @@ const DISPATCH_PAYLOAD: &[Field] = &[field("File", Text)];
 
 const IDENTITY: &[Field] = &[
     field("Name", Name).or(Word("default")),
-    field("Audience", TEXTS).or(Words(&["nomadproject.io"])),
+    field("Audience", TEXTS),
     field("ChangeMode", Text),
     field("ChangeSignal", Text),
     field("Env", Flag),
@@ -395,4 +395,16 @@ const IDENTITY: &[Field] = &[
     field("Filepath", Text),
     field("ServiceName", Text),
     field("TTL", SPAN),
+];
+
+const VAULT: &[Field] = &[
+    field("Role", Name),
+    field("Policies", List(&Name)),
+    field("Namespace", Name),
+    field("Cluster", Name).or(Word("default")),
+    optional("Env", Flag).or(Yes),
+    field("DisableFile", Flag),
+    field("ChangeMode", Text).or(Word("restart")),
+    field("ChangeSignal", Text).or(Word("SIGHUP")),
+    field("AllowTokenExpiration", Flag),
 ];

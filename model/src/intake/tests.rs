@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::block::is_zero;
-use super::{JobProblems, schema};
+use super::{IdentityDefaults, Integrations, JobProblems, schema};
 use crate::{Job, from_json};
 
 const RECORDINGS: [&str; 5] = [
@@ -83,6 +83,58 @@ fn pointers(path: &str, value: &Value) -> Vec<String> {
 
 #[test]
 fn jobs_are_stored_as_nomad_stores_them() {
+    for (sent, stored) in recordings() {
+        assert_stored_as(&submit(sent).unwrap().0, &stored);
+    }
+}
+
+/// Nomad had these defaults when it stored the recording.
+#[test]
+fn identities_are_added_as_nomad_adds_them() {
+    let defaults = |audience: &str| IdentityDefaults {
+        aud: vec![audience.to_owned()],
+        ttl: std::time::Duration::from_hours(1),
+        ..IdentityDefaults::default()
+    };
+    let (vault, consul) = (defaults("vault.io"), defaults("consul.io"));
+    let with = Integrations {
+        vault_enabled: true,
+        derives_vault_tokens: false,
+        vault_identity: Some(&vault),
+        service_identity: Some(&consul),
+        task_identity: Some(&consul),
+    };
+    let integrated = |json| {
+        let (mut job, _) = submit(json).unwrap();
+        job.integrate(&with).unwrap();
+        job
+    };
+    let (sent, stored): (Value, Value) =
+        serde_json::from_str(include_str!("../../testdata/identities.json")).unwrap();
+    let job = integrated(sent);
+    assert_stored_as(&job, &stored);
+    assert_eq!(integrated(stored), job, "inspected in Nomad");
+    assert_eq!(integrated(json!(job)), job, "inspected in Drover");
+}
+
+#[test]
+fn a_vault_block_needs_a_way_to_a_token() {
+    let verdict = |vault: &str, vault_enabled, derives_vault_tokens| {
+        let (mut job, _) = submit(job_with("task", &format!(r#"{{"Vault": {vault}}}"#))).unwrap();
+        let with = Integrations { vault_enabled, derives_vault_tokens, ..Integrations::default() };
+        match job.integrate(&with) {
+            Ok(_) => job.task_groups[0].constraints.last().unwrap().r_target.clone(),
+            Err(problems) => problems.to_string(),
+        }
+    };
+    let policies = r#"{"Policies": ["db"]}"#;
+    assert!(verdict(policies, false, true).contains("not enabled"));
+    assert!(verdict(policies, true, false).contains("the servers have no Vault token"));
+    assert!(verdict("{}", true, true).contains("lists no policies"));
+    assert_eq!(verdict(policies, true, true), "< 1.10.0-a");
+}
+
+fn assert_stored_as(job: &Job, stored: &Value) {
     let unstamped = |job: &Value| {
         let mut lines = settings("", job);
         lines.retain(|line| {
@@ -91,13 +143,10 @@ fn jobs_are_stored_as_nomad_stores_them() {
         });
         lines
     };
-    for (sent, stored) in recordings() {
-        let ours = unstamped(&json!(submit(sent).unwrap().0));
-        let nomads = unstamped(&stored);
-        let surplus: Vec<_> = ours.iter().filter(|line| !nomads.contains(line)).collect();
-        let missing: Vec<_> = nomads.iter().filter(|line| !ours.contains(line)).collect();
-        assert_eq!((surplus, missing), (vec![], vec![]), "{}", stored["ID"]);
-    }
+    let (ours, nomads) = (unstamped(&json!(job)), unstamped(stored));
+    let surplus: Vec<_> = ours.iter().filter(|line| !nomads.contains(line)).collect();
+    let missing: Vec<_> = nomads.iter().filter(|line| !ours.contains(line)).collect();
+    assert_eq!((surplus, missing), (vec![], vec![]), "{}", stored["ID"]);
 }
 
 #[test]

@@ -36,18 +36,13 @@ const OF_TASK: Features<Task> = &[
     ("ports in resources.network; move them to the group's network", has_own_ports),
     ("csi_plugin", |task| task.extra.contains_key("CSIPluginConfig")),
     ("Consul Connect", |task| task.extra.contains_key("Kind")),
-    ("vault", |task| task.extra.contains_key("Vault")),
     ("secret", |task| task.extra.contains_key("Secrets")),
-    ("named workload identities", |task| task.extra.contains_key("Identities")),
-    ("identity.env", |task| sets(&task.extra, "Identity", "Env")),
-    ("identity.file", |task| sets(&task.extra, "Identity", "File")),
     ("schedule", |task| task.extra.contains_key("Schedule")),
 ];
 
 const OF_SERVICE: Features<Service> = &[
     ("Consul Connect", |service| service.extra.contains_key("Connect")),
     ("check.expose", |service| service.extra.blocks("Checks").any(|check| check.flag("Expose"))),
-    ("named workload identities", |service| service.extra.contains_key("Identity")),
 ];
 
 pub fn refuse(job: &Job, report: &mut Report) {

@@ -111,7 +111,8 @@ impl Job {
     }
 }
 
-fn wildcard_match(pattern: &str, text: &str) -> bool {
+/// Whether `text` is `pattern`, in which `*` stands for any text.
+pub fn wildcard_match(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));

@@ -34,6 +34,8 @@ messages! {
         /// An older form of `AllocatedResources`, which the stock CLI still prints from.
         resources: FlatResources,
         task_resources: BTreeMap<String, FlatResources>,
+        /// Each task's default identity. Only the allocation's own node is given them.
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")] signed_identities: BTreeMap<String, String>,
     }
 
     FlatResources {
@@ -112,7 +114,14 @@ impl AllocView {
             disk_mb: given.shared.disk_mb,
             networks: given.shared.networks.clone(),
         };
-        Self { alloc: alloc.clone(), job: job.clone(), resources, task_resources }
+        let signed_identities = BTreeMap::new();
+        Self {
+            alloc: alloc.clone(),
+            job: job.clone(),
+            resources,
+            task_resources,
+            signed_identities,
+        }
     }
 }
 

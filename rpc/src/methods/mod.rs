@@ -3,12 +3,15 @@
 pub mod alloc;
 pub mod client;
 pub mod eval;
+pub mod identity;
 pub mod job;
+pub mod keyring;
 pub mod namespace;
 pub mod node;
 pub mod operator;
 pub mod service;
 pub mod status;
+pub mod variable;
 
 /// Binds argument types to their names, kinds and replies.
 macro_rules! methods {

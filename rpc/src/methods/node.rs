@@ -38,6 +38,7 @@ messages! {
         #[serde(rename = "NodeID")] node_id: NodeId,
         /// Text, because an empty status is an error here and not a default.
         status: String,
+        force_identity_renewal: bool,
     }
 
     Deregister { #[serde(rename = "NodeID")] node_id: NodeId }
@@ -72,6 +73,8 @@ messages! {
         #[serde(rename = "EvalIDs")] eval_ids: Vec<EvalId>,
         eval_create_index: Index,
         node_modify_index: Index,
+        /// A new identity for the node. Without one it keeps the one that it has.
+        #[serde(skip_serializing_if = "Option::is_none")] signed_identity: Option<String>,
     }
 
     ServerInfo { #[serde(rename = "RPCAdvertiseAddr")] address: String, datacenter: String }

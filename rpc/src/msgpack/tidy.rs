@@ -9,7 +9,7 @@ use drover_model::Time;
 use super::scan::{Item, item};
 
 /// The fields that hold bytes other than a time.
-const BYTE_FIELDS: [&[u8]; 2] = [b"Payload", b"Data"];
+const BYTE_FIELDS: [&[u8]; 3] = [b"Payload", b"Data", b"PublicKey"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Times {

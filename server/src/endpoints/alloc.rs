@@ -26,11 +26,13 @@ impl Endpoint for GetAlloc {
 impl Endpoint for GetAllocs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.alloc_ids.iter().any(AllocId::is_unset), "AllocIDs: missing allocation ID")?;
-        call.read(Topic::Allocs, |state| {
+        let look = |state: &State| {
             let allocs = self.alloc_ids.iter().filter_map(|id| view(state, state.alloc(*id)?));
             Ok(AllocViews { allocs: allocs.collect() })
-        })
-        .await
+        };
+        let mut answer = call.read(Topic::Allocs, look).await?;
+        call.sign_default_identities(&mut answer.value.allocs).await?;
+        Ok(answer)
     }
 }
 

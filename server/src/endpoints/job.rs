@@ -31,7 +31,11 @@ impl Call<'_> {
         }
         (job.namespace, job.region) = (namespace.clone(), self.options.region.clone());
         // A large job takes long enough to hold up the heartbeats that share this thread.
-        let admitted = tokio::task::spawn_blocking(|| job.admit().map(|warnings| (job, warnings)));
+        let config = self.core.config.clone();
+        let admitted = tokio::task::spawn_blocking(move || {
+            let warnings = [job.admit()?, job.integrate(&config.integrations())?].concat();
+            Ok((job, warnings))
+        });
         admitted.await.map_err(Error::failed)
     }
 }
@@ -41,6 +45,8 @@ impl Endpoint for Register {
         let eval_priority = eval_priority(self.eval_priority)?;
         let (mut job, mut warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
         permit(call.caller().may_run(&job))?;
+        let vault_token = self.job.as_ref().and_then(Job::submitters_vault_token);
+        call.permit_vault_policies(&job, vault_token.unwrap_or_default()).await?;
         let leader = call.leader()?;
         let state = call.core.consensus.store().state();
         if let Some(current) = state.job(&job.key()) {

@@ -2,8 +2,10 @@
 
 mod alloc;
 mod eval;
+mod identity;
 mod job;
 mod job_reads;
+mod keyring;
 mod list;
 mod namespace;
 mod node;
@@ -11,11 +13,14 @@ mod node_reads;
 mod operator;
 mod service;
 mod status;
+mod variable;
+mod vault;
 
 use std::net::SocketAddr;
 
 use drover_model::Access::{Read, Write};
 use drover_model::Capability::*;
+use drover_model::Operation::{KeyringDelete, KeyringRead, KeyringRotate};
 use drover_model::Permission::{self, *};
 use drover_model::Principal;
 use drover_rpc::{Body, Error, Method, methods as m};
@@ -97,6 +102,21 @@ endpoints! {
     m::service::OfJob: Namespace(ReadJob), job_id;
     m::service::OfAlloc: Namespace(ReadJob), alloc_id;
 
+    m::identity::SignIdentities: Client, identities;
+    m::identity::DeriveVaultToken: Client, node_id;
+    m::identity::Introduce: Node(Write), node_name;
+
+    m::keyring::Rotate: Operation(KeyringRotate);
+    m::keyring::Delete: Operation(KeyringDelete), key_id;
+    m::keyring::List: Operation(KeyringRead);
+    m::keyring::ListPublic: Anyone;
+    m::keyring::GetConfig: Anyone;
+
+    m::variable::Apply: Recognized, var;
+    m::variable::RenewLock: Recognized, path;
+    m::variable::Read: Recognized, path;
+    m::variable::List: Recognized;
+
     m::namespace::Upsert: Management, namespaces;
     m::namespace::Delete: Management, namespaces;
     m::namespace::Get: Recognized, name;
@@ -141,7 +161,10 @@ async fn serve<E: Endpoint>(
         proved
     };
     let noted = note_speaker();
-    let answer = call.run(&args).await?;
+    let answer = match call.run(&args).await {
+        Err(error) if origin == Origin::Client => E::failure(error)?,
+        reply => reply?,
+    };
     if !noted {
         note_speaker();
     }

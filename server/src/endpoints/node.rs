@@ -29,7 +29,9 @@ impl Endpoint for Register {
         }
         let applied = leader.change_node(id, Command::RegisterNode(Arc::new(node))).await?;
         let (ttl, _) = leader.heartbeat(id, None).await?;
-        Ok(with_lease(call, id, ttl, update(Some(applied))))
+        let mut answer = with_lease(call, id, ttl, update(Some(applied)));
+        answer.value.signed_identity = call.node_identity(id);
+        Ok(answer)
     }
 
     fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
@@ -65,7 +67,11 @@ impl Endpoint for UpdateStatus {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let (id, status) = heartbeat(self)?;
         let (ttl, applied) = call.leader()?.heartbeat(id, Some(status)).await?;
-        Ok(with_lease(call, id, ttl, update(applied)))
+        let mut answer = with_lease(call, id, ttl, update(applied));
+        if self.force_identity_renewal || call.identity_is_due() {
+            answer.value.signed_identity = call.node_identity(id);
+        }
+        Ok(answer)
     }
 
     fn speaker(&self, options: &Options) -> Option<(NodeId, NodeSecret)> {

@@ -27,6 +27,8 @@ pub fn routes(routes: &mut Routes) {
     routes.put("/v1/client/gc", async |r| r.order(COLLECT_ALL, r.node()?).await);
     routes.get("/v1/client/metadata", async |r| r.ask(READ_META, r.node()?, "").await);
     routes.put("/v1/client/metadata", apply_meta);
+    routes.get("/v1/client/identity", async |r| r.ask(READ_IDENTITY, r.node()?, "").await);
+    routes.put("/v1/client/identity/renew", renew_identity);
 
     routes.get("/v1/client/allocation/*/stats", async |r| {
         let stats = GetAllocStats { alloc_id: r.id()?, task: r.text("task").to_owned() };
@@ -134,6 +136,13 @@ async fn apply_meta(request: Request) -> Response {
     let mut args = if node.is_unset() { request.node()? } else { json!({ "NodeID": node }) };
     args["Meta"] = json!(meta);
     request.ask(APPLY_META, args, "").await
+}
+
+async fn renew_identity(request: Request) -> Response {
+    let named = request.json().await?["NodeID"].take();
+    let is_named = named.as_str().is_some_and(|id| !id.is_empty());
+    let node = if is_named { json!({ "NodeID": named }) } else { request.node()? };
+    request.order(RENEW_IDENTITY, node).await
 }
 
 async fn collect_alloc(request: Request) -> Response {

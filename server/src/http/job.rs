@@ -60,7 +60,9 @@ pub fn routes(routes: &mut Routes) {
 
 async fn register(mut request: Request) -> Response {
     let mut body = request.json().await?;
-    let job = take_job(&mut request, &mut body).await?.map_err(Error::invalid)?;
+    let vault_token = body["Job"][Job::VAULT_TOKEN].as_str().map(Value::from);
+    let mut job = take_job(&mut request, &mut body).await?.map_err(Error::invalid)?;
+    job.extra.extend(vault_token.map(|token| (Job::VAULT_TOKEN.to_owned(), token)));
     if !request.subject.is_empty() && *job.id != request.subject {
         return Err(Error::invalid("Job ID does not match name"));
     }

@@ -5,6 +5,7 @@ mod alloc;
 mod client;
 mod exec;
 mod job;
+mod keyring;
 mod member_stream;
 mod namespace;
 mod node;
@@ -12,6 +13,7 @@ mod operator;
 mod request;
 mod routes;
 mod service;
+mod variable;
 
 use std::io;
 use std::net::TcpListener;
@@ -65,10 +67,12 @@ fn routes() -> Routes {
         alloc::routes,
         client::routes,
         job::routes,
+        keyring::routes,
         namespace::routes,
         node::routes,
         operator::routes,
         service::routes,
+        variable::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));
     routes

@@ -1,6 +1,10 @@
 //! Finds whom a call's token stands for. A secret costs a look-up or two, and no hashing.
 
-use drover_model::{NodeId, NodeSecret, Principal, TokenSecret};
+use std::sync::Arc;
+
+use drover_model::{
+    Bearer, Introduction, JobKey, NodeId, NodeSecret, Principal, Timestamp, TokenSecret, Workload,
+};
 use drover_storage::State;
 
 use super::{Call, Subject};
@@ -40,8 +44,24 @@ impl Call<'_> {
     }
 
     /// The node, workload or introduction that a signed token names, if it is valid.
-    fn identify(&self, _state: &State, _jwt: &str) -> Option<Principal> {
-        // This server signs none, so any that it sees is another cluster's.
-        None
+    fn identify(&self, state: &State, jwt: &str) -> Option<Principal> {
+        let identity = self.core.keys.verify(state, jwt, Timestamp::now())?;
+        Some(match &identity.bearer {
+            Bearer::Node { id, create_index, .. } => {
+                state.node(*id).filter(|node| node.create_index == *create_index)?;
+                Principal::Node(*id)
+            }
+            Bearer::Workload(workload) => Principal::Workload(Arc::new(Workload {
+                job: JobKey::new(workload.namespace.clone(), workload.job_id.clone()),
+                alloc: workload.alloc_id,
+                group: state.alloc(workload.alloc_id)?.task_group.clone(),
+                task: workload.task.clone(),
+                expiry: identity.expiry,
+            })),
+            Bearer::Introduction { name, pool } => Principal::Introduced(Arc::new(Introduction {
+                node_name: name.clone(),
+                node_pool: pool.clone(),
+            })),
+        })
     }
 }

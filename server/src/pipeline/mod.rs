@@ -11,7 +11,7 @@ mod subject;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members};
+use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members, RootKeys, Vault};
 use drover_gossip::Profile;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
@@ -37,6 +37,9 @@ pub struct Core {
     pub directory: Directory,
     pub members: Members,
     pub leadership: Leadership,
+    pub keys: RootKeys,
+    /// `None` unless this server has a token for it.
+    pub vault: Option<Vault>,
     pub peers: Peers,
     pub connections: Arc<Connections>,
     pub audit: Option<AuditLog>,
@@ -85,6 +88,11 @@ pub trait Endpoint: Method + Guarded {
     /// The node that claims to be calling, so that its connection can carry calls back to it.
     fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
         None
+    }
+
+    /// What a stock client is sent for a call that failed, if it expects more than the error's text.
+    fn failure(error: Error) -> Reply<Self> {
+        Err(error)
     }
 
     /// Has the last word on a caller who lacks the permission.

@@ -81,6 +81,9 @@ names! {
     Job: |job| Subject::Job(job.id.clone());
     ServiceId: |id| Subject::Service(id.clone());
     String: |name| Subject::Name(name.clone());
+    drover_model::Variable: |variable| Subject::Name(variable.meta.path.clone());
+    drover_model::KeyId: |id| Subject::Name(id.to_string());
+    drover_rpc::methods::identity::Wanted: |wanted| Subject::Alloc(wanted.alloc_id);
     PolicyName: |name| Subject::Policy(name.clone());
     drover_model::AclPolicy: |policy| Subject::Policy(policy.name.clone());
     RoleId: |id| Subject::Role(*id);

@@ -45,6 +45,8 @@ node_methods!(PLAIN {
     HOST_STATS = "ClientStats.Stats": Node(Read);
     READ_META = "NodeMeta.Read": Node(Read);
     APPLY_META = "NodeMeta.Apply": Node(Write);
+    READ_IDENTITY = "NodeIdentity.Get": Node(Read);
+    RENEW_IDENTITY = "NodeIdentity.Renew": Node(Write);
 });
 
 node_methods!(STREAMING {

@@ -7,12 +7,14 @@ mod acl;
 mod alloc;
 mod collect;
 mod job;
+mod keyring;
 mod node;
 mod plan;
 mod service;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod variable;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -100,6 +102,15 @@ impl Txn<'_> {
             }
 
             Command::Acl(command) => self.change_acl(command)?,
+            Command::ChangeKeyring(change) => self.change_keyring(change)?,
+            Command::WriteVariable(write) => self.write_variable(write)?,
+            Command::AddVaultAccessors(tokens) => {
+                tokens.into_iter().for_each(|token| self.put(Row::VaultAccessor(token.into())));
+            }
+            Command::RemoveVaultAccessors(names) => {
+                names.into_iter().for_each(|name| self.remove(Key::VaultAccessor(name)));
+            }
+
             Command::PutNamespaces(namespaces) => self.put_namespaces(namespaces),
             Command::DeleteNamespaces(names) => self.delete_namespaces(names)?,
             Command::SetSchedulerConfig { config, enforce_index } => {

@@ -29,6 +29,10 @@ impl Txn<'_> {
             if let Some(job) = jobs.find(|job| job.status != JobStatus::Dead) {
                 return Err(Refusal::NamespaceInUse(job.key.clone()));
             }
+            let first = drover_model::VariableKey { namespace: name.clone(), path: String::new() };
+            if self.state.variables(first).next().is_some_and(|v| v.meta.namespace == *name) {
+                return Err(Refusal::NamespaceHasVariables(name.clone()));
+            }
         }
         names.into_iter().for_each(|name| self.remove(Key::Namespace(name)));
         Ok(())

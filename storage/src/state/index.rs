@@ -113,6 +113,16 @@ impl State {
                 self.acl.remove(key);
                 self.touch(Topic::Acl, topics);
             }
+            (_, Some(Row::RootKey(key))) => self.set_root_key(key.id, Some(key), topics),
+            (Key::RootKey(id), None) => self.set_root_key(*id, None, topics),
+
+            (_, Some(Row::Variable(new))) => self.set_variable(&new.meta.key(), Some(new), topics),
+            (Key::Variable(key), None) => self.set_variable(key, None, topics),
+
+            (_, Some(Row::VaultAccessor(token))) => {
+                self.set_vault_accessor(&token.accessor.clone(), Some(token), topics);
+            }
+            (Key::VaultAccessor(name), None) => self.set_vault_accessor(name, None, topics),
 
             (_, Some(Row::Namespace(namespace))) => {
                 self.namespaces.insert(namespace.name.clone(), namespace);
@@ -134,7 +144,7 @@ impl State {
         }
     }
 
-    fn touch(&mut self, table: Topic, topics: &mut Topics) {
+    pub(super) fn touch(&mut self, table: Topic, topics: &mut Topics) {
         self.changed.insert(table.clone(), self.position.index());
         topics.insert(table);
     }

@@ -1,6 +1,7 @@
 //! The state as readers see it: immutable, and cheap to clone since its tables share structure.
 
 mod index;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
@@ -28,6 +29,7 @@ pub struct State {
     evals: OrdMap<EvalId, Arc<Evaluation>>,
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
     acl: Acl,
+    secrets: secrets::Secrets,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
     scheduler_config: Arc<SchedulerConfig>,
     longest_ttl: Span,
@@ -74,6 +76,7 @@ impl State {
             .chain(self.evals.values().cloned().map(Row::Eval))
             .chain(self.services.values().cloned().map(Row::Service))
             .chain(self.acl.rows().map(Row::Acl))
+            .chain(self.secrets.rows())
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
             .chain([
                 Row::SchedulerConfig(self.scheduler_config.clone()),
@@ -101,6 +104,9 @@ impl State {
             Topic::Service(namespace, name) => {
                 let service = self.by_service.get(&(namespace.clone(), name.clone()));
                 (service.map(|service| service.changed), &Topic::Services)
+            }
+            Topic::Variable(key) => {
+                (self.variable(key).map(|variable| variable.meta.modify_index), &Topic::Variables)
             }
             table => (None, table),
         };

@@ -2,6 +2,7 @@
 
 mod files;
 mod group;
+mod identity;
 mod network;
 mod placement;
 mod policy;

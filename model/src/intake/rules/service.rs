@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Block, Report, network, repeats, require};
+use super::{Block, Report, identity, network, repeats, require};
 use crate::intake::defaults::NAME_VARIABLES;
 use crate::{Extra, Service, ServiceProvider, Span, TaskGroup};
 
@@ -67,6 +67,9 @@ fn check_service(service: &Service, scope: &Scope, report: &mut Report) {
     );
     check_address(mode, &service.port_label, scope, report);
     check_on_update(service.extra.text("OnUpdate"), report);
+    if let Some(identity) = service.extra.block("Identity") {
+        report.within("Identity", |report| identity::check_named(identity, report));
+    }
 }
 
 /// A variable that the client fills in counts as one letter.

@@ -1,6 +1,6 @@
 //! Rules for a task.
 
-use super::{Block, Report, files, placement, repeats, require};
+use super::{Block, Report, files, identity, placement, repeats, require};
 use crate::{Extra, JobType, LogConfig, Resources, Span, Task, TaskGroup};
 
 const MIN_CPU_MHZ: i64 = 1;
@@ -38,10 +38,7 @@ pub fn check(kind: JobType, group: &TaskGroup, task: &Task, report: &mut Report)
         check_mount(mount, group, report);
     });
     check_actions(&task.extra, report);
-    if let Some(identity) = task.extra.block("Identity") {
-        require!(report, identity.text("Name") == "default", "Identity must be named \"default\"");
-        require!(report, identity.int("TTL") == 0, "ttl for default identity not yet supported");
-    }
+    identity::check_task(task, report);
 }
 
 /// The name becomes a directory, next to the one called `alloc`.

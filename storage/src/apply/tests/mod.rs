@@ -4,6 +4,7 @@ mod alloc;
 mod collect;
 mod job;
 mod node;
+mod secrets;
 mod service;
 mod settings;
 mod topics;
@@ -184,6 +185,8 @@ fn topics(state: &State) -> impl Iterator<Item = Topic> {
         )
         .chain(state.evals(..).flat_map(|eval| [Eval(eval.id), Job(eval.job_key())]))
         .chain(state.job_records(..).map(|job| Job(job.key.clone())))
+        .chain([Keyring, Variables, VaultAccessors])
+        .chain(state.variables(VariableKey::default()).map(|one| Variable(one.meta.key())))
         .chain(state.services().map(|s| Service(s.namespace.clone(), s.service_name.clone())))
 }
 
@@ -214,6 +217,10 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Services => all(state.services()),
         Topic::Service(namespace, name) => all(state.service_instances(namespace, name)),
         Topic::Acl => all(state.acl().rows()),
+        Topic::Keyring => all(state.root_keys()),
+        Topic::Variables => all(state.variables(VariableKey::default())) + &all(state.locks()),
+        Topic::Variable(key) => all(state.variable(key).map(|variable| &variable.meta)),
+        Topic::VaultAccessors => all(state.vault_accessors()),
         Topic::Namespaces => all(state.namespaces()),
         Topic::SchedulerConfig => all([state.scheduler_config()]),
         Topic::Capacity => unreachable!("a hint, with nothing to read"),

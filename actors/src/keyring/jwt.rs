@@ -1,0 +1,232 @@
+//! Identities as JSON Web Tokens.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{
+    ED25519, RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_SHA256, UnparsedPublicKey, VerificationAlgorithm,
+};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use drover_model::{Bearer, Claims, KeyId, OWN_AUDIENCE, RootKey, Timestamp};
+use drover_rpc::Error;
+use drover_storage::State;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::RootKeys;
+use super::key::OpenKey;
+
+const MAX_TOKEN_BYTES: usize = 16 << 10;
+/// The cache holds up to twice this many tokens, at about 300 bytes each.
+const GENERATION: usize = 32 << 10;
+/// More Ed25519 signatures than this would hold up the heartbeats that share the caller's thread.
+const MAX_SIGNED_IN_PLACE: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    /// For what only the servers check. It signs twenty times as fast.
+    Ed25519,
+    /// For all others, since every verifier knows it.
+    Rs256,
+}
+
+impl Algorithm {
+    pub const ALL: [Self; 2] = [Self::Rs256, Self::Ed25519];
+
+    fn of(claims: &Claims) -> Self {
+        if claims.aud == [OWN_AUDIENCE] { Self::Ed25519 } else { Self::Rs256 }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ed25519 => "EdDSA",
+            Self::Rs256 => "RS256",
+        }
+    }
+
+    /// A root key has two public keys, which need a name each.
+    pub fn key_name(self, key: KeyId) -> String {
+        match self {
+            Self::Ed25519 => format!("{key}.ed25519"),
+            Self::Rs256 => key.to_string(),
+        }
+    }
+
+    pub fn public_key(self, key: &RootKey) -> &[u8] {
+        match self {
+            Self::Ed25519 => &key.ed25519_public,
+            Self::Rs256 => &key.rsa_public,
+        }
+    }
+
+    fn verifier(self) -> &'static dyn VerificationAlgorithm {
+        match self {
+            Self::Ed25519 => &ED25519,
+            Self::Rs256 => &RSA_PKCS1_2048_8192_SHA256,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    alg: String,
+    kid: String,
+    typ: String,
+}
+
+/// What is kept of an identity whose signature is good.
+#[derive(Debug, PartialEq)]
+pub struct Verified {
+    pub key: KeyId,
+    pub bearer: Bearer,
+    pub issued: Timestamp,
+    pub expiry: Option<Timestamp>,
+}
+
+impl Verified {
+    /// Whether it is in the last third of its life, or its key has been retired.
+    pub fn is_due(&self, state: &State, now: Timestamp) -> bool {
+        let is_late = |end: Timestamp| (end - now).0 < (end - self.issued).0 / 3;
+        self.expiry.is_some_and(is_late) || state.active_key().is_none_or(|key| key.id != self.key)
+    }
+}
+
+/// Tokens by their SHA-256. One that goes unused for a whole generation is forgotten.
+#[derive(Default)]
+pub(super) struct Cache {
+    young: HashMap<[u8; 32], Arc<Verified>>,
+    old: HashMap<[u8; 32], Arc<Verified>>,
+}
+
+impl Cache {
+    fn get(&mut self, hash: [u8; 32]) -> Option<Arc<Verified>> {
+        if let Some(known) = self.young.get(&hash) {
+            return Some(known.clone());
+        }
+        self.old.remove(&hash).inspect(|known| self.insert(hash, known.clone()))
+    }
+
+    fn insert(&mut self, hash: [u8; 32], verified: Arc<Verified>) {
+        if self.young.len() >= GENERATION {
+            self.old = std::mem::take(&mut self.young);
+        }
+        self.young.insert(hash, verified);
+    }
+}
+
+impl RootKeys {
+    /// Signs with the active key. Anything slow happens on another thread.
+    pub async fn sign_all(&self, state: &State, all: Vec<Claims>) -> Result<Vec<String>, Error> {
+        if all.is_empty() {
+            return Ok(Vec::new());
+        }
+        let is_quick = all.len() <= MAX_SIGNED_IN_PLACE
+            && all.iter().all(|claims| Algorithm::of(claims) == Algorithm::Ed25519);
+        let (keys, key) = (self.clone(), self.active(state)?);
+        let sign = move || all.into_iter().map(|claims| keys.sign_with(&key, claims)).collect();
+        if is_quick {
+            sign()
+        } else {
+            tokio::task::spawn_blocking(sign).await.map_err(Error::failed)?
+        }
+    }
+
+    pub fn sign(&self, state: &State, claims: Claims) -> Result<String, Error> {
+        self.sign_with(&*self.active(state)?, claims)
+    }
+
+    fn sign_with(&self, key: &OpenKey, claims: Claims) -> Result<String, Error> {
+        let claims =
+            Claims { iss: self.0.issuer.clone(), jti: KeyId::random().to_string(), ..claims };
+        let algorithm = Algorithm::of(&claims);
+        let (alg, kid) = (algorithm.name().to_owned(), algorithm.key_name(key.id));
+        let header = Header { alg, kid, typ: "JWT".to_owned() };
+        let message = format!("{}.{}", encode(&header)?, encode(&claims)?);
+        let signature = match algorithm {
+            Algorithm::Ed25519 => BASE64.encode(key.ed25519.sign(message.as_bytes())),
+            Algorithm::Rs256 => {
+                let mut signature = vec![0; key.rsa.public_modulus_len()];
+                (key.rsa)
+                    .sign(
+                        &RSA_PKCS1_SHA256,
+                        &SystemRandom::new(),
+                        message.as_bytes(),
+                        &mut signature,
+                    )
+                    .map_err(Error::failed)?;
+                BASE64.encode(signature)
+            }
+        };
+        Ok(format!("{message}.{signature}"))
+    }
+
+    /// `None` unless the token is an identity for the servers, which has not expired and whose key
+    /// is still there. Its signature is checked only the first time.
+    pub fn verify(&self, state: &State, token: &str, now: Timestamp) -> Option<Arc<Verified>> {
+        if token.len() > MAX_TOKEN_BYTES || !token.contains('.') {
+            return None;
+        }
+        let hash = digest(&SHA256, token.as_bytes()).as_ref().try_into().ok()?;
+        let known = self.0.verified.lock().get(hash);
+        let verified = known.or_else(|| {
+            let verified = Arc::new(check(state, token)?);
+            self.0.verified.lock().insert(hash, verified.clone());
+            Some(verified)
+        })?;
+        state.root_key(verified.key)?;
+        verified.expiry.is_none_or(|end| now < end).then_some(verified)
+    }
+}
+
+fn check(state: &State, token: &str) -> Option<Verified> {
+    let (message, signature) = token.rsplit_once('.')?;
+    let (header, claims) = message.split_once('.')?;
+    let header: Header = decode(header)?;
+    let key = state.root_key(header.kid.split('.').next()?.parse().ok()?)?;
+    let algorithm = Algorithm::ALL.into_iter().find(|known| known.name() == header.alg)?;
+    let public_key = UnparsedPublicKey::new(algorithm.verifier(), algorithm.public_key(key));
+    public_key.verify(message.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;
+
+    let claims = decode(claims).filter(Claims::are_for_servers)?;
+    let (issued, expiry) = (Timestamp::from_unix_secs(claims.iat), claims.expiry());
+    Some(Verified { key: key.id, bearer: claims.bearer?, issued, expiry })
+}
+
+fn encode(part: &impl Serialize) -> Result<String, Error> {
+    Ok(BASE64.encode(serde_json::to_vec(part).map_err(Error::failed)?))
+}
+
+fn decode<T: DeserializeOwned>(part: &str) -> Option<T> {
+    serde_json::from_slice(&BASE64.decode(part).ok()?).ok()
+}
+
+/// A public key as a JWKS lists it.
+pub fn json_web_key(algorithm: &str, name: &str, key: &[u8]) -> Option<Value> {
+    let mut jwk = if algorithm == Algorithm::Ed25519.name() {
+        json!({"kty": "OKP", "crv": "Ed25519", "x": BASE64.encode(key)})
+    } else {
+        // PKCS #1 is a sequence of the modulus and the exponent.
+        let (modulus, rest) = der_value(der_value(key)?.0)?;
+        let [n, e] = [modulus, der_value(rest)?.0]
+            .map(|number| BASE64.encode(number.strip_prefix(&[0]).unwrap_or(number)));
+        json!({"kty": "RSA", "n": n, "e": e})
+    };
+    (jwk["use"], jwk["alg"], jwk["kid"]) = ("sig".into(), algorithm.into(), name.into());
+    Some(jwk)
+}
+
+/// The contents of the first value, and what follows it.
+fn der_value(der: &[u8]) -> Option<(&[u8], &[u8])> {
+    match der {
+        [_, length @ ..=0x7f, rest @ ..] | [_, 0x81, length, rest @ ..] => {
+            rest.split_at_checked(usize::from(*length))
+        }
+        [_, 0x82, high, low, rest @ ..] => {
+            rest.split_at_checked(u16::from_be_bytes([*high, *low]).into())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,96 @@
+//! What a server does with the root keys in its state: encrypts variables, and signs and verifies
+//! identities. Any server can, so none of it waits for the leader or goes through the log.
+
+mod jwt;
+mod key;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use drover_jobspec::config::KeyringConfig;
+use drover_model::{Items, KeyId, RootKey, Sealed, SealedVariable, Variable, VariableKey};
+use drover_rpc::{Error, ErrorKind};
+use drover_storage::State;
+use parking_lot::Mutex;
+
+pub use self::jwt::{Algorithm, Verified, json_web_key};
+use self::key::{Cipher, OpenKey};
+
+#[derive(Clone)]
+pub struct RootKeys(Arc<Shared>);
+
+struct Shared {
+    /// From the key file.
+    wrapper: Option<Cipher>,
+    issuer: String,
+    opened: Mutex<HashMap<KeyId, Arc<OpenKey>>>,
+    verified: Mutex<jwt::Cache>,
+}
+
+impl RootKeys {
+    /// Reads the key file, if there is one.
+    pub fn new(config: &KeyringConfig) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Shared {
+            wrapper: config.key_file.as_deref().map(Cipher::from_file).transpose()?,
+            issuer: config.oidc_issuer.clone().unwrap_or_default(),
+            opened: Mutex::default(),
+            verified: Mutex::default(),
+        })))
+    }
+
+    /// Fails if this server cannot use one of the keys.
+    pub fn check(&self, state: &State) -> Result<(), Error> {
+        state.root_keys().try_for_each(|key| self.open(state, key).map(drop))
+    }
+
+    /// A key to add to `state`.
+    pub async fn generate(&self, state: &State) -> Result<Box<RootKey>, Error> {
+        // A server that lacks the key file must not replace protected keys with a bare one.
+        self.check(state)?;
+        let keys = self.clone();
+        let generated = tokio::task::spawn_blocking(move || key::generate(keys.0.wrapper.as_ref()));
+        generated.await.map_err(Error::failed)?.map(Box::new)
+    }
+
+    pub fn seal(&self, state: &State, at: &VariableKey, items: &Items) -> Result<Sealed, Error> {
+        let key = self.active(state)?;
+        let plain = serde_json::to_vec(items).map_err(Error::failed)?;
+        Ok(Sealed { key: key.id, bytes: key.cipher.seal(&place(at), plain)?.into() })
+    }
+
+    pub fn unseal(&self, state: &State, variable: &SealedVariable) -> Result<Variable, Error> {
+        let meta = variable.meta.clone();
+        let Some(sealed) = &variable.items else {
+            return Ok(Variable { meta, items: Items::default() });
+        };
+        let damaged = || Error::failed(format_args!("cannot decrypt variable {:?}", meta.path));
+        let key = self.open(state, state.root_key(sealed.key).ok_or_else(damaged)?)?;
+        let plain = key.cipher.open(&place(&meta.key()), &sealed.bytes);
+        let items =
+            plain.and_then(|plain| serde_json::from_slice(&plain).ok()).ok_or_else(damaged)?;
+        Ok(Variable { meta, items })
+    }
+
+    fn active(&self, state: &State) -> Result<Arc<OpenKey>, Error> {
+        let missing = || Error::retry(ErrorKind::Unavailable, "there is no root key yet");
+        self.open(state, state.active_key().ok_or_else(missing)?)
+    }
+
+    fn open(&self, state: &State, key: &RootKey) -> Result<Arc<OpenKey>, Error> {
+        if let Some(open) = self.0.opened.lock().get(&key.id) {
+            return Ok(open.clone());
+        }
+        let open = Arc::new(OpenKey::new(key, self.0.wrapper.as_ref())?);
+        let mut opened = self.0.opened.lock();
+        opened.retain(|id, _| state.root_key(*id).is_some());
+        opened.insert(key.id, open.clone());
+        Ok(open)
+    }
+}
+
+/// Bound into the ciphertext, so that it cannot be moved to a path that others may read.
+fn place(at: &VariableKey) -> Vec<u8> {
+    format!("{}\0{}", at.namespace, at.path).into_bytes()
+}

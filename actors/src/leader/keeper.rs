@@ -1,0 +1,138 @@
+//! Rotates root keys, moves variables to the active one, and removes those that nothing needs.
+
+use std::time::Duration;
+
+use drover_jobspec::config::KeyringConfig;
+use drover_model::{KeyId, KeyState, SealedVariable, Span, Timestamp};
+use drover_rpc::Error;
+use drover_storage::{Command, KeyChange, State, Topic};
+use tokio::time::{sleep, timeout};
+
+use super::term::Term;
+use crate::RootKeys;
+
+/// With the largest variables, a command is then 4 MiB.
+const MAX_RESEALED_PER_COMMAND: usize = 64;
+const RETRY_PAUSE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, PartialEq)]
+enum Step {
+    Activate(KeyId),
+    Prepublish(Timestamp),
+    Rekey(KeyId),
+    Remove(KeyId),
+    Wait(Span),
+}
+
+/// Makes the cluster's first key.
+pub(super) async fn found(term: &Term, keys: &RootKeys) -> Result<(), Error> {
+    let state = term.store().state();
+    if state.active_key().is_none() {
+        let key = keys.generate(&state).await?;
+        term.commit(Command::ChangeKeyring(KeyChange::Add { key, rekey: false })).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn run(term: Term, keys: RootKeys, settings: KeyringConfig) {
+    loop {
+        if let Err(error) = take_step(&term, &keys, &settings).await {
+            tracing::warn!(%error, "cannot maintain the root keys; trying again");
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+}
+
+async fn take_step(term: &Term, keys: &RootKeys, settings: &KeyringConfig) -> Result<(), Error> {
+    let state = term.store().state();
+    let change = match next_step(&state, Timestamp::now(), settings) {
+        Step::Wait(span) => {
+            let seen = state.index();
+            drop(state);
+            drop(timeout(span.to_std(), term.store().changes(&Topic::Keyring, seen)).await);
+            return Ok(());
+        }
+        Step::Activate(key) => KeyChange::Activate(key),
+        Step::Remove(key) => KeyChange::Remove { key, force: false },
+        Step::Prepublish(at) => {
+            let mut key = keys.generate(&state).await?;
+            key.publish_time = at;
+            KeyChange::Add { key, rekey: false }
+        }
+        Step::Rekey(key) => {
+            let batch = state.variables_sealed_by(key).take(MAX_RESEALED_PER_COMMAND);
+            let resealed = batch.map(|variable| {
+                let items = keys.unseal(&state, variable)?.items;
+                let items = Some(keys.seal(&state, &variable.meta.key(), &items)?);
+                Ok(SealedVariable { meta: variable.meta.clone(), items })
+            });
+            match resealed.collect::<Result<Vec<_>, Error>>()? {
+                none if none.is_empty() => KeyChange::FinishRekeying(key),
+                resealed => KeyChange::Reseal(resealed),
+            }
+        }
+    };
+    term.commit(Command::ChangeKeyring(change)).await.map(drop)
+}
+
+fn next_step(state: &State, now: Timestamp, settings: &KeyringConfig) -> Step {
+    let keys = |wanted| state.root_keys().filter(move |key| key.state == wanted);
+    let half_life = Span::from(settings.root_key_rotation_threshold / 2);
+    let upcoming = keys(KeyState::Prepublished).min_by_key(|key| key.publish_time);
+    let due = match (upcoming, state.active_key()) {
+        (Some(key), _) => Some((key.publish_time, Step::Activate(key.id))),
+        (None, active) => active.map(|key| {
+            (key.create_time.max(key.publish_time) + half_life, Step::Prepublish(now + half_life))
+        }),
+    };
+    let mut wait = Span::from(settings.root_key_gc_interval);
+    match due {
+        Some((at, step)) if at <= now => return step,
+        Some((at, _)) => wait = wait.min(at - now),
+        None => {}
+    }
+    if let Some(key) = keys(KeyState::Rekeying).next() {
+        return Step::Rekey(key.id);
+    }
+    let unneeded = keys(KeyState::Inactive).find(|key| {
+        now - key.retire_time >= settings.root_key_gc_threshold.into()
+            && state.variables_sealed_by(key.id).next().is_none()
+            && !state.signed_for_live_work(key)
+    });
+    unneeded.map_or(Step::Wait(wait), |key| Step::Remove(key.id))
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_model::{EvalId, Id, RootKey};
+    use drover_storage::{Position, Proposal};
+
+    use super::*;
+
+    #[test]
+    fn a_key_is_published_for_half_a_term_serves_one_and_is_then_removed() {
+        let hour = |hours| Timestamp::from_unix_secs(1) + Span::hours(hours);
+        let step = |state: &State, at| next_step(state, hour(at), &KeyringConfig::default());
+        let change = |state: &mut State, at, change| {
+            let command = Command::ChangeKeyring(change);
+            state.apply_next(Proposal { at: hour(at), seed: EvalId::random(), command }).unwrap();
+        };
+        let add = |id, publish_time| {
+            let key = Box::new(RootKey { id, publish_time, ..RootKey::default() });
+            KeyChange::Add { key, rekey: false }
+        };
+        let [first, second] = [1, 2].map(KeyId::from_bits);
+        let (mut state, idle) = (State::at(Position::default()), Step::Wait(Span::mins(10)));
+
+        change(&mut state, 0, add(first, Timestamp::NEVER));
+        assert_eq!(step(&state, 359), idle);
+        assert_eq!(step(&state, 360), Step::Prepublish(hour(720)));
+        change(&mut state, 360, add(second, hour(720)));
+        assert_eq!(step(&state, 719), idle);
+        assert_eq!(step(&state, 720), Step::Activate(second));
+        change(&mut state, 720, KeyChange::Activate(second));
+        assert_eq!(step(&state, 720), idle);
+        assert_eq!(step(&state, 721), Step::Remove(first));
+        assert_eq!(step(&state, 1080), Step::Prepublish(hour(1440)));
+    }
+}

@@ -1,0 +1,124 @@
+//! Vault's HTTP API. Each call blocks a thread of its own, so no actor waits for Vault.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_jobspec::config::{VaultConfig, VaultToken};
+use drover_model::from_json;
+use drover_rpc::{Error, ErrorKind};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use ureq::http::{self, HeaderValue, Method};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_REPLY_BYTES: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub(super) struct Api {
+    agent: ureq::Agent,
+    address: String,
+    token: HeaderValue,
+    namespace: Option<String>,
+}
+
+pub(super) struct Request {
+    path: String,
+    /// `None` for a GET.
+    body: Option<Value>,
+    wrap_ttl: Option<&'static str>,
+}
+
+impl Request {
+    pub fn get(path: &str) -> Self {
+        Self { path: path.to_owned(), body: None, wrap_ttl: None }
+    }
+
+    pub fn post(path: &str, body: Value) -> Self {
+        Self { body: Some(body), ..Self::get(path) }
+    }
+
+    pub fn wrapped_for(self, ttl: &'static str) -> Self {
+        Self { wrap_ttl: Some(ttl), ..self }
+    }
+}
+
+impl Api {
+    pub fn new(address: &str, token: &VaultToken, config: &VaultConfig) -> Result<Self, Error> {
+        let token = HeaderValue::from_str(token.0.trim());
+        let agent = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            // The token goes to the given address and nowhere else.
+            .proxy(None)
+            .max_redirects(0)
+            .timeout_global(Some(TIMEOUT))
+            .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")));
+        if address.starts_with("https://") {
+            return Err(Error::unsupported("vault.address must be an http:// address"));
+        }
+        Ok(Self {
+            agent: agent.build().new_agent(),
+            address: address.trim_end_matches('/').to_owned(),
+            token: token.map_err(|_| Error::invalid("vault.token is not one line of text"))?,
+            namespace: config.namespace.clone(),
+        })
+    }
+
+    /// Waits for one of `turns`, and gives the part of the reply that `pointer` names.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        turns: &Arc<Semaphore>,
+        request: Request,
+        pointer: &str,
+    ) -> Result<T, Error> {
+        let (api, turn) = (self.clone(), turns.clone().acquire_owned().await);
+        let sent = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            api.send(&request)
+        });
+        let mut reply = sent.await.map_err(Error::failed)??;
+        // The decoder's own complaint could quote a token.
+        from_json(reply.pointer_mut(pointer).map(Value::take).unwrap_or_default())
+            .map_err(|_| Error::failed(format_args!("Vault's reply has no usable {pointer}")))
+    }
+
+    fn send(&self, request: &Request) -> Result<Value, Error> {
+        let fail = |kind, why: &dyn Display| {
+            Error::new(kind, format_args!("Vault's {} failed: {why}", request.path))
+        };
+        let (status, text) =
+            self.exchange(request).map_err(|e| fail(ErrorKind::Interrupted, &e))?;
+        let reply: Value = serde_json::from_str(&text).unwrap_or_default();
+        let kind = match status {
+            200..300 => return Ok(reply),
+            403 => ErrorKind::Denied,
+            400 | 404 => ErrorKind::Invalid,
+            _ => ErrorKind::Interrupted,
+        };
+        let reasons = reply["errors"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let words: Vec<_> = reasons.flat_map(str::split_whitespace).collect();
+        Err(fail(kind, &format_args!("status {status}: {}", words.join(" "))))
+    }
+
+    fn exchange(&self, request: &Request) -> Result<(u16, String), ureq::Error> {
+        let mut head = http::Request::builder()
+            .uri(format!("{}/v1/{}", self.address, request.path))
+            .header("X-Vault-Token", &self.token);
+        let optional = [
+            ("X-Vault-Namespace", self.namespace.as_deref()),
+            ("X-Vault-Wrap-TTL", request.wrap_ttl),
+        ];
+        for (name, value) in optional {
+            if let Some(value) = value {
+                head = head.header(name, value);
+            }
+        }
+        let mut response = match &request.body {
+            Some(body) => self.agent.run(head.method(Method::POST).body(body.to_string())?)?,
+            None => self.agent.run(head.body(())?)?,
+        };
+        let text = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string()?;
+        Ok((response.status().as_u16(), text))
+    }
+}

@@ -1,0 +1,309 @@
+//! What a signed identity says, under the names that Nomad gives its claims.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, Allocation, Job, JobId, Namespace, Node, NodeId, Region, Service, Span, Task,
+    Timestamp, VAULT_IDENTITY, from_json,
+};
+
+/// The audience of the identities that are meant for the servers themselves.
+pub const OWN_AUDIENCE: &str = "nomadproject.io";
+/// The name of the identity that every task has.
+pub const DEFAULT_IDENTITY: &str = "default";
+
+/// The part of an `identity` block that decides what is signed.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct IdentitySpec {
+    pub name: String,
+    pub audience: Vec<String>,
+    #[serde(rename = "TTL")]
+    pub ttl: Span,
+}
+
+impl Task {
+    pub fn identity(&self, name: &str) -> Option<IdentitySpec> {
+        let named = self.extra.get("Identities").and_then(|list| list.as_array());
+        let mut blocks = self.extra.get("Identity").into_iter().chain(named.into_iter().flatten());
+        from_json(blocks.find(|block| block["Name"] == name)?.clone()).ok()
+    }
+}
+
+impl Service {
+    pub fn identity(&self) -> Option<IdentitySpec> {
+        from_json(self.extra.get("Identity")?.clone()).ok()
+    }
+
+    /// Whether a client could have arrived at `name` by filling in the variables of this one.
+    pub fn may_be_called(&self, name: &str) -> bool {
+        let mut parts = self.name.split("${");
+        let head = parts.next().unwrap_or_default().to_owned();
+        let pattern = parts.fold(head, |pattern, part| {
+            pattern + "*" + part.split_once('}').map_or("", |(_, rest)| rest)
+        });
+        !name.contains(':') && crate::wildcard_match(&pattern, name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claims {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub iss: String,
+    pub sub: String,
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "one_or_many")]
+    pub aud: Vec<String>,
+    pub jti: String,
+    /// Unix seconds, as are `nbf` and `exp`.
+    pub iat: i64,
+    pub nbf: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exp: Option<i64>,
+    #[serde(flatten)]
+    pub bearer: Option<Bearer>,
+}
+
+/// Whom an identity stands for. The claims that it has tell the kinds apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Bearer {
+    Workload(Box<WorkloadBearer>),
+    Node {
+        #[serde(rename = "nomad_node_id")]
+        id: NodeId,
+        #[serde(rename = "nomad_node_pool")]
+        pool: String,
+        #[serde(rename = "nomad_node_class")]
+        class: String,
+        #[serde(rename = "nomad_node_datacenter")]
+        datacenter: String,
+        /// Tells the node from one that registers under its ID after it is purged.
+        #[serde(rename = "drover_node_create_index")]
+        create_index: crate::Index,
+    },
+    /// A node that has yet to register.
+    Introduction {
+        /// Empty if any name will do.
+        #[serde(rename = "nomad_node_name")]
+        name: String,
+        #[serde(rename = "nomad_node_pool")]
+        pool: String,
+    },
+}
+
+/// A task, or a service.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadBearer {
+    #[serde(rename = "nomad_namespace")]
+    pub namespace: Namespace,
+    /// Of the parent, if the job has one.
+    #[serde(rename = "nomad_job_id")]
+    pub job_id: JobId,
+    #[serde(rename = "nomad_allocation_id")]
+    pub alloc_id: AllocId,
+    #[serde(rename = "nomad_task", default, skip_serializing_if = "String::is_empty")]
+    pub task: String,
+    #[serde(rename = "nomad_service", default, skip_serializing_if = "String::is_empty")]
+    pub service: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub consul_namespace: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub vault_namespace: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub vault_role: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra_claims: BTreeMap<String, String>,
+}
+
+impl Claims {
+    pub fn of_node(region: &Region, node: &Node, now: Timestamp, ttl: Span) -> Self {
+        let bearer = Bearer::Node {
+            id: node.id,
+            pool: node.node_pool.clone(),
+            class: node.node_class.clone(),
+            datacenter: node.datacenter.clone(),
+            create_index: node.create_index,
+        };
+        Self::new(format!("node:{region}:{}:{}:default", node.node_pool, node.id), bearer, now, ttl)
+    }
+
+    pub fn introducing(region: &Region, name: &str, pool: &str, now: Timestamp, ttl: Span) -> Self {
+        let bearer = Bearer::Introduction { name: name.to_owned(), pool: pool.to_owned() };
+        Self::new(format!("node-introduction:{region}:{pool}:{name}:default"), bearer, now, ttl)
+    }
+
+    /// With a `ttl` of zero, they never expire.
+    fn new(sub: String, bearer: Bearer, now: Timestamp, ttl: Span) -> Self {
+        Self {
+            sub,
+            aud: vec![OWN_AUDIENCE.to_owned()],
+            iat: now.unix_secs(),
+            nbf: now.unix_secs(),
+            exp: (ttl > Span::ZERO).then(|| (now + ttl).unix_secs()),
+            bearer: Some(bearer),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the servers take them as a credential. What a task shows to others is not one.
+    pub fn are_for_servers(&self) -> bool {
+        self.aud.iter().any(|audience| audience == OWN_AUDIENCE)
+            || self.sub.rsplit(':').next() == Some(DEFAULT_IDENTITY)
+    }
+
+    pub fn expiry(&self) -> Option<Timestamp> {
+        self.exp.map(Timestamp::from_unix_secs)
+    }
+}
+
+/// An allocation whose identities are being signed.
+pub struct Signee<'a> {
+    pub job: &'a Job,
+    pub alloc: &'a Allocation,
+    pub now: Timestamp,
+}
+
+impl Signee<'_> {
+    pub fn task(&self, task: &Task, spec: &IdentitySpec) -> Claims {
+        let vault = task.vault().filter(|_| spec.name == VAULT_IDENTITY).unwrap_or_default();
+        let bearer = WorkloadBearer {
+            task: task.name.clone(),
+            consul_namespace: self.consul_namespace(Some(task), spec),
+            vault_namespace: vault.namespace,
+            vault_role: vault.role,
+            ..WorkloadBearer::default()
+        };
+        self.claims(&task.name, spec, bearer)
+    }
+
+    /// `name` is the service's, with its variables filled in.
+    pub fn service(&self, name: &str, task: Option<&Task>, spec: &IdentitySpec) -> Claims {
+        let bearer = WorkloadBearer {
+            service: name.to_owned(),
+            consul_namespace: self.consul_namespace(task, spec),
+            ..WorkloadBearer::default()
+        };
+        self.claims(name, spec, bearer)
+    }
+
+    /// Fills in the variables that the servers' `extra_claims` may hold.
+    pub fn interpolate(&self, text: &str, node: &Node, task: &Task) -> String {
+        let vault = task.vault().unwrap_or_default();
+        let value = |variable: &str| {
+            Some(match variable {
+                "job.region" => self.job.region.to_string(),
+                "job.namespace" => self.job.namespace.to_string(),
+                "job.id" => self.job_id().to_string(),
+                "job.node_pool" => self.job.node_pool.clone(),
+                "group.name" => self.alloc.task_group.to_string(),
+                "alloc.id" => self.alloc.id.to_string(),
+                "task.name" => task.name.clone(),
+                "node.id" => node.id.to_string(),
+                "node.datacenter" => node.datacenter.clone(),
+                "node.pool" => node.node_pool.clone(),
+                "node.class" => node.node_class.clone(),
+                "vault.cluster" => crate::DEFAULT_CLUSTER.to_owned(),
+                "vault.namespace" => vault.namespace.clone(),
+                "vault.role" => vault.role.clone(),
+                _ => return None,
+            })
+        };
+        // In one pass, so that a name that its user chose is never taken for a variable.
+        let mut parts = text.split("${");
+        let head = parts.next().unwrap_or_default().to_owned();
+        parts.fold(head, |filled, part| {
+            match part.split_once('}').and_then(|(name, rest)| Some((value(name)?, rest))) {
+                Some((value, rest)) => filled + &value + rest,
+                None => filled + "${" + part,
+            }
+        })
+    }
+
+    fn claims(&self, workload: &str, spec: &IdentitySpec, bearer: WorkloadBearer) -> Claims {
+        let Allocation { id, namespace, task_group, .. } = self.alloc;
+        let (region, job_id) = (&self.job.region, self.job_id());
+        let sub = format!("{region}:{namespace}:{job_id}:{task_group}:{workload}:{}", spec.name);
+        let bearer =
+            WorkloadBearer { namespace: namespace.clone(), job_id, alloc_id: *id, ..bearer };
+        let claims = Claims::new(sub, Bearer::Workload(Box::new(bearer)), self.now, spec.ttl);
+        Claims { aud: spec.audience.clone(), ..claims }
+    }
+
+    fn job_id(&self) -> JobId {
+        self.job.id.clone()
+    }
+
+    fn consul_namespace(&self, task: Option<&Task>, spec: &IdentitySpec) -> String {
+        let group = self.job.group(&self.alloc.task_group).map(|group| &group.extra);
+        let mut blocks = task.map(|task| &task.extra).into_iter().chain(group);
+        let namespace = blocks.find_map(|extra| extra.get("Consul")?["Namespace"].as_str());
+        namespace.filter(|_| spec.name.starts_with("consul")).unwrap_or_default().to_owned()
+    }
+}
+
+/// A single audience is written as text, and not as a list of one.
+mod one_or_many {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(list: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+        match list {
+            [one] => one.serialize(serializer),
+            many => many.serialize(serializer),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Written {
+            One(String),
+            Many(Vec<String>),
+        }
+        Ok(match Written::deserialize(from)? {
+            Written::One(one) => vec![one],
+            Written::Many(many) => many,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_kind_of_bearer_is_read_back_as_itself() {
+        let (region, now) = ("eu".into(), Timestamp::from_unix_secs(100));
+        let (job, alloc, task) = (Job::default(), Allocation::default(), Task::default());
+        let signee = Signee { job: &job, alloc: &alloc, now };
+        for claims in [
+            Claims::of_node(&region, &Node::default(), now, Span::secs(5)),
+            Claims::introducing(&region, "", "default", now, Span::secs(5)),
+            signee.task(&task, &IdentitySpec::default()),
+        ] {
+            assert_eq!(from_json::<Claims>(json!(claims)).unwrap(), claims);
+        }
+    }
+
+    #[test]
+    fn a_client_can_fill_in_a_services_variables_and_change_nothing_else() {
+        let service = |name: &str| Service { name: name.to_owned(), ..Service::default() };
+        assert!(service("db").may_be_called("db"));
+        assert!(!service("db").may_be_called("payments"));
+        assert!(service("db-${NOMAD_ALLOC_INDEX}-ro").may_be_called("db-3-ro"));
+        assert!(!service("db-${NOMAD_ALLOC_INDEX}-ro").may_be_called("payments-3-ro"));
+    }
+
+    #[test]
+    fn extra_claims_are_filled_in_once() {
+        let job = Job { id: "${node.pool}".into(), ..Job::default() };
+        let node = Node { node_pool: "gpu".into(), ..Node::default() };
+        let signee = Signee { job: &job, alloc: &Allocation::default(), now: Timestamp::NEVER };
+        let filled = signee.interpolate("${job.id}/${node.pool}/${other}", &node, &Task::default());
+        assert_eq!(filled, "${node.pool}/gpu/${other}");
+    }
+}

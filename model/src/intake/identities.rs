@@ -1,0 +1,133 @@
+//! The identities that the servers' settings add to a job, so that clients can log its tasks and
+//! services in to Vault and Consul.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::block::{Block, is_zero};
+use super::defaults::name_service_identity;
+use super::implied::{add, attribute};
+use super::problems::{JobProblems, Report, require};
+use crate::{Extra, Job, Service, ServiceProvider, Span, Task, TaskGroup, VAULT_IDENTITY};
+
+const CONSUL_IDENTITY: &str = "consul_default";
+
+/// A `default_identity`, `service_identity` or `task_identity` block of the configuration.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct IdentityDefaults {
+    pub aud: Vec<String>,
+    pub ttl: Duration,
+    pub env: bool,
+    pub file: bool,
+    pub extra_claims: BTreeMap<String, String>,
+}
+
+impl IdentityDefaults {
+    fn block(&self, name: &str) -> Extra {
+        let mut block = Extra::new();
+        block.set("Name", name);
+        block.set("Audience", self.aud.clone());
+        block.set("TTL", Span::from(self.ttl).0);
+        block.set("Env", self.env);
+        block.set("File", self.file);
+        block.retain(|_, value| !is_zero(value));
+        block
+    }
+}
+
+/// What the servers are set up to do for Vault and Consul.
+#[derive(Clone, Copy, Default)]
+pub struct Integrations<'a> {
+    pub vault_enabled: bool,
+    /// Whether they have a token with which to make tasks' tokens.
+    pub derives_vault_tokens: bool,
+    pub vault_identity: Option<&'a IdentityDefaults>,
+    pub service_identity: Option<&'a IdentityDefaults>,
+    pub task_identity: Option<&'a IdentityDefaults>,
+}
+
+impl Job {
+    /// Follows [`Job::admit`], and likewise gives warnings and changes nothing the second time.
+    pub fn integrate(&mut self, with: &Integrations) -> Result<Vec<String>, JobProblems> {
+        let mut report = Report::default();
+        for group in self.task_groups.iter_mut().map(Arc::make_mut) {
+            report.within(format!("Task group {}", group.name), |report| {
+                integrate_group(group, with, report);
+            });
+        }
+        report.finish()
+    }
+}
+
+fn integrate_group(group: &mut TaskGroup, with: &Integrations, report: &mut Report) {
+    add_to_services(&mut group.services, with);
+    for task in &mut group.tasks {
+        add_to_services(&mut task.services, with);
+        if task.extra.contains_key("Consul") || group.extra.contains_key("Consul") {
+            add_to_task(task, CONSUL_IDENTITY, with.task_identity);
+        }
+        if task.extra.contains_key("Vault") {
+            add_to_task(task, VAULT_IDENTITY, with.vault_identity);
+            report.within(format_args!("Task {}", task.name), |report| {
+                check_vault(task, with, report);
+            });
+        }
+    }
+
+    let mut services = group.services.iter().chain(group.tasks.iter().flat_map(|t| &t.services));
+    let has_named = services.any(|service| service.extra.contains_key("Identity"))
+        || group.tasks.iter().any(|task| task.extra.contains_key("Identities"));
+    if has_named {
+        add(&mut group.constraints, vec![attribute("nomad.version", "semver", ">= 1.7.0-a")]);
+    }
+    // Later clients cannot ask the servers for a token.
+    if group.tasks.iter().any(|task| task.derived_vault().is_some()) {
+        add(&mut group.constraints, vec![attribute("nomad.version", "semver", "< 1.10.0-a")]);
+    }
+}
+
+fn add_to_services(services: &mut [Service], with: &Integrations) {
+    let Some(defaults) = with.service_identity else { return };
+    for service in services.iter_mut().filter(|one| one.provider == ServiceProvider::Consul) {
+        if !service.extra.contains_key("Identity") {
+            service.extra.set("Identity", defaults.block(""));
+            name_service_identity(&mut service.extra, &service.name, &service.port_label);
+        }
+    }
+}
+
+fn add_to_task(task: &mut Task, name: &str, defaults: Option<&IdentityDefaults>) {
+    if let Some(defaults) = defaults.filter(|_| task.identity(name).is_none())
+        && let Some(list) = task.extra.entry("Identities").or_insert(json!([])).as_array_mut()
+    {
+        list.push(defaults.block(name).into());
+    }
+}
+
+fn check_vault(task: &Task, with: &Integrations, report: &mut Report) {
+    if !with.vault_enabled {
+        return report.problem("Vault \"default\" not enabled but used in the job");
+    }
+    let has_policies = task.vault().is_some_and(|vault| !vault.policies.is_empty());
+    if task.derived_vault().is_none() {
+        if has_policies {
+            report.warn("vault.policies is ignored, since the task logs in with its identity");
+        }
+        return;
+    }
+    require!(
+        report,
+        task.vault().is_none_or(|vault| vault.namespace.is_empty()),
+        "vault.namespace needs an identity; the servers make tokens in their own namespace only"
+    );
+    let lack = if has_policies { "the servers have no Vault token" } else { "lists no policies" };
+    require!(
+        report,
+        has_policies && with.derives_vault_tokens,
+        "Task uses Vault but does not have an identity named {VAULT_IDENTITY}, no default identity \
+         is provided in agent configuration, and {lack}"
+    );
+}

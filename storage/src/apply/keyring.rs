@@ -1,0 +1,86 @@
+//! Root keys. One is active, and none goes while a variable needs it.
+
+use std::sync::Arc;
+
+use drover_model::{KeyId, KeyState, RootKey, SealedVariable};
+
+use super::Txn;
+use crate::row::Key;
+use crate::{KeyChange, Refusal, Row};
+
+impl Txn<'_> {
+    pub(super) fn change_keyring(&mut self, change: KeyChange) -> Result<(), Refusal> {
+        match change {
+            KeyChange::Add { key, rekey } => {
+                let key = RootKey { create_index: self.index, create_time: self.now, ..*key };
+                if key.publish_time > self.now {
+                    self.put_key(key, KeyState::Prepublished);
+                } else {
+                    self.activate(key, rekey);
+                }
+            }
+            KeyChange::Activate(id) => {
+                let key = self.root_key(id)?;
+                if key.state == KeyState::Prepublished {
+                    self.activate(key, false);
+                }
+            }
+            KeyChange::Reseal(variables) => variables.into_iter().for_each(|v| self.reseal(v)),
+            KeyChange::FinishRekeying(id) => {
+                let key = self.root_key(id)?;
+                let emptied = self.state.variables_sealed_by(id).next().is_none();
+                if key.state == KeyState::Rekeying && emptied {
+                    self.put_key(key, KeyState::Inactive);
+                }
+            }
+            KeyChange::Remove { key, force } => self.remove_key(key, force)?,
+        }
+        Ok(())
+    }
+
+    fn root_key(&self, id: KeyId) -> Result<RootKey, Refusal> {
+        self.state.root_key(id).map(|key| RootKey::clone(key)).ok_or(Refusal::KeyNotFound)
+    }
+
+    fn put_key(&mut self, key: RootKey, state: KeyState) {
+        self.put(Row::RootKey(Arc::new(RootKey { state, modify_index: self.index, ..key })));
+    }
+
+    fn activate(&mut self, key: RootKey, rekey: bool) {
+        let retired = if rekey { KeyState::Rekeying } else { KeyState::Inactive };
+        for mut old in self.state.root_keys().map(|key| RootKey::clone(key)).collect::<Vec<_>>() {
+            if old.state == KeyState::Active {
+                (old.retire_index, old.retire_time) = (self.index, self.now);
+                self.put_key(old, retired);
+            } else if old.state == KeyState::Inactive && rekey {
+                self.put_key(old, retired);
+            }
+        }
+        self.put_key(key, KeyState::Active);
+    }
+
+    /// Keeps the variable's index, so that no template is rendered and no check-and-set fails.
+    fn reseal(&mut self, variable: SealedVariable) {
+        let stored = self.state.variable(&variable.meta.key());
+        if stored.is_some_and(|stored| stored.meta == variable.meta)
+            && self.check_sealed(variable.items.as_ref()).is_ok()
+        {
+            self.put(Row::Variable(Arc::new(variable)));
+        }
+    }
+
+    fn remove_key(&mut self, id: KeyId, force: bool) -> Result<(), Refusal> {
+        let key = self.root_key(id)?;
+        if key.state == KeyState::Active {
+            return Err(Refusal::KeyIsActive);
+        }
+        if self.state.variables_sealed_by(id).next().is_some() {
+            return Err(Refusal::KeySealsVariables);
+        }
+        if !force && self.state.signed_for_live_work(&key) {
+            return Err(Refusal::KeySignedLiveWork);
+        }
+        self.remove(Key::RootKey(id));
+        Ok(())
+    }
+}
