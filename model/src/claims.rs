@@ -233,7 +233,8 @@ impl Signee<'_> {
     }
 
     fn job_id(&self) -> JobId {
-        self.job.id.clone()
+        let Job { id, parent_id, .. } = self.job;
+        if parent_id.is_empty() { id } else { parent_id }.clone()
     }
 
     fn consul_namespace(&self, task: Option<&Task>, spec: &IdentitySpec) -> String {

@@ -25,6 +25,9 @@ pub enum Topic {
     Variable(VariableKey),
     VaultAccessors,
     Namespaces,
+    NodePools,
+    /// Anything that may bring the next periodic launch forward.
+    Schedules,
     SchedulerConfig,
     /// Anything that may let a blocked evaluation place more.
     Capacity,

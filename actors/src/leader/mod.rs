@@ -11,6 +11,7 @@ mod collector;
 mod drainer;
 mod heartbeats;
 mod keeper;
+mod launcher;
 mod locks;
 mod node;
 mod term;
@@ -118,6 +119,7 @@ impl Leader {
         broker::start(lanes, term);
         term.spawn(&lanes.leader, autopilot::run(term.clone(), directory.clone(), config.clone()));
         term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
+        term.spawn(&lanes.schedulers[0], launcher::run(term.clone()));
         term.spawn(&lanes.schedulers[0], collector::run(term.clone(), config.server.clone()));
         if let Some(vault) = vault {
             term.spawn(&lanes.schedulers[0], tokens::run_revoker(term.clone(), vault.clone()));
@@ -214,6 +216,7 @@ impl Leader {
 fn first_scheduler_config(defaults: &config::SchedulerDefaults) -> SchedulerConfig {
     SchedulerConfig {
         scheduler_algorithm: defaults.scheduler_algorithm,
+        preemption_config: defaults.preemption_config,
         memory_oversubscription_enabled: defaults.memory_oversubscription_enabled,
         reject_job_registration: defaults.reject_job_registration,
         pause_eval_broker: defaults.pause_eval_broker,

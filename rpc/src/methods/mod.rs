@@ -9,6 +9,7 @@ pub mod keyring;
 pub mod namespace;
 pub mod node;
 pub mod operator;
+pub mod pool;
 pub mod service;
 pub mod status;
 pub mod variable;

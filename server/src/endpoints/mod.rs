@@ -1,6 +1,7 @@
 //! Every method that a server answers, with the permission that it needs.
 
 mod alloc;
+mod children;
 mod eval;
 mod identity;
 mod job;
@@ -11,6 +12,7 @@ mod namespace;
 mod node;
 mod node_reads;
 mod operator;
+mod pool;
 mod service;
 mod status;
 mod variable;
@@ -22,7 +24,7 @@ use drover_model::Access::{Read, Write};
 use drover_model::Capability::*;
 use drover_model::Operation::{KeyringDelete, KeyringRead, KeyringRotate};
 use drover_model::Permission::{self, *};
-use drover_model::Principal;
+use drover_model::{PoolCapability, Principal};
 use drover_rpc::{Body, Error, Method, methods as m};
 use futures::future::BoxFuture;
 
@@ -82,6 +84,9 @@ endpoints! {
     m::job::Register: Namespace(RegisterJob), job;
     m::job::Deregister: Namespace(DeregisterJob), job_id;
     m::job::Evaluate: Namespace(EvaluateJob), job_id;
+    m::job::Dispatch: Namespace(DispatchJob), job_id;
+    m::job::ForceLaunch: Namespace(ForcePeriodicJob), job_id;
+    m::job::Explain: Namespace(ReadJob), job_id;
     m::job::Validate: Namespace(ReadJob), job;
     m::job::GetJob: Namespace(ReadJob), job_id;
     m::job::GetVersions: Namespace(ReadJob), job_id;
@@ -121,6 +126,13 @@ endpoints! {
     m::namespace::Delete: Management, namespaces;
     m::namespace::Get: Recognized, name;
     m::namespace::List: Recognized;
+
+    m::pool::Upsert: NodePool(PoolCapability::Write), node_pools;
+    m::pool::Delete: NodePool(PoolCapability::Delete), names;
+    m::pool::Get: NodePool(PoolCapability::Read), name;
+    m::pool::List: Recognized;
+    m::pool::ListNodes: AllOf(&[NodePool(PoolCapability::Read), Node(Read)]), name;
+    m::pool::ListJobs: Namespace(ListJobs);
 
     m::operator::GetRaft: Management;
     m::operator::RemovePeer: Management;

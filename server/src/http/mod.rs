@@ -10,10 +10,12 @@ mod member_stream;
 mod namespace;
 mod node;
 mod operator;
+mod pool;
 mod request;
 mod routes;
 mod service;
 mod variable;
+mod volume;
 
 use std::io;
 use std::net::TcpListener;
@@ -71,8 +73,10 @@ fn routes() -> Routes {
         namespace::routes,
         node::routes,
         operator::routes,
+        pool::routes,
         service::routes,
         variable::routes,
+        volume::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));
     routes

@@ -84,6 +84,7 @@ names! {
     drover_model::Variable: |variable| Subject::Name(variable.meta.path.clone());
     drover_model::KeyId: |id| Subject::Name(id.to_string());
     drover_rpc::methods::identity::Wanted: |wanted| Subject::Alloc(wanted.alloc_id);
+    drover_model::NodePool: |pool| Subject::Name(pool.name.clone());
     PolicyName: |name| Subject::Policy(name.clone());
     drover_model::AclPolicy: |policy| Subject::Policy(policy.name.clone());
     RoleId: |id| Subject::Role(*id);

@@ -119,7 +119,7 @@ async fn the_log_keeps_its_vote_truncation_and_purge_across_a_restart() {
 async fn a_read_for_replication_is_bounded_but_never_empty() {
     let directory = TempDir::new().unwrap();
     let mut disk = open(&directory);
-    let large = job("large", json!({"Payload": "x".repeat(2 << 20)}));
+    let large = job("large", json!({"Filler": "x".repeat(2 << 20)}));
     let large = Command::RegisterJob { job: large, enforce_index: None, eval_priority: None };
     let entries = log_of([large.clone(), large]);
     LogStore::start(disk.clone()).unwrap().blocking_append(entries).await.unwrap();
