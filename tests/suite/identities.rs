@@ -88,8 +88,8 @@ fn a_nodes_identity_follows_the_keyring_and_ends_with_the_node() {
     let claims = opened(&text(&introduction["JWT"]));
     assert_eq!(claims["sub"], "node-introduction:global:default:n2:default");
     assert_eq!(claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap(), 30 * 60);
-    let auth_token = cluster[0].nomad(&["node", "intro", "create", "-node-name", "n2"]).ok();
-    let options = Options { auth_token: auth_token.trim().to_owned(), ..Options::default() };
+    let made = cluster[0].nomad(&["node", "intro", "create", "-json", "-node-name", "n2"]).json();
+    let options = Options { auth_token: text(&made["JWT"]), ..Options::default() };
     let register = |name| {
         let new = SimNode::new(name, &cluster[0]);
         let args = drover_rpc::methods::node::Register { node: Some(new.node.clone()) };

@@ -47,7 +47,7 @@ impl Side {
     pub fn set_status(&self, node: &Node, status: &str) {
         self.call(
             node.secret.to_string(),
-            &UpdateStatus { node_id: node.id, status: status.to_owned() },
+            &UpdateStatus { node_id: node.id, status: status.to_owned(), ..UpdateStatus::default() },
         );
     }
 
