@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{alloc, job, node, operator, server};
+use crate::commands::{alloc, job, node, operator, server, tls};
 use crate::terminal::say;
 
 const VERSION: &str = concat!("Drover v", env!("CARGO_PKG_VERSION"));
@@ -44,6 +44,9 @@ enum Command {
     /// Look after Raft and gossip
     #[command(subcommand)]
     Operator(operator::Command),
+    /// Make a CA and certificates
+    #[command(subcommand)]
+    Tls(tls::Command),
     /// Print the version
     #[command(long_flag = "version", short_flag = 'v')]
     Version,
@@ -79,6 +82,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Alloc(alloc) => alloc.command.run(alloc.target.connect()?),
         Command::Server(server) => server.command.run(&server.target.connect()?),
         Command::Operator(command) => command.run(),
+        Command::Tls(command) => command.run(),
         Command::Version => say!("{VERSION}"),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{NodeId, Span, Timestamp};
-use drover_rpc::Tcp;
+use drover_rpc::tls::{Role, Tls};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -23,6 +23,7 @@ pub struct Worker {
     loops: JoinHandle<()>,
     pings: mpsc::Sender<oneshot::Sender<()>>,
     running: DropGuard,
+    tls: Tls,
 }
 
 /// What becomes of the tasks when the worker shuts down.
@@ -48,6 +49,7 @@ pub struct Status {
 impl Worker {
     /// Returns once the local state is open and locked, without waiting for a server.
     pub async fn start(config: &AgentConfig) -> anyhow::Result<Self> {
+        let tls = load_tls(config)?;
         let owned = config.clone();
         let (site, saved) = blocking(move || {
             let site = open_site(&owned)?;
@@ -60,7 +62,12 @@ impl Worker {
         let allocs = Arc::new(Allocs::new(site.clone()));
         allocs.restore(saved);
         let answerer = Answerer::new(site.clone(), allocs.clone());
-        let link = Arc::new(Link::new(&config.client, site.clone(), Box::new(Tcp), answerer));
+        let link = Arc::new(Link::new(
+            &config.client,
+            site.clone(),
+            tls.dialer(Some(&config.region)),
+            answerer,
+        ));
         let (pings, mut pinged) = mpsc::channel::<oneshot::Sender<()>>(1);
         let running = site.detach.clone().drop_guard();
         // One task holds the loops and answers pings, so a loop that panics or blocks is noticed.
@@ -81,7 +88,13 @@ impl Worker {
                 link.close();
             }
         });
-        Ok(Self { link, allocs, loops, pings, running })
+        Ok(Self { link, allocs, loops, pings, running, tls })
+    }
+
+    /// Rereads the certificates, for the next connection.
+    pub fn reload(&self, config: &AgentConfig) -> anyhow::Result<()> {
+        self.tls.renew(&load_tls(config)?);
+        Ok(())
     }
 
     pub fn status(&self) -> Status {
@@ -116,6 +129,10 @@ impl Worker {
         self.allocs.detached().await;
         self.link.site().store.unlock();
     }
+}
+
+fn load_tls(config: &AgentConfig) -> std::io::Result<Tls> {
+    Tls::load(&config.tls, &[Role::Client, Role::Server], &config.region)
 }
 
 fn open_site(config: &AgentConfig) -> anyhow::Result<Site> {

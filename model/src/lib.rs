@@ -20,6 +20,7 @@ mod resources;
 mod scaling;
 mod service;
 mod time;
+mod tls;
 
 pub use alloc::*;
 pub use deployment::*;
@@ -38,3 +39,4 @@ pub use resources::*;
 pub use scaling::*;
 pub use service::*;
 pub use time::*;
+pub use tls::*;

@@ -11,8 +11,10 @@ pub mod peer;
 mod pool;
 mod serve;
 mod session;
+mod settling;
 #[cfg(test)]
 mod tests;
+pub mod tls;
 mod transport;
 mod wire;
 

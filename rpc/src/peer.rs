@@ -72,5 +72,6 @@ pub async fn accept(
         check(&hello).await.map(|()| hello)
     };
     wire.write(&Body::encode(&verdict.as_ref().map(|_| ()))).await?;
-    Ok((verdict.map_err(io::Error::other)?, wire.into_connection()?))
+    let refused = |why| io::Error::new(io::ErrorKind::PermissionDenied, why);
+    Ok((verdict.map_err(refused)?, wire.into_connection()?))
 }

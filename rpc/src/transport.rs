@@ -9,6 +9,8 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::settling::Settling;
+
 /// How long a connection may take to open, or to say what it is for.
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(45);
@@ -29,13 +31,23 @@ pub struct Tcp;
 
 impl Tcp {
     pub fn prepare(stream: TcpStream) -> io::Result<Connection> {
+        Self::tune(&stream)?;
+        Ok(Box::new(stream))
+    }
+
+    /// The same, for a connection that may yet be handed to another thread.
+    pub(crate) fn accepted(stream: TcpStream) -> io::Result<Connection> {
+        Self::tune(&stream)?;
+        Ok(Box::new(Settling::new(stream)))
+    }
+
+    fn tune(stream: &TcpStream) -> io::Result<()> {
         // Calls are small writes, which would otherwise each wait 40 ms for an acknowledgement.
         stream.set_nodelay(true)?;
         // A peer that vanishes would otherwise hold its connection for ever.
         let probes =
             TcpKeepalive::new().with_time(KEEPALIVE_IDLE).with_interval(KEEPALIVE_INTERVAL);
-        SockRef::from(&stream).set_tcp_keepalive(&probes)?;
-        Ok(Box::new(stream))
+        SockRef::from(stream).set_tcp_keepalive(&probes)
     }
 }
 
@@ -71,6 +83,7 @@ impl Protocol {
     }
 
     pub async fn write(self, io: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        io.write_u8(self as u8).await
+        io.write_u8(self as u8).await?;
+        io.flush().await
     }
 }

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use drover_jobspec::config::AgentConfig;
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
+use parking_lot::Mutex;
 use tokio::net::{TcpSocket, TcpStream};
 
 /// Holds the whole fleet when it reconnects at once. The kernel may allow less.
@@ -88,6 +89,25 @@ pub async fn accept(listener: &tokio::net::TcpListener) -> (TcpStream, SocketAdd
             Err(error) => tracing::warn!(%error, "cannot accept a connection"),
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+/// A caller that is not let in, as opposed to one that went away.
+pub fn refusal(why: String) -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, why)
+}
+
+/// Warns of refusals, a few each second at most, since a misconfigured fleet tries without end.
+pub fn note_failure(port: &str, from: SocketAddr, outcome: io::Result<()>) {
+    static WARNED: Mutex<Option<Instant>> = Mutex::new(None);
+    let Err(error) = outcome else { return };
+    let mut warned = WARNED.lock();
+    let is_due = warned.is_none_or(|at| at.elapsed() > Duration::from_millis(250));
+    if error.kind() == io::ErrorKind::PermissionDenied && is_due {
+        *warned = Some(Instant::now());
+        tracing::warn!(%from, "refused a connection to the {port} port: {error}");
+    } else {
+        tracing::debug!(%from, %error, "a connection to the {port} port failed");
     }
 }
 

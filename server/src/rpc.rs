@@ -1,17 +1,23 @@
 //! The RPC port.
 
 use std::io;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::time::Duration;
 
-use actix_rt::{Arbiter, ArbiterHandle};
-use drover_rpc::peer::{self, Purpose};
-use drover_rpc::{Body, Call, Error, Protocol, Service, StreamCall, Tcp};
+use actix_rt::Arbiter;
+use drover_rpc::peer::{self, Hello, Purpose};
+use drover_rpc::tls::{Role, Roles};
+use drover_rpc::{Body, Call, Connection, Error, ErrorKind, Protocol, Service, StreamCall};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
-use crate::listeners::accept;
+use crate::listeners::{accept, note_failure, refusal};
 use crate::pipeline::{Core, Origin};
 use crate::{endpoints, relay};
+
+/// How long a caller with the wrong certificate may stay, to be told so.
+const REFUSED_FOR: Duration = Duration::from_secs(10);
 
 /// Accepts on the calling thread, and spreads connections over `threads` new ones.
 pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Result<()> {
@@ -21,43 +27,65 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Re
     tokio::spawn(async move {
         for lane in lanes.iter().cycle() {
             let (stream, from) = accept(&listener).await;
-            let admitted = admit(core.clone(), stream, lane.clone());
-            tokio::spawn(async move {
-                if let Err(error) = admitted.await {
-                    tracing::debug!(%error, %from, "refused an RPC connection");
-                }
+            let (core, stream) = (core.clone(), stream.into_std());
+            lane.spawn(async move {
+                let served = async { serve(core, TcpStream::from_std(stream?)?, from).await };
+                note_failure("RPC", from, served.await);
             });
         }
     });
     Ok(())
 }
 
-async fn admit(core: Arc<Core>, mut stream: TcpStream, lane: ArbiterHandle) -> io::Result<()> {
-    let protocol = Protocol::read(&mut stream).await?;
+async fn serve(core: Arc<Core>, stream: TcpStream, from: SocketAddr) -> io::Result<()> {
+    // Boxed, so that a connection does not keep the room for its handshakes all its life.
+    let (mut connection, roles) = Box::pin(core.tls.accept(stream)).await?;
+    let protocol = Protocol::read(&mut connection).await?;
     if protocol == Protocol::Peer {
-        // A server's socket stays with this thread, so Raft never waits behind clients' calls.
-        let check = async |hello: &_| core.identity.admit(hello).await;
-        let (hello, connection) = peer::accept(Tcp::prepare(stream)?, check).await?;
-        let origin =
-            if hello.region == core.config.region { Origin::Sibling } else { Origin::OtherRegion };
-        match hello.purpose {
-            Purpose::Raft => core.consensus.serve(connection),
-            Purpose::Calls => {
-                lane.spawn(drover_rpc::serve_session(connection, Arc::new(Rpc { core, origin })));
-            }
-        }
-        return Ok(());
+        return Box::pin(serve_peer(core, connection, roles)).await;
     }
-    let stream = stream.into_std()?;
-    lane.spawn(async move {
-        let service = Arc::new(Rpc { core, origin: Origin::Client });
-        let connection = async { Tcp::prepare(TcpStream::from_std(stream)?) };
-        let served = async { drover_rpc::serve(protocol, connection.await?, service).await };
-        if let Err(error) = served.await {
-            tracing::debug!(%error, "an RPC connection failed");
+    if let Err(why) = roles.require(Role::Client, Some(&core.config.region))
+        && !roles.has(Role::Server, None)
+    {
+        note_failure("RPC", from, Err(refusal(why.clone())));
+        let told = drover_rpc::serve(protocol, connection, Arc::new(Refuse(why)));
+        return Box::pin(timeout(REFUSED_FOR, told)).await?;
+    }
+    drover_rpc::serve(protocol, connection, Arc::new(Rpc { core, origin: Origin::Client })).await
+}
+
+async fn serve_peer(core: Arc<Core>, connection: Connection, roles: Roles) -> io::Result<()> {
+    let check = async |hello: &Hello| {
+        roles.require(Role::Server, Some(&hello.region))?;
+        core.identity.admit(hello).await
+    };
+    let (hello, connection) = peer::accept(connection, check).await?;
+    let origin =
+        if hello.region == core.config.region { Origin::Sibling } else { Origin::OtherRegion };
+    match hello.purpose {
+        Purpose::Raft => core.consensus.serve(connection),
+        Purpose::Calls => {
+            drover_rpc::serve_session(connection, Arc::new(Rpc { core, origin })).await
         }
-    });
+    }
     Ok(())
+}
+
+/// Answers every call with the reason why its connection is not served.
+struct Refuse(String);
+
+impl Service for Refuse {
+    async fn call(&self, _: Call) -> Result<Body, Error> {
+        Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {}", self.0)))
+    }
+
+    fn streams(&self, _: &str) -> bool {
+        false
+    }
+
+    async fn stream(&self, call: StreamCall) {
+        call.wire.close().await;
+    }
 }
 
 struct Rpc {

@@ -6,12 +6,12 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::dev::ServerHandle;
+use actix_server::ServerHandle;
 use anyhow::{Context, Result, anyhow};
 use drover_actors::{Consensus, Directory, Identity, Lanes, Leadership, Members};
 use drover_gossip::{Key, Keyring, Profile, Role};
 use drover_jobspec::config::AgentConfig;
-use drover_rpc::{Dialer, Tcp};
+use drover_rpc::tls::{self, Tls};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
 use tokio::time::{sleep, timeout};
@@ -47,6 +47,7 @@ pub struct Server {
 impl Server {
     /// Returns once the server listens, with or without a cluster. It needs an actix system.
     pub async fn start(config: &AgentConfig, worker: Option<WorkerStats>) -> Result<Self> {
+        let tls = load_tls(config)?;
         let disk = data_dir::open(config.data_dir.as_ref().context("a server needs data_dir")?)?;
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
         let listeners = Listeners::bind(config).await?;
@@ -56,13 +57,13 @@ impl Server {
 
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let lanes = Lanes::on_threads(config.server.num_schedulers.unwrap_or(cores));
-        let (directory, dialer) = (Directory::default(), Arc::new(Tcp) as Arc<dyn Dialer>);
+        let directory = Directory::default();
         let config = Arc::new(config.clone());
         let consensus = Consensus::start(
             &lanes,
             identity.clone(),
             directory.clone(),
-            dialer.clone(),
+            tls.dialer(Some(&config.region)).into(),
             &config.server,
         )
         .await
@@ -73,7 +74,7 @@ impl Server {
             identity.clone(),
             consensus.clone(),
             directory.clone(),
-            (membership::sender(&listeners.packets)?, dialer.clone()),
+            (membership::sender(&listeners.packets)?, tls.dialer(None).into()),
         )?;
         let leadership = Leadership::start(
             &lanes,
@@ -83,7 +84,8 @@ impl Server {
             config.clone(),
         );
         let core = Arc::new(Core {
-            peers: Peers::new(identity.clone(), dialer),
+            peers: Peers::new(identity.clone(), tls.clone()),
+            tls,
             connections: Arc::default(),
             config,
             profile,
@@ -96,12 +98,7 @@ impl Server {
         });
 
         let (http_address, rpc_address) = (listeners.http.local(), listeners.rpc.local());
-        membership::listen(
-            &lanes.liveness,
-            &core.members,
-            listeners.packets,
-            listeners.gossip.socket,
-        );
+        membership::listen(&lanes.liveness, &core, listeners.packets, listeners.gossip.socket);
         rpc::listen(&core, listeners.rpc.socket, cores)?;
         let http = http::listen(&core, listeners.http.socket, cores)?;
 
@@ -115,6 +112,12 @@ impl Server {
         };
         let join_failure = join_failure.boxed_local().shared();
         Ok(Self { core, lanes, http, http_address, rpc_address, join_failure })
+    }
+
+    /// Rereads the certificates. Open connections go on as they are.
+    pub fn reload(&self, config: &AgentConfig) -> Result<()> {
+        self.core.tls.renew(&load_tls(config)?);
+        Ok(())
     }
 
     pub fn http_address(&self) -> SocketAddr {
@@ -168,6 +171,10 @@ impl Server {
             sleep(Duration::from_millis(50)).await;
         }
     }
+}
+
+fn load_tls(config: &AgentConfig) -> std::io::Result<Tls> {
+    Tls::load(&config.tls, &[tls::Role::Server], &config.region)
 }
 
 fn profile(config: &AgentConfig, identity: &Identity, listeners: &Listeners) -> Result<Profile> {

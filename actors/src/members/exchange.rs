@@ -35,5 +35,6 @@ pub(super) async fn read(connection: &mut Connection) -> io::Result<Vec<u8>> {
 }
 
 pub(super) async fn write(connection: &mut Connection, message: &[u8]) -> io::Result<()> {
-    connection.write_all(&[&(message.len() as u32).to_be_bytes(), message].concat()).await
+    connection.write_all(&[&(message.len() as u32).to_be_bytes(), message].concat()).await?;
+    connection.flush().await
 }

@@ -41,7 +41,7 @@ pub fn run(flags: &Flags) -> Result<ExitCode> {
     warnings.iter().for_each(|warning| warn!("{warning}"));
     raise_open_file_limit();
     let tasks = if flags.dev { Tasks::Stop } else { Tasks::Keep };
-    let reload = || reload::apply(&config, load(), &logs);
+    let reload = |parts: &Parts| reload::apply(&config, load(), &logs, parts);
     let outcome = actix_rt::System::new().block_on(async {
         let parts = Parts::start(&config, tasks).await?;
         announce(&config, &parts, &logs);
@@ -61,7 +61,7 @@ async fn serve(
     parts: Parts,
     config: &AgentConfig,
     mut signals: Signals,
-    reload: impl Fn(),
+    reload: impl Fn(&Parts),
 ) -> Result<()> {
     systemd::ready();
     let stop = {
@@ -74,7 +74,7 @@ async fn serve(
                 never = &mut watchdog => match never {},
                 Some(()) = signals.reload.recv() => {
                     systemd::reloading();
-                    reload();
+                    reload(&parts);
                     systemd::ready();
                 }
             }

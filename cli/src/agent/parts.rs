@@ -53,6 +53,12 @@ impl Parts {
         status(&self.worker).map(|status| status.node_id)
     }
 
+    /// Rereads the certificates that `config` names.
+    pub fn reload(&self, config: &AgentConfig) -> Result<()> {
+        self.server.iter().try_for_each(|server| server.reload(config))?;
+        self.worker.try_read()?.iter().try_for_each(|worker| worker.reload(config))
+    }
+
     /// Returns only if every part answers.
     pub async fn alive(&self) {
         if let Some(server) = &self.server {

@@ -1,14 +1,24 @@
-//! SIGHUP: the log level changes in place, and any other change is reported.
+//! SIGHUP: the log level and the certificates change in place, and any other change is reported.
 
 use anyhow::Result;
 use drover_jobspec::config::{AgentConfig, ClientConfig, Loaded, ServerConfig};
+use drover_model::TlsSettings;
 use tracing::{error, info, warn};
 
 use super::logs::Logs;
+use super::parts::Parts;
 
-pub fn apply(running: &AgentConfig, reread: Result<Loaded>, logs: &Logs) {
-    let applied =
-        reread.and_then(|loaded| logs.set_level(loaded.config.log_level).map(|()| loaded));
+pub fn apply(running: &AgentConfig, reread: Result<Loaded>, logs: &Logs, parts: &Parts) {
+    let applied = reread.and_then(|loaded| {
+        // What only a restart changes stays as it runs.
+        let tls = TlsSettings {
+            http: running.tls.http,
+            rpc: running.tls.rpc,
+            ..loaded.config.tls.clone()
+        };
+        parts.reload(&AgentConfig { tls, ..running.clone() })?;
+        logs.set_level(loaded.config.log_level).map(|()| loaded)
+    });
     let Loaded { config, warnings } = match applied {
         Ok(loaded) => loaded,
         Err(error) => return error!("the configuration is not reloaded: {error:#}"),
@@ -33,7 +43,11 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
     let agent = changed!(AgentConfig "", old, new, [
         region datacenter name data_dir bind_addr addresses advertise ports log_json
         leave_on_interrupt leave_on_terminate autopilot
-    ], but log_level server client);
+    ], but log_level tls server client);
+    let tls = changed!(TlsSettings "tls.", &old.tls, new.tls, [http rpc], but
+        ca_file cert_file key_file verify_server_hostname verify_https_client rpc_upgrade_mode
+        tls_min_version
+    );
     let server = changed!(ServerConfig "server.", &old.server, new.server, [
         enabled bootstrap_expect encrypt num_schedulers server_join
         min_heartbeat_ttl heartbeat_grace max_heartbeats_per_second failover_heartbeat_ttl
@@ -46,7 +60,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
         network_interface cpu_total_compute memory_total_mb min_dynamic_port max_dynamic_port
         max_kill_timeout reserved raw_exec_enabled
     ]);
-    agent.into_iter().chain(server).chain(client).flatten().collect()
+    agent.into_iter().chain(tls).chain(server).chain(client).flatten().collect()
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod reply;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::fmt::Display;
 use std::io::Read;
@@ -14,8 +15,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{self, HeaderValue, Method, Response, StatusCode, Uri};
+use ureq::unversioned::transport::DefaultConnector;
 
 pub use self::reply::{Reply, Stream};
+use self::tls::{Pinned, TlsFlags};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,6 +46,8 @@ pub struct Target {
     /// The secret of an ACL token
     #[arg(long, global = true, env = "NOMAD_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    #[command(flatten)]
+    tls: TlsFlags,
 }
 
 impl Target {
@@ -56,9 +61,21 @@ impl Target {
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")));
+        let address = base_url(given(self.address).as_deref().unwrap_or(DEFAULT_ADDRESS))?;
+        let secure = address.starts_with("https:");
+        let config = if secure { config.tls_config(self.tls.config()?) } else { config }.build();
+        let (agent, base) = match given(self.tls.tls_server_name).filter(|_| secure) {
+            Some(name) => {
+                let real: Uri = address.parse()?;
+                let base = format!("https://{name}{}", real.path().trim_end_matches('/'));
+                (ureq::Agent::with_parts(config, DefaultConnector::new(), Pinned(real)), base)
+            }
+            None => (config.new_agent(), address.clone()),
+        };
         Ok(Api {
-            agent: config.build().new_agent(),
-            address: base_url(given(self.address).as_deref().unwrap_or(DEFAULT_ADDRESS))?,
+            agent,
+            address,
+            base,
             region: given(self.region),
             namespace: given(self.namespace),
             token: token
@@ -69,11 +86,10 @@ impl Target {
 
 fn base_url(address: &str) -> Result<String> {
     let (scheme, rest) = address.split_once("://").unwrap_or(("http", address));
-    let url = format!("http://{}", rest.trim_end_matches('/'));
+    let url = format!("{scheme}://{}", rest.trim_end_matches('/'));
     let has_host = url.parse::<Uri>().is_ok_and(|uri| uri.host().is_some_and(|h| !h.is_empty()));
-    ensure!(scheme != "https", "Drover does not speak TLS; give an http:// address");
     ensure!(
-        scheme == "http" && has_host && !rest.contains(['?', '#']),
+        ["http", "https"].contains(&scheme) && has_host && !rest.contains(['?', '#']),
         "{address:?} is not an address such as {DEFAULT_ADDRESS}; check -address or NOMAD_ADDR"
     );
     Ok(url)
@@ -83,6 +99,8 @@ fn base_url(address: &str) -> Result<String> {
 pub struct Api {
     agent: ureq::Agent,
     address: String,
+    /// What URLs start with: the address, or the name in its certificate.
+    base: String,
     region: Option<String>,
     namespace: Option<String>,
     token: Option<HeaderValue>,
@@ -112,6 +130,10 @@ impl Api {
             ureq::Error::Io(error) => error.to_string(),
             other => other.to_string(),
         };
+        if cause.to_lowercase().contains("certificate") {
+            let flags = "-ca-cert, -tls-server-name and -client-cert";
+            return anyhow!("TLS failed with {}: {cause}\nCheck {flags}.", self.address);
+        }
         anyhow!(
             "no answer from {}: {cause}\nStart an agent with `drover agent -dev`, \
              or give the HTTP address of one with -address or NOMAD_ADDR.",
@@ -182,7 +204,7 @@ impl Request<'_> {
     }
 
     fn build(&self, method: Method) -> http::request::Builder {
-        let url = format!("{}{}", self.api.address, self.target);
+        let url = format!("{}{}", self.api.base, self.target);
         let request = http::Request::builder().method(method).uri(url);
         self.api.token.iter().fold(request, |request, token| request.header("X-Nomad-Token", token))
     }

@@ -63,7 +63,7 @@ fn null_stands_for_empty() {
 fn addresses_are_checked() {
     assert_eq!(base_url("[::1]:4646").unwrap(), "http://[::1]:4646");
     assert_eq!(base_url("http://proxy/drover/").unwrap(), "http://proxy/drover");
-    for address in ["https://a", "unix:///run/a", "http://", "http://a b", "a?b", ":4646"] {
+    for address in ["unix:///run/a", "http://", "http://a b", "a?b", ":4646"] {
         assert!(base_url(address).is_err(), "{address}");
     }
 }

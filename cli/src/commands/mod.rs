@@ -8,6 +8,7 @@ mod lookup;
 pub mod node;
 pub mod operator;
 pub mod server;
+pub mod tls;
 
 use crate::api::Target;
 

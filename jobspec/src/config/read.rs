@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drover_model::{Region, Span};
-
-use drover_model::SchedulerAlgorithm;
+use drover_model::{Region, SchedulerAlgorithm, Span, TlsVersion};
 
 use super::{AgentConfig, Loaded, LogLevel};
 use crate::error::{Error, suggestion};
@@ -110,6 +108,11 @@ texts! {
     Duration: |text| match text.parse() {
         Ok(span) if span >= Span::ZERO => Ok(Span::to_std(span)),
         _ => Err(format!(r#"must be a duration such as "30s" or "1h30m", not {text:?}"#)),
+    },
+    TlsVersion: |text| match text {
+        "tls12" => Ok(Self::V1_2),
+        "tls13" => Ok(Self::V1_3),
+        _ => Err(format!("must be tls12 or tls13, not {text:?}")),
     },
     SchedulerAlgorithm: |text| match text {
         "binpack" => Ok(Self::Binpack),

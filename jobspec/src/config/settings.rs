@@ -225,13 +225,17 @@ const ACL: Section = Section {
 
 const TLS: Section = Section {
     honoured: &[
-        ("http", Set(|_, value| must_be_off(value, "does not encrypt HTTP"))),
-        ("rpc", Set(|_, value| must_be_off(value, "does not encrypt RPC"))),
+        field!(tls / http),
+        field!(tls / rpc),
+        field!(tls / ca_file),
+        field!(tls / cert_file),
+        field!(tls / key_file),
+        field!(tls / verify_server_hostname),
+        field!(tls / verify_https_client),
+        field!(tls / rpc_upgrade_mode),
+        field!(tls / tls_min_version),
     ],
-    unused: Unused::Keys(
-        "ca_file cert_file key_file rpc_upgrade_mode tls_cipher_suites tls_min_version
-         tls_prefer_server_cipher_suites verify_https_client verify_server_hostname",
-    ),
+    unused: Unused::Keys("tls_cipher_suites tls_prefer_server_cipher_suites"),
 };
 
 /// Ignoring a protection that the operator asked for would leave the cluster open unnoticed.

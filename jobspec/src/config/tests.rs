@@ -94,8 +94,7 @@ fn a_bad_setting_is_refused_by_line_and_name() {
         ("server { heartbeat_grace = 10 }", "f:1: server.heartbeat_grace must be a duration"),
         (r#"server { job_gc_interval = "-1s" }"#, "f:1: server.job_gc_interval must be a duration"),
         ("acl { enabled = true }", "f:1: acl.enabled is on, but Drover does not enforce ACLs"),
-        (r#"tls { http = "true" }"#, "f:1: tls.http is on"),
-        (r#"{"tls": [{"rpc": true}]}"#, "f:1: tls.rpc is on"),
+        (r#"{"tls": [{"tls_min_version": "tls10"}]}"#, "f:1: tls.tls_min_version must be tls12"),
         (r#"bind_addr = "{{ GetPrivateIP }}""#, "f:1: bind_addr is a go-sockaddr template"),
         (r#"server { retry_join = ["provider=x"] }"#, "f:1: server.retry_join asks for cloud"),
     ] {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use drover_model::{Region, SchedulerAlgorithm};
+use drover_model::{Region, SchedulerAlgorithm, TlsSettings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentConfig {
@@ -26,6 +26,7 @@ pub struct AgentConfig {
     pub log_json: bool,
     pub leave_on_interrupt: bool,
     pub leave_on_terminate: bool,
+    pub tls: TlsSettings,
     pub server: ServerConfig,
     pub autopilot: Autopilot,
     pub client: ClientConfig,
@@ -46,6 +47,7 @@ impl Default for AgentConfig {
             log_json: false,
             leave_on_interrupt: false,
             leave_on_terminate: false,
+            tls: TlsSettings::default(),
             server: ServerConfig::default(),
             autopilot: Autopilot::default(),
             client: ClientConfig::default(),

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use actix_rt::ArbiterHandle;
 use drover_actors::{Members, SendPacket};
 use drover_gossip::{MAX_PACKET, Member};
-use drover_rpc::Tcp;
 use drover_rpc::methods::status;
+use drover_rpc::tls::Role;
 use tokio::sync::Semaphore;
 
 pub use self::join::{join, retry_join, start_join};
-use crate::listeners::accept;
+use crate::listeners::{accept, note_failure, refusal};
+use crate::pipeline::Core;
 
 /// Further connections to the gossip port wait in the kernel's backlog.
 const MAX_EXCHANGES: usize = 64;
@@ -28,10 +29,10 @@ pub fn sender(socket: &UdpSocket) -> io::Result<SendPacket> {
     }))
 }
 
-pub fn listen(lane: &ArbiterHandle, members: &Members, packets: UdpSocket, calls: TcpListener) {
-    let members = members.clone();
+pub fn listen(lane: &ArbiterHandle, core: &Arc<Core>, packets: UdpSocket, calls: TcpListener) {
+    let core = core.clone();
     lane.spawn(async move {
-        let served = tokio::try_join!(receive(&members, packets), answer(&members, calls));
+        let served = tokio::try_join!(receive(&core.members, packets), answer(&core, calls));
         // Only handing a socket to the runtime can fail, and a server cannot do without gossip.
         served.expect("the gossip port is served");
     });
@@ -50,16 +51,18 @@ async fn receive(members: &Members, socket: UdpSocket) -> io::Result<()> {
     }
 }
 
-async fn answer(members: &Members, listener: TcpListener) -> io::Result<()> {
+async fn answer(core: &Arc<Core>, listener: TcpListener) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
     let room = Arc::new(Semaphore::new(MAX_EXCHANGES));
     while let Ok(place) = room.clone().acquire_owned().await {
-        let ((stream, from), members) = (accept(&listener).await, members.clone());
+        let ((stream, from), core) = (accept(&listener).await, core.clone());
         tokio::spawn(async move {
-            let answered = async { members.answer(from, Tcp::prepare(stream)?).await };
-            if let Err(error) = answered.await {
-                tracing::debug!(%error, %from, "a gossip exchange failed");
-            }
+            let answered = async {
+                let (connection, roles) = core.tls.accept(stream).await?;
+                roles.require(Role::Server, None).map_err(refusal)?;
+                core.members.answer(from, connection).await
+            };
+            note_failure("gossip", from, answered.await);
             drop(place);
         });
     }

@@ -10,6 +10,7 @@ use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members}
 use drover_gossip::Profile;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{Namespace, NodeId, NodeSecret, Permission};
+use drover_rpc::tls::Tls;
 use drover_rpc::{Answer, Error, ErrorKind, Kind, Method, Options};
 
 pub use self::peers::Peers;
@@ -25,6 +26,7 @@ pub struct Core {
     pub directory: Directory,
     pub members: Members,
     pub leadership: Leadership,
+    pub tls: Tls,
     pub peers: Peers,
     pub connections: Arc<Connections>,
     pub worker: Option<WorkerStats>,

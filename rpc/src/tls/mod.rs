@@ -1,0 +1,136 @@
+//! Mutual TLS, in which a certificate's name says what its holder may be.
+
+mod files;
+mod role;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use drover_model::{Region, TlsSettings};
+use futures::future::BoxFuture;
+use rustls::CommonState;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use self::files::Files;
+pub use self::role::{Role, Roles};
+use crate::{Connection, Dialer, Protocol, Tcp};
+
+/// Long enough for a whole fleet's handshakes to queue on one server.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// An agent's certificates. Where TLS is off, it hands out plain connections.
+#[derive(Clone, Default)]
+pub struct Tls {
+    rpc: Option<Arc<ArcSwap<Files>>>,
+    http: Option<Arc<ArcSwap<Files>>>,
+}
+
+impl Tls {
+    /// Fails unless the agent's own certificate has one of the `roles` in its region.
+    pub fn load(settings: &TlsSettings, roles: &[Role], region: &Region) -> io::Result<Self> {
+        if !settings.rpc && !settings.http {
+            return Ok(Self::default());
+        }
+        let files = Files::load(settings)?;
+        if settings.rpc && !roles.iter().any(|role| files.own.has(*role, Some(region))) {
+            let unfit = |why| io::Error::other(format!("tls.cert_file: {why}"));
+            roles
+                .iter()
+                .try_for_each(|role| files.own.require(*role, Some(region)))
+                .map_err(unfit)?;
+        }
+        let files = Arc::new(ArcSwap::from_pointee(files));
+        Ok(Self { rpc: settings.rpc.then(|| files.clone()), http: settings.http.then_some(files) })
+    }
+
+    /// New connections use the certificates of `newer`. TLS stays on or off as it was.
+    pub fn renew(&self, newer: &Self) {
+        let current = self.rpc.as_ref().or(self.http.as_ref());
+        if let Some((current, newer)) = current.zip(newer.rpc.as_ref().or(newer.http.as_ref())) {
+            current.store(newer.load_full());
+        }
+    }
+
+    /// Dials the servers of `region` or, for `None`, of any.
+    pub fn dialer(&self, region: Option<&Region>) -> Box<dyn Dialer> {
+        match self.rpc.clone() {
+            Some(files) => Box::new(ToServers { files, region: region.cloned() }),
+            None => Box::new(Tcp),
+        }
+    }
+
+    /// Takes a connection to the RPC or gossip port, on which TLS follows a byte in plain text.
+    pub async fn accept(&self, mut stream: TcpStream) -> io::Result<(Connection, Roles)> {
+        let handshake = async {
+            let mut first = [0];
+            if stream.peek(&mut first).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            let refused = |why| Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+            match (
+                self.rpc.as_ref().map(|files| files.load_full()),
+                first[0] == Protocol::Tls as u8,
+            ) {
+                (Some(files), true) => {
+                    stream.read_u8().await?;
+                    let secured = files.rpc.accept(Tcp::accepted(stream)?).await.map_err(denied)?;
+                    let roles = roles_of(secured.get_ref().1, &files)?;
+                    Ok((Box::new(secured) as Connection, roles))
+                }
+                (Some(files), false) if !files.takes_plain_rpc => refused("it does not use TLS"),
+                (None, true) => refused("it uses TLS, and tls.rpc is off here"),
+                (_, false) => Ok((Tcp::accepted(stream)?, Roles::Unchecked)),
+            }
+        };
+        timeout(HANDSHAKE_TIMEOUT, handshake).await?
+    }
+
+    pub fn secures_http(&self) -> bool {
+        self.http.is_some()
+    }
+
+    pub async fn accept_http(&self, stream: TcpStream) -> io::Result<Connection> {
+        let connection = Tcp::prepare(stream)?;
+        let Some(files) = &self.http else { return Ok(connection) };
+        let handshake = files.load().http.accept(connection);
+        Ok(Box::new(timeout(HANDSHAKE_TIMEOUT, handshake).await?.map_err(denied)?))
+    }
+}
+
+/// Tells a failed handshake, which an operator should hear of, from a caller that went away.
+fn denied(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::InvalidData => io::Error::new(io::ErrorKind::PermissionDenied, error),
+        _ => error,
+    }
+}
+
+fn roles_of(session: &CommonState, files: &Files) -> io::Result<Roles> {
+    let certificate = session.peer_certificates().and_then(<[_]>::first);
+    Ok(Roles::of(certificate.ok_or(io::ErrorKind::PermissionDenied)?, files.strict))
+}
+
+struct ToServers {
+    files: Arc<ArcSwap<Files>>,
+    region: Option<Region>,
+}
+
+impl Dialer for ToServers {
+    fn dial(&self, address: SocketAddr) -> BoxFuture<'static, io::Result<Connection>> {
+        let (files, region) = (self.files.load_full(), self.region.clone());
+        Box::pin(async move {
+            let mut connection = Tcp.dial(address).await?;
+            Protocol::Tls.write(&mut connection).await?;
+            let handshake = files.connector.connect(address.ip().into(), connection);
+            let secured = timeout(HANDSHAKE_TIMEOUT, handshake).await??;
+            let roles = roles_of(secured.get_ref().1, &files)?;
+            roles.require(Role::Server, region.as_ref()).map_err(io::Error::other)?;
+            Ok(Box::new(secured) as Connection)
+        })
+    }
+}
