@@ -113,6 +113,12 @@ ids! {
     NodeId "node ID";
     /// What a node proves its identity with.
     NodeSecret "node secret ID";
+    /// What an ACL token is known by. It grants nothing.
+    AccessorId "token accessor ID";
+    /// What the holder of an ACL token presents.
+    TokenSecret "token secret ID";
+    /// An ACL role.
+    RoleId "role ID";
     /// An allocation.
     AllocId "allocation ID";
     /// An evaluation.
@@ -139,11 +145,18 @@ macro_rules! debug_as_text {
 
 debug_as_text!(NodeId AllocId EvalId DeploymentId ScalingPolicyId ServerId ClusterId);
 
-impl fmt::Debug for NodeSecret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<secret>")
-    }
+macro_rules! debug_as_hidden {
+    ($($name:ident)*) => {$(
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("<secret>")
+            }
+        }
+    )*};
 }
+
+debug_as_text!(AccessorId RoleId);
+debug_as_hidden!(NodeSecret TokenSecret);
 
 /// openraft's storage test suite makes its server IDs this way.
 impl From<u64> for ServerId {
@@ -215,6 +228,8 @@ names! {
     /// A set of servers with one Raft log.
     Region;
     Namespace;
+    /// An ACL policy's name.
+    PolicyName;
     /// A job's name within its namespace.
     JobId;
     /// A task group's name within its job.

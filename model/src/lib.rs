@@ -3,6 +3,7 @@
 //! The structs serialize under Nomad's field names. This crate is internal to Drover and has no
 //! stable interface.
 
+mod acl;
 mod alloc;
 mod deployment;
 mod eval;
@@ -22,6 +23,7 @@ mod service;
 mod time;
 mod tls;
 
+pub use acl::*;
 pub use alloc::*;
 pub use deployment::*;
 pub use eval::*;

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::listeners::{accept, note_failure, refusal};
-use crate::pipeline::{Core, Origin};
+use crate::pipeline::{self, Core, Origin};
 use crate::{endpoints, relay};
 
 /// How long a caller with the wrong certificate may stay, to be told so.
@@ -42,7 +42,7 @@ async fn serve(core: Arc<Core>, stream: TcpStream, from: SocketAddr) -> io::Resu
     let (mut connection, roles) = Box::pin(core.tls.accept(stream)).await?;
     let protocol = Protocol::read(&mut connection).await?;
     if protocol == Protocol::Peer {
-        return Box::pin(serve_peer(core, connection, roles)).await;
+        return Box::pin(serve_peer(core, connection, from, roles)).await;
     }
     if let Err(why) = roles.require(Role::Client, Some(&core.config.region))
         && !roles.has(Role::Server, None)
@@ -51,10 +51,16 @@ async fn serve(core: Arc<Core>, stream: TcpStream, from: SocketAddr) -> io::Resu
         let told = drover_rpc::serve(protocol, connection, Arc::new(Refuse(why)));
         return Box::pin(timeout(REFUSED_FOR, told)).await?;
     }
-    drover_rpc::serve(protocol, connection, Arc::new(Rpc { core, origin: Origin::Client })).await
+    drover_rpc::serve(protocol, connection, Arc::new(Rpc { core, origin: Origin::Client, from }))
+        .await
 }
 
-async fn serve_peer(core: Arc<Core>, connection: Connection, roles: Roles) -> io::Result<()> {
+async fn serve_peer(
+    core: Arc<Core>,
+    connection: Connection,
+    from: SocketAddr,
+    roles: Roles,
+) -> io::Result<()> {
     let check = async |hello: &Hello| {
         roles.require(Role::Server, Some(&hello.region))?;
         core.identity.admit(hello).await
@@ -65,7 +71,7 @@ async fn serve_peer(core: Arc<Core>, connection: Connection, roles: Roles) -> io
     match hello.purpose {
         Purpose::Raft => core.consensus.serve(connection),
         Purpose::Calls => {
-            drover_rpc::serve_session(connection, Arc::new(Rpc { core, origin })).await
+            drover_rpc::serve_session(connection, Arc::new(Rpc { core, origin, from })).await
         }
     }
     Ok(())
@@ -91,16 +97,25 @@ impl Service for Refuse {
 struct Rpc {
     core: Arc<Core>,
     origin: Origin,
+    from: SocketAddr,
+}
+
+impl Rpc {
+    fn call_of(&self, request: &Body) -> Result<pipeline::Call<'_>, Error> {
+        let call = pipeline::Call::new(&self.core, self.origin, request.decode()?);
+        Ok(call.coming_from(Some(self.from)))
+    }
 }
 
 impl Service for Rpc {
     async fn call(&self, call: Call) -> Result<Body, Error> {
-        if let Some(answer) = endpoints::dispatch(&self.core, self.origin, &call) {
+        if let Some(answer) = endpoints::dispatch(&self.core, self.origin, self.from, &call) {
             return answer.await;
         }
         let method = relay::plain_method(&call.method);
         let method = method.ok_or_else(|| Error::unknown_method(&call.method))?;
-        Box::pin(relay::call(&self.core, self.origin, method, call.request)).await
+        let relayed = self.call_of(&call.request)?;
+        Box::pin(relay::call(&relayed, method, call.request)).await
     }
 
     fn streams(&self, method: &str) -> bool {
@@ -109,7 +124,8 @@ impl Service for Rpc {
 
     async fn stream(&self, StreamCall { method, request, wire }: StreamCall) {
         if let Some(method) = relay::streaming_method(&method) {
-            relay::splice(wire, relay::open(&self.core, self.origin, method, request).await).await;
+            let open = async { relay::open(&self.call_of(&request)?, method, request).await };
+            relay::splice(wire, open.await).await;
         }
     }
 }

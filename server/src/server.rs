@@ -16,12 +16,15 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
 use tokio::time::{sleep, timeout};
 
+use crate::audit::AuditLog;
 use crate::listeners::Listeners;
 use crate::pipeline::{Core, Peers};
 use crate::{data_dir, http, membership, rpc};
 
 /// How long a server that leaves waits to lose its vote.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a server that stops waits for its audit log to be written.
+const AUDIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the worker in this process says of itself.
 pub type WorkerStats = Arc<dyn Fn() -> BTreeMap<String, String> + Send + Sync>;
@@ -48,7 +51,9 @@ impl Server {
     /// Returns once the server listens, with or without a cluster. It needs an actix system.
     pub async fn start(config: &AgentConfig, worker: Option<WorkerStats>) -> Result<Self> {
         let tls = load_tls(config)?;
-        let disk = data_dir::open(config.data_dir.as_ref().context("a server needs data_dir")?)?;
+        let directory = config.data_dir.as_ref().context("a server needs data_dir")?;
+        let disk = data_dir::open(directory)?;
+        let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
         let listeners = Listeners::bind(config).await?;
         let profile = profile(config, &identity, &listeners)?;
@@ -87,6 +92,7 @@ impl Server {
             peers: Peers::new(identity.clone(), tls.clone()),
             tls,
             connections: Arc::default(),
+            audit: audit.transpose()?,
             config,
             profile,
             identity,
@@ -158,6 +164,11 @@ impl Server {
         }
         self.http.stop(true).await;
         consensus.shutdown().await;
+        if let Some(audit) = &self.core.audit
+            && timeout(AUDIT_TIMEOUT, audit.drained()).await.is_err()
+        {
+            tracing::error!("stopping with lines of the audit log unwritten");
+        }
     }
 
     async fn vote_given_up(&self) {

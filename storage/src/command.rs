@@ -11,6 +11,8 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::{AclCommand, AclRefusal};
+
 /// A command with all that its application may not make up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {
@@ -83,6 +85,7 @@ pub enum Command {
         id: ServiceId,
     },
 
+    Acl(AclCommand),
     PutNamespaces(Vec<NamespaceInfo>),
     DeleteNamespaces(Vec<Namespace>),
     SetSchedulerConfig {
@@ -158,6 +161,10 @@ pub enum Refusal {
     AllocFinished(AllocId),
     #[error("service registration not found")]
     ServiceNotFound,
+    #[error("Permission denied: that service registration is another node's")]
+    ServiceOfAnotherNode,
+    #[error(transparent)]
+    Acl(#[from] AclRefusal),
     #[error("namespace not found")]
     NamespaceNotFound,
     #[error("can not delete default namespace")]

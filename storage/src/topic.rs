@@ -18,6 +18,8 @@ pub enum Topic {
     Job(JobKey),
     Services,
     Service(Namespace, ServiceName),
+    /// Policies, roles and tokens.
+    Acl,
     Namespaces,
     SchedulerConfig,
     /// Anything that may let a blocked evaluation place more.

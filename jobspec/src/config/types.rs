@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use drover_model::{Region, SchedulerAlgorithm, TlsSettings};
 
+use super::{AclConfig, AuditConfig};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentConfig {
     pub region: Region,
@@ -30,6 +32,8 @@ pub struct AgentConfig {
     pub server: ServerConfig,
     pub autopilot: Autopilot,
     pub client: ClientConfig,
+    pub acl: AclConfig,
+    pub audit: AuditConfig,
 }
 
 impl Default for AgentConfig {
@@ -51,6 +55,8 @@ impl Default for AgentConfig {
             server: ServerConfig::default(),
             autopilot: Autopilot::default(),
             client: ClientConfig::default(),
+            acl: AclConfig::default(),
+            audit: AuditConfig::default(),
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use drover_model::{Job, JobId, JobKey, JobProblems};
+use drover_model::{Capability, Job, JobId, JobKey, JobProblems};
 use drover_rpc::methods::job::*;
 use drover_rpc::{Answer, Error, ErrorKind};
 use drover_storage::{Applied, Command, State};
 
 use super::{named, require};
-use crate::pipeline::{Call, Endpoint, Reply};
+use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Call<'_> {
     pub(super) fn job_key(&self, id: &JobId) -> Result<JobKey, Error> {
@@ -40,6 +40,7 @@ impl Endpoint for Register {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let eval_priority = eval_priority(self.eval_priority)?;
         let (mut job, mut warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
+        permit(call.caller().may_run(&job))?;
         let leader = call.leader()?;
         let state = call.core.consensus.store().state();
         if let Some(current) = state.job(&job.key()) {
@@ -75,6 +76,7 @@ fn preserve(asked: &Register, current: &Job, job: &mut Job) {
 impl Endpoint for Deregister {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let job = call.job_key(&self.job_id)?;
+        permit(!self.purge || call.caller().may(Some(&job.namespace), Capability::PurgeJob))?;
         let command = Command::StopJob {
             job: job.clone(),
             purge: self.purge,

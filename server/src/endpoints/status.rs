@@ -54,6 +54,12 @@ impl Endpoint for HasNodeConnection {
     }
 }
 
+impl Endpoint for CommittedIndex {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        Ok(Answer::at(call.state().await?.index(), Empty {}))
+    }
+}
+
 impl Endpoint for Regions {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         Ok(Answer::at(0, call.core.directory.regions().into_iter().collect()))

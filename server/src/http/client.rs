@@ -15,7 +15,6 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{Request, Response, Routes, exec};
-use crate::pipeline::{Call, Origin};
 use crate::relay::methods::*;
 use crate::relay::{self, NodeMethod};
 
@@ -79,23 +78,22 @@ impl Request {
 
     /// A node checks the caller's token itself, so the options travel with the arguments.
     pub(super) fn for_node(&self, args: impl Serialize) -> Body {
-        let call = Call::new(&self.core, Origin::Client, self.options.clone());
-        Body::encode(&args).merged(&Body::encode(&call.options))
+        Body::encode(&args).merged(&Body::encode(&self.as_call().options))
     }
 
     /// Answers with the part of the node's reply that the JSON pointer `part` names.
     async fn ask(&self, method: &NodeMethod, args: impl Serialize, part: &str) -> Response {
-        let reply = relay::call(&self.core, Origin::Client, method, self.for_node(args)).await?;
+        let reply = relay::call(&self.as_call(), method, self.for_node(args)).await?;
         self.respond(None, &reply.to_json()?.pointer(part))
     }
 
     async fn order(&self, method: &NodeMethod, args: impl Serialize) -> Response {
-        relay::call(&self.core, Origin::Client, method, self.for_node(args)).await?;
+        relay::call(&self.as_call(), method, self.for_node(args)).await?;
         self.respond(None, &json!({}))
     }
 
     async fn pass_on(&self, method: &NodeMethod, args: impl Serialize) -> Response {
-        let mut wire = relay::open(&self.core, Origin::Client, method, self.for_node(args)).await?;
+        let mut wire = relay::open(&self.as_call(), method, self.for_node(args)).await?;
         let first = timeout(FIRST_FRAME, payload(&mut wire)).await.unwrap_or(Ok(None))?;
         let rest = stream::try_unfold(wire, async |mut wire| {
             Ok::<_, Error>(payload(&mut wire).await?.map(|payload| (payload, wire)))

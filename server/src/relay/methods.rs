@@ -1,8 +1,8 @@
 //! The methods that a node answers.
 
 use drover_model::Access::{Read, Write};
-use drover_model::Capability::{AllocExec, AllocLifecycle, ReadFs, ReadJob, ReadLogs};
-use drover_model::Permission::{self, Namespace, Node};
+use drover_model::Capability::*;
+use drover_model::Permission::{self, AllOf, Namespace, Node};
 
 pub struct NodeMethod {
     /// As a server is asked it.
@@ -20,6 +20,10 @@ impl NodeMethod {
     pub(super) fn is_about_an_alloc(&self) -> bool {
         matches!(self.permission, Namespace(_))
     }
+
+    pub(super) fn writes(&self) -> bool {
+        !matches!(self.permission, Namespace(ReadJob | ReadFs | ReadLogs) | Node(Read))
+    }
 }
 
 macro_rules! node_methods {
@@ -36,7 +40,7 @@ node_methods!(PLAIN {
     CHECKS = "ClientAllocations.Checks": Namespace(ReadJob);
     RESTART = "ClientAllocations.Restart": Namespace(AllocLifecycle);
     SIGNAL = "ClientAllocations.Signal": Namespace(AllocLifecycle);
-    COLLECT_ALLOC = "ClientAllocations.GarbageCollect": Namespace(AllocLifecycle);
+    COLLECT_ALLOC = "ClientAllocations.GarbageCollect": Namespace(CollectAlloc);
     COLLECT_ALL = "ClientAllocations.GarbageCollectAll": Node(Write);
     HOST_STATS = "ClientStats.Stats": Node(Read);
     READ_META = "NodeMeta.Read": Node(Read);
@@ -48,6 +52,9 @@ node_methods!(STREAMING {
     STREAM_FILE = "FileSystem.Stream": Namespace(ReadFs);
     EXEC = "Allocations.Exec": Namespace(AllocExec);
 });
+
+pub(super) const EXEC_ON_THE_HOST: Permission =
+    AllOf(&[Namespace(AllocExec), Namespace(AllocNodeExec)]);
 
 pub fn plain_method(name: &str) -> Option<&'static NodeMethod> {
     PLAIN.iter().copied().find(|method| method.name == name)
