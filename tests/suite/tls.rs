@@ -93,12 +93,12 @@ fn stock_clients_workers_and_both_clis_work_over_mutual_tls_with_acls_on() {
     let acl = "acl { enabled = true }";
     let servers =
         configs.map(|c| c.expect(2).join(gossip).hcl(pki.hcl("global-server")).hcl(acl).spawn());
+    let bootstrap = || output(pki.cli(Program::Nomad, &servers[0], &["acl", "bootstrap", "-json"]));
+    let token: serde_json::Value = serde_json::from_str(&eventually("a token", bootstrap)).unwrap();
     let secured = |config: Config| config.hcl(pki.hcl("global-client")).hcl(acl).spawn();
     let _stock = secured(Config::stock_client("c1", &[&servers[0]]).unreachable_http());
     let _worker = secured(Config::worker("w1", &[&servers[1]]));
 
-    let bootstrap = || output(pki.cli(Program::Nomad, &servers[0], &["acl", "bootstrap", "-json"]));
-    let token: serde_json::Value = serde_json::from_str(&eventually("a token", bootstrap)).unwrap();
     let run = |program, server: &Agent, arguments: &[&str]| {
         let mut command = pki.command(program, server, arguments);
         command.env("NOMAD_TOKEN", text(&token["SecretID"]));
