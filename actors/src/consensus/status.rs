@@ -84,6 +84,10 @@ impl Consensus {
         metrics.borrow_watched().membership_config.membership().get_joint_config().len() > 1
     }
 
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.raft.metrics().borrow_watched().running_state.is_err()
+    }
+
     /// Resolves with the reason if Raft stops, as it does when the disk fails.
     pub async fn failed(&self) -> String {
         let mut metrics = self.raft.metrics();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, SpawnHandle, WrapFuture};
 use drover_gossip::{
     Error, Founding, Gossip, KeyOperation, KeyReport, Keyring, Member, Memory, Output, Profile,
-    Settings, Ticket,
+    Settings, Ticket, Waiting,
 };
 use drover_model::{ServerId, Timestamp};
 use drover_rpc::Dialer;
@@ -159,6 +159,8 @@ impl MemberTracker {
                     caller.send(Ok(report));
                 }
             }
+            // Every start passes through this one, and a join that fails warns by itself.
+            Output::Waiting(Waiting::FirstJoinPass) => {}
             Output::Waiting(reason) => tracing::warn!("no cluster yet: {reason}"),
             Output::Found(founding) => self.found(founding),
             Output::Left => self.leaving.drain(..).for_each(|caller| caller.send(())),
@@ -197,6 +199,7 @@ impl MemberTracker {
         if std::mem::replace(&mut self.announced, id) != id {
             match &leader {
                 Some(leader) => tracing::info!(name = leader.name(), "the cluster has a leader"),
+                None if self.world.consensus.has_stopped() => {}
                 None => tracing::warn!("the cluster has no leader"),
             }
             self.emit(MembershipEvent::Leader(leader));
