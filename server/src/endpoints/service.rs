@@ -106,7 +106,7 @@ impl<'a> Choice<'a> {
         let parsed = text.split_once('|').and_then(|(count, key)| {
             (!key.is_empty()).then_some(Self { count: count.parse().ok()?, key })
         });
-        named(parsed, "malformed choose parameter: it must be <number>|<key>")
+        named(parsed, "Parameter for choose must be in form '<number>|<key>'")
     }
 
     fn make(&self, services: &mut Vec<Arc<ServiceRegistration>>) {

@@ -3,27 +3,20 @@
 
 mod connections;
 pub mod methods;
-
-use std::time::Duration;
+mod search;
 
 use drover_model::{AllocId, NodeId};
-use drover_rpc::methods::status::HasNodeConnection;
+use drover_rpc::methods::alloc::GetAlloc;
+use drover_rpc::methods::node::GetNode;
 use drover_rpc::{Body, Connection, Error, Limits, Options, Session, StreamFrame, Wire};
-use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
-use tokio::time::timeout;
 
 pub use self::connections::Connections;
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
+use self::search::{Way, no_path};
 use crate::endpoints::{named, unknown_alloc};
 use crate::pipeline::{Call, Core, Origin};
-
-/// A node that has been silent here for longer may have moved on to another server, leaving a
-/// connection that is dead and not yet seen to be.
-const TRUSTED_SILENCE: Duration = Duration::from_secs(5);
-/// How long a server has to say whether it holds a connection.
-const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -127,47 +120,32 @@ async fn route(
     }
     call.authorize(method.permission)?;
     let node = node_for(&call, method, request.decode()?).await?;
-    let here = core.connections.get(node);
-    let silence = here.as_ref().map_or(Duration::MAX, |(_, silence)| *silence);
-    if silence > TRUSTED_SILENCE
-        && let Some((server, _)) = holder(core, node).await.filter(|(_, theirs)| *theirs < silence)
-    {
-        return Ok(to_server(server, request.merged(&Body::encode(&Destination { node }))));
-    }
-    Ok(to_node(here.ok_or_else(|| no_path(node))?.0, request))
+    Ok(match search::find(core, node).await? {
+        Way::Direct(session) => to_node(session, request),
+        Way::Through(server) => {
+            to_server(server, request.merged(&Body::encode(&Destination { node })))
+        }
+    })
 }
 
+/// An allocation never changes its node, so any state that has the subject will do. Only the leader
+/// can say that there is no such thing.
 async fn node_for(call: &Call<'_>, method: &NodeMethod, subject: Subject) -> Result<NodeId, Error> {
+    let state = || call.core.consensus.store().state();
+    let options = Options { auth_token: call.options.auth_token.clone(), ..Options::default() };
+    let leader = Call::new(call.core, call.origin, options);
     if !method.is_about_an_alloc() {
-        return named(subject.node.get(), "NodeID: missing node ID");
+        let node_id = named(subject.node.get(), "NodeID: missing node ID")?;
+        let is_known = state().node(node_id).is_some();
+        if !is_known && leader.run(&GetNode { node_id }).await?.value.node.is_none() {
+            return Err(Error::not_found(format_args!("Unknown node {node_id}")));
+        }
+        return Ok(node_id);
     }
     let alloc_id = named(subject.alloc.get(), "AllocID: missing allocation ID")?;
-    // An allocation never changes its node, so any state that has it will do.
-    if let Some(alloc) = call.core.consensus.store().state().alloc(alloc_id) {
+    if let Some(alloc) = state().alloc(alloc_id) {
         return Ok(alloc.node_id);
     }
-    let options = Options { auth_token: call.options.auth_token.clone(), ..Options::default() };
-    let fresh = Call::new(call.core, call.origin, options);
-    let found = fresh.run(&drover_rpc::methods::alloc::GetAlloc { alloc_id }).await?.value;
+    let found = leader.run(&GetAlloc { alloc_id }).await?.value;
     Ok(found.alloc.ok_or_else(|| unknown_alloc(alloc_id))?.alloc.node_id)
-}
-
-/// The other server that heard from the node last, and how long ago.
-async fn holder(core: &Core, node_id: NodeId) -> Option<(Session, Duration)> {
-    let mut servers = core.directory.live_servers(&core.config.region);
-    servers.retain(|server| server.id != core.identity.id);
-    let answers = servers.into_iter().map(|server| async move {
-        let ask = async {
-            let session = core.peers.session(&server).await.ok()?;
-            let answer = session.call(&Options::default(), &HasNodeConnection { node_id }).await;
-            let held = answer.ok().filter(|answer| answer.value.connected)?;
-            Some((session, held.value.silent_for.to_std()))
-        };
-        timeout(SEARCH_TIMEOUT, ask).await.ok()?
-    });
-    join_all(answers).await.into_iter().flatten().min_by_key(|(_, silence)| *silence)
-}
-
-fn no_path(node: NodeId) -> Error {
-    Error::not_found(format_args!("No path to node {node}: it is connected to no server"))
 }
