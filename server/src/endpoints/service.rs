@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_model::{Namespace, ServiceName, ServiceRegistration};
 use drover_rpc::methods::service::*;
 use drover_rpc::{Answer, Empty, Error};
-use drover_storage::{Command, State, Topic};
+use drover_storage::{Command, Refusal, State, Topic};
 use md5::{Digest, Md5};
 
 use super::alloc::{MISSING_ID, unknown_alloc};
@@ -77,6 +77,7 @@ impl Endpoint for OfJob {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let key = call.job_key(&self.job_id)?;
         call.read(Topic::Services, |state| {
+            state.job(&key).ok_or_else(|| Error::not_found(Refusal::JobNotFound))?;
             let services = state.job_allocs(&key).flat_map(|alloc| state.alloc_services(alloc));
             Ok(Instances { services: services.cloned().collect() })
         })
