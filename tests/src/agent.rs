@@ -1,6 +1,7 @@
 //! One agent's process, through its starts and stops.
 
 use std::fs::{self, File};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
 use std::thread;
@@ -188,6 +189,18 @@ impl Agent {
     #[track_caller]
     pub fn await_log(&self, text: &str) {
         until(&format!("{} to log {text:?}", self.name()), || self.log().contains(text));
+    }
+
+    /// Whether its process has a socket to the server's RPC port, as the kernel lists them.
+    pub fn is_connected_to(&self, server: &Self) -> bool {
+        let SocketAddr::V4(rpc) = server.address().rpc else { panic!("not IPv4") };
+        let far_end = format!("{:08X}:{:04X}", u32::from_ne_bytes(rpc.ip().octets()), rpc.port());
+        let pid = self.process.as_ref().expect("a running agent").id();
+        let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).expect("our own child");
+        let open: Vec<_> = descriptors.flatten().flat_map(|fd| fs::read_link(fd.path())).collect();
+        let table = fs::read_to_string("/proc/net/tcp").expect("the kernel's table");
+        let mut rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+        rows.any(|row| row[2] == far_end && open.contains(&format!("socket:[{}]", row[9]).into()))
     }
 
     fn log_file(&self) -> PathBuf {
