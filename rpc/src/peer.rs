@@ -52,7 +52,7 @@ pub async fn dial(
         let verdict = timeout(HANDSHAKE_TIMEOUT, wire.expect(Limits::HEADER)).await??;
         let verdict: Result<(), String> = verdict.decode_exact().map_err(io::Error::other)?;
         verdict.map_err(io::Error::other)?;
-        wire.into_connection()
+        Ok(wire.into_connection())
     };
     handshake.await.map_err(|error| unreachable_at(address, error))
 }
@@ -72,5 +72,5 @@ pub async fn accept(
         check(&hello).await.map(|()| hello)
     };
     wire.write(&Body::encode(&verdict.as_ref().map(|_| ()))).await?;
-    Ok((verdict.map_err(io::Error::other)?, wire.into_connection()?))
+    Ok((verdict.map_err(io::Error::other)?, wire.into_connection()))
 }

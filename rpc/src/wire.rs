@@ -8,7 +8,7 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use bytes::BytesMut;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
 use crate::msgpack::Scanner;
@@ -36,9 +36,13 @@ impl Wire {
         (Wire { io: reader, unread: self.unread }, Wire::new(writer))
     }
 
-    /// Hands the connection on after a handshake, in which neither side sends ahead.
-    pub fn into_connection(self) -> io::Result<Connection> {
-        if self.unread.is_empty() { Ok(self.io) } else { Err(io::ErrorKind::InvalidData.into()) }
+    /// Hands the connection on after a handshake, with whatever has arrived beyond that.
+    pub fn into_connection(self) -> Connection {
+        if self.unread.is_empty() {
+            return self.io;
+        }
+        let (reader, writer) = tokio::io::split(self.io);
+        Box::new(tokio::io::join(io::Cursor::new(self.unread).chain(reader), writer))
     }
 }
 
@@ -111,5 +115,23 @@ impl<S: AsyncWrite + Unpin> Wire<S> {
     pub async fn close(mut self) {
         // A peer that is gone already has nothing to lose.
         let _ = self.io.shutdown().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn bytes_that_came_with_a_handshake_are_handed_on() {
+        let (near, mut far) = tokio::io::duplex(64);
+        far.write_all(b"\xc3ahead").await.unwrap();
+        let mut wire = Wire::new(Box::new(near) as Connection);
+        assert_eq!(wire.expect(Limits::HEADER).await.unwrap().decode(), Ok(true));
+        far.write_all(b" and after").await.unwrap();
+        drop(far);
+        let mut rest = String::new();
+        wire.into_connection().read_to_string(&mut rest).await.unwrap();
+        assert_eq!(rest, "ahead and after");
     }
 }
