@@ -54,8 +54,8 @@ fn targets(level: LogLevel) -> Targets {
     Targets::new()
         .with_default(own)
         .with_targets([("actix", libraries), ("foca", libraries)])
-        // yamux takes every peer that hangs up for an error.
-        .with_targets([("openraft", openraft), ("yamux", openraft)])
+        // These take every peer that hangs up, or sends nonsense, for an error.
+        .with_targets([("openraft", openraft), ("yamux", openraft), ("actix_http", openraft)])
 }
 
 /// systemd names the journal's stream by device and inode, since a process may inherit the variable

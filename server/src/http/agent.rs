@@ -73,7 +73,7 @@ async fn health(request: Request) -> Response {
         |kind| request.text("type").is_empty() || request.values("type").any(|asked| asked == kind);
     let mut parts = Vec::new();
     if wants("server") {
-        parts.push(("server", core.consensus.leader().is_none().then_some("no leader")));
+        parts.push(("server", core.consensus.leader().is_none().then_some("No cluster leader")));
     }
     match &core.worker {
         Some(stats) if wants("client") => {

@@ -115,10 +115,15 @@ impl Request {
 
     /// The body as it came. An empty one is an empty object.
     pub async fn json(&self) -> Result<Value, Error> {
+        let too_long = || Error::invalid(format_args!("the body is over {MAX_BODY} bytes"));
+        let declared = self.header("content-length").and_then(|length| length.parse::<u64>().ok());
+        if declared.is_some_and(|length| length > MAX_BODY as u64) {
+            return Err(too_long());
+        }
         let bytes = timeout(BODY_TIMEOUT, self.payload()?.to_bytes_limited(MAX_BODY))
             .await
             .map_err(|_| Error::invalid("the body did not arrive in time"))?
-            .map_err(|_| Error::invalid(format_args!("the body is over {MAX_BODY} bytes")))?
+            .map_err(|_| too_long())?
             .map_err(Error::invalid)?;
         match serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }) {
             Ok(object @ Value::Object(_)) => Ok(object),
