@@ -21,6 +21,9 @@ pub enum Topic {
     /// Policies, roles and tokens.
     Acl,
     Namespaces,
+    NodePools,
+    /// Anything that may bring the next periodic launch forward.
+    Schedules,
     SchedulerConfig,
     /// Anything that may let a blocked evaluation place more.
     Capacity,

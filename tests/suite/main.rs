@@ -3,9 +3,11 @@
 mod allocs;
 mod bootstrap;
 mod collection;
+mod compare;
 mod dev_agent;
 mod drain;
 mod failover;
+mod job_kinds;
 mod liveness;
 mod membership;
 mod node_calls;
