@@ -1,37 +1,26 @@
 //! Calls to a node. They go down the node's own connection, from whichever server holds it, and
 //! no server looks further into them than it must to find the way.
 
+mod admit;
 mod connections;
 pub mod methods;
 mod search;
 
 use std::sync::Arc;
 
-use drover_model::{AllocId, NodeId};
+use drover_model::NodeId;
 use drover_rpc::{Body, Connection, Error, Limits, Session, StreamFrame, Wire};
-use drover_storage::State;
 use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
 
+use self::admit::admit;
 pub use self::connections::Connections;
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
 use self::search::{Way, no_path};
-use crate::endpoints::{named, unknown_alloc};
-use crate::pipeline::{self, Call, Core, Origin, Pass};
+use crate::pipeline::{Call, Origin, Pass};
 
 /// How much of a stream may be on its way to a caller whose rights end.
 const GUARDED_BUFFER: usize = 64 << 10;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Subject {
-    #[serde(rename = "AllocID")]
-    alloc: AllocId,
-    #[serde(rename = "NodeID")]
-    node: NodeId,
-    #[serde(rename = "Task")]
-    task: String,
-}
 
 /// Added for the server that holds the connection, whose state may not have the allocation yet.
 #[derive(Serialize, Deserialize)]
@@ -136,45 +125,4 @@ async fn route(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Ho
             to_server(server, request.merged(&Body::encode(&Destination { node })), Some(pass))
         }
     })
-}
-
-/// Finds the node and judges the caller. An allocation never changes its node or its namespace, so
-/// any state that has the subject will do. Only the leader's can show that there is no such thing.
-async fn admit(
-    call: &Call<'_>,
-    method: &NodeMethod,
-    Subject { alloc, node, task }: Subject,
-) -> Result<(NodeId, Arc<Pass>), Error> {
-    let state = || call.core.consensus.store().state();
-    let subject = if method.is_about_an_alloc() {
-        pipeline::Subject::Alloc(named(alloc.get(), "AllocID: missing allocation ID")?)
-    } else {
-        pipeline::Subject::Node(named(node.get(), "NodeID: missing node ID")?)
-    };
-    let find = || match subject {
-        pipeline::Subject::Alloc(id) => {
-            state().alloc(id).map(|alloc| alloc.node_id).ok_or_else(|| unknown_alloc(id))
-        }
-        _ => (state().node(node).map(|node| node.id))
-            .ok_or_else(|| Error::not_found(format_args!("Unknown node {node}"))),
-    };
-    if find().is_err() {
-        call.catch_up_with_leader().await?;
-    }
-    let found = find();
-    let mut permission = method.permission;
-    if method.name == methods::EXEC.name && runs_on_the_host(&state(), alloc, &task) {
-        permission = methods::EXEC_ON_THE_HOST;
-    }
-    let pass = call.authorize(method.name, permission, vec![subject], method.writes()).await?;
-    Ok((found?, pass))
-}
-
-/// Whether nothing is known to isolate the task, so that a shell in it may be a shell on the node.
-fn runs_on_the_host(state: &State, alloc: AllocId, task: &str) -> bool {
-    let driver = state.alloc(alloc).and_then(|alloc| {
-        let group = state.job_of(alloc)?.group(&alloc.task_group)?;
-        Some(group.tasks.iter().find(|it| it.name == task)?.driver.as_str())
-    });
-    driver.is_none_or(|driver| driver == "raw_exec")
 }
