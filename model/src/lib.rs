@@ -26,6 +26,7 @@ mod resources;
 mod scaling;
 mod service;
 mod time;
+mod tls;
 mod variable;
 mod vault;
 
@@ -52,5 +53,6 @@ pub use resources::*;
 pub use scaling::*;
 pub use service::*;
 pub use time::*;
+pub use tls::*;
 pub use variable::*;
 pub use vault::*;

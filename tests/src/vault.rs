@@ -1,5 +1,6 @@
 //! A real Vault in development mode, which keeps everything in memory.
 
+use std::fs;
 use std::net::SocketAddr;
 
 use nix::sys::signal::Signal;
@@ -12,7 +13,9 @@ use crate::{Address, Api, Program, Running, text, until};
 pub struct Vault {
     address: SocketAddr,
     process: Running,
-    _home: TempDir,
+    /// Where it demands mutual TLS.
+    secure: SocketAddr,
+    home: TempDir,
 }
 
 impl Vault {
@@ -21,17 +24,48 @@ impl Vault {
     #[track_caller]
     pub fn start() -> Self {
         let (address, home) = (Address::fresh().http, TempDir::new().expect("a directory"));
+        let secure = Address::fresh().http;
+        let ip = format!("-additional-ipaddress={}", secure.ip());
+        let certificates: [&[&str]; 3] =
+            [&["ca", "create"], &["cert", "create", "-server", &ip], &["cert", "create", "-cli"]];
+        for arguments in certificates {
+            let mut command = Program::Nomad.command();
+            command.arg("tls").args(arguments).current_dir(home.path());
+            Running::start(command).finish().ok();
+        }
+        let listener = format!(
+            r#"listener "tcp" {{
+                 address            = "{secure}"
+                 tls_cert_file      = "global-server-nomad.pem"
+                 tls_key_file       = "global-server-nomad-key.pem"
+                 tls_client_ca_file = "nomad-agent-ca.pem"
+                 tls_require_and_verify_client_cert = true
+               }}"#
+        );
+        fs::write(home.path().join("tls.hcl"), listener).expect("a writable directory");
+
         let mut command = Program::Vault.command();
         command.env("HOME", home.path()).args(["server", "-dev", "-dev-no-store-token"]);
+        command.current_dir(home.path()).arg("-config=tls.hcl");
         command.arg(format!("-dev-listen-address={address}"));
         command.arg(format!("-dev-root-token-id={}", Self::ROOT_TOKEN));
-        let vault = Self { address, process: Running::start(command), _home: home };
+        let vault = Self { address, process: Running::start(command), secure, home };
         until("Vault to start", || vault.api().read("/v1/secret/config").is_some());
         vault
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// What a server's `vault` block needs in order to reach it over mutual TLS.
+    pub fn secure_settings(&self) -> String {
+        let [ca, certificate, key] = ["nomad-agent-ca", "global-cli-nomad", "global-cli-nomad-key"]
+            .map(|name| self.home.path().join(format!("{name}.pem")));
+        let address = format!("https://{}", self.secure);
+        format!(
+            "address = {address:?} ca_file = {ca:?} cert_file = {certificate:?} key_file = {key:?}"
+        )
     }
 
     /// With the root token.

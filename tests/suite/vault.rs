@@ -41,9 +41,9 @@ fn deriving(vault: &Vault, period: &str, more: &str) -> (String, String) {
     vault.write("auth/token/roles/tasks", role);
     let made =
         vault.write("auth/token/create-orphan", json!({"policies": ["server"], "period": period}));
-    let (token, url) = (text(&made["auth"]["client_token"]), vault.url());
+    let (token, way) = (text(&made["auth"]["client_token"]), vault.secure_settings());
     let settings = format!(
-        r#"vault {{ enabled = true address = "{url}" token = "{token}" create_from_role = "tasks" {more} }}"#
+        r#"vault {{ enabled = true {way} token = "{token}" create_from_role = "tasks" {more} }}"#
     );
     (token, settings)
 }

@@ -47,7 +47,7 @@ impl Request {
 impl Api {
     pub fn new(address: &str, token: &VaultToken, config: &VaultConfig) -> Result<Self, Error> {
         let token = HeaderValue::from_str(token.0.trim());
-        let agent = ureq::Agent::config_builder()
+        let mut agent = ureq::Agent::config_builder()
             .http_status_as_error(false)
             // The token goes to the given address and nowhere else.
             .proxy(None)
@@ -55,7 +55,7 @@ impl Api {
             .timeout_global(Some(TIMEOUT))
             .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")));
         if address.starts_with("https://") {
-            return Err(Error::unsupported("vault.address must be an http:// address"));
+            agent = agent.tls_config(super::tls::settings(config)?);
         }
         Ok(Self {
             agent: agent.build().new_agent(),

@@ -2,6 +2,7 @@
 
 mod api;
 mod grant;
+mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

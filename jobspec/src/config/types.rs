@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use drover_model::{PreemptionConfig, Region, SchedulerAlgorithm};
+use drover_model::{PreemptionConfig, Region, SchedulerAlgorithm, TlsSettings};
 
 use super::{AclConfig, AuditConfig};
 
@@ -28,6 +28,7 @@ pub struct AgentConfig {
     pub log_json: bool,
     pub leave_on_interrupt: bool,
     pub leave_on_terminate: bool,
+    pub tls: TlsSettings,
     pub server: ServerConfig,
     pub autopilot: Autopilot,
     pub keyring: super::KeyringConfig,
@@ -53,6 +54,7 @@ impl Default for AgentConfig {
             log_json: false,
             leave_on_interrupt: false,
             leave_on_terminate: false,
+            tls: TlsSettings::default(),
             server: ServerConfig::default(),
             autopilot: Autopilot::default(),
             keyring: Default::default(),

@@ -15,6 +15,7 @@ use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members,
 use drover_gossip::Profile;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
+use drover_rpc::tls::Tls;
 use drover_rpc::{Answer, Error, Kind, Method, Options};
 use drover_storage::State;
 use parking_lot::Mutex;
@@ -37,6 +38,7 @@ pub struct Core {
     pub directory: Directory,
     pub members: Members,
     pub leadership: Leadership,
+    pub tls: Tls,
     pub keys: RootKeys,
     /// `None` unless this server has a token for it.
     pub vault: Option<Vault>,
