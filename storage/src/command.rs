@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, AllocReport, Arguments, DeploymentId, DrainStrategy, Eligibility, EvalId, GroupName,
-    Index, Job, JobKey, MAX_JOB_COUNT, Namespace, NamespaceInfo, Node, NodeEvent, NodeId, NodePool,
-    NodeStatus, Plan, ScalingEvent, SchedulerConfig, ServiceId, ServiceRegistration, Span, Time,
-    Timestamp, Trigger, VersionTag,
+    Index, Job, JobKey, KeyId, Lock, LockId, MAX_JOB_COUNT, Namespace, NamespaceInfo, Node,
+    NodeEvent, NodeId, NodePool, NodeStatus, Plan, RootKey, ScalingEvent, SchedulerConfig, Sealed,
+    SealedVariable, ServiceId, ServiceRegistration, Span, Time, Timestamp, Trigger, VariableKey,
+    VaultAccessor, VersionTag,
 };
 use serde::{Deserialize, Serialize};
 
@@ -114,6 +115,12 @@ pub enum Command {
     },
 
     Acl(AclCommand),
+    ChangeKeyring(KeyChange),
+    WriteVariable(VariableWrite),
+    AddVaultAccessors(Vec<VaultAccessor>),
+    /// Forgets tokens that Vault has revoked.
+    RemoveVaultAccessors(Vec<String>),
+
     PutNamespaces(Vec<NamespaceInfo>),
     DeleteNamespaces(Vec<Namespace>),
     PutNodePools(Vec<NodePool>),
@@ -172,6 +179,47 @@ impl DeploymentAction {
             Self::SetHealth { .. } => "set health of allocations for a",
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum KeyChange {
+    /// The key is active at once, unless its time to be published is still to come. With `rekey`,
+    /// all variables are to move to it.
+    Add {
+        key: Box<RootKey>,
+        rekey: bool,
+    },
+    /// Makes a prepublished key the active one.
+    Activate(KeyId),
+    /// The same variables under the active key. One that has changed since is left alone.
+    Reseal(Vec<SealedVariable>),
+    FinishRekeying(KeyId),
+    /// With `force`, even if running tasks lose their identities.
+    Remove {
+        key: KeyId,
+        force: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VariableWrite {
+    pub key: VariableKey,
+    /// The index that the variable must have; 0 means that there must be none.
+    pub check_index: Option<Index>,
+    /// The lock that the variable must have; `None` means that it must not be locked.
+    pub holder: Option<LockId>,
+    pub change: VariableChange,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum VariableChange {
+    /// What is `None` stays as it is.
+    Put {
+        items: Option<Sealed>,
+        lock: Option<Lock>,
+    },
+    Unlock,
+    Delete,
 }
 
 /// A periodic job whose time has come. It is passed over if that time is dealt with already.
@@ -296,6 +344,22 @@ pub enum Refusal {
     ServiceOfAnotherNode,
     #[error(transparent)]
     Acl(#[from] AclRefusal),
+    #[error("root key not found")]
+    KeyNotFound,
+    #[error("active root key cannot be deleted - call rotate first")]
+    KeyIsActive,
+    #[error("root key in use, cannot delete: it encrypts variables; rotate with -full first")]
+    KeySealsVariables,
+    #[error("root key in use, cannot delete: allocations that have not ended hold its identities")]
+    KeySignedLiveWork,
+    #[error("the root key has just been rotated")]
+    KeyRotated,
+    #[error("the variable has changed since it was read")]
+    VariableChanged,
+    #[error("attempting to modify locked variable")]
+    VariableLocked,
+    #[error("namespace {:?} contains at least one variable", &**.0)]
+    NamespaceHasVariables(Namespace),
     #[error("namespace not found")]
     NamespaceNotFound,
     #[error("can not delete default namespace")]

@@ -1,6 +1,8 @@
 //! What a reader can wait on.
 
-use drover_model::{AllocId, DeploymentId, EvalId, JobKey, Namespace, NodeId, ServiceName};
+use drover_model::{
+    AllocId, DeploymentId, EvalId, JobKey, Namespace, NodeId, ServiceName, VariableKey,
+};
 
 /// A part of the state that has its own index, so that a change wakes only those who read it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,6 +25,10 @@ pub enum Topic {
     Service(Namespace, ServiceName),
     /// Policies, roles and tokens.
     Acl,
+    Keyring,
+    Variables,
+    Variable(VariableKey),
+    VaultAccessors,
     Namespaces,
     NodePools,
     /// Anything that may bring the next periodic launch forward.

@@ -1,6 +1,6 @@
 //! Forgets what the garbage collector chose, unless it has come back to life.
 
-use drover_model::{AllocId, DeploymentId, EvalId, Index, JobKey, NodeId, NodeStatus};
+use drover_model::{AllocId, DeploymentId, EvalId, Index, JobKey, NodeId};
 
 use super::Txn;
 use crate::row::Key;
@@ -66,7 +66,7 @@ impl Txn<'_> {
     }
 
     fn collect_node(&mut self, id: NodeId) {
-        let down = self.state.node(id).is_some_and(|node| node.status == NodeStatus::Down);
+        let down = self.state.node(id).is_some_and(|node| node.status.is_silent());
         if down && !self.state.node_allocs(id).any(|alloc| alloc.holds_resources()) {
             self.remove(Key::Node(id));
         }

@@ -4,6 +4,7 @@ mod alloc;
 mod collect;
 mod job;
 mod node;
+mod secrets;
 mod service;
 mod settings;
 mod topics;
@@ -177,26 +178,19 @@ fn instance(name: &str, alloc: u64) -> ServiceRegistration {
 /// Every topic that something in the state has.
 fn topics(state: &State) -> impl Iterator<Item = Topic> {
     use Topic::*;
-    [
-        Nodes,
-        Allocs,
-        Evals,
-        Jobs,
-        Services,
-        Acl,
-        Namespaces,
-        NodePools,
-        SchedulerConfig,
-        Deployments,
-        ScalingPolicies,
-    ]
-    .into_iter()
-    .chain(state.nodes(..).flat_map(|node| [Node(node.id), NodeAllocs(node.id)]))
-    .chain(state.allocs(..).flat_map(|a| [Alloc(a.id), NodeAllocs(a.node_id), Job(a.job_key())]))
-    .chain(state.evals(..).flat_map(|eval| [Eval(eval.id), Job(eval.job_key())]))
-    .chain(state.deployments(..).map(|deployment| Deployment(deployment.id)))
-    .chain(state.job_records(..).map(|job| Job(job.key.clone())))
-    .chain(state.services().map(|s| Service(s.namespace.clone(), s.service_name.clone())))
+    [Nodes, Allocs, Evals, Jobs, Services, Acl, Namespaces, NodePools, SchedulerConfig]
+        .into_iter()
+        .chain(state.nodes(..).flat_map(|node| [Node(node.id), NodeAllocs(node.id)]))
+        .chain(
+            state.allocs(..).flat_map(|a| [Alloc(a.id), NodeAllocs(a.node_id), Job(a.job_key())]),
+        )
+        .chain(state.evals(..).flat_map(|eval| [Eval(eval.id), Job(eval.job_key())]))
+        .chain(state.job_records(..).map(|job| Job(job.key.clone())))
+        .chain([Deployments, ScalingPolicies])
+        .chain(state.deployments(..).map(|deployment| Deployment(deployment.id)))
+        .chain([Keyring, Variables, VaultAccessors])
+        .chain(state.variables(VariableKey::default()).map(|one| Variable(one.meta.key())))
+        .chain(state.services().map(|s| Service(s.namespace.clone(), s.service_name.clone())))
 }
 
 /// All that a reader of the topic can see.
@@ -235,6 +229,10 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Services => all(state.services()),
         Topic::Service(namespace, name) => all(state.service_instances(namespace, name)),
         Topic::Acl => all(state.acl().rows()),
+        Topic::Keyring => all(state.root_keys()),
+        Topic::Variables => all(state.variables(VariableKey::default())) + &all(state.locks()),
+        Topic::Variable(key) => all(state.variable(key).map(|variable| &variable.meta)),
+        Topic::VaultAccessors => all(state.vault_accessors()),
         Topic::Namespaces => all(state.namespaces()),
         Topic::SchedulerConfig => all([state.scheduler_config()]),
         Topic::NodePools => all(state.node_pools()),
