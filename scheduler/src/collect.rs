@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use drover_model::{
-    Allocation, ClientStatus, Deployment, JobStatus, JobType, Node, NodeStatus, Span, Timestamp,
+    Allocation, ClientStatus, Deployment, JobStatus, JobType, Node, Span, Timestamp,
 };
 use drover_storage::{Garbage, JobRecord, State};
 
@@ -115,7 +115,7 @@ impl Collector<'_> {
     }
 
     fn node_is_over(&self, node: &Node) -> bool {
-        node.status == NodeStatus::Down
+        node.status.is_silent()
             && self
                 .has_aged(Timestamp::from_unix_secs(node.status_updated_at), self.thresholds.node)
             && !self.state.node_allocs(node.id).any(|alloc| alloc.holds_resources())

@@ -8,6 +8,7 @@ use drover_model::{
     Index, Job, JobId, JobKey, JobScaling, JobStatus, Namespace, NamespaceInfo, Node, NodeId,
     NodePool, SchedulerConfig, ServiceId, ServiceRegistration, Span, Timestamp,
 };
+use drover_model::{KeyId, RootKey, SealedVariable, VariableKey, VaultAccessor};
 use serde::{Deserialize, Serialize};
 
 use crate::acl::{AclKey, AclRow};
@@ -23,6 +24,9 @@ pub enum Row {
     Scaling(Arc<JobScaling>),
     Service(Arc<ServiceRegistration>),
     Acl(AclRow),
+    RootKey(Arc<RootKey>),
+    Variable(Arc<SealedVariable>),
+    VaultAccessor(Arc<VaultAccessor>),
     Namespace(Arc<NamespaceInfo>),
     NodePool(Arc<NodePool>),
     SchedulerConfig(Arc<SchedulerConfig>),
@@ -40,6 +44,9 @@ pub(crate) enum Key {
     Scaling(JobKey),
     Service(Namespace, ServiceId),
     Acl(AclKey),
+    RootKey(KeyId),
+    Variable(VariableKey),
+    VaultAccessor(String),
     Namespace(Namespace),
     NodePool(String),
     SchedulerConfig,
@@ -58,6 +65,9 @@ impl Row {
             Self::Scaling(scaling) => Key::Scaling(scaling.job.clone()),
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Acl(row) => Key::Acl(row.key()),
+            Self::RootKey(key) => Key::RootKey(key.id),
+            Self::Variable(variable) => Key::Variable(variable.meta.key()),
+            Self::VaultAccessor(token) => Key::VaultAccessor(token.accessor.clone()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::NodePool(pool) => Key::NodePool(pool.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,

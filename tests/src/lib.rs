@@ -12,11 +12,13 @@ mod cluster;
 mod config;
 mod http;
 mod job;
+mod nodes;
 mod program;
 mod queries;
 mod rpc;
 mod sandbox;
 mod sim_node;
+mod vault;
 mod wait;
 
 pub use address::Address;
@@ -26,11 +28,13 @@ pub use cluster::Cluster;
 pub use config::{Config, QUICK_AUTOPILOT, SHORT_TTL};
 pub use http::{Api, JsonLines, Response};
 pub use job::Job;
+pub use nodes::woken;
 pub use program::{Program, repository};
 pub use queries::{RaftPeer, items, text};
 pub use rpc::Rpc;
 pub use sandbox::is_running;
 pub use sim_node::SimNode;
+pub use vault::Vault;
 pub use wait::{PATIENCE, eventually, throughout, until};
 
 /// Asserts that a text contains each of some parts, and shows the text if it does not.

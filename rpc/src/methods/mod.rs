@@ -4,7 +4,9 @@ pub mod alloc;
 pub mod client;
 pub mod deployment;
 pub mod eval;
+pub mod identity;
 pub mod job;
+pub mod keyring;
 pub mod namespace;
 pub mod node;
 pub mod operator;
@@ -12,6 +14,7 @@ pub mod pool;
 pub mod scaling;
 pub mod service;
 pub mod status;
+pub mod variable;
 pub mod version;
 
 /// Binds argument types to their names, kinds and replies.

@@ -54,6 +54,7 @@ messages! {
         #[serde(rename = "JobID")] job_id: JobId,
         job_version: u64,
         enforce_prior_version: Option<u64>,
+        vault_token: String,
     }
 
     SetStable { #[serde(rename = "JobID")] job_id: JobId, job_version: u64, stable: bool }

@@ -9,7 +9,7 @@ use drover_model::Time;
 use super::scan::{Item, item};
 
 /// The fields that hold bytes other than a time.
-const BYTE_FIELDS: [&[u8]; 2] = [b"Payload", b"Data"];
+const BYTE_FIELDS: [&[u8]; 3] = [b"Payload", b"Data", b"PublicKey"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Times {
@@ -23,6 +23,10 @@ pub(super) fn tidy(bytes: &[u8], times: Times) -> Vec<u8> {
     // If it ends early after all, the decoder says so.
     pass.value(&[]);
     pass.out
+}
+
+fn is_time(contents: &[u8]) -> bool {
+    matches!(contents, [1 | 2, 0, 0, 0, ..]) && matches!(contents.len(), 15 | 16)
 }
 
 struct Pass<'a> {
@@ -42,6 +46,10 @@ impl<'a> Pass<'a> {
             Item::Text(_) => {
                 self.text(whole, &whole[head..], field)?;
                 return Some(&whole[head..]);
+            }
+            // Drover writes a time as bytes, where Go writes it as text.
+            Item::Scalar(_) if self.times == Times::Text && is_time(&whole[head..]) => {
+                self.text(whole, &whole[head..], field)?;
             }
             Item::Map(entries) => self.map(entries)?,
             Item::Array(length) => {
@@ -76,7 +84,7 @@ impl<'a> Pass<'a> {
     }
 
     fn text(&mut self, whole: &[u8], contents: &[u8], field: &[u8]) -> Option<()> {
-        let is_time = matches!(contents, [1 | 2, 0, 0, 0, ..]) && matches!(contents.len(), 15 | 16);
+        let is_time = is_time(contents);
         if is_time && self.times == Times::Text {
             let Time(at) = rmp_serde::from_slice(whole).ok()?;
             return rmp::encode::write_str(&mut self.out, &at.to_string()).ok();

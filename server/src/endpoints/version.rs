@@ -100,7 +100,9 @@ impl Endpoint for Revert {
         let state = call.state().await?;
         let target = state.job_history(&job).find(|old| old.version == version);
         let missing = || Error::not_found(Refusal::VersionNotFound { job: job.clone(), version });
-        permit(call.caller().may_run(target.ok_or_else(missing)?))?;
+        let target = target.ok_or_else(missing)?;
+        permit(call.caller().may_run(target))?;
+        call.permit_vault_policies(target, &self.vault_token).await?;
         let revert = VersionChange::Revert { from: self.enforce_prior_version };
         Ok(submitted(call, &job, change(call, &self.job_id, version, revert).await?))
     }

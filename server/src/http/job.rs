@@ -73,7 +73,9 @@ async fn plan(mut request: Request) -> Response {
 /// The job in the body, and the body's other fields.
 async fn submission<T: DeserializeOwned>(request: &mut Request) -> Result<(Job, T), Error> {
     let mut body = request.json().await?;
-    let job = take_job(request, &mut body).await?.map_err(Error::invalid)?;
+    let vault_token = body["Job"][Job::VAULT_TOKEN].as_str().map(Value::from);
+    let mut job = take_job(request, &mut body).await?.map_err(Error::invalid)?;
+    job.extra.extend(vault_token.map(|token| (Job::VAULT_TOKEN.to_owned(), token)));
     if !request.subject.is_empty() && *job.id != request.subject {
         return Err(Error::invalid("Job ID does not match name"));
     }

@@ -45,6 +45,8 @@ node_methods!(PLAIN {
     HOST_STATS = "ClientStats.Stats": Node(Read);
     READ_META = "NodeMeta.Read": Node(Read);
     APPLY_META = "NodeMeta.Apply": Node(Write);
+    READ_IDENTITY = "NodeIdentity.Get": Node(Read);
+    RENEW_IDENTITY = "NodeIdentity.Renew": Node(Write);
 });
 
 node_methods!(STREAMING {
@@ -62,4 +64,10 @@ pub fn plain_method(name: &str) -> Option<&'static NodeMethod> {
 
 pub fn streaming_method(name: &str) -> Option<&'static NodeMethod> {
     STREAMING.iter().copied().find(|method| method.name == name)
+}
+
+#[cfg(test)]
+pub fn all() -> impl Iterator<Item = String> {
+    let plain = PLAIN.iter().map(|method| format!("RPC {}", method.name));
+    plain.chain(STREAMING.iter().map(|method| format!("STREAM {}", method.name)))
 }

@@ -4,6 +4,7 @@ mod children;
 mod cohort;
 mod deployment;
 mod index;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
@@ -37,6 +38,7 @@ pub struct State {
     scaling: OrdMap<JobKey, Arc<JobScaling>>,
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
     acl: Acl,
+    secrets: secrets::Secrets,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
     node_pools: OrdMap<String, Arc<NodePool>>,
     scheduler_config: Arc<SchedulerConfig>,
@@ -94,6 +96,7 @@ impl State {
             .chain(self.scaling.values().cloned().map(Row::Scaling))
             .chain(self.services.values().cloned().map(Row::Service))
             .chain(self.acl.rows().map(Row::Acl))
+            .chain(self.secrets.rows())
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
             .chain(self.node_pools.values().cloned().map(Row::NodePool))
             .chain([
@@ -125,6 +128,9 @@ impl State {
             Topic::Service(namespace, name) => {
                 let service = self.by_service.get(&(namespace.clone(), name.clone()));
                 (service.map(|service| service.changed), &Topic::Services)
+            }
+            Topic::Variable(key) => {
+                (self.variable(key).map(|variable| variable.meta.modify_index), &Topic::Variables)
             }
             table => (None, table),
         };
