@@ -13,6 +13,7 @@ fn plain(release: u32) -> Job {
     web(release, json!({}))
 }
 
+const RESCHEDULED: &str = "A failed allocation that is replaced";
 const SUCCESSFUL: &str = "Status = \"successful\"";
 
 scenarios! {
@@ -77,12 +78,13 @@ scenarios! {
     }
 
     fn a_plan_shows_its_diff(duel) {
+        duel.excuse("Tasks/0/Objects/1/Fields", "Leaves out empty fields");
         duel.nodes("a");
         duel.run(&plain(0), &[SUCCESSFUL]);
         let mut request = plain(1).count(4).memory(128).request();
         request["Diff"] = true.into();
         duel.same("PUT", "/v1/job/web/plan", request.clone(), "/Annotations", &["Place = 1"]);
-        duel.same("PUT", "/v1/job/web/plan", request, "/Diff", &["forces create/destroy update"]);
+        duel.same("PUT", "/v1/job/web/plan", request, "/Diff", &["forces create/destroy update", "New = \"128\""]);
     }
 
     fn a_version_is_reverted_to(duel) {
@@ -103,6 +105,7 @@ scenarios! {
     }
 
     fn a_group_is_scaled_within_its_policy(duel) {
+        duel.excuse("Scaling/ID", "`Scaling.ID`");
         duel.nodes("a b");
         duel.run(&plain(0).group("Scaling", json!({"Min": 1, "Max": 5})), &[SUCCESSFUL]);
         let to = |count: u32| json!({"Count": count, "Target": {"Group": "main"}});
@@ -116,6 +119,7 @@ scenarios! {
     fn a_job_is_stopped_and_purged(duel) {
         duel.nodes("a");
         duel.run(&plain(0), &[SUCCESSFUL]);
+        duel.excuse("job/Stable", "A version that a revert or a stop makes");
         duel.delete("/v1/job/web");
         duel.agree(&["3x web.main stop/complete", "job/Status = \"dead\""]);
         duel.delete("/v1/job/web?purge=true");
@@ -123,6 +127,7 @@ scenarios! {
     }
 
     fn a_failed_allocation_moves_until_its_attempts_are_used(duel) {
+        duel.excuse("stop/failed", RESCHEDULED);
         duel.compares_nodes = true;
         duel.nodes("a");
         duel.run(&Job::batch("sum"), &[]);
@@ -139,6 +144,8 @@ scenarios! {
         duel.run(&plain(0).group("ReschedulePolicy", policy), &[SUCCESSFUL]);
         duel.end("web", ClientStatus::Failed);
         duel.agree(&["web has a delayed evaluation", "2x web.main run/running"]);
+        duel.excuse("stop/failed", RESCHEDULED);
+        duel.excuse("delayed evaluation", "A forced reschedule");
         duel.put("/v1/job/web/evaluate", json!({"JobID": "web", "EvalOptions": {"ForceReschedule": true}}));
         duel.agree(&["3x web.main run/running"]);
     }
@@ -156,7 +163,9 @@ scenarios! {
         duel.compares_nodes = true;
         duel.nodes("a");
         let disconnect = json!({"LostAfter": Span::hours(1), "Reconcile": "keep_original"});
-        duel.run(&plain(0).count(1).group("Disconnect", disconnect), &[SUCCESSFUL]);
+        // Nomad waits this long before it places the replacement.
+        let job = plain(0).count(1).group("ReschedulePolicy", json!({"Delay": Span::secs(5)}));
+        duel.run(&job.group("Disconnect", disconnect), &[SUCCESSFUL]);
         duel.nodes("b");
         duel.silence("a");
         duel.agree(&["web.main run/unknown v0 on a", "web.main run/running v0 on b"]);

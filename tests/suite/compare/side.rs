@@ -7,7 +7,7 @@ use drover_model::{
 };
 use drover_rpc::methods::node::{Register, UpdateAlloc, UpdateStatus};
 use drover_rpc::{Method, Options};
-use drover_tests::{Agent, Api, Config, Rpc, eventually, items, text};
+use drover_tests::{Agent, Api, Config, Rpc, eventually, items, text, until};
 use serde_json::Value;
 
 pub struct Side {
@@ -28,14 +28,12 @@ impl Side {
         config.expect(1).hcl(hcl).spawn()
     }
 
-    /// Tries again while the server is still taking office.
+    /// Tries again while Nomad is still making its keys.
     fn call<M: Method>(&self, token: String, args: &M) {
         let options = Options { region: "global".into(), auth_token: token, ..Options::default() };
-        eventually(M::NAME, || {
-            self.rpc
-                .call_with(&options, args)
-                .inspect_err(|error| eprintln!("{}: {error}", M::NAME))
-                .ok()
+        until(M::NAME, || match self.rpc.call_with(&options, args) {
+            Err(error) if error.message.contains("keyring has not been initialized") => false,
+            answer => answer.map(|_| true).expect(M::NAME),
         });
     }
 
