@@ -7,7 +7,7 @@ use super::standing::Standing;
 use super::{Reconciler, has_failed, is_finished, stop};
 
 const ORIGINAL_WENT: &str = "alloc not needed due to disconnected client reconnect";
-const REPLACEMENT_WENT: &str = "alloc not needed as its original has reconnected";
+const REPLACEMENT_WENT: &str = "alloc not needed due to disconnected client reconnect";
 
 /// How a live allocation stands while it is cut off, if it is still expected back.
 pub fn absence(state: &State, alloc: &Allocation, now: Timestamp) -> Option<Standing> {

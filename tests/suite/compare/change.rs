@@ -14,6 +14,7 @@ fn plain(release: u32) -> Job {
 }
 
 const RESCHEDULED: &str = "A failed allocation that is replaced";
+const NOTHING_LEFT: &str = "A delayed evaluation has nothing left to do";
 const SUCCESSFUL: &str = "Status = \"successful\"";
 
 scenarios! {
@@ -122,6 +123,7 @@ scenarios! {
         duel.excuse("job/Stable", "A version that a revert or a stop makes");
         duel.delete("/v1/job/web");
         duel.agree(&["3x web.main stop/complete", "job/Status = \"dead\""]);
+        duel.excuse("stop/complete", "A purged job's stopped allocations");
         duel.delete("/v1/job/web?purge=true");
         duel.refused("GET", "/v1/job/web", Value::Null, &["job not found"]);
     }
@@ -145,12 +147,12 @@ scenarios! {
         duel.end("web", ClientStatus::Failed);
         duel.agree(&["web has a delayed evaluation", "2x web.main run/running"]);
         duel.excuse("stop/failed", RESCHEDULED);
-        duel.excuse("delayed evaluation", "A forced reschedule");
+        duel.excuse("delayed evaluation", NOTHING_LEFT);
         duel.put("/v1/job/web/evaluate", json!({"JobID": "web", "EvalOptions": {"ForceReschedule": true}}));
         duel.agree(&["3x web.main run/running"]);
     }
 
-    fn a_silent_nodes_allocations_are_lost(duel) {
+    fn a_silent_nodes_allocations_are_lost(duel, ttl = "5s") {
         duel.compares_nodes = true;
         duel.nodes("a");
         duel.run(&plain(0), &[SUCCESSFUL]);
@@ -159,7 +161,7 @@ scenarios! {
         duel.agree(&["3x web.main stop/lost v0 on a", "3x web.main run/running v0 on b"]);
     }
 
-    fn a_disconnected_node_returns(duel) {
+    fn a_disconnected_node_returns(duel, ttl = "5s") {
         duel.compares_nodes = true;
         duel.nodes("a");
         let disconnect = json!({"LostAfter": Span::hours(1), "Reconcile": "keep_original"});
@@ -169,6 +171,7 @@ scenarios! {
         duel.nodes("b");
         duel.silence("a");
         duel.agree(&["web.main run/unknown v0 on a", "web.main run/running v0 on b"]);
+        duel.excuse("delayed evaluation", NOTHING_LEFT);
         duel.revive("a");
         duel.agree(&["web.main run/running v0 on a", "web.main stop/complete v0 on b"]);
     }

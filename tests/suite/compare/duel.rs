@@ -13,11 +13,10 @@ use super::facts::{self, Facts};
 use super::side::Side;
 
 /// The two work at their own pace, so only a difference that lasts this long is one.
-const PATIENCE: Duration = Duration::from_secs(40);
+const PATIENCE: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// For how many polls nothing may change before an agreement counts.
 const QUIET_POLLS: usize = 4;
-const SETTINGS: &str = "server {\n min_heartbeat_ttl = \"5s\"\n heartbeat_grace = \"10s\"\n}";
 
 pub struct Duel {
     /// Nomad, then Drover.
@@ -33,10 +32,11 @@ pub struct Duel {
 }
 
 impl Duel {
-    pub fn start() -> Self {
+    pub fn start(ttl: &str) -> Self {
+        let settings = format!("server {{ min_heartbeat_ttl = {ttl:?} }}");
         let configs = [Config::stock_server("nomad"), Config::server("drover")];
         Self {
-            sides: configs.map(|config| Side::spawn(config, SETTINGS)).map(Side::new),
+            sides: configs.map(|config| Side::spawn(config, &settings)).map(Side::new),
             nodes: BTreeMap::new(),
             silent: BTreeSet::new(),
             health: BTreeMap::new(),

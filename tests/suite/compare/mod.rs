@@ -8,13 +8,13 @@ mod duel;
 mod facts;
 mod side;
 
-/// Declares scenarios. Each gets a fresh pair of servers.
+/// Declares scenarios. Each gets a fresh pair of servers, with the heartbeat TTL that it names.
 macro_rules! scenarios {
-    ($(fn $name:ident($duel:ident) $body:block)*) => {$(
+    ($(fn $name:ident($duel:ident $(, ttl = $ttl:literal)?) $body:block)*) => {$(
         #[test]
         #[ignore = "run by `make compare`"]
         fn $name() {
-            let mut $duel = Duel::start();
+            let mut $duel = Duel::start([$($ttl,)? "1h"][0]);
             $body
             $duel.finish();
         }
