@@ -163,6 +163,7 @@ fn work_outlasts_a_disconnection_and_then_moves_without_a_gap() {
     let first = Config::stock_client("c1", &[server]).start();
     let job = (web("a", json!({})).count(1))
         .group("Meta", json!({"drover_migrate": "start-first"}))
+        .group("ReschedulePolicy", json!({"Delay": 5 * SECOND}))
         .group("Migrate", json!({"MinHealthyTime": SECOND}))
         .group("Disconnect", json!({"LostAfter": 600 * SECOND, "Reconcile": "keep_original"}));
     api.run(&job);

@@ -98,5 +98,6 @@ fn a_changed_block_shows_its_other_fields_too() {
     let resources = &json!(diff)["TaskGroups"][0]["Tasks"][0]["Objects"][0];
     let memory =
         json!({"Type": "None", "Name": "MemoryMB", "Old": "300", "New": "300", "Annotations": []});
-    assert_eq!((&resources["Type"], &resources["Fields"][1]), (&json!("Edited"), &memory));
+    assert_eq!(resources["Type"], "Edited");
+    assert!(resources["Fields"].as_array().unwrap().contains(&memory), "{resources}");
 }

@@ -15,12 +15,14 @@ pub fn absence(state: &State, alloc: &Allocation, now: Timestamp) -> Option<Stan
     if alloc.desired_transition.migrate || state.node(alloc.node_id).is_none() {
         return None;
     }
-    let until = since + disconnect.lost_after;
-    if disconnect.replace {
-        (disconnect.awaits_return() && now < until).then_some(Standing::Away { until })
-    } else {
-        Some(Standing::Irreplaceable)
+    if !disconnect.replace {
+        return Some(Standing::Irreplaceable);
     }
+    let lost_at = since + disconnect.lost_after;
+    // A job that runs on every node has no reschedule policy, and no replacement.
+    let policy = state.job_of(alloc)?.group(&alloc.task_group)?.reschedule_policy;
+    let replaced_at = policy.map_or(lost_at, |policy| lost_at.min(since + policy.delay));
+    (disconnect.awaits_return() && now < lost_at).then_some(Standing::Away { replaced_at, lost_at })
 }
 
 /// When the client of a lost allocation stops it by itself, if that is yet to come. A replacement

@@ -152,13 +152,13 @@ pub fn reconcile<'a>(
             }
             Standing::HandingOver => members.handing_over.push(alloc),
             Standing::Irreplaceable => members.awaited.push(alloc),
-            Standing::Away { until } => {
-                look_again(until);
-                if job.kind.on_every_node() {
-                    members.awaited.push(alloc);
-                } else if !is_followed {
-                    members.leaving.push(alloc);
-                }
+            Standing::Away { replaced_at, .. } if now < replaced_at && !is_followed => {
+                look_again(replaced_at);
+                members.awaited.push(alloc);
+            }
+            Standing::Away { lost_at, .. } => {
+                look_again(lost_at);
+                members.leaving.extend((!is_followed).then_some(&**alloc));
             }
             Standing::Lost { wanted: true } | Standing::Left if !is_followed => {
                 match disconnect::stops_itself_at(state, alloc, now) {

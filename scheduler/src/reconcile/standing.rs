@@ -12,9 +12,10 @@ pub enum Standing {
     Migrating,
     /// It runs on until a drain finds its replacement healthy.
     HandingOver,
-    /// It is cut off, and is replaced in case it does not return by this time.
+    /// It is cut off. Unless it returns, it is replaced at the one time and lost at the other.
     Away {
-        until: Timestamp,
+        replaced_at: Timestamp,
+        lost_at: Timestamp,
     },
     /// It is cut off, and must not be replaced.
     Irreplaceable,

@@ -1,8 +1,10 @@
 use super::*;
 
 const HOUR: Span = Span::hours(1);
+/// The longest default of `reschedule.delay`.
+const DELAY: Span = Span::secs(30);
 
-/// The job ran on node `a`, which has fallen silent. Node `b` is free.
+/// The job ran on node `a`, which fell silent `DELAY` ago. Node `b` is free.
 fn cut_off(kind: &str, disconnect: Value) -> (Cluster, AllocId) {
     let mut cluster = Cluster::of("a");
     cluster.start("web", json!({"Type": kind, "Group": {"Disconnect": disconnect}}));
@@ -11,6 +13,8 @@ fn cut_off(kind: &str, disconnect: Value) -> (Cluster, AllocId) {
     cluster.wait(Span::mins(1));
     cluster.apply(Command::ExpireNode(cluster.node_id("a")));
     cluster.schedule();
+    assert_eq!(cluster.state.job_allocs(&key("web")).count(), 1 + usize::from(kind == "system"));
+    cluster.wait(DELAY);
     cluster.assert_settled("web");
     (cluster, original)
 }
@@ -34,7 +38,7 @@ fn an_allocation_is_unknown_until_lost_after() {
     for kind in ["service", "batch", "system"] {
         let (mut cluster, original) = cut_off(kind, json!({"LostAfter": HOUR}));
         cluster.settle();
-        cluster.wait(Span(HOUR.0 - 1));
+        cluster.wait(Span(HOUR.0 - DELAY.0 - 1));
         assert_eq!(cluster.statuses(original), (NodeStatus::Disconnected, ClientStatus::Unknown));
         assert_eq!(cluster.nodes("web"), "a b", "{kind}");
         cluster.wait(Span(1));
@@ -82,6 +86,7 @@ fn the_better_score_wins() {
     let original = cluster.alloc("web.g[0]").id;
     cluster.node("b", json!({}));
     cluster.set_status("a", NodeStatus::Down);
+    cluster.wait(DELAY);
     cluster.settle();
     cluster.reconnect(original, ClientStatus::Running);
     assert_eq!(cluster.nodes("web"), "b");
@@ -128,7 +133,7 @@ fn without_replace_there_is_never_a_second_copy() {
 fn a_replacement_waits_until_the_client_has_stopped_its_copy() {
     let (mut cluster, original) = cut_off("service", json!({"StopOnClientAfter": HOUR}));
     assert_eq!(cluster.statuses(original), (NodeStatus::Down, ClientStatus::Lost));
-    cluster.wait(Span(HOUR.0 - 1));
+    cluster.wait(Span(HOUR.0 - DELAY.0 - 1));
     assert_eq!(cluster.nodes("web"), "");
     cluster.wait(Span(1));
     assert_eq!(cluster.alloc("web.g[0]").previous_allocation, original);

@@ -50,6 +50,7 @@ fn a_dry_run_covers_more_than_one_plan_holds() {
 #[test]
 fn a_dry_run_names_what_would_be_preempted() {
     let mut cluster = Cluster::of("a");
+    cluster.configure(json!({"PreemptionConfig": {"SystemSchedulerEnabled": true}}));
     cluster.start("web", json!({"Task": memory(1000)}));
     let agent = job("agent", json!({"Type": "system", "Priority": 90}));
     let run = dry_run(&cluster.state, agent, cluster.now, 0).unwrap();
