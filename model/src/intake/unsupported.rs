@@ -4,7 +4,7 @@
 
 use super::block::Block;
 use super::problems::Report;
-use crate::{Extra, Job, Service, Task, TaskGroup};
+use crate::{Job, Service, Task, TaskGroup};
 
 /// A feature's name, and whether the block uses it.
 type Features<T> = &'static [(&'static str, fn(&T) -> bool)];
@@ -55,10 +55,6 @@ fn refuse_in<T>(block: &T, features: Features<T>, report: &mut Report) {
     for (feature, _) in features.iter().filter(|(_, used_by)| used_by(block)) {
         report.problem(format_args!("Drover does not support {feature}"));
     }
-}
-
-fn sets(extra: &Extra, block: &str, field: &str) -> bool {
-    extra.block(block).is_some_and(|block| block.contains_key(field))
 }
 
 fn has_own_ports(task: &Task) -> bool {
