@@ -3,6 +3,7 @@
 //! ```text
 //! lock
 //! client-id, secret-id
+//! intro_token.jwt              an operator's, for the node to register with
 //! allocs/ID/assignment.json    what the servers last said
 //! allocs/ID/progress.json      what has happened here
 //! allocs/ID/runs/TASK/         shared with the task's supervisor
@@ -56,6 +57,14 @@ impl Store {
             );
         }
         Ok(Self { root, lock })
+    }
+
+    /// Empty if there is none.
+    pub fn intro_token(&self) -> io::Result<String> {
+        match fs::read_to_string(self.root.join("intro_token.jwt")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+            read => read,
+        }
     }
 
     /// Lets another worker in, though a last answer to a server may still refer to this store.

@@ -12,6 +12,11 @@ pub fn database(data_dir: &Path) -> PathBuf {
     data_dir.join("drover-server")
 }
 
+/// Where an operator writes the index that lets ACLs be bootstrapped once more.
+pub fn bootstrap_reset(data_dir: &Path) -> PathBuf {
+    database(data_dir).join("acl-bootstrap-reset")
+}
+
 /// Opens the database, creating it for its owner alone, since it holds secrets.
 pub fn open(data_dir: &Path) -> Result<Disk> {
     let path = database(data_dir);

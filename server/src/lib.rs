@@ -7,6 +7,7 @@
 //!
 //! This crate is internal to Drover and has no stable interface.
 
+mod acl_upkeep;
 mod audit;
 mod data_dir;
 mod endpoints;

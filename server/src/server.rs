@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use crate::audit::AuditLog;
 use crate::listeners::Listeners;
 use crate::pipeline::{Core, Peers};
-use crate::{data_dir, http, membership, rpc};
+use crate::{acl_upkeep, data_dir, http, membership, rpc};
 
 /// How long a server that leaves waits to lose its vote.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,6 +55,7 @@ impl Server {
         let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
         let listeners = Listeners::bind(config).await?;
+        warn_if_exposed(config, &listeners);
         let profile = profile(config, &identity, &listeners)?;
         let key = config.server.encrypt.as_deref().map(str::parse::<Key>).transpose();
         let keyring = key.context("server.encrypt")?.map(Keyring::from).unwrap_or_default();
@@ -110,6 +111,10 @@ impl Server {
         );
         rpc::listen(&core, listeners.rpc.socket, cores)?;
         let http = http::listen(&core, listeners.http.socket, cores)?;
+
+        if core.config.acl.enabled {
+            lanes.schedulers[0].spawn(acl_upkeep::run(core.clone()));
+        }
 
         membership::start_join(&core).await?;
         let retrying = actix_rt::spawn(membership::retry_join(core.clone()));
@@ -178,6 +183,24 @@ impl Server {
         while is_needed() {
             sleep(Duration::from_millis(50)).await;
         }
+    }
+}
+
+fn warn_if_exposed(config: &AgentConfig, listeners: &Listeners) {
+    let addresses = [listeners.http.bound, listeners.rpc.bound];
+    let Some(address) = addresses.iter().find(|at| !at.ip().to_canonical().is_loopback()) else {
+        return;
+    };
+    let lacking: Vec<_> = [("TLS", false), ("ACLs", config.acl.enabled)]
+        .into_iter()
+        .filter_map(|(protection, is_on)| (!is_on).then_some(protection))
+        .collect();
+    if !lacking.is_empty() {
+        tracing::warn!(
+            "listening on {address} without {}: whoever reaches this server can take over the \
+             cluster; see docs/security.md",
+            lacking.join(" or ")
+        );
     }
 }
 

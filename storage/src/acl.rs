@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_model::{
     ANONYMOUS_POLICY, AccessorId, AclRole, AclToken, Index, ParsedPolicy, PolicyName, Principal,
-    Rights, RoleId, TokenSecret, TokenType,
+    Rights, RoleId, TokenSecret,
 };
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
@@ -149,9 +149,14 @@ impl Acl {
         self.tokens.values()
     }
 
-    /// The index of the latest bootstrap.
-    pub fn bootstrap(&self) -> Option<Index> {
-        self.bootstrap
+    pub fn may_bootstrap(&self, reset_index: Option<Index>) -> Result<(), AclRefusal> {
+        match (self.bootstrap, reset_index) {
+            (Some(done), None) => Err(AclRefusal::Bootstrapped(done)),
+            (Some(wanted), Some(given)) if given != wanted => {
+                Err(AclRefusal::WrongResetIndex { given, wanted })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The policies that a token names, itself or through its roles. They need not exist.
@@ -163,7 +168,7 @@ impl Acl {
     /// What the policies grant while ACLs are on.
     pub fn rights(&self, principal: &Principal) -> Rights {
         Rights::Policies(match principal {
-            Principal::Token(token) if token.kind == TokenType::Management => return Rights::All,
+            Principal::Token(token) if token.is_management() => return Rights::All,
             Principal::Token(token) => {
                 self.policy_names(token).filter_map(|name| self.policy(name)).cloned().collect()
             }

@@ -18,7 +18,7 @@ pub enum Topic {
     Job(JobKey),
     Services,
     Service(Namespace, ServiceName),
-    /// Policies, roles and tokens.
+    /// Policies, roles and tokens, and the namespaces that other regions copy with them.
     Acl,
     Namespaces,
     SchedulerConfig,

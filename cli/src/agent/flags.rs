@@ -60,6 +60,9 @@ struct ServerFlags {
     /// The gossip key, in base64
     #[arg(long, value_name = "KEY")]
     encrypt: Option<String>,
+    /// Enforce ACLs
+    #[arg(long)]
+    acl_enabled: bool,
 }
 
 #[derive(clap::Args)]
@@ -110,6 +113,7 @@ impl Flags {
 
         let (server, flags) = (&mut config.server, &self.server);
         server.enabled |= flags.server;
+        config.acl.enabled |= flags.acl_enabled;
         set(&mut server.bootstrap_expect, &flags.bootstrap_expect);
         set(&mut server.encrypt, &flags.encrypt);
         server.server_join.start_join.extend_from_slice(&flags.join);

@@ -7,7 +7,9 @@ use drover_rpc::methods::node::{Register, Update, UpdateStatus};
 use drover_rpc::{Error, ErrorKind, Options};
 
 use super::{CALL_TIMEOUT, Link, Retries};
+use crate::blocking;
 
+const INTRO_TOKEN: &str = "NOMAD_CLIENT_INTRO_TOKEN";
 /// Keeps a TTL of zero from making a busy loop.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// The rest of the TTL is left for finding another server.
@@ -49,10 +51,21 @@ pub async fn run(link: &Link) {
 
 async fn register(link: &Link) -> Result<(), Error> {
     // The secret is in the node. As a token it would be refused by servers that are yet to learn it.
-    let options = Options { auth_token: String::new(), ..link.options() };
+    let options = Options { auth_token: intro_token(link).await?, ..link.options() };
     let args = Register { node: Some(link.node().clone()) };
     learn(link, link.servers.call(&options, &args, CALL_TIMEOUT).await?.value);
     Ok(())
+}
+
+/// Read at each try, so that a node that is refused can be given one without a restart.
+async fn intro_token(link: &Link) -> Result<String, Error> {
+    let site = link.site.clone();
+    let token = match std::env::var(INTRO_TOKEN) {
+        Ok(token) if !token.is_empty() => token,
+        _ => (blocking(move || site.store.intro_token()).await)
+            .map_err(|error| Error::failed(format_args!("cannot read intro_token.jwt: {error}")))?,
+    };
+    Ok(token.trim().to_owned())
 }
 
 async fn beat(link: &Link) -> Result<Span, Error> {

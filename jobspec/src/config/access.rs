@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use drover_model::{Region, TokenSecret};
 
+use super::AgentConfig;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct AclConfig {
     pub enabled: bool,
@@ -34,6 +36,14 @@ impl Default for AclConfig {
             acl_token_gc_threshold: Duration::from_hours(1),
             enforcement: Enforcement::default(),
         }
+    }
+}
+
+impl AgentConfig {
+    /// The other region whose ACLs and namespaces this one copies, if there is one.
+    pub fn authority(&self) -> Option<&Region> {
+        let named = self.acl.authoritative_region.as_ref();
+        named.filter(|region| self.acl.enabled && **region != self.region)
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drover_model::{Region, Span};
+use drover_model::{Region, Span, TokenSecret};
 
 use drover_model::SchedulerAlgorithm;
 
-use super::{AgentConfig, Loaded, LogLevel};
+use super::{AgentConfig, Enforcement, Loaded, LogLevel};
 use crate::error::{Error, suggestion};
 use crate::hcl1::{Entry, Value};
 
@@ -23,6 +23,8 @@ pub(super) struct Section {
 pub(super) enum Setting {
     Set(fn(&mut AgentConfig, &Value) -> Outcome),
     Block(&'static Section),
+    /// A block under a name of the user's choosing.
+    Labelled(&'static Section),
 }
 
 /// The keys of a section that are Nomad's, and that Drover has no use for.
@@ -49,6 +51,13 @@ pub(super) fn apply(
             let prefix = format!("{name}.");
             let entries = entry.value.entries().map_err(invalid)?;
             entries.into_iter().try_for_each(|entry| apply(loaded, file, inner, &prefix, entry))
+        }
+        (Some((_, Setting::Labelled(inner))), _) => {
+            let prefix = format!("{name}.");
+            entry.value.entries().map_err(invalid)?.into_iter().try_for_each(|labelled| {
+                let entries = labelled.value.entries().map_err(invalid)?;
+                entries.into_iter().try_for_each(|entry| apply(loaded, file, inner, &prefix, entry))
+            })
         }
         (None, Unused::Keys(unused)) if !unused.split_whitespace().any(is_key) => {
             let honoured = section.honoured.iter().map(|&(key, _)| key);
@@ -107,6 +116,13 @@ texts! {
     PathBuf: |text| Ok(text.into()),
     Region: |text| Ok(text.into()),
     LogLevel: str::parse,
+    TokenSecret: |text| text.parse().map_err(|_| "must be the secret ID of a token".to_owned()),
+    Enforcement: |text| match text {
+        "none" => Ok(Self::None),
+        "warn" => Ok(Self::Warn),
+        "strict" => Ok(Self::Strict),
+        _ => Err(format!("must be none, warn or strict, not {text:?}")),
+    },
     Duration: |text| match text.parse() {
         Ok(span) if span >= Span::ZERO => Ok(Span::to_std(span)),
         _ => Err(format!(r#"must be a duration such as "30s" or "1h30m", not {text:?}"#)),

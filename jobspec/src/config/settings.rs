@@ -1,6 +1,6 @@
 //! Every setting of Nomad 1.11's agent, and what Drover does with it.
 
-use super::read::Setting::{Block, Set};
+use super::read::Setting::{Block, Labelled, Set};
 use super::read::{Field, Outcome, Section, Unused};
 use super::validate::{literal_address, peer_address};
 use crate::hcl1::Value;
@@ -34,10 +34,11 @@ pub(super) const AGENT: Section = Section {
         ("client", Block(&CLIENT)),
         ("plugin", Block(&PLUGINS)),
         ("acl", Block(&ACL)),
+        ("audit", Block(&AUDIT)),
         ("tls", Block(&TLS)),
     ],
     unused: Unused::Keys(
-        "audit consul disable_anonymous_signature disable_update_check enable_debug enable_syslog
+        "consul disable_anonymous_signature disable_update_check enable_debug enable_syslog
          eventlog http_api_response_headers keyring limits log_file log_include_location
          log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir reporting rpc
          sentinel syslog_facility telemetry ui vault",
@@ -91,12 +92,15 @@ const SERVER: Section = Section {
         field!(server.server_join / start_join, add_peers),
         field!(server.server_join / retry_interval),
         field!(server.server_join / retry_max),
+        field!(acl / authoritative_region),
+        field!(acl / acl_token_gc_threshold),
+        ("client_introduction", Block(&CLIENT_INTRODUCTION)),
         ("server_join", Block(&SERVER_JOIN)),
         ("default_scheduler_config", Block(&SCHEDULER)),
         ("heartbeat_brake", Block(&HEARTBEAT_BRAKE)),
     ],
     unused: Unused::Keys(
-        "acl_token_gc_threshold authoritative_region client_introduction csi_plugin_gc_threshold
+        "csi_plugin_gc_threshold
          csi_volume_claim_gc_interval csi_volume_claim_gc_threshold data_dir
          deploy_query_rate_limit deployment_gc_threshold enable_event_broker enabled_schedulers
          event_buffer_size job_default_priority job_max_count job_max_priority job_max_source_size
@@ -105,6 +109,11 @@ const SERVER: Section = Section {
          redundancy_zone root_key_gc_interval root_key_gc_threshold root_key_rotation_threshold
          rejoin_after_leave search start_timeout upgrade_version",
     ),
+};
+
+const CLIENT_INTRODUCTION: Section = Section {
+    honoured: &[field!(acl / enforcement)],
+    unused: Unused::Keys("default_identity_ttl max_identity_ttl"),
 };
 
 const SERVER_JOIN: Section = Section {
@@ -216,11 +225,29 @@ const RAW_EXEC_CONFIG: Section = Section {
 };
 
 const ACL: Section = Section {
-    honoured: &[("enabled", Set(|_, value| must_be_off(value, "does not enforce ACLs")))],
-    unused: Unused::Keys(
-        "policy_ttl replication_token role_ttl token_max_expiration_ttl token_min_expiration_ttl
-         token_ttl",
-    ),
+    honoured: &[
+        field!(acl / enabled),
+        field!(acl / enforce_node),
+        field!(acl / replication_token),
+        field!(acl / token_min_expiration_ttl),
+        field!(acl / token_max_expiration_ttl),
+    ],
+    // A stock client's caches. Drover has none.
+    unused: Unused::Keys("policy_ttl role_ttl token_ttl"),
+};
+
+const AUDIT: Section = Section {
+    honoured: &[field!(audit / enabled), ("sink", Labelled(&AUDIT_SINK))],
+    unused: Unused::Keys("filter"),
+};
+
+const AUDIT_SINK: Section = Section {
+    honoured: &[
+        field!(audit / path),
+        field!(audit / rotate_bytes),
+        field!(audit / rotate_max_files),
+    ],
+    unused: Unused::Keys("delivery_guarantee format mode rotate_duration type"),
 };
 
 const TLS: Section = Section {

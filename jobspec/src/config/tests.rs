@@ -93,7 +93,8 @@ fn a_bad_setting_is_refused_by_line_and_name() {
         (r#"client { servers = "a" }"#, "f:1: client.servers must be a list such as"),
         ("server { heartbeat_grace = 10 }", "f:1: server.heartbeat_grace must be a duration"),
         (r#"server { job_gc_interval = "-1s" }"#, "f:1: server.job_gc_interval must be a duration"),
-        ("acl { enabled = true }", "f:1: acl.enabled is on, but Drover does not enforce ACLs"),
+        (r#"acl { replication_token = "x" }"#, "f:1: acl.replication_token must be the secret"),
+        (r#"audit { sink "a" { pth = "" } }"#, r#"f:1: unknown setting "audit.sink.pth""#),
         (r#"tls { http = "true" }"#, "f:1: tls.http is on"),
         (r#"{"tls": [{"rpc": true}]}"#, "f:1: tls.rpc is on"),
         (r#"bind_addr = "{{ GetPrivateIP }}""#, "f:1: bind_addr is a go-sockaddr template"),
@@ -117,6 +118,7 @@ fn contradictions_are_found_after_merging() {
         (r#"server { max_heartbeats_per_second = "NaN" }"#, "server.max_heartbeats_per_second"),
         (r#"server { min_heartbeat_ttl = "0s" }"#, "server.min_heartbeat_ttl must be longer"),
         ("server { heartbeat_brake { silent_percent = 0 } }", "server.heartbeat_brake.silent"),
+        ("acl { enforce_node = true }", "acl.enforce_node needs acl.enabled"),
         ("client { min_dynamic_port = 40000 }", "client.min_dynamic_port must be from 1"),
         (r#"client { reserved { reserved_ports = "9-1" } }"#, "client.reserved.reserved_ports"),
     ] {

@@ -15,6 +15,7 @@ impl AgentConfig {
         problems.agent(self);
         if self.server.enabled {
             problems.server(&self.server);
+            problems.access(self);
             let listener = |address: &Option<String>, port| {
                 (address.clone().unwrap_or_else(|| self.bind_addr.clone()), port)
             };
@@ -89,6 +90,15 @@ impl Problems {
         self.check("bind_addr", literal_address(&config.bind_addr));
         self.addresses("addresses", &config.addresses);
         self.addresses("advertise", &config.advertise);
+    }
+
+    fn access(&mut self, AgentConfig { acl, audit, .. }: &AgentConfig) {
+        self.require(acl.enabled || !acl.enforce_node, "acl.enforce_node needs acl.enabled");
+        self.require(
+            acl.token_min_expiration_ttl <= acl.token_max_expiration_ttl,
+            "acl.token_min_expiration_ttl must not exceed acl.token_max_expiration_ttl",
+        );
+        self.absolute("audit.sink.path", audit.path.as_deref());
     }
 
     fn server(&mut self, server: &ServerConfig) {

@@ -22,6 +22,7 @@ pub struct AclPolicy {
     pub name: PolicyName,
     pub description: String,
     /// As its author wrote them. A stock client reads this text for itself.
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub rules: String,
     #[serde(rename = "JobACL")]
     pub workloads: Option<Workloads>,
@@ -159,6 +160,10 @@ impl AclToken {
             _ => return Ok(()),
         };
         Err(problem.to_owned())
+    }
+
+    pub fn is_management(&self) -> bool {
+        self.kind == TokenType::Management
     }
 
     pub fn expiry(&self) -> Option<Timestamp> {

@@ -1,5 +1,6 @@
 //! The arguments and replies of each method, under Nomad's names.
 
+pub mod acl;
 pub mod alloc;
 pub mod client;
 pub mod eval;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_model::{NodeId, Region, Span};
 
+use super::acl::OwnToken;
 use super::{messages, methods};
 use crate::Empty;
 
@@ -55,11 +56,5 @@ messages! {
 
     Caller { identity: Identity }
 
-    Identity { #[serde(rename = "ACLToken")] token: Option<Token> }
-
-    Token {
-        #[serde(rename = "AccessorID")] accessor: String,
-        name: String,
-        #[serde(rename = "Type")] kind: String,
-    }
+    Identity { #[serde(rename = "ACLToken")] token: Option<OwnToken> }
 }

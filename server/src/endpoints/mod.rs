@@ -1,5 +1,6 @@
 //! Every method that a server answers, with the permission that it needs.
 
+mod acl;
 mod alloc;
 mod eval;
 mod job;
@@ -54,6 +55,26 @@ macro_rules! endpoints {
 }
 
 endpoints! {
+    m::acl::Bootstrap: Anyone;
+    m::acl::UpsertPolicies: Management, policies;
+    m::acl::DeletePolicies: Management, names;
+    m::acl::ListPolicies: Recognized;
+    m::acl::GetPolicy: Recognized, name;
+    m::acl::GetPolicies: Recognized, names;
+    m::acl::GetClaimPolicies: Workload;
+    m::acl::UpsertRoles: Management, roles;
+    m::acl::DeleteRoles: Management, ids;
+    m::acl::ListRoles: Recognized;
+    m::acl::GetRole: Recognized, id;
+    m::acl::GetRoleByName: Recognized, name;
+    m::acl::GetRoles: Recognized, ids;
+    m::acl::UpsertTokens: Management, tokens;
+    m::acl::DeleteTokens: Management, accessors;
+    m::acl::ListTokens: Management;
+    m::acl::GetToken: Recognized, accessor;
+    m::acl::ResolveToken: Anyone;
+    m::acl::GetReplica: Management;
+
     m::node::Register: Client, node;
     m::node::UpdateStatus: Client, node_id;
     m::node::UpdateAlloc: Client, alloc;

@@ -11,6 +11,9 @@ use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Endpoint for Upsert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        if call.is_replica() {
+            return call.in_authoritative_region(self).await;
+        }
         require(!self.namespaces.is_empty(), "must specify at least one namespace")?;
         self.namespaces.iter().try_for_each(NamespaceInfo::validate).map_err(Error::invalid)?;
         let command = Command::PutNamespaces(self.namespaces.clone());
@@ -20,6 +23,9 @@ impl Endpoint for Upsert {
 
 impl Endpoint for Delete {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        if call.is_replica() {
+            return call.in_authoritative_region(self).await;
+        }
         require(!self.namespaces.is_empty(), "must specify at least one namespace to delete")?;
         let command = Command::DeleteNamespaces(self.namespaces.clone());
         Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))

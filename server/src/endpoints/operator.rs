@@ -1,10 +1,12 @@
 //! `Operator.*` and `System.*`
 
+use drover_model::Span;
 use drover_rpc::methods::operator::*;
 use drover_rpc::{Answer, Empty, Error};
 use drover_storage::{Command, Refusal, Topic};
 
 use super::require;
+use crate::acl_upkeep;
 use crate::pipeline::{Call, Core, Endpoint, Reply};
 
 impl Core {
@@ -117,7 +119,9 @@ impl Endpoint for SetScheduler {
 
 impl Endpoint for GarbageCollect {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.leader()?.collect_now().await?;
+        let leader = call.leader()?;
+        leader.collect_now().await?;
+        acl_upkeep::forget_tokens(call.core, &leader, Span::ZERO).await?;
         Ok(Answer::at(call.core.consensus.store().state().index(), Empty {}))
     }
 }

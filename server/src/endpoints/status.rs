@@ -1,9 +1,11 @@
 //! What a server says of itself and its cluster.
 
-use drover_model::Span;
+use drover_model::{Principal, Span};
+use drover_rpc::methods::acl::OwnToken;
 use drover_rpc::methods::status::*;
 use drover_rpc::{Answer, Empty};
 
+use super::acl::shown_token;
 use crate::membership::describe;
 use crate::pipeline::{AnsweredBy, Call, Endpoint, Reply};
 
@@ -68,12 +70,14 @@ impl Endpoint for Regions {
 
 impl Endpoint for WhoAmI {
     /// A stock client asks before each template query, and goes no further without an identity.
-    async fn answer(&self, _: &Call<'_>) -> Reply<Self> {
-        let token = Token {
-            accessor: "acls-disabled".to_owned(),
-            name: "ACLs disabled token".to_owned(),
-            kind: "client".to_owned(),
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let state = call.core.consensus.store().state();
+        let token = match call.caller().principal {
+            _ if !call.core.config.acl.enabled => Some(OwnToken::while_disabled()),
+            Principal::Anonymous => Some(OwnToken::anonymous()),
+            Principal::Token(token) => Some(OwnToken::Stored(shown_token(state.acl(), &token))),
+            _ => None,
         };
-        Ok(Answer::at(0, Caller { identity: Identity { token: Some(token) } }))
+        Ok(Answer::at(state.index(), Caller { identity: Identity { token } }))
     }
 }

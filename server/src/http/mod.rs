@@ -1,5 +1,6 @@
 //! Nomad's HTTP API, as a thin mapping onto the RPC methods.
 
+mod acl;
 mod agent;
 mod alloc;
 mod client;
@@ -61,6 +62,7 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, cores: usize) -> io::Resu
 fn routes() -> Routes {
     let mut routes = Routes::default();
     let parts = [
+        acl::routes,
         agent::routes,
         alloc::routes,
         client::routes,

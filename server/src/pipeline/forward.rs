@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_model::ServerId;
-use drover_rpc::{Error, ErrorKind, Kind, Session};
+use drover_rpc::{Error, ErrorKind, Kind, Options, Session};
 use rand::seq::SliceRandom;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -63,6 +63,20 @@ impl Call<'_> {
 
     pub(super) async fn in_other_region<E: Endpoint>(&self, args: &E) -> Reply<E> {
         self.send(self.region_session().await?, args).await
+    }
+
+    /// Whether this region copies its ACLs and namespaces from another.
+    pub fn is_replica(&self) -> bool {
+        self.core.config.authority().is_some()
+    }
+
+    /// Sends a change to the region that the others copy it from.
+    pub async fn in_authoritative_region<E: Endpoint>(&self, args: &E) -> Reply<E> {
+        let region = self.core.config.authority().filter(|_| !self.options.redirected);
+        let region =
+            region.ok_or_else(|| Error::failed("regions differ on authoritative_region"))?;
+        let options = Options { region: region.clone(), redirected: true, ..self.options.clone() };
+        Box::pin(Call::new(self.core, Origin::Client, options).in_other_region(args)).await
     }
 
     /// A connection to any server of the region that the call names.

@@ -50,13 +50,7 @@ impl Txn<'_> {
     }
 
     fn bootstrap(&mut self, token: AclToken, reset_index: Option<Index>) -> Checked {
-        match (self.state.acl().bootstrap(), reset_index) {
-            (Some(done), None) => return Err(AclRefusal::Bootstrapped(done)),
-            (Some(wanted), Some(given)) if given != wanted => {
-                return Err(AclRefusal::WrongResetIndex { given, wanted });
-            }
-            _ => {}
-        }
+        self.state.acl().may_bootstrap(reset_index)?;
         self.create_token(token)?;
         self.put_acl(AclRow::Bootstrap(self.index));
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{Index, JobKey, JobStatus, Namespace, NamespaceInfo, SchedulerConfig};
+use drover_model::{Index, Namespace, NamespaceInfo, SchedulerConfig};
 
 use super::Txn;
 use crate::row::Key;
@@ -24,9 +24,7 @@ impl Txn<'_> {
                 return Err(Refusal::NamespaceIsDefault);
             }
             self.state.namespace(name).ok_or(Refusal::NamespaceNotFound)?;
-            let jobs = self.state.job_records(JobKey::new(name.clone(), "")..);
-            let mut jobs = jobs.take_while(|job| job.key.namespace == *name);
-            if let Some(job) = jobs.find(|job| job.status != JobStatus::Dead) {
+            if let Some(job) = self.state.job_alive_in(name) {
                 return Err(Refusal::NamespaceInUse(job.key.clone()));
             }
         }

@@ -55,6 +55,21 @@ fn alloc() -> Value {
     })
 }
 
+fn policy() -> Value {
+    let rule = |grant| json!({"pattern": "a*", "grants": [grant]});
+    json!({
+        "source": {"Name": "p", "Rules": "text", "JobACL": {"JobID": "web"}},
+        "rules": {
+            "namespaces": [rule("read-job")], "node": "write", "operations": ["snapshot-save"],
+            "variables": [{"namespace": "*", "path": rule("list")}],
+        },
+    })
+}
+
+fn token() -> Value {
+    json!({"AccessorID": UUID, "SecretID": UUID, "Roles": [{"ID": UUID}], "ExpirationTime": TIME})
+}
+
 /// New kinds go at the end, here and in `rows`.
 fn entries() -> Vec<Entry> {
     let key = json!({"namespace": "team", "id": "web"});
@@ -82,6 +97,16 @@ fn entries() -> Vec<Entry> {
         json!({"SetSchedulerConfig": {"config": {}}}),
         json!({"SetLongestTtl": 9}),
         json!({"Collect": {"jobs": [[key, 3]]}}),
+        json!({"Acl": {"Bootstrap": {"token": {}, "reset_index": 3}}}),
+        json!({"Acl": {"PutPolicies": [{}]}}),
+        json!({"Acl": {"DeletePolicies": ["p"]}}),
+        json!({"Acl": {"CreateRole": {}}}),
+        json!({"Acl": {"UpdateRole": {}}}),
+        json!({"Acl": {"DeleteRoles": [UUID]}}),
+        json!({"Acl": {"CreateToken": {}}}),
+        json!({"Acl": {"UpdateToken": {}}}),
+        json!({"Acl": {"DeleteTokens": [UUID]}}),
+        json!({"Acl": {"Replicate": {"put": [{"Role": {}}], "remove": [{"Token": UUID}]}}}),
     ];
     log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
 }
@@ -98,6 +123,10 @@ fn rows() -> Vec<Row> {
         json!({"Namespace": {"Name": "team"}}),
         json!({"SchedulerConfig": {"PauseEvalBroker": true}}),
         json!({"LongestTtl": 9}),
+        json!({"Acl": {"Policy": policy()}}),
+        json!({"Acl": {"Role": {"ID": UUID, "Policies": [{"Name": "p"}]}}}),
+        json!({"Acl": {"Token": token()}}),
+        json!({"Acl": {"Bootstrap": 3}}),
     ];
     rows.map(|row| from_json(row).unwrap()).into()
 }

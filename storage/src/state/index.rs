@@ -117,10 +117,12 @@ impl State {
             (_, Some(Row::Namespace(namespace))) => {
                 self.namespaces.insert(namespace.name.clone(), namespace);
                 self.touch(Topic::Namespaces, topics);
+                self.touch(Topic::Acl, topics);
             }
             (Key::Namespace(name), None) => {
                 self.namespaces.remove(name);
                 self.touch(Topic::Namespaces, topics);
+                self.touch(Topic::Acl, topics);
             }
 
             (_, Some(Row::SchedulerConfig(config))) => {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-    Namespace, NamespaceInfo, Node, NodeId, NodeSecret, SchedulerConfig, ServiceId, ServiceName,
-    ServiceRegistration, Span, Usage,
+    JobStatus, Namespace, NamespaceInfo, Node, NodeId, NodeSecret, SchedulerConfig, ServiceId,
+    ServiceName, ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
@@ -273,6 +273,12 @@ impl State {
 
     pub fn namespace(&self, name: &Namespace) -> Option<&Arc<NamespaceInfo>> {
         self.namespaces.get(name)
+    }
+
+    /// A job in the namespace that is not dead.
+    pub fn job_alive_in(&self, name: &Namespace) -> Option<&Arc<JobRecord>> {
+        let jobs = self.job_records(JobKey::new(name.clone(), "")..);
+        jobs.take_while(|job| job.key.namespace == *name).find(|job| job.status != JobStatus::Dead)
     }
 
     pub fn namespaces(&self) -> impl Iterator<Item = &Arc<NamespaceInfo>> {

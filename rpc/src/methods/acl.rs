@@ -1,0 +1,140 @@
+//! `ACL.*`: policies, roles and tokens.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{
+    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, NamespaceInfo, ParsedPolicy,
+    PolicyName, RoleId, TokenSecret, TokenType,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{messages, methods};
+use crate::Empty;
+
+methods! {
+    Write "ACL.Bootstrap": Bootstrap => Tokens;
+
+    Write "ACL.UpsertPolicies": UpsertPolicies => Empty;
+    Write "ACL.DeletePolicies": DeletePolicies => Empty;
+    Read "ACL.ListPolicies": ListPolicies => Policies;
+    Read "ACL.GetPolicy": GetPolicy => OnePolicy;
+    Read "ACL.GetPolicies": GetPolicies => PoliciesByName;
+    Read "ACL.GetClaimPolicies": GetClaimPolicies => PoliciesByName;
+
+    Write "ACL.UpsertRoles": UpsertRoles => Roles;
+    Write "ACL.DeleteRolesByID": DeleteRoles => Empty;
+    Read "ACL.ListRoles": ListRoles => Roles;
+    Read "ACL.GetRoleByID": GetRole => OneRole;
+    Read "ACL.GetRoleByName": GetRoleByName => OneRole;
+    Read "ACL.GetRolesByID": GetRoles => RolesById;
+
+    Write "ACL.UpsertTokens": UpsertTokens => Tokens;
+    Write "ACL.DeleteTokens": DeleteTokens => Empty;
+    Read "ACL.ListTokens": ListTokens => Tokens;
+    Read "ACL.GetToken": GetToken => OneToken;
+    Read "ACL.ResolveToken": ResolveToken => OneToken;
+
+    Read "ACL.GetReplica": GetReplica => Replica;
+}
+
+messages! {
+    Bootstrap {
+        /// Unset has the server make one up.
+        bootstrap_secret: TokenSecret,
+    }
+
+    UpsertPolicies { policies: Vec<AclPolicy> }
+
+    DeletePolicies { names: Vec<PolicyName> }
+
+    ListPolicies {}
+
+    /// Without their rules.
+    Policies { policies: Vec<AclPolicy> }
+
+    GetPolicy { name: PolicyName }
+
+    OnePolicy { policy: Option<AclPolicy> }
+
+    GetPolicies { names: Vec<PolicyName> }
+
+    /// Those of the calling task.
+    GetClaimPolicies {}
+
+    PoliciesByName { policies: BTreeMap<PolicyName, AclPolicy> }
+
+    UpsertRoles { #[serde(rename = "ACLRoles")] roles: Vec<AclRole> }
+
+    DeleteRoles { #[serde(rename = "ACLRoleIDs")] ids: Vec<RoleId> }
+
+    ListRoles {}
+
+    Roles { #[serde(rename = "ACLRoles")] roles: Vec<AclRole> }
+
+    GetRole { #[serde(rename = "RoleID")] id: RoleId }
+
+    GetRoleByName { #[serde(rename = "RoleName")] name: String }
+
+    OneRole { #[serde(rename = "ACLRole")] role: Option<AclRole> }
+
+    GetRoles { #[serde(rename = "ACLRoleIDs")] ids: Vec<RoleId> }
+
+    RolesById { #[serde(rename = "ACLRoles")] roles: BTreeMap<RoleId, AclRole> }
+
+    UpsertTokens { tokens: Vec<AclToken> }
+
+    DeleteTokens { #[serde(rename = "AccessorIDs")] accessors: Vec<AccessorId> }
+
+    ListTokens { global_only: bool }
+
+    /// A list has no secrets.
+    Tokens { tokens: Vec<AclToken> }
+
+    GetToken { #[serde(rename = "AccessorID")] accessor: AccessorId }
+
+    /// Older clients' way to learn of a caller's token.
+    ResolveToken { #[serde(rename = "SecretID")] secret: TokenSecret }
+
+    OneToken { token: Option<AclToken> }
+
+    /// Drover's own: all that other regions copy from the authoritative one.
+    GetReplica {}
+
+    Replica {
+        policies: Vec<Arc<ParsedPolicy>>,
+        roles: Vec<Arc<AclRole>>,
+        tokens: Vec<Arc<AclToken>>,
+        namespaces: Vec<Arc<NamespaceInfo>>,
+    }
+
+    /// What Nomad shows to a caller who has no token. Its accessor is no UUID.
+    StandIn {
+        #[serde(rename = "AccessorID")] accessor: String,
+        name: String,
+        #[serde(rename = "Type")] kind: TokenType,
+        policies: Vec<PolicyName>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum OwnToken {
+    Stored(AclToken),
+    StandIn(StandIn),
+}
+
+impl OwnToken {
+    pub fn anonymous() -> Self {
+        Self::stand_in("anonymous", "Anonymous Token", vec![ANONYMOUS_POLICY.into()])
+    }
+
+    pub fn while_disabled() -> Self {
+        Self::stand_in("acls-disabled", "ACLs disabled token", Vec::new())
+    }
+
+    fn stand_in(accessor: &str, name: &str, policies: Vec<PolicyName>) -> Self {
+        let (accessor, name) = (accessor.to_owned(), name.to_owned());
+        Self::StandIn(StandIn { accessor, name, policies, kind: TokenType::Client })
+    }
+}

@@ -1,0 +1,67 @@
+//! `ACL.*`. A management token sees everything, and any other sees what it holds itself.
+
+mod policy;
+mod role;
+mod token;
+
+use drover_model::{Caller, Index};
+use drover_rpc::methods::acl::{GetReplica, Replica};
+use drover_rpc::{Answer, Error};
+use drover_storage::{Acl, AclCommand, Command, State, Topic};
+
+pub use self::token::shown as shown_token;
+use super::list::Page;
+use super::require;
+use crate::pipeline::{Call, Endpoint, Reply};
+
+impl Call<'_> {
+    fn require_acls(&self) -> Result<(), Error> {
+        require(self.core.config.acl.enabled, "ACL support disabled")
+    }
+
+    async fn read_acl<T>(
+        &self,
+        look: impl FnOnce(&Acl, &Caller) -> Result<T, Error>,
+    ) -> Result<Answer<T>, Error> {
+        self.require_acls()?;
+        self.read(Topic::Acl, |state| look(state.acl(), &self.caller())).await
+    }
+
+    async fn list_acl<T, R>(
+        &self,
+        page: impl FnOnce(&Acl, &Caller) -> Page<T>,
+        wrap: impl FnOnce(Vec<T>) -> R,
+    ) -> Result<Answer<R>, Error> {
+        self.require_acls()?;
+        self.list(Topic::Acl, |state: &State| page(state.acl(), &self.caller()), wrap).await
+    }
+
+    async fn change_acl(&self, command: AclCommand) -> Result<Index, Error> {
+        self.require_acls()?;
+        Ok(self.leader()?.commit(Command::Acl(command)).await?.index)
+    }
+}
+
+/// Nomad's methods take lists, and its HTTP API gives them one at a time.
+fn sole<T: Clone>(items: &[T], what: &str) -> Result<T, Error> {
+    match items {
+        [item] => Ok(item.clone()),
+        _ => Err(Error::invalid(format_args!("must specify exactly one {what}"))),
+    }
+}
+
+impl Endpoint for GetReplica {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        call.require_acls()?;
+        call.read(Topic::Acl, |state| {
+            let acl = state.acl();
+            Ok(Replica {
+                policies: acl.policies().cloned().collect(),
+                roles: acl.roles().cloned().collect(),
+                tokens: acl.tokens().filter(|token| token.global).cloned().collect(),
+                namespaces: state.namespaces().cloned().collect(),
+            })
+        })
+        .await
+    }
+}
