@@ -139,3 +139,33 @@ mod tests {
         }
     }
 }
+
+/// What to tell an operator whose server can be reached from other machines, and lacks a protection.
+pub fn exposure(bound: &[SocketAddr], protections: [(&str, bool); 2]) -> Option<String> {
+    let address = bound.iter().find(|address| !address.ip().to_canonical().is_loopback())?;
+    let lacking: Vec<_> = protections.iter().filter(|(_, on)| !on).map(|(name, _)| *name).collect();
+    (!lacking.is_empty()).then(|| {
+        format!(
+            "listening on {address} without {}, so whoever reaches it can take over the cluster; \
+             see docs/security.md",
+            lacking.join(" or ")
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_unprotected_server_beyond_loopback_is_warned() {
+        let warning = |address: &str, tls, acls| {
+            let bound = ["127.0.0.1:1", address].map(|address| address.parse().unwrap());
+            exposure(&bound, [("TLS", tls), ("ACLs", acls)]).unwrap_or_default()
+        };
+        assert_eq!(warning("[::1]:2", false, false), "");
+        assert_eq!(warning("0.0.0.0:2", true, true), "");
+        assert!(warning("0.0.0.0:2", false, false).contains("0.0.0.0:2 without TLS or ACLs,"));
+        assert!(warning("10.0.0.1:2", true, false).contains("without ACLs,"));
+    }
+}

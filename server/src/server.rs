@@ -17,7 +17,7 @@ use futures::future::{LocalBoxFuture, Shared};
 use tokio::time::{sleep, timeout};
 
 use crate::audit::AuditLog;
-use crate::listeners::Listeners;
+use crate::listeners::{Listeners, exposure};
 use crate::pipeline::{Core, Peers};
 use crate::{acl_upkeep, data_dir, http, membership, rpc};
 
@@ -55,7 +55,10 @@ impl Server {
         let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
         let listeners = Listeners::bind(config).await?;
-        warn_if_exposed(config, &listeners);
+        let protections = [("TLS", false), ("ACLs", config.acl.enabled)];
+        if let Some(warning) = exposure(&[listeners.http.bound, listeners.rpc.bound], protections) {
+            tracing::warn!("{warning}");
+        }
         let profile = profile(config, &identity, &listeners)?;
         let key = config.server.encrypt.as_deref().map(str::parse::<Key>).transpose();
         let keyring = key.context("server.encrypt")?.map(Keyring::from).unwrap_or_default();
@@ -113,7 +116,7 @@ impl Server {
         let http = http::listen(&core, listeners.http.socket, cores)?;
 
         if core.config.acl.enabled {
-            lanes.schedulers[0].spawn(acl_upkeep::run(core.clone()));
+            actix_rt::Arbiter::new().spawn(acl_upkeep::run(core.clone()));
         }
 
         membership::start_join(&core).await?;
@@ -183,24 +186,6 @@ impl Server {
         while is_needed() {
             sleep(Duration::from_millis(50)).await;
         }
-    }
-}
-
-fn warn_if_exposed(config: &AgentConfig, listeners: &Listeners) {
-    let addresses = [listeners.http.bound, listeners.rpc.bound];
-    let Some(address) = addresses.iter().find(|at| !at.ip().to_canonical().is_loopback()) else {
-        return;
-    };
-    let lacking: Vec<_> = [("TLS", false), ("ACLs", config.acl.enabled)]
-        .into_iter()
-        .filter_map(|(protection, is_on)| (!is_on).then_some(protection))
-        .collect();
-    if !lacking.is_empty() {
-        tracing::warn!(
-            "listening on {address} without {}: whoever reaches this server can take over the \
-             cluster; see docs/security.md",
-            lacking.join(" or ")
-        );
     }
 }
 

@@ -9,7 +9,7 @@ use super::AllocDir;
 use crate::assignment::Assignment;
 
 /// The agent's credentials and its line to systemd, which tasks do not inherit.
-const WITHHELD: [&str; 15] = [
+const WITHHELD: [&str; 16] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -18,9 +18,9 @@ const WITHHELD: [&str; 15] = [
     "CONSUL_TOKEN",
     "DROVER_TOKEN",
     "GOOGLE_APPLICATION_CREDENTIALS",
+    "NOMAD_CLIENT_INTRO_TOKEN",
     "NOMAD_LICENSE",
     "NOMAD_TOKEN",
-    "NOMAD_CLIENT_INTRO_TOKEN",
     "NOTIFY_SOCKET",
     "VAULT_LICENSE",
     "VAULT_TOKEN",
