@@ -19,6 +19,8 @@ mod recovery;
 mod relay;
 mod rpc;
 mod server;
+#[cfg(test)]
+mod tests;
 
 pub use recovery::Recovery;
 pub use server::{Departure, Server, WorkerStats};

@@ -122,6 +122,19 @@ fn own_address() -> Option<IpAddr> {
     ranked.min_by_key(|(public, ip)| (*public, ip.is_ipv6())).map(|(_, ip)| ip)
 }
 
+/// What to tell an operator whose server can be reached from other machines, and lacks a protection.
+pub fn exposure(bound: &[SocketAddr], protections: [(&str, bool); 2]) -> Option<String> {
+    let address = bound.iter().find(|address| !address.ip().to_canonical().is_loopback())?;
+    let lacking: Vec<_> = protections.iter().filter(|(_, on)| !on).map(|(name, _)| *name).collect();
+    (!lacking.is_empty()).then(|| {
+        format!(
+            "listening on {address} without {}, so whoever reaches it can take over the cluster; \
+             see docs/security.md",
+            lacking.join(" or ")
+        )
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::resolve;
@@ -138,24 +151,6 @@ mod tests {
             assert_eq!(resolve(text, 4648).await.unwrap(), [expected.parse().unwrap()]);
         }
     }
-}
-
-/// What to tell an operator whose server can be reached from other machines, and lacks a protection.
-pub fn exposure(bound: &[SocketAddr], protections: [(&str, bool); 2]) -> Option<String> {
-    let address = bound.iter().find(|address| !address.ip().to_canonical().is_loopback())?;
-    let lacking: Vec<_> = protections.iter().filter(|(_, on)| !on).map(|(name, _)| *name).collect();
-    (!lacking.is_empty()).then(|| {
-        format!(
-            "listening on {address} without {}, so whoever reaches it can take over the cluster; \
-             see docs/security.md",
-            lacking.join(" or ")
-        )
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
 
     #[test]
     fn only_an_unprotected_server_beyond_loopback_is_warned() {

@@ -14,15 +14,26 @@ use crate::PATIENCE;
 pub struct Api {
     address: SocketAddr,
     timeout: Duration,
+    token: &'static str,
 }
 
 impl Api {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, timeout: PATIENCE }
+        Self { address, timeout: PATIENCE, token: "" }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    pub fn with_token(self, token: &str) -> Self {
+        Self { token: token.to_owned().leak(), ..self }
+    }
+
+    /// Leaves the body unread, so it serves for a stream too.
+    #[track_caller]
+    pub fn status(&self, method: &str, path: &str, body: &str) -> u16 {
+        self.send(method, path, body).expect("an answer").status().as_u16()
     }
 
     #[track_caller]
@@ -79,7 +90,7 @@ impl Api {
     ) -> Result<http::Response<ureq::Body>, ureq::Error> {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let agent = config.timeout_global(Some(self.timeout)).build().new_agent();
-        let request = http::Request::builder().method(method);
+        let request = http::Request::builder().method(method).header("X-Nomad-Token", self.token);
         let request = request.uri(format!("http://{}{path}", self.address));
         if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }
     }

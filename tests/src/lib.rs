@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to Drover and has no stable interface.
 
+mod acl;
 mod address;
 mod agent;
 mod cli;
@@ -19,6 +20,7 @@ mod sandbox;
 mod sim_node;
 mod wait;
 
+pub use acl::{ACLS, ROOT_TOKEN};
 pub use address::Address;
 pub use agent::Agent;
 pub use cli::{Output, Running};

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use drover_rpc::{Answer, Body, Error, Method, NoService, Options, Session, Tcp};
+use drover_rpc::{
+    Answer, Body, Error, Limits, Method, NoService, Options, Session, StreamFrame, Tcp,
+};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 
@@ -43,6 +45,15 @@ impl Rpc {
     #[track_caller]
     pub fn call_raw(&self, method: &str, args: &serde_json::Value) -> Result<Body, Error> {
         finish(self.session.relay(method, &Body::encode(args)))
+    }
+
+    /// Opens a streaming call, and gives its first output.
+    #[track_caller]
+    pub fn stream_raw(&self, method: &str, args: &serde_json::Value) -> Result<Vec<u8>, Error> {
+        finish(async {
+            let mut wire = self.session.stream(method, &Body::encode(args)).await?;
+            StreamFrame::decode(&wire.expect(Limits::REQUEST).await?)
+        })
     }
 }
 

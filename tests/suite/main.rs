@@ -1,3 +1,6 @@
 //! Drover as its users meet it: real processes, stock Nomad clients and both CLIs.
 
+mod access;
+mod acl;
+mod acl_nodes;
 mod stock_client;

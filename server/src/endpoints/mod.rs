@@ -39,6 +39,9 @@ macro_rules! endpoints {
             }
         })*
 
+        #[cfg(test)]
+        pub const NAMES: &[&str] = &[$(<$args>::NAME),*];
+
         /// `None` if there is no such method.
         pub fn dispatch<'a>(
             core: &'a Core,

@@ -59,7 +59,7 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, cores: usize) -> io::Resu
     Ok(handle)
 }
 
-fn routes() -> Routes {
+pub fn routes() -> Routes {
     let mut routes = Routes::default();
     let parts = [
         acl::routes,

@@ -13,7 +13,7 @@ use futures::future::LocalBoxFuture;
 use super::{Request, Response};
 use crate::pipeline::Core;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Verb {
     Get,
     /// Nomad takes POST for PUT.
@@ -51,6 +51,11 @@ impl Routes {
     fn add(&mut self, verb: Verb, pattern: &'static str, handler: impl Handler) {
         let handler = Box::new(move |request| async move { handler(request).await }.boxed_local());
         self.0.push(Route { verb, pattern, handler });
+    }
+
+    #[cfg(test)]
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|route| format!("{:?}", route.verb).to_uppercase() + " " + route.pattern)
     }
 
     pub async fn answer(

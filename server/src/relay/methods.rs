@@ -63,3 +63,9 @@ pub fn plain_method(name: &str) -> Option<&'static NodeMethod> {
 pub fn streaming_method(name: &str) -> Option<&'static NodeMethod> {
     STREAMING.iter().copied().find(|method| method.name == name)
 }
+
+#[cfg(test)]
+pub fn all() -> impl Iterator<Item = String> {
+    let plain = PLAIN.iter().map(|method| format!("RPC {}", method.name));
+    plain.chain(STREAMING.iter().map(|method| format!("STREAM {}", method.name)))
+}

@@ -1,5 +1,6 @@
 //! The rules of each command. Every command here also passes the checks in [`World::try_apply`].
 
+mod acl;
 mod alloc;
 mod collect;
 mod job;

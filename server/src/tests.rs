@@ -1,0 +1,28 @@
+//! Holds the table of `tests/suite/access.rs` to all that a server answers.
+
+use std::collections::BTreeSet;
+
+use crate::{endpoints, http, relay};
+
+#[test]
+fn the_access_table_has_every_method_and_route() {
+    let offered: BTreeSet<_> = (endpoints::NAMES.iter().map(|name| format!("RPC {name}")))
+        .chain(relay::methods::all())
+        .chain(http::routes().names())
+        .collect();
+    let rows = include_str!("../../tests/suite/access.txt").lines();
+    let rows = rows.filter(|row| !row.is_empty() && !row.starts_with('#'));
+    let walked: BTreeSet<_> = rows.map(name_of).collect();
+    let missing = Vec::from_iter(offered.difference(&walked));
+    assert!(missing.is_empty(), "say in tests/suite/access.txt who may call {missing:#?}");
+    let stale = Vec::from_iter(walked.difference(&offered));
+    assert!(stale.is_empty(), "remove {stale:#?} from tests/suite/access.txt");
+}
+
+/// A row has six outcomes, a verb, and a target in which `$name` stands where a route has `*`.
+fn name_of(row: &str) -> String {
+    let words: Vec<_> = row.split_whitespace().collect();
+    let path = words[7].split('?').next().unwrap().split('/');
+    let pattern: Vec<_> = path.map(|part| if part.starts_with('$') { "*" } else { part }).collect();
+    format!("{} {}", words[6], pattern.join("/"))
+}

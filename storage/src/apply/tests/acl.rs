@@ -1,0 +1,93 @@
+use super::*;
+use crate::{AclCommand, AclRefusal};
+
+fn token(number: u64, fields: Value) -> AclToken {
+    AclToken { accessor: id(number), secret: id(number), ..from_json(fields).unwrap() }
+}
+
+fn role(number: u64, name: &str, policy: &str) -> AclRole {
+    let fields = json!({"Name": name, "Policies": [{"Name": policy}]});
+    AclRole { id: id(number), ..from_json(fields).unwrap() }
+}
+
+fn policy(name: &str, workloads: Value) -> AclCommand {
+    let policy = from_json(json!({"source": {"Name": name, "JobACL": workloads}})).unwrap();
+    AclCommand::PutPolicies(vec![policy])
+}
+
+impl World {
+    fn acl(&mut self, command: AclCommand) -> Result<Index, Refusal> {
+        self.try_apply(Command::Acl(command)).map(|applied| applied.index)
+    }
+
+    fn policies_of(&self, principal: &Principal) -> Vec<String> {
+        let caller = Caller { rights: self.state.acl().rights(principal), ..Caller::default() };
+        caller.policies().iter().map(|policy| policy.source.name.to_string()).collect()
+    }
+}
+
+#[test]
+fn a_reset_index_allows_one_more_bootstrap() {
+    let mut world = World::new();
+    let bootstrap = |number, reset_index| AclCommand::Bootstrap {
+        token: token(number, json!({})),
+        reset_index,
+    };
+    let first = world.acl(bootstrap(1, None)).unwrap();
+    assert_eq!(world.acl(bootstrap(2, None)), Err(AclRefusal::Bootstrapped(first).into()));
+    assert_eq!(world.acl(bootstrap(1, Some(first))), Err(AclRefusal::SecretInUse.into()));
+    let wanted = world.acl(bootstrap(2, Some(first))).unwrap();
+    let spent = AclRefusal::WrongResetIndex { given: first, wanted };
+    assert_eq!(world.acl(bootstrap(3, Some(first))), Err(spent.into()));
+    assert_eq!(world.state.acl().tokens().count(), 2);
+}
+
+#[test]
+fn a_token_holds_its_roles_by_id_and_keeps_its_secret() {
+    use AclCommand::*;
+    let mut world = World::new();
+    let refused = world.acl(CreateRole(role(1, "ops", "b")));
+    assert_eq!(refused, Err(AclRefusal::NoPolicy("b".into()).into()));
+    for command in [policy("a", Value::Null), policy("b", Value::Null)] {
+        world.acl(command).unwrap();
+    }
+    world.acl(CreateRole(role(1, "ops", "b"))).unwrap();
+    let twin = world.acl(CreateRole(role(2, "ops", "a")));
+    assert_eq!(twin, Err(AclRefusal::RoleExists("ops".into()).into()));
+
+    world.acl(CreateToken(token(1, json!({"Policies": ["absent"]})))).unwrap();
+    let wider = token(1, json!({"Policies": ["a"], "Roles": [{"Name": "ops"}]}));
+    let global = world.acl(UpdateToken(AclToken { global: true, ..wider.clone() }));
+    assert_eq!(global, Err(AclRefusal::TokenScopeChanged(id(1)).into()));
+    world.acl(UpdateToken(AclToken { secret: id(9), ..wider })).unwrap();
+    let holder = Principal::Token(world.state.acl().token_with_secret(id(1)).unwrap().clone());
+    world.acl(UpdateRole(role(1, "renamed", "b"))).unwrap();
+    assert_eq!(world.policies_of(&holder), ["a", "b"]);
+
+    // A new role under the old name is not the one that the token was given.
+    world.acl(DeleteRoles(vec![id(1)])).unwrap();
+    world.acl(CreateRole(role(2, "ops", "b"))).unwrap();
+    assert_eq!(world.policies_of(&holder), ["a"]);
+    world.acl(DeleteTokens(vec![id(1)])).unwrap();
+    assert_eq!(world.state.acl().token_with_secret(id(1)), None);
+}
+
+#[test]
+fn a_task_carries_the_policies_that_name_it() {
+    let mut world = World::new();
+    for (name, workloads) in [
+        ("anonymous", Value::Null),
+        ("elsewhere", json!({"Namespace": "team", "JobID": "web"})),
+        ("job", json!({"Namespace": "default", "JobID": "web"})),
+        ("namespace", json!({"Namespace": "default"})),
+        ("nobody", json!({})),
+        ("sibling", json!({"Namespace": "default", "JobID": "web", "Group": "g", "Task": "other"})),
+    ] {
+        world.acl(policy(name, workloads)).unwrap();
+    }
+    let task = Workload { job: key("web"), group: "g".into(), ..Workload::default() };
+    assert_eq!(world.policies_of(&Principal::Workload(Arc::new(task))), ["job", "namespace"]);
+    assert_eq!(world.policies_of(&Principal::Anonymous), ["anonymous"]);
+    assert_eq!(world.policies_of(&Principal::Node(id(1))), NONE);
+    assert_eq!(world.policies_of(&Principal::Unknown), NONE);
+}
