@@ -1,5 +1,5 @@
 # One of three servers. Install it as /etc/drover/server.hcl.
-# Drover has no ACLs and no TLS: keep ports 4646 to 4648 on a trusted network.
+# Keep ports 4646 to 4648 on a trusted network, and see docs/security.md.
 data_dir = "/var/lib/drover"
 
 # On a machine with several networks, name the address that servers and workers reach.
