@@ -137,7 +137,7 @@ pub fn exposure(bound: &[SocketAddr], protections: [(&str, bool); 2]) -> Option<
 
 #[cfg(test)]
 mod tests {
-    use super::resolve;
+    use super::{exposure, resolve};
 
     #[tokio::test]
     async fn an_address_may_leave_out_its_port() {

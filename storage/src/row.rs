@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-    JobStatus, Namespace, NamespaceInfo, Node, NodeId, SchedulerConfig, ServiceId,
+    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobId, JobKey,
+    JobStatus, Namespace, NamespaceInfo, Node, NodeId, NodePool, SchedulerConfig, ServiceId,
     ServiceRegistration, Span, Timestamp,
 };
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,7 @@ pub enum Row {
     Service(Arc<ServiceRegistration>),
     Acl(AclRow),
     Namespace(Arc<NamespaceInfo>),
+    NodePool(Arc<NodePool>),
     SchedulerConfig(Arc<SchedulerConfig>),
     LongestTtl(Span),
 }
@@ -36,6 +37,7 @@ pub(crate) enum Key {
     Service(Namespace, ServiceId),
     Acl(AclKey),
     Namespace(Namespace),
+    NodePool(String),
     SchedulerConfig,
     LongestTtl,
 }
@@ -51,6 +53,7 @@ impl Row {
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Acl(row) => Key::Acl(row.key()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
+            Self::NodePool(pool) => Key::NodePool(pool.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,
             Self::LongestTtl(_) => Key::LongestTtl,
         }
@@ -67,6 +70,13 @@ pub struct JobRecord {
     pub status: JobStatus,
     /// What its allocations no longer show: those waiting for room, and those collected.
     pub absent: BTreeMap<GroupName, GroupSummary>,
+    /// Copies from the job, since rows load in any order and the state indexes these.
+    pub parent: JobId,
+    pub idempotency_token: String,
+    /// How many jobs it has launched or dispatched.
+    pub children: u64,
+    /// Its schedule is dealt with up to this time.
+    pub launched_until: Timestamp,
     pub modify_index: Index,
     pub modify_time: Timestamp,
 }

@@ -3,4 +3,6 @@
 mod access;
 mod acl;
 mod acl_nodes;
+mod compare;
+mod job_kinds;
 mod stock_client;

@@ -13,7 +13,7 @@ fn what_finds_no_room_is_explained_and_waits() {
     let eval = cluster.run("web", large(4));
 
     let expected = json!({
-        "NodePool": "default", "NodesInPool": 3, "NodesAvailable": {"dc1": 2}, "NodesEvaluated": 2,
+        "NodePool": "default", "NodesInPool": 2, "NodesAvailable": {"dc1": 2}, "NodesEvaluated": 2,
         "NodesFiltered": 1, "ConstraintFiltered": {"missing drivers": 1},
         "NodesExhausted": 1, "DimensionExhausted": {"memory": 1}, "ClassExhausted": {"small": 1},
         "CoalescedFailures": 2,

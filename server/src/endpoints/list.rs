@@ -22,6 +22,16 @@ impl Call<'_> {
         if !self.options.filter.is_empty() {
             return Err(Error::unsupported("filter expressions are not supported"));
         }
+        self.filtered_list(topic, page, wrap).await
+    }
+
+    /// The same, where `page` has seen to the caller's filter.
+    pub(super) async fn filtered_list<T, R>(
+        &self,
+        topic: Topic,
+        page: impl FnOnce(&State) -> Page<T>,
+        wrap: impl FnOnce(Vec<T>) -> R,
+    ) -> Result<Answer<R>, Error> {
         let Answer { mut meta, value } = self.read(topic, |state| Ok(page(state))).await?;
         meta.next_token = value.next_token;
         Ok(Answer { meta, value: wrap(value.items) })

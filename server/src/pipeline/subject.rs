@@ -81,6 +81,7 @@ names! {
     Job: |job| Subject::Job(job.id.clone());
     ServiceId: |id| Subject::Service(id.clone());
     String: |name| Subject::Name(name.clone());
+    drover_model::NodePool: |pool| Subject::Name(pool.name.clone());
     PolicyName: |name| Subject::Policy(name.clone());
     drover_model::AclPolicy: |policy| Subject::Policy(policy.name.clone());
     RoleId: |id| Subject::Role(*id);

@@ -177,7 +177,7 @@ fn instance(name: &str, alloc: u64) -> ServiceRegistration {
 /// Every topic that something in the state has.
 fn topics(state: &State) -> impl Iterator<Item = Topic> {
     use Topic::*;
-    [Nodes, Allocs, Evals, Jobs, Services, Acl, Namespaces, SchedulerConfig]
+    [Nodes, Allocs, Evals, Jobs, Services, Acl, Namespaces, NodePools, SchedulerConfig]
         .into_iter()
         .chain(state.nodes(..).flat_map(|node| [Node(node.id), NodeAllocs(node.id)]))
         .chain(
@@ -194,7 +194,10 @@ fn read(state: &State, topic: &Topic) -> String {
         items.into_iter().map(|item| format!("{item:?}")).collect()
     }
     match topic {
-        Topic::Nodes => all(state.nodes(..)) + &all(state.draining_nodes()),
+        Topic::Nodes => {
+            let open = state.cohorts().flat_map(|cohort| cohort.nodes(..));
+            all(state.nodes(..)) + &all(state.draining_nodes()) + &all(open)
+        }
         Topic::Node(id) => all(state.node(*id)),
         Topic::NodeAllocs(id) => all(state.node_allocs(*id)) + &all(state.usage(*id)),
         Topic::Allocs => all(state.allocs(..)),
@@ -210,6 +213,7 @@ fn read(state: &State, topic: &Topic) -> String {
             all(state.job_versions(key)),
             all(state.job_allocs(key)),
             all(state.job_evals(key)),
+            all(state.job(key).map(|_| state.child_summary(key))),
         ]
         .concat(),
         Topic::Services => all(state.services()),
@@ -217,6 +221,7 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Acl => all(state.acl().rows()),
         Topic::Namespaces => all(state.namespaces()),
         Topic::SchedulerConfig => all([state.scheduler_config()]),
-        Topic::Capacity => unreachable!("a hint, with nothing to read"),
+        Topic::NodePools => all(state.node_pools()),
+        Topic::Capacity | Topic::Schedules => unreachable!("a hint, with nothing to read"),
     }
 }
