@@ -139,9 +139,12 @@ impl Endpoint for Evaluate {
 }
 
 impl Endpoint for UpdateAlloc {
-    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+    fn validate(&self) -> Result<(), Error> {
         require(!self.alloc.is_empty(), "must update at least one allocation")?;
-        require(self.evals.is_empty(), "evals field must not be set")?;
+        require(self.evals.is_empty(), "evals field must not be set")
+    }
+
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let (node_id, state) = (call.caller().node(), call.core.consensus.store().state());
         let node_id = node_id.ok_or_else(Error::denied)?;
         // A client repeats a refused batch for ever, so one stray report must not hold up the rest.
@@ -157,11 +160,20 @@ impl Endpoint for UpdateAlloc {
 }
 
 impl Endpoint for EmitEvents {
-    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+    fn validate(&self) -> Result<(), Error> {
         require(!self.node_events.is_empty(), "no node events given")?;
         if let Some((node, _)) = self.node_events.iter().find(|(_, events)| events.is_empty()) {
             return Err(Error::invalid(format_args!("no node events given for node \"{node}\"")));
         }
+        Ok(())
+    }
+
+    fn appeal(&self, _: &Call<'_>, _: &Caller, state: &State) -> Result<(), Error> {
+        let all_known = self.node_events.keys().all(|id| state.node(*id).is_some());
+        Err(if all_known { Error::denied() } else { Error::not_found(Refusal::NodeNotFound) })
+    }
+
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let command = Command::RecordNodeEvents(self.node_events.clone());
         Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
     }

@@ -87,6 +87,11 @@ pub trait Endpoint: Method + Guarded {
         None
     }
 
+    /// Checks what needs no state, so that even a caller who is refused learns of a mistake.
+    fn validate(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Has the last word on a caller who lacks the permission.
     fn appeal(&self, _: &Call<'_>, _: &Caller, _: &State) -> Result<(), Error> {
         Err(Error::denied())
@@ -123,6 +128,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn run<E: Endpoint>(&self, args: &E) -> Reply<E> {
+        args.validate()?;
         if !self.is_for_this_region() {
             return Box::pin(self.in_other_region(args)).await;
         }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobKey,
-JobStatus,    Namespace, NamespaceInfo, Node, NodeId, NodePool, NodeSecret, SchedulerConfig, ServiceId,
-    ServiceName, ServiceRegistration, Span, Usage,
+    JobStatus, Namespace, NamespaceInfo, Node, NodeId, NodePool, NodeSecret, SchedulerConfig,
+    ServiceId, ServiceName, ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
