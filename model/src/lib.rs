@@ -24,6 +24,7 @@ mod resources;
 mod scaling;
 mod service;
 mod time;
+mod tls;
 
 pub use acl::*;
 pub use alloc::*;
@@ -46,3 +47,4 @@ pub use resources::*;
 pub use scaling::*;
 pub use service::*;
 pub use time::*;
+pub use tls::*;

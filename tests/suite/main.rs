@@ -24,3 +24,4 @@ mod services;
 mod stale_reads;
 mod stock_client;
 mod systemd;
+mod tls;
