@@ -52,7 +52,7 @@ fn garbage_on_any_port_harms_nothing() {
     let node = SimNode::ready("n1", &cluster[0]);
 
     // Each start gets past a port's first check: the RPC protocols, then a gossip message's length
-    // and header, the gossip datagram's header, and a request line.
+    // and header, the gossip datagram's header, and the head of a request.
     let starts: [&[u8]; 10] = [
         b"",
         b"\x01",
@@ -63,7 +63,7 @@ fn garbage_on_any_port_harms_nothing() {
         b"\x00\x00\x00\x20\xd1\x01\x00",
         b"\xff\xff\xff\xff",
         b"\xd0\x01\x00",
-        b"PUT /v1/jobs HTTP/1.1\r\n",
+        b"PUT /v1/jobs HTTP/1.1\r\nHost: drover\r\nContent-Length: 16\r\n\r\n",
     ];
     let datagrams = UdpSocket::bind(Address::fresh().gossip).unwrap();
     for (start, seed) in starts.iter().flat_map(|start| (0..8).map(move |seed| (start, seed))) {
@@ -82,10 +82,11 @@ fn garbage_on_any_port_harms_nothing() {
         assert_eq!(response.status, 400, "{response:?}");
     }
     let mut stream = connect(address.http);
-    stream.write_all(b"PUT /v1/jobs HTTP/1.1\r\nContent-Length: 9999999999\r\n\r\n").unwrap();
-    let mut status = [0; 12];
-    stream.read_exact(&mut status).unwrap();
-    assert_eq!(String::from_utf8_lossy(&status), "HTTP/1.1 413");
+    let headers = "Host: drover\r\nConnection: close\r\nContent-Length: 9999999999";
+    write!(stream, "PUT /v1/jobs HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    let mut refusal = String::new();
+    stream.read_to_string(&mut refusal).unwrap();
+    assert_contains!(refusal, "HTTP/1.1 400", "the body is over");
 
     api.run(&Job::service("web"));
     node.await_allocs(1);

@@ -26,8 +26,11 @@ fn any_server_forwards_to_another_region_until_that_is_gone() {
     assert_eq!(api.get("/v1/job/abroad").status, 404);
     assert_eq!(api.get("/v1/status/leader?region=eu").json(), far.address().rpc.to_string());
 
-    // The other way, with the region in the job, and over RPC.
-    far.api().run(&Job::idle("local").set("Region", "global"));
+    api.run(&Job::idle("named").set("Region", "eu"));
+    far.api().await_jobs(&["abroad", "named"]);
+
+    // The other way, and over RPC.
+    far.api().put("/v1/jobs?region=global", &Job::idle("local").request()).json();
     let options = Options { region: "global".into(), ..Options::default() };
     let jobs = Rpc::connect(&far).call_with(&options, &List::default()).unwrap().value.jobs;
     assert_eq!(jobs.iter().map(|job| job.id.to_string()).collect::<Vec<_>>(), ["local"]);

@@ -1,5 +1,6 @@
 //! Servers that lose their data, die for good, or move.
 
+use std::thread;
 use std::time::Duration;
 
 use drover_tests::{
@@ -15,7 +16,11 @@ fn a_wiped_server_returns_as_a_new_one_through_a_snapshot() {
     let old_id = api.await_voters(3)[&name].id.clone();
     // Their rows fill several chunks of a snapshot.
     let mut jobs: Vec<_> = (0..100).map(|n| format!("job-{n}")).collect();
-    jobs.iter().for_each(|id| drop(api.run(&Job::idle(id))));
+    thread::scope(|scope| {
+        for share in jobs.chunks(10) {
+            scope.spawn(move || share.iter().for_each(|id| drop(api.run(&Job::idle(id)))));
+        }
+    });
     until("the log to be compacted", || api.raft_stat("last_snapshot_index") > 50);
 
     cluster[wiped].kill();
@@ -33,7 +38,7 @@ fn a_wiped_server_returns_as_a_new_one_through_a_snapshot() {
     // With nobody left to ask, it has all of that on its own disk.
     cluster.servers.iter_mut().for_each(|server| server.kill());
     cluster[wiped].start();
-    cluster[wiped].api().await_jobs(&jobs[..100]);
+    cluster[wiped].api().await_jobs(&jobs);
 }
 
 #[test]
