@@ -37,6 +37,14 @@ impl<K: Eq + Hash> Pool<K> {
         Ok(held.insert(connect.await?).clone())
     }
 
+    /// Ends the sessions with the peers that `gone` picks.
+    pub fn close(&self, gone: impl Fn(&K) -> bool) {
+        for (_, slot) in self.slots.lock().iter().filter(|(peer, _)| gone(peer)) {
+            // One that is held is being opened afresh.
+            slot.try_lock().ok().and_then(|mut held| held.take()).inspect(Session::close);
+        }
+    }
+
     fn forget_closed(&self) {
         self.slots.lock().retain(|_, slot| {
             let is_open = |held: &Option<Session>| held.as_ref().is_some_and(|s| !s.is_closed());

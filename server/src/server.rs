@@ -105,6 +105,7 @@ impl Server {
         rpc::listen(&core, listeners.rpc.socket, cores)?;
         let http = http::listen(&core, listeners.http.socket, cores)?;
 
+        actix_rt::spawn(membership::drop_dead_connections(core.clone()));
         membership::start_join(&core).await?;
         let retrying = actix_rt::spawn(membership::retry_join(core.clone()));
         let join_failure = async {

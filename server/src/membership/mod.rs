@@ -1,5 +1,6 @@
 //! The gossip port, and joining other servers through theirs.
 
+mod failures;
 mod join;
 
 use std::io;
@@ -13,6 +14,7 @@ use drover_rpc::Tcp;
 use drover_rpc::methods::status;
 use tokio::sync::Semaphore;
 
+pub use self::failures::drop_dead_connections;
 pub use self::join::{join, retry_join, start_join};
 use crate::listeners::accept;
 

@@ -21,6 +21,10 @@ impl Peers {
         Self { identity, dialer, sessions: Pool::default() }
     }
 
+    pub fn disconnect(&self, server: ServerId) {
+        self.sessions.close(|(id, _)| *id == server);
+    }
+
     pub async fn session(&self, server: &Profile) -> Result<Session, Error> {
         let connect = async {
             let hello = self.identity.hello(Purpose::Calls, server.id);
