@@ -113,6 +113,7 @@ impl Server {
         rpc::listen(&core, listeners.rpc.socket, cores)?;
         let http = http::listen(&core, listeners.http.socket, cores)?;
 
+        actix_rt::spawn(membership::drop_dead_connections(core.clone()));
         if core.config.acl.enabled {
             actix_rt::Arbiter::new().spawn(acl_upkeep::run(core.clone()));
         }

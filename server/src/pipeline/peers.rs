@@ -22,6 +22,10 @@ impl Peers {
         Self { identity, tls, sessions: Pool::default() }
     }
 
+    pub fn disconnect(&self, server: ServerId) {
+        self.sessions.close(|(id, _)| *id == server);
+    }
+
     pub async fn session(&self, server: &Profile) -> Result<Session, Error> {
         let connect = async {
             let hello = self.identity.hello(Purpose::Calls, server.id);
