@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use actix_server::ServerHandle;
 use anyhow::{Context, Result, anyhow};
-use drover_actors::{Consensus, Directory, Identity, Lanes, Leadership, Members};
+use drover_actors::{Consensus, Directory, Identity, Lanes, Leadership, Members, RootKeys, Vault};
 use drover_gossip::{Key, Keyring, Profile, Role};
 use drover_jobspec::config::AgentConfig;
 use drover_rpc::tls::{self, Tls};
@@ -55,6 +55,7 @@ impl Server {
         let disk = data_dir::open(directory)?;
         let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
+        let keys = RootKeys::new(&config.keyring)?;
         let listeners = Listeners::bind(config).await?;
         let has_tls = config.tls.rpc && config.tls.http && !config.tls.rpc_upgrade_mode;
         let protections = [("TLS", has_tls), ("ACLs", config.acl.enabled)];
@@ -78,6 +79,8 @@ impl Server {
         )
         .await
         .context("cannot start Raft")?;
+        keys.check(&consensus.store().state())?;
+        let vault = Vault::start(&lanes, &config.vault)?;
         let members = Members::start(
             &lanes,
             (profile.clone(), keyring),
@@ -92,6 +95,7 @@ impl Server {
             consensus.clone(),
             directory.clone(),
             config.clone(),
+            (keys.clone(), vault.clone()),
         );
         let core = Arc::new(Core {
             peers: Peers::new(identity.clone(), tls.clone()),
@@ -105,6 +109,8 @@ impl Server {
             directory,
             members,
             leadership,
+            keys,
+            vault,
             worker,
         });
 

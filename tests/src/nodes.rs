@@ -59,7 +59,12 @@ impl SimNode {
         self.fall_silent();
         // A heartbeat that is still on its way brings the node back.
         until("the node to stay down", || {
-            self.call(&UpdateStatus { node_id: self.id(), status: "down".to_owned() }).unwrap();
+            self.call(&UpdateStatus {
+                node_id: self.id(),
+                status: "down".to_owned(),
+                ..UpdateStatus::default()
+            })
+            .unwrap();
             api.node(self.id())["Status"] == "down"
         });
     }

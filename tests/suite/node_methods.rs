@@ -299,7 +299,14 @@ fn a_change_to_a_node_commits_with_one_evaluation_for_each_job_that_it_concerns(
     node.fall_silent();
     assert_eq!(evaluated(rpc.call(&Evaluate { node_id })), ALL);
     assert_eq!(put(node_id, "evaluate", json!({})), ALL);
-    assert_eq!(evaluated(node.call(&UpdateStatus { node_id, status: "down".into() })), ALL);
+    assert_eq!(
+        evaluated(node.call(&UpdateStatus {
+            node_id,
+            status: "down".into(),
+            ..Default::default()
+        })),
+        ALL
+    );
     assert_eq!(evaluated(node.heartbeat()), ALL);
     assert!(evaluated(node.heartbeat()).is_empty());
     assert!(put(node_id, "eligibility", json!({"Eligibility": "ineligible"})).is_empty());

@@ -42,7 +42,7 @@ macro_rules! changed {
 fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
     let agent = changed!(AgentConfig "", old, new, [
         region datacenter name data_dir bind_addr addresses advertise ports log_json
-        leave_on_interrupt leave_on_terminate autopilot acl audit
+        leave_on_interrupt leave_on_terminate autopilot acl audit keyring vault consul
     ], but log_level tls server client);
     let tls = changed!(TlsSettings "tls.", &old.tls, new.tls, [http rpc], but
         ca_file cert_file key_file verify_server_hostname verify_https_client rpc_upgrade_mode

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{NodeId, Region, Span};
+use drover_model::{AllocId, JobId, Namespace, NodeId, Region, Span};
 
 use super::acl::OwnToken;
 use super::{messages, methods};
@@ -56,5 +56,12 @@ messages! {
 
     Caller { identity: Identity }
 
-    Identity { #[serde(rename = "ACLToken")] token: Option<OwnToken> }
+    Identity { #[serde(rename = "ACLToken")] token: Option<OwnToken>, claims: Option<TaskClaims> }
+
+    TaskClaims {
+        namespace: Namespace,
+        #[serde(rename = "JobID")] job_id: JobId,
+        #[serde(rename = "AllocationID")] alloc_id: AllocId,
+        task_name: String,
+    }
 }

@@ -4,8 +4,10 @@ mod acl;
 mod alloc;
 mod children;
 mod eval;
+mod identity;
 mod job;
 mod job_reads;
+mod keyring;
 mod list;
 mod namespace;
 mod node;
@@ -14,11 +16,14 @@ mod operator;
 mod pool;
 mod service;
 mod status;
+mod variable;
+mod vault;
 
 use std::net::SocketAddr;
 
 use drover_model::Access::{Read, Write};
 use drover_model::Capability::*;
+use drover_model::Operation::{KeyringDelete, KeyringRead, KeyringRotate};
 use drover_model::Permission::{self, *};
 use drover_model::{PoolCapability, Principal};
 use drover_rpc::{Body, Error, Method, methods as m};
@@ -126,6 +131,21 @@ endpoints! {
     m::service::OfJob: Namespace(ReadJob), job_id;
     m::service::OfAlloc: Namespace(ReadJob), alloc_id;
 
+    m::identity::SignIdentities: Client, identities;
+    m::identity::DeriveVaultToken: Client, node_id;
+    m::identity::Introduce: Node(Write), node_name;
+
+    m::keyring::Rotate: Operation(KeyringRotate);
+    m::keyring::Delete: Operation(KeyringDelete), key_id;
+    m::keyring::List: Operation(KeyringRead);
+    m::keyring::ListPublic: Anyone;
+    m::keyring::GetConfig: Anyone;
+
+    m::variable::Apply: Recognized, var;
+    m::variable::RenewLock: Recognized, path;
+    m::variable::Read: Recognized, path;
+    m::variable::List: Recognized;
+
     m::namespace::Upsert: Management, namespaces;
     m::namespace::Delete: Management, namespaces;
     m::namespace::Get: Recognized, name;
@@ -177,7 +197,10 @@ async fn serve<E: Endpoint>(
         proved
     };
     let noted = note_speaker();
-    let answer = call.run(&args).await?;
+    let answer = match call.run(&args).await {
+        Err(error) if origin == Origin::Client => E::failure(error)?,
+        reply => reply?,
+    };
     if !noted {
         note_speaker();
     }

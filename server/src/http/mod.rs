@@ -6,6 +6,7 @@ mod alloc;
 mod client;
 mod exec;
 mod job;
+mod keyring;
 mod member_stream;
 mod namespace;
 mod node;
@@ -14,6 +15,7 @@ mod pool;
 mod request;
 mod routes;
 mod service;
+mod variable;
 mod volume;
 
 use std::io;
@@ -109,11 +111,13 @@ pub fn routes() -> Routes {
         alloc::routes,
         client::routes,
         job::routes,
+        keyring::routes,
         namespace::routes,
         node::routes,
         operator::routes,
         pool::routes,
         service::routes,
+        variable::routes,
         volume::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));

@@ -11,7 +11,7 @@ mod subject;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members};
+use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members, RootKeys, Vault};
 use drover_gossip::Profile;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
@@ -39,6 +39,9 @@ pub struct Core {
     pub members: Members,
     pub leadership: Leadership,
     pub tls: Tls,
+    pub keys: RootKeys,
+    /// `None` unless this server has a token for it.
+    pub vault: Option<Vault>,
     pub peers: Peers,
     pub connections: Arc<Connections>,
     pub audit: Option<AuditLog>,
@@ -92,6 +95,11 @@ pub trait Endpoint: Method + Guarded {
     /// Checks what needs no state, so that even a caller who is refused learns of a mistake.
     fn validate(&self) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// What a stock client is sent for a call that failed, if it expects more than the error's text.
+    fn failure(error: Error) -> Reply<Self> {
+        Err(error)
     }
 
     /// Has the last word on a caller who lacks the permission.

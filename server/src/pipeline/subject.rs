@@ -81,6 +81,12 @@ names! {
     Job: |job| Subject::Job(job.id.clone());
     ServiceId: |id| Subject::Service(id.clone());
     String: |name| Subject::Name(name.clone());
+    drover_model::Variable: |variable| match &variable.meta {
+        meta if meta.namespace.is_empty() => Subject::Name(meta.path.clone()),
+        meta => Subject::Name(format!("{}@{}", meta.path, meta.namespace)),
+    };
+    drover_model::KeyId: |id| Subject::Name(id.to_string());
+    drover_rpc::methods::identity::Wanted: |wanted| Subject::Alloc(wanted.alloc_id);
     drover_model::NodePool: |pool| Subject::Name(pool.name.clone());
     PolicyName: |name| Subject::Policy(name.clone());
     drover_model::AclPolicy: |policy| Subject::Policy(policy.name.clone());
