@@ -14,12 +14,13 @@ use crate::PATIENCE;
 pub struct Api {
     address: SocketAddr,
     timeout: Duration,
+    token: &'static str,
     vault_token: Option<&'static str>,
 }
 
 impl Api {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, timeout: PATIENCE, vault_token: None }
+        Self { address, timeout: PATIENCE, token: "", vault_token: None }
     }
 
     pub(crate) fn of_vault(address: SocketAddr, token: &'static str) -> Self {
@@ -28,6 +29,16 @@ impl Api {
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    pub fn with_token(self, token: &str) -> Self {
+        Self { token: token.to_owned().leak(), ..self }
+    }
+
+    /// Leaves the body unread, so it serves for a stream too.
+    #[track_caller]
+    pub fn status(&self, method: &str, path: &str, body: &str) -> u16 {
+        self.send(method, path, body).expect("an answer").status().as_u16()
     }
 
     #[track_caller]
@@ -84,7 +95,7 @@ impl Api {
     ) -> Result<http::Response<ureq::Body>, ureq::Error> {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let agent = config.timeout_global(Some(self.timeout)).build().new_agent();
-        let request = http::Request::builder().method(method);
+        let request = http::Request::builder().method(method).header("X-Nomad-Token", self.token);
         let request = self.vault_token.iter().fold(request, |r, t| r.header("X-Vault-Token", *t));
         let request = request.uri(format!("http://{}{path}", self.address));
         if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }

@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to Drover and has no stable interface.
 
+mod acl;
 mod address;
 mod agent;
 mod cli;
@@ -21,6 +22,7 @@ mod sim_node;
 mod vault;
 mod wait;
 
+pub use acl::{ACLS, ROOT_TOKEN};
 pub use address::Address;
 pub use agent::Agent;
 pub use cli::{Output, Running};

@@ -1,9 +1,11 @@
 //! What a server says of itself and its cluster.
 
-use drover_model::Span;
+use drover_model::{Principal, Span};
+use drover_rpc::methods::acl::OwnToken;
 use drover_rpc::methods::status::*;
 use drover_rpc::{Answer, Empty};
 
+use super::acl::shown_token;
 use crate::membership::describe;
 use crate::pipeline::{AnsweredBy, Call, Endpoint, Reply};
 
@@ -68,12 +70,25 @@ impl Endpoint for Regions {
 
 impl Endpoint for WhoAmI {
     /// A stock client asks before each template query, and goes no further without an identity.
-    async fn answer(&self, _: &Call<'_>) -> Reply<Self> {
-        let token = Token {
-            accessor: "acls-disabled".to_owned(),
-            name: "ACLs disabled token".to_owned(),
-            kind: "client".to_owned(),
-        };
-        Ok(Answer::at(0, Caller { identity: Identity { token: Some(token) } }))
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let state = call.core.consensus.store().state();
+        let mut identity = Identity::default();
+        match call.caller().principal {
+            Principal::Workload(task) => {
+                identity.claims = Some(TaskClaims {
+                    namespace: task.job.namespace.clone(),
+                    job_id: task.job.id.clone(),
+                    alloc_id: task.alloc,
+                    task_name: task.task.clone(),
+                });
+            }
+            _ if !call.core.config.acl.enabled => identity.token = Some(OwnToken::while_disabled()),
+            Principal::Anonymous => identity.token = Some(OwnToken::anonymous()),
+            Principal::Token(token) => {
+                identity.token = Some(OwnToken::Stored(shown_token(state.acl(), &token)));
+            }
+            _ => {}
+        }
+        Ok(Answer::at(state.index(), Caller { identity }))
     }
 }

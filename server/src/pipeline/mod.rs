@@ -92,6 +92,11 @@ pub trait Endpoint: Method + Guarded {
         None
     }
 
+    /// Checks what needs no state, so that even a caller who is refused learns of a mistake.
+    fn validate(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// What a stock client is sent for a call that failed, if it expects more than the error's text.
     fn failure(error: Error) -> Reply<Self> {
         Err(error)
@@ -133,6 +138,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn run<E: Endpoint>(&self, args: &E) -> Reply<E> {
+        args.validate()?;
         if !self.is_for_this_region() {
             return Box::pin(self.in_other_region(args)).await;
         }
