@@ -36,6 +36,7 @@ fn every_method_and_route_lets_in_only_those_whom_the_table_names() {
     let (server, root) = (&cluster[0], cluster[0].root());
     let owner = SimNode::ready("owner", server);
     let job = Job::service("web").set("Meta", json!({"level": CLASSIFIED}));
+    let job = job.group("Scaling", json!({"Max": 3}));
     let eval = text(&root.run(&job)["EvalID"]);
     let alloc = owner.await_allocs(1)[0];
     owner.call(&Upsert { services: vec![service(alloc)] }).unwrap();
@@ -51,6 +52,9 @@ fn every_method_and_route_lets_in_only_those_whom_the_table_names() {
         ("$alloc", alloc.to_string()),
         ("$eval", eval),
         ("$job", "web".to_owned()),
+        ("$tagged", "web/versions/gold".to_owned()),
+        ("$deployment", text(&root.get("/v1/job/web/deployment").json()["ID"])),
+        ("$scaling", text(&root.get("/v1/scaling/policies").json()[0]["ID"])),
         ("$service", "db".to_owned()),
         ("$instance", "db/db-1".to_owned()),
         ("$role", text(&role.json()["ID"])),
@@ -66,6 +70,7 @@ fn every_method_and_route_lets_in_only_those_whom_the_table_names() {
         "AllocID": "$alloc", "AllocIDs": ["$alloc"], "Task": "main",
         "Alloc": [{"ID": "$alloc", "NodeID": "$node", "ClientStatus": "failed"}],
         "JobID": "$job", "Job": job.request()["Job"], "EvalID": "$eval",
+        "DeploymentID": "$deployment", "Target": {"Group": "main"},
         "Services": [service(alloc)], "ServiceName": "$service",
         "Name": "$spare", "Names": ["$spare"], "AccessorID": "$accessor",
         "RoleID": "$role", "RoleName": "$spare", "ACLRoleIDs": ["$role"],
