@@ -7,6 +7,7 @@
 //!
 //! This crate is internal to Drover and has no stable interface.
 
+mod acl_upkeep;
 mod audit;
 mod data_dir;
 mod endpoints;
@@ -18,6 +19,8 @@ mod recovery;
 mod relay;
 mod rpc;
 mod server;
+#[cfg(test)]
+mod tests;
 
 pub use recovery::Recovery;
 pub use server::{Departure, Server, WorkerStats};

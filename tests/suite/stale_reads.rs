@@ -70,7 +70,7 @@ fn a_server_that_is_behind_the_asked_index_never_answers() {
 
     // While it catches up, its first success is already right.
     cluster[leader].spawn();
-    let options = Options { min_query_index: asked, allow_stale: true, ..Options::default() };
+    let options = Options { min_query_index: asked, allow_stale: true, ..node.options() };
     until("the server to catch up", || {
         let answer = rpc.call_with(&options, &GetAllocs { alloc_ids: vec![alloc] });
         answer.inspect(|answer| assert_eq!(answer.value.allocs.len(), 1)).is_ok()

@@ -17,15 +17,25 @@ impl Endpoint for GetAlloc {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let id = named(self.alloc_id.get(), MISSING_ID)?;
         call.read(Topic::Alloc(id), |state| {
-            Ok(OneAlloc { alloc: state.alloc(id).and_then(|alloc| view(state, alloc)) })
+            let mut alloc = state.alloc(id).and_then(|alloc| view(state, alloc));
+            // A node waits on its predecessors elsewhere, and has no need of their jobs' settings.
+            if let (Some(view), Some(node)) = (&mut alloc, call.caller().node())
+                && view.alloc.node_id != node
+            {
+                view.job = Arc::default();
+            }
+            Ok(OneAlloc { alloc })
         })
         .await
     }
 }
 
 impl Endpoint for GetAllocs {
+    fn validate(&self) -> Result<(), Error> {
+        require(!self.alloc_ids.iter().any(AllocId::is_unset), "AllocIDs: missing allocation ID")
+    }
+
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        require(!self.alloc_ids.iter().any(AllocId::is_unset), "AllocIDs: missing allocation ID")?;
         let look = |state: &State| {
             let allocs = self.alloc_ids.iter().filter_map(|id| view(state, state.alloc(*id)?));
             Ok(AllocViews { allocs: allocs.collect() })

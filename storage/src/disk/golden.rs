@@ -59,6 +59,21 @@ fn alloc() -> Value {
     })
 }
 
+fn policy() -> Value {
+    let rule = |grant| json!({"pattern": "a*", "grants": [grant]});
+    json!({
+        "source": {"Name": "p", "Rules": "text", "JobACL": {"JobID": "web"}},
+        "rules": {
+            "namespaces": [rule("read-job")], "node": "write", "operations": ["snapshot-save"],
+            "variables": [{"namespace": "*", "path": rule("list")}],
+        },
+    })
+}
+
+fn token() -> Value {
+    json!({"AccessorID": UUID, "SecretID": UUID, "Roles": [{"ID": UUID}], "ExpirationTime": TIME})
+}
+
 /// New kinds go at the end, here and in `rows`.
 fn entries() -> Vec<Entry> {
     let key = json!({"namespace": "team", "id": "web"});
@@ -91,6 +106,16 @@ fn entries() -> Vec<Entry> {
         json!({"ForceLaunch": key}),
         json!({"PutNodePools": [{}]}),
         json!({"DeleteNodePools": ["gpu"]}),
+        json!({"Acl": {"Bootstrap": {"token": {}, "reset_index": 3}}}),
+        json!({"Acl": {"PutPolicies": [{}]}}),
+        json!({"Acl": {"DeletePolicies": ["p"]}}),
+        json!({"Acl": {"CreateRole": {}}}),
+        json!({"Acl": {"UpdateRole": {}}}),
+        json!({"Acl": {"DeleteRoles": [UUID]}}),
+        json!({"Acl": {"CreateToken": {}}}),
+        json!({"Acl": {"UpdateToken": {}}}),
+        json!({"Acl": {"DeleteTokens": [UUID]}}),
+        json!({"Acl": {"Replicate": {"put": [{"Role": {}}], "remove": [{"Token": UUID}]}}}),
         json!({"ChangeVersion": {"job": key, "version": 1, "change": {"Tag": {"Name": "a"}}}}),
         json!({"ScaleJob": {"job": key, "group": "g", "event": {"Count": 2}}}),
         json!({"SteerDeployment": [UUID, {"Promote": ["g"]}]}),
@@ -113,6 +138,10 @@ fn rows() -> Vec<Row> {
         json!({"SchedulerConfig": {"PauseEvalBroker": true}}),
         json!({"LongestTtl": 9}),
         json!({"NodePool": {"Name": "gpu"}}),
+        json!({"Acl": {"Policy": policy()}}),
+        json!({"Acl": {"Role": {"ID": UUID, "Policies": [{"Name": "p"}]}}}),
+        json!({"Acl": {"Token": token()}}),
+        json!({"Acl": {"Bootstrap": 3}}),
         json!({"Deployment": {"ID": UUID, "TaskGroups": {"g": {"RequireProgressBy": TIME}}}}),
         json!({"Scaling": {"job": key, "policies": [{}], "events": {"g": [{}]}}}),
     ];
