@@ -14,20 +14,31 @@ use crate::PATIENCE;
 pub struct Api {
     address: SocketAddr,
     timeout: Duration,
-    vault_token: Option<&'static str>,
+    token: &'static str,
+    token_header: &'static str,
 }
 
 impl Api {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, timeout: PATIENCE, vault_token: None }
+        Self { address, timeout: PATIENCE, token: "", token_header: "X-Nomad-Token" }
     }
 
     pub(crate) fn of_vault(address: SocketAddr, token: &'static str) -> Self {
-        Self { vault_token: Some(token), ..Self::new(address) }
+        Self { token, token_header: "X-Vault-Token", ..Self::new(address) }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    pub fn with_token(self, token: &str) -> Self {
+        Self { token: token.to_owned().leak(), ..self }
+    }
+
+    /// Leaves the body unread, so it serves for a stream too.
+    #[track_caller]
+    pub fn status(&self, method: &str, path: &str, body: &str) -> u16 {
+        self.send(method, path, body).expect("an answer").status().as_u16()
     }
 
     #[track_caller]
@@ -84,8 +95,7 @@ impl Api {
     ) -> Result<http::Response<ureq::Body>, ureq::Error> {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let agent = config.timeout_global(Some(self.timeout)).build().new_agent();
-        let request = http::Request::builder().method(method);
-        let request = self.vault_token.iter().fold(request, |r, t| r.header("X-Vault-Token", *t));
+        let request = http::Request::builder().method(method).header(self.token_header, self.token);
         let request = request.uri(format!("http://{}{path}", self.address));
         if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }
     }

@@ -1,5 +1,8 @@
 //! Drover as its users meet it: real processes, stock Nomad clients and both CLIs.
 
+mod access;
+mod acl;
+mod acl_nodes;
 mod allocs;
 mod bootstrap;
 mod collection;

@@ -24,8 +24,11 @@ impl Endpoint for GetAlloc {
 }
 
 impl Endpoint for GetAllocs {
+    fn validate(&self) -> Result<(), Error> {
+        require(!self.alloc_ids.iter().any(AllocId::is_unset), "AllocIDs: missing allocation ID")
+    }
+
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        require(!self.alloc_ids.iter().any(AllocId::is_unset), "AllocIDs: missing allocation ID")?;
         let look = |state: &State| {
             let allocs = self.alloc_ids.iter().filter_map(|id| view(state, state.alloc(*id)?));
             Ok(AllocViews { allocs: allocs.collect() })

@@ -1,5 +1,6 @@
 //! Nomad's HTTP API, as a thin mapping onto the RPC methods.
 
+mod acl;
 mod agent;
 mod alloc;
 mod client;
@@ -102,9 +103,10 @@ async fn speaks_plain_http(stream: &TcpStream) -> io::Result<bool> {
     Ok(first[0].is_ascii_uppercase())
 }
 
-fn routes() -> Routes {
+pub fn routes() -> Routes {
     let mut routes = Routes::default();
     let parts = [
+        acl::routes,
         agent::routes,
         alloc::routes,
         client::routes,

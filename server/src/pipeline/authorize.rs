@@ -26,7 +26,10 @@ impl Call<'_> {
             let caller = verdict.pass.caller.clone();
             verdict.outcome = args.appeal(self, &caller, &state);
             if verdict.outcome.is_ok() {
-                let demand = Arc::new(self.demand(Permission::Anyone, args.subjects(), false));
+                let demand = Arc::new(Demand {
+                    permission: Permission::Anyone,
+                    ..Demand::clone(&verdict.pass.demand)
+                });
                 verdict.pass = Arc::new(Pass { caller, demand });
             }
         }
@@ -63,10 +66,13 @@ impl Call<'_> {
         }
     }
 
-    /// Whether the leader may know better. An unknown token waits for one, and others do not.
+    /// Whether the leader may know better. Without one, only a caller who is unknown here, or
+    /// has seen a later state, waits for an election.
     pub(super) fn is_worth_asking(&self, refusal: &Verdict) -> bool {
-        let led = self.core.consensus.leader().is_some_and(|id| id != self.core.identity.id);
-        led || !refusal.pass.is_recognized()
+        let consensus = &self.core.consensus;
+        consensus.leader().is_some_and(|id| id != self.core.identity.id)
+            || !refusal.pass.is_recognized()
+            || consensus.store().state().index() < self.options.min_query_index
     }
 
     /// Returns once this server has all that was committed before the call.
