@@ -125,10 +125,18 @@ fn call(
     if ["RPC", "STREAM"].contains(&verb) {
         (args["AuthToken"], args["Namespace"]) = (token.into(), namespace.into());
         let reply = match verb {
-            "RPC" => rpc.call_raw(target, &args).map(|body| body.to_json().unwrap().to_string()),
+            "RPC" => rpc
+                .call_raw(target, &args)
+                .map(|body| body.to_json().unwrap_or_default().to_string()),
             _ => rpc.stream_raw(target, &args).map(|_| String::new()),
         };
-        return reply.map_or_else(|error| (error.kind.status(), error.message), |text| (200, text));
+        // One method puts its errors in the reply.
+        let status =
+            |text: &str| if text.contains(r#""Err":"Permission denied""#) { 403 } else { 200 };
+        return reply.map_or_else(
+            |error| (error.kind.status(), error.message),
+            |text| (status(&text), text),
+        );
     }
     let joint = if target.contains('?') { '&' } else { '?' };
     let path = format!("{target}{joint}namespace={namespace}");

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use drover_tests::{Agent, Cluster, Config, Job, assert_contains, eventually, items, text, until};
+use drover_tests::{
+    ACLS, Agent, Cluster, Config, Job, assert_contains, eventually, items, text, until,
+};
 use serde_json::{Value, json};
 
 const SECRET: &str = "correct-horse-battery-staple";
@@ -112,16 +114,18 @@ fn locks(agent: &Agent) {
 }
 
 #[test]
-fn a_stock_clients_templates_follow_variables_and_services() {
-    let cluster = Cluster::start(1);
-    let (server, api) = (&cluster[0], cluster[0].api());
-    let client = Config::stock_client("c1", &[server]).start();
+fn a_stock_clients_templates_follow_its_tasks_own_variables_and_services() {
+    let cluster = Cluster::secured(1, "");
+    let (server, api) = (&cluster[0], cluster[0].root());
+    let client = Config::stock_client("c1", &[server]).hcl(ACLS).start();
+    api.put("/v1/var/nomad/jobs/webmail", &json!({"Items": {"password": SECRET}})).json();
     let set = |color: &str| api.put("/v1/var/nomad/jobs/web", &json!({"Items": {"color": color}}));
     set("blue").json();
     let template = r#"{{ with nomadVar "nomad/jobs/web" }}color={{ .color }}{{ end }};
         vars={{ len (nomadVarList "nomad/jobs") }}; db={{ len (nomadService "db") }};"#;
     let template = json!({"EmbeddedTmpl": template, "DestPath": "local/out", "ChangeMode": "noop"});
-    api.run(&Job::service("web").task("Templates", json!([template])));
+    let job = Job::service("web").task("Identity", json!({"File": true}));
+    api.run(&job.task("Templates", json!([template])));
     let alloc = api.await_alloc("web", "running");
     let rendered = |part| client.await_task_file(&alloc, "local/out", part);
     assert_contains!(rendered("color=blue"), "vars=1;", "db=0;");
@@ -143,4 +147,38 @@ fn a_stock_clients_templates_follow_variables_and_services() {
     });
     let refusal = api.delete(&format!("/v1/operator/keyring/key/{retired}"));
     assert_contains!(refusal.text, "hold its identities");
+
+    let token = client.await_task_file(&alloc, "secrets/nomad_token", ".");
+    for task in [server, &client].map(|agent| agent.api().with_token(&token)) {
+        assert_eq!(task.get("/v1/var/nomad/jobs/web").json()["Items"]["color"], "green");
+        assert_eq!(task.get("/v1/var/nomad/jobs/webmail").status, 403);
+        assert_eq!(task.put("/v1/var/nomad/jobs/web", &json!({"Items": {"a": "b"}})).status, 403);
+    }
+    api.delete("/v1/job/web").json();
+    server.api().with_token(&token).await_status("/v1/var/nomad/jobs/web", 403);
+}
+
+#[test]
+fn no_reply_shows_more_of_a_variable_than_its_caller_may_read() {
+    let cluster = Cluster::secured(1, "");
+    let root = cluster[0].root();
+    let may = |capability: &str| {
+        let rule = format!(r#"path "db" {{ capabilities = ["{capability}"] }}"#);
+        let policy = format!(r#"namespace "default" {{ variables {{ {rule} }} }}"#);
+        cluster[0].api().with_token(&root.grant(capability, &policy))
+    };
+    let (reader, writer) = (may("read"), may("write"));
+    let variable = json!({"Items": {"password": SECRET}});
+    root.put("/v1/var/db", &variable).json();
+    root.put("/v1/var/mail", &variable).json();
+
+    let conflict = writer.put("/v1/var/db?cas=0", &json!({"Items": {"a": "b"}}));
+    let held = writer.put("/v1/var/db?lock-acquire", &json!({}));
+    assert_eq!((conflict.status, held.status), (409, 200));
+    assert!(!conflict.text.contains(SECRET) && !held.text.contains(SECRET));
+    let lock = text(&held.json()["Lock"]["ID"]);
+    let (read, listed) = (reader.get("/v1/var/db").text, reader.get("/v1/vars").text);
+    assert!(read.contains(SECRET) && !read.contains(&lock), "{read}");
+    assert!(listed.contains("db") && !listed.contains("mail") && !listed.contains(&lock));
+    assert_contains!(root.get("/v1/var/db").text, &lock);
 }

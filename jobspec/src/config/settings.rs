@@ -122,8 +122,12 @@ const SERVER: Section = Section {
 };
 
 const CLIENT_INTRODUCTION: Section = Section {
-    honoured: &[field!(acl / enforcement)],
-    unused: Unused::Keys("default_identity_ttl max_identity_ttl"),
+    honoured: &[
+        field!(acl / enforcement),
+        field!(keyring / default_identity_ttl),
+        field!(keyring / max_identity_ttl),
+    ],
+    unused: NONE,
 };
 
 const SERVER_JOIN: Section = Section {

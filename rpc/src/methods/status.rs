@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{NodeId, Region, Span};
+use drover_model::{AllocId, JobId, Namespace, NodeId, Region, Span};
 
 use super::acl::OwnToken;
 use super::{messages, methods};
@@ -56,5 +56,15 @@ messages! {
 
     Caller { identity: Identity }
 
-    Identity { #[serde(rename = "ACLToken")] token: Option<OwnToken> }
+    Identity { #[serde(rename = "ACLToken")] token: Option<OwnToken>, claims: Option<OwnClaims> }
+
+    /// A workload's identity, under the names that Go gives its claims.
+    OwnClaims {
+        namespace: Namespace,
+        #[serde(rename = "JobID")] job_id: JobId,
+        #[serde(rename = "AllocationID")] alloc_id: AllocId,
+        task_name: String,
+        /// Unix seconds.
+        expiry: Option<i64>,
+    }
 }

@@ -72,12 +72,21 @@ impl Endpoint for WhoAmI {
     /// A stock client asks before each template query, and goes no further without an identity.
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let state = call.core.consensus.store().state();
-        let token = match call.caller().principal {
+        let caller = call.caller();
+        let claims = caller.workload().map(|workload| OwnClaims {
+            namespace: workload.job.namespace.clone(),
+            job_id: workload.job.id.clone(),
+            alloc_id: workload.alloc,
+            task_name: workload.task.clone(),
+            expiry: workload.expiry.map(|expiry| expiry.unix_secs()),
+        });
+        let token = match caller.principal {
+            Principal::Workload(_) => None,
             _ if !call.core.config.acl.enabled => Some(OwnToken::while_disabled()),
             Principal::Anonymous => Some(OwnToken::anonymous()),
             Principal::Token(token) => Some(OwnToken::Stored(shown_token(state.acl(), &token))),
             _ => None,
         };
-        Ok(Answer::at(state.index(), Caller { identity: Identity { token } }))
+        Ok(Answer::at(state.index(), Caller { identity: Identity { token, claims } }))
     }
 }

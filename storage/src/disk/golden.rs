@@ -116,6 +116,16 @@ fn entries() -> Vec<Entry> {
         json!({"Acl": {"UpdateToken": {}}}),
         json!({"Acl": {"DeleteTokens": [UUID]}}),
         json!({"Acl": {"Replicate": {"put": [{"Role": {}}], "remove": [{"Token": UUID}]}}}),
+        json!({"ChangeKeyring": {"Add": {"key": {}, "rekey": true}}}),
+        json!({"ChangeKeyring": {"Activate": UUID}}),
+        json!({"ChangeKeyring": {"Reseal": [{}]}}),
+        json!({"ChangeKeyring": {"FinishRekeying": UUID}}),
+        json!({"ChangeKeyring": {"Remove": {"key": UUID, "force": true}}}),
+        json!({"WriteVariable": {"key": {}, "check_index": 3, "change": {"Put": {"items": {}}}}}),
+        json!({"WriteVariable": {"key": {}, "holder": UUID, "change": "Unlock"}}),
+        json!({"WriteVariable": {"key": {}, "change": "Delete"}}),
+        json!({"AddVaultAccessors": [{}]}),
+        json!({"RemoveVaultAccessors": ["a"]}),
     ];
     log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
 }
@@ -137,6 +147,9 @@ fn rows() -> Vec<Row> {
         json!({"Acl": {"Role": {"ID": UUID, "Policies": [{"Name": "p"}]}}}),
         json!({"Acl": {"Token": token()}}),
         json!({"Acl": {"Bootstrap": 3}}),
+        json!({"RootKey": {"ID": UUID, "State": "active", "Secret": {"Bytes": "k"}}}),
+        json!({"Variable": {"Meta": {"Path": "p", "Lock": {"TTL": 9}}, "Items": {"Bytes": "x"}}}),
+        json!({"VaultAccessor": {"Accessor": "a", "AllocID": UUID}}),
     ];
     rows.map(|row| from_json(row).unwrap()).into()
 }
