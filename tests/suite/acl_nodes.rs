@@ -50,7 +50,7 @@ fn speaks_only_for_itself(server: &Agent) -> SimNode {
     let look = || paths.each_ref().map(|path| api.get(&format!("/v1/{path}")).json());
     let before = look();
 
-    let down = UpdateStatus { node_id, status: "down".to_owned() };
+    let down = UpdateStatus { node_id, status: "down".to_owned(), ..Default::default() };
     let drain =
         UpdateDrain { drain_strategy: Some(DrainStrategy::default()), ..Default::default() };
     let failed = |id, node_id| AllocReport {
@@ -91,7 +91,7 @@ fn speaks_only_for_itself(server: &Agent) -> SimNode {
 
     // Only this answer makes a stock client register again.
     let with_token = |token: &str| Options { auth_token: token.to_owned(), ..Options::default() };
-    let beat = UpdateStatus { node_id, status: "ready".to_owned() };
+    let beat = UpdateStatus { node_id, status: "ready".to_owned(), ..Default::default() };
     let lapsed = with_token("an.old.identity");
     assert_eq!(victim.rpc.call_with(&lapsed, &beat).unwrap_err().message, "node not found");
     victim.rpc.call_with(&lapsed, &Register { node: Some(victim.node.clone()) }).unwrap();
