@@ -27,7 +27,7 @@ const OUTSIDER: &str = r#"
       variables { path "*" { capabilities = ["read", "write", "destroy"] } }
     }"#;
 
-/// In the job that the calls name. Only the reader and the manager may come to see it.
+/// In the job and the variable that the calls name. Only the reader and the manager may come to see it.
 const CLASSIFIED: &str = "classified";
 
 #[test]
@@ -41,6 +41,7 @@ fn every_method_and_route_lets_in_only_those_whom_the_table_names() {
     owner.call(&Upsert { services: vec![service(alloc)] }).unwrap();
     let stranger = SimNode::ready("stranger", server);
     root.put("/v1/namespace", &json!({"Name": "other"})).json();
+    root.put("/v1/var/spare", &json!({"Items": {"level": CLASSIFIED}})).json();
     root.put_policy("spare", "");
     let role = root.put("/v1/acl/role", &json!({"Name": "spare", "Policies": [{"Name": "spare"}]}));
     let token = root.put("/v1/acl/token", &json!({"Type": "management"}));
@@ -125,18 +126,15 @@ fn call(
     if ["RPC", "STREAM"].contains(&verb) {
         (args["AuthToken"], args["Namespace"]) = (token.into(), namespace.into());
         let reply = match verb {
-            "RPC" => rpc
-                .call_raw(target, &args)
-                .map(|body| body.to_json().unwrap_or_default().to_string()),
+            "RPC" => rpc.call_raw(target, &args).map(|body| body.to_json().unwrap().to_string()),
             _ => rpc.stream_raw(target, &args).map(|_| String::new()),
         };
-        // One method puts its errors in the reply.
-        let status =
-            |text: &str| if text.contains(r#""Err":"Permission denied""#) { 403 } else { 200 };
-        return reply.map_or_else(
-            |error| (error.kind.status(), error.message),
-            |text| (status(&text), text),
-        );
+        return match reply {
+            // `Node.DeriveVaultToken` has its errors in its reply.
+            Ok(text) if text.contains("Permission denied") => (403, text),
+            Ok(text) => (200, text),
+            Err(error) => (error.kind.status(), error.message),
+        };
     }
     let joint = if target.contains('?') { '&' } else { '?' };
     let path = format!("{target}{joint}namespace={namespace}");

@@ -104,7 +104,7 @@ fn the_stock_cli_manages_acls_and_the_audit_log_tells_of_it_without_a_secret() {
 }
 
 #[test]
-fn a_stock_client_checks_tokens_through_the_server_and_a_revoked_stream_ends() {
+fn a_stock_client_checks_tokens_and_identities_and_a_revoked_stream_ends() {
     let cluster = Cluster::secured(1, "");
     let (server, root) = (&cluster[0], cluster[0].root());
     let client = Config::stock_client("c1", &[server]).hcl(ACLS).unreachable_http().start();
@@ -112,7 +112,13 @@ fn a_stock_client_checks_tokens_through_the_server_and_a_revoked_stream_ends() {
     // The client's own HTTP port turns each of these into an RPC.
     manage_acls(&client, ROOT_TOKEN);
 
-    root.run(&Job::service("web").script("echo started; exec sleep 300"));
+    root.put("/v1/var/nomad/jobs/web", &json!({"Items": {"word": "started"}})).json();
+    let template = r#"{{ with nomadVar "nomad/jobs/web" }}{{ .word }}{{ end }}"#;
+    let job = Job::service("web")
+        .script("printf %s $NOMAD_TOKEN > local/jwt; cat local/word; exec sleep 300")
+        .task("Identity", json!({"Env": true}))
+        .task("Templates", json!([{"EmbeddedTmpl": template, "DestPath": "local/word"}]));
+    root.run(&job);
     let alloc = root.await_alloc("web", "running");
     let reader = root.grant("reader", r#"namespace "default" { policy = "read" }"#);
     root.put_policy("logs", r#"namespace "default" { policy = "write" }"#);
@@ -131,7 +137,17 @@ fn a_stock_client_checks_tokens_through_the_server_and_a_revoked_stream_ends() {
     let following = server.start_nomad_as(&writer, &format!("alloc logs -f -stdout {alloc}"));
     following.await_stdout("started");
     root.delete("/v1/acl/policy/logs").json();
-    following.finish();
+    drop(following.finish());
+
+    let jwt = root.get(&format!("/v1/client/fs/cat/{alloc}?path=main/local/jwt")).text;
+    let status = |agent: &Agent, path: &str| agent.api().with_token(&jwt).get(path).status;
+    let paths = ["/v1/var/nomad/jobs/web", "/v1/var/nomad/jobs/db", "/v1/services", "/v1/jobs"];
+    assert_eq!(paths.map(|path| status(server, path)), [200, 403, 200, 403]);
+    // The policy `task` lets it read nodes, and the client judges these two for itself.
+    let paths = ["/v1/client/stats".to_owned(), format!("/v1/client/fs/ls/{alloc}")];
+    assert_eq!(paths.map(|path| status(&client, &path)), [200, 403]);
+    root.delete("/v1/job/web").json();
+    until("the identity to end with its task", || status(server, "/v1/services") == 403);
 }
 
 #[test]

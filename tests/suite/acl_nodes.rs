@@ -6,7 +6,8 @@ use drover_model::{AllocReport, ClientStatus, DrainStrategy, NodeSecret, Service
 use drover_rpc::methods::node::*;
 use drover_rpc::methods::{alloc, job, service};
 use drover_rpc::{Answer, Error, ErrorKind, Options};
-use drover_tests::{ACLS, Agent, Cluster, Config, Job, SimNode, assert_contains};
+use drover_tests::{ACLS, Agent, Api, Cluster, Config, Job, SimNode, text};
+use serde_json::json;
 
 #[track_caller]
 fn assert_denied<T: std::fmt::Debug>(reply: Result<Answer<T>, Error>) {
@@ -85,7 +86,8 @@ fn speaks_only_for_itself(server: &Agent) -> SimNode {
     // What a client needs in order to take over a disk, and to leave in order.
     let other = node.call(&GetNode { node_id }).unwrap().value.node.unwrap().node;
     assert_eq!((other.id, other.secret), (node_id, NodeSecret::default()));
-    assert!(node.call(&alloc::GetAlloc { alloc_id }).unwrap().value.alloc.is_some());
+    let previous = node.call(&alloc::GetAlloc { alloc_id }).unwrap().value.alloc.unwrap();
+    assert_eq!((previous.alloc.node_id, previous.job.task_groups.len()), (node_id, 0));
     node.call(&UpdateDrain { node_id: node.id(), ..drain }).unwrap();
     victim.call(&service::Delete { id: "web-1".into() }).unwrap();
 
@@ -106,10 +108,6 @@ fn with_enforce_node_a_new_node_needs_a_token_and_a_known_one_does_not() {
     let enrol = root.grant("enrol", r#"node_rpc { policy = "write" }"#);
     let operator = root.grant("operator", r#"node { policy = "write" }"#);
     let node = SimNode::new("n1", server);
-    let register = |node: &SimNode, token: &str| {
-        let options = Options { auth_token: token.to_owned(), ..Options::default() };
-        node.rpc.call_with(&options, &Register { node: Some(node.node.clone()) })
-    };
     assert_denied(register(&node, ""));
     assert_denied(register(&node, &operator));
     assert_denied(node.register());
@@ -117,8 +115,9 @@ fn with_enforce_node_a_new_node_needs_a_token_and_a_known_one_does_not() {
     register(&node, "").unwrap();
     assert_denied(register(&SimNode::new("friend", server), &node.node.secret.to_string()));
 
-    let _stock = Config::stock_client("c1", &[server]).hcl(ACLS);
-    let _stock = _stock.env("NOMAD_CLIENT_INTRO_TOKEN", &enrol).start();
+    let introduction = introduce(root, "c1", "default");
+    let stock = Config::stock_client("c1", &[server]).hcl(ACLS);
+    let _stock = stock.env("NOMAD_CLIENT_INTRO_TOKEN", &introduction).start();
     let worker = Config::worker("w1", &[server]).spawn();
     worker.await_log("Permission denied");
     fs::write(worker.data_dir().join("client/intro_token.jwt"), format!("{enrol}\n")).unwrap();
@@ -127,5 +126,38 @@ fn with_enforce_node_a_new_node_needs_a_token_and_a_known_one_does_not() {
     root.run(&Job::system("all"));
     root.await_allocs("all", "running", 2);
     assert!(!worker.log().contains(&enrol));
-    assert_contains!(root.get("/v1/nodes").text, "n1");
+    assert!(!server.log().contains(&enrol) && !server.log().contains(&introduction));
+}
+
+#[test]
+fn an_introduction_token_admits_the_node_that_it_names_as_strictly_as_is_set() {
+    // Whether a node gets in with no token, and with another's.
+    for (enforcement, expected) in
+        [("none", [true, true]), ("warn", [true, false]), ("strict", [false, false])]
+    {
+        let hcl = format!("server {{ client_introduction {{ enforcement = {enforcement:?} }} }}");
+        let cluster = Cluster::with(1, &hcl);
+        let (server, api) = (&cluster[0], cluster[0].api());
+        let admits = |token: &str| register(&SimNode::new("n1", server), token).is_ok();
+        assert!(admits(&introduce(api, "n1", "default")) && admits(&introduce(api, "", "default")));
+        assert!(!server.log().contains("no introduction token"));
+        for (name, pool) in [("n2", "default"), ("n1", "gpu")] {
+            assert_eq!(
+                [admits(""), admits(&introduce(api, name, pool))],
+                expected,
+                "{enforcement}"
+            );
+        }
+        assert_eq!(server.log().contains("no introduction token"), enforcement == "warn");
+    }
+}
+
+fn introduce(api: Api, name: &str, pool: &str) -> String {
+    let node = json!({"NodeName": name, "NodePool": pool});
+    text(&api.put("/v1/acl/identity/client-introduction-token", &node).json()["JWT"])
+}
+
+fn register(node: &SimNode, token: &str) -> Result<Answer<Update>, Error> {
+    let options = Options { auth_token: token.to_owned(), ..Options::default() };
+    node.rpc.call_with(&options, &Register { node: Some(node.node.clone()) })
 }

@@ -110,14 +110,13 @@ const SERVER: Section = Section {
         ("heartbeat_brake", Block(&HEARTBEAT_BRAKE)),
     ],
     unused: Unused::Keys(
-        "csi_plugin_gc_threshold
-         csi_volume_claim_gc_interval csi_volume_claim_gc_threshold data_dir
-         deploy_query_rate_limit deployment_gc_threshold enable_event_broker enabled_schedulers
-         event_buffer_size job_default_priority job_max_count job_max_priority job_max_source_size
-         job_tracked_versions license_path non_voting_server plan_rejection_tracker
-         protocol_version raft_boltdb raft_multiplier raft_protocol raft_snapshot_interval
-         redundancy_zone
-         rejoin_after_leave search start_timeout upgrade_version",
+        "csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold
+         data_dir deploy_query_rate_limit deployment_gc_threshold enable_event_broker
+         enabled_schedulers event_buffer_size job_default_priority job_max_count job_max_priority
+         job_max_source_size job_tracked_versions license_path non_voting_server
+         plan_rejection_tracker protocol_version raft_boltdb raft_multiplier raft_protocol
+         raft_snapshot_interval redundancy_zone rejoin_after_leave search start_timeout
+         upgrade_version",
     ),
 };
 

@@ -56,15 +56,12 @@ messages! {
 
     Caller { identity: Identity }
 
-    Identity { #[serde(rename = "ACLToken")] token: Option<OwnToken>, claims: Option<OwnClaims> }
+    Identity { #[serde(rename = "ACLToken")] token: Option<OwnToken>, claims: Option<TaskClaims> }
 
-    /// A workload's identity, under the names that Go gives its claims.
-    OwnClaims {
+    TaskClaims {
         namespace: Namespace,
         #[serde(rename = "JobID")] job_id: JobId,
         #[serde(rename = "AllocationID")] alloc_id: AllocId,
         task_name: String,
-        /// Unix seconds.
-        expiry: Option<i64>,
     }
 }

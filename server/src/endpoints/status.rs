@@ -72,21 +72,23 @@ impl Endpoint for WhoAmI {
     /// A stock client asks before each template query, and goes no further without an identity.
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let state = call.core.consensus.store().state();
-        let caller = call.caller();
-        let claims = caller.workload().map(|workload| OwnClaims {
-            namespace: workload.job.namespace.clone(),
-            job_id: workload.job.id.clone(),
-            alloc_id: workload.alloc,
-            task_name: workload.task.clone(),
-            expiry: workload.expiry.map(|expiry| expiry.unix_secs()),
-        });
-        let token = match caller.principal {
-            Principal::Workload(_) => None,
-            _ if !call.core.config.acl.enabled => Some(OwnToken::while_disabled()),
-            Principal::Anonymous => Some(OwnToken::anonymous()),
-            Principal::Token(token) => Some(OwnToken::Stored(shown_token(state.acl(), &token))),
-            _ => None,
-        };
-        Ok(Answer::at(state.index(), Caller { identity: Identity { token, claims } }))
+        let mut identity = Identity::default();
+        match call.caller().principal {
+            Principal::Workload(task) => {
+                identity.claims = Some(TaskClaims {
+                    namespace: task.job.namespace.clone(),
+                    job_id: task.job.id.clone(),
+                    alloc_id: task.alloc,
+                    task_name: task.task.clone(),
+                });
+            }
+            _ if !call.core.config.acl.enabled => identity.token = Some(OwnToken::while_disabled()),
+            Principal::Anonymous => identity.token = Some(OwnToken::anonymous()),
+            Principal::Token(token) => {
+                identity.token = Some(OwnToken::Stored(shown_token(state.acl(), &token)));
+            }
+            _ => {}
+        }
+        Ok(Answer::at(state.index(), Caller { identity }))
     }
 }
