@@ -80,6 +80,9 @@ impl Server {
         .await
         .context("cannot start Raft")?;
         keys.check(&consensus.store().state())?;
+        if config.server.bootstrap_expect > 0 {
+            keys.prepare_to_found(&consensus.store().state()).await?;
+        }
         let vault = Vault::start(&lanes, &config.vault)?;
         let members = Members::start(
             &lanes,

@@ -25,6 +25,8 @@ struct Shared {
     /// From the key file.
     wrapper: Option<Cipher>,
     issuer: String,
+    /// Made ahead, and not yet in any state.
+    spare: Mutex<Option<Box<RootKey>>>,
     opened: Mutex<HashMap<KeyId, Arc<OpenKey>>>,
     verified: Mutex<jwt::Cache>,
 }
@@ -35,6 +37,7 @@ impl RootKeys {
         Ok(Self(Arc::new(Shared {
             wrapper: config.key_file.as_deref().map(Cipher::from_file).transpose()?,
             issuer: config.oidc_issuer.clone().unwrap_or_default(),
+            spare: Mutex::default(),
             opened: Mutex::default(),
             verified: Mutex::default(),
         })))
@@ -45,10 +48,22 @@ impl RootKeys {
         state.root_keys().try_for_each(|key| self.open(state, key).map(drop))
     }
 
+    /// Makes the first key before there is a leader, since its callers would wait while it did.
+    pub async fn prepare_to_found(&self, state: &State) -> Result<(), Error> {
+        if state.active_key().is_none() {
+            let key = self.generate(state).await?;
+            *self.0.spare.lock() = Some(key);
+        }
+        Ok(())
+    }
+
     /// A key to add to `state`.
     pub async fn generate(&self, state: &State) -> Result<Box<RootKey>, Error> {
         // A server that lacks the key file must not replace protected keys with a bare one.
         self.check(state)?;
+        if let Some(spare) = self.0.spare.lock().take() {
+            return Ok(spare);
+        }
         let keys = self.clone();
         let generated = tokio::task::spawn_blocking(move || key::generate(keys.0.wrapper.as_ref()));
         generated.await.map_err(Error::failed)?.map(Box::new)

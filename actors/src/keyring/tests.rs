@@ -32,7 +32,10 @@ fn algorithm(token: &str) -> serde_json::Value {
 async fn an_identity_holds_until_it_expires_or_its_key_is_removed() {
     let keys = RootKeys::new(&KeyringConfig::default()).unwrap();
     let mut state = State::at(Position::default());
+    keys.prepare_to_found(&state).await.unwrap();
+    let spare = keys.0.spare.lock().as_ref().unwrap().id;
     let first = rotate(&keys, &mut state).await;
+    assert_eq!(first, spare);
     let all = [("nomadproject.io", "a"), ("vault.io", "default"), ("vault.io", "vault_default")];
     let signed = keys.sign_all(&state, all.map(|(aud, name)| claims(aud, name)).into()).await;
     let [own, default, outside] = <[String; 3]>::try_from(signed.unwrap()).unwrap();
