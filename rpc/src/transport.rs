@@ -13,6 +13,9 @@ use tokio::net::TcpStream;
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(45);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
+/// A connection that a firewall has forgotten would otherwise swallow calls for a quarter of an hour.
+#[cfg(target_os = "linux")]
+const UNACKNOWLEDGED_LIMIT: Duration = Duration::from_secs(8);
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
@@ -42,9 +45,11 @@ impl Tcp {
 impl Dialer for Tcp {
     fn dial(&self, address: SocketAddr) -> BoxFuture<'static, io::Result<Connection>> {
         Box::pin(async move {
-            Self::prepare(
-                tokio::time::timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(address)).await??,
-            )
+            let connect = tokio::time::timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(address));
+            let stream = connect.await??;
+            #[cfg(target_os = "linux")]
+            SockRef::from(&stream).set_tcp_user_timeout(Some(UNACKNOWLEDGED_LIMIT))?;
+            Self::prepare(stream)
         })
     }
 }

@@ -203,6 +203,8 @@ fn raft_config(settings: &ServerConfig) -> openraft::Config {
         enable_pre_vote: Some(true),
         // A restarted leader stands again, so that it learns what was committed.
         enable_leader_restore: Some(false),
+        // A follower whose data was put back from a copy is brought up to date again.
+        allow_log_reversion: Some(true),
         snapshot_policy: SnapshotPolicy::LogsSinceLast(settings.raft_snapshot_threshold),
         max_in_snapshot_log_to_keep: settings.raft_trailing_logs,
         ..openraft::Config::default()

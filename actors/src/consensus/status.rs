@@ -84,6 +84,18 @@ impl Consensus {
         metrics.borrow_watched().membership_config.membership().get_joint_config().len() > 1
     }
 
+    pub(crate) fn has_just_lost_a_server(&self) -> bool {
+        let just_now = CONTACT_TIMEOUT..CONTACT_TIMEOUT * 3;
+        self.status().servers.values().any(|server| just_now.contains(&server.silent_for))
+    }
+
+    /// Whether the voters other than `id` would form a quorum by themselves.
+    pub(crate) fn can_do_without(&self, id: ServerId) -> bool {
+        let mut rest = self.status().servers;
+        rest.retain(|other, server| server.voter && *other != id);
+        rest.values().filter(|server| server.silent_for < CONTACT_TIMEOUT).count() > rest.len() / 2
+    }
+
     pub(crate) fn has_stopped(&self) -> bool {
         self.raft.metrics().borrow_watched().running_state.is_err()
     }

@@ -28,7 +28,7 @@ use self::batch::{BatchUpdater, Report};
 pub use self::heartbeats::{BrakeState, Liveness};
 use self::node::Nodes;
 use self::term::{Term, refused};
-use crate::consensus::{HEARTBEAT_INTERVAL, Reign};
+use crate::consensus::{HEARTBEAT_INTERVAL, Reign, outcome_unknown};
 use crate::lanes::run_on;
 use crate::mailbox::Mailbox;
 use crate::{Consensus, Directory, Lanes};
@@ -171,7 +171,14 @@ impl Leader {
 
     /// Takes a server out of Raft. If it is alive in gossip, it is soon added again.
     pub async fn remove_server(&self, id: ServerId) -> Result<(), Error> {
-        autopilot::remove(&self.term.consensus, id).await
+        if !self.term.consensus.can_do_without(id) {
+            return Err(Error::invalid("without that server, too few voters answer for a quorum"));
+        }
+        // On a lane, so that a caller who hangs up cannot leave the change half done.
+        let Term { consensus, ended, .. } = self.term.clone();
+        let removal =
+            async move { ended.run_until_cancelled(autopilot::remove(&consensus, id)).await };
+        run_on(&self.lanes.leader, removal).await.ok_or_else(outcome_unknown)?
     }
 }
 

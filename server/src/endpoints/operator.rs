@@ -32,9 +32,12 @@ impl Core {
     fn raft_server(&self, peer: &PeerRef) -> Result<RaftServer, Error> {
         let by_id = !peer.id.is_unset();
         require(by_id == peer.address.is_empty(), "must specify either an ID or an address")?;
-        let mut servers = self.raft_servers().into_iter();
-        let found = servers
-            .find(|server| server.id == peer.id || (!by_id && server.address == peer.address));
+        let mut named = (self.raft_servers().into_iter()).filter(|server| {
+            if by_id { server.id == peer.id } else { server.address == peer.address }
+        });
+        let found = named.next();
+        // A wiped server shares its address with its former self.
+        require(named.next().is_none(), "several servers have that address; give an ID")?;
         found.ok_or_else(|| {
             let (what, name) =
                 if by_id { ("id", peer.id.to_string()) } else { ("address", peer.address.clone()) };

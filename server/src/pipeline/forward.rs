@@ -48,9 +48,13 @@ impl Call<'_> {
 
     async fn through<E: Endpoint>(&self, leader: ServerId, args: &E) -> Reply<E> {
         let member = self.core.directory.member(leader).ok_or_else(Error::no_leader)?;
-        let session = self.core.peers.session(&member.profile).await?;
+        let replaced = || self.core.consensus.leader_is(|now| now != Some(leader));
+        let session = tokio::select! {
+            session = self.core.peers.session(&member.profile) => session?,
+            () = replaced() => return Err(Error::no_leader()),
+        };
         let deposed = async {
-            self.core.consensus.leader_is(|now| now != Some(leader)).await;
+            replaced().await;
             if E::KIND == Kind::Write {
                 sleep(LAST_WORD).await;
             }

@@ -2,12 +2,17 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_actors::Identity;
 use drover_gossip::Profile;
 use drover_model::ServerId;
 use drover_rpc::peer::{self, Purpose};
-use drover_rpc::{Dialer, Error, NoService, Pool, Session};
+use drover_rpc::{Dialer, Error, ErrorKind, NoService, Pool, Session};
+use tokio::time::timeout;
+
+/// It includes the wait behind other callers' tries.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Peers {
     identity: Arc<Identity>,
@@ -31,6 +36,12 @@ impl Peers {
             let connection = peer::dial(&*self.dialer, server.rpc_address, &hello).await?;
             Ok(Session::dialled(connection, Arc::new(NoService)))
         };
-        self.sessions.session((server.id, server.rpc_address), connect).await
+        let session = self.sessions.session((server.id, server.rpc_address), connect);
+        timeout(CONNECT_TIMEOUT, session).await.unwrap_or_else(|_| {
+            Err(Error::retry(
+                ErrorKind::Unavailable,
+                format_args!("{} does not answer", server.name),
+            ))
+        })
     }
 }

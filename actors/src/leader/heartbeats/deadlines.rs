@@ -50,6 +50,9 @@ pub(super) struct Deadlines {
     last_tick: Instant,
     /// No node expires before this.
     quiet_until: Instant,
+    /// Until this, each node has [`MAX_CATCH_UP`] more than its grace.
+    lenient_until: Instant,
+    last_heard: Instant,
     braking_since: Option<Instant>,
 }
 
@@ -64,12 +67,21 @@ impl Deadlines {
             expired_at: VecDeque::new(),
             last_tick: now,
             quiet_until: now,
+            lenient_until: now,
+            last_heard: now,
             braking_since: None,
         }
     }
 
     pub fn renew(&mut self, node: NodeId, due: Instant) {
+        self.last_heard = self.last_tick;
         self.set(node, Timer { due, expires: due + self.grace });
+    }
+
+    /// Another server has just stopped answering. Its clients' heartbeats hang on it until they give
+    /// it up, which takes a stock client 40 s.
+    pub fn server_lost(&mut self, now: Instant) {
+        self.lenient_until = now + MAX_CATCH_UP;
     }
 
     /// Times a node that was heartbeating to the previous leader.
@@ -112,7 +124,10 @@ impl Deadlines {
         if now < self.quiet_until || self.liveness().brake == BrakeState::Engaged {
             return Vec::new();
         }
-        let expired: Vec<_> = std::iter::from_fn(|| pop_reached(&mut self.silent, now)).collect();
+        // A delay and not a pause, so that a server that keeps faltering cannot put off expiry for ever.
+        let delay = if now < self.lenient_until { MAX_CATCH_UP } else { Duration::ZERO };
+        let Some(limit) = now.checked_sub(delay) else { return Vec::new() };
+        let expired: Vec<_> = std::iter::from_fn(|| pop_reached(&mut self.silent, limit)).collect();
         for node in &expired {
             self.timers.remove(node);
             self.expired_at.push_back(now);
@@ -126,10 +141,13 @@ impl Deadlines {
         }
         let gone = self.expired_at.len();
         let (silent, all) = (self.silent.len() + gone, self.timers.len() + gone);
+        // With long TTLs, the first nodes expire well before most are even due.
+        let nobody_heard = (self.silent.first())
+            .is_some_and(|(expires, _)| (self.last_heard + self.grace..=now).contains(expires));
         let mass_silence = self.brake.enabled
             && !self.silent.is_empty()
             && all >= self.brake.min_nodes
-            && silent * 100 > all * usize::from(self.brake.silent_percent);
+            && (nobody_heard || silent * 100 > all * usize::from(self.brake.silent_percent));
         if mass_silence {
             self.braking_since.get_or_insert(now);
         } else if let Some(since) = self.braking_since.take() {
@@ -207,6 +225,32 @@ mod tests {
         assert_eq!(fleet.run(100, 0), 0);
         fleet.has_quorum = true;
         assert_eq!([fleet.run(10, 0), fleet.run(1, 0)], [0, 3]);
+    }
+
+    #[test]
+    fn a_lost_server_gives_its_clients_time_to_find_another() {
+        let mut fleet = Fleet::of(3, HeartbeatBrake::default());
+        fleet.deadlines.server_lost(fleet.now);
+        assert_eq!([fleet.run(45, 1), fleet.run(14, 2), fleet.run(1, 2)], [0, 0, 1]);
+    }
+
+    #[test]
+    fn a_server_that_keeps_faltering_only_delays_expiry() {
+        let mut fleet = Fleet::of(3, HeartbeatBrake::default());
+        let expired = [40, 39, 1].map(|seconds| {
+            fleet.deadlines.server_lost(fleet.now);
+            fleet.run(seconds, 2)
+        });
+        assert_eq!(expired, [0, 0, 1]);
+    }
+
+    #[test]
+    fn total_silence_is_held_before_most_nodes_are_due() {
+        let mut fleet = Fleet::of(60, HeartbeatBrake::default());
+        for (node, due) in fleet.nodes.iter().zip(1..) {
+            fleet.deadlines.renew(*node, fleet.now + secs(2 * due));
+        }
+        assert_eq!(fleet.run(200, 0), 0);
     }
 
     #[test]

@@ -59,7 +59,11 @@ impl Heartbeats {
 
     fn tick(&mut self) {
         let before = self.deadlines.liveness().brake;
-        let expired = self.deadlines.tick(Instant::now(), self.term.consensus.has_quorum());
+        let (now, consensus) = (Instant::now(), &self.term.consensus);
+        if consensus.has_just_lost_a_server() {
+            self.deadlines.server_lost(now);
+        }
+        let expired = self.deadlines.tick(now, consensus.has_quorum());
         let Liveness { tracked, silent, brake } = self.deadlines.liveness();
         match brake {
             _ if brake == before => {}
