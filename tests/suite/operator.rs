@@ -53,7 +53,8 @@ fn the_stock_cli_builds_inspects_and_repairs_a_cluster() {
     cluster[asked].start();
     cluster[other].start();
     api.await_member(&format!("{} alive", name(&cluster[other])));
-    cluster.leader();
+    let needed = &peers[&name(&cluster[cluster.followers()[0]])].id;
+    assert_contains!(raft(&cluster[asked], "remove-peer", needed).failed(), "too few voters");
 
     let unknown = "11111111-1111-1111-1111-111111111111";
     assert_contains!(raft(&cluster[asked], "remove-peer", unknown).failed(), unknown);

@@ -97,6 +97,7 @@ pub struct Leader {
     nodes: Arc<Nodes>,
     updater: Mailbox<BatchUpdater>,
     writes: Semaphore,
+    node_writes: Semaphore,
     derivations: Arc<Semaphore>,
     leases: Arc<parking_lot::Mutex<locks::Leases>>,
     lanes: Lanes,
@@ -132,6 +133,7 @@ impl Leader {
             nodes: Nodes::start(&lanes.liveness, term, &config.server),
             updater: BatchUpdater::start(&lanes.leader, term),
             writes: Semaphore::new(MAX_PENDING_WRITES),
+            node_writes: Semaphore::new(MAX_PENDING_WRITES),
             derivations: Arc::new(Semaphore::new(MAX_PENDING_WRITES)),
             leases,
             term: term.clone(),
@@ -149,6 +151,13 @@ impl Leader {
         let busy =
             |_| Error::retry(ErrorKind::Unavailable, "the leader has too many writes waiting");
         let _place = self.writes.try_acquire().map_err(busy)?;
+        self.term.commit(command).await
+    }
+
+    /// The same for a node's own command, which waits its turn: a stock client that cannot register
+    /// a service fails the allocation.
+    pub async fn commit_for_node(&self, command: Command) -> Result<Applied, Error> {
+        let _place = self.node_writes.acquire().await.map_err(|_| Error::no_leader())?;
         self.term.commit(command).await
     }
 

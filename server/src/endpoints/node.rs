@@ -169,7 +169,7 @@ impl Endpoint for EmitEvents {
             return Err(Error::invalid(format_args!("no node events given for node \"{node}\"")));
         }
         let command = Command::RecordNodeEvents(self.node_events.clone());
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        Ok(Answer::at(call.leader()?.commit_for_node(command).await?.index, Empty {}))
     }
 }
 

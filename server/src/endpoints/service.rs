@@ -19,7 +19,7 @@ impl Endpoint for Upsert {
         require(!self.services.is_empty(), "must register at least one service")?;
         self.services.iter().try_for_each(ServiceRegistration::validate).map_err(Error::invalid)?;
         let command = Command::RegisterServices(self.services.clone());
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        Ok(Answer::at(call.leader()?.commit_for_node(command).await?.index, Empty {}))
     }
 }
 
@@ -28,7 +28,7 @@ impl Endpoint for Delete {
         require(!self.id.is_empty(), "missing service registration ID")?;
         let namespace = call.options.namespace.clone();
         let command = Command::DeregisterService { namespace, id: self.id.clone() };
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        Ok(Answer::at(call.leader()?.commit_for_node(command).await?.index, Empty {}))
     }
 }
 

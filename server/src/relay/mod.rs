@@ -7,9 +7,10 @@ pub mod methods;
 mod search;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::NodeId;
-use drover_rpc::{Body, Connection, Error, Limits, Session, StreamFrame, Wire};
+use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, Session, StreamFrame, Wire};
 use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
 
@@ -19,6 +20,10 @@ pub use self::methods::{NodeMethod, plain_method, streaming_method};
 use self::search::{Way, no_path};
 use crate::pipeline::{Call, Origin, Pass};
 
+/// How long a node has to answer.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The same, for a call that may wait for tasks to stop.
+const PATIENCE_WITH_TASKS: Duration = Duration::from_mins(10);
 /// How much of a stream may be on its way to a caller whose rights end.
 const GUARDED_BUFFER: usize = 64 << 10;
 
@@ -39,14 +44,24 @@ struct Hop {
 }
 
 pub async fn call(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Body, Error> {
+    let patience = if method.writes() { PATIENCE_WITH_TASKS } else { PATIENCE };
     let Hop { session, method, request, .. } = route(call, method, request).await?;
-    session.relay(&method, &request).await
+    within(patience, session.relay(&method, &request)).await
+}
+
+/// A frozen node's kernel keeps its connection open.
+async fn within<T>(
+    patience: Duration,
+    answer: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let silent = || Err(Error::new(ErrorKind::Interrupted, "the node did not answer"));
+    tokio::time::timeout(patience, answer).await.unwrap_or_else(|_| silent())
 }
 
 /// The stream ends with an error if the caller loses the right to it.
 pub async fn open(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Wire, Error> {
     let Hop { session, method, request, pass } = route(call, method, request).await?;
-    let node = session.stream(&method, &request).await?;
+    let node = within(PATIENCE, session.stream(&method, &request)).await?;
     let Some(pass) = pass.filter(|pass| pass.is_revocable()) else { return Ok(node) };
     let revoked = pass.revoked(call.core.consensus.store().clone());
     let (near, far) = tokio::io::duplex(GUARDED_BUFFER);
