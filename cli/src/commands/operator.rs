@@ -33,7 +33,7 @@ pub enum Raft {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        target: Target,
+        target: Box<Target>,
     },
     /// Make a stopped server a cluster of its own, after the quorum is lost for good
     Recover(Recover),
