@@ -32,7 +32,7 @@ use self::batch::{BatchUpdater, Report};
 pub use self::heartbeats::{BrakeState, Liveness};
 use self::node::Nodes;
 use self::term::{Term, refused};
-use crate::consensus::{HEARTBEAT_INTERVAL, Reign};
+use crate::consensus::{HEARTBEAT_INTERVAL, Reign, outcome_unknown};
 use crate::lanes::run_on;
 use crate::mailbox::Mailbox;
 use crate::{Consensus, Directory, Lanes, RootKeys, TokenOrder, Vault};
@@ -97,6 +97,7 @@ pub struct Leader {
     nodes: Arc<Nodes>,
     updater: Mailbox<BatchUpdater>,
     writes: Semaphore,
+    node_writes: Semaphore,
     derivations: Arc<Semaphore>,
     leases: Arc<parking_lot::Mutex<locks::Leases>>,
     lanes: Lanes,
@@ -132,6 +133,7 @@ impl Leader {
             nodes: Nodes::start(&lanes.liveness, term, &config.server),
             updater: BatchUpdater::start(&lanes.leader, term),
             writes: Semaphore::new(MAX_PENDING_WRITES),
+            node_writes: Semaphore::new(MAX_PENDING_WRITES),
             derivations: Arc::new(Semaphore::new(MAX_PENDING_WRITES)),
             leases,
             term: term.clone(),
@@ -149,6 +151,13 @@ impl Leader {
         let busy =
             |_| Error::retry(ErrorKind::Unavailable, "the leader has too many writes waiting");
         let _place = self.writes.try_acquire().map_err(busy)?;
+        self.term.commit(command).await
+    }
+
+    /// The same for a node's own command, which waits its turn: a stock client that cannot register
+    /// a service fails the allocation.
+    pub async fn commit_for_node(&self, command: Command) -> Result<Applied, Error> {
+        let _place = self.node_writes.acquire().await.map_err(|_| Error::no_leader())?;
         self.term.commit(command).await
     }
 
@@ -209,7 +218,14 @@ impl Leader {
 
     /// Takes a server out of Raft. If it is alive in gossip, it is soon added again.
     pub async fn remove_server(&self, id: ServerId) -> Result<(), Error> {
-        autopilot::remove(&self.term.consensus, id).await
+        if !self.term.consensus.can_do_without(id) {
+            return Err(Error::invalid("without that server, too few voters answer for a quorum"));
+        }
+        // On a lane, so that a caller who hangs up cannot leave the change half done.
+        let Term { consensus, ended, .. } = self.term.clone();
+        let removal =
+            async move { ended.run_until_cancelled(autopilot::remove(&consensus, id)).await };
+        run_on(&self.lanes.leader, removal).await.ok_or_else(outcome_unknown)?
     }
 }
 
