@@ -32,6 +32,7 @@ pub enum Row {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[allow(clippy::enum_variant_names, reason = "each is named as its row is")]
 pub(crate) enum Key {
     Node(NodeId),
     Job(JobKey),
