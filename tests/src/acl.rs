@@ -14,7 +14,9 @@ impl Cluster {
     #[track_caller]
     pub fn secured(size: usize, hcl: &str) -> Self {
         let cluster = Self::launch(size, |config| config.expect(size).hcl(ACLS).hcl(hcl));
-        let api = cluster[cluster.leader()].api();
+        let api = cluster[0].api();
+        // A first leader makes a root key before it answers.
+        api.await_status("/v1/acl/policies", 200);
         api.put("/v1/acl/bootstrap", &json!({"BootstrapSecret": ROOT_TOKEN})).json();
         cluster[0].root().await_voters(size);
         cluster

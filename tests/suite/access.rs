@@ -126,7 +126,7 @@ fn call(
     if ["RPC", "STREAM"].contains(&verb) {
         (args["AuthToken"], args["Namespace"]) = (token.into(), namespace.into());
         let reply = match verb {
-            "RPC" => rpc.call_raw(target, &args).map(|body| body.to_json().unwrap().to_string()),
+            "RPC" => rpc.call_raw(target, &args).map(|body| format!("{body:?}")),
             _ => rpc.stream_raw(target, &args).map(|_| String::new()),
         };
         return match reply {

@@ -58,7 +58,7 @@ fn manage_acls(agent: &Agent, root: &str) -> Vec<String> {
 fn the_stock_cli_manages_acls_and_the_audit_log_tells_of_it_without_a_secret() {
     let settings = r#"log_level = "debug"  audit { enabled = true }"#;
     let mut cluster = Cluster::launch(1, |config| config.expect(1).hcl(ACLS).hcl(settings));
-    cluster.leader();
+    cluster[0].api().await_status("/v1/acl/policies", 200);
     let bootstrap = |server: &Agent| server.nomad(&["acl", "bootstrap", "-json"]);
     let first = bootstrap(&cluster[0]).json();
     let (root, index) = (text(&first["SecretID"]), &first["CreateIndex"]);
