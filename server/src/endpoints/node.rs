@@ -181,7 +181,7 @@ impl Endpoint for EmitEvents {
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let command = Command::RecordNodeEvents(self.node_events.clone());
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        Ok(Answer::at(call.leader()?.commit_for_node(command).await?.index, Empty {}))
     }
 }
 
