@@ -3,8 +3,19 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{Index, Namespace};
+use crate::{Extra, Index, Namespace};
+
+/// Nomad's limits on a namespace, by field and by block. Dropping one unnoticed would leave open what
+/// an operator believes to be closed.
+const RESTRICTIONS: [(&str, &str); 5] = [
+    ("Capabilities", "capabilities"),
+    ("NodePoolConfiguration", "node_pool_config"),
+    ("VaultConfiguration", "vault"),
+    ("ConsulConfiguration", "consul"),
+    ("Quota", "quota"),
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -14,6 +25,9 @@ pub struct NamespaceInfo {
     pub meta: BTreeMap<String, String>,
     pub create_index: Index,
     pub modify_index: Index,
+    /// What else a caller sent. It is checked, and not stored.
+    #[serde(flatten)]
+    pub extra: Extra,
 }
 
 impl NamespaceInfo {
@@ -39,6 +53,40 @@ impl NamespaceInfo {
         if self.description.len() > 256 {
             return Err("description longer than 256".to_owned());
         }
-        Ok(())
+        let is_set = |field: &str| self.extra.get(field).is_some_and(says_something);
+        match RESTRICTIONS.iter().find(|(field, _)| is_set(field)) {
+            Some((_, block)) => Err(format!("Drover does not support a namespace's {block}")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn says_something(value: &Value) -> bool {
+    match value {
+        Value::Object(members) => members.values().any(says_something),
+        Value::Array(items) => !items.is_empty(),
+        Value::String(text) => !text.is_empty(),
+        other => !other.is_null(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_restriction_is_refused_and_an_empty_one_is_not() {
+        let check = |capabilities: Value| {
+            let sent = json!({ "Name": "prod", "Quota": "", "Capabilities": capabilities });
+            crate::from_json::<NamespaceInfo>(sent).unwrap().validate()
+        };
+        assert_eq!(check(json!({ "DisabledTaskDrivers": [] })), Ok(()));
+        assert!(
+            check(json!({ "DisabledTaskDrivers": ["raw_exec"] }))
+                .unwrap_err()
+                .contains("capabilities")
+        );
     }
 }

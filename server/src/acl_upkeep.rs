@@ -120,9 +120,11 @@ fn changes(
     };
     let put: Vec<_> = namespaces.iter().filter(differs).map(|info| (**info).clone()).collect();
     commands.extend((!put.is_empty()).then_some(Command::PutNamespaces(put)));
-    // One that still has jobs here stays until they are dead.
+    // One that still has live jobs or variables here stays until they are gone.
     let gone = state.namespaces().map(|info| &info.name).filter(|name| {
-        !namespaces.iter().any(|info| info.name == **name) && state.job_alive_in(name).is_none()
+        !namespaces.iter().any(|info| info.name == **name)
+            && state.job_alive_in(name).is_none()
+            && !state.has_variables_in(name)
     });
     commands.extend(gone.map(|name| Command::DeleteNamespaces(vec![name.clone()])));
     commands

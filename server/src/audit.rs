@@ -65,9 +65,11 @@ impl Call<'_> {
         let is_routine = match demand.permission {
             Permission::Anyone => !demand.writes,
             Permission::Server => true,
-            permission => {
-                caller.node().is_some() && (permission == Permission::Client || !demand.writes)
+            Permission::Client => caller.node().is_some(),
+            Permission::AnyOf(choices) if choices.contains(&Permission::Client) => {
+                caller.node().is_some()
             }
+            _ => caller.node().is_some() && !demand.writes,
         };
         let Some(log) = self.core.audit.as_ref().filter(|_| !(allowed && is_routine)) else {
             return Ok(Entry(None));
@@ -75,13 +77,21 @@ impl Call<'_> {
         if log.backlog.load(Ordering::Relaxed) >= MAX_BACKLOG {
             return Err(Error::failed("the audit log cannot be written; see the server's log"));
         }
+        let state = self.core.consensus.store().state();
+        // A caller may give a secret where its accessor belongs.
+        let safe = |subject: &Subject| match subject {
+            Subject::Token(id) if state.acl().token(*id).is_none() => {
+                Subject::Name("(no such token)".to_owned())
+            }
+            other => other.clone(),
+        };
         let line = Line {
             time: Time(Timestamp::now()),
             caller: describe(&caller.principal),
             address: self.options.caller_address.clone(),
             action: action.to_owned(),
             namespace: demand.namespace.to_string(),
-            subjects: demand.subjects.iter().take(MAX_SUBJECTS).cloned().collect(),
+            subjects: demand.subjects.iter().take(MAX_SUBJECTS).map(safe).collect(),
             allowed,
             status: None,
         };
@@ -106,6 +116,10 @@ struct Line {
 }
 
 impl Entry<'_> {
+    pub fn is_blank(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub fn note<T>(mut self, outcome: &Result<T, Error>) {
         if let Some((_, line)) = &mut self.0 {
             let failure = outcome.as_ref().err().map(|error| error.kind);

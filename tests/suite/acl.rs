@@ -231,6 +231,11 @@ fn a_region_copies_the_authoritative_one_and_outlasts_it() {
     assert_eq!([&global, &at_home, &local].map(|it| status(&far, &it.1)), [200, 403, 200]);
     assert_eq!([root, abroad].map(|api| names(api, "/v1/namespaces")), [["default", "team"]; 2]);
 
+    let manager = abroad.put("/v1/acl/token", &json!({"Type": "management"})).json();
+    let manager = far.api().with_token(&text(&manager["SecretID"]));
+    let may_read = |accessor: &str| manager.get(&format!("/v1/acl/token/{accessor}")).status;
+    assert_eq!([may_read(&local.0), may_read(&global.0)], [200, 403]);
+
     abroad.delete(&format!("/v1/acl/token/{}", global.0)).json();
     assert_eq!(status(&home[0], &global.1), 403);
     until("the deletion to arrive", || status(&far, &global.1) == 403);

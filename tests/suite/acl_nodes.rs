@@ -28,6 +28,8 @@ fn a_node_speaks_only_for_itself_and_is_no_operator_with_acls_on() {
     assert_denied(node.call(&job::List::default()));
     assert_denied(node.call(&List::default()));
     assert_denied(node.call(&Deregister { node_id: node.id() }));
+    let undrain = UpdateDrain { node_id: node.id(), mark_eligible: true, ..Default::default() };
+    assert_denied(node.call(&undrain));
 }
 
 fn speaks_only_for_itself(server: &Agent) -> SimNode {

@@ -93,6 +93,23 @@ fn garbage_on_any_port_harms_nothing() {
     assert_eq!(cluster[1].api().members(), ["s1.global alive", "s2.global alive"]);
 }
 
+#[test]
+fn a_page_from_another_site_changes_nothing() {
+    let cluster = Cluster::start(1);
+    let address = cluster[0].address().http;
+    for (origin, status) in
+        [("http://site.test".to_owned(), "403"), (format!("http://{address}"), "200")]
+    {
+        let (mut stream, mut answer) = (connect(address), String::new());
+        let headers = format!(
+            "Host: {address}\r\nOrigin: {origin}\r\nContent-Length: 0\r\nConnection: close"
+        );
+        write!(stream, "POST /v1/system/gc HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{answer}");
+    }
+}
+
 fn connect(address: SocketAddr) -> TcpStream {
     let stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();

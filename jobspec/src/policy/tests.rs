@@ -105,6 +105,19 @@ fn variables_go_by_path_and_a_task_reads_its_own() {
 }
 
 #[test]
+fn denying_a_namespace_covers_its_variables() {
+    let caller = holder_of(&[
+        r#"namespace "*" { variables { path "*" { capabilities = ["read"] } } }"#,
+        r#"namespace "prod" { policy = "deny" }"#,
+    ]);
+    let read = drover_model::VariableCapability::Read;
+    assert_eq!(
+        ["dev", "prod"].map(|name| caller.may_on_variable(&name.into(), "db", read)),
+        [true, false]
+    );
+}
+
+#[test]
 fn a_job_needs_the_right_to_mount_each_host_volume() {
     let caller = holder_of(&[
         r#"host_volume "*" { policy = "read" } host_volume "scratch" { policy = "write" }"#,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
-use super::rules::{allows, closest_allows, distance, rules_allow, rules_ever_allow};
+use super::rules::{allows, closest_allows, distance, rules_allow, rules_deny, rules_ever_allow};
 use super::{AclToken, Level, ParsedPolicy, Rules, VariableRule};
 use crate::{
     Access, AllocId, Capability, DEFAULT_NODE_POOL, GroupName, Job, JobKey, Namespace, Node,
@@ -157,7 +157,8 @@ impl Caller {
     ) -> bool {
         static OWN: LazyLock<BTreeSet<VariableCapability>> =
             LazyLock::new(|| [VariableCapability::Read].into());
-        let rules = self.rules().flat_map(|rules| &rules.variables);
+        let is_denied = rules_deny(self.rules().flat_map(|rules| &rules.namespaces), namespace);
+        let rules = self.rules().flat_map(|rules| &rules.variables).filter(move |_| !is_denied);
         let matches = rules.filter_map(|VariableRule { namespace: within, path: rule }| {
             let [far, further] = [distance(within, namespace)?, distance(&rule.pattern, path)?];
             // Each pattern with a star in it adds one, which must not count twice.

@@ -82,6 +82,16 @@ pub(super) fn rules_allow<'a, G: Grant + 'a>(
     closest_allows(rules.filter_map(|rule| Some((rank(rule)?, &rule.grants))), wanted)
 }
 
+/// Whether the closest pattern for `name` says `deny`.
+pub(super) fn rules_deny<'a, G: Grant + 'a>(
+    rules: impl Iterator<Item = &'a Rule<G>> + Clone,
+    name: &str,
+) -> bool {
+    let rank = |rule: &'a Rule<G>| Some((distance(&rule.pattern, name)?, &rule.pattern));
+    let Some(closest) = rules.clone().filter_map(rank).min() else { return false };
+    rules.filter(|&rule| rank(rule) == Some(closest)).any(|rule| rule.grants.contains(&G::DENY))
+}
+
 /// Whether there is any name for which the rules grant `wanted`.
 pub(super) fn rules_ever_allow<'a, G: Grant + 'a>(
     rules: impl Iterator<Item = &'a Rule<G>> + Clone,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_jobspec::config::Enforcement;
 use drover_model::{
-    AllocReport, Caller, DrainStrategy, Eligibility, Node, NodeId, NodeSecret, NodeStatus,
+    Access, AllocReport, Caller, DrainStrategy, Eligibility, Node, NodeId, NodeSecret, NodeStatus,
     Principal, Span,
 };
 use drover_rpc::methods::node::*;
@@ -112,9 +112,12 @@ impl Endpoint for UpdateDrain {
         let node = named(self.node_id.get(), "missing node ID for drain update")?;
         require(self.node_event.is_none(), "node event must not be set")?;
         let at_once = DrainStrategy { deadline: Span::secs(-1), ..DrainStrategy::default() };
+        let strategy = self.drain_strategy.or(self.drain.then_some(at_once));
+        // A node may start its own drain. Ending one is for operators.
+        permit(strategy.is_some() || call.caller().may_on_nodes(Access::Write))?;
         let change = DrainChange {
             node,
-            strategy: self.drain_strategy.or(self.drain.then_some(at_once)),
+            strategy,
             mark_eligible: self.mark_eligible,
             meta: self.meta.clone(),
         };

@@ -6,7 +6,7 @@ use actix_ws::{AggregatedMessage, AggregatedMessageStream, CloseCode, CloseReaso
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use drover_model::{AllocId, from_json};
-use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, StreamFrame, Wire};
+use drover_rpc::{Body, Connection, Error, Limits, StreamFrame, Wire};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
@@ -50,7 +50,7 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ByteBuf, D:
 }
 
 pub async fn connect(mut request: Request) -> Response {
-    refuse_other_sites(&request)?;
+    request.refuse_other_sites()?;
     let command: Vec<String> = serde_json::from_str(request.text("command"))
         .map_err(|error| Error::invalid(format_args!("command must be a JSON list: {error}")))?;
     let args = json!({
@@ -78,18 +78,6 @@ pub async fn connect(mut request: Request) -> Response {
         let _ = caller.socket.close(Some(reason)).await;
     });
     Ok(response)
-}
-
-/// Browsers let any page open a WebSocket to any address, and say which page it was.
-fn refuse_other_sites(request: &Request) -> Result<(), Error> {
-    match request.header("origin") {
-        Some(origin)
-            if origin.split_once("://").map(|(_, host)| host) != request.header("host") =>
-        {
-            Err(Error::new(ErrorKind::Denied, "a page from another site may not run commands"))
-        }
-        _ => Ok(()),
-    }
 }
 
 struct Caller {

@@ -13,6 +13,10 @@ use futures::future::LocalBoxFuture;
 use super::{Request, Response};
 use crate::pipeline::Core;
 
+/// Routes of Nomad's that Drover lacks, and that would otherwise be taken for a job's ID.
+const LACKING: [&str; 4] =
+    ["/v1/job/*/tag", "/v1/job/*/submission", "/v1/job/*/actions", "/v1/job/*/action"];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verb {
     Get,
@@ -74,7 +78,13 @@ impl Routes {
             }
             Err(status) => return text(status, "Invalid method".to_owned()),
         };
-        let answered = async { (route.handler)(Request::new(core, http, body, &subject)?).await };
+        let answered = async {
+            let request = Request::new(core, http, body, &subject)?;
+            if route.verb != Verb::Get {
+                request.refuse_other_sites()?;
+            }
+            (route.handler)(request).await
+        };
         answered.await.unwrap_or_else(|error| {
             let status = StatusCode::from_u16(error.kind.status());
             text(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), error.message)
@@ -89,6 +99,9 @@ impl Routes {
             Method::DELETE => Some(Verb::Delete),
             _ => None,
         };
+        if LACKING.iter().any(|pattern| subject(pattern, path).is_some()) {
+            return Err(StatusCode::NOT_FOUND);
+        }
         let matching =
             self.0.iter().filter_map(|route| Some((route, subject(route.pattern, path)?)));
         let best =
@@ -132,6 +145,7 @@ mod tests {
         assert_eq!(find(Method::GET, "/v1/job/summary"), Ok(("/v1/job/*", "summary")));
         assert_eq!(find(Method::POST, "/v1/jobs"), Ok(("/v1/jobs", "")));
         assert_eq!(find(Method::DELETE, "/v1/job/a/summary"), Err(StatusCode::METHOD_NOT_ALLOWED));
+        assert_eq!(find(Method::DELETE, "/v1/job/a/versions/b/tag"), Err(StatusCode::NOT_FOUND));
         assert_eq!(find(Method::GET, "/v1/nothing"), Err(StatusCode::NOT_FOUND));
     }
 }

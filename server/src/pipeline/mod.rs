@@ -16,7 +16,7 @@ use drover_gossip::Profile;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
 use drover_rpc::tls::Tls;
-use drover_rpc::{Answer, Error, Kind, Method, Options};
+use drover_rpc::{Answer, Error, ErrorKind, Kind, Method, Options};
 use drover_storage::State;
 use parking_lot::Mutex;
 
@@ -140,6 +140,8 @@ impl<'a> Call<'a> {
     pub async fn run<E: Endpoint>(&self, args: &E) -> Reply<E> {
         args.validate()?;
         if !self.is_for_this_region() {
+            // A node's certificate is for its own region, and the next server sees only ours.
+            permit(E::PERMISSION != Permission::Client || !self.core.config.tls.rpc)?;
             return Box::pin(self.in_other_region(args)).await;
         }
         let any_will_do = match E::ANSWERED_BY {
@@ -170,11 +172,15 @@ impl<'a> Call<'a> {
     async fn here<E: Endpoint>(&self, args: &E) -> Reply<E> {
         let Verdict { pass, outcome } = self.settle(|| self.judge(args)).await?;
         let entry = self.audit(E::NAME, &pass, outcome.is_ok())?;
-        *self.pass.lock() = Some(pass);
+        *self.pass.lock() = Some(pass.clone());
         let reply = match outcome {
             Ok(()) => args.answer(self).await,
             Err(refusal) => Err(refusal),
         };
+        // A routine call has no entry, until its endpoint finds it overreaching.
+        let is_refused = reply.as_ref().is_err_and(|error| error.kind == ErrorKind::Denied);
+        let entry =
+            if is_refused && entry.is_blank() { self.audit(E::NAME, &pass, false)? } else { entry };
         entry.note(&reply);
         reply
     }

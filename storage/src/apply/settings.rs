@@ -14,6 +14,7 @@ impl Txn<'_> {
             let old = self.state.namespace(&namespace.name);
             namespace.create_index = old.map_or(self.index, |old| old.create_index);
             namespace.modify_index = self.index;
+            namespace.extra.clear();
             self.put(Row::Namespace(Arc::new(namespace)));
         }
     }
@@ -27,8 +28,7 @@ impl Txn<'_> {
             if let Some(job) = self.state.job_alive_in(name) {
                 return Err(Refusal::NamespaceInUse(job.key.clone()));
             }
-            let first = drover_model::VariableKey { namespace: name.clone(), path: String::new() };
-            if self.state.variables(first).next().is_some_and(|v| v.meta.namespace == *name) {
+            if self.state.has_variables_in(name) {
                 return Err(Refusal::NamespaceHasVariables(name.clone()));
             }
         }

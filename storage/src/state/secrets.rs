@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, KeyId, KeyState, Lock, NodeStatus, RootKey, SealedVariable, VariableKey, VaultAccessor,
+    AllocId, KeyId, KeyState, Lock, Namespace, NodeStatus, RootKey, SealedVariable, VariableKey,
+    VaultAccessor,
 };
 use imbl::OrdMap;
 
@@ -54,6 +55,11 @@ impl State {
     /// By namespace and then path, from `first` on.
     pub fn variables(&self, first: VariableKey) -> impl Iterator<Item = &Arc<SealedVariable>> {
         self.secrets.variables.range(first..).map(|(_, variable)| variable)
+    }
+
+    pub fn has_variables_in(&self, namespace: &Namespace) -> bool {
+        let first = VariableKey { namespace: namespace.clone(), path: String::new() };
+        self.variables(first).next().is_some_and(|variable| variable.meta.namespace == *namespace)
     }
 
     pub fn variables_sealed_by(&self, key: KeyId) -> impl Iterator<Item = &Arc<SealedVariable>> {

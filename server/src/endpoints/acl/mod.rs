@@ -4,7 +4,7 @@ mod policy;
 mod role;
 mod token;
 
-use drover_model::{Caller, Index};
+use drover_model::{Caller, Index, Principal};
 use drover_rpc::methods::acl::{GetReplica, Replica};
 use drover_rpc::{Answer, Error};
 use drover_storage::{Acl, AclCommand, Command, State, Topic};
@@ -12,11 +12,16 @@ use drover_storage::{Acl, AclCommand, Command, State, Topic};
 pub use self::token::shown as shown_token;
 use super::list::Page;
 use super::require;
-use crate::pipeline::{Call, Endpoint, Reply};
+use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Call<'_> {
     fn require_acls(&self) -> Result<(), Error> {
         require(self.core.config.acl.enabled, "ACL support disabled")
+    }
+
+    /// A replica's own tokens must not learn secrets that work in other regions.
+    fn may_see_global_secrets(&self) -> bool {
+        !self.is_replica() || matches!(&self.caller().principal, Principal::Token(it) if it.global)
     }
 
     async fn read_acl<T>(
@@ -53,6 +58,7 @@ fn sole<T: Clone>(items: &[T], what: &str) -> Result<T, Error> {
 impl Endpoint for GetReplica {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         call.require_acls()?;
+        permit(call.may_see_global_secrets())?;
         call.read(Topic::Acl, |state| {
             let acl = state.acl();
             Ok(Replica {

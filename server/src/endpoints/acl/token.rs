@@ -143,6 +143,9 @@ impl Endpoint for GetToken {
             let is_own =
                 matches!(&caller.principal, Principal::Token(it) if it.accessor == accessor);
             permit(is_own || caller.is_management())?;
+            permit(
+                acl.token(accessor).is_none_or(|it| !it.global) || call.may_see_global_secrets(),
+            )?;
             Ok(OneToken { token: acl.token(accessor).map(|token| shown(acl, token)) })
         })
         .await
