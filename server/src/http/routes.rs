@@ -14,8 +14,7 @@ use super::{Request, Response};
 use crate::pipeline::Core;
 
 /// Routes of Nomad's that Drover lacks, and that would otherwise be taken for a job's ID.
-const LACKING: [&str; 4] =
-    ["/v1/job/*/tag", "/v1/job/*/submission", "/v1/job/*/actions", "/v1/job/*/action"];
+const LACKING: [&str; 3] = ["/v1/job/*/submission", "/v1/job/*/actions", "/v1/job/*/action"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verb {
@@ -145,7 +144,11 @@ mod tests {
         assert_eq!(find(Method::GET, "/v1/job/summary"), Ok(("/v1/job/*", "summary")));
         assert_eq!(find(Method::POST, "/v1/jobs"), Ok(("/v1/jobs", "")));
         assert_eq!(find(Method::DELETE, "/v1/job/a/summary"), Err(StatusCode::METHOD_NOT_ALLOWED));
-        assert_eq!(find(Method::DELETE, "/v1/job/a/versions/b/tag"), Err(StatusCode::NOT_FOUND));
+        assert_eq!(
+            find(Method::DELETE, "/v1/job/a/versions/b/tag"),
+            Ok(("/v1/job/*/tag", "a/versions/b"))
+        );
+        assert_eq!(find(Method::DELETE, "/v1/job/a/submission"), Err(StatusCode::NOT_FOUND));
         assert_eq!(find(Method::GET, "/v1/nothing"), Err(StatusCode::NOT_FOUND));
     }
 }
