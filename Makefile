@@ -1,4 +1,4 @@
-.PHONY: run cluster build test test-slow compare release
+.PHONY: run cluster build test test-slow compare release bench-worker
 
 # A development agent with an example job, until Ctrl-C.
 run: build
@@ -24,6 +24,11 @@ test-slow:
 	scripts/setup test
 	cargo build --workspace --locked
 	cargo test --workspace --locked -- --ignored
+
+# The built-in worker beside a stock client: memory, and the time to start a task. Needs Python 3.
+bench-worker: release
+	scripts/setup test
+	scripts/bench-worker target/release/drover target/tools/nomad
 
 # Plays scenarios against real Nomad and Drover. `make compare ONLY=canary` picks some by name.
 compare:

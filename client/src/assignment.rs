@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use drover_model::{
     AllocId, AllocatedResources, ClientStatus, DeploymentId, DesiredStatus, DesiredTransition,
-    GroupName, Index, JobId, JobType, Namespace, Task, TaskGroup,
+    GroupName, Index, JobId, JobType, Namespace, Span, Task, TaskGroup,
 };
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_bytes::ByteBuf;
 
 /// Only what the worker acts on, so that no other field can make a reply unreadable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,9 +29,20 @@ pub struct Assignment {
     pub client_status: ClientStatus,
     #[serde(rename = "DeploymentID")]
     pub deployment_id: DeploymentId,
+    pub deployment_status: DeploymentStatus,
     pub previous_allocation: AllocId,
     pub preempted_allocations: Vec<AllocId>,
     pub alloc_modify_index: Index,
+    /// Each task's default identity.
+    pub signed_identities: BTreeMap<String, String>,
+    /// Opens the previous allocation's disk. It comes with the list, and not with the allocation.
+    pub migrate_token: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct DeploymentStatus {
+    pub canary: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +57,8 @@ pub struct Job {
     pub kind: JobType,
     pub meta: BTreeMap<String, String>,
     pub task_groups: Vec<TaskGroup>,
+    /// What it was dispatched with, in Snappy's block format.
+    pub payload: ByteBuf,
 }
 
 /// One allocation that cannot be read must not cost the node the others in its reply.
@@ -82,10 +96,22 @@ impl Assignment {
         self.desired_status == DesiredStatus::Run && !self.client_status.is_terminal()
     }
 
+    pub fn previous(&self) -> Option<AllocId> {
+        self.previous_allocation.get().filter(|id| *id != self.id)
+    }
+
     /// The allocations that have to stop before this one starts.
     pub fn predecessors(&self) -> impl Iterator<Item = AllocId> {
-        let all = self.preempted_allocations.iter().copied().chain(self.previous_allocation.get());
-        all.filter(|id| *id != self.id)
+        let preempted = self.preempted_allocations.iter().copied();
+        preempted.filter(|id| *id != self.id).chain(self.previous())
+    }
+
+    /// How long its tasks may run on a node that is cut off, if the job sets a limit.
+    pub fn stop_when_cut_off(&self) -> Option<Span> {
+        let extra = &self.group()?.extra;
+        let current = extra.get("Disconnect").and_then(|block| block.get("StopOnClientAfter"));
+        let given = current.or(extra.get("StopAfterClientDisconnect"))?;
+        given.as_i64().map(Span).filter(|limit| *limit > Span::ZERO)
     }
 
     /// This version in place of `old`, whose job stays if this one's tasks differ or cannot be
@@ -128,14 +154,13 @@ mod tests {
         #[derive(Serialize)]
         #[serde(rename_all = "PascalCase")]
         struct Dispatched {
-            name: &'static str,
             #[serde(serialize_with = "as_bytes")]
             payload: (),
         }
         fn as_bytes<S: serde::Serializer>((): &(), serializer: S) -> Result<S::Ok, S::Error> {
             serializer.serialize_bytes(b"\xff\xfe")
         }
-        let sent = BTreeMap::from([("Job", Dispatched { name: "j", payload: () })]);
-        assert_eq!(Body::encode(&sent).decode::<Assignment>().unwrap().job.name, "j");
+        let sent = BTreeMap::from([("Job", Dispatched { payload: () })]);
+        assert_eq!(Body::encode(&sent).decode::<Assignment>().unwrap().job.payload, b"\xff\xfe");
     }
 }

@@ -13,14 +13,13 @@ use drover_model::{
 use nix::net::if_::InterfaceFlags;
 use nix::sys::signal::Signal;
 
-use crate::alloc::RAW_EXEC;
+use crate::alloc::{RAW_EXEC, UNSUPPORTED};
 use crate::host;
+use crate::process::Cgroup;
 use crate::store::Identity;
 
 /// The version of Nomad whose clients this one behaves like.
 const NOMAD_VERSION: &str = "1.11.3";
-/// Drover's scheduler keeps groups that use any of these away from the node.
-const UNSUPPORTED: &str = "templates,artifacts,services,payloads";
 /// For machines that do not tell their speed, as is usual on ARM.
 const ASSUMED_CORE_MHZ: u64 = 1000;
 const ASSUMED_LINK_MBITS: i64 = 1000;
@@ -39,12 +38,18 @@ impl Attributes {
     }
 }
 
-pub fn node(config: &AgentConfig, identity: Identity, alloc_root: &Path) -> anyhow::Result<Node> {
+pub fn node(
+    config: &AgentConfig,
+    identity: Identity,
+    alloc_root: &Path,
+    cgroup: Option<&Cgroup>,
+) -> anyhow::Result<Node> {
     let client = &config.client;
     let mut attributes = Attributes::default();
     let hostname = nix::unistd::gethostname()?.to_string_lossy().into_owned();
     attributes.set("unique.hostname", &hostname);
     system(&mut attributes)?;
+    attributes.set_known("os.cgroups.version", cgroup.map(Cgroup::version));
 
     let memory = match client.memory_total_mb {
         Some(mb) => mb.saturating_mul(MIB),
@@ -66,7 +71,7 @@ pub fn node(config: &AgentConfig, identity: Identity, alloc_root: &Path) -> anyh
         datacenter: config.datacenter.clone(),
         node_class: client.node_class.clone(),
         node_pool: client.node_pool.clone(),
-        meta: client.meta.clone(),
+        node_max_allocs: client.node_max_allocs,
         drivers: [(RAW_EXEC.to_owned(), raw_exec(client.raw_exec_enabled))].into(),
         node_resources: NodeResources {
             cpu: cpu(client, &mut attributes)?,
@@ -95,6 +100,7 @@ fn signed(number: u64) -> i64 {
 
 fn system(attributes: &mut Attributes) -> anyhow::Result<()> {
     attributes.set("nomad.version", NOMAD_VERSION);
+    attributes.set("nomad.service_discovery", true);
     attributes.set("drover.version", env!("CARGO_PKG_VERSION"));
     attributes.set("drover.unsupported", UNSUPPORTED);
     attributes.set("kernel.name", std::env::consts::OS);

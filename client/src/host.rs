@@ -101,6 +101,8 @@ pub fn ticks_per_second() -> u64 {
 }
 
 pub struct ProcessStat {
+    pub id: i32,
+    pub parent: i32,
     pub group: i32,
     /// In ticks since boot. With the ID, it tells one process from any later one.
     pub started: u64,
@@ -116,6 +118,8 @@ pub fn process(pid: i32) -> Option<ProcessStat> {
     let column = |number: usize| columns.get(number - 3)?.parse::<u64>().ok();
     let page = sysconf(SysconfVar::PAGE_SIZE).ok()??.unsigned_abs();
     Some(ProcessStat {
+        id: pid,
+        parent: column(4)?.try_into().ok()?,
         group: column(5)?.try_into().ok()?,
         started: column(22)?,
         user_ticks: column(14)? + column(16)?,

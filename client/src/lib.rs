@@ -5,23 +5,34 @@
 //! | `link` | Calls the servers: heartbeats, the list of allocations, and reports on them |
 //! | `alloc` | Decides what each allocation's tasks do next, and carries it out |
 //! | `process` | Runs a task under a supervisor process, which outlives the agent |
-//! | `answer` | Answers the servers' calls: files, logs, signals and statistics |
+//! | `supply` | Gives a task its payload, identities and templates |
+//! | `service` | Registers services, and runs their checks |
+//! | `disk` | Hands a sticky disk to a replacement, here or on another node |
+//! | `answer` | Answers the servers' calls: files, logs, commands, signals and statistics |
 //!
 //! This crate is internal to Drover and has no stable interface.
 
 mod alloc;
 mod answer;
 mod assignment;
+mod blocks;
+mod disk;
 mod fingerprint;
 mod host;
+mod http;
 mod link;
 mod process;
+mod service;
+mod site;
 mod store;
+mod supply;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
 mod tests;
 mod worker;
+
+use drover_model::Timestamp;
 
 pub use process::{SUPERVISOR_COMMAND, supervise};
 pub use worker::{Status, Tasks, Worker};
@@ -33,5 +44,13 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
         // The runtime is shutting down, and is about to drop the caller too.
         Err(_) => std::future::pending().await,
+    }
+}
+
+/// Without a time, it sleeps for ever.
+async fn sleep_until(at: Option<Timestamp>) {
+    match at {
+        Some(at) => tokio::time::sleep((at - Timestamp::now()).to_std()).await,
+        None => std::future::pending().await,
     }
 }

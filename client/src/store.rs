@@ -3,11 +3,15 @@
 //! ```text
 //! lock
 //! client-id, secret-id
+//! meta.json                    what operators have added to the node's metadata
 //! allocs/ID/assignment.json    what the servers last said
 //! allocs/ID/progress.json      what has happened here
 //! allocs/ID/runs/TASK/         shared with the task's supervisor
+//! allocs/ID/TASK.KIND.json     what the task has been supplied with
+//! collected/ID                 the last report on one whose files are gone
 //! ```
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
@@ -16,15 +20,18 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, bail};
-use drover_model::{AllocId, NodeId, NodeSecret};
+use drover_model::{AllocId, AllocReport, NodeId, NodeSecret};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::alloc::Progress;
 use crate::assignment::Assignment;
+use crate::site::DynamicMeta;
 
 const ASSIGNMENT: &str = "assignment.json";
 const PROGRESS: &str = "progress.json";
+const META: &str = "meta.json";
+const COLLECTED: &str = "collected";
 
 pub struct Store {
     root: PathBuf,
@@ -40,6 +47,7 @@ pub struct Identity {
 impl Store {
     pub fn open(root: &Path) -> anyhow::Result<Self> {
         let opened = private_dir(&root.join("allocs"))
+            .and_then(|()| private_dir(&root.join(COLLECTED)))
             .and_then(|()| Ok((root.canonicalize()?, File::create(root.join("lock"))?)));
         let (root, lock) = opened.with_context(|| format!("cannot open {}", root.display()))?;
         match lock.try_lock() {
@@ -85,6 +93,20 @@ impl Store {
         kept.with_context(|| format!("cannot keep the node's identity in {}", path.display()))
     }
 
+    /// Damage costs what was set at run time, and no more.
+    pub fn dynamic_meta(&self) -> DynamicMeta {
+        let path = self.root.join(META);
+        let read = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+        if let Some(error) = read.as_ref().err().filter(|it| it.kind() != io::ErrorKind::NotFound) {
+            tracing::error!(file = %path.display(), %error, "the node's added metadata is damaged");
+        }
+        read.unwrap_or_default()
+    }
+
+    pub fn save_dynamic_meta(&self, meta: &DynamicMeta) -> io::Result<()> {
+        save(&self.root.join(META), meta)
+    }
+
     /// Damaged ones are left out. They come back from the servers, and their tasks are attached to.
     pub fn allocations(&self) -> anyhow::Result<Vec<(Assignment, Progress)>> {
         let mut saved = Vec::new();
@@ -121,8 +143,35 @@ impl Store {
         self.alloc_dir(id).join("runs").join(task)
     }
 
+    pub fn task_record(&self, id: AllocId, task: &str, kind: &str) -> PathBuf {
+        self.alloc_dir(id).join(format!("{task}.{kind}.json"))
+    }
+
     pub fn forget(&self, id: AllocId) -> io::Result<()> {
         remove_tree(&self.alloc_dir(id))
+    }
+
+    /// Those that have run here and must not run again, though the servers still list them.
+    pub fn collected(&self) -> anyhow::Result<BTreeSet<AllocId>> {
+        let entries = fs::read_dir(self.root.join(COLLECTED)).context("cannot list allocations")?;
+        Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+    }
+
+    pub fn save_last_report(&self, report: &AllocReport) -> io::Result<()> {
+        save(&self.last_report_file(report.id), report)
+    }
+
+    pub fn last_report(&self, id: AllocId) -> io::Result<AllocReport> {
+        load(&self.last_report_file(id))
+    }
+
+    pub fn forget_last_report(&self, id: AllocId) {
+        // Most allocations have none, and the next agent tries again for one that stays.
+        let _ = fs::remove_file(self.last_report_file(id));
+    }
+
+    fn last_report_file(&self, id: AllocId) -> PathBuf {
+        self.root.join(COLLECTED).join(id.to_string())
     }
 
     fn alloc_dir(&self, id: AllocId) -> PathBuf {

@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use anyhow::Context as _;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{NodeId, Span, Timestamp};
-use drover_rpc::Tcp;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
-use crate::alloc::{self, Allocs, Site};
+use crate::alloc::Allocs;
 use crate::answer::Answerer;
-use crate::link::{Link, Outbox};
-use crate::store::Store;
-use crate::{blocking, fingerprint, host};
+use crate::blocking;
+use crate::disk::Offer;
+use crate::link::Link;
+use crate::site::Site;
 
 /// A running worker. Dropping it leaves its tasks running.
 pub struct Worker {
+    site: Arc<Site>,
     link: Arc<Link>,
     allocs: Arc<Allocs>,
     loops: JoinHandle<()>,
@@ -38,7 +38,7 @@ pub struct Status {
     pub node_id: NodeId,
     /// The addresses that the servers last gave, or else the configured ones.
     pub known_servers: Vec<String>,
-    /// Finished ones count until the servers collect them.
+    /// Finished ones count until they are collected.
     pub allocations: usize,
     /// When a server last answered a heartbeat.
     pub last_heartbeat: Option<Timestamp>,
@@ -49,23 +49,24 @@ impl Worker {
     /// Returns once the local state is open and locked, without waiting for a server.
     pub async fn start(config: &AgentConfig) -> anyhow::Result<Self> {
         let owned = config.clone();
-        let (site, saved) = blocking(move || {
-            let site = open_site(&owned)?;
-            let saved = site.store.allocations()?;
-            anyhow::Ok((Arc::new(site), saved))
+        let (site, saved, collected) = blocking(move || {
+            let site = Site::open(&owned)?;
+            let (saved, collected) = (site.store.allocations()?, site.store.collected()?);
+            anyhow::Ok((Arc::new(site), saved, collected))
         })
         .await?;
-        tracing::info!(node_id = %site.node.id, allocations = saved.len(), "worker started");
+        let offer = Offer::open(config, &site).await?;
+        tracing::info!(node_id = %site.node().id, allocations = saved.len(), "worker started");
 
         let allocs = Arc::new(Allocs::new(site.clone()));
-        allocs.restore(saved);
-        let answerer = Answerer::new(site.clone(), allocs.clone());
-        let link = Arc::new(Link::new(&config.client, site.clone(), Box::new(Tcp), answerer));
+        allocs.restore(saved, collected);
+        site.servers.open(Answerer::new(site.clone(), allocs.clone()));
+        let link = Arc::new(Link::new(site.clone()));
         let (pings, mut pinged) = mpsc::channel::<oneshot::Sender<()>>(1);
         let running = site.detach.clone().drop_guard();
         // One task holds the loops and answers pings, so a loop that panics or blocks is noticed.
         let loops = tokio::spawn({
-            let (link, allocs) = (link.clone(), allocs.clone());
+            let (site, link, allocs) = (site.clone(), link.clone(), allocs.clone());
             async move {
                 let answer_pings = async {
                     while let Some(ping) = pinged.recv().await {
@@ -73,22 +74,30 @@ impl Worker {
                         let _ = ping.send(());
                     }
                 };
+                let offer_disks = async {
+                    match &offer {
+                        Some(offer) => offer.serve(&site, &allocs).await,
+                        None => std::future::pending().await,
+                    }
+                };
                 tokio::select! {
                     () = link.run(&allocs) => {}
+                    () = allocs.collect_as_needed() => {}
+                    () = offer_disks => {}
                     () = answer_pings => {}
                     () = site.detach.cancelled() => {}
                 }
-                link.close();
+                site.servers.close();
             }
         });
-        Ok(Self { link, allocs, loops, pings, running })
+        Ok(Self { site, link, allocs, loops, pings, running })
     }
 
     pub fn status(&self) -> Status {
         let beat = self.link.last_beat();
         Status {
-            node_id: self.link.node().id,
-            known_servers: self.link.known_servers(),
+            node_id: self.site.node().id,
+            known_servers: self.site.servers.known(),
             allocations: self.allocs.count(),
             last_heartbeat: beat.map(|beat| beat.at),
             heartbeat_ttl: beat.map(|beat| beat.ttl).unwrap_or_default(),
@@ -108,33 +117,12 @@ impl Worker {
         self.loops.abort();
         // It was either cancelled, or has panicked and said so.
         let _ = self.loops.await;
-        self.link.close();
+        self.site.servers.close();
         if tasks == Tasks::Stop {
             self.allocs.halt().await;
         }
         drop(self.running);
         self.allocs.detached().await;
-        self.link.site().store.unlock();
+        self.site.store.unlock();
     }
-}
-
-fn open_site(config: &AgentConfig) -> anyhow::Result<Site> {
-    let directory = |given: &Option<_>, name: &str| {
-        let path = given.clone().or_else(|| Some(config.data_dir.as_ref()?.join(name)));
-        path.context("the worker needs data_dir, or client.state_dir and client.alloc_dir")
-    };
-    let store = Store::open(&directory(&config.client.state_dir, "client")?)?;
-    let alloc_root = directory(&config.client.alloc_dir, "alloc")?;
-    let alloc_root = alloc::prepare_root(&alloc_root)
-        .with_context(|| format!("cannot create {}", alloc_root.display()))?;
-    Ok(Site {
-        node: fingerprint::node(config, store.identity()?, &alloc_root)?,
-        region: config.region.clone(),
-        max_kill_timeout: config.client.max_kill_timeout.into(),
-        boot_id: host::boot_id()?,
-        store,
-        alloc_root,
-        outbox: Outbox::default(),
-        detach: CancellationToken::new(),
-    })
 }

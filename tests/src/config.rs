@@ -52,9 +52,7 @@ impl Config {
 
     /// A stock Nomad client, with `raw_exec`.
     pub fn stock_client(name: &str, servers: &[&Agent]) -> Self {
-        // On a nearly full disk it would delete finished allocations before a test has read them.
-        let keep = "client {\n gc_disk_usage_threshold = 100\n gc_inode_usage_threshold = 100\n}";
-        Self::new(Program::Nomad, name).client_of(servers).hcl(keep)
+        Self::new(Program::Nomad, name).client_of(servers)
     }
 
     /// `drover agent -dev`.
@@ -77,7 +75,9 @@ impl Config {
     fn client_of(self, servers: &[&Agent]) -> Self {
         let servers: Vec<_> =
             servers.iter().map(|server| server.address().rpc.to_string()).collect();
-        self.hcl(format!("client {{\n enabled = true\n servers = {servers:?}\n}}"))
+        // On a nearly full disk it would delete finished allocations before a test has read them.
+        let keep = "gc_disk_usage_threshold = 100\n gc_inode_usage_threshold = 100";
+        self.hcl(format!("client {{\n enabled = true\n servers = {servers:?}\n {keep}\n}}"))
     }
 
     /// Adds any configuration.

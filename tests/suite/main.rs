@@ -3,3 +3,5 @@
 mod compare;
 mod job_kinds;
 mod stock_client;
+mod worker;
+mod worker_under_nomad;

@@ -1,21 +1,21 @@
-//! An allocation's directory, and the one way to open what is in it.
+//! An allocation's directory, and the one way to reach what is in it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
 use drover_model::Task;
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
-use nix::unistd::{User, geteuid};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat, renameat};
+use nix::sys::stat::{Mode, mkdirat};
+use nix::unistd::{UnlinkatFlags, User, geteuid, unlinkat};
 
-/// The directory that a group's tasks share.
-const SHARED: &str = "alloc";
 /// The directories of a task that are never served.
 const UNSERVED: [&str; 2] = ["secrets", "private"];
+const OUTSIDE: &str = "Path escapes the alloc directory";
 
 /// Creates the directory of all allocations. Tasks' users can pass through it, but not list it.
 pub fn prepare_root(root: &Path) -> io::Result<PathBuf> {
@@ -28,13 +28,41 @@ pub fn prepare_root(root: &Path) -> io::Result<PathBuf> {
 
 /// Whether a task can have a directory of this name.
 pub fn is_task_name(name: &str) -> bool {
-    !["", ".", "..", SHARED].contains(&name) && !name.contains(['/', '\0'])
+    !["", ".", "..", AllocDir::SHARED].contains(&name) && !name.contains(['/', '\0'])
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Ownership {
+    pub mode: u32,
+    /// `None` leaves the agent's.
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+}
+
+impl Ownership {
+    fn of_agent(mode: u32) -> Self {
+        Self { mode, ..Self::default() }
+    }
+
+    /// A user that does not exist is reported when the task starts.
+    pub fn of_user(name: &str, mode: u32) -> Self {
+        let user = (!name.is_empty() && geteuid().is_root()).then(|| User::from_name(name).ok()?);
+        let (uid, gid) = user.flatten().map(|user| (user.uid.as_raw(), user.gid.as_raw())).unzip();
+        Self { mode, uid, gid }
+    }
+
+    fn apply(self, file: &File) -> io::Result<()> {
+        fchown(file, self.uid, self.gid)?;
+        file.set_permissions(Permissions::from_mode(self.mode))
+    }
 }
 
 #[derive(Clone)]
 pub struct AllocDir(PathBuf);
 
 impl AllocDir {
+    /// The directory that a group's tasks share.
+    pub const SHARED: &str = "alloc";
     pub const LOGS: &str = "alloc/logs";
 
     /// The path must have no link in it.
@@ -47,7 +75,7 @@ impl AllocDir {
     }
 
     pub fn shared(&self) -> PathBuf {
-        self.0.join(SHARED)
+        self.0.join(Self::SHARED)
     }
 
     pub fn task(&self, name: &str) -> PathBuf {
@@ -56,53 +84,94 @@ impl AllocDir {
 
     /// Creates whatever is missing.
     pub fn build(&self, task: &Task) -> io::Result<()> {
-        make(&self.0, 0o755, None)?;
-        make(&self.shared(), 0o777, None)?;
+        let open = Ownership::of_agent(0o777);
+        make(&self.0, Ownership::of_agent(0o755))?;
+        make(&self.shared(), open)?;
         for name in ["data", "logs", "tmp"] {
-            make(&self.shared().join(name), 0o777, None)?;
+            make(&self.shared().join(name), open)?;
         }
         let dir = self.task(&task.name);
-        make(&dir, 0o777, None)?;
-        make(&dir.join("local"), 0o777, None)?;
-        make(&dir.join("tmp"), 0o1777, None)?;
-        // A user that does not exist is reported when the task starts.
-        let owner = User::from_name(&task.user).ok().flatten().filter(|_| geteuid().is_root());
-        UNSERVED.iter().try_for_each(|name| make(&dir.join(name), 0o700, owner.as_ref()))
+        make(&dir, open)?;
+        make(&dir.join("local"), open)?;
+        make(&dir.join("tmp"), Ownership::of_agent(0o1777))?;
+        let closed = Ownership::of_user(&task.user, 0o700);
+        UNSERVED.iter().try_for_each(|name| make(&dir.join(name), closed))
     }
 
     /// Opens a file or directory for reading, unless it is secret or lies outside.
     pub fn open(&self, path: &str) -> io::Result<File> {
-        let refuse = |why: &str| io::Error::new(io::ErrorKind::PermissionDenied, why);
-        let outside = || refuse("Path escapes the alloc directory");
-        let check = |relative: &Path| {
+        self.open_if(Path::new(path), |relative| {
             let mut parts = relative.iter();
-            let in_task = parts.next().is_some_and(|first| first != SHARED);
+            let in_task = parts.next().is_some_and(|first| first != Self::SHARED);
             if in_task && parts.next().is_some_and(|part| UNSERVED.iter().any(|name| part == *name))
             {
-                return Err(refuse(&format!("Reading secret file prohibited: {path}")));
+                return Err(refusal(&format!("Reading secret file prohibited: {path}")));
             }
             Ok(())
-        };
-        // The text is judged first, so that an error does not tell whether such a file exists.
-        let mut asked = PathBuf::new();
-        for part in Path::new(path).components() {
-            match part {
-                Component::Normal(name) => asked.push(name),
-                Component::ParentDir if !asked.pop() => return Err(outside()),
-                _ => {}
-            }
-        }
-        check(&asked)?;
-        let real = self.0.join(asked).canonicalize()?;
-        let relative = real.strip_prefix(&self.0).map_err(|_| outside())?;
-        check(relative)?;
-        // A task may put a link in the way meanwhile, so this walk follows none. Nor does it wait
-        // for the other end of a FIFO.
-        let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-        relative.iter().try_fold(File::open(&self.0)?, |parent, name| {
-            Ok(openat(&parent, name, flags | OFlag::O_NOCTTY, Mode::empty())?.into())
         })
     }
+
+    /// A text file, for the worker's own use and so secret or not.
+    pub fn read(&self, path: &Path, max_bytes: u64) -> io::Result<String> {
+        let file = self.open_if(path, |_| Ok(()))?;
+        if file.metadata()?.len() > max_bytes {
+            return Err(io::Error::other(format!("it is longer than {max_bytes} bytes")));
+        }
+        io::read_to_string(file.take(max_bytes))
+    }
+
+    /// Replaces a file in one step, and makes its directories. It follows no link.
+    pub fn write(&self, path: &Path, content: &[u8], ownership: Ownership) -> io::Result<()> {
+        let path = without_dots(path)?;
+        let (parents, name) = path.parent().zip(path.file_name()).ok_or(Errno::EISDIR)?;
+        let parent =
+            parents.iter().try_fold(File::open(&self.0)?, |parent, name| {
+                match mkdirat(&parent, name, Mode::from_bits_truncate(0o755)) {
+                    Ok(()) | Err(Errno::EEXIST) => open_entry(&parent, name),
+                    Err(error) => Err(error.into()),
+                }
+            })?;
+        let draft = format!(".draft-{:x}", rand::random::<u64>());
+        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+        let mut file = File::from(openat(&parent, draft.as_str(), flags, Mode::S_IRUSR)?);
+        let written = file.write_all(content).and_then(|()| ownership.apply(&file));
+        let placed = written.and_then(|()| Ok(renameat(&parent, draft.as_str(), &parent, name)?));
+        // The first error is the one to report.
+        placed.inspect_err(|_| _ = unlinkat(&parent, draft.as_str(), UnlinkatFlags::NoRemoveDir))
+    }
+
+    fn open_if(&self, path: &Path, check: impl Fn(&Path) -> io::Result<()>) -> io::Result<File> {
+        // The text is judged first, so that an error does not tell whether such a file exists.
+        let asked = without_dots(path)?;
+        check(&asked)?;
+        let real = self.0.join(asked).canonicalize()?;
+        let relative = real.strip_prefix(&self.0).map_err(|_| refusal(OUTSIDE))?;
+        check(relative)?;
+        // A task may put a link in the way meanwhile, so this walk follows none.
+        relative.iter().try_fold(File::open(&self.0)?, |parent, name| open_entry(&parent, name))
+    }
+}
+
+fn without_dots(path: &Path) -> io::Result<PathBuf> {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => plain.push(name),
+            Component::ParentDir if !plain.pop() => return Err(refusal(OUTSIDE)),
+            _ => {}
+        }
+    }
+    Ok(plain)
+}
+
+fn refusal(why: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, why)
+}
+
+/// Fails on a link, and does not wait for the other end of a FIFO.
+pub fn open_entry(parent: &File, name: &OsStr) -> io::Result<File> {
+    let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+    Ok(openat(parent, name, flags | OFlag::O_NOCTTY, Mode::empty())?.into())
 }
 
 /// The names in an open directory, wherever its path leads by now.
@@ -116,17 +185,13 @@ pub fn open_path(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
-fn make(path: &Path, mode: u32, owner: Option<&User>) -> io::Result<()> {
+fn make(path: &Path, ownership: Ownership) -> io::Result<()> {
     match fs::create_dir(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
         created => created?,
     }
     let flags = OFlag::O_NOFOLLOW | OFlag::O_DIRECTORY;
-    let dir = File::options().read(true).custom_flags(flags.bits()).open(path)?;
-    if let Some(owner) = owner {
-        fchown(&dir, Some(owner.uid.as_raw()), Some(owner.gid.as_raw()))?;
-    }
-    dir.set_permissions(Permissions::from_mode(mode))
+    ownership.apply(&File::options().read(true).custom_flags(flags.bits()).open(path)?)
 }
 
 #[cfg(test)]
@@ -136,7 +201,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nothing_secret_or_outside_is_opened() {
+    fn nothing_secret_or_outside_is_reached() {
         let root = tempfile::tempdir().unwrap();
         let root = root.path().canonicalize().unwrap();
         let dir = AllocDir::at(root.join("a"));
@@ -171,5 +236,13 @@ mod tests {
             let text = read.unwrap_or_else(|error| error.to_string());
             assert!(text.starts_with(expected), "{path}: {text}");
         }
+
+        let write = |path: &str| dir.write(Path::new(path), b"new", Ownership::of_agent(0o640));
+        assert!(write("../other").is_err() && write("t/up/other").is_err());
+        for path in ["t/out", "t/secrets/deep/file"] {
+            write(path).unwrap();
+            assert_eq!(dir.read(Path::new(path), 3).unwrap(), "new");
+        }
+        assert_eq!(fs::read_to_string(root.join("other")).unwrap(), "content");
     }
 }

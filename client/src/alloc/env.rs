@@ -1,12 +1,14 @@
 //! A task's environment, and the `${...}` in its settings.
 
 use std::collections::BTreeMap;
-use std::net::Ipv6Addr;
+use std::sync::Arc;
 
 use drover_model::{AllocatedPort, Node, Region, Task};
 
 use super::AllocDir;
 use crate::assignment::Assignment;
+use crate::http::authority;
+use crate::site::Site;
 
 /// The agent's credentials and its line to systemd, which tasks do not inherit.
 const WITHHELD: [&str; 15] = [
@@ -27,24 +29,43 @@ const WITHHELD: [&str; 15] = [
     "WATCHDOG_USEC",
 ];
 
-pub struct Environment<'a> {
-    node: &'a Node,
-    region: &'a Region,
+pub struct Environment {
+    node: Arc<Node>,
+    region: Region,
     pub variables: BTreeMap<String, String>,
 }
 
-impl<'a> Environment<'a> {
+impl Environment {
+    /// A task's, or else its group's. `supplied` comes from identities and templates.
+    pub fn of(
+        site: &Site,
+        assignment: &Assignment,
+        task: Option<&Task>,
+        supplied: BTreeMap<String, String>,
+    ) -> Self {
+        let inherited = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let env = Self::new(site.node(), site.region.clone(), inherited);
+        env.within(assignment, task, &site.alloc_dir(assignment.id), supplied)
+    }
+
     /// Starts from what the agent itself has, in `inherited`.
     pub fn new(
-        node: &'a Node,
-        region: &'a Region,
+        node: Arc<Node>,
+        region: Region,
         inherited: impl IntoIterator<Item = (String, String)>,
     ) -> Self {
         let passed = inherited.into_iter().filter(|(name, _)| !WITHHELD.contains(&name.as_str()));
         Self { node, region, variables: passed.collect() }
     }
 
-    pub fn for_task(mut self, assignment: &Assignment, task: &Task, dir: &AllocDir) -> Self {
+    fn within(
+        mut self,
+        assignment: &Assignment,
+        task: Option<&Task>,
+        dir: &AllocDir,
+        supplied: BTreeMap<String, String>,
+    ) -> Self {
         let (job, id) = (&assignment.job, assignment.id.to_string());
         let index = assignment.name.rsplit_once('[').map_or("0", |(_, n)| n.trim_end_matches(']'));
         self.set("NOMAD_ALLOC_ID", &id);
@@ -58,31 +79,33 @@ impl<'a> Environment<'a> {
             self.set("NOMAD_JOB_PARENT_ID", &*job.parent_id);
         }
         self.set("NOMAD_GROUP_NAME", &*assignment.task_group);
-        self.set("NOMAD_TASK_NAME", &task.name);
-        self.set("NOMAD_DC", &self.node.datacenter);
-        self.set("NOMAD_REGION", &**self.region);
+        self.set("NOMAD_DC", self.node.datacenter.clone());
+        self.set("NOMAD_REGION", self.region.clone());
         self.set("NOMAD_ALLOC_DIR", dir.shared().display());
-        self.set("NOMAD_TASK_DIR", dir.task(&task.name).join("local").display());
-        self.set("NOMAD_SECRETS_DIR", dir.task(&task.name).join("secrets").display());
-
         let given = &assignment.allocated_resources;
-        if let Some(resources) = given.tasks.get(&task.name) {
+        given.shared.ports.iter().for_each(|port| self.set_port(port));
+        if let Some(task) = task {
+            self.set("NOMAD_TASK_NAME", &task.name);
+            self.set("NOMAD_TASK_DIR", dir.task(&task.name).join("local").display());
+            self.set("NOMAD_SECRETS_DIR", dir.task(&task.name).join("secrets").display());
+        }
+        if let Some(resources) = task.and_then(|task| given.tasks.get(&task.name)) {
             self.set("NOMAD_CPU_LIMIT", resources.cpu.cpu_shares);
             self.set("NOMAD_MEMORY_LIMIT", resources.memory.mb);
             if resources.memory.max_mb > 0 {
                 self.set("NOMAD_MEMORY_MAX_LIMIT", resources.memory.max_mb);
             }
         }
-        given.shared.ports.iter().for_each(|port| self.set_port(port));
 
         let group_meta = assignment.group().into_iter().flat_map(|group| &group.meta);
-        let meta = job.meta.iter().chain(group_meta).chain(&task.meta);
+        let meta = job.meta.iter().chain(group_meta).chain(task.iter().flat_map(|task| &task.meta));
         for (key, value) in self.expand_all(meta) {
             self.set(&format!("NOMAD_META_{}", key.to_uppercase()), &value);
             self.set(&format!("NOMAD_META_{key}"), value);
         }
-        let own = self.expand_all(&task.env);
-        self.variables.extend(own.clone());
+        let mut own = self.expand_all(task.iter().flat_map(|task| &task.env));
+        own.retain(|(name, _)| !supplied.contains_key(name));
+        self.variables.extend(own.iter().cloned().chain(supplied));
         // A second pass lets one entry use another.
         let open = own.iter().filter(|(name, value)| !value.contains(&format!("${{{name}}}")));
         let resolved = self.expand_all(open.map(|(name, value)| (name, value)));
@@ -92,8 +115,7 @@ impl<'a> Environment<'a> {
 
     fn set_port(&mut self, port: &AllocatedPort) {
         let AllocatedPort { label, value, host_ip: ip, .. } = port;
-        let is_v6 = ip.parse::<Ipv6Addr>().is_ok();
-        let address = if is_v6 { format!("[{ip}]:{value}") } else { format!("{ip}:{value}") };
+        let address = authority(ip, *value);
         let inside = if port.to > 0 { port.to } else { i32::from(*value) };
         for prefix in ["NOMAD", "NOMAD_HOST"] {
             self.set(&format!("{prefix}_IP_{label}"), ip);
@@ -116,8 +138,8 @@ impl<'a> Environment<'a> {
         entries.into_iter().map(|(key, value)| (self.expand(key), self.expand(value))).collect()
     }
 
-    /// For `env` and `meta`, where an unknown name stays as it is written.
-    fn expand(&self, text: &str) -> String {
+    /// For all but a driver's settings, where an unknown name stays as it is written.
+    pub fn expand(&self, text: &str) -> String {
         let (mut expanded, mut rest) = (String::new(), text);
         while let Some((before, name, after)) = next_reference(rest) {
             expanded.push_str(before);
@@ -147,8 +169,8 @@ impl<'a> Environment<'a> {
         Ok(expanded + rest)
     }
 
-    fn lookup(&self, name: &str) -> Option<String> {
-        let node = self.node;
+    pub fn lookup(&self, name: &str) -> Option<String> {
+        let node = &self.node;
         match name.split_once('.') {
             Some(("attr", key)) => node.attributes.get(key).cloned(),
             Some(("meta", key)) => node.meta.get(key).cloned(),
@@ -193,6 +215,7 @@ mod tests {
                     "B-1": "${C}",
                     "C": "${KEPT}",
                     "D": "${D}:d",
+                    "E": "overridden",
                 },
             }],
         }));
@@ -203,8 +226,9 @@ mod tests {
             (Node { datacenter: "dc1".into(), meta, ..Node::default() }, "r".into());
         let inherited = ["KEPT", "NOMAD_TOKEN"].map(|name| (name.to_owned(), "1".to_owned()));
         let dir = AllocDir::at("/a".into());
-        let env = Environment::new(&node, &region, inherited);
-        let env = env.for_task(&assignment, &assignment.tasks()[0], &dir);
+        let env = Environment::new(node.into(), region, inherited);
+        let supplied = [("E".into(), "${KEPT}".into())].into();
+        let env = env.within(&assignment, assignment.tasks().first(), &dir, supplied);
 
         for (setting, expected) in [
             ("${A}", Some("80 r1 ${meta.absent} task")),
@@ -213,6 +237,7 @@ mod tests {
             ("${NOMAD_TASK_DIR} ${NOMAD_ALLOC_INDEX}", Some("/a/t/local 3")),
             ("$KEPT ${ KEPT } ${env[\"KEPT\"]} $${X:-${KEPT}}", Some("$KEPT 1 1 ${X:-1}")),
             ("${env[\"B-1\"]} ${D} %%{x}", Some("1 ${D}:d %{x}")),
+            ("${E}", Some("${KEPT}")),
             ("${NOMAD_TOKEN}", None),
             ("${meta.absent}", None),
         ] {

@@ -52,6 +52,38 @@ pub fn waiting_for(id: AllocId) -> TaskEvent {
     message("Task Setup", &format!("Waiting for allocation {id:.8} to stop"))
 }
 
+pub fn migrating(id: AllocId) -> TaskEvent {
+    message("Task Setup", &format!("Migrating the disk of allocation {id:.8}"))
+}
+
+pub fn not_migrated(id: AllocId, reason: &str) -> TaskEvent {
+    message("Task Setup", &format!("Starting without the disk of allocation {id:.8}: {reason}"))
+}
+
+pub fn unlimited(reason: &str) -> TaskEvent {
+    message("Task Setup", &format!("Starting without CPU and memory limits: {reason}"))
+}
+
+pub fn template(text: &str) -> TaskEvent {
+    message("Template", text)
+}
+
+pub fn identity(text: &str) -> TaskEvent {
+    message("Identity", text)
+}
+
+pub fn unregistered(reason: &str) -> TaskEvent {
+    message("Service", &format!("Cannot register services: {reason}"))
+}
+
+pub fn aborted(reason: &str) -> TaskEvent {
+    failing(reasoned("Killing", "KillReason", "kill_reason", reason))
+}
+
+pub fn cut_off(limit: Span) -> TaskEvent {
+    aborted(&format!("No server was in reach for stop_on_client_after of {limit}"))
+}
+
 pub fn waiting_for_server() -> TaskEvent {
     message("Task Setup", "Waiting for a server to confirm the allocation")
 }
@@ -76,18 +108,19 @@ pub fn started() -> TaskEvent {
     event("Started", "Task started by client")
 }
 
-pub fn terminated(Exit { code, signal }: Exit) -> TaskEvent {
+pub fn terminated(Exit { code, signal, out_of_memory }: Exit) -> TaskEvent {
     let by = if signal == 0 { String::new() } else { format!(", Signal: {signal}") };
+    let why = if out_of_memory { ", Exit Message: \"OOM Killed\"" } else { "" };
     let details = [
         ("exit_code", code.to_string()),
         ("signal", signal.to_string()),
-        ("oom_killed", false.to_string()),
+        ("oom_killed", out_of_memory.to_string()),
     ];
     TaskEvent {
         exit_code: code.into(),
         signal: signal.into(),
         details: details.map(|(key, value)| (key.to_owned(), value)).into(),
-        ..event("Terminated", &format!("Exit Code: {code}{by}"))
+        ..event("Terminated", &format!("Exit Code: {code}{by}{why}"))
     }
 }
 

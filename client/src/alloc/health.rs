@@ -16,38 +16,61 @@ pub struct HealthWatch {
     began: Timestamp,
     min_healthy_time: Span,
     healthy_deadline: Span,
+    #[serde(default)]
+    needs_checks: bool,
     pub verdict: Option<Health>,
+}
+
+/// What health is judged by.
+pub struct Evidence<'a> {
+    pub tasks: Vec<&'a TaskRun>,
+    /// Since when all checks have passed, if they do.
+    pub checks: Option<Timestamp>,
 }
 
 impl HealthWatch {
     /// `None` if the allocation's health is not the node's to judge.
     pub fn begin(assignment: &Assignment, now: Timestamp) -> Option<Self> {
         let (group, deployment) = (assignment.group()?, assignment.deployment_id);
-        let (min_healthy_time, healthy_deadline) = match (assignment.job.kind, deployment.get()) {
-            (JobType::Service | JobType::System, Some(_)) => (group.update)
-                .filter(|update| update.health_check != HealthCheck::Manual)
-                .map(|update| (update.min_healthy_time, update.healthy_deadline))?,
-            (JobType::Service, None) => (group.migrate)
-                .map_or((DEFAULT_MIN_HEALTHY_TIME, DEFAULT_HEALTHY_DEADLINE), |migrate| {
-                    (migrate.min_healthy_time, migrate.healthy_deadline)
-                }),
-            _ => return None,
-        };
-        Some(Self { deployment, began: now, min_healthy_time, healthy_deadline, verdict: None })
+        let (check, min_healthy_time, healthy_deadline) =
+            match (assignment.job.kind, deployment.get()) {
+                (JobType::Service | JobType::System, Some(_)) => (group.update)
+                    .filter(|update| update.health_check != HealthCheck::Manual)
+                    .map(|update| {
+                        (update.health_check, update.min_healthy_time, update.healthy_deadline)
+                    })?,
+                (JobType::Service, None) => (group.migrate).map_or(
+                    (HealthCheck::Checks, DEFAULT_MIN_HEALTHY_TIME, DEFAULT_HEALTHY_DEADLINE),
+                    |migrate| {
+                        (migrate.health_check, migrate.min_healthy_time, migrate.healthy_deadline)
+                    },
+                ),
+                _ => return None,
+            };
+        Some(Self {
+            deployment,
+            began: now,
+            min_healthy_time,
+            healthy_deadline,
+            needs_checks: check == HealthCheck::Checks,
+            verdict: None,
+        })
     }
 
     /// Gives the verdict if it is due. The result is the reason, if it has just turned out bad.
-    pub fn judge(&mut self, tasks: &[&TaskRun], now: Timestamp) -> Option<String> {
+    pub fn judge(&mut self, evidence: &Evidence, now: Timestamp) -> Option<String> {
         if self.verdict.is_some() {
             return None;
         }
-        let fault = if tasks.iter().any(|task| task.state.failed) {
+        let fault = if evidence.tasks.iter().any(|task| task.state.failed) {
             Some("Unhealthy because of failed task".to_owned())
-        } else if self.healthy_at(tasks).is_some_and(|at| at <= now) {
+        } else if self.healthy_at(evidence).is_some_and(|at| at <= now) {
             None
         } else if self.began + self.healthy_deadline <= now {
+            let is_checks = self.needs_checks && evidence.checks.is_none();
+            let what = if is_checks { "Checks not passing" } else { "Task not running" };
             Some(format!(
-                "Task not running for min_healthy_time of {} by healthy_deadline of {}",
+                "{what} for min_healthy_time of {} by healthy_deadline of {}",
                 self.min_healthy_time, self.healthy_deadline
             ))
         } else {
@@ -58,15 +81,16 @@ impl HealthWatch {
         fault
     }
 
-    pub fn deadline(&self, tasks: &[&TaskRun]) -> Option<Timestamp> {
+    pub fn deadline(&self, evidence: &Evidence) -> Option<Timestamp> {
         let last = self.began + self.healthy_deadline;
-        self.verdict.is_none().then(|| self.healthy_at(tasks).map_or(last, |at| at.min(last)))
+        self.verdict.is_none().then(|| self.healthy_at(evidence).map_or(last, |at| at.min(last)))
     }
 
-    /// When the tasks will have run long enough, if they are all running.
-    fn healthy_at(&self, tasks: &[&TaskRun]) -> Option<Timestamp> {
-        let mut since = self.began;
-        for task in tasks.iter().filter(|task| task.role != Role::Poststop) {
+    /// When the tasks will have run long enough, if they are all running and well.
+    fn healthy_at(&self, evidence: &Evidence) -> Option<Timestamp> {
+        let mut since =
+            if self.needs_checks { self.began.max(evidence.checks?) } else { self.began };
+        for task in evidence.tasks.iter().filter(|task| task.role != Role::Poststop) {
             match task.phase {
                 Phase::Running => since = since.max(task.state.started_at.0),
                 Phase::Dead if task.role.runs_once(JobType::Service) => {}

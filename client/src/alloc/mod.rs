@@ -1,10 +1,14 @@
 //! The allocations on this node. Each has a runner, which carries out what its progress decides.
 
+mod collect;
 mod dir;
 mod env;
-mod event;
+pub mod event;
 mod health;
+pub mod launch;
 mod needs;
+mod note;
+mod predecessors;
 mod progress;
 mod raw_exec;
 mod restart;
@@ -13,46 +17,29 @@ mod task;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{AllocId, AllocReport, Index, Node, Region, Span};
+use drover_model::{AllocId, AllocReport, ClientStatus, Index};
 use drover_rpc::Error;
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-pub use self::dir::{AllocDir, entry_names, open_path, prepare_root};
+pub use self::dir::{AllocDir, Ownership, entry_names, open_entry, open_path, prepare_root};
+pub use self::env::Environment;
+pub use self::launch::build_directories;
+pub use self::needs::UNSUPPORTED;
+pub use self::note::{Helper, Note, Notes, Reaction, TaskNote};
 pub use self::progress::{Progress, Selection};
 pub use self::raw_exec::RAW_EXEC;
 use self::runner::Runner;
 use crate::assignment::Assignment;
-use crate::link::Outbox;
-use crate::store::Store;
+use crate::service::Results;
+use crate::site::Site;
 
 /// Operators' requests that may wait for one allocation. Further callers wait their turn.
 const MAX_REQUESTS: usize = 4;
-
-/// The node, as all of the worker's parts see it.
-pub struct Site {
-    pub node: Node,
-    pub region: Region,
-    pub max_kill_timeout: Span,
-    pub boot_id: String,
-    pub store: Store,
-    pub alloc_root: PathBuf,
-    pub outbox: Outbox,
-    /// Tells everything to return, and to leave the tasks as they are.
-    pub detach: CancellationToken,
-}
-
-impl Site {
-    pub fn alloc_dir(&self, id: AllocId) -> AllocDir {
-        AllocDir::at(self.alloc_root.join(id.to_string()))
-    }
-}
 
 /// What is wanted of an allocation. A runner acts on the latest, so nothing queues.
 #[derive(Clone)]
@@ -67,8 +54,26 @@ struct Wish {
 enum Fate {
     AsAssigned,
     Halt,
-    /// Halt, and then delete its files.
+    /// It has finished: delete its files, and remember that it ran.
+    Collect,
+    /// Halt, and then delete all trace of it.
     Remove,
+}
+
+/// Gives the latest version of an allocation.
+#[derive(Clone)]
+pub struct Wishes(watch::Receiver<Wish>);
+
+impl Wishes {
+    pub fn assignment(&self) -> Arc<Assignment> {
+        self.0.borrow().assignment.clone()
+    }
+
+    pub async fn changed(&mut self) {
+        if self.0.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
 }
 
 enum Request {
@@ -83,9 +88,18 @@ pub struct Handle {
     wish: watch::Sender<Wish>,
     requests: mpsc::Sender<Pending>,
     report: watch::Receiver<AllocReport>,
+    checks: watch::Receiver<Results>,
 }
 
 impl Handle {
+    pub fn assignment(&self) -> Arc<Assignment> {
+        self.wish.borrow().assignment.clone()
+    }
+
+    pub fn checks(&self) -> Results {
+        self.checks.borrow().clone()
+    }
+
     pub fn report(&self) -> AllocReport {
         self.report.borrow().clone()
     }
@@ -105,7 +119,7 @@ impl Handle {
         answer.await.map_err(|_| gone())?.map_err(Error::invalid)
     }
 
-    fn is_finished(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.report.borrow().client_status.is_terminal() || self.requests.is_closed()
     }
 
@@ -123,14 +137,27 @@ pub struct Allocs {
     site: Arc<Site>,
     /// One that is being removed stays until it has stopped, since others may be waiting for it.
     handles: Mutex<BTreeMap<AllocId, Handle>>,
+    /// Those that the servers still list, and whose files are gone. It is locked after `handles`.
+    collected: Mutex<BTreeSet<AllocId>>,
+    arrivals: Notify,
 }
 
 impl Allocs {
     pub fn new(site: Arc<Site>) -> Self {
-        Self { site, handles: Mutex::default() }
+        Self {
+            site,
+            handles: Mutex::default(),
+            collected: Mutex::default(),
+            arrivals: Notify::new(),
+        }
     }
 
-    pub fn restore(self: &Arc<Self>, saved: Vec<(Assignment, Progress)>) {
+    pub fn restore(
+        self: &Arc<Self>,
+        saved: Vec<(Assignment, Progress)>,
+        collected: BTreeSet<AllocId>,
+    ) {
+        *self.collected.lock() = collected;
         // The lock is held throughout, so that each runner finds its predecessors.
         let mut handles = self.handles.lock();
         for (assignment, progress) in saved {
@@ -146,21 +173,37 @@ impl Allocs {
                 handle.wish.send_modify(|wish| {
                     wish.assignment = Arc::new(assignment.succeeding(&wish.assignment));
                 });
+            } else if self.collected.lock().contains(&assignment.id) {
+                self.repeat_last_report(&assignment);
             } else if !assignment.client_status.is_terminal() || self.site.store.has(assignment.id)
             {
                 handles.insert(assignment.id, self.spawn(assignment, None));
+                self.arrivals.notify_one();
             }
+        }
+    }
+
+    /// The servers may never have heard it, or have gone back to a snapshot.
+    fn repeat_last_report(&self, Assignment { id, client_status, .. }: &Assignment) {
+        if !client_status.is_terminal() {
+            self.site.outbox.put(self.site.store.last_report(*id).unwrap_or_else(|error| {
+                AllocReport {
+                    id: *id,
+                    node_id: self.site.node().id,
+                    client_status: ClientStatus::Failed,
+                    client_description: format!("It has ended, and its record is damaged: {error}"),
+                    ..AllocReport::default()
+                }
+            }));
         }
     }
 
     fn spawn(self: &Arc<Self>, assignment: Assignment, saved: Option<Progress>) -> Handle {
         let (confirmed, fate) = (saved.is_none(), Fate::AsAssigned);
-        let (wish, wishes) =
-            watch::channel(Wish { assignment: Arc::new(assignment), confirmed, fate });
-        let (requests, asked) = mpsc::channel(MAX_REQUESTS);
-        let (reports, report) = watch::channel(AllocReport::default());
-        tokio::spawn(Runner::new(self.clone(), wishes, asked, reports, saved).run());
-        Handle { wish, requests, report }
+        let wish = Wish { assignment: Arc::new(assignment), confirmed, fate };
+        let (runner, handle) = Runner::new(self.clone(), wish, saved);
+        tokio::spawn(runner.run());
+        handle
     }
 
     pub fn confirm(&self, id: AllocId) {
@@ -171,7 +214,29 @@ impl Allocs {
 
     /// Stops an allocation that the servers have forgotten, and deletes its files.
     pub fn remove(&self, id: AllocId) {
-        self.handles.lock().get(&id).inspect(|handle| handle.seal(Fate::Remove));
+        let handles = self.handles.lock();
+        handles.get(&id).inspect(|handle| handle.seal(Fate::Remove));
+        if self.collected.lock().remove(&id) && !handles.contains_key(&id) {
+            self.site.store.forget_last_report(id);
+            self.site.outbox.forget(id);
+        }
+    }
+
+    /// For a runner that has deleted its files.
+    fn retire(&self, id: AllocId) {
+        let mut handles = self.handles.lock();
+        if handles.remove(&id).is_some_and(|handle| handle.wish.borrow().fate == Fate::Collect) {
+            self.collected.lock().insert(id);
+        } else {
+            self.site.store.forget_last_report(id);
+            self.site.outbox.forget(id);
+        }
+    }
+
+    /// Whether it is on this node, or has been.
+    fn knows(&self, id: AllocId) -> bool {
+        let handles = self.handles.lock();
+        handles.contains_key(&id) || self.collected.lock().contains(&id)
     }
 
     pub fn get(&self, id: AllocId) -> Option<Handle> {
@@ -182,9 +247,11 @@ impl Allocs {
         self.handles.lock().len()
     }
 
+    /// A collected one has version zero, and so is fetched once to see what the servers hold of it.
     pub fn versions(&self) -> BTreeMap<AllocId, Index> {
-        let version = |handle: &Handle| handle.wish.borrow().assignment.alloc_modify_index;
-        self.handles.lock().iter().map(|(id, handle)| (*id, version(handle))).collect()
+        let handles = self.handles.lock();
+        let kept = handles.iter().map(|(id, handle)| (*id, handle.assignment().alloc_modify_index));
+        self.collected.lock().iter().map(|id| (*id, 0)).chain(kept).collect()
     }
 
     /// Stops every task, and waits until all are dead.

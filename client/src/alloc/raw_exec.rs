@@ -10,11 +10,13 @@ use super::env::Environment;
 use crate::process::{Launch, parse_signal};
 
 pub const RAW_EXEC: &str = "raw_exec";
+const MAX_OOM_SCORE: u16 = 1000;
 
 /// An error says what is wrong with the task's settings.
 pub fn launch(task: &Task, env: Environment, dir: &AllocDir) -> Result<Launch, String> {
     let task_dir = dir.task(&task.name);
     let (mut command, mut args, mut work_dir) = (String::new(), Vec::new(), task_dir.clone());
+    let mut oom_score_adj = 0;
     for (key, value) in &task.config {
         let text = |value: &Value| match value {
             Value::String(text) => env.expand_setting(text),
@@ -30,6 +32,10 @@ pub fn launch(task: &Task, env: Environment, dir: &AllocDir) -> Result<Launch, S
             }
             ("args", _) => return Err("\"args\" must be a list".to_owned()),
             ("work_dir", _) => work_dir = text(value)?.into(),
+            ("oom_score_adj", _) => {
+                let given = text(value)?.parse().ok().filter(|score| *score <= MAX_OOM_SCORE);
+                oom_score_adj = given.ok_or("\"oom_score_adj\" must be from 0 to 1000")?;
+            }
             _ => {
                 return Err(format!("the setting {key:?} is not supported by the built-in worker"));
             }
@@ -52,6 +58,8 @@ pub fn launch(task: &Task, env: Environment, dir: &AllocDir) -> Result<Launch, S
         env: env.variables,
         work_dir,
         user: Some(task.user.clone()).filter(|user| !user.is_empty()),
+        cgroup: None,
+        oom_score_adj,
         task: task.name.clone(),
         alloc_dir: dir.path().to_owned(),
         logs: task.log_config,
@@ -80,8 +88,7 @@ mod tests {
             (json!({"command": "a", "image": "b"}), r#"the setting "image" is not supported"#),
         ] {
             let task: Task = from_json(json!({"Name": "t", "Config": config})).unwrap();
-            let (node, region) = (Node::default(), "global".into());
-            let env = Environment::new(&node, &region, []);
+            let env = Environment::new(Node::default().into(), "global".into(), []);
             let text = launch(&task, env, &AllocDir::at("/absent".into()))
                 .map_or_else(|error| error, |it| format!("{} {:?}", it.program.display(), it.args));
             assert!(text.starts_with(expected), "{text}");

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event;
 use super::restart::{RestartTracker, Verdict};
+use crate::blocks::TaskBlocks;
 use crate::process::{Outcome, parse_signal};
 
 const MAX_EVENTS: usize = 10;
@@ -68,7 +69,18 @@ pub enum Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Then {
     Restart,
+    /// Restart if the policy allows, as after a failure.
+    Retry,
     End,
+}
+
+/// Whether the task has its payload, identities and templates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Supplies {
+    #[default]
+    NotNeeded,
+    Awaited,
+    Written,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,16 +89,20 @@ pub struct TaskRun {
     pub phase: Phase,
     /// Whether it has started since the group last began, which lets later tasks go ahead.
     pub has_started: bool,
+    #[serde(default)]
+    pub supplies: Supplies,
     pub state: TaskState,
     tracker: RestartTracker,
 }
 
 impl TaskRun {
     pub fn new(task: &Task, now: Timestamp) -> Self {
+        let is_needy = TaskBlocks::of(task).is_ok_and(|blocks| blocks.need_supplies());
         let mut run = Self {
             role: Role::of(task),
             phase: Phase::Waiting { until: Timestamp::NEVER },
             has_started: false,
+            supplies: if is_needy { Supplies::Awaited } else { Supplies::NotNeeded },
             state: TaskState::default(),
             tracker: RestartTracker::new(now),
         };
@@ -110,7 +126,14 @@ impl TaskRun {
         self.state.events.push(TaskEvent { time: now, ..event });
     }
 
+    pub fn set_supplies(&mut self, supplies: Supplies) {
+        if self.supplies != Supplies::NotNeeded {
+            self.supplies = supplies;
+        }
+    }
+
     pub fn started(&mut self, now: Timestamp) {
+        self.set_supplies(Supplies::Written);
         self.phase = Phase::Running;
         self.has_started = true;
         self.state.state = TaskStatus::Running;
@@ -128,6 +151,14 @@ impl TaskRun {
         self.end(now);
     }
 
+    /// Fails the task, and stops it if it is running.
+    pub fn abort(&mut self, cause: TaskEvent, now: Timestamp) {
+        if !self.is_dead() {
+            self.record(cause, now);
+            self.stop(Then::End, Span::ZERO, now);
+        }
+    }
+
     pub fn ended(
         &mut self,
         outcome: Outcome,
@@ -142,13 +173,17 @@ impl TaskRun {
             Outcome::Lost => None,
         };
         self.record(exit.map_or_else(event::lost, event::terminated), now);
-        match (self.phase, exit) {
-            (Phase::Stopping { then: Then::End, .. }, _) => {
+        if task.restart_policy.render_templates {
+            self.set_supplies(Supplies::Awaited);
+        }
+        let is_done = exit.is_some_and(|exit| exit.code == 0) && self.role.runs_once(job);
+        match self.phase {
+            Phase::Stopping { then: Then::End, .. } => {
                 self.record(event::killed(), now);
                 self.end(now);
             }
-            (Phase::Stopping { .. }, _) => self.restart("", Span::ZERO, now),
-            (_, Some(exit)) if exit.code == 0 && self.role.runs_once(job) => self.end(now),
+            Phase::Stopping { then: Then::Restart, .. } => self.restart("", Span::ZERO, now),
+            Phase::Running if is_done => self.end(now),
             _ => match self.tracker.judge(&task.restart_policy, now, chance) {
                 Verdict::Restart { after, reason } => self.restart(reason, after, now),
                 Verdict::Fail(reason) => self.fail(event::not_restarting(&reason), now),
@@ -159,6 +194,8 @@ impl TaskRun {
     /// The task vanished while no agent ran, as in a reboot. That is not held against it.
     pub fn cut_off(&mut self, now: Timestamp) {
         self.record(event::lost(), now);
+        // Its tokens may have run out meanwhile.
+        self.set_supplies(Supplies::Awaited);
         match self.phase {
             Phase::Stopping { then: Then::End, .. } => self.end(now),
             _ => self.restart("", Span::ZERO, now),

@@ -1,11 +1,10 @@
 //! Plays an allocation's life on a made-up clock, and compares what it does with a transcript.
 
-use drover_model::{
-    AllocId, DeploymentId, DesiredStatus, JobType, NodeId, Span, TaskStatus, Timestamp,
-};
+use drover_model::{DeploymentId, DesiredStatus, JobType, NodeId, Span, TaskStatus, Timestamp};
 use serde_json::{Value, json};
 
 use super::progress::{Action, Progress, Selection, Situation};
+use super::task::{Supplies, Then};
 use crate::assignment::Assignment;
 use crate::process::{Exit, Outcome};
 use crate::testing::assignment;
@@ -15,7 +14,9 @@ const SECOND: i64 = 1_000_000_000;
 struct Play {
     assignment: Assignment,
     progress: Progress,
-    blocker: Option<AllocId>,
+    is_cleared: bool,
+    checks: Option<Timestamp>,
+    cut_off: Option<Timestamp>,
     halted: bool,
     now: Timestamp,
 }
@@ -25,7 +26,15 @@ struct Play {
 fn play(group: Value, transcript: &str) -> Progress {
     let (assignment, now) = (assignment(group), Timestamp::from_unix_secs(1000));
     let progress = Progress::new(&assignment, "boot", now);
-    let mut play = Play { assignment, progress, blocker: None, halted: false, now };
+    let mut play = Play {
+        assignment,
+        progress,
+        is_cleared: true,
+        checks: Some(now),
+        cut_off: None,
+        halted: false,
+        now,
+    };
     let mut status = String::new();
     for line in transcript.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let (inputs, expected) = line.split_once("=>").unwrap();
@@ -47,8 +56,13 @@ impl Play {
             ["begin"] => {}
             ["batch"] => self.assignment.job.kind = JobType::Batch,
             ["deploy"] => self.assignment.deployment_id = DeploymentId::random(),
-            ["blocked"] => self.blocker = Some(AllocId::random()),
-            ["unblocked"] => self.blocker = None,
+            ["blocked"] => self.is_cleared = false,
+            ["unblocked"] => self.is_cleared = true,
+            ["checks", verdict] => self.checks = (verdict == "pass").then_some(now),
+            ["link", state] => self.cut_off = (state == "down").then_some(now),
+            ["supply", name] => {
+                self.progress.tasks.get_mut(name).unwrap().set_supplies(Supplies::Written)
+            }
             ["stop"] => self.assignment.desired_status = DesiredStatus::Stop,
             ["hurry"] => self.assignment.desired_transition.no_shutdown_delay = true,
             ["halt"] => self.halted = true,
@@ -58,15 +72,21 @@ impl Play {
                 running.for_each(|task| task.cut_off(now));
                 self.progress.await_confirmation(now);
             }
-            ["restart", "all"] => self.progress.restart(&Selection::All, now).unwrap(),
-            ["restart", name] => self.progress.restart(&Selection::One(name.into()), now).unwrap(),
+            [order @ ("restart" | "unhealthy"), name] => {
+                let tasks =
+                    if name == "all" { Selection::All } else { Selection::One(name.into()) };
+                let then = if order == "restart" { Then::Restart } else { Then::Retry };
+                self.progress.restart(&tasks, then, "", now).unwrap();
+            }
             ["pass", span] => self.now = now + span.parse().unwrap(),
             ["timer", span] => {
+                let deadline = self.progress.deadline(&self.situation(&self.assignment));
                 self.now = now + span.parse().unwrap();
-                assert_eq!(self.progress.deadline(now), Some(self.now));
+                assert_eq!(deadline, Some(self.now));
             }
             [name, "exits", code] => {
-                let outcome = Outcome::Exited(Exit { code: code.parse().unwrap(), signal: 0 });
+                let outcome =
+                    Outcome::Exited(Exit { code: code.parse().unwrap(), ..Exit::default() });
                 let (task, kind) = (self.assignment.task(name).unwrap(), self.assignment.job.kind);
                 self.progress.tasks.get_mut(name).unwrap().ended(outcome, task, kind, now, 0.0);
             }
@@ -74,19 +94,20 @@ impl Play {
         }
     }
 
+    fn situation<'a>(&self, assignment: &'a Assignment) -> Situation<'a> {
+        let Self { is_cleared, checks, cut_off, halted, now, .. } = *self;
+        let max_kill_timeout = Span::secs(30);
+        Situation { assignment, is_cleared, checks, cut_off, halted, max_kill_timeout, now }
+    }
+
     fn settle(&mut self) -> Vec<String> {
         let mut said = Vec::new();
         loop {
-            let actions = self.progress.advance(&Situation {
-                assignment: &self.assignment,
-                blocker: self.blocker,
-                halted: self.halted,
-                max_kill_timeout: Span::secs(30),
-                now: self.now,
-            });
+            let situation = self.situation(&self.assignment);
+            let actions = self.progress.advance(&situation);
             if actions.is_empty() {
                 // A deadline that has passed would make the runner spin.
-                assert!(self.progress.deadline(self.now).is_none_or(|at| at > self.now));
+                assert!(self.progress.deadline(&situation).is_none_or(|at| at > self.now));
                 return said;
             }
             for action in actions {
@@ -264,14 +285,13 @@ fn outside_a_deployment_the_migrate_block_decides_health() {
 }
 
 #[test]
-fn a_replacement_waits_and_says_why() {
+fn a_replacement_waits() {
     let waited = "
         blocked   => | pending
         pass 1h   =>
         unblocked => start:t | running
         timer 10s => | running healthy";
-    let progress = play(json!({"Tasks": [{"Name": "t"}]}), waited);
-    assert!(progress.tasks["t"].state.events[1].message.starts_with("Waiting for allocation"));
+    play(json!({"Tasks": [{"Name": "t"}]}), waited);
     let progress = play(with_every_hook(), "blocked => | pending \n stop => | complete");
     assert_eq!(progress.tasks["clean"].state.state, TaskStatus::Dead);
 }
@@ -282,4 +302,62 @@ fn after_a_reboot_nothing_starts_until_a_server_agrees() {
     let rebooted = "begin => start:t | running \n reboot => | pending \n pass 1m => \n";
     play(group.clone(), &format!("{rebooted} confirm => start:t | running"));
     play(group, &format!("{rebooted} stop, confirm => | complete"));
+}
+
+#[test]
+fn health_needs_checks_that_keep_passing_unless_the_job_says_otherwise() {
+    let group = |check: &str| {
+        let update =
+            json!({"HealthCheck": check, "MinHealthyTime": SECOND, "HealthyDeadline": 9 * SECOND});
+        json!({"Update": update, "Tasks": [{"Name": "t"}]})
+    };
+    let begin = "deploy, checks fail => start:t | running \n";
+    let flapping = "
+        pass 2s, checks pass      =>
+        pass 500ms, checks fail   =>
+        pass 2s, checks pass      =>
+        timer 1s                  => | running healthy";
+    play(group("checks"), &format!("{begin} {flapping}"));
+    play(group("checks"), &format!("{begin} timer 9s => | running unhealthy"));
+    play(group("task_states"), &format!("{begin} timer 1s => | running healthy"));
+}
+
+#[test]
+fn a_restart_for_a_failing_check_counts_against_the_policy() {
+    let transcript = "
+        batch       => start:t | running
+        unhealthy t => SIGINT:t
+        t exits 0   => | pending
+        timer 2s    => start:t | running
+        unhealthy t => SIGINT:t
+        t exits 0   => | failed";
+    play(json!({"Tasks": [retrying(1)]}), transcript);
+}
+
+#[test]
+fn a_task_waits_for_its_templates_once_and_again_after_a_reboot() {
+    let mut task = retrying(1);
+    task["Templates"] = json!([{}]);
+    let transcript = "
+        batch           => | pending
+        supply t        => start:t | running
+        t exits 1       => | pending
+        timer 2s        => start:t | running
+        reboot, confirm => | pending
+        supply t        => start:t | running";
+    play(json!({"Tasks": [task]}), transcript);
+}
+
+#[test]
+fn only_a_disconnect_block_stops_tasks_on_a_node_that_is_cut_off() {
+    let begin = "batch, link down => start:t | running \n";
+    play(json!({"Tasks": [{"Name": "t"}]}), &format!("{begin} pass 999h =>"));
+    let transcript = "
+        pass 59s, link up =>
+        pass 1h           =>
+        link down         =>
+        timer 1m          => SIGINT:t
+        t exits 0         => | failed";
+    let group = json!({"Disconnect": {"StopOnClientAfter": 60 * SECOND}, "Tasks": [{"Name": "t"}]});
+    play(group, &format!("{begin} {transcript}"));
 }

@@ -1,23 +1,29 @@
 //! Answers the calls that servers make on the worker's connection. They check the caller's token.
 
+mod exec;
 mod files;
+mod permit;
 mod stats;
 mod tail;
 
 use std::sync::Arc;
 
-use drover_model::AllocId;
+use drover_model::{AllocId, TaskStatus};
 use drover_rpc::methods::client::{
-    Checks, GetAllocStats, GetChecks, GetHostStats, ListFiles, NodeMeta, ReadMeta, Restart, Signal,
-    StatFile, StreamFile, StreamLogs,
+    ApplyMeta, Checks, Collect, CollectAll, Exec, GetAllocStats, GetChecks, GetHostStats,
+    ListFiles, ReadMeta, Restart, Signal, StatFile, StreamFile, StreamLogs,
 };
-use drover_rpc::{Body, Call, Empty, Error, Method, Service, StreamCall, StreamFrame, Wire};
+use drover_rpc::{
+    Body, Call, Empty, Error, Method, Options, Service, StreamCall, StreamFrame, Wire,
+};
+use tokio::io::AsyncWrite;
 
 use self::stats::Sampler;
 use self::tail::Tail;
-use crate::alloc::{AllocDir, Allocs, Handle, Selection, Site};
+use crate::alloc::{AllocDir, Allocs, Handle, Selection, launch};
 use crate::blocking;
-use crate::process::{Stream, parse_signal};
+use crate::process::{Launch, Stream, parse_signal};
+use crate::site::Site;
 
 pub struct Answerer {
     site: Arc<Site>,
@@ -40,7 +46,7 @@ impl Service for Answerer {
             }
             Restart::NAME => {
                 let Restart { alloc_id, task_name, all_tasks } = request.decode()?;
-                let tasks = if all_tasks { Selection::All } else { selection(task_name) };
+                let tasks = if all_tasks { Selection::All } else { Selection::named(task_name) };
                 self.alloc(alloc_id)?.restart(tasks).await?;
                 Ok(Body::encode(&Empty {}))
             }
@@ -48,13 +54,20 @@ impl Service for Answerer {
                 let Signal { alloc_id, task, signal } = request.decode()?;
                 let name = if signal.is_empty() { "SIGKILL" } else { &signal };
                 let signal = parse_signal(name).map_err(Error::invalid)?;
-                self.alloc(alloc_id)?.signal(selection(task), signal).await?;
+                self.alloc(alloc_id)?.signal(Selection::named(task), signal).await?;
                 Ok(Body::encode(&Empty {}))
             }
             GetChecks::NAME => {
-                // An allocation with services is refused, so none here has checks.
-                self.alloc(request.decode::<GetChecks>()?.alloc_id)?;
-                Ok(Body::encode(&Checks::default()))
+                let results = self.alloc(request.decode::<GetChecks>()?.alloc_id)?.checks();
+                Ok(Body::encode(&Checks { results }))
+            }
+            Collect::NAME => {
+                self.allocs.collect(&self.alloc(request.decode::<Collect>()?.alloc_id)?).await?;
+                Ok(Body::encode(&Empty {}))
+            }
+            CollectAll::NAME => {
+                self.allocs.collect_all().await;
+                Ok(Body::encode(&Empty {}))
             }
             GetAllocStats::NAME => {
                 let GetAllocStats { alloc_id, task } = request.decode()?;
@@ -72,13 +85,12 @@ impl Service for Answerer {
                     &blocking(move || stats::of_host(&site)).await.map_err(Error::failed)?,
                 ))
             }
-            ReadMeta::NAME => {
-                let meta = self.site.node.meta.clone();
-                Ok(Body::encode(&NodeMeta {
-                    configured: meta.clone(),
-                    meta,
-                    ..NodeMeta::default()
-                }))
+            ReadMeta::NAME => Ok(Body::encode(&self.site.meta())),
+            ApplyMeta::NAME => {
+                // Here a nil means something: it removes its key.
+                let (ApplyMeta { meta }, site) = (request.decode_exact()?, self.site.clone());
+                blocking(move || site.change_meta(meta)).await?;
+                Ok(Body::encode(&self.site.meta()))
             }
             _ => Err(unsupported(&method)),
         }
@@ -90,12 +102,32 @@ impl Service for Answerer {
     }
 
     async fn stream(&self, StreamCall { method, request, mut wire }: StreamCall) {
-        if let Err(error) = self.send(&method, &request, &mut wire).await {
-            // If this fails too, the caller has gone.
-            let _ = wire.write(&StreamFrame::encode(Err(error))).await;
+        if method != Exec::NAME {
+            let sent = self.send(&method, &request, &mut wire).await;
+            return finish(wire, sent).await;
         }
-        wire.close().await;
+        let (mut from_caller, mut to_caller) = wire.split();
+        let ran = async {
+            let (args, options): (Exec, Options) = (request.decode()?, request.decode()?);
+            exec::run(
+                &self.guest(&args, options.auth_token).await?,
+                args.tty,
+                &mut from_caller,
+                &mut to_caller,
+            )
+            .await
+        };
+        let ran = ran.await;
+        finish(to_caller, ran).await;
     }
+}
+
+async fn finish(mut wire: Wire<impl AsyncWrite + Unpin>, result: Result<(), Error>) {
+    if let Err(error) = result {
+        // If this fails too, the caller has gone.
+        let _ = wire.write(&StreamFrame::encode(Err(error))).await;
+    }
+    wire.close().await;
 }
 
 impl Answerer {
@@ -119,6 +151,20 @@ impl Answerer {
             }
             _ => Err(unsupported(method)),
         }
+    }
+
+    async fn guest(&self, args: &Exec, token: String) -> Result<Launch, Error> {
+        let (handle, task) = (self.alloc(args.alloc_id)?, args.task.clone());
+        permit::exec(&self.site, token, &handle.assignment().namespace).await?;
+        if handle.report().task_states.get(&task).is_some_and(|it| it.state != TaskStatus::Running)
+        {
+            return Err(Error::not_found(format_args!("task {task:?} is not running.")));
+        }
+        let (site, assignment) = (self.site.clone(), handle.assignment());
+        let line = exec::command_line(&assignment, args)?;
+        tracing::info!(alloc_id = %args.alloc_id, task, command = line.first(), "running a command");
+        let launch = blocking(move || launch::of_guest(&site, &assignment, &task, &line)).await;
+        launch.map_err(Error::invalid)
     }
 
     fn log_stream(&self, args: &StreamLogs) -> Result<Stream, Error> {
@@ -145,10 +191,6 @@ impl Answerer {
     fn dir(&self, id: AllocId) -> Result<AllocDir, Error> {
         self.alloc(id).map(|_| self.site.alloc_dir(id))
     }
-}
-
-fn selection(task: String) -> Selection {
-    if task.is_empty() { Selection::Running } else { Selection::One(task) }
 }
 
 fn unsupported(method: &str) -> Error {

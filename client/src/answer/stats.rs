@@ -12,9 +12,9 @@ use drover_rpc::methods::client::{
 };
 use parking_lot::Mutex;
 
-use crate::alloc::Site;
 use crate::host::{self, ProcessStat, percent};
 use crate::process::process_group;
+use crate::site::Site;
 
 /// CPU use is the difference between two readings this far apart.
 const SAMPLE: Duration = Duration::from_millis(200);
@@ -129,6 +129,6 @@ fn sum(processes: &[ProcessStat], groups: &[i32]) -> Totals {
 }
 
 fn in_mhz(site: &Site, percent_of_core: f64) -> f64 {
-    let cpu = &site.node.node_resources.cpu;
+    let cpu = &site.node().node_resources.cpu;
     percent_of_core / 100.0 * cpu.cpu_shares as f64 / f64::from(cpu.total_cpu_cores)
 }

@@ -1,17 +1,21 @@
 //! Registers the node, and keeps it ready.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{NodeStatus, Span, Timestamp};
+use drover_model::{Node, NodeStatus, Span, Timestamp};
 use drover_rpc::methods::node::{Register, Update, UpdateStatus};
 use drover_rpc::{Error, ErrorKind, Options};
 
 use super::{CALL_TIMEOUT, Link, Retries};
+use crate::site::Site;
 
 /// Keeps a TTL of zero from making a busy loop.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// The rest of the TTL is left for finding another server.
 const SHARE_OF_TTL: f64 = 0.75;
+/// Stands in for the TTL until a server has given one.
+const FIRST_TTL: Span = Span::secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Beat {
@@ -20,50 +24,64 @@ pub struct Beat {
 }
 
 pub async fn run(link: &Link) {
-    let mut retries = Retries::default();
+    let site = &*link.site;
+    let (mut retries, mut nodes) = (Retries::default(), site.node.subscribe());
+    let mut good_until = Timestamp::now() + FIRST_TTL;
+    let (mut is_known, mut has_changed) = (false, false);
     loop {
-        if let Err(error) = register(link).await {
-            retries.pause("register the node", &error).await;
-            continue;
-        }
-        tracing::info!("node registered");
-        link.registered.send_replace(true);
-        loop {
-            match beat(link).await {
-                Ok(ttl) => {
-                    retries.reset();
-                    tokio::time::sleep(ttl.to_std().mul_f64(SHARE_OF_TTL).max(SHORTEST_PAUSE))
-                        .await;
-                }
-                Err(error) => {
-                    retries.pause("send a heartbeat", &error).await;
-                    // Nomad denies a secret that it does not know before it looks for the node.
-                    if error.kind == ErrorKind::Denied || error.message.contains("node not found") {
-                        break;
-                    }
-                }
+        let node = nodes.borrow_and_update().clone();
+        let outcome = async {
+            if !is_known || has_changed {
+                register(site, node, is_known).await?;
+                has_changed = false;
+            }
+            if !std::mem::replace(&mut is_known, true) {
+                tracing::info!("node registered");
+                link.registered.send_replace(true);
+                site.returned.send_replace(());
+            }
+            beat(site).await
+        };
+        match outcome.await {
+            Ok(beat) => {
+                retries.reset();
+                *link.last_beat.lock() = Some(beat);
+                site.cut_off.send_if_modified(|since| since.take().is_some());
+                site.returned.send_if_modified(|()| beat.at > good_until);
+                good_until = beat.at + beat.ttl;
+                let pause = beat.ttl.to_std().mul_f64(SHARE_OF_TTL).max(SHORTEST_PAUSE);
+                has_changed = tokio::time::timeout(pause, nodes.changed()).await.is_ok();
+            }
+            Err(error) => {
+                site.cut_off.send_if_modified(|since| since.replace(good_until).is_none());
+                let what = if is_known { "send a heartbeat" } else { "register the node" };
+                retries.pause(what, &error).await;
+                has_changed |= nodes.has_changed().unwrap_or_default();
+                // Nomad denies a secret that it does not know before it looks for the node.
+                is_known &=
+                    error.kind != ErrorKind::Denied && !error.message.contains("node not found");
             }
         }
     }
 }
 
-async fn register(link: &Link) -> Result<(), Error> {
+async fn register(site: &Site, node: Arc<Node>, is_ready: bool) -> Result<(), Error> {
     // The secret is in the node. As a token it would be refused by servers that are yet to learn it.
-    let options = Options { auth_token: String::new(), ..link.options() };
-    let args = Register { node: Some(link.node().clone()) };
-    learn(link, link.servers.call(&options, &args, CALL_TIMEOUT).await?.value);
+    let options = Options { auth_token: String::new(), ..site.options() };
+    let status = if is_ready { NodeStatus::Ready } else { NodeStatus::Initializing };
+    let args = Register { node: Some(Node { status, ..Arc::unwrap_or_clone(node) }) };
+    learn(site, site.servers.call(&options, &args, CALL_TIMEOUT).await?.value);
     Ok(())
 }
 
-async fn beat(link: &Link) -> Result<Span, Error> {
-    let args = UpdateStatus { node_id: link.node().id, status: NodeStatus::Ready.to_string() };
-    let update = link.servers.call(&link.options(), &args, CALL_TIMEOUT).await?.value;
-    let ttl = update.heartbeat_ttl;
-    learn(link, update);
-    *link.last_beat.lock() = Some(Beat { at: Timestamp::now(), ttl });
-    Ok(ttl)
+async fn beat(site: &Site) -> Result<Beat, Error> {
+    let args = UpdateStatus { node_id: site.node().id, status: NodeStatus::Ready.to_string() };
+    let update = site.servers.call(&site.options(), &args, CALL_TIMEOUT).await?.value;
+    let beat = Beat { at: Timestamp::now(), ttl: update.heartbeat_ttl };
+    learn(site, update);
+    Ok(beat)
 }
 
-fn learn(link: &Link, update: Update) {
-    link.servers.learn(update.servers.into_iter().map(|server| server.address).collect());
+fn learn(site: &Site, update: Update) {
+    site.servers.learn(update.servers.into_iter().map(|server| server.address).collect());
 }

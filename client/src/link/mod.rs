@@ -1,5 +1,6 @@
 //! The worker's calls to the servers.
 
+mod follower;
 mod heartbeat;
 mod ledger;
 mod outbox;
@@ -9,46 +10,32 @@ mod watcher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_jobspec::config::ClientConfig;
-use drover_model::Node;
-use drover_rpc::{Dialer, Options};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+pub use self::follower::Follower;
 use self::heartbeat::Beat;
 pub use self::outbox::Outbox;
-use self::servers::Servers;
-use crate::alloc::{Allocs, Site};
-use crate::answer::Answerer;
+pub use self::servers::Servers;
+use crate::alloc::Allocs;
+use crate::site::Site;
 
 /// How long a call that does not block may take before another server is tried.
-const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 /// Well inside a heartbeat's grace, so that a node is back soon after its servers are.
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
 pub struct Link {
     site: Arc<Site>,
-    servers: Servers,
     last_beat: Mutex<Option<Beat>>,
     /// Changes with each registration.
     registered: watch::Sender<bool>,
 }
 
 impl Link {
-    pub fn new(
-        config: &ClientConfig,
-        site: Arc<Site>,
-        dialer: Box<dyn Dialer>,
-        answerer: Answerer,
-    ) -> Self {
-        let configured = [&config.servers[..], &config.server_join.retry_join].concat();
-        Self {
-            site,
-            servers: Servers::new(configured, dialer, answerer),
-            last_beat: Mutex::default(),
-            registered: watch::Sender::new(false),
-        }
+    pub fn new(site: Arc<Site>) -> Self {
+        Self { site, last_beat: Mutex::default(), registered: watch::Sender::new(false) }
     }
 
     /// Never ends.
@@ -56,43 +43,19 @@ impl Link {
         let once_registered = async {
             // The sender is in `self`, so the wait cannot fail.
             let _ = self.registered.subscribe().wait_for(|registered| *registered).await;
-            tokio::join!(watcher::run(self, allocs), outbox::run(self));
+            tokio::join!(watcher::run(self, allocs), outbox::run(&self.site));
         };
         tokio::join!(heartbeat::run(self), once_registered);
-    }
-
-    pub fn close(&self) {
-        self.servers.close();
-    }
-
-    pub fn site(&self) -> &Site {
-        &self.site
-    }
-
-    pub fn node(&self) -> &Node {
-        &self.site.node
     }
 
     pub fn last_beat(&self) -> Option<Beat> {
         *self.last_beat.lock()
     }
-
-    pub fn known_servers(&self) -> Vec<String> {
-        self.servers.known()
-    }
-
-    fn options(&self) -> Options {
-        Options {
-            region: self.site.region.clone(),
-            auth_token: self.node().secret.to_string(),
-            ..Options::default()
-        }
-    }
 }
 
 /// Paces a loop's retries, and keeps a long outage from filling the log.
 #[derive(Default)]
-struct Retries {
+pub struct Retries {
     failures: u32,
 }
 
@@ -101,7 +64,7 @@ impl Retries {
     const QUIET: u32 = 5;
     const WARN_EVERY: u32 = 30;
 
-    async fn pause(&mut self, what: &str, error: &drover_rpc::Error) {
+    pub async fn pause(&mut self, what: &str, error: &drover_rpc::Error) {
         if self.failures % Self::WARN_EVERY == Self::QUIET {
             tracing::warn!(%error, "cannot {what}; still trying");
         } else {

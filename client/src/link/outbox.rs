@@ -7,7 +7,8 @@ use drover_rpc::methods::node::UpdateAlloc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{CALL_TIMEOUT, Link, Retries};
+use super::{CALL_TIMEOUT, Retries};
+use crate::site::Site;
 
 const MAX_BATCH: usize = 128;
 
@@ -43,8 +44,8 @@ impl Outbox {
     }
 }
 
-pub async fn run(link: &Link) {
-    let outbox = &link.site.outbox;
+pub async fn run(site: &Site) {
+    let outbox = &site.outbox;
     let mut retries = Retries::default();
     loop {
         let args = UpdateAlloc { alloc: outbox.batch(), ..UpdateAlloc::default() };
@@ -52,7 +53,7 @@ pub async fn run(link: &Link) {
             outbox.filled.notified().await;
             continue;
         }
-        match link.servers.call(&link.options(), &args, 2 * CALL_TIMEOUT).await {
+        match site.servers.call(&site.options(), &args, 2 * CALL_TIMEOUT).await {
             Ok(_) => {
                 retries.reset();
                 outbox.delivered(&args.alloc);

@@ -19,7 +19,8 @@ const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Servers {
     dialer: Box<dyn Dialer>,
-    answerer: Arc<Answerer>,
+    /// Only while the worker runs, since it leads back to this.
+    answerer: Mutex<Option<Arc<Answerer>>>,
     roster: Mutex<Roster>,
     session: Mutex<Option<Session>>,
     /// The untried addresses of the roster's current entry. It is held while connecting, so that
@@ -28,24 +29,49 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn new(mut configured: Vec<String>, dialer: Box<dyn Dialer>, answerer: Answerer) -> Self {
+    pub fn new(mut configured: Vec<String>, dialer: Box<dyn Dialer>) -> Self {
         // Nodes with one configuration should not all choose the same server.
         configured.shuffle(&mut rand::rng());
         Self {
             dialer,
-            answerer: Arc::new(answerer),
+            answerer: Mutex::default(),
             roster: Mutex::new(Roster::new(&configured)),
             session: Mutex::default(),
             untried: tokio::sync::Mutex::default(),
         }
     }
 
-    /// Tries once. If the server is at fault, the next call goes to another.
+    pub fn open(&self, answerer: Answerer) {
+        *self.answerer.lock() = Some(Arc::new(answerer));
+    }
+
+    /// Tries once. After any failure, the next call goes to another server.
     pub async fn call<M: Method>(
         &self,
         options: &Options,
         args: &M,
         limit: Duration,
+    ) -> Result<Answer<M::Reply>, Error> {
+        self.try_once(options, args, limit, |_| true).await
+    }
+
+    /// The same for a call that one job causes, and that may be refused through that job's fault.
+    /// The node does not lose its connection over that.
+    pub async fn call_for_task<M: Method>(
+        &self,
+        options: &Options,
+        args: &M,
+        limit: Duration,
+    ) -> Result<Answer<M::Reply>, Error> {
+        self.try_once(options, args, limit, |kind| kind == ErrorKind::Unavailable).await
+    }
+
+    async fn try_once<M: Method>(
+        &self,
+        options: &Options,
+        args: &M,
+        limit: Duration,
+        blames_server: fn(ErrorKind) -> bool,
     ) -> Result<Answer<M::Reply>, Error> {
         let session = self.session().await?;
         let interrupted = |why| Err(Error::new(ErrorKind::Interrupted, why));
@@ -56,9 +82,9 @@ impl Servers {
             () = tokio::time::sleep(limit) => interrupted("the server did not answer in time"),
         };
         match result.as_ref().map_err(|error| error.kind) {
-            Ok(_) => {}
             Err(ErrorKind::Interrupted) => session.close(),
-            Err(_) => self.pass_over(&session),
+            Err(kind) if blames_server(kind) => self.pass_over(&session),
+            _ => {}
         }
         result
     }
@@ -77,6 +103,7 @@ impl Servers {
     }
 
     pub fn close(&self) {
+        self.answerer.lock().take();
         self.session.lock().take().inspect(Session::close);
     }
 
@@ -100,11 +127,18 @@ impl Servers {
                 resolve(&next.ok_or(Error::unavailable("no servers are configured"))?).await?;
         }
         let address = untried.pop().ok_or(Error::unavailable("a server's name has no address"))?;
-        let connect = Session::connect(&*self.dialer, address, self.answerer.clone());
+        let answerer = self.answerer.lock().clone();
+        let answerer = answerer.ok_or(Error::unavailable("the worker is stopping"))?;
+        let connect = Session::connect(&*self.dialer, address, answerer);
         let late = |_| Error::unavailable(format_args!("cannot reach {address}: timed out"));
         let session = timeout(CONNECT_TIMEOUT, connect).await.map_err(late)??;
         tracing::debug!(%address, "connected to a server");
-        Ok(self.session.lock().insert(session).clone())
+        *self.session.lock() = Some(session.clone());
+        // The worker may have stopped meanwhile.
+        if self.answerer.lock().is_none() {
+            session.close();
+        }
+        Ok(session)
     }
 }
 

@@ -7,25 +7,28 @@
 //! |---|---|
 //! | `launch.json` | What to run. The supervisor removes it |
 //! | `control` | A FIFO that takes one byte for each signal. It has a reader while the supervisor lives |
+//! | `cgroup.json` | The task's cgroup, if it has one |
 //! | `process.json` | Which process the task is |
 //! | `outcome.json` | How it ended |
 //!
 //! A supervisor from one version of Drover goes on under the next, so these formats only grow.
 
+mod cgroup;
+mod guest;
+mod launch;
 mod logs;
 mod supervisor;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use drover_model::LogConfig;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::stat::Mode;
 use nix::unistd::Pid;
@@ -34,6 +37,9 @@ use tokio::io::{AsyncBufReadExt, BufReader, Interest};
 use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
 
+pub use self::cgroup::Cgroup;
+pub use self::guest::{Guest, Pipes, Terminal};
+pub use self::launch::Launch;
 pub use self::logs::{Stream, log_files};
 pub use self::supervisor::supervise;
 use crate::{blocking, host, store};
@@ -43,24 +49,13 @@ pub const SUPERVISOR_COMMAND: &str = "supervise-task";
 
 const LAUNCH: &str = "launch.json";
 const CONTROL: &str = "control";
+const CGROUP: &str = "cgroup.json";
 const PROCESS: &str = "process.json";
 const OUTCOME: &str = "outcome.json";
 /// What the supervisor prints once the task has started.
 const STARTED: u8 = 0;
 /// After this long a silent supervisor counts as started, so that its task can still be stopped.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
-    pub program: PathBuf,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub work_dir: PathBuf,
-    pub user: Option<String>,
-    pub task: String,
-    pub alloc_dir: PathBuf,
-    pub logs: LogConfig,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
@@ -75,6 +70,16 @@ pub struct Exit {
     /// 128 plus the signal, if one ended the task.
     pub code: i32,
     pub signal: i32,
+    /// The kernel killed it, or one of its children, at its memory limit.
+    #[serde(default)]
+    pub out_of_memory: bool,
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        let signal = status.signal().unwrap_or(0);
+        Self { code: status.code().unwrap_or(128 + signal), signal, out_of_memory: false }
+    }
 }
 
 /// Names a process in a way that no later one shares.
@@ -105,6 +110,7 @@ impl Process {
             store::remove_tree(&prepared)?;
             store::private_dir(&prepared)?;
             std::fs::write(prepared.join(LAUNCH), serde_json::to_vec(&launch)?)?;
+            std::fs::write(prepared.join(CGROUP), serde_json::to_vec(&launch.cgroup)?)?;
             nix::unistd::mkfifo(&prepared.join(CONTROL), Mode::S_IRUSR | Mode::S_IWUSR)?;
             // Open for writing too, so that it never reads as ended when an agent leaves.
             File::options().read(true).write(true).open(prepared.join(CONTROL))
@@ -184,8 +190,15 @@ impl Process {
         {
             tracing::warn!(%error, "cannot kill a task that has lost its supervisor");
         }
+        let dir = self.dir.clone();
+        blocking(move || cgroup(&dir).inspect(Cgroup::destroy)).await;
         Outcome::Lost
     }
+}
+
+/// The cgroup of the run in `dir`.
+pub fn cgroup(dir: &Path) -> Option<Cgroup> {
+    store::load(&dir.join(CGROUP)).ok()?
 }
 
 /// The process group of the run in `dir`, while its leader is still the process that was started.

@@ -1,16 +1,16 @@
 //! The process that stands between the agent and a task.
 
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::Context;
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::{self, Pid, User};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
@@ -18,11 +18,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use super::logs::{LogWriter, Stream};
-use super::{Exit, LAUNCH, Launch, OUTCOME, Outcome, PROCESS, ProcessId, STARTED};
-use crate::store;
+use super::{Cgroup, Exit, LAUNCH, Launch, OUTCOME, Outcome, PROCESS, ProcessId, STARTED, cgroup};
+use crate::{host, store};
 
-/// How long output is still read after the task's end, from a child that left its process group.
+/// How long output is still read after the task's end, from a process that was handed its pipes.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
+/// How long the task's orphans may take to die. One that is stuck in the kernel never does.
+const LAST_ORPHAN: Duration = Duration::from_secs(5);
 const READ_BUFFER: usize = 32 << 10;
 
 /// Runs one task to its end. The last of `args` is the directory that the agent prepared.
@@ -34,6 +36,7 @@ pub fn supervise(args: Vec<OsString>) -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let ran = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(dir)));
     let outcome = ran.unwrap_or_else(|error| Outcome::NotStarted(format!("{error:#}")));
+    cgroup(dir).inspect(Cgroup::destroy);
     store::save(&dir.join(OUTCOME), &outcome).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
@@ -45,6 +48,8 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     for caught in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM] {
         drop(signal(SignalKind::from_raw(caught as i32))?);
     }
+    // A daemon that the task starts becomes our child, and so stays within reach.
+    nix::sys::prctl::set_child_subreaper(true)?;
     let mut child_changed = signal(SignalKind::child())?;
     let mut control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
     let launch: Launch = store::load(&dir.join(LAUNCH))?;
@@ -52,15 +57,14 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     std::fs::remove_file(dir.join(LAUNCH))?;
 
     let mut copiers = JoinSet::new();
-    let mut child = spawn(launch, &mut copiers)?;
+    let (cgroup, mut child) = (launch.cgroup.clone(), spawn(launch, &mut copiers)?);
     let pid = Pid::from_raw(child.id().cast_signed());
     // The task is running, so it is looked after even if the disk is full or the agent is gone.
     let _ = store::save(&dir.join(PROCESS), &ProcessId::of(pid.as_raw()));
     let _ = io::stdout().write_all(&[STARTED]).and_then(|()| io::stdout().flush());
 
     // The child is not reaped until the last signal is sent, so its ID cannot have been reused.
-    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-    while waitid(Id::Pid(pid), peek) == Ok(WaitStatus::StillAlive) {
+    while reap_others(pid) {
         tokio::select! {
             _ = child_changed.recv() => {}
             Ok(number) = control.read_u8() => {
@@ -72,16 +76,45 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     // Whatever the task leaves behind goes with it.
     let _ = killpg(pid, Signal::SIGKILL);
     let Ok(status) = child.wait() else { return Ok(Outcome::Lost) };
+    let kill_orphans = async {
+        while reap_others(pid) {
+            let own = unistd::getpid().as_raw();
+            for orphan in host::processes().iter().flatten().filter(|it| it.parent == own) {
+                // It fails only for one that has just ended.
+                let _ = kill(Pid::from_raw(orphan.id), Signal::SIGKILL);
+            }
+            child_changed.recv().await;
+        }
+    };
+    let _ = tokio::time::timeout(LAST_ORPHAN, kill_orphans).await;
     let _ = tokio::time::timeout(LAST_OUTPUT, copiers.join_all()).await;
-    let signal = status.signal().unwrap_or(0);
-    Ok(Outcome::Exited(Exit { code: status.code().unwrap_or(128 + signal), signal }))
+    let out_of_memory = !status.success() && cgroup.is_some_and(|it| it.ran_out_of_memory());
+    Ok(Outcome::Exited(Exit { out_of_memory, ..status.into() }))
+}
+
+/// Reaps each child that has ended, except `task`. False once that has ended, or no child is left.
+fn reap_others(task: Pid) -> bool {
+    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    loop {
+        match waitid(Id::All, peek).map(|status| status.pid()) {
+            Ok(None) => return true,
+            Ok(Some(ended)) if ended != task => _ = waitpid(ended, None),
+            // A real-time signal has ended some child, and the library cannot say which.
+            Err(Errno::EINVAL) => {
+                let own = unistd::getpid().as_raw();
+                let children = host::processes().unwrap_or_default().into_iter();
+                for other in children.filter(|it| it.parent == own && it.id != task.as_raw()) {
+                    let _ = waitpid(Pid::from_raw(other.id), Some(WaitPidFlag::WNOHANG));
+                }
+                return waitid(Id::Pid(task), peek).is_ok_and(|status| status.pid().is_none());
+            }
+            _ => return false,
+        }
+    }
 }
 
 fn spawn(launch: Launch, copiers: &mut JoinSet<()>) -> anyhow::Result<Child> {
-    let user = launch.user.as_deref().map(|name| {
-        User::from_name(name)?.with_context(|| format!("there is no user {name:?} on this node"))
-    });
-    let user = user.transpose()?;
+    let (user, mut command) = (launch.user()?, launch.command(false)?);
     let mut output = |stream| {
         if launch.logs.disabled {
             return Ok(Stdio::null());
@@ -89,30 +122,8 @@ fn spawn(launch: Launch, copiers: &mut JoinSet<()>) -> anyhow::Result<Child> {
         let pipe = log_pipe(&launch, stream, user.as_ref(), copiers);
         pipe.map(Stdio::from).context("cannot open the task's log")
     };
-    let mut command = Command::new(&launch.program);
     command.stdin(Stdio::null()).stdout(output(Stream::Stdout)?).stderr(output(Stream::Stderr)?);
-    command.args(&launch.args).env_clear().envs(&launch.env).process_group(0);
-    command.current_dir(&launch.work_dir);
-    if let Some(user) = user.filter(|user| user.uid != unistd::geteuid()) {
-        anyhow::ensure!(unistd::geteuid().is_root(), "only root can run a task as {:?}", user.name);
-        run_as(&mut command, &user)?;
-    }
-    command.spawn().with_context(|| format!("failed to launch command {:?}", launch.program))
-}
-
-/// `Command::uid` would leave the user without their supplementary groups.
-#[expect(unsafe_code)]
-fn run_as(command: &mut Command, user: &User) -> anyhow::Result<()> {
-    let (uid, gid) = (user.uid, user.gid);
-    let groups = unistd::getgrouplist(&CString::new(user.name.as_str())?, gid)?;
-    let change = move || {
-        unistd::setgroups(&groups)?;
-        unistd::setgid(gid)?;
-        Ok(unistd::setuid(uid)?)
-    };
-    // SAFETY: between fork and exec it makes three system calls, and neither allocates nor locks.
-    unsafe { command.pre_exec(change) };
-    Ok(())
+    command.spawn().with_context(|| launch.failure())
 }
 
 fn log_pipe(

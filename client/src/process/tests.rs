@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use drover_model::Task;
+use drover_model::{LogConfig, Task};
 use nix::sys::signal::kill;
 use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
 
 use super::logs::LogWriter;
 use super::*;
@@ -68,7 +69,7 @@ impl Bench {
 }
 
 fn exited(code: i32, signal: i32) -> Outcome {
-    Outcome::Exited(Exit { code, signal })
+    Outcome::Exited(Exit { code, signal, out_of_memory: false })
 }
 
 #[tokio::test]
@@ -89,11 +90,11 @@ async fn output_and_exit_code_outlive_the_agents_hold() {
 #[tokio::test]
 async fn a_signal_ends_the_task_and_its_children_go_with_it() {
     let bench = Bench::new();
-    let process = bench.run("sleep 100 & echo $!; wait").await;
+    let process = bench.run("setsid sleep 100 & echo $!; wait").await;
     let child = bench.printed_pid().await;
     process.signal(Signal::SIGTERM);
     assert_eq!(process.ended().await, exited(143, 15));
-    until("the child's end", || (!is_running(child)).then_some(())).await;
+    assert!(!is_running(child), "a session of its own is no way out");
 }
 
 #[tokio::test]
@@ -150,6 +151,22 @@ async fn only_root_runs_a_task_as_another_user() {
     } else {
         assert!(launched.err().unwrap().to_string().starts_with("only root"));
     }
+}
+
+#[tokio::test]
+async fn a_guest_can_have_a_terminal_and_ends_when_it_is_dropped() {
+    let bench = Bench::new();
+    let launch = bench.script("read line; echo $$ $line $(stty size </dev/tty); exec sleep 100");
+    let (guest, mut pipes) = Guest::on_terminal(&launch).unwrap();
+    pipes.terminal.as_ref().unwrap().resize(30, 90);
+    pipes.stdin.write_all(b"typed\n").await.unwrap();
+    let mut lines = BufReader::new(pipes.stdout).lines();
+    assert_eq!(lines.next_line().await.unwrap().unwrap(), "typed", "the terminal's echo");
+    let line = lines.next_line().await.unwrap().unwrap();
+    let (pid, rest) = line.split_once(' ').unwrap();
+    assert_eq!(rest, "typed 30 90");
+    drop(guest);
+    until("the guest's end", || (!is_running(pid.parse().unwrap())).then_some(())).await;
 }
 
 #[test]

@@ -176,18 +176,25 @@ const CLIENT: Section = Section {
         field!(client / min_dynamic_port),
         field!(client / max_dynamic_port),
         field!(client / max_kill_timeout),
+        field!(client / disable_remote_exec),
+        field!(client / node_max_allocs),
+        field!(client / cgroup_parent),
+        field!(client / migration_port),
+        field!(client / gc_interval),
+        field!(client / gc_max_allocs),
+        field!(client / gc_disk_usage_threshold),
+        field!(client / gc_inode_usage_threshold),
         ("server_join", Block(&CLIENT_JOIN)),
         ("reserved", Block(&RESERVED)),
         ("options", Block(&OPTIONS)),
     ],
     unused: Unused::Keys(
         "alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode
-         bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 cgroup_parent
-         chroot_env client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
-         cpu_disable_dmidecode disable_remote_exec disk_free_mb disk_total_mb drain_on_shutdown
-         fingerprint gc_disk_usage_threshold gc_inode_usage_threshold gc_interval gc_max_allocs
+         bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 chroot_env
+         client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
+         cpu_disable_dmidecode disk_free_mb disk_total_mb drain_on_shutdown fingerprint
          gc_parallel_destroys gc_volumes_on_node_gc host_network host_volume
-         host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid node_max_allocs
+         host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid
          nomad_service_discovery preferred_address_family reservable_cores template users",
     ),
 };

@@ -70,6 +70,8 @@ impl AgentConfig {
                 enabled: true,
                 network_interface: Some(loopback.to_owned()),
                 raw_exec_enabled: true,
+                gc_disk_usage_threshold: 99,
+                gc_inode_usage_threshold: 99,
                 ..Default::default()
             },
             ..Default::default()
@@ -309,6 +311,16 @@ pub struct ClientConfig {
     pub max_kill_timeout: Duration,
     pub reserved: Reserved,
     pub raw_exec_enabled: bool,
+    pub disable_remote_exec: bool,
+    /// With 0, there is no limit.
+    pub node_max_allocs: u32,
+    pub cgroup_parent: String,
+    /// Where other nodes fetch sticky disks. With 0, the worker listens on no port.
+    pub migration_port: u16,
+    pub gc_interval: Duration,
+    pub gc_max_allocs: usize,
+    pub gc_disk_usage_threshold: u8,
+    pub gc_inode_usage_threshold: u8,
 }
 
 impl Default for ClientConfig {
@@ -330,6 +342,15 @@ impl Default for ClientConfig {
             max_kill_timeout: Duration::from_secs(30),
             reserved: Reserved::default(),
             raw_exec_enabled: false,
+            disable_remote_exec: false,
+            node_max_allocs: 0,
+            // Not Nomad's, whose clients clear out what they do not know in theirs.
+            cgroup_parent: "drover.slice".to_owned(),
+            migration_port: 4649,
+            gc_interval: Duration::from_mins(1),
+            gc_max_allocs: 50,
+            gc_disk_usage_threshold: 80,
+            gc_inode_usage_threshold: 70,
         }
     }
 }

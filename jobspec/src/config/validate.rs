@@ -132,6 +132,12 @@ impl Problems {
             (1..=client.max_dynamic_port).contains(&client.min_dynamic_port),
             "client.min_dynamic_port must be from 1 to client.max_dynamic_port",
         );
+        self.positive("client.gc_interval", client.gc_interval);
+        let cgroup = &client.cgroup_parent;
+        self.require(
+            !cgroup.contains('/') && !cgroup.starts_with('.'),
+            "client.cgroup_parent must be the name of one cgroup, such as \"drover.slice\"",
+        );
         let pool = &client.node_pool;
         let in_name = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         self.require(

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{AllocId, Extra, Time, Timestamp};
+use drover_model::{AllocId, JobId, Time, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::{messages, methods};
 use crate::Empty;
@@ -14,8 +16,11 @@ methods! {
     Status "Allocations.Signal": Signal => Empty;
     Status "Allocations.Stats": GetAllocStats => OneAllocStats;
     Status "Allocations.Checks": GetChecks => Checks;
+    Status "Allocations.GarbageCollect": Collect => Empty;
+    Status "Allocations.GarbageCollectAll": CollectAll => Empty;
     Status "ClientStats.Stats": GetHostStats => OneHostStats;
     Status "NodeMeta.Read": ReadMeta => NodeMeta;
+    Status "NodeMeta.Apply": ApplyMeta => NodeMeta;
 }
 
 messages! {
@@ -61,13 +66,50 @@ messages! {
         plain_text: bool,
     }
 
+    /// The arguments of a streaming call, which [`ExecInput`]s follow.
+    Exec {
+        #[serde(rename = "AllocID")] alloc_id: AllocId,
+        #[serde(rename = "JobID")] job_id: JobId,
+        task: String,
+        #[serde(rename = "Cmd")] command: Vec<String>,
+        /// One of the task's `action` blocks, in place of the command.
+        action: String,
+        tty: bool,
+    }
+
+    ExecInput { stdin: Stdin, tty_size: Option<TtySize> }
+
+    Stdin { data: ByteBuf, close: bool }
+
+    TtySize { height: u16, width: u16 }
+
+    Collect { #[serde(rename = "AllocID")] alloc_id: AllocId }
+
+    CollectAll {}
+
     Restart { #[serde(rename = "AllocID")] alloc_id: AllocId, task_name: String, all_tasks: bool }
 
     Signal { #[serde(rename = "AllocID")] alloc_id: AllocId, task: String, signal: String }
 
     GetChecks { #[serde(rename = "AllocID")] alloc_id: AllocId }
 
-    Checks { results: BTreeMap<String, Extra> }
+    Checks { results: BTreeMap<String, CheckResult> }
+
+    CheckResult {
+        #[serde(rename = "ID")] id: String,
+        /// `healthiness`, or `readiness` for a check that deployments ignore.
+        mode: String,
+        status: CheckStatus,
+        status_code: u16,
+        output: String,
+        /// Unix seconds.
+        timestamp: i64,
+        /// The allocation's name.
+        group: String,
+        task: String,
+        service: String,
+        check: String,
+    }
 
     GetAllocStats { #[serde(rename = "AllocID")] alloc_id: AllocId, task: String }
 
@@ -129,11 +171,27 @@ messages! {
 
     ReadMeta {}
 
+    /// `None` removes a key.
+    ApplyMeta { meta: BTreeMap<String, Option<String>> }
+
     NodeMeta {
         meta: BTreeMap<String, String>,
-        dynamic: BTreeMap<String, String>,
+        dynamic: BTreeMap<String, Option<String>>,
         #[serde(rename = "Static")] configured: BTreeMap<String, String>,
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckStatus {
+    #[default]
+    Pending,
+    Success,
+    Failure,
+}
+
+impl Exec {
+    pub const NAME: &str = "Allocations.Exec";
 }
 
 impl StreamFile {

@@ -25,6 +25,10 @@ pub(super) fn tidy(bytes: &[u8], times: Times) -> Vec<u8> {
     pass.out
 }
 
+fn is_time(contents: &[u8]) -> bool {
+    matches!(contents, [1 | 2, 0, 0, 0, ..]) && matches!(contents.len(), 15 | 16)
+}
+
 struct Pass<'a> {
     rest: &'a [u8],
     out: Vec<u8>,
@@ -42,6 +46,10 @@ impl<'a> Pass<'a> {
             Item::Text(_) => {
                 self.text(whole, &whole[head..], field)?;
                 return Some(&whole[head..]);
+            }
+            // Drover writes a time as bytes, where Go writes it as text.
+            Item::Scalar(_) if self.times == Times::Text && is_time(&whole[head..]) => {
+                self.text(whole, &whole[head..], field)?;
             }
             Item::Map(entries) => self.map(entries)?,
             Item::Array(length) => {
@@ -76,7 +84,7 @@ impl<'a> Pass<'a> {
     }
 
     fn text(&mut self, whole: &[u8], contents: &[u8], field: &[u8]) -> Option<()> {
-        let is_time = matches!(contents, [1 | 2, 0, 0, 0, ..]) && matches!(contents.len(), 15 | 16);
+        let is_time = is_time(contents);
         if is_time && self.times == Times::Text {
             let Time(at) = rmp_serde::from_slice(whole).ok()?;
             return rmp::encode::write_str(&mut self.out, &at.to_string()).ok();

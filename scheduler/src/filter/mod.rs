@@ -1,28 +1,29 @@
 //! Whether a node could run a group if it were empty.
 
 mod condition;
+mod features;
 mod version;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::fmt;
 
 use drover_model::{Constraint, Job, Node, Port, TaskGroup, Usage, VolumeRequest};
 use drover_storage::Cohort;
 
 pub use self::condition::{Condition, Target};
+use self::features::Feature;
 use crate::devices::Wishes;
 use crate::ports;
 
 pub const DISTINCT_HOSTS: &str = "distinct_hosts";
 pub const DISTINCT_PROPERTY: &str = "distinct_property";
-/// The node attribute in which the built-in worker lists the features that it lacks.
-const UNSUPPORTED: &str = "drover.unsupported";
 
 /// Why a node is passed over. It prints as the "constraint" that Nomad reports.
 pub enum Mismatch<'a> {
     Constraint(&'a Constraint),
     Driver(&'a str),
-    Unsupported(&'static str),
+    Unsupported(String),
     HostVolume(Cow<'a, str>),
     Devices(&'a str),
     Network(&'a str),
@@ -67,7 +68,8 @@ pub struct Filter<'a> {
     constraints: Vec<(&'a Constraint, Condition<'a>)>,
     /// How many of those, from the start, are the job's own.
     job_constraints: usize,
-    features: Vec<&'static str>,
+    /// Worked out only if there is a built-in worker to hold them against.
+    features: OnceCell<Vec<Feature>>,
     devices: Wishes<'a>,
 }
 
@@ -85,7 +87,7 @@ impl<'a> Filter<'a> {
             group,
             constraints,
             job_constraints,
-            features: features(group),
+            features: OnceCell::new(),
             devices: Wishes::new(group),
         }
     }
@@ -104,8 +106,10 @@ impl<'a> Filter<'a> {
         });
         let drivers = (group.tasks.iter().filter(|task| !has_driver(node, &task.driver)))
             .map(|task| Mismatch::Driver(&task.driver));
-        let features = (self.features.iter().filter(|feature| lacks_feature(node, feature)))
-            .map(|feature| Mismatch::Unsupported(feature));
+        let used = || self.features.get_or_init(|| features::used_by(group));
+        let features = (features::lacking_on(node).into_iter())
+            .flat_map(move |lacks| used().iter().filter(lacks))
+            .map(|feature| Mismatch::Unsupported(feature.description.clone()));
         let volumes = (group.volumes.values())
             .filter_map(move |asked| missing_volume(node, asked, slot).map(Mismatch::HostVolume));
         let devices = std::iter::once_with(|| self.devices.grant(node, &Usage::default()).err())
@@ -161,26 +165,4 @@ fn has_mode(node: &Node, mode: &str) -> bool {
     matches!(mode, "" | "host" | "none")
         || offered.networks.iter().any(|network| network.mode == mode)
         || offered.node_networks.iter().any(|network| network.mode == mode)
-}
-
-/// The features of a client that the group uses, among those that a node may lack.
-fn features(group: &TaskGroup) -> Vec<&'static str> {
-    let has_blocks = |name: &str| {
-        let mut lists = group.tasks.iter().filter_map(|task| task.extra.get(name)?.as_array());
-        lists.any(|blocks| !blocks.is_empty())
-    };
-    let has_services =
-        !group.services.is_empty() || group.tasks.iter().any(|task| !task.services.is_empty());
-    let used = [
-        ("templates", has_blocks("Templates")),
-        ("artifacts", has_blocks("Artifacts")),
-        ("services", has_services),
-        ("payloads", group.tasks.iter().any(|task| task.extra.contains_key("DispatchPayload"))),
-    ];
-    used.into_iter().filter_map(|(feature, used)| used.then_some(feature)).collect()
-}
-
-fn lacks_feature(node: &Node, feature: &str) -> bool {
-    let listed = node.attributes.get(UNSUPPORTED);
-    listed.is_some_and(|list| list.split(',').any(|item| item.trim() == feature))
 }

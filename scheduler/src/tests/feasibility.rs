@@ -65,7 +65,8 @@ fn a_node_that_does_not_suit_is_refused_with_nomads_reason() {
     let lacks = |features: &str| json!({"Attributes": {"drover.unsupported": features}});
     let docker = || json!({"Task": {"Driver": "docker"}});
     let read_only = || json!({"HostVolumes": {"data": {"ReadOnly": true}}});
-    let template = || json!({"Task": {"Templates": [{"DestPath": "x", "EmbeddedTmpl": "x"}]}});
+    let template =
+        |text: &str| json!({"Task": {"Templates": [{"DestPath": "x", "EmbeddedTmpl": text}]}});
 
     #[rustfmt::skip]
     let cases = [
@@ -98,12 +99,14 @@ fn a_node_that_does_not_suit_is_refused_with_nomads_reason() {
             "missing host network \"pub\" for port \"p\""),
         (json!({"Meta": {"net": "default"}}),
             network(json!({"DynamicPorts": [{"Label": "p", "HostNetwork": "${meta.net}"}]})), ""),
-        (lacks("artifacts,templates"), template(), "built-in worker does not support templates"),
-        (lacks("artifacts,services"), template(), ""),
+        (lacks("artifacts,some template functions"), template("{{ key \"k\" }}"),
+            "built-in worker does not support the template function \"key\""),
+        (lacks("artifacts,some template functions"), template("{{ env \"key\" }}"), ""),
+        (any(), template("{{ key \"k\" }}"), ""),
         (lacks("artifacts"), json!({"Task": {"Artifacts": [{"GetterSource": "x"}]}}),
             "built-in worker does not support artifacts"),
-        (lacks("services"), group(json!({"Services": [{"Name": "s"}]})),
-            "built-in worker does not support services"),
+        (lacks("network isolation"), network(json!({"Mode": "none"})),
+            "built-in worker does not support network isolation"),
         (any(), json!({"Task": {"Resources": {"CPU": 1001}}}), "cpu"),
         (any(), json!({"Task": memory(1000)}), ""),
         (json!({"ReservedResources": {"Memory": {"MemoryMB": 1}}}), json!({"Task": memory(1000)}), "memory"),

@@ -1,5 +1,7 @@
 //! Decides what an allocation's tasks do next. It touches nothing, and is told the time.
 
+mod orders;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,9 +11,10 @@ use drover_model::{
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
+pub use self::orders::Selection;
 use super::event;
-use super::health::HealthWatch;
-use super::task::{Phase, Role, TaskRun, Then};
+use super::health::{Evidence, HealthWatch};
+use super::task::{Phase, Role, Supplies, TaskRun, Then};
 use crate::assignment::Assignment;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,10 +30,8 @@ pub struct Progress {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Stage {
-    /// Waiting for its predecessors, of which the tasks' events have named this one.
-    Queued {
-        announced: AllocId,
-    },
+    /// Waiting for its predecessors.
+    Queued,
     Active,
     /// The tasks are stopped in order, from the end of the group's shutdown delay.
     Ending {
@@ -41,8 +42,12 @@ enum Stage {
 /// What the decisions depend on, beside the progress so far.
 pub struct Situation<'a> {
     pub assignment: &'a Assignment,
-    /// A predecessor that is still running on this node.
-    pub blocker: Option<AllocId>,
+    /// Its predecessors have stopped, and their disk has arrived.
+    pub is_cleared: bool,
+    /// Since when all its checks have passed, if they do.
+    pub checks: Option<Timestamp>,
+    /// When the node's last heartbeat ran out, or will, while no server answers.
+    pub cut_off: Option<Timestamp>,
     /// The allocation or the agent is going away: no delays, and no poststop tasks.
     pub halted: bool,
     pub max_kill_timeout: Span,
@@ -56,13 +61,12 @@ pub enum Action {
     Signal(String, Signal),
 }
 
-/// The tasks that an operator means.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selection {
-    One(String),
-    Running,
-    /// Also those that have finished, which then run again in the usual order.
-    All,
+impl Situation<'_> {
+    /// The limit that the job sets on running without servers, and when it is reached.
+    fn stranded_at(&self) -> Option<(Span, Timestamp)> {
+        let limit = self.assignment.stop_when_cut_off()?;
+        Some((limit, self.cut_off? + limit))
+    }
 }
 
 impl Progress {
@@ -73,13 +77,32 @@ impl Progress {
             tasks: tasks.collect(),
             boot_id: boot_id.to_owned(),
             unconfirmed: false,
-            stage: Stage::Queued { announced: AllocId::default() },
+            stage: Stage::Queued,
             health: None,
         }
     }
 
     pub fn is_finished(&self) -> bool {
         self.tasks.values().all(TaskRun::is_dead)
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.stage == Stage::Queued
+    }
+
+    /// Whether the services of a task, or else those of the group, belong in the registry.
+    pub fn is_serving(&self, task: Option<&str>) -> bool {
+        let is_up = |name| self.tasks.get(name).is_some_and(|task| task.phase == Phase::Running);
+        self.stage == Stage::Active && task.map_or(!self.unconfirmed, is_up)
+    }
+
+    /// Whether a task's files are to be written now, or kept up to date.
+    pub fn wants_supplies(&self, task: &TaskRun, now: Timestamp) -> bool {
+        match task.supplies {
+            Supplies::NotNeeded => false,
+            Supplies::Awaited => self.may_start(task, now),
+            Supplies::Written => !task.is_dead(),
+        }
     }
 
     /// Fails the allocation before anything has run.
@@ -104,8 +127,11 @@ impl Progress {
 
     /// Takes every step that is due.
     pub fn advance(&mut self, situation: &Situation) -> Vec<Action> {
+        self.consider_stranding(situation);
         self.consider_ending(situation);
-        self.consider_beginning(situation);
+        if self.stage == Stage::Queued && situation.is_cleared {
+            self.stage = Stage::Active;
+        }
         self.judge_health(situation);
         self.stop_in_order(situation);
 
@@ -114,7 +140,7 @@ impl Progress {
         for task in assignment.tasks() {
             let is_due = self.tasks.get(&task.name).is_some_and(|run| self.may_start(run, now));
             let Some(run) = self.tasks.get_mut(&task.name) else { continue };
-            if is_due {
+            if is_due && run.supplies != Supplies::Awaited {
                 if run.state.started_at.get().is_none() {
                     run.record(event::building_directory(), now);
                 }
@@ -127,16 +153,29 @@ impl Progress {
         actions
     }
 
-    /// When to advance again, if nothing else happens first. `now` is that of the last advance.
-    pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
-        let tasks: Vec<_> = self.tasks.values().collect();
+    /// When to advance again, if nothing else happens first. It takes the last advance's situation.
+    pub fn deadline(&self, situation: &Situation) -> Option<Timestamp> {
+        let (now, stranded) = (situation.now, situation.stranded_at().map(|(_, at)| at));
         let own = match self.stage {
-            Stage::Queued { .. } => None,
-            Stage::Active if self.unconfirmed => None,
-            Stage::Active => self.health.as_ref().and_then(|health| health.deadline(&tasks)),
-            Stage::Ending { from } => Some(from).filter(|from| *from > now),
+            Stage::Ending { from } => [Some(from).filter(|from| *from > now), None],
+            Stage::Active if !self.unconfirmed => {
+                let evidence =
+                    Evidence { tasks: self.tasks.values().collect(), checks: situation.checks };
+                [stranded, self.health.as_ref().and_then(|health| health.deadline(&evidence))]
+            }
+            _ => [stranded, None],
         };
-        tasks.iter().filter_map(|task| task.deadline(now)).chain(own).min()
+        self.tasks.values().map(|task| task.deadline(now)).chain(own).flatten().min()
+    }
+
+    /// The tasks fail, so that servers which had not given the node up replace them.
+    fn consider_stranding(&mut self, situation: &Situation) {
+        let Some((limit, at)) = situation.stranded_at() else { return };
+        if at <= situation.now && !matches!(self.stage, Stage::Ending { .. }) {
+            let living =
+                self.tasks.values_mut().filter(|it| !it.is_dead() && it.role != Role::Poststop);
+            living.for_each(|task| task.record(event::cut_off(limit), situation.now));
+        }
     }
 
     fn consider_ending(&mut self, situation: &Situation) {
@@ -147,7 +186,7 @@ impl Progress {
                 self.stage = Stage::Ending { from: from.min(now) };
             }
             Stage::Ending { .. } => {}
-            Stage::Queued { .. } if !is_wanted => {
+            Stage::Queued if !is_wanted => {
                 // Nothing has run, so poststop tasks have nothing to clean up after.
                 self.tasks.values_mut().for_each(|task| task.stop(Then::End, Span::ZERO, now));
                 self.stage = Stage::Ending { from: now };
@@ -165,9 +204,9 @@ impl Progress {
             _ => {
                 let Some(cause) = self.own_end() else { return };
                 // A failure has to reach the deployment, and an ending allocation is not judged.
-                self.watch_health(assignment, now);
+                self.watch_health(situation);
                 for task in self.tasks.values_mut() {
-                    if !task.is_dead() && task.role != Role::Poststop {
+                    if !task.is_dead() && !task.state.failed && task.role != Role::Poststop {
                         task.record(cause.clone(), now);
                     }
                 }
@@ -189,31 +228,24 @@ impl Progress {
         is_done.then(event::main_tasks_dead)
     }
 
-    fn consider_beginning(&mut self, situation: &Situation) {
-        let Stage::Queued { announced } = self.stage else { return };
-        self.stage = situation.blocker.map_or(Stage::Active, |id| Stage::Queued { announced: id });
-        if let Some(blocker) = situation.blocker.filter(|id| *id != announced) {
-            self.tell_living(event::waiting_for(blocker), situation.now);
-        }
-    }
-
     fn judge_health(&mut self, situation: &Situation) {
         if self.stage == Stage::Active && !self.unconfirmed {
-            self.watch_health(situation.assignment, situation.now);
+            self.watch_health(situation);
         }
     }
 
-    fn watch_health(&mut self, assignment: &Assignment, now: Timestamp) {
+    fn watch_health(&mut self, situation: &Situation) {
+        let Situation { assignment, checks, now, .. } = *situation;
         // Each deployment that takes the allocation over needs a verdict of its own.
         let deployment = assignment.deployment_id.get();
         if self.health.as_ref().is_none_or(|old| deployment.is_some_and(|id| id != old.deployment))
         {
             self.health = HealthWatch::begin(assignment, now);
         }
-        let tasks: Vec<_> = self.tasks.values().collect();
-        let fault = self.health.as_mut().and_then(|health| health.judge(&tasks, now));
+        let evidence = Evidence { tasks: self.tasks.values().collect(), checks };
+        let fault = self.health.as_mut().and_then(|health| health.judge(&evidence, now));
         if let Some(fault) = fault.filter(|_| deployment.is_some()) {
-            let any_failed = tasks.iter().any(|task| task.state.failed);
+            let any_failed = self.tasks.values().any(|task| task.state.failed);
             for task in self.tasks.values_mut() {
                 let is_late = !any_failed && !task.is_dead() && task.role != Role::Poststop;
                 if task.state.failed || is_late {
@@ -260,57 +292,6 @@ impl Progress {
                 others.all(|other| other.has_started || !matches!(other.role, Role::Main { .. }))
             }
             _ => false,
-        }
-    }
-
-    /// Restarts tasks at an operator's wish, which does not count against their policy.
-    pub fn restart(&mut self, selection: &Selection, now: Timestamp) -> Result<(), String> {
-        if self.stage != Stage::Active {
-            return Err("the allocation is not running".to_owned());
-        }
-        let reason = match selection {
-            Selection::One(_) => "User requested task to restart",
-            Selection::Running => "User requested running tasks to restart",
-            Selection::All => "User requested all tasks to restart",
-        };
-        for name in self.select(selection)? {
-            let Some(task) = self.tasks.get_mut(&name) else { continue };
-            task.record(event::restart_signaled(reason), now);
-            task.has_started &= *selection != Selection::All;
-            match task.phase {
-                Phase::Dead => task.restart("", Span::ZERO, now),
-                _ => task.stop(Then::Restart, Span::ZERO, now),
-            }
-        }
-        Ok(())
-    }
-
-    pub fn signal(
-        &mut self,
-        selection: &Selection,
-        signal: Signal,
-        now: Timestamp,
-    ) -> Result<Vec<Action>, String> {
-        let names = self.select(selection)?;
-        for (_, task) in self.tasks.iter_mut().filter(|(name, _)| names.contains(name)) {
-            task.record(event::signaling(signal), now);
-        }
-        Ok(names.into_iter().map(|name| Action::Signal(name, signal)).collect())
-    }
-
-    fn select(&self, selection: &Selection) -> Result<Vec<String>, String> {
-        let chosen = self.tasks.iter().filter(|(name, task)| match selection {
-            Selection::One(wanted) => wanted == *name && task.has_process(),
-            Selection::Running => task.has_process(),
-            Selection::All => task.role != Role::Poststop,
-        });
-        let names: Vec<_> = chosen.map(|(name, _)| name.clone()).collect();
-        match selection {
-            Selection::One(name) if !self.tasks.contains_key(name) => {
-                Err(format!("unknown task name {name:?}"))
-            }
-            _ if names.is_empty() => Err("Task not running".to_owned()),
-            _ => Ok(names),
         }
     }
 

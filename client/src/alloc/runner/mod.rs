@@ -1,25 +1,28 @@
 //! Carries out one allocation's decisions: each is saved, then done, then reported.
 
+mod helpers;
+
 use std::collections::BTreeMap;
-use std::future::pending;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{AllocId, AllocReport, ClientStatus, TaskEvent, Timestamp};
+use drover_model::{AllocReport, ClientStatus, TaskEvent, Timestamp};
 use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+use self::helpers::Helpers;
 use super::dir::is_task_name;
-use super::env::Environment;
 use super::progress::{Action, Progress, Situation};
-use super::task::{Phase, Step, TaskRun};
-use super::{Allocs, Fate, Handle, Pending, Request, Site, Wish, event, needs, raw_exec};
+use super::task::{Phase, Step, TaskRun, Then};
+use super::{Allocs, Fate, Handle, MAX_REQUESTS, Pending, Request, Selection, Wish};
+use super::{event, launch, needs};
 use crate::assignment::Assignment;
 use crate::process::{Outcome, Process};
-use crate::{blocking, store};
+use crate::site::Site;
+use crate::{blocking, sleep_until, store};
 
 const ATTACH_RETRY: Duration = Duration::from_secs(1);
 
@@ -37,20 +40,20 @@ pub struct Runner {
     owes_report: bool,
     processes: BTreeMap<String, Arc<Process>>,
     exits: JoinSet<(String, Outcome)>,
+    helpers: Helpers,
 }
 
 impl Runner {
-    pub(super) fn new(
-        allocs: Arc<Allocs>,
-        wishes: watch::Receiver<Wish>,
-        requests: mpsc::Receiver<Pending>,
-        reports: watch::Sender<AllocReport>,
-        saved: Option<Progress>,
-    ) -> Self {
-        let (site, assignment) = (allocs.site.clone(), wishes.borrow().assignment.clone());
+    pub(super) fn new(allocs: Arc<Allocs>, wish: Wish, saved: Option<Progress>) -> (Self, Handle) {
+        let (site, assignment) = (allocs.site.clone(), wish.assignment.clone());
+        let (wish, wishes) = watch::channel(wish);
+        let (requester, requests) = mpsc::channel(MAX_REQUESTS);
+        let (reports, report) = watch::channel(AllocReport::default());
+        let (results, checks) = watch::channel(BTreeMap::new());
         let fresh = || Progress::new(&assignment, &site.boot_id, Timestamp::now());
-        Self {
+        let runner = Self {
             progress: saved.clone().unwrap_or_else(fresh),
+            helpers: Helpers::new(site.clone(), results),
             allocs,
             site,
             wishes,
@@ -61,57 +64,52 @@ impl Runner {
             owes_report: false,
             processes: BTreeMap::new(),
             exits: JoinSet::new(),
-        }
+        };
+        (runner, Handle { wish, requests: requester, report, checks })
     }
 
     pub async fn run(mut self) {
-        let detach = self.site.detach.clone();
+        let (detach, mut cut_off) = (self.site.detach.clone(), self.site.cut_off.subscribe());
         self.take_over().await;
+        self.engage_helpers();
         while !detach.is_cancelled() {
             let fate = self.take_wish().await;
-            let (blocker, now) = (self.blocker(), Timestamp::now());
-            let actions = self.progress.advance(&Situation {
-                assignment: &self.assignment,
-                blocker: blocker.as_ref().map(|(id, _)| *id),
+            let (assignment, now) = (self.assignment.clone(), Timestamp::now());
+            // Before, so that health is judged with the checks of a task that has just started.
+            self.direct_helpers(now);
+            let situation = Situation {
+                assignment: &assignment,
+                is_cleared: self.helpers.is_cleared(),
+                checks: self.helpers.services.passing_since(),
+                cut_off: *cut_off.borrow_and_update(),
                 halted: fate != Fate::AsAssigned,
-                max_kill_timeout: self.site.max_kill_timeout,
+                max_kill_timeout: self.site.config.max_kill_timeout.into(),
                 now,
-            });
+            };
+            let was_queued = self.progress.is_queued();
+            let actions = self.progress.advance(&situation);
+            // And after, so that services leave the registry before their tasks get a signal.
+            self.direct_helpers(now);
             self.save().await;
-            if !actions.is_empty() {
+            if !actions.is_empty() || was_queued != self.progress.is_queued() {
                 self.perform(actions).await;
                 continue;
             }
-            if fate == Fate::Remove && self.progress.is_finished() {
-                return self.delete().await;
+            if fate >= Fate::Collect && self.progress.is_finished() {
+                return self.delete(fate).await;
             }
             self.report();
-            self.wait(self.progress.deadline(now), blocker.map(|(_, handle)| handle)).await;
-        }
-    }
-
-    async fn wait(&mut self, deadline: Option<Timestamp>, blocker: Option<Handle>) {
-        let due = async {
-            match deadline {
-                Some(at) => tokio::time::sleep((at - Timestamp::now()).to_std()).await,
-                None => pending().await,
-            }
-        };
-        let unblocked = async {
-            match blocker {
-                Some(handle) => handle.finished().await,
-                None => pending().await,
-            }
-        };
-        tokio::select! {
-            () = due => {}
-            () = unblocked => {}
-            () = self.site.detach.cancelled() => {}
-            Ok(()) = self.wishes.changed() => {}
-            Some(Ok((name, outcome))) = self.exits.join_next() => self.ended(&name, outcome),
-            Some((request, reply)) = self.requests.recv() => {
-                // The caller may have gone.
-                let _ = reply.send(self.answer(request).await);
+            tokio::select! {
+                () = sleep_until(self.progress.deadline(&situation)) => {}
+                () = detach.cancelled() => {}
+                Ok(()) = cut_off.changed() => {}
+                Ok(()) = self.wishes.changed() => {}
+                Some(note) = self.helpers.inbox.recv() => self.heed(*note).await,
+                Some(Ok((name, outcome))) = self.exits.join_next() => self.ended(&name, outcome),
+                Some((request, reply)) = self.requests.recv() => {
+                    // The caller may have gone.
+                    let _ = reply.send(self.answer(request).await);
+                }
             }
         }
     }
@@ -122,7 +120,7 @@ impl Runner {
         let is_restored = self.saved.is_some();
         if !is_restored {
             self.save_assignment().await;
-            let refusal = needs::refusal(&self.assignment, &self.site.node);
+            let refusal = needs::refusal(&self.assignment, &self.site.node());
             if let Some(reason) = refusal.filter(|_| self.assignment.should_run()) {
                 return self.progress.refuse(&reason, now);
             }
@@ -181,6 +179,7 @@ impl Runner {
             self.assignment = wish.assignment;
             self.owes_report = true;
             self.save_assignment().await;
+            self.declare_services(false);
             if self.assignment.client_status == ClientStatus::Unknown {
                 self.progress.tell_living(event::reconnected(), Timestamp::now());
             }
@@ -188,16 +187,17 @@ impl Runner {
         wish.fate
     }
 
-    fn blocker(&self) -> Option<(AllocId, Handle)> {
-        let mut here =
-            self.assignment.predecessors().filter_map(|id| Some((id, self.allocs.get(id)?)));
-        here.find(|(_, handle)| !handle.is_finished())
-    }
-
     async fn answer(&mut self, request: Request) -> Result<(), String> {
         let now = Timestamp::now();
         match request {
-            Request::Restart(tasks) => self.progress.restart(&tasks, now),
+            Request::Restart(tasks) => {
+                let reason = match tasks {
+                    Selection::One(_) => "User requested task to restart",
+                    Selection::Running => "User requested running tasks to restart",
+                    Selection::All => "User requested all tasks to restart",
+                };
+                self.progress.restart(&tasks, Then::Restart, reason, now)
+            }
             Request::Signal(tasks, signal) => {
                 let actions = self.progress.signal(&tasks, signal, now)?;
                 self.perform(actions).await;
@@ -228,25 +228,15 @@ impl Runner {
         }
     }
 
-    async fn launch(&self, name: &str) -> Result<Process, Box<TaskEvent>> {
+    async fn launch(&mut self, name: &str) -> Result<Process, Box<TaskEvent>> {
         let (site, assignment, owned) =
             (self.site.clone(), self.assignment.clone(), name.to_owned());
-        let launch = blocking(move || {
-            let task = assignment
-                .task(&owned)
-                .ok_or_else(|| event::setup_failure("the task has left its job"))?;
-            let dir = site.alloc_dir(assignment.id);
-            // All at once, since a prestart task may write into the directory of a later one.
-            assignment.tasks().iter().try_for_each(|task| dir.build(task)).map_err(|error| {
-                event::setup_failure(&format!("cannot build {}: {error}", dir.path().display()))
-            })?;
-            let inherited = std::env::vars_os()
-                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-            let env = Environment::new(&site.node, &site.region, inherited);
-            raw_exec::launch(task, env.for_task(&assignment, task, &dir), &dir)
-                .map_err(|reason| Box::new(event::failed_validation(&reason)))
-        });
-        let launched = Process::launch(self.run_dir(name), launch.await?).await;
+        let (launch, warning) =
+            blocking(move || launch::of_task(&site, &assignment, &owned)).await?;
+        if let Some(warning) = warning {
+            self.change(name, |task| task.record(warning, Timestamp::now()));
+        }
+        let launched = Process::launch(self.run_dir(name), launch).await;
         launched.map_err(|error| event::driver_failure(&error.to_string()).into())
     }
 
@@ -257,12 +247,14 @@ impl Runner {
     }
 
     fn ended(&mut self, name: &str, outcome: Outcome) {
-        tracing::info!(alloc_id = %self.assignment.id, task = name, ?outcome, "task ended");
+        let exit_code = if let Outcome::Exited(exit) = &outcome { Some(exit.code) } else { None };
+        tracing::info!(alloc_id = %self.assignment.id, task = name, exit_code, "task ended");
         self.processes.remove(name);
         if let Some((run, task)) = self.progress.tasks.get_mut(name).zip(self.assignment.task(name))
         {
             run.ended(outcome, task, self.assignment.job.kind, Timestamp::now(), rand::random());
         }
+        self.dismiss_supplier(name);
     }
 
     fn change(&mut self, name: &str, change: impl FnOnce(&mut TaskRun)) {
@@ -295,24 +287,30 @@ impl Runner {
     }
 
     fn report(&mut self) {
-        let report = self.progress.report(self.assignment.id, self.site.node.id);
+        let report = self.progress.report(self.assignment.id, self.site.node().id);
         if std::mem::take(&mut self.owes_report) || *self.reports.borrow() != report {
             self.site.outbox.put(report.clone());
             self.reports.send_replace(report);
         }
     }
 
-    async fn delete(self) {
+    async fn delete(mut self, fate: Fate) {
         let (site, id) = (self.site.clone(), self.assignment.id);
-        // The record goes last, so that the next agent finishes what this one does not.
+        self.report();
+        let last = self.reports.borrow().clone();
+        // The record goes last, so that the next agent finishes what this one does not. On a full
+        // disk there is room for the report only once the directory has gone.
         let deleted = blocking(move || {
-            store::remove_tree(site.alloc_dir(id).path()).and_then(|()| site.store.forget(id))
+            store::remove_tree(site.alloc_dir(id).path())?;
+            if fate == Fate::Collect {
+                site.store.save_last_report(&last)?;
+            }
+            site.store.forget(id)
         });
         if let Err(error) = deleted.await {
             self.complain("delete the allocation's files", &error);
         }
-        self.site.outbox.forget(id);
-        self.allocs.handles.lock().remove(&id);
+        self.allocs.retire(id);
     }
 
     fn run_dir(&self, task: &str) -> PathBuf {

@@ -1,0 +1,89 @@
+//! What to run, as whom and within which limits.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Context;
+use drover_model::LogConfig;
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
+use nix::unistd::{self, Pid, User};
+use serde::{Deserialize, Serialize};
+
+use super::Cgroup;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub work_dir: PathBuf,
+    pub user: Option<String>,
+    pub cgroup: Option<Cgroup>,
+    pub oom_score_adj: u16,
+    pub task: String,
+    pub alloc_dir: PathBuf,
+    pub logs: LogConfig,
+}
+
+impl Launch {
+    pub fn user(&self) -> anyhow::Result<Option<User>> {
+        let Some(name) = &self.user else { return Ok(None) };
+        let user = User::from_name(name)?;
+        user.map(Some).with_context(|| format!("there is no user {name:?} on this node"))
+    }
+
+    /// The process leads a group of its own. With `on_terminal`, its input must be a terminal, and
+    /// becomes its controlling one.
+    #[expect(unsafe_code)]
+    pub fn command(&self, on_terminal: bool) -> anyhow::Result<Command> {
+        // `Command::uid` would leave the user without their supplementary groups.
+        let mut becomes = None;
+        if let Some(user) = self.user()?.filter(|user| user.uid != unistd::geteuid()) {
+            anyhow::ensure!(
+                unistd::geteuid().is_root(),
+                "only root can run a task as {:?}",
+                user.name
+            );
+            let groups = unistd::getgrouplist(&CString::new(user.name)?, user.gid)?;
+            becomes = Some((user.uid, user.gid, groups));
+        }
+        let entrances = self.cgroup.as_ref().map(Cgroup::entrances).transpose();
+        let entrances = entrances.context("cannot enter the task's cgroup")?.unwrap_or_default();
+        let oom_score_adj = self.oom_score_adj.to_string();
+        let settle_in = move || {
+            entrances.iter().try_for_each(|mut entrance| entrance.write_all(b"0"))?;
+            // Even at zero, or the task would inherit the agent's protection. Going below the
+            // agent's own score takes a privilege that it may lack.
+            let _ = open(c"/proc/self/oom_score_adj", OFlag::O_WRONLY, Mode::empty())
+                .and_then(|file| unistd::write(file, oom_score_adj.as_bytes()));
+            if on_terminal {
+                unistd::setsid()?;
+                // A session's leader takes the first terminal that it opens.
+                open(c"/proc/self/fd/0", OFlag::O_RDWR, Mode::empty())?;
+            } else {
+                unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+            }
+            if let Some((uid, gid, groups)) = &becomes {
+                unistd::setgroups(groups)?;
+                unistd::setgid(*gid)?;
+                unistd::setuid(*uid)?;
+            }
+            Ok(())
+        };
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).env_clear().envs(&self.env).current_dir(&self.work_dir);
+        // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(settle_in) };
+        Ok(command)
+    }
+
+    pub fn failure(&self) -> String {
+        format!("failed to launch command {:?}", self.program)
+    }
+}

@@ -1,0 +1,118 @@
+//! An allocation's services: which are registered, and what their checks say.
+
+mod probe;
+mod registrar;
+mod resolve;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{ServiceRegistration, Timestamp};
+use drover_rpc::methods::client::{CheckResult, CheckStatus};
+use tokio::sync::watch;
+
+use self::resolve::{Check, Service};
+use crate::alloc::{Helper, Notes, Progress, Selection};
+use crate::assignment::Assignment;
+use crate::site::Site;
+
+/// The latest result of each running check, by its ID.
+pub type Results = BTreeMap<String, CheckResult>;
+
+pub struct Services {
+    site: Arc<Site>,
+    notes: Notes,
+    declared: Vec<Service>,
+    registrar: Option<(watch::Sender<Vec<ServiceRegistration>>, Helper)>,
+    watched: BTreeMap<String, Watched>,
+    results: watch::Sender<Results>,
+}
+
+struct Watched {
+    check: Check,
+    passing_since: Option<Timestamp>,
+    /// Failures in a row that count towards a restart.
+    strikes: u32,
+    _prober: Helper,
+}
+
+impl Services {
+    pub fn new(site: Arc<Site>, notes: Notes, results: watch::Sender<Results>) -> Self {
+        let (declared, watched) = Default::default();
+        Self { site, notes, declared, registrar: None, watched, results }
+    }
+
+    /// Reads a version of the allocation. After an error the services stay as they were.
+    /// With `may_be_registered`, those that turn out not to be serving are deleted.
+    pub fn declare(
+        &mut self,
+        assignment: &Assignment,
+        may_be_registered: bool,
+    ) -> Result<(), String> {
+        self.declared = resolve::services(&self.site, assignment)?;
+        if self.registrar.is_none() && !self.declared.is_empty() {
+            let (wanted, mut wishes) = watch::channel(Vec::new());
+            // It has to look even if nothing turns out to be serving.
+            wishes.mark_changed();
+            let earlier = self.declared.iter().filter(|_| may_be_registered);
+            let earlier = earlier.map(|service| service.registration.id.clone()).collect();
+            let (site, namespace) = (self.site.clone(), assignment.namespace.clone());
+            let work = registrar::run(site, namespace, earlier, wishes, self.notes.clone());
+            self.registrar = Some((wanted, Helper::spawn(work)));
+        }
+        Ok(())
+    }
+
+    /// Registers and checks the services whose owners are serving, and no others.
+    pub fn follow(&mut self, progress: &Progress) {
+        let Some((wanted, _)) = &self.registrar else { return };
+        let serving = || self.declared.iter().filter(|it| progress.is_serving(it.task.as_deref()));
+        let registrations = Vec::from_iter(serving().map(|service| service.registration.clone()));
+        if *wanted.borrow() != registrations {
+            wanted.send_replace(registrations);
+        }
+
+        let checks: Vec<_> = serving().flat_map(|service| &service.checks).collect();
+        self.watched.retain(|_, watched| checks.contains(&&watched.check));
+        self.results.send_modify(|results| {
+            results.retain(|id, _| self.watched.contains_key(id));
+            for check in checks {
+                results.entry(check.pending.id.clone()).or_insert_with(|| check.pending.clone());
+                self.watched.entry(check.pending.id.clone()).or_insert_with(|| Watched {
+                    check: check.clone(),
+                    passing_since: None,
+                    strikes: 0,
+                    _prober: Helper::spawn(probe::repeat(check.clone(), self.notes.clone())),
+                });
+            }
+        });
+    }
+
+    /// Takes a result, and gives the tasks that it calls to restart, with the reason.
+    pub fn record(
+        &mut self,
+        result: CheckResult,
+        progress: &Progress,
+        now: Timestamp,
+    ) -> Option<(Selection, String)> {
+        let watched = self.watched.get_mut(&result.id)?;
+        let passed = result.status == CheckStatus::Success;
+        self.results.send_modify(|results| drop(results.insert(result.id.clone(), result)));
+        watched.passing_since = passed.then(|| watched.passing_since.unwrap_or(now));
+
+        let Check { restart, restarts, pending, .. } = &watched.check;
+        let counts = progress.running_since(restarts).is_some_and(|at| at + restart.grace <= now);
+        watched.strikes = if counts && !passed { watched.strikes.saturating_add(1) } else { 0 };
+        (restart.limit > 0 && watched.strikes >= restart.limit).then(|| {
+            watched.strikes = 0;
+            (restarts.clone(), format!("healthcheck: check {:?} unhealthy", pending.check))
+        })
+    }
+
+    /// Since when every check that bears on health has passed, if all do.
+    pub fn passing_since(&self) -> Option<Timestamp> {
+        let mut deciding = self.watched.values().filter(|watched| watched.check.decides_health);
+        deciding
+            .try_fold(Timestamp::NEVER, |since, watched| Some(since.max(watched.passing_since?)))
+    }
+}

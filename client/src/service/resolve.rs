@@ -1,0 +1,161 @@
+//! Fills in a job's `service` blocks for one allocation.
+
+use std::collections::BTreeMap;
+
+use drover_model::{ServiceRegistration, Span, Task};
+use drover_rpc::methods::client::{CheckResult, CheckStatus};
+
+use crate::alloc::{Environment, Selection};
+use crate::assignment::Assignment;
+use crate::blocks::{CheckBlock, CheckRestart, ServiceBlock};
+use crate::http;
+use crate::site::Site;
+
+pub struct Service {
+    /// `None` for one of the group's.
+    pub task: Option<String>,
+    pub registration: ServiceRegistration,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Check {
+    /// Its names, and its result until it has run.
+    pub pending: CheckResult,
+    pub address: String,
+    /// `None` if it only connects.
+    pub request: Option<String>,
+    pub interval: Span,
+    pub timeout: Span,
+    pub decides_health: bool,
+    pub restart: CheckRestart,
+    pub restarts: Selection,
+}
+
+/// The group or the task that declares a service.
+struct Owner<'a> {
+    assignment: &'a Assignment,
+    task: Option<&'a Task>,
+    env: Environment,
+}
+
+pub fn services(site: &Site, assignment: &Assignment) -> Result<Vec<Service>, String> {
+    let of_group = assignment.group().map(|group| (None, &group.services));
+    let of_tasks = assignment.tasks().iter().map(|task| (Some(task), &task.services));
+    let mut resolved = Vec::new();
+    for (task, services) in of_group.into_iter().chain(of_tasks).filter(|it| !it.1.is_empty()) {
+        let env = Environment::of(site, assignment, task, BTreeMap::new());
+        let owner = Owner { assignment, task, env };
+        for service in services {
+            let named = |reason| format!("service {:?}: {reason}", service.name);
+            resolved.push(owner.service(site, service).map_err(named)?);
+        }
+    }
+    Ok(resolved)
+}
+
+impl Owner<'_> {
+    fn service(&self, site: &Site, service: &drover_model::Service) -> Result<Service, String> {
+        let (Self { assignment, env, .. }, node) = (self, site.node());
+        let block = ServiceBlock::of(service)?;
+        let (name, label) = (env.expand(&service.name), env.expand(&service.port_label));
+        let (address, port) = self.address(&block.address_mode, &block.address, &label)?;
+        let is_canary = assignment.deployment_status.canary && !block.canary_tags.is_empty();
+        let tags = if is_canary { &block.canary_tags } else { &block.tags };
+        let group = || format!("group-{}", assignment.task_group);
+        let owner = self.task.map_or_else(group, |task| task.name.clone());
+        let registration = ServiceRegistration {
+            id: format!("_nomad-task-{}-{owner}-{name}-{label}", assignment.id).into(),
+            service_name: name.into(),
+            namespace: assignment.namespace.clone(),
+            node_id: node.id,
+            datacenter: node.datacenter.clone(),
+            job_id: assignment.job.id.clone(),
+            alloc_id: assignment.id,
+            tags: tags.iter().map(|tag| env.expand(tag)).collect(),
+            address,
+            port: port.into(),
+            ..ServiceRegistration::default()
+        };
+        let checks = block.checks.iter().map(|it| self.check(&registration, &block, &label, it));
+        let checks = checks.collect::<Result<_, _>>()?;
+        Ok(Service { task: self.task.map(|task| task.name.clone()), registration, checks })
+    }
+
+    fn check(
+        &self,
+        registration: &ServiceRegistration,
+        service: &ServiceBlock,
+        service_label: &str,
+        check: &CheckBlock,
+    ) -> Result<Check, String> {
+        let label = self.env.expand(or(&check.port_label, service_label));
+        let given = if check.address_mode == "host" { "" } else { &service.address };
+        let (host, port) = self.address(&check.address_mode, given, &label)?;
+        let address = http::authority(or(&host, "127.0.0.1"), port);
+        let is_http = check.kind.eq_ignore_ascii_case("http");
+        let request = is_http.then(|| self.request(check, &address)).transpose()?;
+
+        let own_task = self.task.map_or("", |task| &task.name);
+        let decides_health = check.on_update != "ignore";
+        let identity = format!("{} {address} {check:?}", registration.id);
+        let id = blake2b_simd::Params::new().hash_length(16).hash(identity.as_bytes());
+        Ok(Check {
+            pending: CheckResult {
+                id: id.to_hex().to_string(),
+                mode: if decides_health { "healthiness" } else { "readiness" }.to_owned(),
+                status: CheckStatus::Pending,
+                output: "nomad: waiting to run".to_owned(),
+                group: self.assignment.name.clone(),
+                task: own_task.to_owned(),
+                service: registration.service_name.to_string(),
+                check: self.env.expand(&check.name),
+                ..CheckResult::default()
+            },
+            address,
+            request,
+            interval: check.interval,
+            timeout: check.timeout,
+            decides_health,
+            restart: check.check_restart.clone(),
+            restarts: Selection::named(or(&check.task_name, own_task).to_owned()),
+        })
+    }
+
+    fn request(&self, check: &CheckBlock, address: &str) -> Result<String, String> {
+        let expand = |text: &str| self.env.expand(text);
+        let given =
+            check.header.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
+        let mut headers: Vec<_> =
+            given.map(|(name, value)| (expand(name), expand(value))).collect();
+        for (name, usual) in [("Host", address), ("User-Agent", "Drover")] {
+            if !headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)) {
+                headers.push((name.to_owned(), usual.to_owned()));
+            }
+        }
+        let headers: Vec<_> = headers.iter().map(|(name, value)| (&**name, &**value)).collect();
+        let path = format!("/{}", expand(&check.path).trim_start_matches('/').replace(' ', "%20"));
+        let method = expand(or(&check.method, "GET")).to_uppercase();
+        http::request([&method, &path, "HTTP/1.1"], &headers, &check.body)
+    }
+
+    /// `label` names one of the allocation's ports, or is a number.
+    fn address(&self, mode: &str, given: &str, label: &str) -> Result<(String, u16), String> {
+        if !matches!(mode, "" | "auto" | "host") {
+            return Err(format!("address_mode {mode:?} needs a network of the allocation's own"));
+        }
+        let given = self.env.expand(given);
+        let ports = &self.assignment.allocated_resources.shared.ports;
+        match ports.iter().find(|port| port.label == label) {
+            Some(port) => Ok((or(&given, &port.host_ip).to_owned(), port.value)),
+            None => match or(label, "0").parse() {
+                Ok(number) => Ok((given, number)),
+                Err(_) => Err(format!("invalid port {label:?}: port label not found")),
+            },
+        }
+    }
+}
+
+fn or<'a>(given: &'a str, usual: &'a str) -> &'a str {
+    if given.is_empty() { usual } else { given }
+}

@@ -1,0 +1,91 @@
+//! The language of `template` blocks: Go's text templates, with the functions that read Nomad's
+//! variables and services. No I/O: a rendering says what it wanted to know, and the caller finds out.
+//!
+//! This crate is internal to Drover and has no stable interface.
+
+mod cluster;
+mod eval;
+mod functions;
+mod parse;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::cluster::{Answer, Query, Variable};
+use self::syntax::Node;
+
+/// How deep blocks, brackets and calls of named templates may nest.
+const MAX_DEPTH: usize = 64;
+/// The longest output, and the longest text on the way to it.
+const MAX_TEXT: usize = 8 << 20;
+
+#[derive(Debug)]
+pub struct Template {
+    body: Vec<Node>,
+    /// What `define` has named.
+    named: BTreeMap<String, Vec<Node>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// It may be Consul's, Vault's, one that only a stock client has, or a slip of the pen.
+    #[error("line {line}: the function {name:?} is not supported by the built-in worker")]
+    UnknownFunction { line: usize, name: String },
+    #[error("line {line}: {reason}")]
+    Invalid { line: usize, reason: String },
+}
+
+/// What a template can see.
+pub struct Inputs<'a> {
+    pub env: &'a dyn Fn(&str) -> Option<String>,
+    pub answers: &'a BTreeMap<Query, Answer>,
+    pub error_on_missing_key: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Rendering {
+    pub output: Output,
+    /// A different answer to any of these may change the output.
+    pub asked: BTreeSet<Query>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Output {
+    Text(String),
+    /// These have no answer yet, or name a variable that does not exist.
+    Missing(BTreeSet<Query>),
+    Failed(Error),
+}
+
+impl Template {
+    /// An empty delimiter stands for the usual one.
+    pub fn parse(source: &str, left: &str, right: &str) -> Result<Self, Error> {
+        let or = |given, usual| if str::is_empty(given) { usual } else { given };
+        parse::template(source, or(left, "{{"), or(right, "}}"))
+    }
+
+    pub fn render(&self, inputs: &Inputs) -> Rendering {
+        let mut context = Context { inputs, asked: BTreeSet::new(), missing: BTreeSet::new() };
+        let output = match eval::run(self, &mut context) {
+            // An error may be no more than a result of what is missing.
+            _ if !context.missing.is_empty() => Output::Missing(context.missing),
+            Ok(text) => Output::Text(text),
+            Err(error) => Output::Failed(error),
+        };
+        Rendering { output, asked: context.asked }
+    }
+}
+
+/// What one rendering's functions share.
+struct Context<'a> {
+    inputs: &'a Inputs<'a>,
+    asked: BTreeSet<Query>,
+    missing: BTreeSet<Query>,
+}
+
+fn within_bounds(length: usize) -> Result<(), String> {
+    if length > MAX_TEXT { Err(format!("text is longer than {MAX_TEXT} bytes")) } else { Ok(()) }
+}

@@ -1,0 +1,91 @@
+//! The built-in worker under a stock Nomad server.
+
+use std::fs;
+
+use drover_tests::{Config, Job, assert_contains, eventually, items, text, until};
+use serde_json::json;
+
+use crate::worker::{SECOND, await_event, await_file};
+
+#[test]
+fn runs_a_deployment_with_variables_and_identities_and_a_dispatched_job() {
+    let server = Config::stock_server("s1").expect(1).start();
+    let api = server.api();
+    let mut worker = Config::worker("w1", &[&server]).spawn();
+    api.await_node("w1", "ready");
+
+    let template = |item: &str, mode: &str| {
+        let data =
+            format!(r#"{{{{ with nomadVar "nomad/jobs/web" }}}}{{{{ .{item} }}}}{{{{ end }}}}"#);
+        let mut template =
+            json!({"DestPath": format!("local/{item}"), "EmbeddedTmpl": data, "Splay": 0});
+        template["ChangeMode"] = mode.into();
+        template
+    };
+    let mut templates =
+        json!([template("a", "signal"), template("b", "script"), template("c", "restart")]);
+    templates[0]["ChangeSignal"] = "SIGHUP".into();
+    templates[1]["ChangeScript"] = json!({"Command": "cp", "Args": ["local/b", "copy"]});
+    let script =
+        "trap 'echo hup $(cat local/a)' HUP; echo $NOMAD_TOKEN >token; echo up $(cat local/c)
+                  for i in $(seq 3000); do sleep 0.1; done";
+    let named = json!({"Name": "extra", "Audience": ["a"], "File": true, "TTL": 4 * SECOND});
+    let web = Job::service("web")
+        .script(script)
+        .dynamic_port("http")
+        .group("Update", json!({"MinHealthyTime": SECOND}))
+        .task("Services", json!([{"Name": "web", "Provider": "nomad", "PortLabel": "http"}]))
+        .task("Templates", templates)
+        .task("Identity", json!({"Env": true, "File": true}))
+        .task("Identities", json!([named]))
+        .task("Actions", json!([{"Name": "greet", "Command": "echo", "Args": ["hello"]}]));
+    api.run(&web);
+    let alloc = api.await_alloc("web", "pending");
+    await_event(&server, &alloc, "Missing: nomad.var.block(nomad/jobs/web)");
+    let put = |a: &str, b: &str, c: &str| {
+        api.put("/v1/var/nomad/jobs/web", &json!({"Items": {"a": a, "b": b, "c": c}})).json()
+    };
+    put("1", "1", "1");
+    let log = "alloc/logs/main.stdout.0";
+    await_file(&worker, &alloc, log, "up 1\n");
+    until("the deployment", || api.get("/v1/job/web/deployment").json()["Status"] == "successful");
+    assert_eq!(text(&items(api.get("/v1/service/web").json())[0]["AllocID"]), alloc);
+    let greet = ["action", "-job", "web", "-group", "main", "-task", "main", "greet"];
+    assert_eq!(server.nomad(&greet).ok(), "hello\n");
+
+    let token = await_file(&worker, &alloc, "main/secrets/nomad_token", "eyJ");
+    await_file(&worker, &alloc, "main/token", &token);
+    let first = await_file(&worker, &alloc, "main/secrets/nomad_extra.jwt", "eyJ");
+    until("a renewal", || {
+        await_file(&worker, &alloc, "main/secrets/nomad_extra.jwt", "eyJ") != first
+    });
+
+    // Neither a new agent nor the task's own change to a file is a reason to react.
+    worker.kill();
+    fs::write(worker.data_dir().join(format!("alloc/{alloc}/main/local/c")), "own").unwrap();
+    put("2", "2", "1");
+    worker.spawn();
+    await_file(&worker, &alloc, log, "hup 2\n");
+    await_file(&worker, &alloc, "main/copy", "2");
+    put("2", "2", "3");
+    assert_eq!(await_file(&worker, &alloc, log, "up 3\n"), "up 1\nhup 2\nup 3\n");
+    api.delete("/v1/job/web").json();
+    api.await_alloc("web", "complete");
+    assert_eq!(api.get("/v1/service/web").json(), json!([]));
+
+    let reader = Job::batch("reader").script("cat local/in/put").set("ParameterizedJob", json!({}));
+    api.run(&reader.task("DispatchPayload", json!({"File": "in/put"})));
+    let child =
+        api.put("/v1/job/reader/dispatch", &json!({"JobID": "reader", "Payload": "aGk="})).json();
+    let child = text(&child["DispatchedJobID"]).replace('/', "%2F");
+    assert_eq!(server.nomad(&["alloc", "logs", &api.await_alloc(&child, "complete")]).ok(), "hi");
+
+    let artifact = json!([{"GetterSource": "http://127.0.0.1:1/a"}]);
+    api.run(&Job::batch("fetch").task("Artifacts", artifact));
+    let failed =
+        eventually("an allocation", || items(api.read("/v1/job/fetch/allocations")?).pop());
+    let state =
+        await_event(&server, &text(&failed["ID"]), "is not supported by the built-in worker");
+    assert_eq!(state["Failed"], true);
+    assert_contains!(state.to_string(), "artifact");
+}
