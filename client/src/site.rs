@@ -8,7 +8,8 @@ use anyhow::Context as _;
 use drover_jobspec::config::{AgentConfig, ClientConfig};
 use drover_model::{AllocId, Node, Region, Timestamp};
 use drover_rpc::methods::client::NodeMeta;
-use drover_rpc::{Error, Options, Tcp};
+use drover_rpc::tls::{Role, Tls};
+use drover_rpc::{Error, Options};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,7 @@ pub struct Site {
     pub alloc_root: PathBuf,
     /// The parent of the tasks' cgroups, where the host allows them.
     pub cgroup: Option<Cgroup>,
+    pub tls: Tls,
     pub servers: Servers,
     pub outbox: Outbox,
     /// A change is registered with the servers.
@@ -48,7 +50,7 @@ pub struct Site {
 
 impl Site {
     pub fn open(config: &AgentConfig) -> anyhow::Result<Self> {
-        let client = &config.client;
+        let (client, tls) = (&config.client, load_tls(config)?);
         let directory = |given: &Option<_>, name: &str| {
             let path = given.clone().or_else(|| Some(config.data_dir.as_ref()?.join(name)));
             path.context("the worker needs data_dir, or client.state_dir and client.alloc_dir")
@@ -65,6 +67,7 @@ impl Site {
         let dynamic_meta = store.dynamic_meta();
         let mut node = fingerprint::node(config, store.identity()?, &alloc_root, cgroup.as_ref())?;
         node.meta = overlay(&client.meta, &dynamic_meta);
+        node.tls_enabled = tls.secures_http();
         let servers = [&client.servers[..], &client.server_join.retry_join].concat();
         Ok(Self {
             config: client.clone(),
@@ -73,7 +76,8 @@ impl Site {
             store,
             alloc_root,
             cgroup,
-            servers: Servers::new(servers, Box::new(Tcp)),
+            servers: Servers::new(servers, tls.dialer(Some(&config.region))),
+            tls,
             outbox: Outbox::default(),
             node: watch::Sender::new(Arc::new(node)),
             cut_off: watch::Sender::default(),
@@ -125,6 +129,10 @@ impl Site {
         *kept = changed;
         Ok(())
     }
+}
+
+pub fn load_tls(config: &AgentConfig) -> std::io::Result<Tls> {
+    Tls::load(&config.tls, &[Role::Client, Role::Server], &config.region)
 }
 
 fn overlay(

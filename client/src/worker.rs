@@ -13,7 +13,7 @@ use crate::answer::Answerer;
 use crate::blocking;
 use crate::disk::Offer;
 use crate::link::Link;
-use crate::site::Site;
+use crate::site::{Site, load_tls};
 
 /// A running worker. Dropping it leaves its tasks running.
 pub struct Worker {
@@ -91,6 +91,12 @@ impl Worker {
             }
         });
         Ok(Self { site, link, allocs, loops, pings, running })
+    }
+
+    /// Rereads the certificates, for the next connection.
+    pub fn reload(&self, config: &AgentConfig) -> anyhow::Result<()> {
+        self.site.tls.renew(&load_tls(config)?);
+        Ok(())
     }
 
     pub fn status(&self) -> Status {

@@ -8,6 +8,7 @@ use drover_model::{
     JobStatus, Namespace, NamespaceInfo, Node, NodeId, NodePool, SchedulerConfig, ServiceId,
     ServiceRegistration, Span, Timestamp,
 };
+use drover_model::{KeyId, RootKey, SealedVariable, VariableKey, VaultAccessor};
 use serde::{Deserialize, Serialize};
 
 use crate::acl::{AclKey, AclRow};
@@ -21,6 +22,9 @@ pub enum Row {
     Eval(Arc<Evaluation>),
     Service(Arc<ServiceRegistration>),
     Acl(AclRow),
+    RootKey(Arc<RootKey>),
+    Variable(Arc<SealedVariable>),
+    VaultAccessor(Arc<VaultAccessor>),
     Namespace(Arc<NamespaceInfo>),
     NodePool(Arc<NodePool>),
     SchedulerConfig(Arc<SchedulerConfig>),
@@ -36,6 +40,9 @@ pub(crate) enum Key {
     Eval(EvalId),
     Service(Namespace, ServiceId),
     Acl(AclKey),
+    RootKey(KeyId),
+    Variable(VariableKey),
+    VaultAccessor(String),
     Namespace(Namespace),
     NodePool(String),
     SchedulerConfig,
@@ -52,6 +59,9 @@ impl Row {
             Self::Eval(eval) => Key::Eval(eval.id),
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Acl(row) => Key::Acl(row.key()),
+            Self::RootKey(key) => Key::RootKey(key.id),
+            Self::Variable(variable) => Key::Variable(variable.meta.key()),
+            Self::VaultAccessor(token) => Key::VaultAccessor(token.accessor.clone()),
             Self::Namespace(namespace) => Key::Namespace(namespace.name.clone()),
             Self::NodePool(pool) => Key::NodePool(pool.name.clone()),
             Self::SchedulerConfig(_) => Key::SchedulerConfig,

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use drover_model::{Index, ServiceRegistration};
-use serde::{Deserialize, Serialize};
+use drover_model::{ServiceRegistration, Variable};
 
 use crate::Context;
 use crate::functions::{Outcome, exactly};
@@ -40,16 +39,6 @@ pub enum Answer {
     Instances(Vec<Arc<ServiceRegistration>>),
     /// Each service's tags.
     Services(BTreeMap<String, BTreeSet<String>>),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Variable {
-    pub namespace: String,
-    pub path: String,
-    pub items: BTreeMap<String, String>,
-    pub create_index: Index,
-    pub modify_index: Index,
 }
 
 /// As a stock client names it in task events.
@@ -107,7 +96,7 @@ pub fn variable(context: &mut Context, arguments: &[Value]) -> Outcome {
         context.missing.insert(query);
         return Ok(Value::Nil);
     };
-    let items = || variable.items.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    let items = || variable.items.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let item = |key: &str, value: &str| {
         Value::record([("Key", key.into()), ("Value", value.into())], Some(value))
     };
@@ -140,9 +129,9 @@ pub fn variables(context: &mut Context, arguments: &[Value], await_any: bool) ->
     Ok(Value::list(found.iter().map(metadata)))
 }
 
-fn metadata(variable: &Variable) -> Value {
+fn metadata(Variable { meta: variable, .. }: &Variable) -> Value {
     let fields = [
-        ("Namespace", variable.namespace.as_str().into()),
+        ("Namespace", (*variable.namespace).into()),
         ("Path", variable.path.as_str().into()),
         ("CreateIndex", variable.create_index.cast_signed().into()),
         ("ModifyIndex", variable.modify_index.cast_signed().into()),

@@ -14,7 +14,7 @@ mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::cluster::{Answer, Query, Variable};
+pub use self::cluster::{Answer, Query};
 use self::syntax::Node;
 
 /// How deep blocks, brackets and calls of named templates may nest.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use drover_model::from_json;
+use drover_model::{Variable, from_json};
 use serde_json::json;
 
 use super::*;
@@ -16,7 +16,7 @@ fn answer(query: &Query) -> Answer {
     });
     match query {
         Query::Variable { path, .. } | Query::Variables { prefix: path, .. } => {
-            Answer::Variables(Vec::from_iter((*path == variable.path).then_some(variable)))
+            Answer::Variables(Vec::from_iter((*path == variable.meta.path).then_some(variable)))
         }
         Query::Service { name, .. } => {
             let found = (name == "db").then(|| Arc::new(from_json(instance).unwrap()));

@@ -1,7 +1,29 @@
 //! Drover as its users meet it: real processes, stock Nomad clients and both CLIs.
 
+mod allocs;
+mod bootstrap;
+mod collection;
 mod compare;
+mod dev_agent;
+mod drain;
+mod failover;
+mod identities;
 mod job_kinds;
+mod liveness;
+mod membership;
+mod node_calls;
+mod node_methods;
+mod operator;
+mod placement;
+mod ports;
+mod regions;
+mod repair;
+mod services;
+mod stale_reads;
 mod stock_client;
+mod systemd;
+mod tls;
+mod variables;
+mod vault;
 mod worker;
 mod worker_under_nomad;

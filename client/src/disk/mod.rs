@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use drover_model::{AllocId, NodeId};
 use drover_rpc::methods::node::GetNode;
-use drover_rpc::{Kind, Method};
+use drover_rpc::{Connection, Kind, Method};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -115,16 +115,21 @@ async fn download(
     peer: &Peer,
 ) -> io::Result<()> {
     let hopeless = |reason: String| io::Error::new(io::ErrorKind::Unsupported, reason);
-    if peer.address.is_empty() || peer.wants_tls {
-        return Err(hopeless("its node has no plain HTTP address".to_owned()));
+    if peer.address.is_empty() {
+        return Err(hopeless("its node has no HTTP address".to_owned()));
     }
     // Version 1.0, so that the archive does not come in chunks.
     let line = ["GET", &offer::path(previous), "HTTP/1.0"];
     let headers = [("Host", &*peer.address), (TOKEN_HEADER, &heir.migrate_token)];
     let request = http::request(line, &headers, "").map_err(hopeless)?;
     let ask = async {
-        let mut stream = tokio::io::BufReader::new(TcpStream::connect(&peer.address).await?);
+        let stream: Connection = match TcpStream::connect(&peer.address).await? {
+            stream if peer.wants_tls => site.tls.connect_to_node(stream, &site.region).await?,
+            stream => Box::new(stream),
+        };
+        let mut stream = tokio::io::BufReader::new(stream);
         stream.write_all(request.as_bytes()).await?;
+        stream.flush().await?;
         io::Result::Ok((Head::read(&mut stream).await?.status()?, stream))
     };
     let stream = match timeout(HEAD_TIMEOUT, ask).await?? {
@@ -136,7 +141,7 @@ async fn download(
     let (site, heir) = (site.clone(), heir.clone());
     blocking(move || {
         build_directories(&site, &heir).map_err(hopeless)?;
-        // No task can be called this, and none can reach inside.
+        // No task has started, so nothing else is here.
         let staging = site.alloc_dir(heir.id).shared().join(".incoming");
         store::remove_tree(&staging)?;
         store::private_dir(&staging)?;

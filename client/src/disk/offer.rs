@@ -73,7 +73,7 @@ impl Offer {
 }
 
 async fn answer(stream: TcpStream, site: Arc<Site>, allocs: Arc<Allocs>) -> io::Result<()> {
-    let mut stream = BufReader::new(stream);
+    let mut stream = BufReader::new(site.tls.accept_http(stream).await?);
     let head = timeout(HEAD_TIMEOUT, Head::read(&mut stream)).await??;
     // The stock CLI tries a node first for logs and the like. Only no answer at all makes it go
     // through a server.
@@ -88,7 +88,9 @@ async fn answer(stream: TcpStream, site: Arc<Site>, allocs: Arc<Allocs>) -> io::
         Some(handle) => ("200 OK", Some(handle)),
     };
     stream.write_all(format!("HTTP/1.1 {status}\r\nConnection: close\r\n\r\n").as_bytes()).await?;
-    let Some(assignment) = handle.map(|handle| handle.assignment()) else { return Ok(()) };
+    let Some(assignment) = handle.map(|handle| handle.assignment()) else {
+        return stream.shutdown().await;
+    };
     let (to, _open) = Bridge::new(stream);
     let to = BufWriter::with_capacity(WRITE_BUFFER, to);
     let sent = blocking(move || archive::pack(&site.alloc_dir(id), &assignment, to)).await;

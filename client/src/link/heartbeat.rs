@@ -75,7 +75,11 @@ async fn register(site: &Site, node: Arc<Node>, is_ready: bool) -> Result<(), Er
 }
 
 async fn beat(site: &Site) -> Result<Beat, Error> {
-    let args = UpdateStatus { node_id: site.node().id, status: NodeStatus::Ready.to_string() };
+    let args = UpdateStatus {
+        node_id: site.node().id,
+        status: NodeStatus::Ready.to_string(),
+        ..UpdateStatus::default()
+    };
     let update = site.servers.call(&site.options(), &args, CALL_TIMEOUT).await?.value;
     let beat = Beat { at: Timestamp::now(), ttl: update.heartbeat_ttl };
     learn(site, update);

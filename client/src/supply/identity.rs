@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{AllocId, Span, Task, Time, Timestamp};
-use drover_rpc::{Error, Kind, Method};
+use drover_model::{Span, Task, Timestamp};
+use drover_rpc::Error;
+use drover_rpc::methods::identity::{SignIdentities, Signed, Wanted};
 use serde::{Deserialize, Serialize};
 
 use super::{Supplier, reaction};
@@ -27,44 +28,6 @@ pub type Tokens = BTreeMap<String, Token>;
 pub struct Token {
     jwt: String,
     renew_at: Option<Timestamp>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct SignIdentities {
-    identities: [Wanted; 1],
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Wanted {
-    #[serde(rename = "AllocID")]
-    alloc_id: AllocId,
-    #[serde(rename = "WorkloadIdentifier")]
-    task: String,
-    identity_name: String,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Verdicts {
-    signed_identities: Vec<Verdict>,
-    rejections: Vec<Verdict>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Verdict {
-    #[serde(rename = "JWT")]
-    jwt: String,
-    expiration: Time,
-    reason: String,
-}
-
-impl Method for SignIdentities {
-    const NAME: &'static str = "Alloc.SignIdentities";
-    const KIND: Kind = Kind::Read;
-    type Reply = Verdicts;
 }
 
 /// Waits until the task has each of its identities.
@@ -142,13 +105,19 @@ fn default_token<'a>(assignment: &'a Assignment, task: &Task) -> Result<&'a str,
 async fn sign(supplier: &Supplier, identity: &Identity) -> Token {
     let (Supplier { site, task, .. }, name) = (supplier, &identity.name);
     let alloc_id = supplier.wishes.assignment().id;
-    let wanted = Wanted { alloc_id, task: task.name.clone(), identity_name: name.clone() };
-    let args = SignIdentities { identities: [wanted] };
+    let wanted = Wanted {
+        alloc_id,
+        workload: task.name.clone(),
+        identity_name: name.clone(),
+        kind: Wanted::TASK,
+        ..Wanted::default()
+    };
+    let args = SignIdentities { identities: vec![wanted] };
     let (mut retries, mut has_complained) = (Retries::default(), false);
     loop {
         let error = match site.servers.call_for_task(&site.options(), &args, CALL_TIMEOUT).await {
             Ok(mut answer) => match answer.value.signed_identities.pop() {
-                Some(Verdict { jwt, expiration, .. }) => {
+                Some(Signed { jwt, expiration, .. }) => {
                     let now = Timestamp::now();
                     let half = |end: Timestamp| now + Span((end - now).0 / 2).max(SHORTEST_RENEWAL);
                     return Token { jwt, renew_at: expiration.get().map(half) };

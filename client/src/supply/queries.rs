@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use drover_model::Variable;
 use drover_rpc::methods::service::{GetService, List};
-use drover_rpc::{Error, Kind, Method, Options};
-use drover_template::{Answer, Query, Variable};
-use serde::{Deserialize, Serialize};
+use drover_rpc::methods::variable;
+use drover_rpc::{Error, Options};
+use drover_template::{Answer, Query};
 use tokio::sync::mpsc;
 
 use super::Supplier;
@@ -15,33 +16,6 @@ use crate::link::Follower;
 
 /// Answers that may wait to be rendered. Further ones are not asked for meanwhile.
 const MAX_UNREAD: usize = 16;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct ReadVariable {
-    path: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct ListVariables {}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Found<T: Default> {
-    data: T,
-}
-
-impl Method for ReadVariable {
-    const NAME: &'static str = "Variables.Read";
-    const KIND: Kind = Kind::Read;
-    type Reply = Found<Option<Variable>>;
-}
-
-impl Method for ListVariables {
-    const NAME: &'static str = "Variables.List";
-    const KIND: Kind = Kind::Read;
-    type Reply = Found<Vec<Variable>>;
-}
 
 type Heard = (Query, Result<Answer, Error>);
 
@@ -134,14 +108,15 @@ async fn next(
     };
     Ok(match query {
         Query::Variable { path, namespace } => {
-            let args = ReadVariable { path: path.clone() };
+            let args = variable::Read { path: path.clone() };
             Answer::Variables(Vec::from_iter(
                 follower.next(site, within(namespace), &args).await?.data,
             ))
         }
         Query::Variables { prefix, namespace } => {
             let options = Options { prefix: prefix.clone(), ..within(namespace) };
-            Answer::Variables(follower.next(site, options, &ListVariables {}).await?.data)
+            let listed = follower.next(site, options, &variable::List {}).await?.data.into_iter();
+            Answer::Variables(listed.map(|meta| Variable { meta, ..Variable::default() }).collect())
         }
         Query::Service { name, choose } => {
             let args = GetService { service_name: name.as_str().into(), choose: choose.clone() };

@@ -11,10 +11,11 @@ mod subject;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members};
+use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members, RootKeys, Vault};
 use drover_gossip::Profile;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
+use drover_rpc::tls::Tls;
 use drover_rpc::{Answer, Error, Kind, Method, Options};
 use drover_storage::State;
 use parking_lot::Mutex;
@@ -37,6 +38,10 @@ pub struct Core {
     pub directory: Directory,
     pub members: Members,
     pub leadership: Leadership,
+    pub tls: Tls,
+    pub keys: RootKeys,
+    /// `None` unless this server has a token for it.
+    pub vault: Option<Vault>,
     pub peers: Peers,
     pub connections: Arc<Connections>,
     pub audit: Option<AuditLog>,
@@ -85,6 +90,11 @@ pub trait Endpoint: Method + Guarded {
     /// The node that claims to be calling, so that its connection can carry calls back to it.
     fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
         None
+    }
+
+    /// What a stock client is sent for a call that failed, if it expects more than the error's text.
+    fn failure(error: Error) -> Reply<Self> {
+        Err(error)
     }
 
     /// Has the last word on a caller who lacks the permission.

@@ -1,44 +1,26 @@
 //! Calls to a node. They go down the node's own connection, from whichever server holds it, and
 //! no server looks further into them than it must to find the way.
 
+mod admit;
 mod connections;
 pub mod methods;
+mod search;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use drover_model::{AllocId, NodeId};
-use drover_rpc::methods::status::HasNodeConnection;
-use drover_rpc::{Body, Connection, Error, Limits, Options, Session, StreamFrame, Wire};
-use drover_storage::State;
-use futures::future::join_all;
+use drover_model::NodeId;
+use drover_rpc::{Body, Connection, Error, Limits, Session, StreamFrame, Wire};
 use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
-use tokio::time::timeout;
 
+use self::admit::admit;
 pub use self::connections::Connections;
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
-use crate::endpoints::{named, unknown_alloc};
-use crate::pipeline::{self, Call, Core, Origin, Pass};
+use self::search::{Way, no_path};
+use crate::pipeline::{Call, Origin, Pass};
 
-/// A node that has been silent here for longer may have moved on to another server, leaving a
-/// connection that is dead and not yet seen to be.
-const TRUSTED_SILENCE: Duration = Duration::from_secs(5);
-/// How long a server has to say whether it holds a connection.
-const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 /// How much of a stream may be on its way to a caller whose rights end.
 const GUARDED_BUFFER: usize = 64 << 10;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Subject {
-    #[serde(rename = "AllocID")]
-    alloc: AllocId,
-    #[serde(rename = "NodeID")]
-    node: NodeId,
-    #[serde(rename = "Task")]
-    task: String,
-}
 
 /// Added for the server that holds the connection, whose state may not have the allocation yet.
 #[derive(Serialize, Deserialize)]
@@ -137,74 +119,10 @@ async fn route(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Ho
         return Ok(to_node(session, request, None));
     }
     let (node, pass) = admit(call, method, request.decode()?).await?;
-    let here = core.connections.get(node);
-    let silence = here.as_ref().map_or(Duration::MAX, |(_, silence)| *silence);
-    if silence > TRUSTED_SILENCE
-        && let Some((server, _)) = holder(core, node).await.filter(|(_, theirs)| *theirs < silence)
-    {
-        let request = request.merged(&Body::encode(&Destination { node }));
-        return Ok(to_server(server, request, Some(pass)));
-    }
-    Ok(to_node(here.ok_or_else(|| no_path(node))?.0, request, Some(pass)))
-}
-
-/// Finds the node and judges the caller. An allocation never changes its node or its namespace, so
-/// any state that has the subject will do. Only the leader's can show that there is no such thing.
-async fn admit(
-    call: &Call<'_>,
-    method: &NodeMethod,
-    Subject { alloc, node, task }: Subject,
-) -> Result<(NodeId, Arc<Pass>), Error> {
-    let state = || call.core.consensus.store().state();
-    let subject = if method.is_about_an_alloc() {
-        pipeline::Subject::Alloc(named(alloc.get(), "AllocID: missing allocation ID")?)
-    } else {
-        pipeline::Subject::Node(named(node.get(), "NodeID: missing node ID")?)
-    };
-    let find = || match subject {
-        pipeline::Subject::Alloc(id) => {
-            state().alloc(id).map(|alloc| alloc.node_id).ok_or_else(|| unknown_alloc(id))
+    Ok(match search::find(core, node).await? {
+        Way::Direct(session) => to_node(session, request, Some(pass)),
+        Way::Through(server) => {
+            to_server(server, request.merged(&Body::encode(&Destination { node })), Some(pass))
         }
-        _ => (state().node(node).map(|node| node.id))
-            .ok_or_else(|| Error::not_found(format_args!("Unknown node {node}"))),
-    };
-    if find().is_err() {
-        call.catch_up_with_leader().await?;
-    }
-    let found = find();
-    let mut permission = method.permission;
-    if method.name == methods::EXEC.name && runs_on_the_host(&state(), alloc, &task) {
-        permission = methods::EXEC_ON_THE_HOST;
-    }
-    let pass = call.authorize(method.name, permission, vec![subject], method.writes()).await?;
-    Ok((found?, pass))
-}
-
-/// Whether nothing is known to isolate the task, so that a shell in it may be a shell on the node.
-fn runs_on_the_host(state: &State, alloc: AllocId, task: &str) -> bool {
-    let driver = state.alloc(alloc).and_then(|alloc| {
-        let group = state.job_of(alloc)?.group(&alloc.task_group)?;
-        Some(group.tasks.iter().find(|it| it.name == task)?.driver.as_str())
-    });
-    driver.is_none_or(|driver| driver == "raw_exec")
-}
-
-/// The other server that heard from the node last, and how long ago.
-async fn holder(core: &Core, node_id: NodeId) -> Option<(Session, Duration)> {
-    let mut servers = core.directory.live_servers(&core.config.region);
-    servers.retain(|server| server.id != core.identity.id);
-    let answers = servers.into_iter().map(|server| async move {
-        let ask = async {
-            let session = core.peers.session(&server).await.ok()?;
-            let answer = session.call(&Options::default(), &HasNodeConnection { node_id }).await;
-            let held = answer.ok().filter(|answer| answer.value.connected)?;
-            Some((session, held.value.silent_for.to_std()))
-        };
-        timeout(SEARCH_TIMEOUT, ask).await.ok()?
-    });
-    join_all(answers).await.into_iter().flatten().min_by_key(|(_, silence)| *silence)
-}
-
-fn no_path(node: NodeId) -> Error {
-    Error::not_found(format_args!("No path to node {node}: it is connected to no server"))
+    })
 }

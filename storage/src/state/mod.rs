@@ -3,6 +3,7 @@
 mod children;
 mod cohort;
 mod index;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
@@ -33,6 +34,7 @@ pub struct State {
     evals: OrdMap<EvalId, Arc<Evaluation>>,
     services: OrdMap<(Namespace, ServiceId), Arc<ServiceRegistration>>,
     acl: Acl,
+    secrets: secrets::Secrets,
     namespaces: OrdMap<Namespace, Arc<NamespaceInfo>>,
     node_pools: OrdMap<String, Arc<NodePool>>,
     scheduler_config: Arc<SchedulerConfig>,
@@ -86,6 +88,7 @@ impl State {
             .chain(self.evals.values().cloned().map(Row::Eval))
             .chain(self.services.values().cloned().map(Row::Service))
             .chain(self.acl.rows().map(Row::Acl))
+            .chain(self.secrets.rows())
             .chain(self.namespaces.values().cloned().map(Row::Namespace))
             .chain(self.node_pools.values().cloned().map(Row::NodePool))
             .chain([
@@ -114,6 +117,9 @@ impl State {
             Topic::Service(namespace, name) => {
                 let service = self.by_service.get(&(namespace.clone(), name.clone()));
                 (service.map(|service| service.changed), &Topic::Services)
+            }
+            Topic::Variable(key) => {
+                (self.variable(key).map(|variable| variable.meta.modify_index), &Topic::Variables)
             }
             table => (None, table),
         };
