@@ -3,6 +3,7 @@
 //! ```text
 //! lock
 //! client-id, secret-id
+//! intro_token.jwt              an operator's, for the node to register with
 //! meta.json                    what operators have added to the node's metadata
 //! allocs/ID/assignment.json    what the servers last said
 //! allocs/ID/progress.json      what has happened here
@@ -64,6 +65,14 @@ impl Store {
             );
         }
         Ok(Self { root, lock })
+    }
+
+    /// Empty if there is none.
+    pub fn intro_token(&self) -> io::Result<String> {
+        match fs::read_to_string(self.root.join("intro_token.jwt")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+            read => read,
+        }
     }
 
     /// Lets another worker in, though a last answer to a server may still refer to this store.

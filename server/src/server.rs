@@ -17,9 +17,9 @@ use futures::future::{LocalBoxFuture, Shared};
 use tokio::time::{sleep, timeout};
 
 use crate::audit::AuditLog;
-use crate::listeners::Listeners;
+use crate::listeners::{Listeners, exposure};
 use crate::pipeline::{Core, Peers};
-use crate::{data_dir, http, membership, rpc};
+use crate::{acl_upkeep, data_dir, http, membership, rpc};
 
 /// How long a server that leaves waits to lose its vote.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -57,6 +57,11 @@ impl Server {
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
         let keys = RootKeys::new(&config.keyring)?;
         let listeners = Listeners::bind(config).await?;
+        let has_tls = config.tls.rpc && config.tls.http && !config.tls.rpc_upgrade_mode;
+        let protections = [("TLS", has_tls), ("ACLs", config.acl.enabled)];
+        if let Some(warning) = exposure(&[listeners.http.bound, listeners.rpc.bound], protections) {
+            tracing::warn!("{warning}");
+        }
         let profile = profile(config, &identity, &listeners)?;
         let key = config.server.encrypt.as_deref().map(str::parse::<Key>).transpose();
         let keyring = key.context("server.encrypt")?.map(Keyring::from).unwrap_or_default();
@@ -113,6 +118,11 @@ impl Server {
         membership::listen(&lanes.liveness, &core, listeners.packets, listeners.gossip.socket);
         rpc::listen(&core, listeners.rpc.socket, cores)?;
         let http = http::listen(&core, listeners.http.socket, cores)?;
+
+        actix_rt::spawn(membership::drop_dead_connections(core.clone()));
+        if core.config.acl.enabled {
+            actix_rt::Arbiter::new().spawn(acl_upkeep::run(core.clone()));
+        }
 
         membership::start_join(&core).await?;
         let retrying = actix_rt::spawn(membership::retry_join(core.clone()));

@@ -1,5 +1,8 @@
 //! Drover as its users meet it: real processes, stock Nomad clients and both CLIs.
 
+mod access;
+mod acl;
+mod acl_nodes;
 mod allocs;
 mod bootstrap;
 mod collection;
@@ -26,4 +29,4 @@ mod tls;
 mod variables;
 mod vault;
 mod worker;
-mod worker_under_nomad;
+mod worker_secured;

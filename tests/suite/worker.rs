@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use drover_tests::{
-    Address, Agent, Cluster, Config, Job, assert_contains, eventually, is_running, items, text,
-    until,
+    Address, Agent, Api, Cluster, Config, Job, assert_contains, eventually, is_running, items,
+    text, until,
 };
 use serde_json::{Value, json};
 
@@ -25,9 +25,9 @@ pub fn await_file(node: &Agent, alloc: &str, path: &str, part: &str) -> String {
 
 /// Waits until a task event has this text in it, and gives the task's state.
 #[track_caller]
-pub fn await_event(server: &Agent, alloc: &str, part: &str) -> Value {
+pub fn await_event(api: Api, alloc: &str, part: &str) -> Value {
     eventually(&format!("an event with {part:?}"), || {
-        let mut alloc = server.api().read(&format!("/v1/allocation/{alloc}"))?;
+        let mut alloc = api.read(&format!("/v1/allocation/{alloc}"))?;
         let state = alloc.pointer_mut("/TaskStates/main")?.take();
         let says = |event: &Value| text(&event["DisplayMessage"]).contains(part);
         state["Events"].as_array()?.iter().any(says).then_some(state)
@@ -57,7 +57,7 @@ fn tasks_outlive_a_killed_agent_and_come_back_after_a_power_cut() {
     fs::write(worker.data_dir().join(format!("alloc/{late}/main/go")), "").unwrap();
     until("the exit", || worker.task_pids(&late).is_empty());
     worker.spawn();
-    await_event(server, &late, "Exit Code: 7");
+    await_event(api, &late, "Exit Code: 7");
     assert_eq!(server.nomad(&["alloc", "logs", &late]).ok(), "late\n");
     assert_eq!(worker.task_pids(&kept), [pid]);
     api.delete("/v1/job/late").json();
@@ -71,10 +71,10 @@ fn tasks_outlive_a_killed_agent_and_come_back_after_a_power_cut() {
     let address = Address::fresh();
     worker.reconfigure(|config| config.at(address).hcl("client { gc_max_allocs = 1 }"));
     worker.spawn();
-    await_event(server, &kept, "Waiting for a server to confirm");
+    await_event(api, &kept, "Waiting for a server to confirm");
     assert_ne!(worker.task_pid(&kept), pid);
     assert_eq!(api.await_alloc("dropped", "complete"), dropped);
-    let events = await_event(server, &dropped, "left no exit code")["Events"].to_string();
+    let events = await_event(api, &dropped, "left no exit code")["Events"].to_string();
     assert_eq!(events.matches("Task started").count(), 1, "{events}");
 
     api.run(&Job::service("new"));
@@ -125,7 +125,7 @@ fn answers_the_stock_cli_and_keeps_tasks_within_their_limits() {
     let hungry = Job::batch("hungry").script("head -c 100000000 /dev/zero | tail >/dev/null");
     api.run(&hungry.memory(16).group("RestartPolicy", retrying(0)));
     if read_node()["Attributes"]["os.cgroups.version"].is_string() {
-        await_event(server, &api.await_alloc("hungry", "failed"), "OOM Killed");
+        await_event(api, &api.await_alloc("hungry", "failed"), "OOM Killed");
     } else {
         api.await_alloc("hungry", "complete");
         assert_contains!(worker.log(), "tasks run without CPU and memory limits");
@@ -201,7 +201,7 @@ fn checks_decide_health_and_restarts_and_templates_follow_services() {
 
     status.store(500, Ordering::Relaxed);
     assert_eq!(api.await_alloc("db", "failed"), db);
-    assert_eq!(await_event(server, &db, r#"check "well" unhealthy"#)["Restarts"], 1);
+    assert_eq!(await_event(api, &db, r#"check "well" unhealthy"#)["Restarts"], 1);
     app_log(&format!("{found}[]\n"));
 }
 
@@ -232,7 +232,7 @@ fn a_sticky_disk_migrates_to_a_stock_client_and_back() {
     }
 
     let node = api.get(&format!("/v1/node/{}", api.await_node("w1", "ready"))).json();
-    let port = drover_tests::Api::new(text(&node["HTTPAddr"]).parse().unwrap());
+    let port = Api::new(text(&node["HTTPAddr"]).parse().unwrap());
     let first = api.await_allocs("db", "complete", 2).into_iter().find(|it| it["NodeName"] == "w1");
     let snapshot = format!("/v1/client/allocation/{}/snapshot", text(&first.unwrap()["ID"]));
     assert_eq!(port.get(&snapshot).status, 403, "it has no token");

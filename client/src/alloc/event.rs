@@ -52,6 +52,10 @@ pub fn waiting_for(id: AllocId) -> TaskEvent {
     message("Task Setup", &format!("Waiting for allocation {id:.8} to stop"))
 }
 
+pub fn waiting_for_turn(awaited: &str) -> TaskEvent {
+    message("Task Setup", &format!("Waiting for {awaited}"))
+}
+
 pub fn migrating(id: AllocId) -> TaskEvent {
     message("Task Setup", &format!("Migrating the disk of allocation {id:.8}"))
 }

@@ -194,8 +194,6 @@ impl TaskRun {
     /// The task vanished while no agent ran, as in a reboot. That is not held against it.
     pub fn cut_off(&mut self, now: Timestamp) {
         self.record(event::lost(), now);
-        // Its tokens may have run out meanwhile.
-        self.set_supplies(Supplies::Awaited);
         match self.phase {
             Phase::Stopping { then: Then::End, .. } => self.end(now),
             _ => self.restart("", Span::ZERO, now),

@@ -180,7 +180,8 @@ fn a_failed_prestart_task_keeps_the_main_task_from_starting() {
         proxy exits 130 => start:clean
         clean exits 0   => | failed unhealthy";
     let progress = play(with_every_hook(), transcript);
-    assert_eq!(events(&progress, "main"), "Received, Sibling Task Failed");
+    assert_eq!(events(&progress, "main"), "Received, Task Setup, Sibling Task Failed");
+    assert_eq!(progress.tasks["main"].state.events[1].message, "Waiting for the prestart tasks");
 }
 
 #[test]

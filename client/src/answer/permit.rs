@@ -1,62 +1,69 @@
 //! Whether a caller may run commands on this node.
 //!
-//! Servers check `alloc-exec`. They leave `alloc-node-exec` to the node, which alone knows that its
-//! tasks are not isolated.
+//! Nomad's servers check `alloc-exec`. They leave `alloc-node-exec` to the node, which alone knows
+//! that its tasks are not isolated.
 
-use drover_model::Namespace;
-use drover_rpc::{Error, ErrorKind, Kind, Method, Options};
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+use drover_model::{
+    AclPolicy, AclToken, Caller, Capability, Namespace, ParsedPolicy, Rights, TokenType,
+};
+use drover_rpc::methods::acl::{GetClaimPolicies, GetPolicies, GetRoles, OwnToken};
+use drover_rpc::methods::status::WhoAmI;
+use drover_rpc::{Error, ErrorKind, Method, Options};
 
 use crate::link::CALL_TIMEOUT;
 use crate::site::Site;
 
-/// What every caller is, where ACLs are off.
-const ACLS_DISABLED: &str = "acls-disabled";
-
-#[derive(Serialize, Deserialize)]
-struct WhoAmI {}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Identified {
-    identity: Identity,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Identity {
-    #[serde(rename = "ACLToken")]
-    token: Token,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Token {
-    #[serde(rename = "AccessorID")]
-    accessor: String,
-    #[serde(rename = "Type")]
-    kind: String,
-}
-
-impl Method for WhoAmI {
-    const NAME: &'static str = "ACL.WhoAmI";
-    const KIND: Kind = Kind::Read;
-    type Reply = Identified;
-}
-
-pub async fn exec(site: &Site, auth_token: String, _namespace: &Namespace) -> Result<(), Error> {
+pub async fn exec(site: &Site, auth_token: String, namespace: &Namespace) -> Result<(), Error> {
     let denied = |why| Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {why}")));
     if site.config.disable_remote_exec {
         return denied("this node has disable_remote_exec");
     }
-    let options = Options { auth_token, ..site.options() };
-    let token = match site.servers.call_for_task(&options, &WhoAmI {}, CALL_TIMEOUT).await {
-        // Such a server has no ACLs.
-        Err(error) if error.kind == ErrorKind::Unsupported => return Ok(()),
-        answer => answer?.value.identity.token,
-    };
-    if token.accessor == ACLS_DISABLED || token.kind == "management" {
-        return Ok(());
+    let rights = Asker { site, options: Options { auth_token, ..site.options() } }.rights().await?;
+    if !(Caller { rights, ..Caller::default() }).may(Some(namespace), Capability::AllocNodeExec) {
+        return denied("a raw_exec task needs alloc-node-exec");
     }
-    denied("the built-in worker runs commands only for a management token")
+    Ok(())
+}
+
+/// Asks the servers in the caller's name.
+struct Asker<'a> {
+    site: &'a Site,
+    options: Options,
+}
+
+impl Asker<'_> {
+    async fn rights(&self) -> Result<Rights, Error> {
+        let (mut names, roles) = match self.ask(WhoAmI {}).await?.identity.token {
+            Some(token) if token == OwnToken::while_disabled() => return Ok(Rights::All),
+            Some(OwnToken::Stored(AclToken { kind: TokenType::Management, .. })) => {
+                return Ok(Rights::All);
+            }
+            Some(OwnToken::Stored(token)) => (token.policies, token.roles),
+            Some(OwnToken::StandIn(token)) => (token.policies, Vec::new()),
+            None => return rights(self.ask(GetClaimPolicies {}).await?.policies.into_values()),
+        };
+        if !roles.is_empty() {
+            let ids = roles.iter().map(|link| link.id).collect();
+            let roles = self.ask(GetRoles { ids }).await?.roles.into_values();
+            names.extend(roles.flat_map(|role| role.policies).map(|link| link.name));
+        }
+        rights(self.ask(GetPolicies { names }).await?.policies.into_values())
+    }
+
+    async fn ask<M: Method>(&self, args: M) -> Result<M::Reply, Error> {
+        Ok(self.site.servers.call_for_task(&self.options, &args, CALL_TIMEOUT).await?.value)
+    }
+}
+
+/// A policy that cannot be read may hold a `deny`, so it is an error.
+fn rights(policies: impl Iterator<Item = AclPolicy>) -> Result<Rights, Error> {
+    let parse = |source: AclPolicy| match drover_jobspec::policy::parse(&source.rules) {
+        Ok(rules) => Ok(Arc::new(ParsedPolicy { source, rules })),
+        Err(error) => {
+            Err(Error::failed(format_args!("cannot read policy {}: {error}", source.name)))
+        }
+    };
+    policies.map(parse).collect::<Result<_, _>>().map(Rights::Policies)
 }

@@ -8,8 +8,10 @@ use drover_rpc::methods::node::{Register, Update, UpdateStatus};
 use drover_rpc::{Error, ErrorKind, Options};
 
 use super::{CALL_TIMEOUT, Link, Retries};
+use crate::blocking;
 use crate::site::Site;
 
+const INTRO_TOKEN: &str = "NOMAD_CLIENT_INTRO_TOKEN";
 /// Keeps a TTL of zero from making a busy loop.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// The rest of the TTL is left for finding another server.
@@ -24,7 +26,7 @@ pub struct Beat {
 }
 
 pub async fn run(link: &Link) {
-    let site = &*link.site;
+    let site = &link.site;
     let (mut retries, mut nodes) = (Retries::default(), site.node.subscribe());
     let mut good_until = Timestamp::now() + FIRST_TTL;
     let (mut is_known, mut has_changed) = (false, false);
@@ -65,13 +67,26 @@ pub async fn run(link: &Link) {
     }
 }
 
-async fn register(site: &Site, node: Arc<Node>, is_ready: bool) -> Result<(), Error> {
-    // The secret is in the node. As a token it would be refused by servers that are yet to learn it.
-    let options = Options { auth_token: String::new(), ..site.options() };
+async fn register(site: &Arc<Site>, node: Arc<Node>, is_ready: bool) -> Result<(), Error> {
+    let mut options = site.options();
+    if !is_ready {
+        // The secret is in the node. As a token, servers that are yet to learn it would refuse it.
+        options.auth_token = intro_token(site.clone()).await?;
+    }
     let status = if is_ready { NodeStatus::Ready } else { NodeStatus::Initializing };
     let args = Register { node: Some(Node { status, ..Arc::unwrap_or_clone(node) }) };
     learn(site, site.servers.call(&options, &args, CALL_TIMEOUT).await?.value);
     Ok(())
+}
+
+/// Read at each try, so that a node that is refused can be given one without a restart.
+async fn intro_token(site: Arc<Site>) -> Result<String, Error> {
+    let token = match std::env::var(INTRO_TOKEN) {
+        Ok(token) if !token.is_empty() => token,
+        _ => (blocking(move || site.store.intro_token()).await)
+            .map_err(|error| Error::failed(format_args!("cannot read intro_token.jwt: {error}")))?,
+    };
+    Ok(token.trim().to_owned())
 }
 
 async fn beat(site: &Site) -> Result<Beat, Error> {

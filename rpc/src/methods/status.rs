@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{NodeId, Region, Span};
+use drover_model::{AllocId, JobId, Namespace, NodeId, Region, Span};
 
+use super::acl::OwnToken;
 use super::{messages, methods};
 use crate::Empty;
 
@@ -55,11 +56,12 @@ messages! {
 
     Caller { identity: Identity }
 
-    Identity { #[serde(rename = "ACLToken")] token: Option<Token> }
+    Identity { #[serde(rename = "ACLToken")] token: Option<OwnToken>, claims: Option<TaskClaims> }
 
-    Token {
-        #[serde(rename = "AccessorID")] accessor: String,
-        name: String,
-        #[serde(rename = "Type")] kind: String,
+    TaskClaims {
+        namespace: Namespace,
+        #[serde(rename = "JobID")] job_id: JobId,
+        #[serde(rename = "AllocationID")] alloc_id: AllocId,
+        task_name: String,
     }
 }

@@ -1,10 +1,12 @@
 //! `Operator.*` and `System.*`
 
+use drover_model::Span;
 use drover_rpc::methods::operator::*;
 use drover_rpc::{Answer, Empty, Error};
 use drover_storage::{Command, Refusal, Topic};
 
 use super::require;
+use crate::acl_upkeep;
 use crate::pipeline::{Call, Core, Endpoint, Reply};
 
 impl Core {
@@ -32,9 +34,12 @@ impl Core {
     fn raft_server(&self, peer: &PeerRef) -> Result<RaftServer, Error> {
         let by_id = !peer.id.is_unset();
         require(by_id == peer.address.is_empty(), "must specify either an ID or an address")?;
-        let mut servers = self.raft_servers().into_iter();
-        let found = servers
-            .find(|server| server.id == peer.id || (!by_id && server.address == peer.address));
+        let mut named = (self.raft_servers().into_iter()).filter(|server| {
+            if by_id { server.id == peer.id } else { server.address == peer.address }
+        });
+        let found = named.next();
+        // A wiped server shares its address with its former self.
+        require(named.next().is_none(), "several servers have that address; give an ID")?;
         found.ok_or_else(|| {
             let (what, name) =
                 if by_id { ("id", peer.id.to_string()) } else { ("address", peer.address.clone()) };
@@ -117,7 +122,9 @@ impl Endpoint for SetScheduler {
 
 impl Endpoint for GarbageCollect {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.leader()?.collect_now().await?;
+        let leader = call.leader()?;
+        leader.collect_now().await?;
+        acl_upkeep::forget_tokens(call.core, &leader, Span::ZERO).await?;
         Ok(Answer::at(call.core.consensus.store().state().index(), Empty {}))
     }
 }

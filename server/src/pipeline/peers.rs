@@ -2,13 +2,18 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_actors::Identity;
 use drover_gossip::Profile;
 use drover_model::ServerId;
 use drover_rpc::peer::{self, Purpose};
 use drover_rpc::tls::Tls;
-use drover_rpc::{Error, NoService, Pool, Session};
+use drover_rpc::{Error, ErrorKind, NoService, Pool, Session};
+use tokio::time::timeout;
+
+/// It includes the wait behind other callers' tries.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Peers {
     identity: Arc<Identity>,
@@ -22,6 +27,10 @@ impl Peers {
         Self { identity, tls, sessions: Pool::default() }
     }
 
+    pub fn disconnect(&self, server: ServerId) {
+        self.sessions.close(|(id, _)| *id == server);
+    }
+
     pub async fn session(&self, server: &Profile) -> Result<Session, Error> {
         let connect = async {
             let hello = self.identity.hello(Purpose::Calls, server.id);
@@ -29,6 +38,12 @@ impl Peers {
             let connection = peer::dial(&*dialer, server.rpc_address, &hello).await?;
             Ok(Session::dialled(connection, Arc::new(NoService)))
         };
-        self.sessions.session((server.id, server.rpc_address), connect).await
+        let session = self.sessions.session((server.id, server.rpc_address), connect);
+        timeout(CONNECT_TIMEOUT, session).await.unwrap_or_else(|_| {
+            Err(Error::retry(
+                ErrorKind::Unavailable,
+                format_args!("{} does not answer", server.name),
+            ))
+        })
     }
 }

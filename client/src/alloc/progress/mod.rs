@@ -111,6 +111,9 @@ impl Progress {
     }
 
     pub fn await_confirmation(&mut self, now: Timestamp) {
+        // What was written just before a power cut may be lost, and tokens may have run out.
+        let idle = self.tasks.values_mut().filter(|task| !task.has_process());
+        idle.for_each(|task| task.set_supplies(Supplies::Awaited));
         if !std::mem::replace(&mut self.unconfirmed, true) {
             self.tell_living(event::waiting_for_server(), now);
         }
@@ -130,7 +133,7 @@ impl Progress {
         self.consider_stranding(situation);
         self.consider_ending(situation);
         if self.stage == Stage::Queued && situation.is_cleared {
-            self.stage = Stage::Active;
+            self.begin(situation.now);
         }
         self.judge_health(situation);
         self.stop_in_order(situation);
@@ -226,6 +229,21 @@ impl Progress {
         }
         let is_done = tasks.all(|t| t.is_dead() || t.role.is_sidecar() || t.role == Role::Poststop);
         is_done.then(event::main_tasks_dead)
+    }
+
+    /// Each task that has to wait its turn says so.
+    fn begin(&mut self, now: Timestamp) {
+        self.stage = Stage::Active;
+        let has_prestart = self.tasks.values().any(|it| matches!(it.role, Role::Prestart { .. }));
+        for task in self.tasks.values_mut().filter(|task| !task.has_started) {
+            let awaited = match task.role {
+                Role::Main { .. } if has_prestart => "the prestart tasks",
+                Role::Poststart { .. } => "the main tasks to start",
+                Role::Poststop => "the other tasks to end",
+                _ => continue,
+            };
+            task.record(event::waiting_for_turn(awaited), now);
+        }
     }
 
     fn judge_health(&mut self, situation: &Situation) {

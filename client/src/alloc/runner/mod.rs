@@ -153,7 +153,7 @@ impl Runner {
                 outcome => self.ended(&name, outcome),
             }
         }
-        if was_cut_off && is_restored {
+        if was_cut_off {
             self.progress.await_confirmation(now);
         }
     }
