@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::{Node, NodeStatus, Span, Timestamp};
 use drover_rpc::methods::node::{Register, Update, UpdateStatus};
-use drover_rpc::{Error, ErrorKind, Options};
+use drover_rpc::{Error, ErrorKind};
 
 use super::{CALL_TIMEOUT, Link, Retries};
 use crate::blocking;
