@@ -58,7 +58,7 @@ fn manage_acls(agent: &Agent, root: &str) -> Vec<String> {
 fn the_stock_cli_manages_acls_and_the_audit_log_tells_of_it_without_a_secret() {
     let settings = r#"log_level = "debug"  audit { enabled = true }"#;
     let mut cluster = Cluster::launch(1, |config| config.expect(1).hcl(ACLS).hcl(settings));
-    cluster.leader();
+    cluster[0].api().await_status("/v1/acl/policies", 200);
     let bootstrap = |server: &Agent| server.nomad(&["acl", "bootstrap", "-json"]);
     let first = bootstrap(&cluster[0]).json();
     let (root, index) = (text(&first["SecretID"]), &first["CreateIndex"]);
@@ -230,6 +230,11 @@ fn a_region_copies_the_authoritative_one_and_outlasts_it() {
     assert_eq!([&global, &at_home, &local].map(|it| status(&home[0], &it.1)), [200, 200, 403]);
     assert_eq!([&global, &at_home, &local].map(|it| status(&far, &it.1)), [200, 403, 200]);
     assert_eq!([root, abroad].map(|api| names(api, "/v1/namespaces")), [["default", "team"]; 2]);
+
+    let manager = abroad.put("/v1/acl/token", &json!({"Type": "management"})).json();
+    let manager = far.api().with_token(&text(&manager["SecretID"]));
+    let may_read = |accessor: &str| manager.get(&format!("/v1/acl/token/{accessor}")).status;
+    assert_eq!([may_read(&local.0), may_read(&global.0)], [200, 403]);
 
     abroad.delete(&format!("/v1/acl/token/{}", global.0)).json();
     assert_eq!(status(&home[0], &global.1), 403);
