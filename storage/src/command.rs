@@ -5,10 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocReport, Arguments, DrainStrategy, Eligibility, EvalId, Index, Job, JobKey, KeyId,
-    Lock, LockId, Namespace, NamespaceInfo, Node, NodeEvent, NodeId, NodePool, NodeStatus, Plan,
-    RootKey, SchedulerConfig, Sealed, SealedVariable, ServiceId, ServiceRegistration, Span, Time,
-    Timestamp, Trigger, VariableKey, VaultAccessor,
+    AllocId, AllocReport, Arguments, DeploymentId, DrainStrategy, Eligibility, EvalId, GroupName,
+    Index, Job, JobKey, KeyId, Lock, LockId, MAX_JOB_COUNT, Namespace, NamespaceInfo, Node,
+    NodeEvent, NodeId, NodePool, NodeStatus, Plan, RootKey, ScalingEvent, SchedulerConfig, Sealed,
+    SealedVariable, ServiceId, ServiceRegistration, Span, Time, Timestamp, Trigger, VariableKey,
+    VaultAccessor, VersionTag,
 };
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +80,22 @@ pub enum Command {
     LaunchJobs(Vec<Launch>),
     /// Launches a periodic job now, whatever its schedule and its running children.
     ForceLaunch(JobKey),
+    ChangeVersion {
+        job: JobKey,
+        version: u64,
+        change: VersionChange,
+    },
+    /// Records the event, and sets the group's count if the event has one.
+    ScaleJob {
+        job: JobKey,
+        group: GroupName,
+        event: ScalingEvent,
+        enforce_index: Option<Index>,
+    },
+
+    SteerDeployment(DeploymentId, DeploymentAction),
+    /// Fails those that are past their progress deadline.
+    ExpireDeployments(Vec<DeploymentId>),
 
     ApplyPlans(Vec<Plan>),
     ReportAllocs(Vec<AllocReport>),
@@ -88,6 +105,8 @@ pub enum Command {
         trigger: Trigger,
         no_shutdown_delay: bool,
     },
+    /// Asks the scheduler to replace these, and to leave them running meanwhile.
+    HandOverAllocs(Vec<AllocId>),
 
     RegisterServices(Vec<ServiceRegistration>),
     DeregisterService {
@@ -123,6 +142,43 @@ pub struct DrainChange {
     pub strategy: Option<DrainStrategy>,
     pub mark_eligible: bool,
     pub meta: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum VersionChange {
+    /// Submits it again. With `from`, succeeds only if that is the current version.
+    Revert {
+        from: Option<u64>,
+    },
+    SetStable(bool),
+    Tag(VersionTag),
+    Untag,
+}
+
+/// What an operator can do to an active deployment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum DeploymentAction {
+    /// These groups, or all.
+    Promote(Option<Vec<GroupName>>),
+    Pause,
+    Resume,
+    Fail,
+    SetHealth {
+        healthy: Vec<AllocId>,
+        unhealthy: Vec<AllocId>,
+    },
+}
+
+impl DeploymentAction {
+    pub(crate) fn verb(&self) -> &'static str {
+        match self {
+            Self::Promote(_) => "promote",
+            Self::Pause => "pause",
+            Self::Resume => "resume",
+            Self::Fail => "fail",
+            Self::SetHealth { .. } => "set health of allocations for a",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,6 +235,7 @@ pub struct Launch {
 pub struct Garbage {
     pub allocs: Vec<AllocId>,
     pub evals: Vec<EvalId>,
+    pub deployments: Vec<DeploymentId>,
     /// Each with the index of its record when it was chosen. A job takes all its allocations and
     /// evaluations with it.
     pub jobs: Vec<(JobKey, Index)>,
@@ -194,6 +251,8 @@ pub struct Applied {
     pub evals: Vec<EvalId>,
     /// The positions in `ApplyPlans` of the plans that a change to their job or nodes overtook.
     pub void_plans: Vec<usize>,
+    /// The job version that a failed deployment went back to.
+    pub reverted_to: Option<u64>,
     /// The job that `DispatchJob` made or found, with the index that made it.
     pub dispatched: Option<(JobKey, Index)>,
 }
@@ -245,6 +304,36 @@ pub enum Refusal {
     PoolHasNodes(String),
     #[error("node pool {0:?} has non-terminal jobs")]
     PoolHasJobs(String),
+    #[error("job {:?} in namespace {:?} at version {version} not found", &*job.id, &*job.namespace)]
+    VersionNotFound { job: JobKey, version: u64 },
+    #[error("Current job has version {found}; enforcing version {asked}")]
+    VersionChanged { asked: u64, found: u64 },
+    #[error("can't revert to current version")]
+    RevertsToCurrent,
+    #[error("tag {tag:?} already exists on a different version of job {:?}", &*job.id)]
+    TagTaken { job: JobKey, tag: String },
+    #[error("task group {:?} specified for scaling does not exist in job", &**.0)]
+    GroupNotFound(GroupName),
+    #[error("group count was less than scaling policy minimum: {count} < {min}")]
+    CountBelowPolicy { count: u32, min: i64 },
+    #[error("group count was greater than scaling policy maximum: {count} > {max}")]
+    CountAbovePolicy { count: u32, max: i64 },
+    #[error("jobs of type \"system\" can only be scaled between 0 and 1")]
+    SystemCount,
+    #[error("total count was greater than configured job_max_count: {0} > {max}", max = MAX_JOB_COUNT)]
+    JobTooLarge(u64),
+    #[error("job scaling blocked due to active deployment")]
+    ScalingBlocked,
+    #[error("deployment not found")]
+    DeploymentNotFound,
+    #[error("can't {0} terminal deployment")]
+    DeploymentOver(String),
+    #[error("no canaries to promote")]
+    NoCanaries,
+    #[error("Task group {:?} has {healthy}/{desired} healthy allocations", &**group)]
+    CanariesNotHealthy { group: GroupName, healthy: u32, desired: u32 },
+    #[error("alloc \"{alloc}\" is not part of deployment \"{deployment}\"")]
+    OutsideDeployment { alloc: AllocId, deployment: DeploymentId },
     #[error("Unknown allocation \"{0}\"")]
     AllocNotFound(AllocId),
     #[error("allocation {0} has finished and cannot register services")]

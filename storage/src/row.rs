@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, EvalId, Evaluation, GroupName, GroupSummary, Index, Job, JobId, JobKey,
-    JobStatus, Namespace, NamespaceInfo, Node, NodeId, NodePool, SchedulerConfig, ServiceId,
-    ServiceRegistration, Span, Timestamp,
+    AllocId, Allocation, Deployment, DeploymentId, EvalId, Evaluation, GroupName, GroupSummary,
+    Index, Job, JobId, JobKey, JobScaling, JobStatus, Namespace, NamespaceInfo, Node, NodeId,
+    NodePool, SchedulerConfig, ServiceId, ServiceRegistration, Span, Timestamp,
 };
 use drover_model::{KeyId, RootKey, SealedVariable, VariableKey, VaultAccessor};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ pub enum Row {
     JobVersion(Arc<Job>),
     Alloc(Arc<Allocation>),
     Eval(Arc<Evaluation>),
+    Deployment(Arc<Deployment>),
+    Scaling(Arc<JobScaling>),
     Service(Arc<ServiceRegistration>),
     Acl(AclRow),
     RootKey(Arc<RootKey>),
@@ -39,6 +41,8 @@ pub(crate) enum Key {
     JobVersion(JobKey, Index),
     Alloc(AllocId),
     Eval(EvalId),
+    Deployment(DeploymentId),
+    Scaling(JobKey),
     Service(Namespace, ServiceId),
     Acl(AclKey),
     RootKey(KeyId),
@@ -58,6 +62,8 @@ impl Row {
             Self::JobVersion(job) => Key::JobVersion(job.key(), job.job_modify_index),
             Self::Alloc(alloc) => Key::Alloc(alloc.id),
             Self::Eval(eval) => Key::Eval(eval.id),
+            Self::Deployment(deployment) => Key::Deployment(deployment.id),
+            Self::Scaling(scaling) => Key::Scaling(scaling.job.clone()),
             Self::Service(service) => Key::Service(service.namespace.clone(), service.id.clone()),
             Self::Acl(row) => Key::Acl(row.key()),
             Self::RootKey(key) => Key::RootKey(key.id),

@@ -21,6 +21,7 @@ mod placement;
 mod ports;
 mod regions;
 mod repair;
+mod rollout;
 mod services;
 mod stale_reads;
 mod stock_client;

@@ -51,6 +51,8 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
         | AllocNotFound(_)
         | ServiceNotFound
         | NamespaceNotFound
+        | DeploymentNotFound
+        | VersionNotFound { .. }
         | PoolNotFound(_)
         | ParameterizedJobNotFound => Error::not_found(refusal),
         NodeSecretMismatch | RegistrationDisabled | ServiceOfAnotherNode => {

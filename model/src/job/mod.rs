@@ -3,6 +3,7 @@
 //! Only what Drover interprets has a field. The rest stays in `extra`, and reaches the client as
 //! it came.
 
+mod disconnect;
 mod dispatch;
 mod periodic;
 mod placement;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::disconnect::*;
 pub use self::dispatch::*;
 pub use self::periodic::*;
 pub use self::placement::*;
@@ -23,12 +25,21 @@ pub use self::task::*;
 use crate::keyword::keywords;
 use crate::{
     ALL_NODE_POOLS, Extra, GroupName, Index, JobId, JobKey, Namespace, Network, Node, Region, Span,
-    Timestamp,
+    Timestamp, UnknownKeyword,
 };
 
 pub(crate) const PRIORITIES: RangeInclusive<i32> = 1..=100;
+/// The most allocations that one job may ask for.
+pub const MAX_JOB_COUNT: u64 = 50_000;
+/// The `meta` key that says how a drain moves a group.
+pub const MIGRATE_META: &str = "drover_migrate";
 
 keywords! {
+    MigrateOrder "meta.drover_migrate must be \"stop-first\" or \"start-first\"; not" {
+        StopFirst = "stop-first",
+        StartFirst = "start-first",
+    }
+
     JobType "Invalid job type:" {
         Service = "service",
         Batch = "batch",
@@ -87,9 +98,12 @@ pub struct Job {
     #[serde(serialize_with = "Payload::compress", deserialize_with = "Payload::decompress")]
     pub payload: Payload,
     pub stop: bool,
-    /// Filled in when the job is read, like `modify_index`: a stored version never changes.
+    /// Filled in when the job is read, like `modify_index`.
     pub status: JobStatus,
     pub version: u64,
+    /// Its deployment succeeded, or an operator says so. An automatic revert goes to such a one.
+    pub stable: bool,
+    pub version_tag: Option<VersionTag>,
     pub submit_time: Timestamp,
     pub create_index: Index,
     pub modify_index: Index,
@@ -106,6 +120,20 @@ impl Job {
 
     pub fn group(&self, name: &str) -> Option<&Arc<TaskGroup>> {
         self.task_groups.iter().find(|group| *group.name == *name)
+    }
+
+    pub fn is_tagged(&self, name: &str) -> bool {
+        self.version_tag.as_ref().is_some_and(|tag| tag.name == name)
+    }
+
+    pub fn total_count(&self) -> u64 {
+        self.task_groups.iter().map(|group| u64::from(group.count)).sum()
+    }
+
+    /// The group's `meta` overrides the job's.
+    pub fn migrate_order(&self, group: &TaskGroup) -> Result<MigrateOrder, UnknownKeyword> {
+        let word = group.meta.get(MIGRATE_META).or_else(|| self.meta.get(MIGRATE_META));
+        word.map_or(Ok(MigrateOrder::default()), |word| word.parse())
     }
 
     /// Whether it is periodic or parameterized, and so runs only through its children.
@@ -135,6 +163,8 @@ impl Job {
         let restamped = Self {
             status: other.status,
             version: other.version,
+            stable: other.stable,
+            version_tag: other.version_tag.clone(),
             submit_time: other.submit_time,
             create_index: other.create_index,
             modify_index: other.modify_index,
@@ -143,6 +173,15 @@ impl Job {
         };
         restamped == *other
     }
+}
+
+/// A name for a job version, which also keeps it from being forgotten.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct VersionTag {
+    pub name: String,
+    pub description: String,
+    pub tagged_time: Timestamp,
 }
 
 /// Whether `text` is `pattern`, in which `*` stands for any text.
@@ -172,6 +211,7 @@ pub struct TaskGroup {
     pub reschedule_policy: Option<ReschedulePolicy>,
     pub update: Option<UpdateStrategy>,
     pub migrate: Option<MigrateStrategy>,
+    pub disconnect: Option<Disconnect>,
     pub shutdown_delay: Option<Span>,
     pub meta: BTreeMap<String, String>,
     #[serde(flatten)]

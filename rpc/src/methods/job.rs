@@ -1,11 +1,10 @@
 //! `Job.*` and `Periodic.*`
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use drover_model::{
-    ChildSummary, EvalId, Explanation, Extra, GroupName, GroupSummary, Index, Job, JobId,
-    JobProblems, JobStatus, JobType, Namespace, Payload, Timestamp,
+    ChildSummary, EvalId, Explanation, GroupName, GroupSummary, Index, Job, JobId, JobProblems,
+    JobStatus, JobType, Namespace, Payload, Timestamp,
 };
 
 use super::alloc::AllocStubs;
@@ -21,12 +20,10 @@ methods! {
     Read "Job.Explain": Explain => OneExplanation;
     Status "Job.Validate": Validate => Validation;
     Read "Job.GetJob": GetJob => OneJob;
-    Read "Job.GetJobVersions": GetVersions => Versions;
     Read "Job.List": List => JobStubs;
     Read "Job.Summary": GetSummary => OneSummary;
     Read "Job.Allocations": Allocations => AllocStubs;
     Read "Job.Evaluations": Evaluations => Evals;
-    Read "Job.LatestDeployment": LatestDeployment => OneDeployment;
 }
 
 messages! {
@@ -88,10 +85,6 @@ messages! {
 
     OneJob { job: Option<Job> }
 
-    GetVersions { #[serde(rename = "JobID")] job_id: JobId, diffs: bool }
-
-    Versions { versions: Vec<Arc<Job>> }
-
     List { fields: StubFields }
 
     StubFields { meta: bool }
@@ -139,10 +132,6 @@ messages! {
     }
 
     Evaluations { #[serde(rename = "JobID")] job_id: JobId }
-
-    LatestDeployment { #[serde(rename = "JobID")] job_id: JobId }
-
-    OneDeployment { deployment: Option<Extra> }
 }
 
 impl From<&JobProblems> for Validation {

@@ -3,6 +3,7 @@
 pub mod acl;
 pub mod alloc;
 pub mod client;
+pub mod deployment;
 pub mod eval;
 pub mod identity;
 pub mod job;
@@ -11,9 +12,11 @@ pub mod namespace;
 pub mod node;
 pub mod operator;
 pub mod pool;
+pub mod scaling;
 pub mod service;
 pub mod status;
 pub mod variable;
+pub mod version;
 
 /// Binds argument types to their names, kinds and replies.
 macro_rules! methods {

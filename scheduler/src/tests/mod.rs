@@ -1,12 +1,16 @@
 //! Cases for the whole crate. Each drives a [`Cluster`] with real commands.
 
+mod canary;
 mod change;
 mod check;
 mod children;
 mod cluster;
 mod collect;
 mod contention;
+mod deployment;
+mod disconnect;
 mod drain;
+mod dry_run;
 mod explain;
 mod failure;
 mod feasibility;
@@ -16,6 +20,7 @@ mod placement;
 mod pools;
 mod preempt;
 mod properties;
+mod rollouts;
 mod system;
 
 use drover_model::*;

@@ -3,6 +3,7 @@
 mod acl;
 mod alloc;
 mod children;
+mod deployment;
 mod eval;
 mod identity;
 mod job;
@@ -14,10 +15,12 @@ mod node;
 mod node_reads;
 mod operator;
 mod pool;
+mod scaling;
 mod service;
 mod status;
 mod variable;
 mod vault;
+mod version;
 
 use std::net::SocketAddr;
 
@@ -113,12 +116,33 @@ endpoints! {
     m::job::Explain: Namespace(ReadJob), job_id;
     m::job::Validate: Namespace(ReadJob), job;
     m::job::GetJob: Namespace(ReadJob), job_id;
-    m::job::GetVersions: Namespace(ReadJob), job_id;
     m::job::List: Namespace(ListJobs);
     m::job::GetSummary: Namespace(ReadJob), job_id;
     m::job::Allocations: Namespace(ReadJob), job_id;
     m::job::Evaluations: Namespace(ReadJob), job_id;
-    m::job::LatestDeployment: Namespace(ReadJob), job_id;
+
+    m::version::GetVersions: Namespace(ReadJob), job_id;
+    m::version::Plan: Namespace(PlanJob), job;
+    m::version::Revert: Namespace(RevertJob), job_id;
+    m::version::SetStable: Namespace(StableJob), job_id;
+    m::version::Tag: Namespace(TagJobVersion), job_id;
+
+    m::scaling::Scale: Namespace(ScaleJob), job_id;
+    m::scaling::GetStatus: Namespace(ReadJobScaling), job_id;
+    m::scaling::ListPolicies:
+        AnyOf(&[Namespace(ListScalingPolicies), AllOf(&[Namespace(ListJobs), Namespace(ReadJob)])]);
+    m::scaling::GetPolicy: Namespace(ReadScalingPolicy), id;
+
+    m::deployment::GetDeployment: Namespace(ReadJob), deployment_id;
+    m::deployment::List: Namespace(ReadJob);
+    m::deployment::Allocations: Namespace(ReadJob), deployment_id;
+    m::deployment::OfJob: Namespace(ReadJob), job_id;
+    m::deployment::LatestOfJob: Namespace(ReadJob), job_id;
+    m::deployment::Promote: Namespace(PromoteDeployment), deployment_id;
+    m::deployment::Pause: Namespace(PauseDeployment), deployment_id;
+    m::deployment::Fail: Namespace(FailDeployment), deployment_id;
+    m::deployment::SetAllocHealth: Namespace(SetAllocHealth), deployment_id;
+    m::deployment::Unblock: Namespace(UnblockDeployment), deployment_id;
 
     m::eval::GetEval: Namespace(ReadJob), eval_id;
     m::eval::List: Namespace(ReadJob);

@@ -4,6 +4,7 @@ mod acl;
 mod agent;
 mod alloc;
 mod client;
+mod deployment;
 mod exec;
 mod job;
 mod keyring;
@@ -16,6 +17,7 @@ mod request;
 mod routes;
 mod service;
 mod variable;
+mod version;
 mod volume;
 
 use std::io;
@@ -110,6 +112,7 @@ pub fn routes() -> Routes {
         agent::routes,
         alloc::routes,
         client::routes,
+        deployment::routes,
         job::routes,
         keyring::routes,
         namespace::routes,
@@ -118,6 +121,7 @@ pub fn routes() -> Routes {
         pool::routes,
         service::routes,
         variable::routes,
+        version::routes,
         volume::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));

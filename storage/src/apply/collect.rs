@@ -1,6 +1,6 @@
 //! Forgets what the garbage collector chose, unless it has come back to life.
 
-use drover_model::{AllocId, EvalId, Index, JobKey, NodeId, NodeStatus};
+use drover_model::{AllocId, DeploymentId, EvalId, Index, JobKey, NodeId};
 
 use super::Txn;
 use crate::row::Key;
@@ -12,6 +12,7 @@ impl Txn<'_> {
         garbage.jobs.iter().for_each(|(key, index)| self.collect_job(key, *index));
         garbage.allocs.into_iter().for_each(|id| self.collect_alloc(id));
         garbage.evals.into_iter().for_each(|id| self.collect_eval(id));
+        garbage.deployments.into_iter().for_each(|id| self.collect_deployment(id));
         garbage.nodes.into_iter().for_each(|id| self.collect_node(id));
     }
 
@@ -29,7 +30,7 @@ impl Txn<'_> {
         for row in allocs.chain(evals).collect::<Vec<_>>() {
             self.remove(row);
         }
-        self.remove(Key::Job(key.clone()));
+        self.forget_job(key);
         self.touched.insert(key.clone());
     }
 
@@ -58,8 +59,14 @@ impl Txn<'_> {
         }
     }
 
+    fn collect_deployment(&mut self, id: DeploymentId) {
+        if self.state.deployment(id).is_some_and(|deployment| !deployment.is_active()) {
+            self.remove(Key::Deployment(id));
+        }
+    }
+
     fn collect_node(&mut self, id: NodeId) {
-        let down = self.state.node(id).is_some_and(|node| node.status == NodeStatus::Down);
+        let down = self.state.node(id).is_some_and(|node| node.status.is_silent());
         if down && !self.state.node_allocs(id).any(|alloc| alloc.holds_resources()) {
             self.remove(Key::Node(id));
         }

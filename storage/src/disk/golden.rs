@@ -43,7 +43,7 @@ fn job() -> Value {
         "Constraints": [{}], "Affinities": [{"Weight": -5}], "Spreads": [{"SpreadTarget": [{}]}],
         "TaskGroups": [{
             "Tasks": [task], "Networks": [{"DynamicPorts": [{"To": -1}]}], "Volumes": {"v": {}},
-            "ReschedulePolicy": {}, "Update": {}, "Migrate": {},
+            "ReschedulePolicy": {}, "Update": {}, "Migrate": {}, "Disconnect": {},
         }],
     })
 }
@@ -126,6 +126,11 @@ fn entries() -> Vec<Entry> {
         json!({"WriteVariable": {"key": {}, "change": "Delete"}}),
         json!({"AddVaultAccessors": [{}]}),
         json!({"RemoveVaultAccessors": ["a"]}),
+        json!({"ChangeVersion": {"job": key, "version": 1, "change": {"Tag": {"Name": "a"}}}}),
+        json!({"ScaleJob": {"job": key, "group": "g", "event": {"Count": 2}}}),
+        json!({"SteerDeployment": [UUID, {"Promote": ["g"]}]}),
+        json!({"ExpireDeployments": [UUID]}),
+        json!({"HandOverAllocs": [UUID]}),
     ];
     log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
 }
@@ -150,6 +155,8 @@ fn rows() -> Vec<Row> {
         json!({"RootKey": {"ID": UUID, "State": "active", "Secret": {"Bytes": "k"}}}),
         json!({"Variable": {"Meta": {"Path": "p", "Lock": {"TTL": 9}}, "Items": {"Bytes": "x"}}}),
         json!({"VaultAccessor": {"Accessor": "a", "AllocID": UUID}}),
+        json!({"Deployment": {"ID": UUID, "TaskGroups": {"g": {"RequireProgressBy": TIME}}}}),
+        json!({"Scaling": {"job": key, "policies": [{}], "events": {"g": [{}]}}}),
     ];
     rows.map(|row| from_json(row).unwrap()).into()
 }

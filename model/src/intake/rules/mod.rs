@@ -14,10 +14,8 @@ use std::collections::BTreeMap;
 
 use super::block::Block;
 use super::problems::{Report, require};
-use crate::{Job, JobType, PRIORITIES};
+use crate::{Job, JobType, MAX_JOB_COUNT, PRIORITIES};
 
-/// The most allocations that one job may ask for.
-const MAX_COUNT: u64 = 50_000;
 const MAX_UI_DESCRIPTION_CHARS: usize = 1000;
 
 pub fn check(job: &Job, report: &mut Report) {
@@ -53,15 +51,16 @@ pub fn check(job: &Job, report: &mut Report) {
     placement::check(job.kind, &job.constraints, &job.affinities, &job.spreads, report);
     parent::check(job, report);
     check_groups(job, report);
+    policy::check_auto_promote(job, report);
 }
 
 fn check_groups(job: &Job, report: &mut Report) {
     require!(report, !job.task_groups.is_empty(), "Missing job task groups");
-    let total: u64 = job.task_groups.iter().map(|group| u64::from(group.count)).sum();
+    let total = job.total_count();
     require!(
         report,
-        total <= MAX_COUNT,
-        "total count was greater than configured job_max_count: {total} > {MAX_COUNT}"
+        total <= MAX_JOB_COUNT,
+        "total count was greater than configured job_max_count: {total} > {MAX_JOB_COUNT}"
     );
     for (name, number, first) in repeats(job.task_groups.iter().map(|group| &*group.name)) {
         report
@@ -76,6 +75,7 @@ fn check_groups(job: &Job, report: &mut Report) {
         );
         report.within(format_args!("Task group {name}"), |report| {
             group::check(job.kind, group, report);
+            policy::check_migrate_order(job, group, report);
         });
     }
 }

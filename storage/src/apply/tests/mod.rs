@@ -9,6 +9,7 @@ mod secrets;
 mod service;
 mod settings;
 mod topics;
+mod version;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -186,6 +187,8 @@ fn topics(state: &State) -> impl Iterator<Item = Topic> {
         )
         .chain(state.evals(..).flat_map(|eval| [Eval(eval.id), Job(eval.job_key())]))
         .chain(state.job_records(..).map(|job| Job(job.key.clone())))
+        .chain([Deployments, ScalingPolicies])
+        .chain(state.deployments(..).map(|deployment| Deployment(deployment.id)))
         .chain([Keyring, Variables, VaultAccessors])
         .chain(state.variables(VariableKey::default()).map(|one| Variable(one.meta.key())))
         .chain(state.services().map(|s| Service(s.namespace.clone(), s.service_name.clone())))
@@ -207,6 +210,9 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Alloc(id) => all(state.alloc(*id)),
         Topic::Evals => all(state.evals(..)) + &all(state.open_evals_after(0)),
         Topic::Eval(id) => all(state.eval(*id)),
+        Topic::Deployments => all(state.deployments(..)) + &all(state.running_deployments()),
+        Topic::Deployment(id) => all(state.deployment(*id)),
+        Topic::ScalingPolicies => all(state.scaling_policies()),
         Topic::Jobs => {
             let jobs = state.job_records(..).map(|job| (job, state.job_summary(&job.key)));
             all(jobs) + &all(state.system_jobs())
@@ -216,6 +222,8 @@ fn read(state: &State, topic: &Topic) -> String {
             all(state.job_versions(key)),
             all(state.job_allocs(key)),
             all(state.job_evals(key)),
+            all(state.job_deployments(key)),
+            all(state.job_scaling(key)),
             all(state.job(key).map(|_| state.child_summary(key))),
         ]
         .concat(),
