@@ -108,10 +108,10 @@ impl Assignment {
 
     /// How long its tasks may run on a node that is cut off, if the job sets a limit.
     pub fn stop_when_cut_off(&self) -> Option<Span> {
-        let extra = &self.group()?.extra;
-        let current = extra.get("Disconnect").and_then(|block| block.get("StopOnClientAfter"));
-        let given = current.or(extra.get("StopAfterClientDisconnect"))?;
-        given.as_i64().map(Span).filter(|limit| *limit > Span::ZERO)
+        let group = self.group()?;
+        let older = || group.extra.get("StopAfterClientDisconnect")?.as_i64().map(Span);
+        let given = group.disconnect.and_then(|block| block.stop_on_client_after).or_else(older);
+        given.filter(|limit| *limit > Span::ZERO)
     }
 
     /// This version in place of `old`, whose job stays if this one's tasks differ or cannot be

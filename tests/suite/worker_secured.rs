@@ -17,7 +17,6 @@ fn under_a_stock_nomad_server() {
     until("a first token", || server.api().put("/v1/acl/bootstrap", &secret).status == 200);
     let mut worker = Config::worker("w1", &[&server]).spawn();
     let alloc = run_with_templates_and_identities(&server, &mut worker);
-    until("the deployment", || api.get("/v1/job/web/deployment").json()["Status"] == "successful");
     let greeting = server.nomad_as(ROOT_TOKEN, "action -job web -group main -task main greet");
     assert_eq!(greeting.ok(), "hello\n");
     only_node_exec_runs_commands(&server, &alloc);
@@ -78,6 +77,7 @@ fn run_with_templates_and_identities(server: &Agent, worker: &mut Agent) -> Stri
     put("1", "1", "1");
     let log = "alloc/logs/main.stdout.0";
     await_file(worker, &alloc, log, "up 1\n");
+    until("the deployment", || api.get("/v1/job/web/deployment").json()["Status"] == "successful");
     let service = eventually("the service", || items(api.read("/v1/service/web")?).pop());
     assert_eq!(text(&service["AllocID"]), alloc);
 
