@@ -29,3 +29,5 @@ mod systemd;
 mod tls;
 mod variables;
 mod vault;
+mod worker;
+mod worker_secured;

@@ -15,6 +15,7 @@ use drover_tests::{
     Agent, Config, Job, Output, Program, Running, assert_contains, eventually, text,
 };
 use nix::sys::signal::Signal;
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -221,4 +222,39 @@ async fn sighup_takes_new_certificates_and_keeps_the_old_over_bad_ones() {
     assert_contains!(members(&old).failed(), "certificate");
     new.dialer("global-client", &new).dial(server.address().rpc).await.unwrap();
     assert!(old.dialer("global-client", &old).dial(server.address().rpc).await.is_err());
+}
+
+#[test]
+fn a_sticky_disk_migrates_over_tls_between_a_worker_and_a_stock_client() {
+    let pki = Pki::new(Program::Drover);
+    let server = Config::server("s1").expect(1).hcl(pki.hcl("global-server")).spawn();
+    let nomad = |arguments: &[&str]| output(pki.cli(Program::Nomad, &server, arguments));
+    eventually("a leader", || nomad(&["node", "status"]));
+    let worker = Config::worker("w1", &[&server]).hcl(pki.hcl("global-client")).spawn();
+    let stock = Config::stock_client("c1", &[&server]).hcl(pki.hcl("global-client")).spawn();
+
+    let job = Job::service("db")
+        .script("printf ${node.unique.name} >>local/trail; exec sleep 300")
+        .group("EphemeralDisk", json!({"Migrate": true}))
+        .group("Update", json!({"MaxParallel": 0}));
+    for (node, trail) in [(&worker, "w1"), (&stock, "w1c1"), (&worker, "w1c1w1")] {
+        let on =
+            json!([{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node.name()}]);
+        let ready = r#"{{range .}}{{if eq .Status "ready"}}{{.Name}}{{end}}{{end}}"#;
+        eventually("the node", || {
+            nomad(&["node", "status", "-t", ready]).filter(|it| it.contains(node.name()))
+        });
+        let job = job
+            .clone()
+            .set("Constraints", on)
+            .task("Env", json!({"ON": node.name()}))
+            .file(&server);
+        nomad(&["job", "run", "-detach", "-json", &job]).expect("an accepted job");
+        eventually(trail, || {
+            let mut allocs = fs::read_dir(node.data_dir().join("alloc")).ok()?.flatten();
+            allocs.find(|dir| {
+                fs::read_to_string(dir.path().join("main/local/trail")).is_ok_and(|it| it == trail)
+            })
+        });
+    }
 }

@@ -100,6 +100,24 @@ impl Tls {
         let handshake = files.load().http.accept(connection);
         Ok(Box::new(timeout(HANDSHAKE_TIMEOUT, handshake).await?.map_err(denied)?))
     }
+
+    /// Starts TLS on a connection to the HTTP port of a node in `region`.
+    pub async fn connect_to_node(
+        &self,
+        stream: TcpStream,
+        region: &Region,
+    ) -> io::Result<Connection> {
+        let off = || io::Error::new(io::ErrorKind::Unsupported, "it uses TLS, which is off here");
+        let files = self.http.as_ref().or(self.rpc.as_ref()).ok_or_else(off)?.load_full();
+        let handshake = files.connector.connect(stream.peer_addr()?.ip().into(), stream);
+        let secured = timeout(HANDSHAKE_TIMEOUT, handshake).await??;
+        let roles = roles_of(secured.get_ref().1, &files)?;
+        // An agent that is a server too has a server's certificate.
+        if !roles.has(Role::Server, Some(region)) {
+            roles.require(Role::Client, Some(region)).map_err(io::Error::other)?;
+        }
+        Ok(Box::new(secured))
+    }
 }
 
 /// Tells a failed handshake, which an operator should hear of, from a caller that went away.
