@@ -1,5 +1,7 @@
 .PHONY: run cluster build test test-slow compare release bench-worker
 
+PYTHON := scripts/bench-worker
+
 # A development agent with an example job, until Ctrl-C.
 run: build
 	@scripts/run
@@ -14,6 +16,9 @@ build:
 
 test:
 	scripts/setup test
+	target/tools/ruff check --no-cache $(PYTHON)
+	target/tools/ruff format --no-cache --check --line-length 100 $(PYTHON)
+	target/tools/mypy --strict --python-version 3.11 --cache-dir target/mypy $(PYTHON)
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo build --workspace --locked
@@ -25,7 +30,7 @@ test-slow:
 	cargo build --workspace --locked
 	cargo test --workspace --locked -- --ignored
 
-# The built-in worker beside a stock client: memory, and the time to start a task. Needs Python 3.
+# The built-in worker beside a stock client: memory, and the time to start a task. Needs Python 3.11.
 bench-worker: release
 	scripts/setup test
 	scripts/bench-worker target/release/drover target/tools/nomad
