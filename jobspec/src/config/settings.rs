@@ -251,8 +251,13 @@ const RAW_EXEC: Section =
     Section { honoured: &[("config", Block(&RAW_EXEC_CONFIG))], unused: Unused::Keys("args") };
 
 const RAW_EXEC_CONFIG: Section = Section {
-    honoured: &[("enabled", Set(|config, value| config.client.raw_exec_enabled.absorb(value)))],
-    unused: Unused::Keys("denied_envvars denied_host_gids denied_host_uids no_cgroups"),
+    honoured: &[
+        ("enabled", Set(|config, value| config.client.raw_exec_enabled.absorb(value))),
+        ("denied_envvars", Set(unenforced)),
+        ("denied_host_gids", Set(unenforced)),
+        ("denied_host_uids", Set(unenforced)),
+    ],
+    unused: Unused::Keys("no_cgroups"),
 };
 
 const ACL: Section = Section {
@@ -295,6 +300,11 @@ const TLS: Section = Section {
     ],
     unused: Unused::Keys("tls_cipher_suites tls_prefer_server_cipher_suites"),
 };
+
+/// Ignoring a restriction that the operator asked for would leave the node open unnoticed.
+fn unenforced(_: &mut super::AgentConfig, _: &Value) -> Outcome {
+    Err("is not enforced by the built-in worker; remove it, or run a stock client".to_owned())
+}
 
 fn address(field: &mut impl Field, value: &Value) -> Outcome {
     literal_address(value.text()?)?;

@@ -127,6 +127,10 @@ fn a_bad_setting_is_refused_by_line_and_name() {
         (r#"server { job_gc_interval = "-1s" }"#, "f:1: server.job_gc_interval must be a duration"),
         (r#"acl { replication_token = "x" }"#, "f:1: acl.replication_token must be the secret"),
         (r#"audit { sink "a" { pth = "" } }"#, r#"f:1: unknown setting "audit.sink.pth""#),
+        (
+            r#"plugin "raw_exec" { config { denied_host_uids = "0" } }"#,
+            "f:1: plugin.raw_exec.config.denied_host_uids is not enforced",
+        ),
         (r#"{"tls": [{"tls_min_version": "tls10"}]}"#, "f:1: tls.tls_min_version must be tls12"),
         (r#"bind_addr = "{{ GetPrivateIP }}""#, "f:1: bind_addr is a go-sockaddr template"),
         (r#"server { retry_join = ["provider=x"] }"#, "f:1: server.retry_join asks for cloud"),
