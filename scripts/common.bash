@@ -35,7 +35,7 @@ ready_nodes() { "$DROVER" node status 2>/dev/null | grep -c ' ready$' || true; }
 at_exit() {
   # shellcheck disable=SC2064
   trap "trap '' INT TERM HUP PIPE; set +e; $1" EXIT
-  trap 'exit 0' INT TERM HUP
+  trap "trap '' INT TERM HUP; exit 0" INT TERM HUP
 }
 
 suggest() {

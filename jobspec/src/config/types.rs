@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use drover_model::{PreemptionConfig, Region, SchedulerAlgorithm, TlsSettings};
 
-use super::{AclConfig, AuditConfig};
+use super::{AclConfig, AuditConfig, Enforcement};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentConfig {
@@ -73,6 +73,8 @@ impl AgentConfig {
         let loopback = if cfg!(target_os = "linux") { "lo" } else { "lo0" };
         Self {
             bind_addr: "127.0.0.1".to_owned(),
+            // Its own worker is no stranger to warn of.
+            acl: AclConfig { enforcement: Enforcement::None, ..Default::default() },
             server: ServerConfig { enabled: true, bootstrap_expect: 1, ..Default::default() },
             client: ClientConfig {
                 enabled: true,
