@@ -89,7 +89,7 @@ pub fn node(
             disk: Disk { mb: signed(reserved.disk) },
             networks: ReservedNetworks { reserved_host_ports: reserved.reserved_ports.clone() },
         },
-        attributes: attributes.0,
+        attributes: attributes.0.into(),
         ..Node::default()
     })
 }

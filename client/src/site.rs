@@ -66,7 +66,7 @@ impl Site {
             .ok();
         let dynamic_meta = store.dynamic_meta();
         let mut node = fingerprint::node(config, store.identity()?, &alloc_root, cgroup.as_ref())?;
-        node.meta = overlay(&client.meta, &dynamic_meta);
+        node.meta = overlay(&client.meta, &dynamic_meta).into();
         node.tls_enabled = tls.secures_http();
         let servers = [&client.servers[..], &client.server_join.retry_join].concat();
         Ok(Self {
@@ -124,8 +124,9 @@ impl Site {
         }
         let unsaved = |error| Error::failed(format_args!("cannot save the metadata: {error}"));
         self.store.save_dynamic_meta(&changed).map_err(unsaved)?;
-        self.node
-            .send_modify(|node| Arc::make_mut(node).meta = overlay(&self.config.meta, &changed));
+        self.node.send_modify(|node| {
+            Arc::make_mut(node).meta = overlay(&self.config.meta, &changed).into()
+        });
         *kept = changed;
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! Allocations: one task group placed on one node.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -9,7 +8,7 @@ use serde_json::Value;
 use crate::keyword::keywords;
 use crate::{
     AllocId, AllocatedResources, DeploymentId, EvalId, Extra, GroupName, Index, JobId, JobKey,
-    JobType, Namespace, NodeId, PlacementMetrics, Span, Time, Timestamp,
+    JobType, Namespace, NodeId, PlacementMetrics, SharedMap, Span, Time, Timestamp,
 };
 
 keywords! {
@@ -68,12 +67,12 @@ pub struct Allocation {
     pub desired_transition: DesiredTransition,
     pub client_status: ClientStatus,
     pub client_description: String,
-    pub task_states: Arc<BTreeMap<String, TaskState>>,
+    pub task_states: SharedMap<TaskState>,
     /// The deployment that was active when it was placed or last updated.
     #[serde(rename = "DeploymentID")]
     pub deployment_id: DeploymentId,
     pub deployment_status: Option<Health>,
-    pub network_status: Option<Extra>,
+    pub network_status: Option<Arc<NetworkStatus>>,
     pub previous_allocation: AllocId,
     pub next_allocation: AllocId,
     /// Those whose room it took. Its client starts it once they have stopped.
@@ -170,6 +169,18 @@ impl Health {
     }
 }
 
+/// The network that the client made for it, if any.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct NetworkStatus {
+    pub interface_name: String,
+    pub address: String,
+    #[serde(rename = "AddressIPv6")]
+    pub address_ipv6: String,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct RescheduleTracker {
@@ -207,7 +218,7 @@ pub struct TaskEvent {
     pub time: Timestamp,
     pub message: String,
     pub display_message: String,
-    pub details: BTreeMap<String, String>,
+    pub details: SharedMap,
     pub fails_task: bool,
     pub exit_code: i64,
     pub signal: i64,
@@ -232,7 +243,7 @@ pub struct AllocReport {
     pub node_id: NodeId,
     pub client_status: ClientStatus,
     pub client_description: String,
-    pub task_states: Arc<BTreeMap<String, TaskState>>,
+    pub task_states: SharedMap<TaskState>,
     pub deployment_status: Option<Health>,
-    pub network_status: Option<Extra>,
+    pub network_status: Option<Arc<NetworkStatus>>,
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::keyword::keywords;
 use crate::{
-    DeploymentId, EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId, Time,
-    Timestamp,
+    DeploymentId, EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId,
+    SharedMap, Time, Timestamp,
 };
 
 keywords! {
@@ -130,7 +130,7 @@ pub struct NodeScore {
     #[serde(rename = "NodeID")]
     pub node_id: NodeId,
     pub norm_score: f64,
-    pub scores: BTreeMap<String, f64>,
+    pub scores: SharedMap<f64>,
 }
 
 /// The operator's settings for scheduling.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::keyword::keywords;
 use crate::{
-    Index, NodeId, NodePool, NodeResources, NodeSecret, ReservedResources, Span, Time, Timestamp,
+    Index, NodeId, NodePool, NodeResources, NodeSecret, ReservedResources, SharedMap, Span, Time,
+    Timestamp,
 };
 
 pub const DEFAULT_NODE_POOL: &str = "default";
@@ -59,11 +60,11 @@ pub struct Node {
     pub http_addr: String,
     #[serde(rename = "TLSEnabled")]
     pub tls_enabled: bool,
-    pub attributes: BTreeMap<String, String>,
-    pub meta: BTreeMap<String, String>,
+    pub attributes: SharedMap,
+    pub meta: SharedMap,
     pub links: BTreeMap<String, String>,
     pub cgroup_parent: String,
-    pub drivers: BTreeMap<String, Driver>,
+    pub drivers: SharedMap<Driver>,
     pub host_volumes: BTreeMap<String, HostVolume>,
     pub host_networks: BTreeMap<String, HostNetwork>,
     pub node_resources: NodeResources,
@@ -127,6 +128,17 @@ impl Node {
         format!("v1:{}", hasher.finish())
     }
 
+    /// Holds no second copy of what `other` says too, which in a fleet is nearly everything.
+    pub fn share_with(&mut self, other: &Self) {
+        self.attributes.share_with(&other.attributes);
+        self.meta.share_with(&other.meta);
+        for (name, theirs) in &other.drivers {
+            if let Some(ours) = self.drivers.get_mut(name) {
+                ours.attributes.share_with(&theirs.attributes);
+            }
+        }
+    }
+
     /// Appends an event, dropping the oldest beyond [`MAX_NODE_EVENTS`].
     pub fn record(&mut self, event: NodeEvent) {
         self.events.push(event);
@@ -138,7 +150,7 @@ impl Node {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Driver {
-    pub attributes: BTreeMap<String, String>,
+    pub attributes: SharedMap,
     pub detected: bool,
     pub healthy: bool,
     pub health_description: String,
@@ -220,7 +232,7 @@ mod tests {
     #[test]
     fn the_class_ignores_what_is_unique_to_a_node() {
         let class = |key: &str| {
-            admitted(|node| drop(node.meta.insert(key.into(), "x".into()))).unwrap().computed_class
+            admitted(|node| node.meta.insert(key.into(), "x".into())).unwrap().computed_class
         };
         let plain = admitted(|_| {}).unwrap().computed_class;
         assert_eq!(class("unique.serial"), plain);

@@ -1,10 +1,8 @@
 //! What a node offers, and what an allocation is given.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocatedDevices, DeviceGroup, Extra, Lifecycle};
+use crate::{AllocatedDevices, DeviceGroup, Extra, Lifecycle, SharedMap};
 
 /// The host network of a port that names none.
 pub const DEFAULT_HOST_NETWORK: &str = "default";
@@ -149,9 +147,9 @@ pub struct Port {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct AllocatedResources {
-    pub tasks: BTreeMap<String, TaskResources>,
+    pub tasks: SharedMap<TaskResources>,
     /// Has an entry for each task with a `lifecycle` block.
-    pub task_lifecycles: BTreeMap<String, Lifecycle>,
+    pub task_lifecycles: SharedMap<Lifecycle>,
     pub shared: SharedResources,
 }
 

@@ -1,10 +1,8 @@
 //! The resources that an allocation of a group would get on a node.
 
-use std::collections::BTreeMap;
-
 use drover_model::{
-    AllocatedResources, Amounts, Node, SchedulerConfig, SharedResources, Shortfall, Task, TaskCpu,
-    TaskGroup, TaskMemory, TaskResources, Usage,
+    AllocatedResources, Amounts, Node, SchedulerConfig, SharedMap, SharedResources, Shortfall,
+    Task, TaskCpu, TaskGroup, TaskMemory, TaskResources, Usage,
 };
 
 use crate::devices::Wishes;
@@ -25,7 +23,7 @@ pub struct Ask<'a> {
 pub struct Offer {
     shared: SharedResources,
     /// Only for a group with cores or devices.
-    tasks: Option<BTreeMap<String, TaskResources>>,
+    tasks: Option<SharedMap<TaskResources>>,
     pub amounts: Amounts,
     /// How well the devices meet their affinities.
     pub device_score: Option<f64>,
@@ -110,12 +108,17 @@ impl<'a> Ask<'a> {
     }
 
     fn pick_devices(&mut self, node: &Node, usage: &Usage) -> Result<(), Shortfall> {
+        if self.devices.is_empty() {
+            return Ok(());
+        }
         self.resources.tasks.values_mut().for_each(|task| task.devices.clear());
         let grant = (self.devices.grant(node, usage))
             .map_err(|lack| Shortfall::Devices { name: lack.name.to_owned(), count: lack.count })?;
         self.device_score = grant.score;
         for (task, devices) in grant.devices {
-            self.resources.tasks.entry(task.to_owned()).or_default().devices.push(devices);
+            if let Some(given) = self.resources.tasks.get_mut(task) {
+                given.devices.push(devices);
+            }
         }
         Ok(())
     }
@@ -133,8 +136,9 @@ impl<'a> Ask<'a> {
             let (reserved_cores, speeds): (_, Vec<_>) =
                 free.by_ref().take(task.resources.cores.into()).unzip();
             let cpu_shares = speeds.into_iter().fold(0, i64::saturating_add);
-            self.resources.tasks.entry(task.name.clone()).or_default().cpu =
-                TaskCpu { cpu_shares, reserved_cores };
+            if let Some(given) = self.resources.tasks.get_mut(&task.name) {
+                given.cpu = TaskCpu { cpu_shares, reserved_cores };
+            }
         }
         if lacking == 0 { Ok(()) } else { Err(Shortfall::Cores { count: lacking }) }
     }

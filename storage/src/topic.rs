@@ -10,6 +10,9 @@ pub enum Topic {
     Nodes,
     Node(NodeId),
     NodeAllocs(NodeId),
+    /// Which allocations a node has, and which version of each it is to fetch. A client's own
+    /// reports leave it alone.
+    Assignments(NodeId),
     Allocs,
     Alloc(AllocId),
     Evals,

@@ -122,6 +122,16 @@ impl Job {
         self.task_groups.iter().find(|group| *group.name == *name)
     }
 
+    /// The job as a node needs it for one group. Sent whole with each allocation, a job of many
+    /// groups would cost their square.
+    pub fn with_only(self: &Arc<Self>, group: &str) -> Arc<Self> {
+        if self.task_groups.len() == 1 {
+            return self.clone();
+        }
+        let task_groups = Vec::from_iter(self.group(group).cloned());
+        Arc::new(Self { task_groups, ..Self::clone(self) })
+    }
+
     pub fn is_tagged(&self, name: &str) -> bool {
         self.version_tag.as_ref().is_some_and(|tag| tag.name == name)
     }

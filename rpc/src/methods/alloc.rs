@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_model::{
     AllocId, AllocatedResources, Allocation, ClientStatus, DesiredStatus, DesiredTransition,
     EvalId, GroupName, Health, Index, Job, JobId, JobType, Namespace, Network, NodeId,
-    RescheduleTracker, TaskState, Timestamp,
+    RescheduleTracker, SharedMap, TaskState, Timestamp,
 };
 
 use super::{messages, methods};
@@ -70,7 +70,7 @@ messages! {
         desired_transition: DesiredTransition,
         client_status: ClientStatus,
         client_description: String,
-        task_states: Option<Arc<BTreeMap<String, TaskState>>>,
+        task_states: Option<SharedMap<TaskState>>,
         deployment_status: Option<Health>,
         #[serde(rename = "FollowupEvalID")] followup_eval_id: EvalId,
         next_allocation: AllocId,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_model::{
     AllocId, AllocReport, DrainRecord, DrainStrategy, Driver, Eligibility, EvalId, Extra,
     GroupName, HostVolume, Index, JobId, Namespace, Node, NodeEvent, NodeId, NodeResources,
-    NodeSecret, NodeStatus, ReservedResources, Span,
+    NodeSecret, NodeStatus, ReservedResources, SharedMap, Span,
 };
 
 use super::alloc::AllocViews;
@@ -108,7 +108,7 @@ messages! {
         scheduling_eligibility: Eligibility,
         status: NodeStatus,
         status_description: String,
-        drivers: BTreeMap<String, Driver>,
+        drivers: SharedMap<Driver>,
         host_volumes: BTreeMap<String, HostVolume>,
         last_drain: Option<DrainRecord>,
         #[serde(skip_serializing_if = "BTreeMap::is_empty")] attributes: BTreeMap<String, String>,
@@ -152,7 +152,7 @@ impl From<&Arc<Node>> for NodeView {
 impl NodeStub {
     pub fn new(node: &Node, fields: &StubFields) -> Self {
         let host = node.http_addr.rsplit_once(':').map_or("", |(host, _)| host);
-        let os = node.attributes.get_key_value("os.name").filter(|_| fields.os);
+        let os = node.attributes.get("os.name").filter(|_| fields.os);
         Self {
             id: node.id,
             address: host.trim_matches(['[', ']']).to_owned(),
@@ -168,7 +168,7 @@ impl NodeStub {
             drivers: node.drivers.clone(),
             host_volumes: node.host_volumes.clone(),
             last_drain: node.last_drain.clone(),
-            attributes: os.map(|(key, name)| (key.clone(), name.clone())).into_iter().collect(),
+            attributes: os.map(|name| ("os.name".to_owned(), name.clone())).into_iter().collect(),
             node_resources: fields.resources.then(|| node.node_resources.clone()),
             reserved_resources: fields.resources.then(|| node.reserved_resources.clone()),
             create_index: node.create_index,

@@ -94,7 +94,7 @@ impl Scene<'_> {
                 let detail = format!("{reason} ({value:?} has {used})");
                 return detailed(reason, detail, UNSUITABLE);
             }
-            Mismatch::Driver(name) if node.drivers.get(*name).is_some_and(|it| it.detected) => {
+            Mismatch::Driver(name) if node.drivers.get(name).is_some_and(|it| it.detected) => {
                 format!("has an unhealthy {name} driver")
             }
             Mismatch::HostVolume(name) if node.host_volumes.contains_key(&**name) => {

@@ -37,7 +37,10 @@ impl Endpoint for GetAllocs {
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let look = |state: &State| {
-            let allocs = self.alloc_ids.iter().filter_map(|id| view(state, state.alloc(*id)?));
+            let allocs = self.alloc_ids.iter().filter_map(|id| {
+                let alloc = state.alloc(*id)?;
+                Some(AllocView::new(alloc, &state.job_of(alloc)?.with_only(&alloc.task_group)))
+            });
             Ok(AllocViews { allocs: allocs.collect() })
         };
         let mut answer = call.read(Topic::Allocs, look).await?;

@@ -55,7 +55,7 @@ impl Endpoint for GetClientAllocs {
         let id = self.node_id;
         // A wrong secret should not have to wait for its answer.
         prove(self, &call.core.consensus.store().state())?;
-        call.read(Topic::NodeAllocs(id), |state| {
+        call.read(Topic::Assignments(id), |state| {
             prove(self, state)?;
             let mut listed = ClientAllocs::default();
             for alloc in state.node_allocs(id) {

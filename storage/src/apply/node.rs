@@ -35,7 +35,8 @@ impl Txn<'_> {
         }
     }
 
-    pub(super) fn register_node(&mut self, described: Node) -> Result<(), Refusal> {
+    pub(super) fn register_node(&mut self, mut described: Node) -> Result<(), Refusal> {
+        self.state.share_description(&mut described);
         let (node, changed) = match self.state.node(described.id) {
             Some(known) if known.secret != described.secret => {
                 return Err(Refusal::NodeSecretMismatch);

@@ -39,6 +39,10 @@ impl Cohorts {
         }
     }
 
+    pub fn example_for(&self, node: &Node) -> Option<&Node> {
+        self.0.get(&node.computed_class).map(Cohort::example)
+    }
+
     pub fn remove(&mut self, node: &Node) {
         let Some(cohort) = self.0.get_mut(&node.computed_class) else { return };
         cohort.0.remove(&node.id);

@@ -25,6 +25,7 @@ pub(super) struct NodeIndex {
     pub allocs: OrdSet<AllocId>,
     pub usage: Arc<Usage>,
     pub changed: Index,
+    pub assigned: Index,
 }
 
 #[derive(Clone, Default)]
@@ -60,8 +61,17 @@ type Topics = HashSet<Topic>;
 
 impl State {
     /// Adds a stored row. Rows may come in any order.
-    pub fn load(&mut self, row: Row) {
+    pub fn load(&mut self, mut row: Row) {
+        if let Row::Node(node) = &mut row {
+            self.share_description(Arc::make_mut(node));
+        }
         self.set(&row.key(), Some(row), &mut Topics::new());
+    }
+
+    /// Lets a node share its description with one of its kind, or failing that with any.
+    pub(crate) fn share_description(&self, node: &mut Node) {
+        let any = || self.nodes.get_min().map(|(_, other)| &**other);
+        self.cohorts.example_for(node).or_else(any).inspect(|other| node.share_with(other));
     }
 
     /// Replaces the row under `key`, or removes it.
@@ -182,7 +192,7 @@ impl State {
             None => self.nodes.remove(&id).is_some(),
         };
         if added_or_removed {
-            self.change_node(id, topics, |_| {});
+            self.change_node(id, true, topics, |_| {});
         }
         self.touch(Topic::Nodes, topics);
         topics.insert(Topic::Node(id));
@@ -224,7 +234,8 @@ impl State {
 
         let [held, holds] = [old, new]
             .map(|alloc| alloc.filter(|a| a.holds_resources()).map(|a| &a.allocated_resources));
-        self.change_node(either.node_id, topics, |node| {
+        let version = |alloc: &Allocation| alloc.alloc_modify_index;
+        self.change_node(either.node_id, old.map(version) != new.map(version), topics, |node| {
             set_member(&mut node.allocs, id, new.is_some());
             if held != holds {
                 let usage = Arc::make_mut(&mut node.usage);
@@ -288,12 +299,17 @@ impl State {
     fn change_node(
         &mut self,
         id: NodeId,
+        reassigns: bool,
         topics: &mut Topics,
         change: impl FnOnce(&mut NodeIndex),
     ) {
         let node = self.by_node.entry(id).or_default();
         change(node);
         node.changed = self.position.index();
+        if reassigns {
+            node.assigned = node.changed;
+            topics.insert(Topic::Assignments(id));
+        }
         if node.allocs.is_empty() && !self.nodes.contains_key(&id) {
             self.by_node.remove(&id);
             self.touch(Topic::Nodes, topics);

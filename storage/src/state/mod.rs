@@ -119,6 +119,7 @@ impl State {
         let (own, table) = match topic {
             Topic::Node(id) => (self.node(*id).map(|node| node.modify_index), &Topic::Nodes),
             Topic::NodeAllocs(id) => (self.by_node.get(id).map(|n| n.changed), &Topic::Nodes),
+            Topic::Assignments(id) => (self.by_node.get(id).map(|n| n.assigned), &Topic::Nodes),
             Topic::Alloc(id) => (self.alloc(*id).map(|alloc| alloc.modify_index), &Topic::Allocs),
             Topic::Eval(id) => (self.eval(*id).map(|eval| eval.modify_index), &Topic::Evals),
             Topic::Deployment(id) => {

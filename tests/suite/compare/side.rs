@@ -1,7 +1,5 @@
 //! One server, with nodes that do at once whatever it tells them.
 
-use std::collections::BTreeMap;
-
 use drover_model::{
     AllocReport, ClientStatus, Health, Node, TaskState, TaskStatus, Time, Timestamp,
 };
@@ -70,7 +68,7 @@ impl Side {
             id: text(&alloc["ID"]).parse().expect("an ID"),
             node_id: node.id,
             client_status: status,
-            task_states: BTreeMap::from([("main".to_owned(), task)]).into(),
+            task_states: [("main".to_owned(), task)].into(),
             deployment_status: healthy.map(|_| Health {
                 healthy,
                 timestamp: now,

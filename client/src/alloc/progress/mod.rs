@@ -3,7 +3,6 @@
 mod orders;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use drover_model::{
     AllocId, AllocReport, ClientStatus, NodeId, Span, TaskEvent, TaskStatus, Timestamp,
@@ -333,7 +332,7 @@ impl Progress {
             node_id,
             client_status,
             client_description: description.to_owned(),
-            task_states: Arc::new(states.collect()),
+            task_states: states.collect(),
             deployment_status: self.health.as_ref().and_then(|health| health.verdict.clone()),
             network_status: None,
         }

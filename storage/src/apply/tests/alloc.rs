@@ -6,7 +6,7 @@ use super::*;
 fn a_report_changes_the_clients_part_and_gives_it_nothing_to_fetch() {
     let mut world = World::new();
     let before = world.alloc(1);
-    let tasks = Arc::new([("t".to_owned(), TaskState::default())].into());
+    let tasks = [("t".to_owned(), TaskState::default())].into();
     let healthy = Some(Health { healthy: Some(true), ..Health::default() });
     let update =
         AllocReport { task_states: tasks, deployment_status: healthy, ..report_of(1, Running) };

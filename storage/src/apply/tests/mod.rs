@@ -181,7 +181,11 @@ fn topics(state: &State) -> impl Iterator<Item = Topic> {
     use Topic::*;
     [Nodes, Allocs, Evals, Jobs, Services, Acl, Namespaces, NodePools, SchedulerConfig]
         .into_iter()
-        .chain(state.nodes(..).flat_map(|node| [Node(node.id), NodeAllocs(node.id)]))
+        .chain(
+            state
+                .nodes(..)
+                .flat_map(|node| [Node(node.id), NodeAllocs(node.id), Assignments(node.id)]),
+        )
         .chain(
             state.allocs(..).flat_map(|a| [Alloc(a.id), NodeAllocs(a.node_id), Job(a.job_key())]),
         )
@@ -205,6 +209,7 @@ fn read(state: &State, topic: &Topic) -> String {
             all(state.nodes(..)) + &all(state.draining_nodes()) + &all(open)
         }
         Topic::Node(id) => all(state.node(*id)),
+        Topic::Assignments(id) => all(state.node_allocs(*id).map(|a| (a.id, a.alloc_modify_index))),
         Topic::NodeAllocs(id) => all(state.node_allocs(*id)) + &all(state.usage(*id)),
         Topic::Allocs => all(state.allocs(..)),
         Topic::Alloc(id) => all(state.alloc(*id)),
