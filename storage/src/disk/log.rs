@@ -2,13 +2,14 @@
 
 use std::fmt::Debug;
 use std::io;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::mpsc;
 
 use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
 use openraft::type_config::alias::VoteOf;
 use rocksdb::{Direction, IteratorMode, WriteBatch};
 
+use super::recent::Recent;
 use super::{Disk, DiskError, LOG, decode, encode};
 use crate::{Entry, LogId, RaftTypes};
 
@@ -47,12 +48,11 @@ impl Disk {
         range: impl RangeBounds<u64>,
         max_bytes: usize,
     ) -> Result<Vec<Entry>, DiskError> {
-        let first = match range.start_bound() {
-            Bound::Included(&index) => index,
-            Bound::Excluded(&index) => index + 1,
-            Bound::Unbounded => 0,
-        };
-        let from = first.to_be_bytes();
+        let range = half_open(range);
+        if let Some(entries) = self.recent.lock().read(range.clone(), max_bytes) {
+            return Ok(entries);
+        }
+        let from = range.start.to_be_bytes();
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for item in
             self.db.iterator_cf(self.family(LOG), IteratorMode::From(&from, Direction::Forward))
@@ -70,6 +70,7 @@ impl Disk {
     }
 
     pub(super) fn stage_purge(&self, batch: &mut WriteBatch, upto: LogId) -> Result<(), DiskError> {
+        *self.recent.lock() = Recent::default();
         batch.put(PURGED, encode(&upto)?);
         batch.delete_range_cf(
             self.family(LOG),
@@ -82,6 +83,20 @@ impl Disk {
     fn write(&self, batch: WriteBatch) -> io::Result<()> {
         Ok(self.db.write(batch).map_err(DiskError::from)?)
     }
+}
+
+fn half_open(range: impl RangeBounds<u64>) -> Range<u64> {
+    let start = match range.start_bound() {
+        Bound::Included(&index) => index,
+        Bound::Excluded(&index) => index + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&index) => index.saturating_add(1),
+        Bound::Excluded(&index) => index,
+        Bound::Unbounded => u64::MAX,
+    };
+    start..end
 }
 
 impl RaftLogReader<RaftTypes> for Disk {
@@ -127,15 +142,20 @@ impl RaftLogStorage<RaftTypes> for LogStore {
         I: IntoIterator<Item = Entry> + Send,
         I::IntoIter: Send,
     {
-        let mut batch = WriteBatch::default();
+        let (mut batch, mut written) = (WriteBatch::default(), Vec::new());
         for entry in entries {
-            batch.put_cf(self.disk.family(LOG), entry.log_id.index.to_be_bytes(), encode(&entry)?);
+            let bytes = encode(&entry)?;
+            batch.put_cf(self.disk.family(LOG), entry.log_id.index.to_be_bytes(), &bytes);
+            written.push((entry, bytes.len()));
         }
         self.disk.write(batch)?;
+        let mut recent = self.disk.recent.lock();
+        written.into_iter().for_each(|(entry, bytes)| recent.push(entry, bytes));
         self.unsynced.send(durable).map_err(|_| io::Error::other("the log's sync thread ended"))
     }
 
     async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
+        *self.disk.recent.lock() = Recent::default();
         let from = last_kept.map_or(0, |id| id.index + 1);
         let mut batch = WriteBatch::default();
         batch.delete_range_cf(self.disk.family(LOG), from.to_be_bytes(), u64::MAX.to_be_bytes());

@@ -13,6 +13,7 @@
 #[cfg(test)]
 mod golden;
 mod log;
+mod recent;
 mod recover;
 #[cfg(test)]
 mod tests;
@@ -21,11 +22,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rocksdb::{ColumnFamily, DB, DBCompressionType, IteratorMode, Options, WriteBatch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::log::LogStore;
+use self::recent::Recent;
 pub use self::recover::Recovery;
 use crate::row::Key;
 use crate::{Position, Row, State};
@@ -86,6 +89,7 @@ impl LocalKey {
 #[derive(Clone)]
 pub struct Disk {
     db: Arc<DB>,
+    recent: Arc<Mutex<Recent>>,
 }
 
 impl Disk {
@@ -108,7 +112,7 @@ impl Disk {
             if locked { DiskError::InUse(path.to_owned()) } else { error.into() }
         })?;
 
-        let disk = Self { db: Arc::new(db) };
+        let disk = Self { db: Arc::new(db), recent: Arc::default() };
         match disk.get(FORMAT)? {
             None => disk.put_synced(FORMAT, &FORMAT_VERSION)?,
             Some(found) if found > FORMAT_VERSION => {
