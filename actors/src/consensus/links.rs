@@ -1,6 +1,7 @@
 //! The Raft session with each peer.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,15 +63,26 @@ impl Links {
         to: ServerId,
         last_known: Option<SocketAddr>,
     ) -> Result<Session, Error> {
-        let address = self.directory.member(to).map(|member| member.profile.rpc_address);
-        let address =
-            address.or(last_known).ok_or_else(|| Error::unavailable("no address is known"))?;
+        let address = self
+            .address(to, last_known)
+            .ok_or_else(|| Error::unavailable("no address is known"))?;
         let session = {
             let mut open = self.open.lock();
             open.retain(|id, link| link.is_usable() && (*id != to || link.address == address));
             open.entry(to).or_insert_with(|| self.dial(to, address)).session.clone()
         };
         session.await
+    }
+
+    fn address(&self, of: ServerId, last_known: Option<SocketAddr>) -> Option<SocketAddr> {
+        self.directory.member(of).map(|member| member.profile.rpc_address).or(last_known)
+    }
+
+    /// Whether the server's machine answers that nothing listens there.
+    pub async fn is_refused_by(&self, server: ServerId, last_known: Option<SocketAddr>) -> bool {
+        let Some(address) = self.address(server, last_known) else { return false };
+        let dialled = self.dialer.dial(address).await;
+        dialled.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
     }
 
     pub fn heard(&self, from: ServerId) {

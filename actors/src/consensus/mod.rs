@@ -5,6 +5,7 @@ mod links;
 mod outbound;
 mod protocol;
 mod status;
+mod succession;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -53,6 +54,7 @@ pub struct Consensus {
     store: Store,
     identity: Arc<Identity>,
     inbound: Arc<Inbound>,
+    links: Arc<Links>,
     standing: watch::Sender<Standing>,
     lane: ArbiterHandle,
 }
@@ -75,9 +77,9 @@ impl Consensus {
         let machine = StateMachine::start(&lanes.fsm, Machine::load(identity.disk.clone())?);
         let store = machine.store.clone();
         let log = LogStore::start(identity.disk.clone())?;
-        let network = Network(Arc::new(Links::new(identity.clone(), directory, dialer)));
+        let links = Arc::new(Links::new(identity.clone(), directory, dialer));
         let config = Arc::new(raft_config(settings).validate().map_err(io::Error::other)?);
-        let start = Raft::new(identity.id, config, network, log, machine);
+        let start = Raft::new(identity.id, config, Network(links.clone()), log, machine);
         let raft = run_on(&lanes.consensus, start).await.map_err(io::Error::other)?;
 
         let restored = store.state().position().applied.is_some();
@@ -85,11 +87,13 @@ impl Consensus {
             inbound: Arc::new(Inbound::new(raft.clone())),
             standing: watch::Sender::new(Standing { reign: None, restored }),
             lane: lanes.consensus.clone(),
+            links,
             raft,
             store,
             identity,
         };
         consensus.lane.spawn(consensus.clone().follow_standing());
+        consensus.stand_if_alone().await;
         // A crash may have come between the decision to found the cluster and its first entry.
         if let Some(founders) = consensus.identity.disk.local(LocalKey::Founders)? {
             consensus.initialize(founders).await?;
@@ -103,7 +107,11 @@ impl Consensus {
 
     /// Serves a peer whose handshake was admitted.
     pub fn serve(&self, connection: Connection) {
-        self.lane.spawn(drover_rpc::serve_session(connection, self.inbound.clone()));
+        let consensus = self.clone();
+        self.lane.spawn(async move {
+            drover_rpc::serve_session(connection, consensus.inbound.clone()).await;
+            consensus.check_on_leader().await;
+        });
     }
 
     /// Starts a cluster whose founders have all given their promise.

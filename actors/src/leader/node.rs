@@ -1,4 +1,7 @@
 //! One actor for each live node, which takes that node's changes in order.
+//!
+//! A heartbeat that brings no news is answered in place while the actor is idle. Waking its thread
+//! would cost more than all the rest of the call.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +16,7 @@ use drover_storage::{Applied, Command, Refusal};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::heartbeats::{Forget, Heartbeats, Inspect, Liveness, Renew, TtlPolicy};
+use super::heartbeats::{Forget, Heartbeats, Inspect, Liveness, Renewals, TtlPolicy};
 use super::term::{Term, refused};
 use crate::mailbox::{Letter, Mailbox, Request, messages};
 
@@ -23,15 +26,35 @@ const MAILBOX: usize = 8;
 struct Node {
     id: NodeId,
     shared: Arc<Shared>,
-    /// When the last TTL that this actor granted runs out.
-    promised_until: Option<Instant>,
+    promise: Arc<Promise>,
+}
+
+/// When the last TTL that the node was granted runs out.
+type Promise = Mutex<Option<Instant>>;
+
+struct Handle {
+    mailbox: Mailbox<Node>,
+    promise: Arc<Promise>,
 }
 
 /// What all the node actors use.
 struct Shared {
     term: Term,
     heartbeats: Mailbox<Heartbeats>,
+    renewals: Renewals,
     policy: TtlPolicy,
+}
+
+impl Shared {
+    fn status(&self, node: NodeId) -> Option<NodeStatus> {
+        self.term.store().state().node(node).map(|node| node.status)
+    }
+
+    fn grant_ttl(&self, node: NodeId, promise: &mut Option<Instant>) -> Duration {
+        let ttl = self.policy.pick(self.term.store().state().node_count(), rand::random());
+        self.renewals.note(node, *promise.insert(Instant::now() + ttl));
+        ttl
+    }
 }
 
 struct Heartbeat(Option<NodeStatus>);
@@ -49,10 +72,6 @@ impl Actor for Node {
 }
 
 impl Node {
-    fn status(&self) -> Option<NodeStatus> {
-        self.shared.term.store().state().node(self.id).map(|node| node.status)
-    }
-
     /// Takes no other message until the command is applied.
     fn commit(
         &self,
@@ -65,13 +84,8 @@ impl Node {
         ctx.wait(commit.into_actor(self).map(|result, node, _| then(result, node)));
     }
 
-    fn grant_ttl(&mut self) -> Duration {
-        let nodes = self.shared.term.store().state().node_count();
-        let ttl = self.shared.policy.pick(nodes, rand::random());
-        let due = Instant::now() + ttl;
-        self.promised_until = Some(due);
-        self.shared.heartbeats.tell(Renew { node: self.id, due });
-        ttl
+    fn grant_ttl(&self) -> Duration {
+        self.shared.grant_ttl(self.id, &mut self.promise.lock())
     }
 }
 
@@ -83,7 +97,7 @@ impl Handler<Letter<Heartbeat>> for Node {
         Letter(Heartbeat(reported), reply): Letter<Heartbeat>,
         ctx: &mut Context<Self>,
     ) {
-        let Some(stored) = self.status() else {
+        let Some(stored) = self.shared.status(self.id) else {
             return reply.send(Err(refused(&Refusal::NodeNotFound)));
         };
         match reported.filter(|status| *status != stored) {
@@ -120,14 +134,14 @@ impl Handler<Letter<Expire>> for Node {
     type Result = ();
 
     fn handle(&mut self, Letter(Expire, reply): Letter<Expire>, ctx: &mut Context<Self>) {
-        let spoke_since = self.promised_until.is_some_and(|due| due > Instant::now());
-        if spoke_since || self.status().is_none_or(NodeStatus::is_silent) {
+        let spoke_since = self.promise.lock().is_some_and(|due| due > Instant::now());
+        if spoke_since || self.shared.status(self.id).is_none_or(NodeStatus::is_silent) {
             return reply.send(());
         }
         tracing::warn!(node = %self.id, "the node missed its heartbeat and is down");
         self.commit(Command::ExpireNode(self.id), ctx, |result, node| {
             if result.is_err() {
-                node.shared.heartbeats.tell(Renew { node: node.id, due: Instant::now() });
+                node.shared.renewals.note(node.id, Instant::now());
             }
             reply.send(());
         });
@@ -138,15 +152,16 @@ impl Handler<Letter<Expire>> for Node {
 pub(super) struct Nodes {
     lane: ArbiterHandle,
     shared: Arc<Shared>,
-    actors: Mutex<HashMap<NodeId, Arc<Mailbox<Node>>>>,
+    actors: Mutex<HashMap<NodeId, Arc<Handle>>>,
 }
 
 impl Nodes {
     pub fn start(lane: &ArbiterHandle, term: &Term, settings: &ServerConfig) -> Arc<Self> {
         Arc::new_cyclic(|nodes| {
-            let heartbeats = Heartbeats::start(lane, term, settings, nodes.clone());
-            let shared =
-                Shared { term: term.clone(), heartbeats, policy: TtlPolicy::new(settings) };
+            let (renewals, policy) = (Renewals::default(), TtlPolicy::new(settings));
+            let heartbeats =
+                Heartbeats::start(lane, term, settings, renewals.clone(), nodes.clone());
+            let shared = Shared { term: term.clone(), heartbeats, renewals, policy };
             Self { lane: lane.clone(), shared: Arc::new(shared), actors: Mutex::default() }
         })
     }
@@ -156,7 +171,21 @@ impl Nodes {
         id: NodeId,
         status: Option<NodeStatus>,
     ) -> Result<(Duration, Option<Applied>), Error> {
-        self.ask(id, Heartbeat(status)).await?
+        match self.renew_in_place(id, status) {
+            Some(ttl) => Ok((ttl, None)),
+            None => self.ask(id, Heartbeat(status)).await?,
+        }
+    }
+
+    /// An expiry makes the actor busy first, and reads the promise after. So either it sees this
+    /// renewal, or this heartbeat waits behind it.
+    fn renew_in_place(&self, id: NodeId, reported: Option<NodeStatus>) -> Option<Duration> {
+        let handle = self.actors.lock().get(&id)?.clone();
+        let mut promise = handle.promise.lock();
+        let is_no_news =
+            |stored: NodeStatus| !stored.is_silent() && reported.unwrap_or(stored) == stored;
+        (handle.mailbox.is_idle() && self.shared.status(id).is_some_and(is_no_news))
+            .then(|| self.shared.grant_ttl(id, &mut promise))
     }
 
     pub async fn change(&self, id: NodeId, command: Command) -> Result<Applied, Error> {
@@ -183,22 +212,24 @@ impl Nodes {
         Node: Handler<Letter<R>>,
     {
         let start = || {
-            let node = Node { id, shared: self.shared.clone(), promised_until: None };
-            Arc::new(Mailbox::start(&self.lane, MAILBOX, node))
+            let promise = Arc::<Promise>::default();
+            let node = Node { id, shared: self.shared.clone(), promise: promise.clone() };
+            Arc::new(Handle { mailbox: Mailbox::start(&self.lane, MAILBOX, node), promise })
         };
-        let mailbox = self.actors.lock().entry(id).or_insert_with(start).clone();
-        let answer = mailbox.ask(request).await;
-        drop(mailbox);
+        let handle = self.actors.lock().entry(id).or_insert_with(start).clone();
+        let answer = handle.mailbox.ask(request).await;
+        drop(handle);
         self.retire(id);
         answer
     }
 
     /// An actor that is in use stays, or a second one could start beside it.
     fn retire(&self, id: NodeId) {
-        let state = self.shared.term.store().state();
-        if state.node(id).is_none_or(|node| node.status.is_silent()) {
+        if self.shared.status(id).is_none_or(NodeStatus::is_silent) {
             let mut actors = self.actors.lock();
-            if actors.get(&id).is_some_and(|actor| Arc::strong_count(actor) == 1 && actor.is_idle())
+            if actors
+                .get(&id)
+                .is_some_and(|actor| Arc::strong_count(actor) == 1 && actor.mailbox.is_idle())
             {
                 actors.remove(&id);
             }

@@ -3,7 +3,8 @@
 mod deadlines;
 mod policy;
 
-use std::sync::Weak;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler};
@@ -11,6 +12,7 @@ use actix_rt::ArbiterHandle;
 use drover_jobspec::config::ServerConfig;
 use drover_model::{NodeId, Span};
 use drover_storage::Command;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 pub use self::deadlines::{BrakeState, Liveness};
@@ -23,19 +25,25 @@ use crate::mailbox::{Letter, Mailbox, messages};
 pub(super) struct Heartbeats {
     term: Term,
     deadlines: Deadlines,
+    renewals: Renewals,
     nodes: Weak<Nodes>,
 }
 
-/// The node owes its next heartbeat by `due`.
-pub(super) struct Renew {
-    pub node: NodeId,
-    pub due: Instant,
+/// When each node that has just spoken owes its next heartbeat. The actor collects these before it
+/// does anything, so none has to wake it.
+#[derive(Clone, Default)]
+pub(super) struct Renewals(Arc<Mutex<HashMap<NodeId, Instant>>>);
+
+impl Renewals {
+    pub fn note(&self, node: NodeId, due: Instant) {
+        self.0.lock().insert(node, due);
+    }
 }
+
 pub(super) struct Forget(pub NodeId);
 pub(super) struct Inspect;
 
 messages! {
-    Renew;
     Forget;
     Inspect => Liveness;
 }
@@ -45,6 +53,7 @@ impl Heartbeats {
         lane: &ArbiterHandle,
         term: &Term,
         settings: &ServerConfig,
+        renewals: Renewals,
         nodes: Weak<Nodes>,
     ) -> Mailbox<Self> {
         let (state, policy, now) = (term.store().state(), TtlPolicy::new(settings), Instant::now());
@@ -54,10 +63,16 @@ impl Heartbeats {
             deadlines.inherit(node.id, now, failover);
         }
         term.spawn(lane, record_longest_ttl(term.clone(), policy));
-        Mailbox::start(lane, 16, Self { term: term.clone(), deadlines, nodes })
+        Mailbox::start(lane, 16, Self { term: term.clone(), deadlines, renewals, nodes })
+    }
+
+    fn collect_renewals(&mut self) {
+        let renewals = std::mem::take(&mut *self.renewals.0.lock());
+        renewals.into_iter().for_each(|(node, due)| self.deadlines.renew(node, due));
     }
 
     fn tick(&mut self) {
+        self.collect_renewals();
         let before = self.deadlines.liveness().brake;
         let (now, consensus) = (Instant::now(), &self.term.consensus);
         if consensus.has_just_lost_a_server() {
@@ -121,18 +136,11 @@ impl Actor for Heartbeats {
     }
 }
 
-impl Handler<Renew> for Heartbeats {
-    type Result = ();
-
-    fn handle(&mut self, Renew { node, due }: Renew, _: &mut Context<Self>) {
-        self.deadlines.renew(node, due);
-    }
-}
-
 impl Handler<Forget> for Heartbeats {
     type Result = ();
 
     fn handle(&mut self, Forget(node): Forget, _: &mut Context<Self>) {
+        self.collect_renewals();
         // It may have registered again meanwhile.
         if self.term.store().state().node(node).is_none() {
             self.deadlines.forget(node);
@@ -144,6 +152,7 @@ impl Handler<Letter<Inspect>> for Heartbeats {
     type Result = ();
 
     fn handle(&mut self, Letter(Inspect, reply): Letter<Inspect>, _: &mut Context<Self>) {
+        self.collect_renewals();
         reply.send(self.deadlines.liveness());
     }
 }
