@@ -141,8 +141,11 @@ impl Agent {
     }
 
     pub fn signal(&self, signal: Signal) {
-        let process = self.process.as_ref().expect("a running agent");
-        kill(Pid::from_raw(process.id().cast_signed()), signal).expect("our own child");
+        kill(Pid::from_raw(self.pid().cast_signed()), signal).expect("our own child");
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("a running agent").id()
     }
 
     #[track_caller]
@@ -204,7 +207,7 @@ impl Agent {
     pub fn is_connected_to(&self, server: &Self) -> bool {
         let SocketAddr::V4(rpc) = server.address().rpc else { panic!("not IPv4") };
         let far_end = format!("{:08X}:{:04X}", u32::from_ne_bytes(rpc.ip().octets()), rpc.port());
-        let pid = self.process.as_ref().expect("a running agent").id();
+        let pid = self.pid();
         let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).expect("our own child");
         let open: Vec<_> = descriptors.flatten().flat_map(|fd| fs::read_link(fd.path())).collect();
         let table = fs::read_to_string("/proc/net/tcp").expect("the kernel's table");

@@ -39,7 +39,12 @@ impl Config {
 
     /// A stock Nomad server, to compare Drover with.
     pub fn stock_server(name: &str) -> Self {
-        Self::new(Program::Nomad, name).hcl("server { enabled = true }")
+        Self::server(name).stock()
+    }
+
+    /// Runs stock Nomad in Drover's place.
+    pub fn stock(self) -> Self {
+        Self { program: Program::Nomad, ..self }
     }
 
     /// Drover's built-in worker, with `raw_exec`.

@@ -16,14 +16,15 @@ pub enum Program {
 
 impl Program {
     pub fn path(self) -> PathBuf {
-        // A test runs as target/PROFILE/deps/NAME.
-        let test = env::current_exe().expect("the test's own path");
-        let above = |levels| test.ancestors().nth(levels).expect("a test inside target/");
+        // A test runs as target/PROFILE/deps/NAME, and a benchmark as target/PROFILE/NAME.
+        let own = env::current_exe().expect("the program's own path");
+        let depth = usize::from(own.parent().is_some_and(|folder| folder.ends_with("deps")));
+        let above = |levels| own.ancestors().nth(depth + levels).expect("a program in target/");
         let path = match self {
-            Self::Drover => above(2).join("drover"),
-            Self::Nomad => above(3).join("tools/nomad"),
-            Self::OlderNomad => above(3).join("tools/nomad-older"),
-            Self::Vault => above(3).join("tools/vault"),
+            Self::Drover => above(1).join("drover"),
+            Self::Nomad => above(2).join("tools/nomad"),
+            Self::OlderNomad => above(2).join("tools/nomad-older"),
+            Self::Vault => above(2).join("tools/vault"),
         };
         assert!(path.exists(), "{} is missing: run `make test`, which provides it", path.display());
         path
