@@ -1,4 +1,4 @@
-.PHONY: run cluster build test test-slow compare release bench-worker
+.PHONY: run cluster build test test-slow compare release bench bench-worker
 
 PYTHON := scripts/bench-worker
 
@@ -29,6 +29,12 @@ test-slow:
 	scripts/setup test
 	cargo build --workspace --locked
 	cargo test --workspace --locked -- --ignored
+
+# Drover beside Nomad, for about 20 minutes. `make bench ARGS=--help` lists the other scenarios.
+bench:
+	scripts/setup test
+	cargo build --release --workspace --locked
+	target/release/drover-bench $(ARGS)
 
 # The built-in worker beside a stock client: memory, and the time to start a task. Needs Python 3.11.
 bench-worker: release

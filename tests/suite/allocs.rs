@@ -124,6 +124,21 @@ fn an_allocation_is_read_stopped_and_replaced() {
     heir.await_allocs(3);
 }
 
+#[test]
+fn a_node_is_sent_only_its_allocations_group() {
+    let cluster = Cluster::start(1);
+    let (api, node) = (cluster[0].api(), SimNode::ready("n1", &cluster[0]));
+    let main = Job::service("web").request()["Job"]["TaskGroups"][0].take();
+    let mut idle = main.clone();
+    (idle["Name"], idle["Count"]) = ("idle".into(), 0.into());
+    api.run(&Job::service("web").set("TaskGroups", vec![idle, main]));
+    let alloc_ids = node.await_allocs(1);
+
+    assert_eq!(items(api.alloc(alloc_ids[0])["Job"]["TaskGroups"].take()).len(), 2);
+    let fetched = node.call(&GetAllocs { alloc_ids }).unwrap().value.allocs;
+    assert_eq!(Vec::from_iter(fetched[0].job.task_groups.iter().map(|g| &*g.name)), ["main"]);
+}
+
 /// Nomad gave a rebooted client `index error: UUID must be 36 characters`, for ever.
 #[test]
 fn a_bad_id_is_named_and_a_rebooted_client_keeps_its_allocation_at_a_new_address() {

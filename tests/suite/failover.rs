@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use drover_model::ClientStatus;
 use drover_tests::{
-    Api, Cluster, Config, Job, PATIENCE, SHORT_TTL, SimNode, assert_contains, items, throughout,
+    Agent, Api, Cluster, Config, Job, PATIENCE, SHORT_TTL, SimNode, assert_contains, items, throughout,
     until,
 };
 
@@ -35,6 +35,8 @@ fn acknowledged_writes_and_a_stock_clients_task_outlive_the_leader() {
         writers.await_more(WRITES);
         writers.done.store(true, Ordering::Relaxed);
     });
+    let saw_it_go = |server: &&Agent| server.log().contains("the leader refuses connections");
+    assert!(cluster.running().iter().any(saw_it_go));
 
     // Once it has run another job, the client has acted on the new leader's list.
     api.run(&Job::batch("after").script("true"));

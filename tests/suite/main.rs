@@ -4,6 +4,7 @@ mod access;
 mod acl;
 mod acl_nodes;
 mod allocs;
+mod bench;
 mod bootstrap;
 mod collection;
 mod compare;

@@ -31,6 +31,20 @@ fn a_change_wakes_only_its_own_readers() {
 }
 
 #[test]
+fn a_node_is_woken_by_new_orders_and_not_by_its_own_reports() {
+    let mut world = World::new();
+    for (command, wakes) in [
+        (Command::ApplyPlans(vec![world.placing("web", 2, 1)]), true),
+        (report(1, ClientStatus::Running), false),
+        (Command::ApplyPlans(vec![world.stopping("web", 1, false)]), true),
+        (report(1, ClientStatus::Complete), false),
+    ] {
+        world.apply(command.clone());
+        assert_eq!(world.woken.contains(&Assignments(id(1))), wakes, "{command:?}");
+    }
+}
+
+#[test]
 fn capacity_changes_when_there_may_be_more_room() {
     let mut world = World::new();
     for (command, frees) in [
