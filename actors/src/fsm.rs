@@ -40,8 +40,11 @@ impl Handler<Letter<Apply>> for Fsm {
     type Result = ();
 
     fn handle(&mut self, Letter(Apply(entries), reply): Letter<Apply>, _: &mut Context<Self>) {
+        let restores = self.machine.state().position().restores.count;
         reply.send(self.machine.apply(entries).map(|(outcomes, topics)| {
-            self.store.publish(self.machine.state().clone(), Some(&topics));
+            let state = self.machine.state().clone();
+            let is_replaced = state.position().restores.count != restores;
+            self.store.publish(state, (!is_replaced).then_some(&topics));
             outcomes
         }));
     }

@@ -27,7 +27,7 @@ pub use consensus::{Consensus, RaftStatus, ServerStatus};
 pub use identity::Identity;
 pub use keyring::{Algorithm, RootKeys, Verified, json_web_key};
 pub use lanes::Lanes;
-pub use leader::{BrakeState, Leader, Leadership, Liveness};
+pub use leader::{BrakeState, Leader, Leadership, Liveness, Restore};
 pub use members::{Directory, Members, MembershipEvent, SendPacket, Subscription};
 pub use store::Store;
 pub use vault::{TokenOrder, Vault};

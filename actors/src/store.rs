@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use drover_model::Index;
@@ -84,7 +85,10 @@ impl Store {
     /// Wakes the watchers of `topics`, or everyone if a snapshot has replaced the state.
     pub(crate) fn publish(&self, state: State, topics: Option<&HashSet<Topic>>) {
         let index = state.index();
-        self.0.state.store(Arc::new(state));
+        let old = self.0.state.swap(Arc::new(state));
+        if topics.is_none() {
+            discard(old);
+        }
         self.0.index.send_replace(index);
         let watched = self.0.watched.lock();
         let wake = |watchers: &Watchers| watchers.changed.notify_waiters();
@@ -93,4 +97,14 @@ impl Store {
             None => watched.values().for_each(wake),
         }
     }
+}
+
+/// Frees a state that shares nothing with the next. That takes long, so it is not left to its last
+/// reader, who may be answering heartbeats.
+fn discard(state: Arc<State>) {
+    std::thread::spawn(move || {
+        while Arc::strong_count(&state) > 1 {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    });
 }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! lock
+//! format                       the version of all this
 //! client-id, secret-id
 //! intro_token.jwt              an operator's, for the node to register with
 //! meta.json                    what operators have added to the node's metadata
@@ -28,6 +29,9 @@ use serde::de::DeserializeOwned;
 use crate::alloc::Progress;
 use crate::assignment::Assignment;
 use crate::site::DynamicMeta;
+
+/// Raised for any change that an older build would misread.
+const FORMAT_VERSION: u32 = 1;
 
 const ASSIGNMENT: &str = "assignment.json";
 const PROGRESS: &str = "progress.json";
@@ -64,7 +68,16 @@ impl Store {
                 root.display()
             );
         }
-        Ok(Self { root, lock })
+        let store = Self { root, lock };
+        let found = store.kept("format", FORMAT_VERSION)?;
+        if found > FORMAT_VERSION {
+            bail!(
+                "the state in {} has format version {found}, and this build reads up to \
+                 {FORMAT_VERSION}: run a newer Drover",
+                store.root.display()
+            );
+        }
+        Ok(store)
     }
 
     /// Empty if there is none.
@@ -99,7 +112,7 @@ impl Store {
             }
             Err(error) => Err(error),
         };
-        kept.with_context(|| format!("cannot keep the node's identity in {}", path.display()))
+        kept.with_context(|| format!("cannot use {}", path.display()))
     }
 
     /// Damage costs what was set at run time, and no more.

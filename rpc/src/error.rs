@@ -30,6 +30,7 @@ pub enum ErrorKind {
 }
 
 const NO_LEADER: &str = "No cluster leader";
+const CONNECTION_FAILED: &str = "connection failed";
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
@@ -75,6 +76,11 @@ impl Error {
         Self::unsupported(format_args!("rpc: can't find method {method}"))
     }
 
+    /// Whether the call's stream broke, so that no answer came.
+    pub fn is_connection_failure(&self) -> bool {
+        self.kind == ErrorKind::Interrupted && self.message.starts_with(CONNECTION_FAILED)
+    }
+
     /// Classifies the bare text that a stock peer sent.
     pub(crate) fn from_text(text: String) -> Self {
         let coded = text.strip_prefix("RPC Error:: ").and_then(|rest| rest.split_once(','));
@@ -96,7 +102,7 @@ impl Error {
         Self { kind, message: text }
     }
 
-    pub(crate) fn from_status(status: u16, message: &str) -> Self {
+    pub fn from_status(status: u16, message: &str) -> Self {
         use ErrorKind::*;
         let kinds = [Invalid, Denied, NotFound, Conflict, Unsupported, Unavailable];
         Self::new(kinds.into_iter().find(|kind| kind.status() == status).unwrap_or(Failed), message)
@@ -120,7 +126,7 @@ impl ErrorKind {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::new(ErrorKind::Interrupted, format_args!("connection failed: {error}"))
+        Self::new(ErrorKind::Interrupted, format_args!("{CONNECTION_FAILED}: {error}"))
     }
 }
 

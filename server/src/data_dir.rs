@@ -17,6 +17,11 @@ pub fn bootstrap_reset(data_dir: &Path) -> PathBuf {
     database(data_dir).join("acl-bootstrap-reset")
 }
 
+/// Where scheduled snapshots go, unless the configuration says otherwise.
+pub fn snapshots(data_dir: &Path) -> PathBuf {
+    data_dir.join("drover-snapshots")
+}
+
 /// Opens the database, creating it for its owner alone, since it holds secrets.
 pub fn open(data_dir: &Path) -> Result<Disk> {
     let path = database(data_dir);

@@ -19,8 +19,10 @@ mod recovery;
 mod relay;
 mod rpc;
 mod server;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
 pub use recovery::Recovery;
 pub use server::{Departure, Server, WorkerStats};
+pub use snapshot::SnapshotSummary;

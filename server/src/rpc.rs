@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::listeners::{accept, note_failure, refusal};
 use crate::pipeline::{self, Core, Origin};
-use crate::{endpoints, relay};
+use crate::{endpoints, relay, snapshot};
 
 /// How long a caller with the wrong certificate may stay, to be told so.
 const REFUSED_FOR: Duration = Duration::from_secs(10);
@@ -119,13 +119,15 @@ impl Service for Rpc {
     }
 
     fn streams(&self, method: &str) -> bool {
-        relay::streaming_method(method).is_some()
+        relay::streaming_method(method).is_some() || snapshot::wire::METHODS.contains(&method)
     }
 
     async fn stream(&self, StreamCall { method, request, wire }: StreamCall) {
         if let Some(method) = relay::streaming_method(&method) {
             let open = async { relay::open(&self.call_of(&request)?, method, request).await };
             relay::splice(wire, open.await).await;
+        } else if snapshot::wire::METHODS.contains(&&*method) {
+            Box::pin(snapshot::wire::answer(&method, self.call_of(&request), wire)).await;
         }
     }
 }

@@ -123,6 +123,7 @@ impl Server {
         let http = http::listen(&core, listeners.http.socket, cores)?;
 
         actix_rt::spawn(membership::drop_dead_connections(core.clone()));
+        actix_rt::spawn(crate::snapshot::schedule::run(core.clone()));
         if core.config.acl.enabled {
             actix_rt::Arbiter::new().spawn(acl_upkeep::run(core.clone()));
         }

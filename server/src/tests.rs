@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::{endpoints, http, relay};
+use crate::{endpoints, http, relay, snapshot};
 
 #[test]
 fn the_access_table_has_every_method_and_route() {
     let offered: BTreeSet<_> = (endpoints::NAMES.iter().map(|name| format!("RPC {name}")))
         .chain(relay::methods::all())
+        .chain(snapshot::wire::METHODS.map(|name| format!("STREAM {name}")))
         .chain(http::routes().names())
         .collect();
     let rows = include_str!("../../tests/suite/access.txt").lines();

@@ -1,7 +1,6 @@
 //! The commands in the Raft log, and what comes of them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use drover_model::{
@@ -13,23 +12,7 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{AclCommand, AclRefusal};
-
-/// A command with all that its application may not make up.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Proposal {
-    pub at: Timestamp,
-    /// The ID of the first evaluation that the command derives; the others follow from it.
-    pub seed: EvalId,
-    pub command: Command,
-}
-
-impl fmt::Display for Proposal {
-    /// Says nothing of the command, which may hold secrets.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "command of {}", self.at)
-    }
-}
+use crate::{AclCommand, AclRefusal, Row};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Command {
@@ -132,6 +115,19 @@ pub enum Command {
     /// Tells the next leader how long a node may stay silent on this one's word.
     SetLongestTtl(Span),
     Collect(Garbage),
+    Restore(RestoreStep),
+}
+
+/// No step but `Finish` changes what readers see.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RestoreStep {
+    /// `index` is the snapshot's.
+    Begin {
+        index: Index,
+    },
+    Rows(Vec<Row>),
+    Finish,
+    Abandon,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -366,4 +362,6 @@ pub enum Refusal {
     NamespaceInUse(JobKey),
     #[error("the scheduler configuration has changed since it was read")]
     ConfigChanged,
+    #[error("no restore is under way")]
+    NoRestore,
 }

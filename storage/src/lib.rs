@@ -9,6 +9,7 @@ mod apply;
 mod command;
 mod disk;
 mod machine;
+mod proposal;
 mod raft;
 mod row;
 mod state;
@@ -18,8 +19,10 @@ mod topic;
 
 pub use acl::{Acl, AclCommand, AclKey, AclRefusal, AclRow};
 pub use command::*;
+pub use disk::snapshot::{Fingerprint, Snapshot, SnapshotError, SnapshotHeader, write_snapshot};
 pub use disk::{Disk, DiskError, LocalKey, LogStore, Recovery};
 pub use machine::Machine;
+pub use proposal::Proposal;
 pub use raft::*;
 pub use row::{JobRecord, Row};
 pub use state::{Cohort, State};

@@ -1,11 +1,14 @@
 //! The state together with its copy on disk.
 
 use std::collections::HashSet;
+use std::mem::take;
 
 use openraft::{EntryPayload, StoredMembership};
 
 use crate::state::Changes;
-use crate::{Applied, Disk, DiskError, Entry, Outcome, State, Topic};
+use crate::{
+    Applied, Command, Disk, DiskError, Entry, Outcome, Proposal, RestoreStep, State, Topic,
+};
 
 pub struct Machine {
     state: State,
@@ -29,10 +32,28 @@ impl Machine {
         entries: impl IntoIterator<Item = Entry>,
     ) -> Result<(Vec<Outcome>, HashSet<Topic>), DiskError> {
         let mut changes = Changes::default();
-        let outcomes = entries.into_iter().map(|entry| self.state.apply_entry(entry, &mut changes));
-        let outcomes = outcomes.collect();
+        let outcomes = entries.into_iter().map(|entry| self.apply_one(entry, &mut changes));
+        let outcomes = outcomes.collect::<Result<_, _>>()?;
         self.disk.write_changes(self.state.position(), changes.rows)?;
         Ok((outcomes, changes.topics))
+    }
+
+    /// A step of a restore is written by itself, since its rows may belong to another family.
+    fn apply_one(&mut self, entry: Entry, changes: &mut Changes) -> Result<Outcome, DiskError> {
+        let EntryPayload::Normal(Proposal { command: Command::Restore(step), .. }) = &entry.payload
+        else {
+            return Ok(self.state.apply_entry(entry, changes));
+        };
+        let gathers = matches!(step, RestoreStep::Rows(_));
+        self.disk.write_changes(self.state.position(), take(&mut changes.rows))?;
+        let outcome = self.state.apply_entry(entry, changes);
+        let (position, rows) = (self.state.position(), take(&mut changes.rows));
+        if gathers {
+            self.disk.write_incoming(position, rows)?;
+        } else {
+            self.disk.write_and_clear_spare(position, rows)?;
+        }
+        Ok(outcome)
     }
 
     /// Replaces everything with a snapshot.

@@ -33,8 +33,23 @@ pub struct Peer {
 pub struct Position {
     pub applied: Option<LogId>,
     pub membership: StoredMembershipOf<RaftTypes>,
-    /// Added to log indexes. Recovery raises it, since clients ignore an index below one they saw.
+    /// Added to log indexes. Recovery and restore raise it, since clients ignore an index below
+    /// one they saw.
     pub index_offset: Index,
+    pub restores: Restores,
+}
+
+/// How far indexes jump: past anything that lost servers can have told a client.
+pub(crate) const INDEX_JUMP: Index = 1 << 32;
+
+/// The snapshots that operators have restored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restores {
+    pub count: u64,
+    /// The index at which the last one took effect.
+    pub last: Index,
+    /// The index at which one that is under way will.
+    pub incoming: Option<Index>,
 }
 
 impl Position {

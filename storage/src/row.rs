@@ -55,6 +55,31 @@ pub(crate) enum Key {
 }
 
 impl Row {
+    /// What operators call rows of its kind.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Node(_) => "Nodes",
+            Self::Job(_) => "Jobs",
+            Self::JobVersion(_) => "Job versions",
+            Self::Alloc(_) => "Allocations",
+            Self::Eval(_) => "Evaluations",
+            Self::Deployment(_) => "Deployments",
+            Self::Scaling(_) => "Scaling records",
+            Self::Service(_) => "Service registrations",
+            Self::Acl(AclRow::Policy(_)) => "ACL policies",
+            Self::Acl(AclRow::Role(_)) => "ACL roles",
+            Self::Acl(AclRow::Token(_)) => "ACL tokens",
+            Self::RootKey(_) => "Root keys",
+            Self::Variable(_) => "Variables",
+            Self::VaultAccessor(_) => "Vault token accessors",
+            Self::Namespace(_) => "Namespaces",
+            Self::NodePool(_) => "Node pools",
+            Self::Acl(AclRow::Bootstrap(_)) | Self::SchedulerConfig(_) | Self::LongestTtl(_) => {
+                "Settings"
+            }
+        }
+    }
+
     pub(crate) fn key(&self) -> Key {
         match self {
             Self::Node(node) => Key::Node(node.id),

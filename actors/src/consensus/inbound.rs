@@ -4,19 +4,16 @@ use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use drover_rpc::{Body, Call, Error, Service, StreamCall, Wire};
-use drover_storage::{Row, State};
+use drover_rpc::{Body, Call, Error, Limits, Service, StreamCall, Wire};
+use drover_storage::State;
 use futures::StreamExt;
 use openraft::raft::AppendEntriesResponse;
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::Raft;
 use super::protocol::*;
 use crate::fsm::snapshot_of;
-
-/// How long a snapshot may pause before what has arrived of it is dropped.
-const CHUNK_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Inbound {
     raft: Raft,
@@ -39,7 +36,9 @@ impl Inbound {
     async fn append(&self, wire: Wire) -> io::Result<()> {
         let (reader, mut writer) = wire.split();
         let requests = futures::stream::unfold(reader, async |mut reader| {
-            Some((receive(&mut reader).await.ok()?, reader))
+            let request = decode(&reader.expect(Limits::FROM_SERVER).await.ok()?);
+            let unreadable = |error: &_| tracing::error!(%error, "cannot follow the leader's log");
+            Some((request.inspect_err(unreadable).ok()?, reader))
         });
         let mut results = pin!(self.raft.stream_append(requests));
         while let Some(Ok(result)) = results.next().await {
@@ -56,14 +55,8 @@ impl Inbound {
         let SnapshotStart { vote, position } = decode(start)?;
         tracing::info!(index = position.index(), "receiving a snapshot from the leader");
         let mut state = State::at(position);
-        loop {
-            let rows: Vec<Row> = timeout(CHUNK_TIMEOUT, receive(&mut wire)).await??;
-            if rows.is_empty() {
-                break;
-            }
-            rows.into_iter().for_each(|row| state.load(row));
-            tokio::task::yield_now().await;
-        }
+        receive_rows(&mut wire, |row| state.load(row)).await?;
+        receive_rows(&mut wire, |row| state.load_incoming(row)).await?;
         let installed = self.raft.install_full_snapshot(vote, snapshot_of(state)).await;
         wire.write(&Body::encode(&installed.map_err(io::Error::other)?)).await?;
         wire.close().await;

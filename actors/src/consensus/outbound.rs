@@ -112,15 +112,9 @@ impl Client {
         let start = Body::encode(&SnapshotStart { vote, position: state.position().clone() });
         let mut wire =
             self.session().await?.stream(SNAPSHOT, &start).await.map_err(io::Error::other)?;
-        let mut rows = state.rows();
-        loop {
-            let chunk: Vec<_> = rows.by_ref().take(ROWS_PER_CHUNK).collect();
-            wire.write(&Body::encode(&chunk)).await?;
-            if chunk.is_empty() {
-                return receive(&mut wire).await;
-            }
-            tokio::task::yield_now().await;
-        }
+        send_rows(&mut wire, state.rows()).await?;
+        send_rows(&mut wire, state.incoming_rows()).await?;
+        receive(&mut wire).await
     }
 }
 

@@ -15,6 +15,7 @@ mod keeper;
 mod launcher;
 mod locks;
 mod node;
+mod restore;
 mod term;
 mod tokens;
 mod worker;
@@ -27,11 +28,12 @@ use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, Serv
 use drover_rpc::{Error, ErrorKind};
 use drover_storage::{Applied, Command, Refusal};
 use tokio::sync::{Semaphore, watch};
-use tokio_util::sync::CancellationToken;
 
 use self::batch::{BatchUpdater, Report};
 pub use self::heartbeats::{BrakeState, Liveness};
 use self::node::Nodes;
+pub use self::restore::Restore;
+use self::restore::Restorer;
 use self::term::{Term, refused};
 use crate::consensus::{HEARTBEAT_INTERVAL, Reign, outcome_unknown};
 use crate::lanes::run_on;
@@ -59,17 +61,22 @@ impl Leadership {
         lanes.leader.clone().spawn(async move {
             let is_ours = |reign: Option<Reign>| reign.is_some_and(|reign| reign.node_id == id);
             while let Some(reign) = consensus.reign_is(is_ours).await {
-                let term =
-                    Term { consensus: consensus.clone(), reign, ended: CancellationToken::new() };
+                let term = Term::new(consensus.clone(), reign);
                 let lead = async {
+                    let (restorer, mut change_overs) = Restorer::new();
                     let leader =
-                        Leader::take_office(&lanes, &term, &directory, &config, &secrets).await?;
-                    current.send_replace(Some(Arc::new(leader)));
-                    std::future::pending::<Result<(), Error>>().await
+                        Leader::take_office(&lanes, &term, &directory, &config, &secrets, restorer);
+                    current.send_replace(Some(Arc::new(leader.await?)));
+                    // The duties stop for a restore, and start again on the new state.
+                    if let Some(change_over) = change_overs.recv().await {
+                        current.send_replace(None);
+                        change_over.conclude(&term).await;
+                    }
+                    Ok::<_, Error>(())
                 };
                 let failed = tokio::select! {
                     _ = consensus.reign_is(|now| now != Some(reign)) => false,
-                    _ = lead => true,
+                    led = lead => led.is_err(),
                 };
                 current.send_replace(None);
                 term.ended.cancel();
@@ -101,6 +108,7 @@ pub struct Leader {
     node_writes: Semaphore,
     derivations: Arc<Semaphore>,
     leases: Arc<parking_lot::Mutex<locks::Leases>>,
+    restorer: Restorer,
     lanes: Lanes,
 }
 
@@ -111,8 +119,10 @@ impl Leader {
         directory: &Directory,
         config: &AgentConfig,
         (keys, vault): &(RootKeys, Option<Vault>),
+        restorer: Restorer,
     ) -> Result<Self, Error> {
         term.consensus.flush().await?;
+        restore::abandon(term).await?;
         if term.store().state().scheduler_config().modify_index == 0 {
             let config = first_scheduler_config(&config.server.default_scheduler_config);
             term.commit(Command::SetSchedulerConfig { config, enforce_index: None }).await?;
@@ -138,6 +148,7 @@ impl Leader {
             node_writes: Semaphore::new(MAX_PENDING_WRITES),
             derivations: Arc::new(Semaphore::new(MAX_PENDING_WRITES)),
             leases,
+            restorer,
             term: term.clone(),
             lanes: lanes.clone(),
         })
@@ -212,6 +223,11 @@ impl Leader {
     pub async fn collect_now(&self) -> Result<(), Error> {
         let sweep = collector::sweep(self.term.clone(), collector::EVERYTHING);
         run_on(&self.lanes.schedulers[0], sweep).await
+    }
+
+    /// The right to restore a snapshot, which one caller has at a time.
+    pub fn begin_restore(&self) -> Result<Restore, Error> {
+        self.restorer.begin(&self.term, &self.lanes)
     }
 
     pub async fn liveness(&self) -> Result<Liveness, Error> {

@@ -1,10 +1,13 @@
 //! One unbroken stretch of leadership. All that the leader does ends with it.
 
+use std::sync::Arc;
+
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context};
 use actix_rt::ArbiterHandle;
 use drover_rpc::Error;
 use drover_storage::{Applied, Command, Refusal};
 use futures::FutureExt;
+use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use crate::consensus::{Reign, outcome_unknown};
@@ -15,20 +18,34 @@ pub(super) struct Term {
     pub consensus: Consensus,
     pub reign: Reign,
     pub ended: CancellationToken,
+    /// Shared by the commands that are on their way.
+    writing: Arc<RwLock<()>>,
 }
 
 impl Term {
+    pub fn new(consensus: Consensus, reign: Reign) -> Self {
+        Self { consensus, reign, ended: CancellationToken::new(), writing: Arc::default() }
+    }
+
     pub fn store(&self) -> &Store {
         self.consensus.store()
     }
 
     /// Returns once the command is durable on a quorum and shows in the [`Store`], or the term ends.
     pub async fn commit(&self, command: Command) -> Result<Applied, Error> {
+        let _writing = self.writing.read().await;
         if self.ended.is_cancelled() {
             return Err(Error::no_leader());
         }
         let outcome = self.ended.run_until_cancelled(self.consensus.propose(self.reign, command));
         outcome.await.ok_or_else(outcome_unknown)??.map_err(|refusal| refused(&refusal))
+    }
+
+    /// Ends the term with a command, which no other of the term's can follow in the log.
+    pub async fn conclude(&self, command: Command) -> Result<Applied, Error> {
+        self.ended.cancel();
+        drop(self.writing.write().await);
+        self.consensus.propose(self.reign, command).await?.map_err(|refusal| refused(&refusal))
     }
 
     pub fn spawn(&self, lane: &ArbiterHandle, duty: impl Future<Output = ()> + Send + 'static) {

@@ -53,7 +53,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
         min_heartbeat_ttl heartbeat_grace max_heartbeats_per_second failover_heartbeat_ttl
         node_gc_threshold job_gc_interval job_gc_threshold eval_gc_threshold
         batch_eval_gc_threshold raft_snapshot_threshold raft_trailing_logs
-        default_scheduler_config heartbeat_brake
+        default_scheduler_config heartbeat_brake snapshots
     ]);
     let client = changed!(ClientConfig "client.", &old.client, new.client, [
         enabled servers server_join state_dir alloc_dir node_class node_pool meta

@@ -4,6 +4,7 @@ mod reply;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod transfer;
 
 use std::fmt::Display;
 use std::io::Read;

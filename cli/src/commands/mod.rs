@@ -9,6 +9,7 @@ mod lookup;
 pub mod node;
 pub mod operator;
 pub mod server;
+mod snapshot;
 pub mod tls;
 
 use crate::api::Target;

@@ -20,6 +20,9 @@ pub enum Command {
     /// Look after the servers' gossip
     #[command(subcommand)]
     Gossip(Gossip),
+    /// Back the cluster up, and restore it
+    #[command(subcommand)]
+    Snapshot(super::snapshot::Command),
 }
 
 #[derive(clap::Subcommand)]
@@ -72,6 +75,7 @@ impl Command {
                 list_peers(&target.connect()?, stale, json)
             }
             Self::Raft(Raft::Recover(recover)) => recover.run(),
+            Self::Snapshot(command) => command.run(),
             Self::Gossip(Gossip::Keyring(Keyring::Generate)) => {
                 terminal::line(&BASE64_STANDARD.encode(rand::random::<[u8; 32]>()))
             }

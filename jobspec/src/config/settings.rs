@@ -108,6 +108,7 @@ const SERVER: Section = Section {
         ("server_join", Block(&SERVER_JOIN)),
         ("default_scheduler_config", Block(&SCHEDULER)),
         ("heartbeat_brake", Block(&HEARTBEAT_BRAKE)),
+        ("snapshots", Block(&SNAPSHOTS)),
     ],
     unused: Unused::Keys(
         "csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold
@@ -118,6 +119,15 @@ const SERVER: Section = Section {
          raft_snapshot_interval redundancy_zone rejoin_after_leave search start_timeout
          upgrade_version",
     ),
+};
+
+const SNAPSHOTS: Section = Section {
+    honoured: &[
+        field!(server.snapshots / interval),
+        field!(server.snapshots / retain),
+        field!(server.snapshots / path),
+    ],
+    unused: NONE,
 };
 
 const CLIENT_INTRODUCTION: Section = Section {

@@ -168,3 +168,18 @@ fn the_gossip_key_is_hidden_from_debug_output() {
     assert_eq!(config.server.encrypt.as_deref(), Some("hunter2"));
     assert!(!format!("{config:?}").contains("hunter2"));
 }
+
+#[test]
+fn a_schedule_of_snapshots_that_would_keep_none_is_refused() {
+    for (settings, problem) in [
+        ("retain = 3", "needs an interval"),
+        (r#"interval = "0s""#, "needs an interval"),
+        (r#"interval = "1h" retain = 0"#, "retain must be 1 or more"),
+        (r#"interval = "1h" path = "here""#, "server.snapshots.path"),
+    ] {
+        let source =
+            format!("data_dir = \"/d\" server {{ enabled = true snapshots {{ {settings} }} }}");
+        let error = merged(&[&source]).unwrap().config.validate().unwrap_err().to_string();
+        assert!(error.contains(problem), "{error}");
+    }
+}

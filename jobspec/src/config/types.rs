@@ -160,6 +160,7 @@ pub struct ServerConfig {
     pub raft_trailing_logs: u64,
     pub default_scheduler_config: SchedulerDefaults,
     pub heartbeat_brake: HeartbeatBrake,
+    pub snapshots: super::SnapshotSchedule,
 }
 
 impl Default for ServerConfig {
@@ -184,6 +185,7 @@ impl Default for ServerConfig {
             raft_trailing_logs: 10_240,
             default_scheduler_config: SchedulerDefaults::default(),
             heartbeat_brake: HeartbeatBrake::default(),
+            snapshots: super::SnapshotSchedule::default(),
         }
     }
 }
@@ -209,6 +211,7 @@ impl fmt::Debug for ServerConfig {
             .field("raft_trailing_logs", &self.raft_trailing_logs)
             .field("default_scheduler_config", &self.default_scheduler_config)
             .field("heartbeat_brake", &self.heartbeat_brake)
+            .field("snapshots", &self.snapshots)
             .finish()
     }
 }

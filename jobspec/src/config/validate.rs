@@ -130,6 +130,16 @@ impl Problems {
         if let Some(ttl) = server.failover_heartbeat_ttl {
             self.positive("server.failover_heartbeat_ttl", ttl);
         }
+        let snapshots = &server.snapshots;
+        self.require(
+            match snapshots.interval {
+                Some(interval) => interval >= Duration::from_secs(1),
+                None => *snapshots == super::SnapshotSchedule::default(),
+            },
+            "server.snapshots needs an interval of 1s or more, such as \"1h\"",
+        );
+        self.require(snapshots.retain > 0, "server.snapshots.retain must be 1 or more");
+        self.absolute("server.snapshots.path", snapshots.path.as_deref());
         self.peers("server.server_join.retry_join", &server.server_join.retry_join);
         self.peers("server.server_join.start_join", &server.server_join.start_join);
     }

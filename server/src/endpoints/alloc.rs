@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{AllocId, Allocation, Id, Trigger};
+use drover_model::{AllocId, Allocation, ClientStatus, Id, Trigger};
 use drover_rpc::methods::alloc::*;
 use drover_rpc::{Answer, Error};
 use drover_storage::{Command, Refusal, State, Topic};
@@ -37,7 +37,7 @@ impl Endpoint for GetAllocs {
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let look = |state: &State| {
-            let allocs = self.alloc_ids.iter().filter_map(|id| view(state, state.alloc(*id)?));
+            let allocs = self.alloc_ids.iter().filter_map(|id| for_node(state, state.alloc(*id)?));
             Ok(AllocViews { allocs: allocs.collect() })
         };
         let mut answer = call.read(Topic::Allocs, look).await?;
@@ -80,6 +80,15 @@ pub fn unknown_alloc(id: AllocId) -> Error {
 
 pub(super) fn view(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
     Some(AllocView::new(alloc, state.job_of(alloc)?))
+}
+
+/// The allocation may have ended since a snapshot was taken. This status makes its client say so.
+fn for_node(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
+    if !state.is_unheard_since_restore(alloc) {
+        return view(state, alloc);
+    }
+    let client_status = ClientStatus::Unknown;
+    view(state, &Arc::new(Allocation { client_status, ..Allocation::clone(alloc) }))
 }
 
 pub(super) fn stubs<'a>(

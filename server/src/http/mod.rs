@@ -16,6 +16,7 @@ mod pool;
 mod request;
 mod routes;
 mod service;
+mod snapshot;
 mod variable;
 mod version;
 mod volume;
@@ -120,6 +121,7 @@ pub fn routes() -> Routes {
         operator::routes,
         pool::routes,
         service::routes,
+        snapshot::routes,
         variable::routes,
         version::routes,
         volume::routes,

@@ -41,6 +41,26 @@ impl Call<'_> {
         }
     }
 
+    /// For a stream, which cannot be tried twice: a connection to the server that it goes on to, or
+    /// `None` if this one answers it.
+    pub async fn next_server(&self, needs_leader: bool) -> Result<Option<Session>, Error> {
+        if !self.is_for_this_region() {
+            return self.region_session().await.map(Some);
+        }
+        let (core, deadline) = (self.core, Instant::now() + self.hold());
+        while needs_leader && self.leader().is_err() {
+            let may_go_on = |id: &_| *id != core.identity.id && self.origin != Origin::Sibling;
+            let leader = core.consensus.leader().filter(may_go_on);
+            if let Some(leader) = leader.and_then(|id| core.directory.member(id))
+                && let Ok(session) = core.peers.session(&leader.profile).await
+            {
+                return Ok(Some(session));
+            }
+            timeout_at(deadline, sleep(RETRY_PAUSE)).await.map_err(|_| Error::no_leader())?;
+        }
+        Ok(None)
+    }
+
     /// How long the call may wait for a server that can answer it.
     pub(super) fn hold(&self) -> Duration {
         self.longest_wait().min(HOLD)
@@ -101,7 +121,7 @@ impl Call<'_> {
         let blocks = E::KIND == Kind::Read && self.options.min_query_index > 0;
         let blocking = if blocks { self.longest_wait() * 2 } else { Duration::ZERO };
         match timeout(blocking + PATIENCE, session.call(&self.options, args)).await {
-            Ok(Err(error)) if error.kind == ErrorKind::Interrupted && session.is_closed() => {
+            Ok(Err(error)) if error.is_connection_failure() => {
                 Err(interrupted("the connection to the next server was lost"))
             }
             Ok(result) => result,

@@ -15,6 +15,7 @@ mod keyring;
 mod node;
 mod plan;
 mod pool;
+mod restore;
 mod scaling;
 mod service;
 mod settings;
@@ -152,6 +153,7 @@ impl Txn<'_> {
             }
             Command::SetLongestTtl(ttl) => self.put(Row::LongestTtl(ttl)),
             Command::Collect(garbage) => self.collect(garbage),
+            Command::Restore(step) => self.restore(step)?,
         }
         Ok(())
     }

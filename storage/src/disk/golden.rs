@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use super::tests::{log_id, log_of, open};
 use super::*;
 use crate::testing::id;
-use crate::{Command, Entry, LogId, RaftTypes};
+use crate::{Command, Entry, LogId, RaftTypes, Restores};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 const UUID: &str = "01234567-89ab-cdef-0123-456789abcdef";
@@ -131,11 +131,15 @@ fn entries() -> Vec<Entry> {
         json!({"SteerDeployment": [UUID, {"Promote": ["g"]}]}),
         json!({"ExpireDeployments": [UUID]}),
         json!({"HandOverAllocs": [UUID]}),
+        json!({"Restore": {"Begin": {"index": 3}}}),
+        json!({"Restore": {"Rows": [{"LongestTtl": 9}]}}),
+        json!({"Restore": "Finish"}),
+        json!({"Restore": "Abandon"}),
     ];
     log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
 }
 
-fn rows() -> Vec<Row> {
+pub(super) fn rows() -> Vec<Row> {
     let key = json!({"namespace": "team", "id": "web"});
     let rows = [
         json!({"Node": node()}),
@@ -166,7 +170,8 @@ fn position() -> Position {
         unreachable!("a log starts with its members")
     };
     let membership = StoredMembership::new(Some(log_id(0)), members);
-    Position { applied: Some(log_id(4)), membership, index_offset: 1 << 32 }
+    let restores = Restores { count: 2, last: 3, incoming: Some(1 << 40) };
+    Position { applied: Some(log_id(4)), membership, index_offset: 1 << 32, restores }
 }
 
 async fn write_sample(disk: &Disk) {

@@ -4,7 +4,9 @@
 //! |---|---|---|
 //! | `default` | A name | The format version, Raft's vote, the state's position, local facts |
 //! | `log` | The index, big-endian | An entry |
-//! | `state` | A row's key | The row |
+//! | `state`, `state-2` | A row's key | The row |
+//!
+//! One of the last two holds the state. The other is spare: a restore fills it, and they swap roles.
 //!
 //! Values are MessagePack with named fields, so a field with a default can be added freely. The
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
@@ -14,6 +16,9 @@
 mod golden;
 mod log;
 mod recover;
+#[cfg(test)]
+mod restore_tests;
+pub(crate) mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -37,6 +42,9 @@ const FORMAT: &str = "format";
 const POSITION: &str = "position";
 const LOG: &str = "log";
 const STATE: &str = "state";
+const STATE_2: &str = "state-2";
+/// No key of a row starts with this byte.
+const ALL_ROWS: std::ops::Range<&[u8]> = &[]..&[0xff];
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiskError {
@@ -49,8 +57,8 @@ pub enum DiskError {
     TooNew { path: PathBuf, found: u32 },
     #[error("RocksDB failed: {0}")]
     Database(#[from] rocksdb::Error),
-    #[error("stored data is damaged: {0}")]
-    Damaged(#[from] rmp_serde::decode::Error),
+    #[error("cannot read the stored data: {0}")]
+    Unreadable(#[from] rmp_serde::decode::Error),
     #[error("cannot encode data: {0}")]
     Encode(#[from] rmp_serde::encode::Error),
 }
@@ -100,7 +108,7 @@ impl Disk {
         options.set_max_total_wal_size(64 << 20);
         options.set_keep_log_file_num(2);
         // RocksDB opens all families or none, and a newer format's version has to be readable.
-        let mut names = BTreeSet::from([LOG, STATE].map(str::to_owned));
+        let mut names = BTreeSet::from([LOG, STATE, STATE_2].map(str::to_owned));
         names.extend(DB::list_cf(&options, path).unwrap_or_default());
         let families = names.into_iter().map(|name| (name, options.clone()));
         let db = DB::open_cf_with_opts(&options, path, families).map_err(|error| {
@@ -132,6 +140,12 @@ impl Disk {
         self.db.cf_handle(name).expect("opened with this column family")
     }
 
+    /// The family that holds the state at `position`, and the spare one.
+    fn row_families(&self, position: &Position) -> [&ColumnFamily; 2] {
+        let swapped = position.restores.count % 2 == 1;
+        if swapped { [STATE_2, STATE] } else { [STATE, STATE_2] }.map(|name| self.family(name))
+    }
+
     fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, DiskError> {
         self.db.get_pinned(name)?.map(|bytes| decode(&bytes)).transpose()
     }
@@ -147,8 +161,12 @@ impl Disk {
 
     pub(crate) fn read_state(&self) -> Result<State, DiskError> {
         let mut state = State::at(self.get(POSITION)?.unwrap_or_default());
-        for item in self.db.iterator_cf(self.family(STATE), IteratorMode::Start) {
+        let [live, spare] = self.row_families(state.position());
+        for item in self.db.iterator_cf(live, IteratorMode::Start) {
             state.load(decode(&item?.1)?);
+        }
+        for item in self.db.iterator_cf(spare, IteratorMode::Start) {
+            state.load_incoming(decode(&item?.1)?);
         }
         Ok(state)
     }
@@ -160,8 +178,37 @@ impl Disk {
         rows: impl IntoIterator<Item = (Key, Option<Row>)>,
     ) -> Result<(), DiskError> {
         let mut batch = WriteBatch::default();
-        self.stage_rows(&mut batch, position, rows)?;
+        let [live, _] = self.row_families(position);
+        stage_rows(&mut batch, live, position, rows)?;
         Ok(self.db.write(batch)?)
+    }
+
+    /// The same for the rows of a restore that is under way.
+    pub(crate) fn write_incoming(
+        &self,
+        position: &Position,
+        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
+    ) -> Result<(), DiskError> {
+        let mut batch = WriteBatch::default();
+        let [_, spare] = self.row_families(position);
+        stage_rows(&mut batch, spare, position, rows)?;
+        Ok(self.db.write(batch)?)
+    }
+
+    /// The same as a restore begins or ends, which leaves the spare family empty.
+    pub(crate) fn write_and_clear_spare(
+        &self,
+        position: &Position,
+        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
+    ) -> Result<(), DiskError> {
+        let mut batch = WriteBatch::default();
+        let [live, spare] = self.row_families(position);
+        batch.delete_range_cf(spare, ALL_ROWS.start, ALL_ROWS.end);
+        stage_rows(&mut batch, live, position, rows)?;
+        self.db.write(batch)?;
+        self.sync()?;
+        // No write may come to that family again, and so no compaction to free its files.
+        Ok(self.db.delete_file_in_range_cf(spare, ALL_ROWS.start, ALL_ROWS.end)?)
     }
 
     pub(crate) fn replace_state(&self, state: &State) -> Result<(), DiskError> {
@@ -172,28 +219,30 @@ impl Disk {
     }
 
     fn stage_state(&self, batch: &mut WriteBatch, state: &State) -> Result<(), DiskError> {
-        // No key starts with this byte: each is a MessagePack map or string.
-        batch.delete_range_cf(self.family(STATE), &[][..], &[0xff][..]);
-        self.stage_rows(batch, state.position(), state.rows().map(|row| (row.key(), Some(row))))
+        let (position, keyed) = (state.position(), |row: Row| (row.key(), Some(row)));
+        let [live, spare] = self.row_families(position);
+        batch.delete_range_cf(live, ALL_ROWS.start, ALL_ROWS.end);
+        batch.delete_range_cf(spare, ALL_ROWS.start, ALL_ROWS.end);
+        stage_rows(batch, spare, position, state.incoming_rows().map(keyed))?;
+        stage_rows(batch, live, position, state.rows().map(keyed))
     }
+}
 
-    fn stage_rows(
-        &self,
-        batch: &mut WriteBatch,
-        position: &Position,
-        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
-    ) -> Result<(), DiskError> {
-        let family = self.family(STATE);
-        for (key, row) in rows {
-            let key = rmp_serde::to_vec(&key)?;
-            match row {
-                Some(row) => batch.put_cf(family, key, encode(&row)?),
-                None => batch.delete_cf(family, key),
-            }
+fn stage_rows(
+    batch: &mut WriteBatch,
+    family: &ColumnFamily,
+    position: &Position,
+    rows: impl IntoIterator<Item = (Key, Option<Row>)>,
+) -> Result<(), DiskError> {
+    for (key, row) in rows {
+        let key = rmp_serde::to_vec(&key)?;
+        match row {
+            Some(row) => batch.put_cf(family, key, encode(&row)?),
+            None => batch.delete_cf(family, key),
         }
-        batch.put(POSITION, encode(position)?);
-        Ok(())
     }
+    batch.put(POSITION, encode(position)?);
+    Ok(())
 }
 
 fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, DiskError> {

@@ -2,16 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{ClusterId, Index, ServerId};
+use drover_model::{ClusterId, ServerId};
 use openraft::{Membership, StoredMembership};
 use rocksdb::WriteBatch;
 
 use super::{Disk, DiskError, LocalKey, encode};
+use crate::raft::INDEX_JUMP;
 use crate::state::Changes;
 use crate::{LogId, State};
-
-/// How far indexes jump: past anything that the lost servers can have told a client.
-const INDEX_JUMP: Index = 1 << 32;
 
 /// A recovery that is worked out, and not yet written.
 pub struct Recovery {

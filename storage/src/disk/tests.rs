@@ -50,7 +50,7 @@ pub(super) fn open(directory: &TempDir) -> Disk {
     panic!("the database stays open");
 }
 
-fn contents(state: &State) -> (Position, Vec<Row>) {
+pub(super) fn contents(state: &State) -> (Position, Vec<Row>) {
     (state.position().clone(), state.rows().collect())
 }
 
@@ -178,5 +178,5 @@ fn a_damaged_row_is_an_error() {
     let directory = TempDir::new().unwrap();
     let disk = open(&directory);
     disk.db.put_cf(disk.family(STATE), "key", b"\x81\xa4Node").unwrap();
-    assert!(matches!(Machine::load(disk), Err(DiskError::Damaged(_))));
+    assert!(matches!(Machine::load(disk), Err(DiskError::Unreadable(_))));
 }

@@ -3,6 +3,7 @@
 mod children;
 mod cohort;
 mod deployment;
+mod incoming;
 mod index;
 mod secrets;
 
@@ -62,6 +63,8 @@ pub struct State {
     changed: OrdMap<Topic, Index>,
     /// The index at which the rows were loaded. Nothing is known of when they changed before it.
     loaded_at: Index,
+    /// What a restore has brought so far.
+    incoming: Option<Arc<State>>,
 }
 
 impl std::fmt::Debug for State {
@@ -76,6 +79,7 @@ impl State {
         let builtin = NamespaceInfo::builtin();
         Self {
             loaded_at: position.index(),
+            incoming: position.restores.incoming.map(|_| Arc::new(Self::at(Position::default()))),
             position,
             namespaces: OrdMap::unit(builtin.name.clone(), Arc::new(builtin)),
             node_pools: (NodePool::builtin().into_iter())

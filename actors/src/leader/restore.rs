@@ -1,0 +1,110 @@
+//! Takes a snapshot's rows through the log, and ends the term with the change to them.
+
+use std::sync::Arc;
+
+use actix_rt::ArbiterHandle;
+use drover_model::Index;
+use drover_rpc::{Error, ErrorKind};
+use drover_storage::{Applied, Command, RestoreStep, Row};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use super::term::Term;
+use crate::Lanes;
+use crate::lanes::run_on;
+
+pub(super) struct Restorer {
+    turn: Arc<Semaphore>,
+    ask: mpsc::Sender<ChangeOver>,
+}
+
+/// A restore whose rows are all in the log.
+pub(super) struct ChangeOver(oneshot::Sender<Result<Applied, Error>>);
+
+pub struct Restore {
+    term: Term,
+    lane: ArbiterHandle,
+    ask: mpsc::Sender<ChangeOver>,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Restorer {
+    /// Whoever runs the term takes the other end.
+    pub fn new() -> (Self, mpsc::Receiver<ChangeOver>) {
+        let (ask, asked) = mpsc::channel(1);
+        (Self { turn: Arc::new(Semaphore::new(1)), ask }, asked)
+    }
+
+    pub fn begin(&self, term: &Term, lanes: &Lanes) -> Result<Restore, Error> {
+        let busy = |_| Error::new(ErrorKind::Conflict, "another restore is under way");
+        Ok(Restore {
+            _turn: self.turn.clone().try_acquire_owned().map_err(busy)?,
+            term: term.clone(),
+            lane: lanes.leader.clone(),
+            ask: self.ask.clone(),
+        })
+    }
+}
+
+impl ChangeOver {
+    /// What was decided from the old state must not be applied to the new, so the term ends first.
+    pub async fn conclude(self, term: &Term) {
+        let _ = self.0.send(term.conclude(Command::Restore(RestoreStep::Finish)).await);
+    }
+}
+
+impl Restore {
+    /// `batches` end with an empty one. Gives the index of the new state. It goes on if the caller
+    /// gives up, so that no rows are left half gathered.
+    pub async fn run(
+        self,
+        snapshot_index: Index,
+        batches: mpsc::Receiver<Result<Vec<Row>, Error>>,
+    ) -> Result<Index, Error> {
+        run_on(&self.lane.clone(), async move {
+            if let Err(error) = self.gather(snapshot_index, batches).await {
+                // If this fails, the term is over and the next leader does it.
+                let _ = abandon(&self.term).await;
+                let message = format_args!("nothing was restored: {error}");
+                return Err(Error::new(error.kind, message));
+            }
+            self.change_over().await.ok_or_else(|| {
+                let doubt = "the leader changed as the restore ended, and it may or may not stand";
+                Error::retry(ErrorKind::Interrupted, doubt)
+            })
+        })
+        .await
+    }
+
+    async fn gather(
+        &self,
+        index: Index,
+        mut batches: mpsc::Receiver<Result<Vec<Row>, Error>>,
+    ) -> Result<(), Error> {
+        let commit = async |step| {
+            let committed = self.term.commit(Command::Restore(step)).await;
+            committed.map_err(|_| Error::retry(ErrorKind::Unavailable, "the leader changed"))
+        };
+        commit(RestoreStep::Begin { index }).await?;
+        loop {
+            match batches.recv().await.ok_or_else(|| Error::failed("the rows broke off"))?? {
+                none if none.is_empty() => return Ok(()),
+                rows => commit(RestoreStep::Rows(rows)).await?,
+            };
+        }
+    }
+
+    async fn change_over(&self) -> Option<Index> {
+        let (done, outcome) = oneshot::channel();
+        self.ask.send(ChangeOver(done)).await.ok()?;
+        Some(outcome.await.ok()?.ok()?.index)
+    }
+}
+
+/// Drops the rows of a restore that will not be finished.
+pub(super) async fn abandon(term: &Term) -> Result<(), Error> {
+    if term.store().state().position().restores.incoming.is_some() {
+        tracing::warn!("abandoning an unfinished restore");
+        term.commit(Command::Restore(RestoreStep::Abandon)).await?;
+    }
+    Ok(())
+}

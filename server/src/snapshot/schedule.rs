@@ -1,0 +1,118 @@
+//! Saves this server's own state at intervals, and keeps the last few files.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{ClusterId, Index, Timestamp};
+use drover_rpc::Error;
+use drover_storage::write_snapshot;
+use tokio::time::sleep;
+
+use super::{blocking, header};
+use crate::data_dir;
+use crate::pipeline::Core;
+
+const CHECK_FOR_LEADER: Duration = Duration::from_millis(250);
+const RETRY_PAUSE: Duration = Duration::from_mins(1);
+
+/// Ends only if there is no schedule.
+pub async fn run(core: Arc<Core>) {
+    let settings = &core.config.server.snapshots;
+    let (Some(interval), Some(data_dir)) = (settings.interval, &core.config.data_dir) else {
+        return;
+    };
+    let directory = settings.path.clone().unwrap_or_else(|| data_dir::snapshots(data_dir));
+    loop {
+        // Copies of a state that is cut off would push out better ones.
+        let is_current = core.consensus.is_restored() && core.consensus.leader().is_some();
+        let Some(cluster) = core.identity.cluster().filter(|_| is_current) else {
+            sleep(CHECK_FOR_LEADER).await;
+            continue;
+        };
+        let (core, shelf) = (core.clone(), Shelf::new(&directory, cluster));
+        let turn = blocking(move || take_if_due(&core, &shelf, interval).map_err(Error::failed));
+        let pause = turn.await.unwrap_or_else(|error| {
+            tracing::error!(%error, path = %directory.display(), "cannot save a scheduled snapshot");
+            interval.min(RETRY_PAUSE)
+        });
+        sleep(pause).await;
+    }
+}
+
+/// Gives the time until the next is due. That goes by the files, so restarts do not put it off.
+fn take_if_due(core: &Core, shelf: &Shelf, interval: Duration) -> io::Result<Duration> {
+    DirBuilder::new().recursive(true).mode(0o700).create(&shelf.directory)?;
+    if let Some(newest) = shelf.files()?.pop()
+        && let Ok(age) = newest.metadata()?.modified()?.elapsed()
+        && age < interval
+    {
+        return Ok(interval - age);
+    }
+    let state = core.consensus.store().state();
+    let header = header(core, &state);
+    let path = shelf.path_for(header.taken_at, header.index);
+    // One name for each server, so that what a crash leaves is replaced.
+    let draft = shelf.directory.join(format!(".{}.draft", core.identity.id));
+    write_whole(&draft, &path, |file| write_snapshot(&state, &header, file).map(drop))?;
+    tracing::info!(path = %path.display(), "saved a scheduled snapshot");
+
+    let mut surplus = shelf.files()?.into_iter().rev().skip(core.config.server.snapshots.retain);
+    surplus.try_for_each(|old| remove(&old)).map(|()| interval)
+}
+
+/// `path` comes to hold all of it, or does not appear.
+fn write_whole(
+    draft: &Path,
+    path: &Path,
+    write: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
+    remove(draft)?;
+    let file = File::options().write(true).create_new(true).mode(0o600).open(draft)?;
+    let written =
+        write(&file).and_then(|()| file.sync_all()).and_then(|()| fs::rename(draft, path));
+    written.and(remove(draft))?;
+    path.parent().map_or(Ok(()), |directory| File::open(directory)?.sync_all())
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+/// One cluster's files. A new, empty cluster must not push out those of the one that was lost.
+struct Shelf {
+    directory: PathBuf,
+    prefix: String,
+}
+
+impl Shelf {
+    fn new(directory: &Path, cluster: ClusterId) -> Self {
+        Self { directory: directory.to_owned(), prefix: format!("drover-{cluster:.8}-") }
+    }
+
+    fn path_for(&self, at: Timestamp, index: Index) -> PathBuf {
+        let time = Timestamp::from_unix_secs(at.unix_secs()).to_string().replace(['-', ':'], "");
+        self.directory.join(format!("{}{time}-{index}.snap", self.prefix))
+    }
+
+    /// Oldest first, by index, which no clock can set back.
+    fn files(&self) -> io::Result<Vec<PathBuf>> {
+        let index_in = |path: &Path| {
+            let name = path.file_name()?.to_str()?.strip_prefix(&self.prefix)?;
+            name.strip_suffix(".snap")?.split_once("Z-")?.1.parse::<Index>().ok()
+        };
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.directory)? {
+            let path = entry?.path();
+            files.extend(index_in(&path).map(|index| (index, path)));
+        }
+        files.sort();
+        Ok(files.into_iter().map(|(_, path)| path).collect())
+    }
+}

@@ -1,0 +1,79 @@
+//! Replaces the state with a snapshot's.
+//!
+//! The rows come through the log, a few at a time, and gather beside the state where no reader sees
+//! them. One last command then swaps the two, so every server changes over at the same index.
+
+use std::sync::Arc;
+
+use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey};
+
+use super::Txn;
+use crate::raft::INDEX_JUMP;
+use crate::{Refusal, RestoreStep, Row, State};
+
+impl Txn<'_> {
+    pub(super) fn restore(&mut self, step: RestoreStep) -> Result<(), Refusal> {
+        match step {
+            RestoreStep::Begin { index } => self.state.expect_restore(Some(self.far_ahead(index))),
+            RestoreStep::Rows(rows) => self.gather(rows)?,
+            RestoreStep::Finish => self.change_over()?,
+            RestoreStep::Abandon => self.state.expect_restore(None),
+        }
+        Ok(())
+    }
+
+    /// An index that no client has seen. The clock, in microseconds, keeps it above those of any
+    /// other cluster that a snapshot was restored into before.
+    fn far_ahead(&self, of_snapshot: Index) -> Index {
+        let clock = Index::try_from(self.now.0 / 1000).unwrap_or(0);
+        (self.index.max(of_snapshot) + INDEX_JUMP).max(clock)
+    }
+
+    fn gather(&mut self, rows: Vec<Row>) -> Result<(), Refusal> {
+        let index = self.state.position.restores.incoming.ok_or(Refusal::NoRestore)?;
+        for mut row in rows {
+            if let Row::Alloc(alloc) = &mut row
+                && !alloc.client_status.is_terminal()
+            {
+                renew(Arc::make_mut(alloc), index);
+            }
+            self.changes.rows.insert(row.key(), Some(row.clone()));
+            self.state.load_incoming(row);
+        }
+        Ok(())
+    }
+
+    fn change_over(&mut self) -> Result<(), Refusal> {
+        let old = self.state.change_over().ok_or(Refusal::NoRestore)?;
+        self.index = self.state.index();
+        self.keep_promises_of(&old);
+        Ok(())
+    }
+
+    /// What the replaced state has handed out is still in use.
+    fn keep_promises_of(&mut self, old: &State) {
+        self.put(Row::LongestTtl(old.longest_ttl().max(self.state.longest_ttl())));
+        for key in old.root_keys().filter(|key| key.state != KeyState::Prepublished) {
+            if self.state.root_key(key.id).is_none() {
+                self.put(Row::RootKey(Arc::new(RootKey {
+                    state: KeyState::Inactive,
+                    retire_time: self.now,
+                    retire_index: self.index,
+                    modify_index: self.index,
+                    ..RootKey::clone(key)
+                })));
+            }
+        }
+        old.vault_accessors().for_each(|token| self.put(Row::VaultAccessor(token.clone())));
+    }
+}
+
+/// Has the allocation's client fetch it again, though it may know a later version.
+fn renew(alloc: &mut Allocation, index: Index) {
+    (alloc.modify_index, alloc.alloc_modify_index) = (index, index);
+    // A client does not tell twice that it has stopped one, which would hold its room for ever.
+    if alloc.is_terminal() {
+        alloc.client_status = ClientStatus::Lost;
+        "alloc was stopping when the snapshot was taken".clone_into(&mut alloc.client_description);
+    }
+}
