@@ -212,6 +212,14 @@ impl Agent {
         rows.any(|row| row[2] == far_end && open.contains(&format!("socket:[{}]", row[9]).into()))
     }
 
+    /// The most memory that its process has held, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        let pid = self.process.as_ref().expect("a running agent").id();
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("our own child");
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        peak.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("a number") << 10
+    }
+
     fn log_file(&self) -> PathBuf {
         self.dir().join("agent.log")
     }

@@ -47,6 +47,22 @@ impl Rpc {
         finish(self.session.relay(method, &Body::encode(args)))
     }
 
+    /// Opens a streaming call, ends its input, and gives its first message.
+    #[track_caller]
+    pub fn stream_without_input(
+        &self,
+        method: &str,
+        args: &serde_json::Value,
+    ) -> serde_json::Value {
+        let message = finish(async {
+            let (mut output, input) =
+                self.session.stream(method, &Body::encode(args)).await?.split();
+            input.close().await;
+            output.expect(Limits::REQUEST).await?.to_json()
+        });
+        message.expect("a message")
+    }
+
     /// Opens a streaming call, and gives its first output.
     #[track_caller]
     pub fn stream_raw(&self, method: &str, args: &serde_json::Value) -> Result<Vec<u8>, Error> {

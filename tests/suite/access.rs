@@ -132,6 +132,11 @@ fn call(
         (args["AuthToken"], args["Namespace"]) = (token.into(), namespace.into());
         let reply = match verb {
             "RPC" => rpc.call_raw(target, &args).map(|body| format!("{body:?}")),
+            _ if target.starts_with("Operator.Snapshot") => {
+                let reply = rpc.stream_without_input(target, &args);
+                let status = reply["ErrorCode"].as_u64().filter(|code| *code != 0).unwrap_or(200);
+                return (status as u16, text(&reply["ErrorMsg"]));
+            }
             _ => rpc.stream_raw(target, &args).map(|_| String::new()),
         };
         return match reply {
@@ -148,6 +153,9 @@ fn call(
         return open_web_socket(server, token, &path);
     }
     if target.ends_with("/stream") || target.ends_with("/monitor") {
+        return (api.status(verb, &path, ""), String::new());
+    }
+    if verb == "GET" && target.ends_with("/snapshot") {
         return (api.status(verb, &path, ""), String::new());
     }
     let body = if verb == "PUT" { args.to_string() } else { String::new() };

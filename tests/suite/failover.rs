@@ -49,6 +49,43 @@ fn acknowledged_writes_and_a_stock_clients_task_outlive_the_leader() {
 }
 
 #[test]
+fn servers_restart_one_by_one_under_writes_and_none_is_lost() {
+    const WRITES: usize = 15;
+
+    let mut cluster = Cluster::start(3);
+    let (peers, leader) = (cluster[0].api().await_voters(3), cluster.leader());
+    let writers = Writers::default();
+    thread::scope(|scope| {
+        for server in &cluster.servers {
+            let (writers, name, api) = (&writers, server.name().to_owned(), server.api());
+            let mut rounds = 0..;
+            scope.spawn(move || {
+                until("the restarts to be over", || {
+                    writers.write(&format!("{name}-{}", rounds.next().unwrap()), api);
+                    writers.done.load(Ordering::Relaxed)
+                });
+            });
+        }
+        // The leader goes first, so that a second one has its turn as well.
+        for server in [0, 1, 2].map(|n| (leader + n) % 3) {
+            writers.await_more(WRITES);
+            assert!(cluster[server].terminate().success());
+            writers.await_more(WRITES);
+            cluster[server].start();
+            let acknowledged = writers.acknowledged.lock().unwrap().clone();
+            cluster[server].api().await_jobs(&acknowledged);
+        }
+        writers.await_more(WRITES);
+        writers.done.store(true, Ordering::Relaxed);
+    });
+
+    let acknowledged = writers.acknowledged.into_inner().unwrap();
+    cluster.servers.iter().for_each(|server| server.api().await_jobs(&acknowledged));
+    let now = cluster[0].api().await_voters(3);
+    assert!(peers.iter().all(|(name, peer)| now[name].id == peer.id), "{now:?}");
+}
+
+#[test]
 fn a_new_leader_takes_up_heartbeats_and_blocked_evaluations() {
     let failover = r#"server { failover_heartbeat_ttl = "8s" }"#;
     let mut cluster = Cluster::launch(3, |c| c.expect(3).hcl(SHORT_TTL).hcl(failover));
