@@ -1,3 +1,4 @@
+.PHONY: dist check-dist fixtures
 .PHONY: run cluster build test test-slow compare release bench-worker
 
 PYTHON := scripts/bench-worker
@@ -45,3 +46,18 @@ compare:
 release:
 	scripts/setup build
 	cargo build --release --locked -p drover
+
+# Leaves a tarball and a .deb in target/dist.
+dist: release
+	scripts/dist target/release/drover target/dist
+
+# Installs the tarball, the .deb and a `cargo install`, each apart from this machine's own files, and
+# runs the example job with each. Needs root.
+check-dist: dist
+	scripts/check-dist target/dist
+
+# Writes this version's fixture into tests/fixtures. Never for a version that is released.
+fixtures:
+	scripts/setup test
+	cargo build --workspace --locked
+	UPDATE_FIXTURES=1 cargo test --workspace --locked --test suite -- every_fixture_opens_whole

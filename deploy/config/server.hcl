@@ -15,6 +15,12 @@ server {
   # The same on every server. Make one with: drover operator gossip keyring generate
   # encrypt = "..."
 
+  # Backups in /var/lib/drover/drover-snapshots. They hold secrets: see docs/backup.md.
+  # snapshots {
+  #   interval = "1h"
+  #   retain   = 24
+  # }
+
   server_join {
     # Every server, this one included. One DNS name for them all works too.
     retry_join     = ["10.0.0.1", "10.0.0.2", "10.0.0.3"]
