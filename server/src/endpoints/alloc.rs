@@ -82,13 +82,14 @@ pub(super) fn view(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> 
     Some(AllocView::new(alloc, state.job_of(alloc)?))
 }
 
-/// The allocation may have ended since a snapshot was taken. This status makes its client say so.
 fn for_node(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
+    let job = state.job_of(alloc)?.with_only(&alloc.task_group);
     if !state.is_unheard_since_restore(alloc) {
-        return view(state, alloc);
+        return Some(AllocView::new(alloc, &job));
     }
-    let client_status = ClientStatus::Unknown;
-    view(state, &Arc::new(Allocation { client_status, ..Allocation::clone(alloc) }))
+    // It may have ended since the snapshot was taken. This status makes its client say so.
+    let unknown = Allocation { client_status: ClientStatus::Unknown, ..Allocation::clone(alloc) };
+    Some(AllocView::new(&Arc::new(unknown), &job))
 }
 
 pub(super) fn stubs<'a>(
