@@ -217,8 +217,7 @@ impl Agent {
 
     /// The most memory that its process has held, in bytes.
     pub fn peak_memory(&self) -> u64 {
-        let pid = self.process.as_ref().expect("a running agent").id();
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("our own child");
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("our own child");
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         peak.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("a number") << 10
     }
