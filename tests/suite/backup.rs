@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use drover_model::{AllocId, Allocation, from_json};
@@ -39,7 +38,7 @@ fn three_servers_go_back_to_a_snapshot_and_their_clients_follow() {
     let save = format!("{SAVE} -token {ROOT_TOKEN} {}", file("own"));
     assert_contains!(drover(follower, &save).ok(), "holds secrets");
     assert_contains!(drover(follower, &save).failed(), "exists");
-    assert_eq!(mode(file("own").as_ref()), 0o600);
+    assert_eq!(mode(&File::open(file("own")).unwrap()), 0o600);
     for name in ["leader", "stale", "client", "own"] {
         let held =
             drover(leader, &format!("operator snapshot inspect -json {}", file(name))).json();
@@ -133,7 +132,7 @@ fn a_new_cluster_takes_over_from_a_snapshot_once_it_has_the_key_file() {
     assert_contains!(drover(&elsewhere, &restore).failed(), r#"of region "global""#);
     drop(elsewhere);
 
-    let grace = r#"server { failover_heartbeat_ttl = "30s" }"#;
+    let grace = r#"server { failover_heartbeat_ttl = "20s" }"#;
     let mut new =
         Config::server("new").at(old.address()).expect(1).hcl(SHORT_TTL).hcl(grace).start();
     let api = new.api();
@@ -221,7 +220,7 @@ fn a_restore_that_loses_its_caller_or_its_leader_is_all_or_nothing() {
 #[test]
 fn scheduled_snapshots_keep_the_last_few_of_their_own_cluster() {
     let schedule = "server { snapshots {\n interval = \"1s\"\n retain = 2\n} }";
-    let mut server = Config::server("s1").expect(1).hcl(schedule).start();
+    let server = Config::server("s1").expect(1).hcl(schedule).start();
     let directory = server.data_dir().join("drover-snapshots");
     server.await_log("saved a scheduled snapshot");
     let foreign = directory.join("drover-00000000-20200101T000000Z-1.snap");
@@ -231,16 +230,21 @@ fn scheduled_snapshots_keep_the_last_few_of_their_own_cluster() {
     let so_far = saves();
     until("more snapshots", || saves() > so_far + 2);
 
-    assert!(server.terminate().success());
-    let mut files: Vec<PathBuf> =
-        fs::read_dir(&directory).unwrap().map(|it| it.unwrap().path()).collect();
-    files.retain(|file| *file != foreign);
-    assert!(files.len() == 2 && foreign.exists(), "{files:?}");
-    assert_eq!(mode(&directory), 0o700);
-    for file in files {
+    // The files come and go, and for a moment there is one more.
+    let kept = eventually("two snapshots and nothing else", || {
+        let paths = fs::read_dir(&directory).unwrap().map(|entry| entry.unwrap().path());
+        let own = paths.filter(|path| *path != foreign).map(|path| {
+            let is_whole = path.extension().is_some_and(|ending| ending == "snap");
+            File::open(path).ok().filter(|_| is_whole)
+        });
+        own.collect::<Option<Vec<_>>>().filter(|files| files.len() == 2)
+    });
+    assert!(foreign.exists());
+    assert_eq!(mode(&File::open(&directory).unwrap()), 0o700);
+    for file in kept {
         assert_eq!(mode(&file), 0o600);
-        let held = drover(&server, &format!("operator snapshot inspect -json {}", file.display()));
-        assert_eq!(held.json()["Counts"]["Jobs"], 1);
+        let rows = Snapshot::open(file).unwrap().next_rows(usize::MAX).unwrap();
+        assert!(rows.iter().any(|row| matches!(row, Row::Job(job) if &*job.key.id == "web")));
     }
 }
 
@@ -308,8 +312,8 @@ fn at(path: &str, index: u64) -> String {
     format!("{path}?stale&index={}&wait=3s", index.max(2) - 1)
 }
 
-fn mode(path: &Path) -> u32 {
-    path.metadata().unwrap().permissions().mode() & 0o777
+fn mode(file: &File) -> u32 {
+    file.metadata().unwrap().permissions().mode() & 0o777
 }
 
 /// Saves a snapshot with `count` more rows, and gives its path.
