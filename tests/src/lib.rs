@@ -8,6 +8,7 @@
 mod acl;
 mod address;
 mod agent;
+mod browser;
 mod cli;
 mod cluster;
 mod config;
@@ -25,6 +26,7 @@ mod wait;
 pub use acl::{ACLS, ROOT_TOKEN};
 pub use address::Address;
 pub use agent::Agent;
+pub use browser::Browser;
 pub use cli::{Output, Running};
 pub use cluster::Cluster;
 pub use config::{Config, QUICK_AUTOPILOT, SHORT_TTL};

@@ -29,5 +29,6 @@ mod systemd;
 mod tls;
 mod variables;
 mod vault;
+mod web;
 mod worker;
 mod worker_secured;

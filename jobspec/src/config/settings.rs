@@ -42,12 +42,13 @@ pub(super) const AGENT: Section = Section {
         ("acl", Block(&ACL)),
         ("audit", Block(&AUDIT)),
         ("tls", Block(&TLS)),
+        ("ui", Block(&UI)),
     ],
     unused: Unused::Keys(
         "disable_anonymous_signature disable_update_check enable_debug enable_syslog
          eventlog http_api_response_headers limits log_file log_include_location
          log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir reporting rpc
-         sentinel syslog_facility telemetry ui",
+         sentinel syslog_facility telemetry",
     ),
 };
 
@@ -74,6 +75,15 @@ const ADVERTISE: Section = Section {
 const PORTS: Section = Section {
     honoured: &[field!(ports / http), field!(ports / rpc), field!(ports / serf)],
     unused: NONE,
+};
+
+const UI: Section = Section {
+    honoured: &[
+        field!(ui / enabled),
+        field!(ui / show_cli_hints),
+        field!(ui / allowed_hosts, add_host_names),
+    ],
+    unused: Unused::Keys("consul content_security_policy label vault"),
 };
 
 const SERVER: Section = Section {
@@ -309,6 +319,16 @@ fn unenforced(_: &mut super::AgentConfig, _: &Value) -> Outcome {
 fn address(field: &mut impl Field, value: &Value) -> Outcome {
     literal_address(value.text()?)?;
     field.absorb(value)
+}
+
+fn add_host_names(names: &mut Vec<String>, value: &Value) -> Outcome {
+    for name in value.texts()? {
+        if !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+            return Err(format!("must list host names, with no scheme, port or *, not {name:?}"));
+        }
+        names.push(name.to_owned());
+    }
+    Ok(())
 }
 
 fn add_peers(peers: &mut Vec<String>, value: &Value) -> Outcome {

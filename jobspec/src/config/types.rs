@@ -29,6 +29,7 @@ pub struct AgentConfig {
     pub leave_on_interrupt: bool,
     pub leave_on_terminate: bool,
     pub tls: TlsSettings,
+    pub ui: UiConfig,
     pub server: ServerConfig,
     pub autopilot: Autopilot,
     pub keyring: super::KeyringConfig,
@@ -55,6 +56,7 @@ impl Default for AgentConfig {
             leave_on_interrupt: false,
             leave_on_terminate: false,
             tls: TlsSettings::default(),
+            ui: UiConfig::default(),
             server: ServerConfig::default(),
             autopilot: Autopilot::default(),
             keyring: Default::default(),
@@ -94,6 +96,21 @@ pub struct Addresses {
     pub http: Option<String>,
     pub rpc: Option<String>,
     pub serf: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UiConfig {
+    pub enabled: bool,
+    /// Whether the stock CLI prints links to the page.
+    pub show_cli_hints: bool,
+    /// The names under which a page on plain HTTP may change things without a token.
+    pub allowed_hosts: Vec<String>,
+}
+
+impl Default for UiConfig {
+    fn default() -> Self {
+        Self { enabled: true, show_cli_hints: true, allowed_hosts: Vec::new() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 pub mod acl;
 pub mod alloc;
+pub mod browse;
 pub mod client;
 pub mod deployment;
 pub mod eval;

@@ -125,7 +125,7 @@ fn summary(state: &State, key: &JobKey) -> Option<Summary> {
     })
 }
 
-fn stub(state: &State, record: &JobRecord, fields: &StubFields) -> Option<JobStub> {
+pub(super) fn stub(state: &State, record: &JobRecord, fields: &StubFields) -> Option<JobStub> {
     let job = state.job(&record.key)?;
     Some(JobStub {
         id: job.id.clone(),

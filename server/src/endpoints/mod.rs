@@ -2,6 +2,7 @@
 
 mod acl;
 mod alloc;
+mod browse;
 mod children;
 mod deployment;
 mod eval;
@@ -147,6 +148,12 @@ endpoints! {
     m::eval::GetEval: Namespace(ReadJob), eval_id;
     m::eval::List: Namespace(ReadJob);
     m::eval::Allocations: Namespace(ReadJob), eval_id;
+
+    m::browse::Nodes: Node(Read);
+    m::browse::Jobs: Namespace(ListJobs);
+    m::browse::Allocs: Namespace(ReadJob);
+    m::browse::Deployments: Namespace(ReadJob);
+    m::browse::Evals: Namespace(ReadJob);
 
     m::service::Upsert: Client, services;
     m::service::Delete: AnyOf(&[Namespace(DeleteService), Client]), id;

@@ -132,6 +132,7 @@ async fn about(request: Request) -> Response {
             "NodeName": own.name,
             "Server": { "Enabled": true, "BootstrapExpect": config.server.bootstrap_expect },
             "Client": { "Enabled": config.client.enabled },
+            "UI": { "Enabled": config.ui.enabled, "ShowCLIHints": config.ui.show_cli_hints },
             "Version": { "Version": own.build },
         },
         "member": core.directory.member(own.id).as_ref().map(describe),

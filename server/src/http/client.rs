@@ -90,6 +90,9 @@ impl Request {
     }
 
     async fn order(&self, method: &NodeMethod, args: impl Serialize) -> Response {
+        if self.http.method().is_safe() {
+            self.refuse_browsers()?;
+        }
         relay::call(&self.as_call(), method, self.for_node(args)).await?;
         self.respond(None, &json!({}))
     }

@@ -50,7 +50,6 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ByteBuf, D:
 }
 
 pub async fn connect(mut request: Request) -> Response {
-    request.refuse_other_sites()?;
     let command: Vec<String> = serde_json::from_str(request.text("command"))
         .map_err(|error| Error::invalid(format_args!("command must be a JSON list: {error}")))?;
     let args = json!({

@@ -12,10 +12,12 @@ mod member_stream;
 mod namespace;
 mod node;
 mod operator;
+mod other_sites;
 mod pool;
 mod request;
 mod routes;
 mod service;
+mod ui;
 mod variable;
 mod version;
 mod volume;
@@ -120,6 +122,7 @@ pub fn routes() -> Routes {
         operator::routes,
         pool::routes,
         service::routes,
+        ui::routes,
         variable::routes,
         version::routes,
         volume::routes,

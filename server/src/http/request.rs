@@ -10,7 +10,7 @@ use actix_web::http::header::{AUTHORIZATION, ContentType};
 use actix_web::web::{Payload, Query};
 use actix_web::{HttpRequest, HttpResponse};
 use drover_model::{Permission, from_json};
-use drover_rpc::{Answer, Error, ErrorKind, Meta, Options};
+use drover_rpc::{Answer, Error, Meta, Options};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -65,19 +65,6 @@ impl Request {
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.http.headers().get(name)?.to_str().ok()
-    }
-
-    /// Browsers let any page post, or open a WebSocket, to any address, and say which page it was.
-    pub fn refuse_other_sites(&self) -> Result<(), Error> {
-        let site =
-            self.header("origin").map(|origin| origin.split_once("://").map(|(_, host)| host));
-        if site.is_some_and(|site| site.is_none() || site != self.header("host")) {
-            return Err(Error::new(
-                ErrorKind::Denied,
-                "a page from another site may not change anything",
-            ));
-        }
-        Ok(())
     }
 
     fn token(&self) -> &str {

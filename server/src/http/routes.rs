@@ -79,7 +79,7 @@ impl Routes {
         };
         let answered = async {
             let request = Request::new(core, http, body, &subject)?;
-            if route.verb != Verb::Get {
+            if route.verb != Verb::Get || request.header("upgrade").is_some() {
                 request.refuse_other_sites()?;
             }
             (route.handler)(request).await

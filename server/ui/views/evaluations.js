@@ -1,0 +1,92 @@
+// All evaluations, those of a job, or one.
+
+import { h } from "../dom.js";
+import { count, number, relative, shortId } from "../format.js";
+import { escape, to } from "../links.js";
+import { badge, facts, heading, idLink, link, quiet, table } from "../parts/basics.js";
+import { listing } from "../parts/listing.js";
+import { loaded } from "../parts/states.js";
+
+const jobLink = (it) => link(to.job(it.JobID, it.Namespace), it.JobID);
+const failures = (it) => Object.entries(it.FailedTGAllocs ?? {});
+
+export function evaluations(screen) {
+  const list = evaluationList(screen);
+  return () => [heading({ title: "Evaluations" }), list()];
+}
+
+/** `query` may name a job and its namespace. */
+export function evaluationList(screen, query) {
+  return listing(screen, {
+    kind: "evaluations",
+    query,
+    states: ["pending", "blocked", "failed", "complete", "canceled"],
+    columns: [
+      ["ID", (it) => idLink(to.evaluation, it.ID)],
+      !query && ["Job", jobLink, "name"],
+      ["State", (it) => [badge(it.Status), failures(it).length > 0 && quiet("not all placed")]],
+      ["Cause", (it) => it.TriggeredBy, "minor"],
+      !query && ["Namespace", (it) => it.Namespace, "minor"],
+      ["Created", (it) => relative(it.CreateTime), "minor"],
+    ],
+    empty: ["No evaluations", "The scheduler makes one whenever a job or a node changes."],
+  });
+}
+
+export function evaluation(screen, id) {
+  const feed = screen.feed(({ watch }) => watch(`/v1/evaluation/${escape(id)}`));
+  return () => [
+    heading({
+      above: link(to.list("evaluations"), "Evaluations"),
+      title: `Evaluation ${shortId(id)}`,
+      state: feed.value && badge(feed.value.Status),
+    }),
+    loaded(feed, "this evaluation", (it) => [
+      facts([
+        ["Job", jobLink(it)],
+        ["Namespace", it.Namespace],
+        ["Cause", it.TriggeredBy],
+        ["Node", idLink(to.node, it.NodeID)],
+        ["Priority", it.Priority],
+        ["Created", relative(it.CreateTime)],
+        ["Waits until", relative(it.WaitUntil)],
+        ["Follows", idLink(to.evaluation, it.PreviousEval)],
+        ["Continued by", idLink(to.evaluation, it.BlockedEval)],
+        ["Remark", it.StatusDescription],
+      ]),
+      failures(it).map(([group, metrics]) => failure(it, group, metrics)),
+    ]),
+  ];
+}
+
+function failure(evaluation, group, metrics) {
+  const reasons = [
+    ...Object.entries(metrics.ConstraintFiltered).map(([rule, nodes]) => [
+      `Excluded by ${rule}`,
+      nodes,
+    ]),
+    ...Object.entries(metrics.DimensionExhausted).map(([what, nodes]) => [
+      `Exhausted: ${what}`,
+      nodes,
+    ]),
+  ];
+  const columns = [
+    ["Reason", ([reason]) => reason],
+    ["Nodes", ([, nodes]) => number(nodes), "number"],
+  ];
+  return h(
+    "section.card.warn",
+    { key: group },
+    h(
+      "h2",
+      `${count(metrics.CoalescedFailures + 1, "allocation")} of ${group} could not be placed`,
+    ),
+    h(
+      "p",
+      `It looked at ${count(metrics.NodesEvaluated, "node")}. The page of `,
+      jobLink(evaluation),
+      " says how things stand now.",
+    ),
+    reasons.length > 0 && table(columns, reasons, ([reason]) => reason),
+  );
+}

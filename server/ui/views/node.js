@@ -1,0 +1,200 @@
+// One node, and draining it.
+
+import { write } from "../api.js";
+import { h } from "../dom.js";
+import { count, mebibytes, megahertz, relative } from "../format.js";
+import { escape, to } from "../links.js";
+import {
+  badge,
+  button,
+  facts,
+  heading,
+  idLink,
+  link,
+  section,
+  table,
+  timeline,
+} from "../parts/basics.js";
+import { confirm } from "../parts/dialog.js";
+import { loaded } from "../parts/states.js";
+import { allocationList } from "./allocations.js";
+import { LOAD_WAIT_SECONDS, loadTiles, shareTile } from "./nodes.js";
+
+const MINUTE = 60e9;
+const DEADLINES = [
+  [60 * MINUTE, "After 1 hour"],
+  [10 * MINUTE, "After 10 minutes"],
+  [24 * 60 * MINUTE, "After 24 hours"],
+  [0, "Never"],
+  [-1, "At once"],
+];
+
+export function node(screen, id) {
+  const path = `/v1/node/${escape(id)}`;
+  const feed = screen.feed(async ({ watch, read }) => {
+    const node = await watch(path, {}, LOAD_WAIT_SECONDS);
+    const [row] = (await read("/ui/data/nodes", { node: id })).Rows;
+    return row && { node, row, drain: node.Drain && (await read(`${path}/drain`)) };
+  });
+  const stats = screen.feed(({ read }) => read("/v1/client/stats", { node_id: id }), {
+    pause: 5000,
+  });
+  const allocations = allocationList(screen, { node: id, namespace: "*" });
+  return () => [
+    heading({
+      above: link(to.list("clients"), "Nodes"),
+      title: feed.value?.node.Name ?? id,
+      state: feed.value && badge(feed.value.row.State),
+      actions: feed.value && actions(path, feed.value),
+    }),
+    loaded(feed, "this node", ({ node, row, drain }) => [
+      summary(node),
+      h(
+        "div.tiles",
+        loadTiles(row.Load),
+        stats.value && !stats.error && measured(node, stats.value),
+      ),
+      drain?.DrainStrategy && draining(drain),
+      section("Allocations", allocations()),
+      section("Events", h("div.card", events(node))),
+      properties("Meta", node.Meta),
+      properties("Attributes", node.Attributes),
+    ]),
+  ];
+}
+
+function summary(node) {
+  const drivers = Object.keys(node.Drivers).filter((name) => node.Drivers[name].Healthy);
+  return facts([
+    ["ID", h("span.id", node.ID)],
+    ["Address", node.HTTPAddr],
+    ["Datacenter", node.Datacenter],
+    ["Pool", node.NodePool],
+    ["Class", node.NodeClass],
+    ["Version", node.Attributes["nomad.version"]],
+    ["Healthy drivers", drivers.join(", ") || "none"],
+    [
+      "Last drain",
+      !node.Drain &&
+        node.LastDrain && [`${node.LastDrain.Status} `, relative(node.LastDrain.UpdatedAt)],
+    ],
+  ]);
+}
+
+function measured(node, { CPUTicksConsumed: ticks, Memory: memory }) {
+  return [
+    shareTile("CPU in use", { Used: ticks, Total: node.NodeResources.Cpu.CpuShares }, megahertz),
+    shareTile(
+      "Memory in use",
+      { Used: memory.Used / 2 ** 20, Total: memory.Total / 2 ** 20 },
+      mebibytes,
+    ),
+  ];
+}
+
+function draining({ DrainStrategy: drain, Waiting: waiting }) {
+  const deadline = relative(drain.ForceDeadline);
+  const columns = [
+    ["Allocation", (it) => idLink(to.allocation, it.AllocID)],
+    ["Job", (it) => link(to.job(it.JobID, it.Namespace), it.JobID), "name"],
+    ["Waits for", (it) => it.Reason],
+  ];
+  return h(
+    "section.card.warn",
+    h("h2", "Draining"),
+    h(
+      "p",
+      "It began ",
+      relative(drain.StartedAt),
+      deadline ? [". What is left is stopped ", deadline, "."] : ", and has no deadline.",
+    ),
+    waiting.length > 0 && table(columns, waiting, (it) => it.AllocID),
+  );
+}
+
+function events(node) {
+  return timeline(
+    node.Events.map((event) => ({ time: event.Timestamp, text: event.Message })).reverse(),
+  );
+}
+
+function properties(title, values) {
+  const columns = [
+    ["Name", ([name]) => name, "id"],
+    ["Value", ([, value]) => value],
+  ];
+  const rows = Object.entries(values);
+  return (
+    rows.length > 0 &&
+    h(
+      "details",
+      { key: title },
+      h("summary", title),
+      table(columns, rows, ([name]) => name),
+    )
+  );
+}
+
+function actions(path, { node, row }) {
+  if (node.Drain) return button("Cancel drain", () => cancelDrain(path, node));
+  return [
+    node.SchedulingEligibility === "ineligible" &&
+      button("Mark eligible", () => markEligible(path, node)),
+    button("Drain", () => drain(path, node, row.Load.Allocs), "danger"),
+  ];
+}
+
+function drain(path, node, allocs) {
+  const option = ([nanoseconds, label]) => h("option", { value: String(nanoseconds) }, label);
+  confirm({
+    title: `Drain ${node.Name}?`,
+    body: [
+      h(
+        "p",
+        `This moves its ${count(allocs, "allocation")} to other nodes. It takes no work until it is marked eligible.`,
+      ),
+      h(
+        "label.field",
+        h("span", "Stop whatever is left"),
+        h("select", { name: "deadline" }, DEADLINES.map(option)),
+      ),
+      h(
+        "label.check",
+        h("input", { name: "spare", type: "checkbox" }),
+        "Leave system jobs running",
+      ),
+    ],
+    verb: "Drain",
+    async act({ deadline, spare }) {
+      const spec = { Deadline: Number(deadline), IgnoreSystemJobs: Boolean(spare) };
+      await write("PUT", `${path}/drain`, {}, { DrainSpec: spec });
+      return `Draining ${node.Name}.`;
+    },
+  });
+}
+
+function cancelDrain(path, node) {
+  confirm({
+    title: `Cancel the drain of ${node.Name}?`,
+    body: h("p", "It takes work again. What has moved stays where it is."),
+    verb: "Cancel drain",
+    kind: "primary",
+    async act() {
+      await write("PUT", `${path}/drain`, {}, { DrainSpec: null, MarkEligible: true });
+      return `Canceled the drain of ${node.Name}.`;
+    },
+  });
+}
+
+function markEligible(path, node) {
+  confirm({
+    title: `Mark ${node.Name} eligible?`,
+    body: h("p", "The scheduler may then place work on it."),
+    verb: "Mark eligible",
+    kind: "primary",
+    async act() {
+      await write("PUT", `${path}/eligibility`, {}, { Eligibility: "eligible" });
+      return `${node.Name} is eligible.`;
+    },
+  });
+}

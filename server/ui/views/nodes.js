@@ -1,0 +1,59 @@
+// All nodes.
+
+import { h } from "../dom.js";
+import { mebibytes, megahertz, number } from "../format.js";
+import { to } from "../links.js";
+import { badge, bar, heading, link, percent, quiet, tile } from "../parts/basics.js";
+import { listing } from "../parts/listing.js";
+
+/** A node's load changes without the node, so a read does not wait long for the latter. */
+export const LOAD_WAIT_SECONDS = 3;
+
+export function nodes(screen) {
+  const list = listing(screen, {
+    kind: "nodes",
+    wait: LOAD_WAIT_SECONDS,
+    states: ["ready", "draining", "ineligible", "initializing", "disconnected", "down"],
+    summary: (found) => h("div.tiles", loadTiles(found.Load)),
+    columns: [
+      ["Node", (node) => link(to.node(node.ID), node.Name), "name"],
+      ["State", (node) => badge(node.State)],
+      ["CPU", (node) => gauge(node.Load.CPU, megahertz)],
+      ["Memory", (node) => gauge(node.Load.Memory, mebibytes)],
+      ["Allocations", (node) => number(node.Load.Allocs), "number minor"],
+      ["Datacenter", (node) => node.Datacenter, "minor"],
+      ["Pool", (node) => [node.NodePool, node.NodeClass && quiet(` · ${node.NodeClass}`)], "minor"],
+    ],
+    empty: ["No nodes", "A worker or a stock Nomad client appears here when it registers."],
+  });
+  return () => [heading({ title: "Nodes" }), list()];
+}
+
+export function loadTiles({ Allocs: allocs, CPU: cpu, Memory: memory }) {
+  return [
+    tile("Allocations", number(allocs), quiet("starting or running")),
+    shareTile("CPU allocated", cpu, megahertz),
+    shareTile("Memory allocated", memory, mebibytes),
+  ];
+}
+
+export function shareTile(name, share, unit) {
+  return tile(name, percent(share.Used, share.Total), meter(share), quiet(inWords(share, unit)));
+}
+
+function gauge(share, unit) {
+  return h(
+    "span.gauge",
+    { title: inWords(share, unit) },
+    meter(share),
+    percent(share.Used, share.Total),
+  );
+}
+
+function meter({ Used: used, Total: total }) {
+  return bar([[used > 0.9 * total ? "warn" : "accent", used]], Math.max(used, total));
+}
+
+function inWords(share, unit) {
+  return `${unit(share.Used)} of ${unit(share.Total)}`;
+}

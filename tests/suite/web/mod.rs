@@ -1,0 +1,16 @@
+//! The web page, in a real browser.
+
+mod lists;
+mod other_sites;
+mod tour;
+
+use drover_tests::{Agent, Browser};
+
+const ROW: &str = "tbody tr";
+
+fn visit(server: &Agent, path: &str) -> Browser {
+    let address = server.address().http;
+    let browser = Browser::start(address.ip());
+    browser.open(&format!("http://{address}{path}"));
+    browser
+}

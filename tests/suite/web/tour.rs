@@ -1,0 +1,182 @@
+//! An operator's day on one cluster, with no reload until the stock CLI's links are followed.
+
+use drover_tests::{Agent, Browser, Cluster, Config, Job, text, until};
+use serde_json::json;
+
+use super::{ROW, visit};
+
+const MARKUP: &str = "<img/src=x/onerror=document.title=1>";
+const MILLISECOND: u64 = 1_000_000;
+
+#[test]
+fn the_page_follows_and_steers_a_cluster() {
+    let mut cluster = Cluster::start(3);
+    let _worker = Config::worker("w1", &cluster.running()).start();
+    let (server, node) = (&cluster[0], cluster[0].api().await_node("w1", "ready"));
+    let browser = visit(server, "/");
+    browser.sees("main", &["No jobs"]);
+    browser.run("window.isFirstLoad = true");
+
+    a_job_starts_and_its_words_stay_text(&browser, server);
+    the_keyboard_keeps_its_place_through_news(&browser, server);
+    a_deployment_is_promoted(&browser, server);
+    a_job_is_stopped(&browser, server);
+    a_node_is_drained(&browser, server, &node);
+    servers_fail(&browser, &mut cluster);
+    assert_eq!(browser.run("return window.isFirstLoad"), true);
+
+    the_stock_links_lead_to_their_views(&browser, &cluster[0], &node);
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
+fn a_job_starts_and_its_words_stay_text(browser: &Browser, server: &Agent) {
+    let has_markup = || browser.run("return !!document.querySelector('main :is(script, img)')");
+    let script =
+        format!("echo '{MARKUP}'; until [ -e go ]; do sleep 0.2; done; echo later; sleep 300");
+    server.api().run(&Job::service("<script>").set("Name", MARKUP).script(&script));
+    browser.sees(ROW, &["<script>", "1 running"]);
+    assert_eq!(has_markup(), false);
+    browser.click("<script>");
+    browser.sees("main", &["<script>", MARKUP, "Stop job"]);
+    assert_eq!(has_markup(), false);
+
+    let alloc = server.api().await_alloc("<script>", "running");
+    browser.click(&alloc[..8]);
+    browser.sees(".log", &[MARKUP]);
+    server.nomad(&["alloc", "exec", "-i=false", &alloc, "touch", "go"]).ok();
+    browser.sees(".log", &[MARKUP, "later"]);
+    assert_eq!(has_markup(), false);
+    let parse = "try { document.body.innerHTML = '' } catch (error) { return error.name }";
+    assert_eq!(browser.run(parse), "TypeError");
+    assert_eq!(browser.errors().len(), 1, "only that attempt breaks the policy");
+}
+
+fn the_keyboard_keeps_its_place_through_news(browser: &Browser, server: &Agent) {
+    server.api().run(&Job::service("huge").memory(100_000_000));
+    browser.press("gj");
+    browser.sees(ROW, &["huge", "unplaced", "1 waiting"]);
+    browser.press("/hug");
+    until("the search to leave one row", || browser.texts(ROW).len() == 1);
+    browser.press(Browser::ENTER);
+    assert_eq!(browser.texts(":focus"), ["huge"]);
+
+    server.api().run(&Job::idle("a-hug"));
+    browser.sees("tbody tr:first-child", &["a-hug"]);
+    assert_eq!(browser.texts(":focus"), ["huge"]);
+    browser.press("k");
+    assert_eq!(browser.texts(":focus"), ["a-hug"]);
+    browser.press(&format!("j{}", Browser::ENTER));
+    browser.sees("section", &["Why it is not placed", "is short of memory", "w1"]);
+}
+
+fn a_deployment_is_promoted(browser: &Browser, server: &Agent) {
+    let api = server.api();
+    let update = json!({"Canary": 1, "MinHealthyTime": 100 * MILLISECOND});
+    let job = Job::service("web").group("Update", update);
+    let has_succeeded = || api.get("/v1/job/web/deployment").json()["Status"] == "successful";
+    api.run(&job);
+    until("the first version", has_succeeded);
+    browser.click("Deployments");
+    browser.click("web");
+    api.run(&job.memory(65));
+    browser.sees("section", &["Deploying version 1", "1 of 1 healthy"]);
+    browser.click("Promote");
+    browser.sees("dialog", &["Promote version 1 of web?"]);
+    assert!(!has_succeeded());
+    browser.click("Promote");
+    until("the promotion", has_succeeded);
+    until("the deployment to leave the page", || browser.texts(".card").is_empty());
+}
+
+fn a_job_is_stopped(browser: &Browser, server: &Agent) {
+    let is_stopped = || server.api().get("/v1/job/web").json()["Stop"] == true;
+    let await_no_dialog = || until("the dialog to close", || browser.texts("dialog").is_empty());
+    browser.click("Stop job");
+    browser.sees("dialog :focus", &["Cancel"]);
+    browser.press(Browser::ESCAPE);
+    await_no_dialog();
+    assert!(!is_stopped());
+
+    browser.press(Browser::ENTER);
+    browser.sees("dialog", &["Stop web?"]);
+    browser.press(&[Browser::TAB, Browser::ENTER].concat());
+    await_no_dialog();
+    browser.sees("header", &["web", "dead", "stopped"]);
+    assert!(is_stopped());
+}
+
+fn a_node_is_drained(browser: &Browser, server: &Agent, node: &str) {
+    browser.press("gn");
+    browser.sees(ROW, &["w1", "ready", "%"]);
+    browser.click("w1");
+    browser.sees(".tiles", &["Memory allocated", "64 MiB of", "Memory in use"]);
+    browser.click("Drain");
+    browser.sees("dialog", &["Drain w1?", "1 allocation"]);
+    browser.click("Drain");
+    browser.sees("header", &["ineligible"]);
+    assert_eq!(server.api().node(node)["LastDrain"]["Status"], "complete");
+    browser.click("Mark eligible");
+    browser.click("Mark eligible");
+    browser.sees("header", &["ready"]);
+    browser.sees(ROW, &["<script>", "running"]);
+}
+
+fn servers_fail(browser: &Browser, cluster: &mut Cluster) {
+    browser.press("gs");
+    browser.sees(ROW, &["s3.global", "alive"]);
+    browser.sees(".timeline", &["s3.global joined", "became the leader"]);
+    cluster[2].kill();
+    browser.sees(ROW, &["s3.global", "failed"]);
+    browser.sees(".timeline", &["s3.global failed"]);
+
+    cluster[1].kill();
+    browser.sees(".timeline", &["s2.global failed"]);
+    browser.sees(".notice", &["knows no leader"]);
+    browser.click("Jobs");
+    browser.sees(ROW, &["huge"]);
+
+    cluster[0].kill();
+    browser.sees(".notice", &["connection to the server is lost"]);
+    cluster.servers.iter_mut().for_each(Agent::start);
+    cluster.leader();
+    cluster[0].api().run(&Job::idle("afterwards"));
+    browser.sees(ROW, &["afterwards"]);
+    until("the warnings to go", || browser.texts(".notice").is_empty());
+}
+
+fn the_stock_links_lead_to_their_views(browser: &Browser, server: &Agent, node: &str) {
+    const ODD: &str = "a/b@c?d#e";
+    let api = server.api();
+    api.put("/v1/namespace", &json!({"Name": "team"})).json();
+    api.run(&Job::batch("report").set("ParameterizedJob", json!({})).script("true"));
+    let file = Job::service(ODD).set("Namespace", "team").file(server);
+    let follow = |command: &str, parts: &[&str]| {
+        let output = server.nomad(&Vec::from_iter(command.split(' ')));
+        let said = format!("{}{}", output.stdout, output.stderr);
+        let link = said.split_whitespace().rfind(|word| word.starts_with("http://"));
+        browser.open(link.unwrap_or_else(|| panic!("no link from `{command}`:\n{said}")));
+        browser.sees("main", parts);
+    };
+    let odd = ["Jobs / team", ODD, "Stop job"];
+    follow(&format!("job run -detach -json {file}"), &odd);
+    follow("job status -namespace=team a/", &odd);
+    follow("ui -show-url -namespace=team a/", &odd);
+    follow("job status", &["Jobs", "huge"]);
+    follow("ui -show-url -namespace=team", &["Jobs", ODD]);
+    assert_eq!(browser.texts(ROW).len(), 1);
+    follow("job dispatch report", &["report/dispatch-", "Parent"]);
+
+    let first = |list: &str| text(&api.get(&format!("/v1/{list}?namespace=team")).json()[0]["ID"]);
+    let (alloc, eval) = (first("allocations"), first("evaluations"));
+    follow(&format!("deployment status {}", first("deployments")), &odd);
+    assert_eq!(browser.texts(".tabs [aria-current]"), ["Deployments"]);
+    follow(&format!("alloc status {alloc}"), &[&alloc, ODD]);
+    follow("eval list", &["Evaluations", "job-register"]);
+    follow(&format!("eval status -namespace=team {eval}"), &[&eval[..8], ODD]);
+    follow("node status", &["Nodes", "w1"]);
+    follow(&format!("node status -short {node}"), &[node, "Drain"]);
+    follow("server members", &["Servers", "s1.global"]);
+    follow("var put -namespace=team app/db password=swordfish", &["app/db", "password", "hidden"]);
+    browser.click("Show");
+    browser.sees(ROW, &["swordfish"]);
+}
