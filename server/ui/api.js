@@ -62,6 +62,9 @@ async function send(method, path, query, { signal, body, seconds, secret = token
   });
   const response = await fetch(request).catch(() => null);
   signal?.throwIfAborted();
+  // Silence on a call that is passed on to a node may be the node's.
+  if (!response && path.startsWith("/v1/client/"))
+    throw new ApiError(504, "No answer came from the node.");
   server.isReachable = response !== null;
   if (!response) throw new ApiError(0, "The server does not answer.");
   if (!response.ok) throw new ApiError(response.status, await response.text());

@@ -61,7 +61,7 @@ function create(name, child) {
 }
 
 function update(element, { selector, attributes, children }) {
-  const { key, style = {}, value, rendered, ...given } = attributes;
+  const { key, style = {}, rendered, ...given } = attributes;
   given.class = [...selector.split(".").slice(1), given.class].filter(Boolean).join(" ") || null;
   const record = known.get(element);
   for (const name of Object.keys({ ...record.given, ...given })) {
@@ -74,8 +74,6 @@ function update(element, { selector, attributes, children }) {
   for (const property in style) element.style.setProperty(property, style[property]);
   render(element, children);
   // After the children, since a select can only take the value of an option that it has.
-  if (value !== undefined && (element.value !== value || element.matches("option"))) {
-    element.value = value;
-  }
+  if ("value" in given && element.value !== given.value) element.value = given.value;
   rendered?.(element);
 }

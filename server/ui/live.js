@@ -15,6 +15,7 @@ export class Screen {
   static #count = 0;
   id = Screen.#count++;
   #feeds = [];
+  #ofPart = 0;
 
   constructor(redraw) {
     this.redraw = redraw;
@@ -30,11 +31,16 @@ export class Screen {
     return feed;
   }
 
-  /** Calls `make`, and starts the feeds that it adds to a screen that is running already. */
-  add(make) {
-    const known = this.#feeds.length;
+  /**
+   * For what a view can only make once it has loaded, such as a tab. Calls `make`, and starts the
+   * feeds that it adds, in place of those of the last part.
+   */
+  part(make) {
+    this.#feeds.splice(this.#feeds.length - this.#ofPart).forEach((feed) => feed.stop());
+    const others = this.#feeds.length;
     const made = make();
-    this.#feeds.slice(known).forEach((feed) => feed.start());
+    this.#ofPart = this.#feeds.length - others;
+    this.#feeds.slice(others).forEach((feed) => feed.start());
     return made;
   }
 

@@ -92,7 +92,6 @@ fn file(request: &Request) -> Response {
         .insert_header((CONTENT_TYPE, kind))
         .insert_header((CONTENT_SECURITY_POLICY, POLICY))
         .insert_header((X_CONTENT_TYPE_OPTIONS, "nosniff"))
-        .insert_header((CROSS_ORIGIN_OPENER_POLICY, "same-origin"))
         .insert_header((REFERRER_POLICY, "same-origin"))
         .insert_header((CACHE_CONTROL, "no-cache"))
         .insert_header((ETAG, VERSION.as_str()));

@@ -38,6 +38,7 @@ async function use({ secret: typed, remember }) {
   const { value } = await read("/v1/acl/token/self", {}, { secret }).catch((error) => {
     throw [403, 404].includes(error.status) ? unknown : error;
   });
+  if (value.AccessorID === "acls-disabled") return "This cluster has ACLs off, and needs no token.";
   token.set(secret, { remember });
   go();
   return `Using the token ${value.Name || value.AccessorID}.`;

@@ -13,7 +13,7 @@ export function allocation(screen, id) {
   const feed = screen.feed(async ({ watch }) => {
     const alloc = await watch(`/v1/allocation/${escape(id)}`);
     tasks = alloc.TaskStates ?? {};
-    log ??= screen.add(() => logs(screen, id, () => tasks));
+    log ??= screen.part(() => logs(screen, id, () => tasks));
     return alloc;
   });
   return () => [

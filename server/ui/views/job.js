@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { count, mebibytes, megahertz, number, relative } from "../format.js";
 import { escape, go, to } from "../links.js";
 import { optional } from "../live.js";
-import { badge, button, facts, heading, link, section, table } from "../parts/basics.js";
+import { badge, button, facts, heading, link, notice, section, table } from "../parts/basics.js";
 import { activeDeployment, isActive } from "../parts/deployment.js";
 import { confirm } from "../parts/dialog.js";
 import { needsExplaining, placement } from "../parts/placement.js";
@@ -32,12 +32,11 @@ export function job(screen, { id, namespace, tab }) {
   const lookElsewhere = async ({ read }) => {
     const similar = await optional(read("/v1/jobs", { namespace: "*", prefix: id, per_page: 100 }));
     namesakes = (similar ?? []).filter((job) => job.ID === id).map((job) => job.Namespace);
-    const isMeant =
-      namesakes.length === 1 &&
-      namesakes[0] !== namespace &&
-      (namespace || "default") === "default";
-    if (isMeant) go(to.job(id, namesakes[0], tab), { replace: true });
-    return isMeant || (!namespace && namesakes.length > 0);
+    if (namesakes.includes(namespace)) namesakes = [];
+    if (namesakes.length === 1 && ["", "default"].includes(namespace)) {
+      go(to.job(id, namesakes[0], tab), { replace: true });
+    }
+    return namesakes.length > 0;
   };
   const feed = screen.feed(async (reader) => {
     if (!namespace && (await lookElsewhere(reader))) return null;
@@ -48,7 +47,7 @@ export function job(screen, { id, namespace, tab }) {
         if (!list && [403, 404].includes(error.status)) await lookElsewhere(reader);
         throw error;
       });
-    list ??= screen.add(() => listOf(screen, job, tab));
+    list ??= screen.part(() => listOf(screen, job, tab));
     const { Summary: summary } = await reader.read(`${path}/summary`, query);
     const deployment = await reader.read(`${path}/deployment`, query);
     const lacks = !isParent(job) && needsExplaining(job, summary);
@@ -59,6 +58,13 @@ export function job(screen, { id, namespace, tab }) {
       explanation: lacks && (await reader.read(`${path}/explain`, query)),
     };
   });
+
+  const openTab = (job, name) => {
+    tab = name;
+    history.replaceState(null, "", to.job(id, job.Namespace, tab));
+    list = screen.part(() => listOf(screen, job, tab));
+    screen.redraw();
+  };
 
   return () => {
     const { job, summary } = feed.value ?? {};
@@ -71,7 +77,7 @@ export function job(screen, { id, namespace, tab }) {
       }),
       namesakes.length > 0 && !job
         ? choice(id, namesakes, tab)
-        : loaded(feed, "this job", (all) => [details(all), tabs(all.job, tab), list()]),
+        : loaded(feed, "this job", (all) => [details(all), tabs(job, tab, openTab), list()]),
     ];
   };
 }
@@ -105,6 +111,9 @@ function details({ job, summary, deployment, explanation }) {
     ]),
     explanation && placement(explanation),
     isActive(deployment) && activeDeployment(deployment),
+    deployment?.Status === "failed" &&
+      deployment.JobVersion === job.Version &&
+      notice("bad", `Version ${job.Version} was not deployed.`, deployment.StatusDescription),
     section("Groups", groups(job, summary)),
   ];
 }
@@ -127,12 +136,12 @@ function groups(job, summary) {
   return table(columns, job.TaskGroups, (group) => group.Name);
 }
 
-function tabs(job, current) {
+function tabs(job, current, open) {
   if (isParent(job)) return h("h2", "Children");
   const tab = (name) =>
     h(
-      "a",
-      { href: to.job(job.ID, job.Namespace, name), "aria-current": name === current && "page" },
+      "button",
+      { "aria-current": name === current && "true", onclick: () => open(job, name) },
       name,
     );
   return h("div.tabs", Object.keys(LISTS).map(tab));

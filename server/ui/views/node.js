@@ -36,9 +36,9 @@ export function node(screen, id) {
     const [row] = (await read("/ui/data/nodes", { node: id })).Rows;
     return row && { node, row, drain: node.Drain && (await read(`${path}/drain`)) };
   });
-  const stats = screen.feed(({ read }) => read("/v1/client/stats", { node_id: id }), {
-    pause: 5000,
-  });
+  // A node that is down, or a token that may not ask it, leaves the view without these.
+  const measure = ({ read }) => read("/v1/client/stats", { node_id: id }).catch(() => null);
+  const stats = screen.feed(measure, { pause: 5000 });
   const allocations = allocationList(screen, { node: id, namespace: "*" });
   return () => [
     heading({
@@ -49,11 +49,7 @@ export function node(screen, id) {
     }),
     loaded(feed, "this node", ({ node, row, drain }) => [
       summary(node),
-      h(
-        "div.tiles",
-        loadTiles(row.Load),
-        stats.value && !stats.error && measured(node, stats.value),
-      ),
+      h("div.tiles", loadTiles(row.Load), stats.value && measured(node, stats.value)),
       drain?.DrainStrategy && draining(drain),
       section("Allocations", allocations()),
       section("Events", h("div.card", events(node))),
@@ -151,7 +147,7 @@ function drain(path, node, allocs) {
     body: [
       h(
         "p",
-        `This moves its ${count(allocs, "allocation")} to other nodes. It takes no work until it is marked eligible.`,
+        `This stops its ${count(allocs, "allocation")}, and has other nodes take over. It takes no work until it is marked eligible.`,
       ),
       h(
         "label.field",

@@ -11,7 +11,7 @@ const MILLISECOND: u64 = 1_000_000;
 #[test]
 fn the_page_follows_and_steers_a_cluster() {
     let mut cluster = Cluster::start(3);
-    let _worker = Config::worker("w1", &cluster.running()).start();
+    let _worker = Config::worker("w1", &cluster.running()).spawn();
     let (server, node) = (&cluster[0], cluster[0].api().await_node("w1", "ready"));
     let browser = visit(server, "/");
     browser.sees("main", &["No jobs"]);
