@@ -1,5 +1,7 @@
 //! An operator's day on one cluster, with no reload until the stock CLI's links are followed.
 
+use std::fs;
+
 use drover_tests::{Agent, Browser, Cluster, Config, Job, text, until};
 use serde_json::json;
 
@@ -11,13 +13,13 @@ const MILLISECOND: u64 = 1_000_000;
 #[test]
 fn the_page_follows_and_steers_a_cluster() {
     let mut cluster = Cluster::start(3);
-    let _worker = Config::worker("w1", &cluster.running()).spawn();
+    let worker = Config::worker("w1", &cluster.running()).spawn();
     let (server, node) = (&cluster[0], cluster[0].api().await_node("w1", "ready"));
     let browser = visit(server, "/");
     browser.sees("main", &["No jobs"]);
     browser.run("window.isFirstLoad = true");
 
-    a_job_starts_and_its_words_stay_text(&browser, server);
+    a_job_starts_and_its_words_stay_text(&browser, server, &worker);
     the_keyboard_keeps_its_place_through_news(&browser, server);
     a_deployment_is_promoted(&browser, server);
     a_job_is_stopped(&browser, server);
@@ -29,7 +31,7 @@ fn the_page_follows_and_steers_a_cluster() {
     assert_eq!(browser.errors(), [""; 0]);
 }
 
-fn a_job_starts_and_its_words_stay_text(browser: &Browser, server: &Agent) {
+fn a_job_starts_and_its_words_stay_text(browser: &Browser, server: &Agent, worker: &Agent) {
     let has_markup = || browser.run("return !!document.querySelector('main :is(script, img)')");
     let script =
         format!("echo '{MARKUP}'; until [ -e go ]; do sleep 0.2; done; echo later; sleep 300");
@@ -43,7 +45,7 @@ fn a_job_starts_and_its_words_stay_text(browser: &Browser, server: &Agent) {
     let alloc = server.api().await_alloc("<script>", "running");
     browser.click(&alloc[..8]);
     browser.sees(".log", &[MARKUP]);
-    server.nomad(&["alloc", "exec", "-i=false", &alloc, "touch", "go"]).ok();
+    fs::write(worker.data_dir().join(format!("alloc/{alloc}/main/go")), "").unwrap();
     browser.sees(".log", &[MARKUP, "later"]);
     assert_eq!(has_markup(), false);
     let parse = "try { document.body.innerHTML = '' } catch (error) { return error.name }";
@@ -91,6 +93,8 @@ fn a_deployment_is_promoted(browser: &Browser, server: &Agent) {
 fn a_job_is_stopped(browser: &Browser, server: &Agent) {
     let is_stopped = || server.api().get("/v1/job/web").json()["Stop"] == true;
     let await_no_dialog = || until("the dialog to close", || browser.texts("dialog").is_empty());
+    browser.click("Evaluations");
+    browser.click("web");
     browser.click("Stop job");
     browser.sees("dialog :focus", &["Cancel"]);
     browser.press(Browser::ESCAPE);
@@ -160,23 +164,26 @@ fn the_stock_links_lead_to_their_views(browser: &Browser, server: &Agent, node: 
     let odd = ["Jobs / team", ODD, "Stop job"];
     follow(&format!("job run -detach -json {file}"), &odd);
     follow("job status -namespace=team a/", &odd);
-    follow("ui -show-url -namespace=team a/", &odd);
     follow("job status", &["Jobs", "huge"]);
     follow("ui -show-url -namespace=team", &["Jobs", ODD]);
     assert_eq!(browser.texts(ROW).len(), 1);
     follow("job dispatch report", &["report/dispatch-", "Parent"]);
 
+    api.await_scheduled();
     let first = |list: &str| text(&api.get(&format!("/v1/{list}?namespace=team")).json()[0]["ID"]);
     let (alloc, eval) = (first("allocations"), first("evaluations"));
     follow(&format!("deployment status {}", first("deployments")), &odd);
     assert_eq!(browser.texts(".tabs [aria-current]"), ["Deployments"]);
-    follow(&format!("alloc status {alloc}"), &[&alloc, ODD]);
+    follow(&format!("alloc status -namespace=team {alloc}"), &[&alloc, ODD]);
     follow("eval list", &["Evaluations", "job-register"]);
     follow(&format!("eval status -namespace=team {eval}"), &[&eval[..8], ODD]);
     follow("node status", &["Nodes", "w1"]);
-    follow(&format!("node status -short {node}"), &[node, "Drain"]);
+    follow(&format!("node status {node}"), &[node, "Drain"]);
     follow("server members", &["Servers", "s1.global"]);
     follow("var put -namespace=team app/db password=swordfish", &["app/db", "password", "hidden"]);
     browser.click("Show");
     browser.sees(ROW, &["swordfish"]);
+    follow("ui -show-url -namespace=team a/", &odd);
+    follow(&format!("ui -show-url -namespace=team {alloc}"), &[&alloc, ODD]);
+    follow(&format!("ui -show-url {node}"), &[node, "Drain"]);
 }
