@@ -17,6 +17,7 @@ mod pool;
 mod request;
 mod routes;
 mod service;
+mod snapshot;
 mod ui;
 mod variable;
 mod version;
@@ -122,6 +123,7 @@ pub fn routes() -> Routes {
         operator::routes,
         pool::routes,
         service::routes,
+        snapshot::routes,
         ui::routes,
         variable::routes,
         version::routes,
