@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{AllocId, Allocation, Id, Trigger};
+use drover_model::{AllocId, Allocation, ClientStatus, Id, Trigger};
 use drover_rpc::methods::alloc::*;
 use drover_rpc::{Answer, Error};
 use drover_storage::{Command, Refusal, State, Topic};
@@ -37,10 +37,7 @@ impl Endpoint for GetAllocs {
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let look = |state: &State| {
-            let allocs = self.alloc_ids.iter().filter_map(|id| {
-                let alloc = state.alloc(*id)?;
-                Some(AllocView::new(alloc, &state.job_of(alloc)?.with_only(&alloc.task_group)))
-            });
+            let allocs = self.alloc_ids.iter().filter_map(|id| for_node(state, state.alloc(*id)?));
             Ok(AllocViews { allocs: allocs.collect() })
         };
         let mut answer = call.read(Topic::Allocs, look).await?;
@@ -83,6 +80,16 @@ pub fn unknown_alloc(id: AllocId) -> Error {
 
 pub(super) fn view(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
     Some(AllocView::new(alloc, state.job_of(alloc)?))
+}
+
+fn for_node(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
+    let job = state.job_of(alloc)?.with_only(&alloc.task_group);
+    if !state.is_unheard_since_restore(alloc) {
+        return Some(AllocView::new(alloc, &job));
+    }
+    // It may have ended since the snapshot was taken. This status makes its client say so.
+    let unknown = Allocation { client_status: ClientStatus::Unknown, ..Allocation::clone(alloc) };
+    Some(AllocView::new(&Arc::new(unknown), &job))
 }
 
 pub(super) fn stubs<'a>(

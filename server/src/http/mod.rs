@@ -12,10 +12,13 @@ mod member_stream;
 mod namespace;
 mod node;
 mod operator;
+mod other_sites;
 mod pool;
 mod request;
 mod routes;
 mod service;
+mod snapshot;
+mod ui;
 mod variable;
 mod version;
 mod volume;
@@ -120,6 +123,8 @@ pub fn routes() -> Routes {
         operator::routes,
         pool::routes,
         service::routes,
+        snapshot::routes,
+        ui::routes,
         variable::routes,
         version::routes,
         volume::routes,
