@@ -74,6 +74,12 @@ impl Browser {
         texts.map(items).unwrap_or_default().iter().map(text).collect()
     }
 
+    /// The text of the element that has the focus.
+    #[track_caller]
+    pub fn focused(&self) -> String {
+        text(&self.run("return document.activeElement.innerText"))
+    }
+
     /// Waits until one element that the selector finds shows all of `parts`.
     #[track_caller]
     pub fn sees(&self, selector: &str, parts: &[&str]) {

@@ -29,6 +29,8 @@ fn the_page_follows_and_steers_a_cluster() {
 
     the_stock_links_lead_to_their_views(&browser, &cluster[0], &node);
     assert_eq!(browser.errors(), [""; 0]);
+    let parse = "try { document.body.innerHTML = 'x' } catch (error) { return error.name }";
+    assert_eq!(browser.run(parse), "TypeError", "the policy lets no text become markup");
 }
 
 fn a_job_starts_and_its_words_stay_text(browser: &Browser, server: &Agent, worker: &Agent) {
@@ -42,31 +44,28 @@ fn a_job_starts_and_its_words_stay_text(browser: &Browser, server: &Agent, worke
     browser.sees("main", &["<script>", MARKUP, "Stop job"]);
     assert_eq!(has_markup(), false);
 
-    let alloc = server.api().await_alloc("<script>", "running");
+    let alloc = server.api().await_alloc("%3Cscript%3E", "running");
     browser.click(&alloc[..8]);
     browser.sees(".log", &[MARKUP]);
     fs::write(worker.data_dir().join(format!("alloc/{alloc}/main/go")), "").unwrap();
     browser.sees(".log", &[MARKUP, "later"]);
     assert_eq!(has_markup(), false);
-    let parse = "try { document.body.innerHTML = '' } catch (error) { return error.name }";
-    assert_eq!(browser.run(parse), "TypeError");
-    assert_eq!(browser.errors().len(), 1, "only that attempt breaks the policy");
 }
 
 fn the_keyboard_keeps_its_place_through_news(browser: &Browser, server: &Agent) {
-    server.api().run(&Job::service("huge").memory(100_000_000));
+    server.api().run(&Job::service("huge").memory(10_000_000));
     browser.press("gj");
     browser.sees(ROW, &["huge", "unplaced", "1 waiting"]);
     browser.press("/hug");
     until("the search to leave one row", || browser.texts(ROW).len() == 1);
     browser.press(Browser::ENTER);
-    assert_eq!(browser.texts(":focus"), ["huge"]);
+    assert_eq!(browser.focused(), "huge");
 
     server.api().run(&Job::idle("a-hug"));
     browser.sees("tbody tr:first-child", &["a-hug"]);
-    assert_eq!(browser.texts(":focus"), ["huge"]);
+    assert_eq!(browser.focused(), "huge");
     browser.press("k");
-    assert_eq!(browser.texts(":focus"), ["a-hug"]);
+    assert_eq!(browser.focused(), "a-hug");
     browser.press(&format!("j{}", Browser::ENTER));
     browser.sees("section", &["Why it is not placed", "is short of memory", "w1"]);
 }
@@ -93,10 +92,8 @@ fn a_deployment_is_promoted(browser: &Browser, server: &Agent) {
 fn a_job_is_stopped(browser: &Browser, server: &Agent) {
     let is_stopped = || server.api().get("/v1/job/web").json()["Stop"] == true;
     let await_no_dialog = || until("the dialog to close", || browser.texts("dialog").is_empty());
-    browser.click("Evaluations");
-    browser.click("web");
     browser.click("Stop job");
-    browser.sees("dialog :focus", &["Cancel"]);
+    assert_eq!(browser.focused(), "Cancel");
     browser.press(Browser::ESCAPE);
     await_no_dialog();
     assert!(!is_stopped());
