@@ -90,7 +90,7 @@ function settings(screen) {
   const theme = document.documentElement.dataset.theme;
   return h(
     "div.settings",
-    badge(state),
+    badge(state, state === "no leader" ? "warn" : undefined),
     h("button.plain", { onclick: askForToken, title: holder || null }, holder || "Enter a token"),
     h("button.plain.minor", { onclick: showKeys }, "Keyboard"),
     select("Theme", Object.entries(THEMES), theme, (chosen) => {

@@ -93,7 +93,7 @@ function draining({ DrainStrategy: drain, Waiting: waiting }) {
   const columns = [
     ["Allocation", (it) => idLink(to.allocation, it.AllocID)],
     ["Job", (it) => link(to.job(it.JobID, it.Namespace), it.JobID), "name"],
-    ["Waits for", (it) => it.Reason],
+    ["Why it is still here", (it) => it.Reason],
   ];
   return h(
     "section.card.warn",
