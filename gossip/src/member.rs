@@ -36,7 +36,7 @@ pub enum Role {
 }
 
 impl Profile {
-    pub(crate) fn full_name(&self) -> String {
+    pub fn full_name(&self) -> String {
         format!("{}.{}", self.name, self.region)
     }
 

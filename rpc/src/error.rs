@@ -29,6 +29,7 @@ pub enum ErrorKind {
     Failed,
 }
 
+const CODED: &str = "RPC Error:: ";
 const NO_LEADER: &str = "No cluster leader";
 
 impl Error {
@@ -75,11 +76,21 @@ impl Error {
         Self::unsupported(format_args!("rpc: can't find method {method}"))
     }
 
+    /// The same error, in the form from which a stock client's HTTP port takes its status.
+    pub fn coded(self) -> Self {
+        Self::new(self.kind, format_args!("{CODED}{},{self}", self.kind.status()))
+    }
+
+    /// Undoes [`Self::coded`].
+    pub(crate) fn decoded(text: &str) -> Option<Self> {
+        let (status, message) = text.strip_prefix(CODED)?.split_once(',')?;
+        Some(Self::from_status(status.parse().ok()?, message))
+    }
+
     /// Classifies the bare text that a stock peer sent.
     pub(crate) fn from_text(text: String) -> Self {
-        let coded = text.strip_prefix("RPC Error:: ").and_then(|rest| rest.split_once(','));
-        if let Some((Ok(status), message)) = coded.map(|(status, rest)| (status.parse(), rest)) {
-            return Self::from_status(status, message);
+        if let Some(error) = Self::decoded(&text) {
+            return error;
         }
         let says = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
         let kind = if says(&[NO_LEADER]) {

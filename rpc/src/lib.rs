@@ -5,6 +5,7 @@
 mod error;
 mod method;
 pub mod methods;
+pub mod monitor;
 mod msgpack;
 mod mux;
 pub mod peer;

@@ -17,6 +17,8 @@ use crate::{
 
 /// Streams kept open for the next call.
 const IDLE_STREAMS: usize = 4;
+/// Decoding more bytes than this would hold up the other calls on the thread.
+const LONG_REPLY: usize = 1 << 20;
 
 /// A handle to the connection, which lives until it fails or is closed.
 #[derive(Clone)]
@@ -101,7 +103,13 @@ impl Session {
         options: &Options,
         args: &M,
     ) -> Result<Answer<M::Reply>, Error> {
-        Answer::decode(&self.relay(M::NAME, &args.encode(options)).await?, M::KIND, options)
+        let reply = self.relay(M::NAME, &args.encode(options)).await?;
+        if reply.0.len() < LONG_REPLY {
+            return Answer::decode(&reply, M::KIND, options);
+        }
+        let options = options.clone();
+        let decode = move || Answer::decode(&reply, M::KIND, &options);
+        tokio::task::spawn_blocking(decode).await.map_err(Error::failed)?
     }
 
     /// Passes on a call that is meant for a node, without looking inside.
@@ -131,7 +139,9 @@ impl Session {
         }
         match header.error_kind {
             _ if header.error.is_empty() => Ok(reply),
-            Some(kind) => Err(Error { kind, message: header.error }),
+            Some(kind) => {
+                Err(Error::decoded(&header.error).unwrap_or(Error { kind, message: header.error }))
+            }
             None => Err(Error::from_text(header.error)),
         }
     }

@@ -12,6 +12,7 @@ mod audit;
 mod data_dir;
 mod endpoints;
 mod http;
+mod lacking;
 mod listeners;
 mod membership;
 mod pipeline;

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::listeners::{accept, note_failure, refusal};
 use crate::pipeline::{self, Core, Origin};
-use crate::{endpoints, relay};
+use crate::{endpoints, lacking, relay};
 
 /// How long a caller with the wrong certificate may stay, to be told so.
 const REFUSED_FOR: Duration = Duration::from_secs(10);
@@ -113,7 +113,7 @@ impl Service for Rpc {
             return answer.await;
         }
         let method = relay::plain_method(&call.method);
-        let method = method.ok_or_else(|| Error::unknown_method(&call.method))?;
+        let method = method.ok_or_else(|| lacking::method(&call.method))?;
         let relayed = self.call_of(&call.request)?;
         Box::pin(relay::call(&relayed, method, call.request)).await
     }

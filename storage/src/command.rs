@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, AllocReport, Arguments, DeploymentId, DrainStrategy, Eligibility, EvalId, GroupName,
-    Index, Job, JobKey, KeyId, Lock, LockId, MAX_JOB_COUNT, Namespace, NamespaceInfo, Node,
-    NodeEvent, NodeId, NodePool, NodeStatus, Plan, RootKey, ScalingEvent, SchedulerConfig, Sealed,
-    SealedVariable, ServiceId, ServiceRegistration, Span, Time, Timestamp, Trigger, VariableKey,
-    VaultAccessor, VersionTag,
+    Index, Job, JobKey, JobSource, KeyId, Lock, LockId, MAX_JOB_COUNT, Namespace, NamespaceInfo,
+    Node, NodeEvent, NodeId, NodePool, NodeStatus, Plan, RootKey, ScalingEvent, SchedulerConfig,
+    Sealed, SealedVariable, ServiceId, ServiceRegistration, Span, Time, Timestamp, Trigger,
+    VariableKey, VaultAccessor, VersionTag,
 };
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,8 @@ pub enum Command {
     /// With `enforce_index`, succeeds only if that is the current version's index; 0 means no job.
     RegisterJob {
         job: Arc<Job>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        source: Option<Arc<JobSource>>,
         enforce_index: Option<Index>,
         eval_priority: Option<i32>,
     },
@@ -132,6 +134,8 @@ pub enum Command {
     /// Tells the next leader how long a node may stay silent on this one's word.
     SetLongestTtl(Span),
     Collect(Garbage),
+    /// Removes evaluations, even open ones, at an operator's word.
+    DeleteEvals(Vec<EvalId>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

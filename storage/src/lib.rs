@@ -21,6 +21,6 @@ pub use command::*;
 pub use disk::{Disk, DiskError, LocalKey, LogStore, Recovery};
 pub use machine::Machine;
 pub use raft::*;
-pub use row::{JobRecord, Row};
+pub use row::{JobRecord, Row, Submission};
 pub use state::{Cohort, State};
 pub use topic::Topic;

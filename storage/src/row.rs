@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, Deployment, DeploymentId, EvalId, Evaluation, GroupName, GroupSummary,
-    Index, Job, JobId, JobKey, JobScaling, JobStatus, Namespace, NamespaceInfo, Node, NodeId,
-    NodePool, SchedulerConfig, ServiceId, ServiceRegistration, Span, Timestamp,
+    Index, Job, JobId, JobKey, JobScaling, JobSource, JobStatus, Namespace, NamespaceInfo, Node,
+    NodeId, NodePool, SchedulerConfig, ServiceId, ServiceRegistration, Span, Timestamp,
 };
 use drover_model::{KeyId, RootKey, SealedVariable, VariableKey, VaultAccessor};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ pub enum Row {
     Node(Arc<Node>),
     Job(Arc<JobRecord>),
     JobVersion(Arc<Job>),
+    Submission(Submission),
     Alloc(Arc<Allocation>),
     Eval(Arc<Evaluation>),
     Deployment(Arc<Deployment>),
@@ -39,6 +40,7 @@ pub(crate) enum Key {
     Node(NodeId),
     Job(JobKey),
     JobVersion(JobKey, Index),
+    Submission(JobKey, Index),
     Alloc(AllocId),
     Eval(EvalId),
     Deployment(DeploymentId),
@@ -60,6 +62,7 @@ impl Row {
             Self::Node(node) => Key::Node(node.id),
             Self::Job(record) => Key::Job(record.key.clone()),
             Self::JobVersion(job) => Key::JobVersion(job.key(), job.job_modify_index),
+            Self::Submission(row) => Key::Submission(row.job.clone(), row.job_modify_index),
             Self::Alloc(alloc) => Key::Alloc(alloc.id),
             Self::Eval(eval) => Key::Eval(eval.id),
             Self::Deployment(deployment) => Key::Deployment(deployment.id),
@@ -96,4 +99,13 @@ pub struct JobRecord {
     pub launched_until: Timestamp,
     pub modify_index: Index,
     pub modify_time: Timestamp,
+}
+
+/// A job version's source, kept apart so that it is not sent to nodes. It goes with its version.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Submission {
+    pub job: JobKey,
+    pub job_modify_index: Index,
+    pub source: Arc<JobSource>,
 }

@@ -48,7 +48,12 @@ pub fn job(name: &str, changes: Value) -> Arc<Job> {
 }
 
 pub fn register(name: &str, changes: Value) -> Command {
-    Command::RegisterJob { job: job(name, changes), enforce_index: None, eval_priority: None }
+    Command::RegisterJob {
+        job: job(name, changes),
+        source: None,
+        enforce_index: None,
+        eval_priority: None,
+    }
 }
 
 pub fn stop(name: &str, purge: bool) -> Command {

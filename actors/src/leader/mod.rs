@@ -101,6 +101,7 @@ pub struct Leader {
     node_writes: Semaphore,
     derivations: Arc<Semaphore>,
     leases: Arc<parking_lot::Mutex<locks::Leases>>,
+    verdicts: watch::Receiver<autopilot::Verdicts>,
     lanes: Lanes,
 }
 
@@ -119,7 +120,9 @@ impl Leader {
         }
         keeper::found(term, keys).await?;
         broker::start(lanes, term);
-        term.spawn(&lanes.leader, autopilot::run(term.clone(), directory.clone(), config.clone()));
+        let (judged, verdicts) = watch::channel(autopilot::Verdicts::new());
+        let autopilot = autopilot::run(term.clone(), directory.clone(), config.clone(), judged);
+        term.spawn(&lanes.leader, autopilot);
         term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
         term.spawn(&lanes.schedulers[0], deployments::run(term.clone()));
         term.spawn(&lanes.schedulers[0], launcher::run(term.clone()));
@@ -138,6 +141,7 @@ impl Leader {
             node_writes: Semaphore::new(MAX_PENDING_WRITES),
             derivations: Arc::new(Semaphore::new(MAX_PENDING_WRITES)),
             leases,
+            verdicts,
             term: term.clone(),
             lanes: lanes.clone(),
         })
@@ -216,6 +220,11 @@ impl Leader {
 
     pub async fn liveness(&self) -> Result<Liveness, Error> {
         self.nodes.liveness().await
+    }
+
+    /// Autopilot's view of each server in Raft. It is empty in a term's first moment.
+    pub fn server_health(&self) -> autopilot::Verdicts {
+        self.verdicts.borrow().clone()
     }
 
     /// Takes a server out of Raft. If it is alive in gossip, it is soon added again.

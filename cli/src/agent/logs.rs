@@ -1,42 +1,114 @@
 //! The agent's log: one line an event, on the standard error.
 
 use std::env;
+use std::fmt::Debug;
 use std::io::{self, Write};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::Result;
 use drover_jobspec::config::LogLevel;
+use drover_model::Timestamp;
+use drover_rpc::monitor;
+use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
-use tracing::{Level, Metadata};
+use tracing::subscriber::Interest;
+use tracing::{Event, Level, Metadata};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::fmt::{self, MakeWriter};
+use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
-use tracing_subscriber::{Registry, reload};
+use tracing_subscriber::{Layer, Registry};
 
 use crate::terminal::escape;
 
 pub struct Logs {
-    filter: reload::Handle<Targets, Registry>,
+    level: Configured,
     /// Whether a program reads the log, and not a person at a terminal.
     pub collected: bool,
 }
 
 impl Logs {
     pub fn start(level: LogLevel, json: bool) -> Result<Self> {
+        let level = Configured(Arc::new(RwLock::new(targets(level))));
         let journal = stderr_is_journal();
-        let format = fmt::layer().with_writer(Stderr { journal });
+        let format = fmt::layer().with_writer(Stderr { journal, level: level.clone() });
         let format = match (json, journal) {
             (true, true) => format.json().flatten_event(true).without_time().boxed(),
             (true, false) => format.json().flatten_event(true).boxed(),
             (false, true) => format.without_time().with_level(false).with_target(false).boxed(),
             (false, false) => format.with_target(false).boxed(),
         };
-        let (layer, filter) = reload::Layer::new(targets(level));
-        tracing::subscriber::set_global_default(Registry::default().with(layer).with(format))?;
-        Ok(Self { filter, collected: json || journal })
+        let gate = Gate(level.clone());
+        tracing::subscriber::set_global_default(Registry::default().with(gate).with(format))?;
+        Ok(Self { level, collected: json || journal })
     }
 
-    pub fn set_level(&self, level: LogLevel) -> Result<()> {
-        Ok(self.filter.reload(targets(level))?)
+    pub fn set_level(&self, level: LogLevel) {
+        *self.level.0.write().unwrap_or_else(PoisonError::into_inner) = targets(level);
+        tracing::callsite::rebuild_interest_cache();
+    }
+}
+
+/// What the configuration says to log.
+#[derive(Clone)]
+struct Configured(Arc<RwLock<Targets>>);
+
+impl Configured {
+    fn read<T>(&self, look: impl FnOnce(&Targets) -> T) -> T {
+        look(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn includes(&self, event: &Metadata<'_>) -> bool {
+        self.read(|targets| targets.would_enable(event.target(), event.level()))
+    }
+}
+
+/// Lets through what is configured or what `monitor` asks for, and feeds the latter.
+struct Gate(Configured);
+
+impl Gate {
+    /// A monitor turns up no library, which would log the sending of its own lines.
+    fn admits(&self, event: &Metadata<'_>) -> bool {
+        self.0.includes(event)
+            || (event.target().starts_with("drover") && *event.level() <= monitor::wanted())
+    }
+}
+
+impl Layer<Registry> for Gate {
+    fn register_callsite(&self, event: &'static Metadata<'static>) -> Interest {
+        if self.admits(event) { Interest::always() } else { Interest::never() }
+    }
+
+    fn enabled(&self, event: &Metadata<'_>, _: Context<'_, Registry>) -> bool {
+        self.admits(event)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        self.0.read(Layer::<Registry>::max_level_hint).max(Some(monitor::wanted()))
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, Registry>) {
+        let about = event.metadata();
+        if *about.level() > monitor::wanted() {
+            return;
+        }
+        let (mut message, mut fields) = (String::new(), Vec::new());
+        event.record(&mut |field: &Field, value: &dyn Debug| {
+            let text = escape(&format!("{value:?}"), &[]);
+            match field.name() {
+                "message" => message = text,
+                name => fields.push((name, text.trim_matches('"').to_owned())),
+            }
+        });
+        monitor::publish(monitor::Line {
+            time: Timestamp::now(),
+            level: *about.level(),
+            module: about.target(),
+            location: about.file().zip(about.line()),
+            message,
+            fields,
+        });
     }
 }
 
@@ -67,16 +139,17 @@ fn stderr_is_journal() -> bool {
 
 struct Stderr {
     journal: bool,
+    level: Configured,
 }
 
 impl MakeWriter<'_> for Stderr {
-    type Writer = Line;
+    type Writer = OptionalWriter<Line>;
 
-    fn make_writer(&self) -> Line {
-        Line { prefix: "" }
+    fn make_writer(&self) -> Self::Writer {
+        OptionalWriter::some(Line { prefix: "" })
     }
 
-    fn make_writer_for(&self, event: &Metadata<'_>) -> Line {
+    fn make_writer_for(&self, event: &Metadata<'_>) -> Self::Writer {
         let prefix = match *event.level() {
             _ if !self.journal => "",
             Level::ERROR => "<3>",
@@ -84,7 +157,7 @@ impl MakeWriter<'_> for Stderr {
             Level::INFO => "<6>",
             _ => "<7>",
         };
-        Line { prefix }
+        self.level.includes(event).then_some(Line { prefix }).into()
     }
 }
 

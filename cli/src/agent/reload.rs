@@ -17,7 +17,8 @@ pub fn apply(running: &AgentConfig, reread: Result<Loaded>, logs: &Logs, parts: 
             ..loaded.config.tls.clone()
         };
         parts.reload(&AgentConfig { tls, ..running.clone() })?;
-        logs.set_level(loaded.config.log_level).map(|()| loaded)
+        logs.set_level(loaded.config.log_level);
+        Ok(loaded)
     });
     let Loaded { config, warnings } = match applied {
         Ok(loaded) => loaded,

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use drover_model::{AllocId, TaskStatus};
 use drover_rpc::methods::client::{
     ApplyMeta, Checks, Collect, CollectAll, Exec, GetAllocStats, GetChecks, GetHostStats,
-    ListFiles, ReadMeta, Restart, Signal, StatFile, StreamFile, StreamLogs,
+    ListFiles, Monitor, ReadMeta, Restart, Signal, StatFile, StreamFile, StreamLogs,
 };
+use drover_rpc::monitor::Reader;
 use drover_rpc::{
     Body, Call, Empty, Error, Method, Options, Service, StreamCall, StreamFrame, Wire,
 };
@@ -149,6 +150,7 @@ impl Answerer {
                 let tail = blocking(move || Tail::of_log(dir, stream, &args)).await?;
                 tail.send(wire, follow, plain).await
             }
+            Monitor::NAME => Reader::new(request.decode()?)?.send(wire).await,
             _ => Err(unsupported(method)),
         }
     }

@@ -89,6 +89,7 @@ const SERVER: Section = Section {
         field!(server / node_gc_threshold),
         field!(server / job_gc_interval),
         field!(server / job_gc_threshold),
+        field!(server / job_max_source_size, bytes),
         field!(server / eval_gc_threshold),
         field!(server / batch_eval_gc_threshold),
         field!(server / raft_snapshot_threshold),
@@ -113,7 +114,7 @@ const SERVER: Section = Section {
         "csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold
          data_dir deploy_query_rate_limit deployment_gc_threshold enable_event_broker
          enabled_schedulers event_buffer_size job_default_priority job_max_count job_max_priority
-         job_max_source_size job_tracked_versions license_path non_voting_server
+         job_tracked_versions license_path non_voting_server
          plan_rejection_tracker protocol_version raft_boltdb raft_multiplier raft_protocol
          raft_snapshot_interval redundancy_zone rejoin_after_leave search start_timeout
          upgrade_version",
@@ -330,5 +331,24 @@ fn replace_peers(peers: &mut Vec<String>, value: &Value) -> Outcome {
 fn detected_if_zero(amount: &mut Option<u64>, value: &Value) -> Outcome {
     amount.absorb(value)?;
     amount.take_if(|amount| *amount == 0);
+    Ok(())
+}
+
+/// A size such as `"512KB"`, `"1M"` or `"2 MiB"`.
+fn bytes(size: &mut usize, value: &Value) -> Outcome {
+    let text = value.text()?;
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit: Option<u32> = match unit.to_lowercase().trim_end_matches('b') {
+        "" => Some(1),
+        "k" => Some(1_000),
+        "m" => Some(1_000_000),
+        "ki" => Some(1 << 10),
+        "mi" => Some(1 << 20),
+        _ => None,
+    };
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+    let not_a_size = || format!(r#"must be a size such as "512KB" or "1M", not {text:?}"#);
+    let (number, unit) = number.zip(unit).ok_or_else(not_a_size)?;
+    *size = (number * f64::from(unit)) as usize;
     Ok(())
 }

@@ -124,6 +124,7 @@ fn a_bad_setting_is_refused_by_line_and_name() {
         ("ports { rpc = 70000 }", "f:1: ports.rpc must be a port number up to 65535, not 70000"),
         (r#"client { servers = "a" }"#, "f:1: client.servers must be a list such as"),
         ("server { heartbeat_grace = 10 }", "f:1: server.heartbeat_grace must be a duration"),
+        (r#"server { job_max_source_size = "big" }"#, "f:1: server.job_max_source_size must be a"),
         (r#"server { job_gc_interval = "-1s" }"#, "f:1: server.job_gc_interval must be a duration"),
         (r#"acl { replication_token = "x" }"#, "f:1: acl.replication_token must be the secret"),
         (r#"audit { sink "a" { pth = "" } }"#, r#"f:1: unknown setting "audit.sink.pth""#),

@@ -154,6 +154,8 @@ pub struct ServerConfig {
     pub node_gc_threshold: Duration,
     pub job_gc_interval: Duration,
     pub job_gc_threshold: Duration,
+    /// In bytes. A larger job file is not kept, and with 0 none is.
+    pub job_max_source_size: usize,
     pub eval_gc_threshold: Duration,
     pub batch_eval_gc_threshold: Duration,
     pub raft_snapshot_threshold: u64,
@@ -178,6 +180,7 @@ impl Default for ServerConfig {
             node_gc_threshold: Duration::from_hours(24),
             job_gc_interval: Duration::from_mins(5),
             job_gc_threshold: Duration::from_hours(4),
+            job_max_source_size: 1_000_000,
             eval_gc_threshold: Duration::from_hours(1),
             batch_eval_gc_threshold: Duration::from_hours(24),
             raft_snapshot_threshold: 8192,
@@ -202,6 +205,7 @@ impl fmt::Debug for ServerConfig {
             .field("failover_heartbeat_ttl", &self.failover_heartbeat_ttl)
             .field("node_gc_threshold", &self.node_gc_threshold)
             .field("job_gc_interval", &self.job_gc_interval)
+            .field("job_max_source_size", &self.job_max_source_size)
             .field("job_gc_threshold", &self.job_gc_threshold)
             .field("eval_gc_threshold", &self.eval_gc_threshold)
             .field("batch_eval_gc_threshold", &self.batch_eval_gc_threshold)

@@ -8,6 +8,7 @@ mod dispatch;
 mod periodic;
 mod placement;
 mod policy;
+mod source;
 mod task;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ pub use self::dispatch::*;
 pub use self::periodic::*;
 pub use self::placement::*;
 pub use self::policy::*;
+pub use self::source::*;
 pub use self::task::*;
 use crate::keyword::keywords;
 use crate::{

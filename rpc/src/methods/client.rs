@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{AllocId, JobId, Time, Timestamp};
+use drover_model::{AllocId, JobId, NodeId, Time, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -75,6 +75,17 @@ messages! {
         /// One of the task's `action` blocks, in place of the command.
         action: String,
         tty: bool,
+    }
+
+    /// The arguments of a streaming call, which servers answer too.
+    Monitor {
+        #[serde(rename = "NodeID")] node_id: NodeId,
+        /// A server's ID or name, or `leader`.
+        #[serde(rename = "ServerID")] server: String,
+        log_level: String,
+        #[serde(rename = "LogJSON")] log_json: bool,
+        log_include_location: bool,
+        plain_text: bool,
     }
 
     ExecInput { stdin: Stdin, tty_size: Option<TtySize> }
@@ -192,6 +203,10 @@ pub enum CheckStatus {
 
 impl Exec {
     pub const NAME: &str = "Allocations.Exec";
+}
+
+impl Monitor {
+    pub const NAME: &str = "Agent.Monitor";
 }
 
 impl StreamFile {

@@ -11,12 +11,27 @@ methods! {
     Read "Eval.GetEval": GetEval => OneEval;
     Read "Eval.List": List => Evals;
     Read "Eval.Allocations": Allocations => AllocStubs;
+    Read "Eval.Count": Count => Counted;
+    Write "Eval.Delete": Delete => Counted;
 }
 
 messages! {
-    GetEval { #[serde(rename = "EvalID")] eval_id: EvalId }
+    GetEval { #[serde(rename = "EvalID")] eval_id: EvalId, include_related: bool }
 
-    OneEval { eval: Option<Arc<Evaluation>> }
+    OneEval { eval: Option<EvalView> }
+
+    EvalView {
+        #[serde(flatten)] eval: Arc<Evaluation>,
+        /// Those that led to it or came of it, if they were asked for.
+        #[serde(skip_serializing_if = "Vec::is_empty")] related_evals: Vec<Arc<Evaluation>>,
+    }
+
+    Count {}
+
+    /// Without IDs, it deletes what the filter in the options matches.
+    Delete { #[serde(rename = "EvalIDs")] eval_ids: Vec<EvalId> }
+
+    Counted { count: usize }
 
     List {
         #[serde(rename = "FilterJobID")] job_id: String,

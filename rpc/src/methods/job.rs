@@ -1,10 +1,11 @@
 //! `Job.*` and `Periodic.*`
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use drover_model::{
     ChildSummary, EvalId, Explanation, GroupName, GroupSummary, Index, Job, JobId, JobProblems,
-    JobStatus, JobType, Namespace, Payload, Timestamp,
+    JobSource, JobStatus, JobType, Namespace, Payload, Timestamp,
 };
 
 use super::alloc::AllocStubs;
@@ -24,11 +25,14 @@ methods! {
     Read "Job.Summary": GetSummary => OneSummary;
     Read "Job.Allocations": Allocations => AllocStubs;
     Read "Job.Evaluations": Evaluations => Evals;
+    Read "Job.GetJobSubmission": GetSubmission => OneSubmission;
+    Read "Job.GetActions": GetActions => Actions;
 }
 
 messages! {
     Register {
         job: Option<Job>,
+        submission: Option<Arc<JobSource>>,
         enforce_index: bool,
         job_modify_index: Index,
         eval_priority: i32,
@@ -132,6 +136,30 @@ messages! {
     }
 
     Evaluations { #[serde(rename = "JobID")] job_id: JobId }
+
+    GetSubmission { #[serde(rename = "JobID")] job_id: JobId, version: u64 }
+
+    OneSubmission { submission: Option<Submission> }
+
+    Submission {
+        #[serde(flatten)] source: Arc<JobSource>,
+        #[serde(rename = "JobID")] job_id: JobId,
+        namespace: Namespace,
+        version: u64,
+        job_modify_index: Index,
+    }
+
+    GetActions { #[serde(rename = "JobID")] job_id: JobId }
+
+    Actions { actions: Vec<Action> }
+
+    Action {
+        name: String,
+        command: String,
+        args: Vec<String>,
+        task_group_name: GroupName,
+        task_name: String,
+    }
 }
 
 impl From<&JobProblems> for Validation {

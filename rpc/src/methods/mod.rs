@@ -13,8 +13,10 @@ pub mod node;
 pub mod operator;
 pub mod pool;
 pub mod scaling;
+pub mod search;
 pub mod service;
 pub mod status;
+pub mod statuses;
 pub mod variable;
 pub mod version;
 

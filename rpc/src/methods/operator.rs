@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use drover_model::{SchedulerConfig, ServerId, Span};
+use drover_model::{SchedulerConfig, ServerId, Span, Time};
 
 use super::{messages, methods};
 use crate::Empty;
+
+pub const GOSSIP_STATUSES: [&str; 5] = ["none", "alive", "leaving", "left", "failed"];
 
 methods! {
     Read "Operator.RaftGetConfiguration": GetRaft => RaftConfiguration;
     Write "Operator.RaftRemovePeerByID": RemovePeer => Empty;
     Write "Operator.TransferLeadershipToPeer": TransferLeadership => Transferred;
     Read "Operator.AutopilotGetConfiguration": GetAutopilot => AutopilotConfig;
+    Read "Operator.ServerHealth": GetHealth => Health;
     Read "Operator.SchedulerGetConfiguration": GetScheduler => OneSchedulerConfig;
     Write "Operator.SchedulerSetConfiguration": SetScheduler => Updated;
     Write "System.GarbageCollect": GarbageCollect => Empty;
+    Write "System.ReconcileJobSummaries": ReconcileSummaries => Empty;
 }
 
 messages! {
@@ -50,6 +54,33 @@ messages! {
         min_quorum: u64,
     }
 
+    GetHealth {}
+
+    Health {
+        healthy: bool,
+        /// How many more voters may fail without an outage.
+        failure_tolerance: usize,
+        leader: ServerId,
+        voters: Vec<ServerId>,
+        servers: Vec<ServerHealth>,
+    }
+
+    ServerHealth {
+        #[serde(rename = "ID")] id: ServerId,
+        name: String,
+        address: String,
+        /// A position in [`GOSSIP_STATUSES`].
+        serf_status: usize,
+        version: String,
+        leader: bool,
+        last_contact: Span,
+        last_term: u64,
+        last_index: u64,
+        healthy: bool,
+        voter: bool,
+        stable_since: Time,
+    }
+
     GetScheduler {}
 
     OneSchedulerConfig { scheduler_config: Arc<SchedulerConfig> }
@@ -63,4 +94,6 @@ messages! {
     Updated { updated: bool }
 
     GarbageCollect {}
+
+    ReconcileSummaries {}
 }

@@ -103,7 +103,12 @@ impl Cluster {
 
     pub fn try_submit(&mut self, id: &str, changes: Value) -> Result<Applied, String> {
         let job = job(id, changes);
-        self.try_apply(Command::RegisterJob { job, enforce_index: None, eval_priority: None })
+        self.try_apply(Command::RegisterJob {
+            job,
+            source: None,
+            enforce_index: None,
+            eval_priority: None,
+        })
     }
 
     pub fn configure(&mut self, config: Value) {

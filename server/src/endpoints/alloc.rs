@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use drover_model::{AllocId, Allocation, Id, Trigger};
+use drover_filter::Lazy;
+use drover_model::{AllocId, Allocation, Job, Trigger};
 use drover_rpc::methods::alloc::*;
 use drover_rpc::{Answer, Error};
 use drover_storage::{Command, Refusal, State, Topic};
+use serde::Serialize;
 
-use super::list::{Page, by_age};
+use super::list::Shown;
+use super::scan::Scan;
 use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply};
 
@@ -48,16 +51,34 @@ impl Endpoint for GetAllocs {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let fields = self.fields.as_ref().unwrap_or(&StubFields::USUAL);
-        let page = |state: &State| {
-            let ids = AllocId::with_prefix(&call.options.prefix);
-            let allocs = ids.into_iter().flat_map(|ids| state.allocs(ids));
-            let allocs = allocs.filter(|alloc| call.covers(&alloc.namespace));
-            Page::of(allocs, |alloc| by_age(alloc.create_index, alloc.id), &call.options)
-                .show(|alloc| Some(AllocStub::new(alloc, state.job_of(alloc)?, fields)))
+        let fields = self.fields.clone().unwrap_or(StubFields::USUAL);
+        let page = move |scan: &Scan| {
+            scan.page_by_age(
+                |ages| scan.state.allocs_by_age(ages),
+                |ids| scan.state.allocs(ids),
+                |alloc: &Allocation| (alloc.create_index, alloc.id),
+                |alloc| listed(scan, alloc, &fields),
+            )
         };
         call.list(Topic::Allocs, page, |allocations| AllocStubs { allocations }).await
     }
+
+    fn length(reply: &AllocStubs) -> usize {
+        reply.allocations.len()
+    }
+}
+
+pub(super) fn listed(scan: &Scan, alloc: &Allocation, fields: &StubFields) -> Shown<AllocStub> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Owner<'a> {
+        job: Option<&'a Arc<Job>>,
+    }
+
+    let owner = Lazy(|| Owner { job: scan.state.job_of(alloc) });
+    let stub = || Some(AllocStub::new(alloc, scan.state.job_of(alloc)?, fields));
+    let is_listed = scan.covers(&alloc.namespace) && scan.keeps(&[alloc, &owner, &Lazy(stub)])?;
+    Ok(is_listed.then(stub).flatten())
 }
 
 impl Endpoint for Stop {

@@ -1,12 +1,12 @@
 //! `Deployment.*`, and a job's deployments.
 
-use drover_model::{DeploymentId, Id};
+use drover_model::{Deployment, DeploymentId};
 use drover_rpc::methods::deployment::*;
 use drover_rpc::{Answer, Error};
 use drover_storage::{Command, DeploymentAction, State, Topic};
 
 use super::alloc::stubs;
-use super::list::{Page, by_age};
+use super::scan::Scan;
 use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply};
 
@@ -22,13 +22,19 @@ impl Endpoint for GetDeployment {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |state: &State| {
-            let ids = DeploymentId::with_prefix(&call.options.prefix);
-            let all = ids.into_iter().flat_map(|ids| state.deployments(ids));
-            let covered = all.filter(|deployment| call.covers(&deployment.namespace)).cloned();
-            Page::of(covered, |found| by_age(found.create_index, found.id), &call.options)
+        let page = |scan: &Scan| {
+            scan.page_by_age(
+                |ages| scan.state.deployments_by_age(ages),
+                |ids| scan.state.deployments(ids),
+                |row: &Deployment| (row.create_index, row.id),
+                |row| Ok((scan.covers(&row.namespace) && scan.keeps(&[row])?).then(|| row.clone())),
+            )
         };
         call.list(Topic::Deployments, page, |deployments| Deployments { deployments }).await
+    }
+
+    fn length(reply: &Deployments) -> usize {
+        reply.deployments.len()
     }
 }
 

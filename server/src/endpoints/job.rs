@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{Capability, Job, JobId, JobKey, JobProblems};
+use drover_model::{Capability, Job, JobId, JobKey, JobProblems, JobSource};
 use drover_rpc::methods::job::*;
 use drover_rpc::{Answer, Error, ErrorKind};
 use drover_storage::{Applied, Command, State};
@@ -66,11 +66,25 @@ impl Endpoint for Register {
         warnings.extend(oversubscription_warnings(&state, &job));
         let key = job.key();
         let enforce_index = self.enforce_index.then_some(self.job_modify_index);
-        let command = Command::RegisterJob { job: Arc::new(job), enforce_index, eval_priority };
+        let source = source(self, call.core.config.server.job_max_source_size, &mut warnings);
+        let command =
+            Command::RegisterJob { job: Arc::new(job), source, enforce_index, eval_priority };
         let mut answer = submitted(call, &key, leader.commit(command).await?);
         answer.value.warnings = warning_text(&warnings);
         Ok(answer)
     }
+}
+
+/// The job's text, if it is to be kept.
+fn source(asked: &Register, most: usize, warnings: &mut Vec<String>) -> Option<Arc<JobSource>> {
+    let source = asked.submission.clone().filter(|sent| most > 0 && !sent.source.is_empty())?;
+    let size = source.size();
+    if size > most {
+        warnings.push(format!(
+            "job source size of {size} bytes exceeds maximum of {most} and will be discarded"
+        ));
+    }
+    (size <= most).then_some(source)
 }
 
 /// Keeps what an operator or an autoscaler has changed since the job file was written.

@@ -1,15 +1,17 @@
 //! The `Job` methods that read.
 
-use std::sync::Arc;
-
-use drover_model::{Job, JobId, JobKey};
+use drover_filter::Lazy;
+use drover_model::{Capability, Index, Job, JobId, JobKey, JobStatus, from_json};
+use drover_rpc::methods::alloc::{self, AllocStubs};
 use drover_rpc::methods::eval::Evals;
 use drover_rpc::methods::job::*;
 use drover_rpc::{Answer, Error};
-use drover_storage::{JobRecord, State, Topic};
+use drover_storage::{JobRecord, Refusal, State, Topic};
+use serde::Serialize;
+use serde_json::json;
 
-use super::alloc::stubs;
-use super::list::Page;
+use super::list::{Page, name_token};
+use super::scan::Scan;
 use crate::pipeline::{Call, Endpoint, Reply};
 
 impl Call<'_> {
@@ -21,23 +23,6 @@ impl Call<'_> {
     ) -> Result<Answer<T>, Error> {
         let key = self.job_key(id)?;
         self.read(Topic::Job(key.clone()), |state| Ok(look(state, &key))).await
-    }
-
-    pub(super) fn job_page(
-        &self,
-        state: &State,
-        fields: &StubFields,
-        wanted: impl Fn(&Job) -> bool,
-    ) -> Page<JobStub> {
-        let records = state.job_records(..).filter(|record| {
-            let key = &record.key;
-            self.covers(&key.namespace)
-                && key.id.starts_with(&self.options.prefix)
-                && state.job(key).is_some_and(|job| wanted(job))
-        });
-        let token =
-            |record: &&Arc<JobRecord>| format!("{}.{}", record.key.namespace, record.key.id);
-        Page::of(records, token, &self.options).show(|record| stub(state, record, fields))
     }
 }
 
@@ -52,18 +37,70 @@ impl Endpoint for GetJob {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |wanted: fn(&Job) -> bool| {
-            move |state: &State| call.job_page(state, &self.fields, wanted)
-        };
-        let wrap = |jobs| JobStubs { jobs };
-        // The stock CLI looks up the job to dispatch or to force with one of these filters.
-        let wanted: fn(&Job) -> bool = match call.options.filter.as_str() {
-            r#"ParentID == "" and ParameterizedJob is not nil"# => Job::is_parameterized,
-            "Periodic is not nil" => |job| job.periodic.is_some(),
-            _ => return call.list(Topic::Jobs, page(|_| true), wrap).await,
-        };
-        call.filtered_list(Topic::Jobs, page(wanted), wrap).await
+        let fields = self.fields.clone();
+        let page = move |scan: &Scan| page(scan, &fields, |_| true);
+        call.list(Topic::Jobs, page, |jobs| JobStubs { jobs }).await
     }
+
+    fn length(reply: &JobStubs) -> usize {
+        reply.jobs.len()
+    }
+}
+
+pub(super) fn page(
+    scan: &Scan,
+    fields: &StubFields,
+    wanted: impl Fn(&Job) -> bool,
+) -> Result<Page<JobStub>, Error> {
+    let records =
+        scan.names(JobKey::new)?.into_iter().flat_map(|keys| scan.state.job_records(keys));
+    scan.page(
+        records,
+        |record| name_token(&record.key.namespace, &record.key.id),
+        |record| {
+            let is_listed = is_listed(scan, record, &wanted)?;
+            Ok(is_listed.then(|| stub(&scan.state, record, fields)).flatten())
+        },
+    )
+}
+
+/// The filter sees the whole job only if the caller could read it.
+pub(super) fn is_listed(
+    scan: &Scan,
+    record: &JobRecord,
+    wanted: impl Fn(&Job) -> bool,
+) -> Result<bool, Error> {
+    let key = &record.key;
+    if !scan.covers(&key.namespace) || !scan.has_prefix(&key.id) {
+        return Ok(false);
+    }
+    let Some(job) = scan.state.job(key).filter(|job| wanted(job)) else { return Ok(false) };
+    let stub = Lazy(|| stub(&scan.state, record, &StubFields { meta: true }));
+    if !scan.caller().may(Some(&key.namespace), Capability::ReadJob) {
+        // The stock CLI asks whether these are nil.
+        let roles = Lazy(|| {
+            let (periodic, parameterized) =
+                (job.periodic.is_some(), job.parameterized_job.is_some());
+            json!({"Periodic": periodic.then_some(true), "ParameterizedJob": parameterized.then_some(true)})
+        });
+        return scan.keeps(&[&roles, &stub]);
+    }
+    let current = Current { status: record.status, modify_index: record.modify_index };
+    let left_out = Lazy(|| {
+        json!({
+            "Multiregion": null, "Payload": null, "UI": null, "Update": null,
+            "ConsulNamespace": "", "StatusDescription": "", "VaultNamespace": "",
+        })
+    });
+    scan.keeps(&[&current, job, &stub, &left_out])
+}
+
+/// What a stored version does not know of its job.
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Current {
+    status: JobStatus,
+    modify_index: Index,
 }
 
 impl Endpoint for Explain {
@@ -87,20 +124,81 @@ impl Endpoint for GetSummary {
 
 impl Endpoint for Allocations {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_job(&self.job_id, |state, key| {
-            let since = state.job(key).filter(|_| !self.all).map_or(0, |job| job.create_index);
-            stubs(state, state.job_allocs(key).filter(|alloc| alloc.job_modify_index >= since))
-        })
-        .await
+        let (key, all) = (call.job_key(&self.job_id)?, self.all);
+        let topic = Topic::Job(key.clone());
+        let page = move |scan: &Scan| {
+            let since = scan.state.job(&key).filter(|_| !all).map_or(0, |job| job.create_index);
+            let allocs =
+                scan.state.job_allocs(&key).filter(|alloc| alloc.job_modify_index >= since);
+            scan.sorted_page(
+                allocs,
+                |alloc| alloc.id.to_string(),
+                |alloc| super::alloc::listed(scan, alloc, &alloc::StubFields::USUAL),
+            )
+        };
+        call.list(topic, page, |allocations| AllocStubs { allocations }).await
+    }
+
+    fn length(reply: &AllocStubs) -> usize {
+        reply.allocations.len()
     }
 }
 
 impl Endpoint for Evaluations {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_job(&self.job_id, |state, key| Evals {
-            evaluations: state.job_evals(key).cloned().collect(),
-        })
-        .await
+        let key = call.job_key(&self.job_id)?;
+        let topic = Topic::Job(key.clone());
+        let page = move |scan: &Scan| {
+            let evals = scan.state.job_evals(&key);
+            scan.sorted_page(
+                evals,
+                |eval| eval.id.to_string(),
+                |eval| super::eval::listed(scan, eval),
+            )
+        };
+        call.list(topic, page, |evaluations| Evals { evaluations }).await
+    }
+
+    fn length(reply: &Evals) -> usize {
+        reply.evaluations.len()
+    }
+}
+
+impl Endpoint for GetSubmission {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let find = |state: &State, key: &JobKey| {
+            let job = state.job_history(key).find(|job| job.version == self.version)?;
+            Some(Submission {
+                source: state.job_source(job)?.clone(),
+                job_id: key.id.clone(),
+                namespace: key.namespace.clone(),
+                version: job.version,
+                job_modify_index: job.job_modify_index,
+            })
+        };
+        call.read_job(&self.job_id, |state, key| OneSubmission { submission: find(state, key) })
+            .await
+    }
+}
+
+impl Endpoint for GetActions {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let read = call.read_job(&self.job_id, |state, key| state.job(key).cloned());
+        let Answer { meta, value: job } = read.await?;
+        let job = job.ok_or_else(|| Error::not_found(Refusal::JobNotFound))?;
+        let mut actions = Vec::new();
+        for group in &job.task_groups {
+            for task in &group.tasks {
+                let Some(own) = task.extra.get("Actions") else { continue };
+                let own: Option<Vec<Action>> = from_json(own.clone()).map_err(Error::failed)?;
+                actions.extend(own.into_iter().flatten().map(|action| Action {
+                    task_group_name: group.name.clone(),
+                    task_name: task.name.clone(),
+                    ..action
+                }));
+            }
+        }
+        Ok(Answer { meta, value: Actions { actions } })
     }
 }
 

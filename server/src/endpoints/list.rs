@@ -1,90 +1,150 @@
 //! What all lists share: their order and their pages.
 
-use drover_model::{Id, Index};
-use drover_rpc::{Answer, Error, Options};
-use drover_storage::{State, Topic};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
+use drover_model::{Id, Index, Namespace};
+use drover_rpc::{Answer, Error};
+use drover_storage::Topic;
+
+use super::scan::Scan;
 use crate::pipeline::Call;
 
+/// Of the longest name, in the widest characters.
+const MAX_NAME_CHARS: usize = 128;
+
 pub struct Page<T> {
-    items: Vec<T>,
+    pub items: Vec<T>,
     next_token: String,
 }
 
+/// A row as the caller sees it, or `None` if it is not to be listed.
+pub type Shown<T> = Result<Option<T>, Error>;
+
 impl Call<'_> {
     /// A blocking read of one page, which `wrap` makes into the reply.
-    pub(super) async fn list<T, R>(
+    pub(super) async fn list<T: Send + 'static, R>(
         &self,
         topic: Topic,
-        page: impl FnOnce(&State) -> Page<T>,
+        page: impl Fn(&Scan) -> Result<Page<T>, Error> + Send + 'static,
         wrap: impl FnOnce(Vec<T>) -> R,
     ) -> Result<Answer<R>, Error> {
-        if !self.options.filter.is_empty() {
-            return Err(Error::unsupported("filter expressions are not supported"));
-        }
-        self.filtered_list(topic, page, wrap).await
-    }
-
-    /// The same, where `page` has seen to the caller's filter.
-    pub(super) async fn filtered_list<T, R>(
-        &self,
-        topic: Topic,
-        page: impl FnOnce(&State) -> Page<T>,
-        wrap: impl FnOnce(Vec<T>) -> R,
-    ) -> Result<Answer<R>, Error> {
-        let Answer { mut meta, value } = self.read(topic, |state| Ok(page(state))).await?;
+        let Answer { mut meta, value } = self.scan(topic, page).await?;
         meta.next_token = value.next_token;
         Ok(Answer { meta, value: wrap(value.items) })
     }
 }
 
-impl<T> Page<T> {
-    /// Orders `rows` by their tokens, and keeps the page that `options` asks for.
-    pub fn of(
-        rows: impl Iterator<Item = T>,
-        token: impl Fn(&T) -> String,
-        options: &Options,
-    ) -> Self {
-        let Options { next_token: from, reverse, per_page, .. } = options;
-        let is_ahead = |token: &String| {
-            from.is_empty() || if *reverse { token <= from } else { token >= from }
-        };
-        let mut rows: Vec<_> =
-            rows.map(|row| (token(&row), row)).filter(|(token, _)| is_ahead(token)).collect();
-        rows.sort_unstable_by(|(a, _), (b, _)| if *reverse { b.cmp(a) } else { a.cmp(b) });
-        let length = if *per_page == 0 { rows.len() } else { *per_page as usize };
-        let next_token = rows.get(length).map(|(token, _)| token.clone()).unwrap_or_default();
-        Self { items: rows.into_iter().take(length).map(|(_, row)| row).collect(), next_token }
+impl Scan {
+    /// Takes a page from the front of `rows`, or from their back. They are in order, and begin or
+    /// end at the caller's token.
+    pub fn page<R: Copy, T>(
+        &self,
+        mut rows: impl DoubleEndedIterator<Item = R>,
+        token: impl Fn(R) -> String,
+        show: impl Fn(R) -> Shown<T>,
+    ) -> Result<Page<T>, Error> {
+        let (per_page, mut items) = (self.options.per_page as usize, Vec::new());
+        while let Some(row) = if self.options.reverse { rows.next_back() } else { rows.next() } {
+            self.step()?;
+            let Some(item) = show(row)? else { continue };
+            if per_page > 0 && items.len() == per_page {
+                return Ok(Page { items, next_token: token(row) });
+            }
+            items.push(item);
+        }
+        Ok(Page { items, next_token: String::new() })
     }
 
-    /// Turns the rows into what the caller sees. Only those on the page pay for it.
-    pub fn show<U>(self, show: impl FnMut(T) -> Option<U>) -> Page<U> {
-        Page {
-            items: self.items.into_iter().filter_map(show).collect(),
-            next_token: self.next_token,
+    /// For rows that have no index in the list's order: it sorts them by their tokens.
+    pub fn sorted_page<R: Copy, T>(
+        &self,
+        rows: impl Iterator<Item = R>,
+        token: impl Fn(R) -> String,
+        show: impl Fn(R) -> Shown<T>,
+    ) -> Result<Page<T>, Error> {
+        let (from, mut ahead) = (&self.options.next_token, Vec::new());
+        for row in rows {
+            self.step()?;
+            let own = token(row);
+            if from.is_empty() || if self.options.reverse { own <= *from } else { own >= *from } {
+                ahead.push((own, row));
+            }
         }
+        ahead.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        self.page(ahead.iter().map(|(_, row)| *row), token, show)
+    }
+
+    /// From the oldest to the newest, or by ID if the caller gives a prefix.
+    pub fn page_by_age<'a, I: Id, R: 'a, T, Aged, Prefixed>(
+        &self,
+        by_age: impl Fn(RangeInclusive<(Index, I)>) -> Aged,
+        by_id: impl Fn(RangeInclusive<I>) -> Prefixed,
+        age: impl Fn(&R) -> (Index, I),
+        show: impl Fn(&'a Arc<R>) -> Shown<T>,
+    ) -> Result<Page<T>, Error>
+    where
+        Aged: DoubleEndedIterator<Item = &'a Arc<R>>,
+        Prefixed: DoubleEndedIterator<Item = &'a Arc<R>>,
+    {
+        if !self.options.prefix.is_empty() {
+            let rows = self.ids()?.into_iter().flat_map(by_id);
+            return self.page(rows, |row| age(row).1.to_string(), show);
+        }
+        let all = (0, I::from_bits(0))..=(Index::MAX, I::from_bits(u128::MAX));
+        let ages = self.rest_of(all, |token| {
+            let (index, id) = token.split_once('.')?;
+            Some((index.parse().ok()?, id.parse().ok()?))
+        })?;
+        self.page(ages.into_iter().flat_map(by_age), |row| age_token(age(row)), show)
+    }
+
+    /// The IDs that have the prefix and are yet to be listed.
+    pub fn ids<I: Id>(&self) -> Result<Option<RangeInclusive<I>>, Error> {
+        let all = I::with_prefix(&self.options.prefix);
+        all.map_or(Ok(None), |all| self.rest_of(all, |token| token.parse().ok()))
+    }
+
+    /// The same for names within namespaces. Across namespaces it cannot heed the prefix.
+    pub fn names<K: Ord>(
+        &self,
+        key: impl Fn(Namespace, String) -> K,
+    ) -> Result<Option<RangeInclusive<K>>, Error> {
+        let (namespace, prefix) = (&self.options.namespace, &self.options.prefix);
+        let last = String::from(char::MAX).repeat(MAX_NAME_CHARS);
+        let all = if &**namespace == Namespace::ALL {
+            key(Namespace::default(), String::new())..=key(last.into(), String::new())
+        } else {
+            key(namespace.clone(), prefix.clone())..=key(namespace.clone(), prefix.clone() + &last)
+        };
+        self.rest_of(all, |token| {
+            token.split_once('.').map(|(namespace, name)| key(namespace.into(), name.into()))
+        })
+    }
+
+    /// What the caller's token leaves of `all`, if anything.
+    fn rest_of<K: Ord>(
+        &self,
+        all: RangeInclusive<K>,
+        parse: impl FnOnce(&str) -> Option<K>,
+    ) -> Result<Option<RangeInclusive<K>>, Error> {
+        let token = &self.options.next_token;
+        if token.is_empty() {
+            return Ok(Some(all));
+        }
+        let foreign = || Error::invalid("invalid next_token: it is not one of this list's");
+        let (from, (first, last)) = (parse(token).ok_or_else(foreign)?, all.into_inner());
+        let rest =
+            if self.options.reverse { first..=last.min(from) } else { first.max(from)..=last };
+        Ok(Some(rest).filter(|rest| !rest.is_empty()))
     }
 }
 
-/// The token of a list that runs from the oldest to the newest.
-pub fn by_age(create_index: Index, id: impl Id) -> String {
+/// As text it sorts from the oldest to the newest.
+pub fn age_token((create_index, id): (Index, impl Id)) -> String {
     format!("{create_index:020}.{id}")
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pages_cover_each_row_once_in_either_direction() {
-        for (reverse, expected) in [(false, ["ab", "cd", "e"]), (true, ["ed", "cb", "a"])] {
-            let mut options = Options { per_page: 2, reverse, ..Options::default() };
-            for (number, expected) in expected.into_iter().enumerate() {
-                let page = Page::of("daceb".chars(), char::to_string, &options);
-                assert_eq!(String::from_iter(page.items), expected);
-                assert_eq!(page.next_token.is_empty(), number == 2);
-                options.next_token = page.next_token;
-            }
-        }
-    }
+pub fn name_token(namespace: &Namespace, name: &str) -> String {
+    format!("{namespace}.{name}")
 }

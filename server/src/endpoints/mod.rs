@@ -16,8 +16,11 @@ mod node_reads;
 mod operator;
 mod pool;
 mod scaling;
+mod scan;
+mod search;
 mod service;
 mod status;
+mod statuses;
 mod variable;
 mod vault;
 mod version;
@@ -31,9 +34,13 @@ use drover_model::Permission::{self, *};
 use drover_model::{PoolCapability, Principal};
 use drover_rpc::{Body, Error, Method, methods as m};
 use futures::future::BoxFuture;
+use tokio::task::spawn_blocking;
 
 pub use self::alloc::unknown_alloc;
 use crate::pipeline::{Call, Core, Endpoint, Guarded, Names, Origin, Subject};
+
+/// Encoding more would hold up the heartbeats that share the thread.
+const MAX_ROWS_INLINE: usize = 256;
 
 /// An [`Endpoint`] that is not in this table does not compile.
 ///
@@ -120,6 +127,12 @@ endpoints! {
     m::job::GetSummary: Namespace(ReadJob), job_id;
     m::job::Allocations: Namespace(ReadJob), job_id;
     m::job::Evaluations: Namespace(ReadJob), job_id;
+    m::job::GetSubmission: Namespace(ReadJob), job_id;
+    m::job::GetActions: Namespace(ReadJob), job_id;
+    m::statuses::List: Namespace(ReadJob);
+
+    m::search::ByPrefix: Recognized;
+    m::search::ByText: Recognized;
 
     m::version::GetVersions: Namespace(ReadJob), job_id;
     m::version::Plan: Namespace(PlanJob), job;
@@ -147,6 +160,8 @@ endpoints! {
     m::eval::GetEval: Namespace(ReadJob), eval_id;
     m::eval::List: Namespace(ReadJob);
     m::eval::Allocations: Namespace(ReadJob), eval_id;
+    m::eval::Count: Namespace(ReadJob);
+    m::eval::Delete: Management, eval_ids;
 
     m::service::Upsert: Client, services;
     m::service::Delete: AnyOf(&[Namespace(DeleteService), Client]), id;
@@ -186,9 +201,11 @@ endpoints! {
     m::operator::RemovePeer: Management;
     m::operator::TransferLeadership: Management;
     m::operator::GetAutopilot: Operator(Read);
+    m::operator::GetHealth: Operator(Read);
     m::operator::GetScheduler: Operator(Read);
     m::operator::SetScheduler: Operator(Write);
     m::operator::GarbageCollect: Management;
+    m::operator::ReconcileSummaries: Management;
 
     m::status::Ping: Anyone;
     m::status::Leader: Anyone;
@@ -227,6 +244,9 @@ async fn serve<E: Endpoint>(
     };
     if !noted {
         note_speaker();
+    }
+    if E::length(&answer.value) > MAX_ROWS_INLINE {
+        return spawn_blocking(move || answer.encode()).await.map_err(Error::failed);
     }
     Ok(answer.encode())
 }

@@ -3,10 +3,10 @@
 use drover_model::NamespaceInfo;
 use drover_rpc::methods::namespace::*;
 use drover_rpc::{Answer, Empty, Error};
-use drover_storage::{Command, State, Topic};
+use drover_storage::{Command, Topic};
 
-use super::list::Page;
 use super::require;
+use super::scan::Scan;
 use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Endpoint for Upsert {
@@ -44,11 +44,14 @@ impl Endpoint for Get {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |state: &State| {
-            let (caller, prefix) = (call.caller(), &call.options.prefix);
-            let matching = (state.namespaces())
-                .filter(|info| info.name.starts_with(prefix) && caller.may_see(&info.name));
-            Page::of(matching.cloned(), |info| info.name.to_string(), &call.options)
+        let page = |scan: &Scan| {
+            let visible = (scan.state.namespaces())
+                .filter(|info| scan.has_prefix(&info.name) && scan.caller().may_see(&info.name));
+            scan.sorted_page(
+                visible,
+                |info| info.name.to_string(),
+                |info| Ok(scan.keeps(&[info])?.then(|| info.clone())),
+            )
         };
         call.list(Topic::Namespaces, page, |namespaces| Namespaces { namespaces }).await
     }

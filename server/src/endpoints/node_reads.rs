@@ -2,14 +2,17 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
-use drover_model::{Allocation, Caller, Capability, Id, NodeId, NodeSecret, Timestamp};
+use drover_filter::Lazy;
+use drover_model::{Allocation, Caller, Capability, Node, NodeId, NodeSecret, Timestamp};
 use drover_rpc::methods::alloc::AllocViews;
 use drover_rpc::methods::node::*;
 use drover_rpc::{Answer, Error, ErrorKind, Options};
 use drover_storage::{Refusal, State, Topic};
+use serde_json::json;
 
 use super::alloc::view;
 use super::list::Page;
+use super::scan::Scan;
 use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply};
 
@@ -25,14 +28,31 @@ impl Endpoint for GetNode {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |state: &State| {
-            let ids = NodeId::with_prefix(&call.options.prefix);
-            let nodes = ids.into_iter().flat_map(|ids| state.nodes(ids));
-            Page::of(nodes, |node| node.id.to_string(), &call.options)
-                .show(|node| Some(NodeStub::new(node, &self.fields)))
-        };
+        let fields = self.fields.clone();
+        let page = move |scan: &Scan| page(scan, &fields, |_| true);
         call.list(Topic::Nodes, page, |nodes| NodeStubs { nodes }).await
     }
+
+    fn length(reply: &NodeStubs) -> usize {
+        reply.nodes.len()
+    }
+}
+
+pub(super) fn page(
+    scan: &Scan,
+    fields: &StubFields,
+    wanted: impl Fn(&Node) -> bool,
+) -> Result<Page<NodeStub>, Error> {
+    let hidden = json!({"SecretID": ""});
+    let nodes = scan.ids()?.into_iter().flat_map(|ids| scan.state.nodes(ids));
+    scan.page(
+        nodes,
+        |node| node.id.to_string(),
+        |node| {
+            let stub = || NodeStub::new(node, fields);
+            Ok((wanted(node) && scan.keeps(&[&hidden, node, &Lazy(stub)])?).then(stub))
+        },
+    )
 }
 
 impl Endpoint for GetAllocs {

@@ -1,13 +1,13 @@
 //! `Operator.*` and `System.*`
 
-use drover_model::Span;
+use drover_model::{Span, Time, Timestamp};
 use drover_rpc::methods::operator::*;
 use drover_rpc::{Answer, Empty, Error};
 use drover_storage::{Command, Refusal, Topic};
 
 use super::require;
 use crate::acl_upkeep;
-use crate::pipeline::{Call, Core, Endpoint, Reply};
+use crate::pipeline::{AnsweredBy, Call, Core, Endpoint, Reply};
 
 impl Core {
     /// Raft's members, as this server knows them.
@@ -96,6 +96,48 @@ impl Endpoint for GetAutopilot {
     }
 }
 
+impl Endpoint for GetHealth {
+    const ANSWERED_BY: AnsweredBy = AnsweredBy::Leader;
+
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let (core, index) = (call.core, call.state().await?.index());
+        let (verdicts, raft) = (call.leader()?.server_health(), core.consensus.status());
+        let describe = |RaftServer { id, node, address, leader, voter, .. }| {
+            let (status, verdict) = (raft.servers.get(&id)?, verdicts.get(&id));
+            let member = core.directory.member(id);
+            let gossip = member.as_ref().map(|member| member.status.to_string());
+            let since = verdict.map_or(Span::ZERO, |verdict| verdict.since.elapsed().into());
+            Some(ServerHealth {
+                id,
+                name: node,
+                address,
+                serf_status: (GOSSIP_STATUSES.iter())
+                    .position(|name| Some(*name) == gossip.as_deref())
+                    .unwrap_or_default(),
+                version: member.map(|member| member.profile.build).unwrap_or_default(),
+                leader,
+                last_contact: status.silent_for.into(),
+                last_term: status.matched.map_or(0, |_| raft.term),
+                last_index: status.matched.unwrap_or_default(),
+                healthy: verdict.is_some_and(|verdict| verdict.is_healthy),
+                voter,
+                stable_since: Time(Timestamp::now() + Span(-since.0)),
+            })
+        };
+        let servers: Vec<_> = core.raft_servers().into_iter().filter_map(describe).collect();
+        let voters = || servers.iter().filter(|server| server.voter);
+        let quorum = voters().count() / 2 + 1;
+        let health = Health {
+            healthy: servers.iter().all(|server| server.healthy),
+            failure_tolerance: voters().filter(|it| it.healthy).count().saturating_sub(quorum),
+            leader: core.identity.id,
+            voters: voters().map(|server| server.id).collect(),
+            servers,
+        };
+        Ok(Answer::at(index, health))
+    }
+}
+
 impl Endpoint for GetScheduler {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         call.read(Topic::SchedulerConfig, |state| {
@@ -126,5 +168,12 @@ impl Endpoint for GarbageCollect {
         leader.collect_now().await?;
         acl_upkeep::forget_tokens(call.core, &leader, Span::ZERO).await?;
         Ok(Answer::at(call.core.consensus.store().state().index(), Empty {}))
+    }
+}
+
+impl Endpoint for ReconcileSummaries {
+    /// A summary is counted from the allocations as they change, so it is already what this asks for.
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        Ok(Answer::at(call.state().await?.index(), Empty {}))
     }
 }

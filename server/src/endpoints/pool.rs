@@ -1,20 +1,18 @@
 //! `NodePool.*`
 
-use drover_model::{ALL_NODE_POOLS, NodePool, PoolCapability};
+use drover_model::{ALL_NODE_POOLS, Caller, NodePool, PoolCapability};
 use drover_rpc::methods::job::JobStubs;
-use drover_rpc::methods::node::{NodeStub, NodeStubs};
+use drover_rpc::methods::node::NodeStubs;
 use drover_rpc::methods::pool::*;
 use drover_rpc::{Answer, Empty, Error};
-use drover_storage::{Command, State, Topic};
+use drover_storage::{Command, Topic};
 
-use super::list::Page;
-use super::require;
+use super::scan::Scan;
+use super::{job_reads, node_reads, require};
 use crate::pipeline::{Call, Endpoint, Reply, permit};
 
-impl Call<'_> {
-    fn may_read_pool(&self, name: &str) -> bool {
-        self.caller().may_in_pool(Some(name), PoolCapability::Read)
-    }
+pub(super) fn may_read(caller: &Caller, pool: &str) -> bool {
+    caller.may_in_pool(Some(pool), PoolCapability::Read)
 }
 
 impl Endpoint for Upsert {
@@ -45,11 +43,14 @@ impl Endpoint for Get {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |state: &State| {
-            let pools = state.node_pools().filter(|pool| {
-                pool.name.starts_with(&call.options.prefix) && call.may_read_pool(&pool.name)
-            });
-            Page::of(pools.cloned(), |pool| pool.name.clone(), &call.options)
+        let page = |scan: &Scan| {
+            let visible = (scan.state.node_pools())
+                .filter(|pool| scan.has_prefix(&pool.name) && may_read(scan.caller(), &pool.name));
+            scan.sorted_page(
+                visible,
+                |pool| pool.name.clone(),
+                |pool| Ok(scan.keeps(&[pool])?.then(|| pool.clone())),
+            )
         };
         call.list(Topic::NodePools, page, |node_pools| Pools { node_pools }).await
     }
@@ -57,22 +58,27 @@ impl Endpoint for List {
 
 impl Endpoint for ListNodes {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |state: &State| {
-            let nodes = state
-                .nodes(..)
-                .filter(|node| [ALL_NODE_POOLS, &node.node_pool].contains(&&*self.name));
-            Page::of(nodes, |node| node.id.to_string(), &call.options)
-                .show(|node| Some(NodeStub::new(node, &self.fields)))
+        let Self { name, fields } = self.clone();
+        let page = move |scan: &Scan| {
+            node_reads::page(scan, &fields, |node| name == ALL_NODE_POOLS || name == node.node_pool)
         };
         call.list(Topic::Nodes, page, |nodes| NodeStubs { nodes }).await
+    }
+
+    fn length(reply: &NodeStubs) -> usize {
+        reply.nodes.len()
     }
 }
 
 impl Endpoint for ListJobs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        permit(call.may_read_pool(&self.name))?;
-        let page =
-            |state: &State| call.job_page(state, &self.fields, |job| job.node_pool == self.name);
+        let Self { name, fields } = self.clone();
+        permit(may_read(&call.caller(), &name))?;
+        let page = move |scan: &Scan| job_reads::page(scan, &fields, |job| job.node_pool == name);
         call.list(Topic::Jobs, page, |jobs| JobStubs { jobs }).await
+    }
+
+    fn length(reply: &JobStubs) -> usize {
+        reply.jobs.len()
     }
 }

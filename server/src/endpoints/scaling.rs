@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{ClientStatus, Id, JobKey, ScalingEvent, ScalingPolicy, ScalingPolicyId};
+use drover_model::{ClientStatus, JobKey, ScalingEvent, ScalingPolicy};
 use drover_rpc::methods::scaling::*;
 use drover_storage::{Command, State, Topic};
 use serde_json::json;
 
 use super::job::submitted;
-use super::list::Page;
+use super::scan::Scan;
 use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply};
 
@@ -90,16 +90,20 @@ fn status(state: &State, key: &JobKey) -> Option<Status> {
 
 impl Endpoint for ListPolicies {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let ids = ScalingPolicyId::with_prefix(&call.options.prefix);
-        let page = |state: &State| {
-            let policies = state.scaling_policies().filter(|(job, policy)| {
-                call.covers(&job.namespace)
-                    && (self.job.is_empty() || self.job == job.id)
-                    && policy.kind.starts_with(&self.kind)
-                    && ids.as_ref().is_some_and(|ids| ids.contains(&policy.id))
-            });
-            Page::of(policies, |(_, policy)| policy.id.to_string(), &call.options)
-                .show(|(_, policy)| Some(stub(policy)))
+        let asked = self.clone();
+        let page = move |scan: &Scan| {
+            let policies = scan.state.scaling_policies();
+            scan.sorted_page(
+                policies,
+                |(_, policy)| policy.id.to_string(),
+                |(job, policy)| {
+                    let is_asked_for = scan.covers(&job.namespace)
+                        && (asked.job.is_empty() || asked.job == job.id)
+                        && policy.kind.starts_with(&asked.kind)
+                        && scan.has_prefix(&policy.id.to_string());
+                    Ok((is_asked_for && scan.keeps(&[policy])?).then(|| stub(policy)))
+                },
+            )
         };
         call.list(Topic::ScalingPolicies, page, |policies| PolicyStubs { policies }).await
     }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use drover_model::{Namespace, ServiceName, ServiceRegistration};
 use drover_rpc::methods::service::*;
 use drover_rpc::{Answer, Empty, Error};
-use drover_storage::{Command, Refusal, State, Topic};
+use drover_storage::{Command, Refusal, Topic};
 use md5::{Digest, Md5};
 
 use super::alloc::{MISSING_ID, unknown_alloc};
-use super::list::Page;
+use super::scan::Scan;
 use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply};
 
@@ -34,10 +34,16 @@ impl Endpoint for Delete {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read(Topic::Services, |state| {
+        call.scan(Topic::Services, |scan| {
             let mut tags: BTreeMap<&Namespace, BTreeMap<&ServiceName, BTreeSet<_>>> =
                 BTreeMap::new();
-            for service in state.services().filter(|service| call.covers(&service.namespace)) {
+            for service in scan.state.services() {
+                scan.step()?;
+                let is_asked_for =
+                    scan.covers(&service.namespace) && scan.has_prefix(&service.service_name);
+                if !is_asked_for || !scan.keeps(&[service])? {
+                    continue;
+                }
                 let named = tags.entry(&service.namespace).or_default();
                 named
                     .entry(&service.service_name)
@@ -58,18 +64,27 @@ impl Endpoint for List {
 
 impl Endpoint for GetService {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (namespace, name) = (&call.options.namespace, &self.service_name);
+        let (namespace, name) = (call.options.namespace.clone(), self.service_name.clone());
         require(!name.is_empty(), "missing service name")?;
         let choice = (!self.choose.is_empty()).then(|| Choice::parse(&self.choose)).transpose()?;
-        let page = |state: &State| {
-            let instances = state.service_instances(namespace, name).cloned();
-            Page::of(instances, |service| service.id.to_string(), &call.options)
+        let topic = Topic::Service(namespace.clone(), name.clone());
+        let page = move |scan: &Scan| {
+            let instances = scan.state.service_instances(&namespace, &name);
+            scan.sorted_page(
+                instances,
+                |service| service.id.to_string(),
+                |service| Ok(scan.keeps(&[service])?.then(|| service.clone())),
+            )
         };
         let chosen = |mut services| {
             choice.iter().for_each(|choice| choice.make(&mut services));
             Instances { services }
         };
-        call.list(Topic::Service(namespace.clone(), name.clone()), page, chosen).await
+        call.list(topic, page, chosen).await
+    }
+
+    fn length(reply: &Instances) -> usize {
+        reply.services.len()
     }
 }
 

@@ -1,14 +1,15 @@
 //! `Variables.*`
 
+use drover_filter::Lazy;
 use drover_model::VariableCapability::{self, Destroy, Write};
-use drover_model::{
-    Caller, Index, Lock, LockId, Namespace, Timestamp, Variable, VariableKey, VariableMeta,
-};
+use drover_model::{Caller, Index, Lock, LockId, Timestamp, Variable, VariableKey, VariableMeta};
 use drover_rpc::methods::variable::*;
 use drover_rpc::{Answer, Error, ErrorKind};
 use drover_storage::{Command, Refusal, State, Topic, VariableChange, VariableWrite};
+use serde_json::json;
 
-use super::list::Page;
+use super::list::name_token;
+use super::scan::Scan;
 use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply, permit};
 
@@ -148,13 +149,8 @@ impl Endpoint for RenewLock {
 
     /// A holder learns that it has lost the lock by the status, which a client takes from this.
     fn failure(error: Error) -> Reply<Self> {
-        let (kind, status) = (error.kind, error.kind.status());
-        let is_lost = matches!(kind, ErrorKind::Conflict | ErrorKind::NotFound);
-        Err(if is_lost {
-            Error::new(kind, format_args!("RPC Error:: {status},{error}"))
-        } else {
-            error
-        })
+        use ErrorKind::{Conflict, Invalid, NotFound};
+        Err(if matches!(error.kind, Conflict | NotFound | Invalid) { error.coded() } else { error })
     }
 }
 
@@ -175,24 +171,27 @@ impl Endpoint for Read {
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let prefix = &call.options.prefix;
-        let first = Some(call.variable_key(prefix)).filter(|key| &*key.namespace != Namespace::ALL);
-        let page = |state: &State| {
-            let caller = call.caller();
-            let is_asked_for = |meta: &VariableMeta| {
-                meta.path.starts_with(prefix)
-                    && first.as_ref().is_none_or(|first| first.namespace == meta.namespace)
-            };
-            let listed = (state.variables(first.clone().unwrap_or_default()))
-                .map(|stored| &stored.meta)
-                .take_while(|meta| first.is_none() || is_asked_for(meta))
-                .filter(|meta| is_asked_for(meta))
-                .filter(|meta| {
-                    caller.may_on_variable(&meta.namespace, &meta.path, VariableCapability::List)
-                });
-            Page::of(listed, |meta| format!("{}.{}", meta.namespace, meta.path), &call.options)
-                .show(|meta| Some(shown(meta.clone(), &caller)))
+        let page = |scan: &Scan| {
+            let keys = scan.names(|namespace, path| VariableKey { namespace, path })?;
+            let all = keys.into_iter().flat_map(|keys| scan.state.variables(keys));
+            let token = |meta: &VariableMeta| name_token(&meta.namespace, &meta.path);
+            scan.page(all.map(|stored| &stored.meta), token, |meta| {
+                let (caller, VariableMeta { namespace, path, .. }) = (scan.caller(), meta);
+                if !scan.has_prefix(path)
+                    || !caller.may_on_variable(namespace, path, VariableCapability::List)
+                {
+                    return Ok(None);
+                }
+                let meta = shown(meta.clone(), caller);
+                // Nomad's filters reach the fields only by this name.
+                let is_kept = scan.keeps(&[&meta, &Lazy(|| json!({"VariableMetadata": meta}))])?;
+                Ok(is_kept.then_some(meta))
+            })
         };
         call.list(Topic::Variables, page, |data| Listing { data }).await
+    }
+
+    fn length(reply: &Listing) -> usize {
+        reply.data.len()
     }
 }

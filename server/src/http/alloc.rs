@@ -1,8 +1,9 @@
 //! Allocations, and the evaluations that place them.
 
 use drover_rpc::methods::{alloc, eval};
+use serde::Deserialize;
 
-use super::Routes;
+use super::{Request, Response, Routes};
 
 pub fn routes(routes: &mut Routes) {
     routes.get("/v1/allocations", async |r| {
@@ -24,10 +25,27 @@ pub fn routes(routes: &mut Routes) {
         let (job_id, status) = (r.text("job").to_owned(), r.text("status").to_owned());
         r.part(eval::List { job_id, status }, |list| list.evaluations).await
     });
+    routes.delete("/v1/evaluations", delete_evals);
+    routes.get("/v1/evaluations/count", async |r| r.whole(eval::Count {}).await);
     routes.get("/v1/evaluation/*", async |r| {
-        r.found(eval::GetEval { eval_id: r.id()? }, "eval", |one| one.eval).await
+        let lookup = eval::GetEval { eval_id: r.id()?, include_related: r.is_set("related")? };
+        r.found(lookup, "eval", |one| one.eval).await
     });
     routes.get("/v1/evaluation/*/allocations", async |r| {
         r.part(eval::Allocations { eval_id: r.id()? }, |list| list.allocations).await
     });
+}
+
+async fn delete_evals(mut request: Request) -> Response {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct Asked {
+        #[serde(flatten)]
+        ids: eval::Delete,
+        filter: String,
+    }
+
+    let Asked { ids, filter } = request.body().await?;
+    request.options.filter = filter;
+    request.whole(ids).await
 }

@@ -68,6 +68,7 @@ pub fn routes(routes: &mut Routes) {
         r.pass_on(STREAM_FILE, StreamFile { follow, ..file(&r)? }).await
     });
     routes.get("/v1/client/fs/logs/*", logs);
+    routes.get("/v1/agent/monitor", monitor);
 }
 
 impl Request {
@@ -186,4 +187,16 @@ async fn logs(request: Request) -> Response {
         plain_text: request.is_set("plain")?,
     };
     request.pass_on(LOGS, logs).await
+}
+
+async fn monitor(request: Request) -> Response {
+    let monitor = Monitor {
+        node_id: request.param("node_id")?.unwrap_or_default(),
+        server: request.text("server_id").to_owned(),
+        log_level: request.text("log_level").to_owned(),
+        log_json: request.is_set("log_json")?,
+        log_include_location: request.is_set("log_include_location")?,
+        plain_text: request.is_set("plain")?,
+    };
+    request.pass_on(MONITOR, monitor).await
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 use actix_ws::{AggregatedMessage, AggregatedMessageStream, CloseCode, CloseReason, Session};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use drover_model::{AllocId, from_json};
+use drover_model::from_json;
+use drover_rpc::methods::client::Exec;
 use drover_rpc::{Body, Connection, Error, Limits, StreamFrame, Wire};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_bytes::ByteBuf;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
@@ -49,16 +50,28 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ByteBuf, D:
     STANDARD.decode(text).map(ByteBuf::from).map_err(serde::de::Error::custom)
 }
 
-pub async fn connect(mut request: Request) -> Response {
-    request.refuse_other_sites()?;
-    let command: Vec<String> = serde_json::from_str(request.text("command"))
+pub async fn connect(request: Request) -> Response {
+    let command = serde_json::from_str(request.text("command"))
         .map_err(|error| Error::invalid(format_args!("command must be a JSON list: {error}")))?;
-    let args = json!({
-        "AllocID": request.id::<AllocId>()?,
-        "Task": request.text("task"),
-        "Tty": request.is_set("tty")?,
-        "Cmd": command,
-    });
+    let exec = Exec { alloc_id: request.id()?, command, ..Exec::default() };
+    run(request, exec).await
+}
+
+/// Runs one of a task's `action` blocks.
+pub async fn action(request: Request) -> Response {
+    let missing = |name| Error::invalid(format_args!("missing {name}"));
+    let exec = Exec {
+        job_id: request.name(),
+        alloc_id: request.param("allocID")?.ok_or_else(|| missing("allocID"))?,
+        action: request.param("action")?.ok_or_else(|| missing("action"))?,
+        ..Exec::default()
+    };
+    run(request, exec).await
+}
+
+async fn run(mut request: Request, exec: Exec) -> Response {
+    request.refuse_other_sites()?;
+    let args = Exec { task: request.text("task").to_owned(), tty: request.is_set("tty")?, ..exec };
     let token_follows = request.is_set("ws_handshake")?;
     let (response, socket, incoming) =
         actix_ws::handle(&request.http, request.payload()?).map_err(Error::invalid)?;

@@ -1,9 +1,10 @@
 //! Jobs.
 
 use drover_jobspec::job::{self as job_file, VarFile};
-use drover_model::{Capability, Job, JobProblems, Namespace, Permission, from_json};
+use drover_model::{Capability, Job, JobProblems, Namespace, Payload, Permission, from_json};
 use drover_rpc::Error;
 use drover_rpc::methods::job::*;
+use drover_rpc::methods::statuses;
 use drover_rpc::methods::version::Plan;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -11,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::{Request, Response, Routes};
+use super::{Request, Response, Routes, exec};
 
 /// The region that the stock CLI writes into a job that names none.
 const UNNAMED_REGION: &str = "global";
@@ -23,6 +24,10 @@ pub fn routes(routes: &mut Routes) {
     });
     routes.put("/v1/jobs", register);
     routes.put("/v1/jobs/parse", parse);
+    routes.get("/v1/jobs/statuses", async |r| list_statuses(&r, Vec::new()).await);
+    routes.put("/v1/jobs/statuses", async |r| {
+        list_statuses(&r, r.body::<statuses::List>().await?.jobs).await
+    });
     routes.put("/v1/validate/job", validate);
 
     routes.get("/v1/job/*", async |r| {
@@ -42,7 +47,20 @@ pub fn routes(routes: &mut Routes) {
     routes.put("/v1/job/*/evaluate", async |r| {
         r.whole(Evaluate { job_id: r.name(), ..r.body().await? }).await
     });
-    routes.put("/v1/job/*/dispatch", dispatch);
+    routes.put("/v1/job/*/dispatch", async |r| dispatch(&r, r.body().await?).await);
+    routes.put("/v1/job/*/dispatch/payload", async |r| {
+        dispatch(&r, Dispatch { payload: Payload(r.bytes().await?.into()), ..Dispatch::default() })
+            .await
+    });
+    routes.get("/v1/job/*/submission", async |r| {
+        let version = r.param("version")?.ok_or_else(|| Error::invalid("missing version"))?;
+        r.found(GetSubmission { job_id: r.name(), version }, "job source", |one| one.submission)
+            .await
+    });
+    routes.get("/v1/job/*/actions", async |r| {
+        r.part(GetActions { job_id: r.name() }, |list| list.actions).await
+    });
+    routes.get("/v1/job/*/action", exec::action);
     routes
         .put("/v1/job/*/periodic/force", async |r| r.whole(ForceLaunch { job_id: r.name() }).await);
     routes.get("/v1/job/*/explain", async |r| {
@@ -82,8 +100,12 @@ async fn submission<T: DeserializeOwned>(request: &mut Request) -> Result<(Job, 
     Ok((job, from_json(body).map_err(Error::invalid)?))
 }
 
-async fn dispatch(request: Request) -> Response {
-    let mut dispatch: Dispatch = request.body().await?;
+async fn list_statuses(request: &Request, jobs: Vec<statuses::Named>) -> Response {
+    let include_children = request.is_set("include_children")?;
+    request.part(statuses::List { jobs, include_children }, |list| list.jobs).await
+}
+
+async fn dispatch(request: &Request, mut dispatch: Dispatch) -> Response {
     if !dispatch.job_id.is_empty() && *dispatch.job_id != request.subject {
         return Err(Error::invalid("Job ID does not match"));
     }
@@ -136,6 +158,8 @@ async fn take_job(
 async fn parse(request: Request) -> Response {
     /// A large file takes seconds, and none of this is urgent.
     static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+    /// Each that waits holds its body.
+    static PLACES: Semaphore = Semaphore::const_new(32);
 
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "PascalCase")]
@@ -147,6 +171,8 @@ async fn parse(request: Request) -> Response {
     }
 
     request.authorize(Permission::Namespace(Capability::ParseJob)).await?;
+    let busy = |_| Error::unavailable("too many job files are waiting to be parsed");
+    let _place = PLACES.try_acquire().map_err(busy)?;
     let Source { hcl, variables, canonicalize } = request.body().await?;
     if hcl.is_empty() {
         return Err(Error::invalid("Job spec is empty"));

@@ -15,10 +15,10 @@ mod operator;
 mod pool;
 mod request;
 mod routes;
+mod search;
 mod service;
 mod variable;
 mod version;
-mod volume;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -119,10 +119,10 @@ pub fn routes() -> Routes {
         node::routes,
         operator::routes,
         pool::routes,
+        search::routes,
         service::routes,
         variable::routes,
         version::routes,
-        volume::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));
     routes

@@ -1,5 +1,6 @@
 //! The cluster as a whole.
 
+use actix_web::http::StatusCode;
 use drover_model::{Access, Permission, SchedulerConfig};
 use drover_rpc::Error;
 use drover_rpc::methods::operator::*;
@@ -25,6 +26,7 @@ pub fn routes(routes: &mut Routes) {
             "set autopilot in the servers' configuration files, not through the API",
         ))
     });
+    routes.get("/v1/operator/autopilot/health", health);
     routes.get("/v1/operator/scheduler/configuration", async |r| r.whole(GetScheduler {}).await);
     routes.put("/v1/operator/scheduler/configuration", async |r| {
         let (mut config, expected): (SchedulerConfig, _) = (r.body().await?, r.param("cas")?);
@@ -32,6 +34,7 @@ pub fn routes(routes: &mut Routes) {
         r.whole(SetScheduler { config, check_index: expected.is_some() }).await
     });
     routes.put("/v1/system/gc", async |r| r.done(GarbageCollect {}).await);
+    routes.put("/v1/system/reconcile/summaries", async |r| r.done(ReconcileSummaries {}).await);
 }
 
 fn peer(request: &Request) -> Result<PeerRef, Error> {
@@ -39,7 +42,7 @@ fn peer(request: &Request) -> Result<PeerRef, Error> {
     Ok(PeerRef { id, address: request.text("address").to_owned() })
 }
 
-/// Here alone, the API writes durations as text.
+/// For autopilot alone, the API writes durations as text.
 async fn autopilot(request: Request) -> Response {
     let shown = |config: AutopilotConfig| {
         let mut shown = json!(config);
@@ -48,4 +51,19 @@ async fn autopilot(request: Request) -> Response {
         shown
     };
     request.part(GetAutopilot {}, shown).await
+}
+
+async fn health(request: Request) -> Response {
+    let health = request.call(GetHealth {}).await?.value;
+    let mut shown = json!(health);
+    for (position, server) in health.servers.iter().enumerate() {
+        let shown = &mut shown["Servers"][position];
+        shown["LastContact"] = server.last_contact.to_string().into();
+        shown["SerfStatus"] = json!(GOSSIP_STATUSES.get(server.serf_status));
+    }
+    let mut response = request.respond(None, &shown)?;
+    if !health.healthy {
+        *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+    }
+    Ok(response)
 }

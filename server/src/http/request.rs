@@ -9,6 +9,7 @@ use std::time::Duration;
 use actix_web::http::header::{AUTHORIZATION, ContentType};
 use actix_web::web::{Payload, Query};
 use actix_web::{HttpRequest, HttpResponse};
+use bytes::Bytes;
 use drover_model::{Permission, from_json};
 use drover_rpc::{Answer, Error, ErrorKind, Meta, Options};
 use percent_encoding::percent_decode_str;
@@ -128,18 +129,22 @@ impl Request {
         self.payload.take().ok_or_else(|| Error::failed("the body has been read already"))
     }
 
-    /// The body as it came. An empty one is an empty object.
-    pub async fn json(&self) -> Result<Value, Error> {
+    pub async fn bytes(&self) -> Result<Bytes, Error> {
         let too_long = || Error::invalid(format_args!("the body is over {MAX_BODY} bytes"));
         let declared = self.header("content-length").and_then(|length| length.parse::<u64>().ok());
         if declared.is_some_and(|length| length > MAX_BODY as u64) {
             return Err(too_long());
         }
-        let bytes = timeout(BODY_TIMEOUT, self.payload()?.to_bytes_limited(MAX_BODY))
+        timeout(BODY_TIMEOUT, self.payload()?.to_bytes_limited(MAX_BODY))
             .await
             .map_err(|_| Error::invalid("the body did not arrive in time"))?
             .map_err(|_| too_long())?
-            .map_err(Error::invalid)?;
+            .map_err(Error::invalid)
+    }
+
+    /// The body as it came. An empty one is an empty object.
+    pub async fn json(&self) -> Result<Value, Error> {
+        let bytes = self.bytes().await?;
         match serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }) {
             Ok(object @ Value::Object(_)) => Ok(object),
             Ok(Value::Null) => Ok(Value::Object(Default::default())),

@@ -7,14 +7,13 @@ use actix_web::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use actix_web::http::{Method, StatusCode};
 use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
+use drover_rpc::Error;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::{Request, Response};
+use crate::lacking::FEATURES;
 use crate::pipeline::Core;
-
-/// Routes of Nomad's that Drover lacks, and that would otherwise be taken for a job's ID.
-const LACKING: [&str; 3] = ["/v1/job/*/submission", "/v1/job/*/actions", "/v1/job/*/action"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verb {
@@ -67,6 +66,10 @@ impl Routes {
         http: HttpRequest,
         body: Payload,
     ) -> HttpResponse {
+        let is_asked_for = |pattern: &&str| subject(pattern, http.uri().path()).is_some();
+        if let Some(feature) = FEATURES.iter().find(|it| it.routes.iter().any(is_asked_for)) {
+            return failure(feature.refusal());
+        }
         let (route, subject) = match self.find(http.method(), http.uri().path()) {
             Ok((route, subject)) => (route, subject.to_owned()),
             Err(status @ StatusCode::NOT_FOUND) => {
@@ -84,10 +87,7 @@ impl Routes {
             }
             (route.handler)(request).await
         };
-        answered.await.unwrap_or_else(|error| {
-            let status = StatusCode::from_u16(error.kind.status());
-            text(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), error.message)
-        })
+        answered.await.unwrap_or_else(failure)
     }
 
     /// The pattern that leaves least to its `*` decides, and only then the verb.
@@ -98,9 +98,6 @@ impl Routes {
             Method::DELETE => Some(Verb::Delete),
             _ => None,
         };
-        if LACKING.iter().any(|pattern| subject(pattern, path).is_some()) {
-            return Err(StatusCode::NOT_FOUND);
-        }
         let matching =
             self.0.iter().filter_map(|route| Some((route, subject(route.pattern, path)?)));
         let best =
@@ -119,6 +116,11 @@ fn subject<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
         Some((before, after)) => path.strip_prefix(before)?.strip_suffix(after),
         None => (pattern == path).then_some(""),
     }
+}
+
+fn failure(error: Error) -> HttpResponse {
+    let status = StatusCode::from_u16(error.kind.status());
+    text(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), error.message)
 }
 
 /// An error may quote its caller, so no browser is to take it for a page.
@@ -148,7 +150,6 @@ mod tests {
             find(Method::DELETE, "/v1/job/a/versions/b/tag"),
             Ok(("/v1/job/*/tag", "a/versions/b"))
         );
-        assert_eq!(find(Method::DELETE, "/v1/job/a/submission"), Err(StatusCode::NOT_FOUND));
         assert_eq!(find(Method::GET, "/v1/nothing"), Err(StatusCode::NOT_FOUND));
     }
 }

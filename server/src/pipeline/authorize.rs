@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
+use drover_model::{Caller, NodeId, NodeSecret, Permission};
 use drover_rpc::methods::status::CommittedIndex;
 use drover_rpc::{Error, Kind, Options};
 use drover_storage::State;
@@ -123,20 +123,13 @@ impl Call<'_> {
     }
 
     /// `None` until the call has reached its endpoint.
-    pub(super) fn pass(&self) -> Option<Arc<Pass>> {
+    pub fn pass(&self) -> Option<Arc<Pass>> {
         self.pass.lock().clone()
     }
 
     /// Who is calling, and with what rights. Inside a read, as of the state that it looks at.
     pub fn caller(&self) -> Caller {
         self.pass().map(|pass| pass.caller.clone()).unwrap_or_default()
-    }
-
-    /// Whether a list should hold what is in `namespace`: it is asked for, and the caller may see it.
-    pub fn covers(&self, namespace: &Namespace) -> bool {
-        let asked = &self.options.namespace;
-        (&**asked == Namespace::ALL || asked == namespace)
-            && self.pass.lock().as_ref().is_some_and(|pass| pass.covers(namespace))
     }
 }
 

@@ -97,9 +97,20 @@ pub trait Endpoint: Method + Guarded {
         Ok(())
     }
 
-    /// What a stock client is sent for a call that failed, if it expects more than the error's text.
+    /// What a stock client is sent for a call that failed. Its HTTP port answers 500 unless the
+    /// text has a status, which the calls that it makes for itself do not need.
     fn failure(error: Error) -> Reply<Self> {
-        Err(error)
+        let has_status = matches!(error.kind, ErrorKind::Invalid | ErrorKind::Unsupported);
+        Err(if has_status && Self::PERMISSION != Permission::Client {
+            error.coded()
+        } else {
+            error
+        })
+    }
+
+    /// How many rows a reply has, for a list that can be very long.
+    fn length(_: &Self::Reply) -> usize {
+        0
     }
 
     /// Has the last word on a caller who lacks the permission.

@@ -2,7 +2,7 @@
 
 use drover_model::Access::{Read, Write};
 use drover_model::Capability::*;
-use drover_model::Permission::{self, AllOf, Namespace, Node};
+use drover_model::Permission::{self, Agent, AllOf, Namespace, Node};
 
 pub struct NodeMethod {
     /// As a server is asked it.
@@ -22,7 +22,10 @@ impl NodeMethod {
     }
 
     pub(super) fn writes(&self) -> bool {
-        !matches!(self.permission, Namespace(ReadJob | ReadFs | ReadLogs) | Node(Read))
+        !matches!(
+            self.permission,
+            Namespace(ReadJob | ReadFs | ReadLogs) | Node(Read) | Agent(Read)
+        )
     }
 }
 
@@ -53,6 +56,7 @@ node_methods!(STREAMING {
     LOGS = "FileSystem.Logs": Namespace(ReadLogs);
     STREAM_FILE = "FileSystem.Stream": Namespace(ReadFs);
     EXEC = "Allocations.Exec": Namespace(AllocExec);
+    MONITOR = "Agent.Monitor": Agent(Read);
 });
 
 pub(super) const EXEC_ON_THE_HOST: Permission =

@@ -4,6 +4,7 @@
 mod admit;
 mod connections;
 pub mod methods;
+mod monitor;
 mod search;
 
 use std::sync::Arc;
@@ -60,8 +61,13 @@ async fn within<T>(
 
 /// The stream ends with an error if the caller loses the right to it.
 pub async fn open(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Wire, Error> {
-    let Hop { session, method, request, pass } = route(call, method, request).await?;
-    let node = within(PATIENCE, session.stream(&method, &request)).await?;
+    let (node, pass) =
+        if method.name == methods::MONITOR.name && monitor::is_for_a_server(&request)? {
+            monitor::open(call, &request).await?
+        } else {
+            let Hop { session, method, request, pass } = route(call, method, request).await?;
+            (within(PATIENCE, session.stream(&method, &request)).await?, pass)
+        };
     let Some(pass) = pass.filter(|pass| pass.is_revocable()) else { return Ok(node) };
     let revoked = pass.revoked(call.core.consensus.store().clone());
     let (near, far) = tokio::io::duplex(GUARDED_BUFFER);

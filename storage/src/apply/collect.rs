@@ -59,6 +59,13 @@ impl Txn<'_> {
         }
     }
 
+    pub(super) fn delete_eval(&mut self, id: EvalId) {
+        if let Some(job) = self.state.eval(id).map(|eval| eval.job_key()) {
+            self.remove(Key::Eval(id));
+            self.touched.insert(job);
+        }
+    }
+
     fn collect_deployment(&mut self, id: DeploymentId) {
         if self.state.deployment(id).is_some_and(|deployment| !deployment.is_active()) {
             self.remove(Key::Deployment(id));

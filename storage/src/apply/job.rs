@@ -2,17 +2,42 @@
 
 use std::sync::Arc;
 
-use drover_model::{Allocation, ClientStatus, Index, Job, JobKey, JobStatus, JobType, Trigger};
+use drover_model::{
+    Allocation, ClientStatus, Index, Job, JobKey, JobSource, JobStatus, JobType, Trigger,
+};
 
 use super::Txn;
 use super::children::keeps_its_role;
 use crate::row::Key;
-use crate::{JobRecord, Refusal, Row};
+use crate::{JobRecord, Refusal, Row, Submission};
 
 /// How many versions of a job are kept, beside those in use, tagged, or latest stable.
 const KEPT_VERSIONS: usize = 6;
 
 impl Txn<'_> {
+    /// Registers a job that comes from outside, and so from no stored version, whatever it says.
+    pub(super) fn submit_job(
+        &mut self,
+        job: Job,
+        source: Option<Arc<JobSource>>,
+        enforce_index: Option<Index>,
+        eval_priority: Option<i32>,
+    ) -> Result<(), Refusal> {
+        let key = job.key();
+        self.register_job(Job { job_modify_index: 0, ..job }, enforce_index, eval_priority)?;
+        if let Some((job, source)) = self.state.job(&key).cloned().zip(source) {
+            self.put_source(&job, source);
+        }
+        Ok(())
+    }
+
+    fn put_source(&mut self, job: &Job, source: Arc<JobSource>) {
+        if self.state.job_source(job) != Some(&source) {
+            let (job, job_modify_index) = (job.key(), job.job_modify_index);
+            self.put(Row::Submission(Submission { job, job_modify_index, source }));
+        }
+    }
+
     pub(super) fn register_job(
         &mut self,
         job: Job,
@@ -49,6 +74,8 @@ impl Txn<'_> {
         let key = job.key();
         self.cancel_deployment(&key, job.stop);
         self.adopt_scaling(&job);
+        // A stop, a scaling or a revert keeps the source of the version that it copies.
+        let source = self.state.job_source(&job).cloned();
         let current = self.state.job(&key);
         job.version = current.map_or(0, |current| current.version + 1);
         job.create_index = current.map_or(self.index, |current| current.create_index);
@@ -60,6 +87,9 @@ impl Txn<'_> {
         let is_rescheduled = current.and_then(|current| current.schedule()) != job.schedule();
         let job = Arc::new(job);
         self.put(Row::JobVersion(job.clone()));
+        if let Some(source) = source {
+            self.put_source(&job, source);
+        }
 
         let record = self.state.job_record(&key).map(|record| JobRecord::clone(record));
         let mut record = record.unwrap_or_else(|| JobRecord {
@@ -171,10 +201,13 @@ impl Txn<'_> {
                 job.job_modify_index < created || (*age >= KEPT_VERSIONS && !is_marked(job))
             })
             .filter(|(_, job)| !self.state.version_is_in_use(job))
-            .map(|(_, job)| job.job_modify_index)
+            .map(|(_, job)| job.clone())
             .collect();
-        for index in unneeded {
-            self.remove(Key::JobVersion(key.clone(), index));
+        for job in unneeded {
+            self.remove(Key::JobVersion(key.clone(), job.job_modify_index));
+            if self.state.job_source(&job).is_some() {
+                self.remove(Key::Submission(key.clone(), job.job_modify_index));
+            }
         }
     }
 

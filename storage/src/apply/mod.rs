@@ -97,8 +97,8 @@ impl Txn<'_> {
             Command::EvaluateNode(node) => self.evaluate_node(&self.node(node)?),
             Command::RecordNodeEvents(events) => self.record_node_events(events)?,
 
-            Command::RegisterJob { job, enforce_index, eval_priority } => {
-                self.register_job(Arc::unwrap_or_clone(job), enforce_index, eval_priority)?;
+            Command::RegisterJob { job, source, enforce_index, eval_priority } => {
+                self.submit_job(Arc::unwrap_or_clone(job), source, enforce_index, eval_priority)?;
             }
             Command::StopJob { job, purge, no_shutdown_delay, eval_priority } => {
                 self.stop_job(&job, purge, no_shutdown_delay, eval_priority)?;
@@ -152,6 +152,7 @@ impl Txn<'_> {
             }
             Command::SetLongestTtl(ttl) => self.put(Row::LongestTtl(ttl)),
             Command::Collect(garbage) => self.collect(garbage),
+            Command::DeleteEvals(ids) => ids.into_iter().for_each(|id| self.delete_eval(id)),
         }
         Ok(())
     }

@@ -131,6 +131,8 @@ fn entries() -> Vec<Entry> {
         json!({"SteerDeployment": [UUID, {"Promote": ["g"]}]}),
         json!({"ExpireDeployments": [UUID]}),
         json!({"HandOverAllocs": [UUID]}),
+        json!({"RegisterJob": {"job": {}, "source": {"Source": "text"}}}),
+        json!({"DeleteEvals": [UUID]}),
     ];
     log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
 }
@@ -157,6 +159,7 @@ fn rows() -> Vec<Row> {
         json!({"VaultAccessor": {"Accessor": "a", "AllocID": UUID}}),
         json!({"Deployment": {"ID": UUID, "TaskGroups": {"g": {"RequireProgressBy": TIME}}}}),
         json!({"Scaling": {"job": key, "policies": [{}], "events": {"g": [{}]}}}),
+        json!({"Submission": {"job": key, "source": {"VariableFlags": {"a": "b"}}}}),
     ];
     rows.map(|row| from_json(row).unwrap()).into()
 }

@@ -120,7 +120,8 @@ async fn a_read_for_replication_is_bounded_but_never_empty() {
     let directory = TempDir::new().unwrap();
     let mut disk = open(&directory);
     let large = job("large", json!({"Filler": "x".repeat(2 << 20)}));
-    let large = Command::RegisterJob { job: large, enforce_index: None, eval_priority: None };
+    let large =
+        Command::RegisterJob { job: large, source: None, enforce_index: None, eval_priority: None };
     let entries = log_of([large.clone(), large]);
     LogStore::start(disk.clone()).unwrap().blocking_append(entries).await.unwrap();
     assert_eq!(indexes(disk.limited_get_log_entries(0, 9).await.unwrap()), [0, 1, 2]);

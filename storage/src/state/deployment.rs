@@ -20,7 +20,7 @@ impl State {
     pub fn deployments(
         &self,
         ids: impl RangeBounds<DeploymentId>,
-    ) -> impl Iterator<Item = &Arc<Deployment>> {
+    ) -> impl DoubleEndedIterator<Item = &Arc<Deployment>> {
         self.deployments.range(ids).map(|(_, deployment)| deployment)
     }
 
@@ -92,6 +92,7 @@ impl State {
     ) {
         let old = self.deployments.remove(&id);
         let Some(either) = new.as_ref().or(old.as_ref()) else { return };
+        self.by_age.deployments.note(id, [&old, &new].map(|row| Some(row.as_ref()?.create_index)));
         let version = (either.job_key(), either.job_modify_index);
         self.change_job(&version.0, topics, |_| {});
         self.running_deployments.remove(&id);

@@ -80,6 +80,14 @@ impl State {
                 self.scheduled_jobs.remove(&(key.clone(), *index));
             }
 
+            (_, Some(Row::Submission(row))) => {
+                self.change_job(&row.job, topics, |_| {});
+                self.submissions.insert((row.job.clone(), row.job_modify_index), row);
+            }
+            (Key::Submission(key, index), None) => {
+                self.submissions.remove(&(key.clone(), *index));
+            }
+
             (_, Some(Row::Alloc(alloc))) => self.set_alloc(alloc.id, Some(alloc), topics),
             (Key::Alloc(id), None) => self.set_alloc(*id, None, topics),
 
@@ -221,6 +229,7 @@ impl State {
         let (old, new) = (old.as_deref(), new.as_deref());
         // An allocation never changes its node or its job.
         let Some(either) = new.or(old) else { return };
+        self.by_age.allocs.note(id, [old, new].map(|alloc| Some(alloc?.create_index)));
 
         let [held, holds] = [old, new]
             .map(|alloc| alloc.filter(|a| a.holds_resources()).map(|a| &a.allocated_resources));
@@ -251,6 +260,7 @@ impl State {
             None => self.evals.remove(&id),
         };
         let Some(either) = new.as_ref().or(old.as_ref()) else { return };
+        self.by_age.evals.note(id, [&old, &new].map(|eval| Some(eval.as_ref()?.create_index)));
         if let Some(old) = &old {
             self.open_evals.remove(&(old.modify_index, id));
         }

@@ -1,5 +1,6 @@
 //! The state as readers see it: immutable, and cheap to clone since its tables share structure.
 
+mod age;
 mod children;
 mod cohort;
 mod deployment;
@@ -12,8 +13,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, ClientStatus, Deployment, DeploymentId, Disconnect, EvalId, Evaluation,
-    GroupName, GroupSummary, Index, Job, JobKey, JobScaling, JobStatus, Namespace, NamespaceInfo,
-    Node, NodeId, NodePool, NodeSecret, SchedulerConfig, ServiceId, ServiceName,
+    GroupName, GroupSummary, Index, Job, JobKey, JobScaling, JobSource, JobStatus, Namespace,
+    NamespaceInfo, Node, NodeId, NodePool, NodeSecret, SchedulerConfig, ServiceId, ServiceName,
     ServiceRegistration, Span, Usage,
 };
 use imbl::{OrdMap, OrdSet};
@@ -23,7 +24,7 @@ pub use self::cohort::Cohort;
 use self::cohort::Cohorts;
 pub(crate) use self::index::{Changes, count};
 use self::index::{JobIndex, NodeIndex, ServiceIndex};
-use crate::{Acl, JobRecord, Position, Refusal, Row, Topic};
+use crate::{Acl, JobRecord, Position, Refusal, Row, Submission, Topic};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -32,6 +33,7 @@ pub struct State {
     nodes: OrdMap<NodeId, Arc<Node>>,
     jobs: OrdMap<JobKey, Arc<JobRecord>>,
     job_versions: OrdMap<(JobKey, Index), Arc<Job>>,
+    submissions: OrdMap<(JobKey, Index), Submission>,
     allocs: OrdMap<AllocId, Arc<Allocation>>,
     evals: OrdMap<EvalId, Arc<Evaluation>>,
     deployments: OrdMap<DeploymentId, Arc<Deployment>>,
@@ -55,6 +57,7 @@ pub struct State {
     draining: OrdSet<NodeId>,
     system_jobs: OrdSet<(JobKey, Index)>,
     scheduled_jobs: OrdSet<(JobKey, Index)>,
+    by_age: age::Ages,
     children: Children,
     cohorts: Cohorts,
 
@@ -90,6 +93,7 @@ impl State {
         (self.nodes.values().cloned().map(Row::Node))
             .chain(self.jobs.values().cloned().map(Row::Job))
             .chain(self.job_versions.values().cloned().map(Row::JobVersion))
+            .chain(self.submissions.values().cloned().map(Row::Submission))
             .chain(self.allocs.values().cloned().map(Row::Alloc))
             .chain(self.evals.values().cloned().map(Row::Eval))
             .chain(self.deployments.values().cloned().map(Row::Deployment))
@@ -141,7 +145,10 @@ impl State {
         self.nodes.get(&id)
     }
 
-    pub fn nodes(&self, ids: impl RangeBounds<NodeId>) -> impl Iterator<Item = &Arc<Node>> {
+    pub fn nodes(
+        &self,
+        ids: impl RangeBounds<NodeId>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Node>> {
         self.nodes.range(ids).map(|(_, node)| node)
     }
 
@@ -176,7 +183,7 @@ impl State {
     pub fn job_records(
         &self,
         keys: impl RangeBounds<JobKey>,
-    ) -> impl Iterator<Item = &Arc<JobRecord>> {
+    ) -> impl DoubleEndedIterator<Item = &Arc<JobRecord>> {
         self.jobs.range(keys).map(|(_, record)| record)
     }
 
@@ -187,6 +194,10 @@ impl State {
 
     fn job_at(&self, key: &JobKey, job_modify_index: Index) -> Option<&Arc<Job>> {
         self.job_versions.get(&(key.clone(), job_modify_index))
+    }
+
+    pub fn job_source(&self, version: &Job) -> Option<&Arc<JobSource>> {
+        Some(&self.submissions.get(&(version.key(), version.job_modify_index))?.source)
     }
 
     /// The stored versions under this key, newest first, those from before a purge included.
@@ -254,7 +265,10 @@ impl State {
         self.allocs.get(&id)
     }
 
-    pub fn allocs(&self, ids: impl RangeBounds<AllocId>) -> impl Iterator<Item = &Arc<Allocation>> {
+    pub fn allocs(
+        &self,
+        ids: impl RangeBounds<AllocId>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Allocation>> {
         self.allocs.range(ids).map(|(_, alloc)| alloc)
     }
 
@@ -284,7 +298,10 @@ impl State {
         self.evals.get(&id)
     }
 
-    pub fn evals(&self, ids: impl RangeBounds<EvalId>) -> impl Iterator<Item = &Arc<Evaluation>> {
+    pub fn evals(
+        &self,
+        ids: impl RangeBounds<EvalId>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Evaluation>> {
         self.evals.range(ids).map(|(_, eval)| eval)
     }
 

@@ -1,6 +1,7 @@
 //! The tables of root keys, variables and Vault tokens.
 
 use std::collections::HashSet;
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use drover_model::{
@@ -52,14 +53,17 @@ impl State {
         self.secrets.variables.get(key)
     }
 
-    /// By namespace and then path, from `first` on.
-    pub fn variables(&self, first: VariableKey) -> impl Iterator<Item = &Arc<SealedVariable>> {
-        self.secrets.variables.range(first..).map(|(_, variable)| variable)
+    /// By namespace and then path.
+    pub fn variables(
+        &self,
+        keys: impl RangeBounds<VariableKey>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<SealedVariable>> {
+        self.secrets.variables.range(keys).map(|(_, variable)| variable)
     }
 
     pub fn has_variables_in(&self, namespace: &Namespace) -> bool {
         let first = VariableKey { namespace: namespace.clone(), path: String::new() };
-        self.variables(first).next().is_some_and(|variable| variable.meta.namespace == *namespace)
+        self.variables(first..).next().is_some_and(|variable| variable.meta.namespace == *namespace)
     }
 
     pub fn variables_sealed_by(&self, key: KeyId) -> impl Iterator<Item = &Arc<SealedVariable>> {

@@ -9,8 +9,10 @@ use drover_jobspec::config::AgentConfig;
 use drover_model::ServerId;
 use drover_rpc::Error;
 use openraft::ChangeMembers;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+pub use self::pilot::Verdicts;
 use self::pilot::{Pilot, Step};
 use super::term::Term;
 use crate::{Consensus, Directory};
@@ -18,7 +20,12 @@ use crate::{Consensus, Directory};
 /// It compares the two on a timer, so no lost event can leave them apart.
 const INTERVAL: Duration = Duration::from_millis(200);
 
-pub(super) async fn run(term: Term, directory: Directory, config: AgentConfig) {
+pub(super) async fn run(
+    term: Term,
+    directory: Directory,
+    config: AgentConfig,
+    verdicts: watch::Sender<Verdicts>,
+) {
     let consensus = &term.consensus;
     let mut pilot = Pilot::new(term.reign.node_id, config.autopilot);
     if consensus.is_changing_voters() {
@@ -28,7 +35,9 @@ pub(super) async fn run(term: Term, directory: Directory, config: AgentConfig) {
         let members = directory.members();
         let local: Vec<_> =
             members.iter().filter(|member| member.profile.region == config.region).collect();
-        if let Some(step) = pilot.next_step(&local, &consensus.status(), Instant::now()) {
+        let step = pilot.next_step(&local, &consensus.status(), Instant::now());
+        verdicts.send_replace(pilot.verdicts());
+        if let Some(step) = step {
             attempt(consensus, step).await;
         }
         sleep(INTERVAL).await;

@@ -55,6 +55,15 @@ enum Health {
     Left,
 }
 
+/// What autopilot makes of a server.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    pub is_healthy: bool,
+    pub since: Instant,
+}
+
+pub type Verdicts = HashMap<ServerId, Verdict>;
+
 pub(super) struct Pilot {
     leader: ServerId,
     settings: Autopilot,
@@ -96,6 +105,15 @@ impl Pilot {
             let mut others = raft.servers.iter().filter(|(id, _)| **id != self.leader);
             others.find_map(|(id, server)| self.step_for(*id, server, raft, now))
         })
+    }
+
+    /// As of the last step.
+    pub fn verdicts(&self) -> Verdicts {
+        let verdict = |(health, since): &(Health, Instant)| Verdict {
+            is_healthy: *health == Health::Good,
+            since: *since,
+        };
+        self.health.iter().map(|(id, known)| (*id, verdict(known))).collect()
     }
 
     fn judge(&self, gossip: Option<Status>, server: &ServerStatus, last_log_index: u64) -> Health {

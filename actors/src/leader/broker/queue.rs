@@ -162,6 +162,7 @@ mod tests {
                 Job { id: id.into(), namespace: "default".into(), priority, ..Job::default() };
             self.apply(Command::RegisterJob {
                 job: job.into(),
+                source: None,
                 enforce_index: None,
                 eval_priority: None,
             });

@@ -7,11 +7,12 @@ mod token;
 use drover_model::{Caller, Index, Principal};
 use drover_rpc::methods::acl::{GetReplica, Replica};
 use drover_rpc::{Answer, Error};
-use drover_storage::{Acl, AclCommand, Command, State, Topic};
+use drover_storage::{Acl, AclCommand, Command, Topic};
 
 pub use self::token::shown as shown_token;
 use super::list::Page;
 use super::require;
+use super::scan::Scan;
 use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Call<'_> {
@@ -32,13 +33,13 @@ impl Call<'_> {
         self.read(Topic::Acl, |state| look(state.acl(), &self.caller())).await
     }
 
-    async fn list_acl<T, R>(
+    async fn list_acl<T: Send + 'static, R>(
         &self,
-        page: impl FnOnce(&Acl, &Caller) -> Page<T>,
+        page: impl Fn(&Scan) -> Result<Page<T>, Error> + Send + 'static,
         wrap: impl FnOnce(Vec<T>) -> R,
     ) -> Result<Answer<R>, Error> {
         self.require_acls()?;
-        self.list(Topic::Acl, |state: &State| page(state.acl(), &self.caller()), wrap).await
+        self.list(Topic::Acl, page, wrap).await
     }
 
     async fn change_acl(&self, command: AclCommand) -> Result<Index, Error> {

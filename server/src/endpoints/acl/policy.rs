@@ -8,8 +8,8 @@ use drover_rpc::methods::acl::*;
 use drover_rpc::{Answer, Empty, Error};
 use drover_storage::{Acl, AclCommand};
 
-use crate::endpoints::list::Page;
 use crate::endpoints::require;
+use crate::endpoints::scan::Scan;
 use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Endpoint for UpsertPolicies {
@@ -45,13 +45,18 @@ impl Endpoint for DeletePolicies {
 
 impl Endpoint for ListPolicies {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |acl: &Acl, caller: &Caller| {
-            let may_read = readable(acl, caller);
-            let listed = (acl.policies().map(|policy| &policy.source))
-                .filter(|policy| policy.name.starts_with(&call.options.prefix))
-                .filter(|policy| may_read(&policy.name));
-            Page::of(listed, |policy| policy.name.to_string(), &call.options)
-                .show(|policy| Some(AclPolicy { rules: String::new(), ..policy.clone() }))
+        let page = |scan: &Scan| {
+            let may_read = readable(scan.state.acl(), scan.caller());
+            let listed = (scan.state.acl().policies().map(|policy| &policy.source))
+                .filter(|policy| scan.has_prefix(&policy.name) && may_read(&policy.name));
+            scan.sorted_page(
+                listed,
+                |policy| policy.name.to_string(),
+                |policy| {
+                    let stub = || AclPolicy { rules: String::new(), ..policy.clone() };
+                    Ok(scan.keeps(&[policy])?.then(stub))
+                },
+            )
         };
         call.list_acl(page, |policies| Policies { policies }).await
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use drover_model::{AclRole, Caller, Principal, RoleId};
 use drover_rpc::methods::acl::*;
 use drover_rpc::{Answer, Empty, Error};
-use drover_storage::{Acl, AclCommand};
+use drover_storage::AclCommand;
 
 use super::sole;
-use crate::endpoints::list::Page;
+use crate::endpoints::scan::Scan;
 use crate::endpoints::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply, permit};
 
@@ -45,12 +45,15 @@ impl Endpoint for DeleteRoles {
 
 impl Endpoint for ListRoles {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |acl: &Acl, caller: &Caller| {
-            let listed = acl.roles().filter(|role| {
-                role.id.to_string().starts_with(&call.options.prefix)
-                    && holds(caller, Some(role.id))
+        let page = |scan: &Scan| {
+            let listed = scan.state.acl().roles().filter(|role| {
+                scan.has_prefix(&role.id.to_string()) && holds(scan.caller(), Some(role.id))
             });
-            Page::of(listed.map(owned), |role| role.id.to_string(), &call.options)
+            scan.sorted_page(
+                listed,
+                |role| role.id.to_string(),
+                |role| Ok(scan.keeps(&[role])?.then(|| owned(role))),
+            )
         };
         call.list_acl(page, |roles| Roles { roles }).await
     }

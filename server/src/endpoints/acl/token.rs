@@ -13,7 +13,8 @@ use drover_storage::{Acl, AclCommand};
 
 use super::sole;
 use crate::data_dir;
-use crate::endpoints::list::{Page, by_age};
+use crate::endpoints::list::age_token;
+use crate::endpoints::scan::Scan;
 use crate::endpoints::{named, require};
 use crate::pipeline::{AnsweredBy, Call, Endpoint, Reply, permit};
 
@@ -124,13 +125,22 @@ impl Endpoint for DeleteTokens {
 
 impl Endpoint for ListTokens {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let page = |acl: &Acl, _: &Caller| {
-            let listed = (acl.tokens().filter(|token| token.global || !self.global_only))
-                .filter(|token| token.accessor.to_string().starts_with(&call.options.prefix));
-            Page::of(listed, |token| by_age(token.create_index, token.accessor), &call.options)
-                .show(|token| {
-                    Some(AclToken { secret: TokenSecret::default(), ..shown(acl, token) })
-                })
+        let global_only = self.global_only;
+        let page = move |scan: &Scan| {
+            let acl = scan.state.acl();
+            scan.sorted_page(
+                acl.tokens(),
+                |token| age_token((token.create_index, token.accessor)),
+                |token| {
+                    if (global_only && !token.global)
+                        || !scan.has_prefix(&token.accessor.to_string())
+                    {
+                        return Ok(None);
+                    }
+                    let token = AclToken { secret: TokenSecret::default(), ..shown(acl, token) };
+                    Ok(scan.keeps(&[&token])?.then_some(token))
+                },
+            )
         };
         call.list_acl(page, |tokens| Tokens { tokens }).await
     }

@@ -190,7 +190,7 @@ fn topics(state: &State) -> impl Iterator<Item = Topic> {
         .chain([Deployments, ScalingPolicies])
         .chain(state.deployments(..).map(|deployment| Deployment(deployment.id)))
         .chain([Keyring, Variables, VaultAccessors])
-        .chain(state.variables(VariableKey::default()).map(|one| Variable(one.meta.key())))
+        .chain(state.variables(..).map(|one| Variable(one.meta.key())))
         .chain(state.services().map(|s| Service(s.namespace.clone(), s.service_name.clone())))
 }
 
@@ -231,7 +231,7 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Service(namespace, name) => all(state.service_instances(namespace, name)),
         Topic::Acl => all(state.acl().rows()),
         Topic::Keyring => all(state.root_keys()),
-        Topic::Variables => all(state.variables(VariableKey::default())) + &all(state.locks()),
+        Topic::Variables => all(state.variables(..)) + &all(state.locks()),
         Topic::Variable(key) => all(state.variable(key).map(|variable| &variable.meta)),
         Topic::VaultAccessors => all(state.vault_accessors()),
         Topic::Namespaces => all(state.namespaces()),
