@@ -81,7 +81,7 @@ pub(super) fn listed(scan: &Scan, eval: &Arc<Evaluation>) -> Shown<Arc<Evaluatio
 /// All that a list would hold, whatever its pages.
 fn matching(scan: &Scan) -> Result<Vec<EvalId>, Error> {
     let mut ids = Vec::new();
-    for eval in scan.ids()?.into_iter().flat_map(|ids| scan.state.evals(ids)) {
+    for eval in scan.ids::<EvalId>()?.into_iter().flat_map(|ids| scan.state.evals(ids)) {
         scan.step()?;
         ids.extend(listed(scan, eval)?.map(|eval| eval.id));
     }

@@ -44,7 +44,7 @@ pub(super) fn page(
     wanted: impl Fn(&Node) -> bool,
 ) -> Result<Page<NodeStub>, Error> {
     let hidden = json!({"SecretID": ""});
-    let nodes = scan.ids()?.into_iter().flat_map(|ids| scan.state.nodes(ids));
+    let nodes = scan.ids::<NodeId>()?.into_iter().flat_map(|ids| scan.state.nodes(ids));
     scan.page(
         nodes,
         |node| node.id.to_string(),

@@ -4,8 +4,7 @@ use std::io::ErrorKind::NotFound;
 
 use drover_jobspec::config::AclConfig;
 use drover_model::{
-    AccessorId, AclToken, Caller, Index, Principal, RoleLink, Span, Time, Timestamp, TokenSecret,
-    TokenType,
+    AccessorId, AclToken, Index, Principal, RoleLink, Span, Time, Timestamp, TokenSecret, TokenType,
 };
 use drover_rpc::methods::acl::*;
 use drover_rpc::{Answer, Empty, Error};

@@ -3,7 +3,8 @@
 mod fuzzy;
 
 use drover_model::{
-    Access, Capability, Id, JobKey, Namespace, PoolCapability, VariableCapability, VariableKey,
+    Access, AllocId, Capability, DeploymentId, EvalId, Id, JobKey, Namespace, NodeId,
+    PoolCapability, VariableCapability, VariableKey,
 };
 use drover_rpc::methods::search::*;
 use drover_rpc::{Answer, Error};
@@ -115,21 +116,25 @@ fn prefixed(scan: &Scan, context: Context, prefix: &str) -> Result<(Vec<String>,
     // `None` for what the caller does not see.
     let rows: Box<dyn Iterator<Item = Option<String>> + '_> = match context {
         Context::Allocs => Box::new(
-            (ids(prefix).flat_map(|ids| state.allocs(ids))).map(|it| within(&it.namespace, &it.id)),
+            (ids::<AllocId>(prefix).flat_map(|ids| state.allocs(ids)))
+                .map(|it| within(&it.namespace, &it.id)),
         ),
         Context::Evals => Box::new(
-            (ids(prefix).flat_map(|ids| state.evals(ids))).map(|it| within(&it.namespace, &it.id)),
+            (ids::<EvalId>(prefix).flat_map(|ids| state.evals(ids)))
+                .map(|it| within(&it.namespace, &it.id)),
         ),
         Context::Deployment => Box::new(
-            (ids(prefix).flat_map(|ids| state.deployments(ids)))
+            (ids::<DeploymentId>(prefix).flat_map(|ids| state.deployments(ids)))
                 .map(|it| within(&it.namespace, &it.id)),
         ),
         Context::ScalingPolicy => {
             Box::new(state.scaling_policies().map(|(job, it)| within(&job.namespace, &it.id)))
         }
-        Context::Nodes => {
-            Box::new(ids(prefix).flat_map(|ids| state.nodes(ids)).map(|it| Some(it.id.to_string())))
-        }
+        Context::Nodes => Box::new(
+            ids::<NodeId>(prefix)
+                .flat_map(|ids| state.nodes(ids))
+                .map(|it| Some(it.id.to_string())),
+        ),
         Context::Jobs => Box::new(
             (scan.names(JobKey::new)?.into_iter().flat_map(|keys| state.job_records(keys)))
                 .map(|it| within(&it.key.namespace, &it.key.id)),

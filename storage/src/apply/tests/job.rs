@@ -25,6 +25,32 @@ fn only_a_change_makes_a_version_and_old_ones_stay_while_in_use() {
 }
 
 #[test]
+fn a_source_follows_the_versions_made_from_it_and_goes_with_them() {
+    let mut world = World::new();
+    let submit = |changes, text: Option<&str>| Command::RegisterJob {
+        job: job("api", changes),
+        source: text.map(|text| JobSource { source: text.into(), ..JobSource::default() }.into()),
+        enforce_index: None,
+        eval_priority: None,
+    };
+    let sources = |world: &World| -> Vec<String> {
+        let sources = world.state.job_versions(&key("api")).map(|job| world.state.job_source(job));
+        sources.map(|kept| kept.map(|kept| kept.source.clone()).unwrap_or_default()).collect()
+    };
+    world.apply(submit(json!({}), Some("draft")));
+    world.apply(submit(json!({}), Some("first")));
+    let first = world.state.job(&key("api")).unwrap().job_modify_index;
+    world.apply(stop("api", false));
+    world.apply(submit(json!({"Priority": 7, "JobModifyIndex": first}), None));
+    let change = crate::VersionChange::Revert { from: None };
+    world.apply(Command::ChangeVersion { job: key("api"), version: 0, change });
+    assert_eq!(sources(&world), ["first", "", "first", "first"]);
+
+    world.apply(stop("api", true));
+    assert!(!world.state.rows().any(|row| matches!(row, crate::Row::Submission(_))));
+}
+
+#[test]
 fn a_job_is_refused_with_its_reason() {
     let mut world = World::new();
     let found = world.state.job(&key("web")).unwrap().job_modify_index;

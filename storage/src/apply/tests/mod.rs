@@ -211,11 +211,14 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Node(id) => all(state.node(*id)),
         Topic::Assignments(id) => all(state.node_allocs(*id).map(|a| (a.id, a.alloc_modify_index))),
         Topic::NodeAllocs(id) => all(state.node_allocs(*id)) + &all(state.usage(*id)),
-        Topic::Allocs => all(state.allocs(..)),
+        Topic::Allocs => {
+            assert_eq!(state.allocs(..).count(), state.allocs_by_age(..).count());
+            all(state.allocs_by_age(..))
+        }
         Topic::Alloc(id) => all(state.alloc(*id)),
-        Topic::Evals => all(state.evals(..)) + &all(state.open_evals_after(0)),
+        Topic::Evals => all(state.evals_by_age(..)) + &all(state.open_evals_after(0)),
         Topic::Eval(id) => all(state.eval(*id)),
-        Topic::Deployments => all(state.deployments(..)) + &all(state.running_deployments()),
+        Topic::Deployments => all(state.deployments_by_age(..)) + &all(state.running_deployments()),
         Topic::Deployment(id) => all(state.deployment(*id)),
         Topic::ScalingPolicies => all(state.scaling_policies()),
         Topic::Jobs => {
@@ -224,7 +227,7 @@ fn read(state: &State, topic: &Topic) -> String {
         }
         Topic::Job(key) => [
             all(state.job_record(key)),
-            all(state.job_versions(key)),
+            all(state.job_versions(key).map(|job| (job, state.job_source(job)))),
             all(state.job_allocs(key)),
             all(state.job_evals(key)),
             all(state.job_deployments(key)),
