@@ -1,6 +1,7 @@
 .PHONY: run cluster build test test-slow compare release bench-worker
 
 PYTHON := scripts/bench-worker
+PYTHON_TESTS := tests/tools/python_nomad.py
 
 # A development agent with an example job, until Ctrl-C.
 run: build
@@ -16,8 +17,8 @@ build:
 
 test:
 	scripts/setup test
-	target/tools/ruff check --no-cache $(PYTHON)
-	target/tools/ruff format --no-cache --check --line-length 100 $(PYTHON)
+	target/tools/ruff check --no-cache $(PYTHON) $(PYTHON_TESTS)
+	target/tools/ruff format --no-cache --check --line-length 100 $(PYTHON) $(PYTHON_TESTS)
 	target/tools/mypy --strict --python-version 3.11 --cache-dir target/mypy $(PYTHON)
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{endpoints, http, relay};
+use crate::{endpoints, http, lacking, relay};
 
 #[test]
 fn the_access_table_has_every_method_and_route() {
@@ -25,4 +25,17 @@ fn name_of(row: &str) -> String {
     let path = words[7].split('?').next().unwrap().split('/');
     let pattern: Vec<_> = path.map(|part| if part.starts_with('$') { "*" } else { part }).collect();
     format!("{} {}", words[6], pattern.join("/"))
+}
+
+#[test]
+fn the_docs_list_every_route_that_is_refused_by_name() {
+    let page = include_str!("../../docs/compatibility.md");
+    for feature in lacking::FEATURES {
+        let state = format!("| Refused: {} |", feature.name);
+        let row = page.lines().find(|row| row.ends_with(&state)).unwrap_or_default();
+        for route in feature.routes {
+            let is_it = |path| drover_model::wildcard_match(route, path);
+            assert!(row.split('`').any(is_it), "add {route} to docs/compatibility.md");
+        }
+    }
 }

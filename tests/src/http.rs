@@ -136,3 +136,8 @@ impl Iterator for JsonLines {
         Some(serde_json::from_str(&line).unwrap_or_else(|error| panic!("{error} in {line:?}")))
     }
 }
+
+/// `name=value`, for a query.
+pub fn query(name: &str, value: &str) -> String {
+    format!("{name}={}", String::from_iter(value.bytes().map(|byte| format!("%{byte:02X}"))))
+}

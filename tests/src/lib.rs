@@ -28,7 +28,7 @@ pub use agent::Agent;
 pub use cli::{Output, Running};
 pub use cluster::Cluster;
 pub use config::{Config, QUICK_AUTOPILOT, SHORT_TTL};
-pub use http::{Api, JsonLines, Response};
+pub use http::{Api, JsonLines, Response, query};
 pub use job::Job;
 pub use nodes::woken;
 pub use program::{Program, repository};

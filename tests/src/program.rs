@@ -12,6 +12,9 @@ pub enum Program {
     /// A stock Nomad that still gets Vault tokens through its servers.
     OlderNomad,
     Vault,
+    Traefik,
+    /// A Python that has python-nomad.
+    Python,
 }
 
 impl Program {
@@ -25,6 +28,8 @@ impl Program {
             Self::Nomad => above(2).join("tools/nomad"),
             Self::OlderNomad => above(2).join("tools/nomad-older"),
             Self::Vault => above(2).join("tools/vault"),
+            Self::Traefik => above(2).join("tools/traefik"),
+            Self::Python => above(2).join("tools/python-nomad/bin/python"),
         };
         assert!(path.exists(), "{} is missing: run `make test`, which provides it", path.display());
         path

@@ -6,6 +6,7 @@
 
 mod duel;
 mod facts;
+mod filters;
 mod side;
 
 /// Declares scenarios. Each gets a fresh pair of servers, with the heartbeat TTL that it names.
