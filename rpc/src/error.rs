@@ -31,6 +31,7 @@ pub enum ErrorKind {
 
 const CODED: &str = "RPC Error:: ";
 const NO_LEADER: &str = "No cluster leader";
+const CONNECTION_FAILED: &str = "connection failed";
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
@@ -76,6 +77,11 @@ impl Error {
         Self::unsupported(format_args!("rpc: can't find method {method}"))
     }
 
+    /// Whether the call's stream broke, so that no answer came.
+    pub fn is_connection_failure(&self) -> bool {
+        self.kind == ErrorKind::Interrupted && self.message.starts_with(CONNECTION_FAILED)
+    }
+
     /// The same error, in the form from which a stock client's HTTP port takes its status.
     pub fn coded(self) -> Self {
         Self::new(self.kind, format_args!("{CODED}{},{self}", self.kind.status()))
@@ -107,7 +113,7 @@ impl Error {
         Self { kind, message: text }
     }
 
-    pub(crate) fn from_status(status: u16, message: &str) -> Self {
+    pub fn from_status(status: u16, message: &str) -> Self {
         use ErrorKind::*;
         let kinds = [Invalid, Denied, NotFound, Conflict, Unsupported, Unavailable];
         Self::new(kinds.into_iter().find(|kind| kind.status() == status).unwrap_or(Failed), message)
@@ -131,7 +137,7 @@ impl ErrorKind {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::new(ErrorKind::Interrupted, format_args!("connection failed: {error}"))
+        Self::new(ErrorKind::Interrupted, format_args!("{CONNECTION_FAILED}: {error}"))
     }
 }
 

@@ -17,6 +17,7 @@ mod request;
 mod routes;
 mod search;
 mod service;
+mod snapshot;
 mod variable;
 mod version;
 
@@ -121,6 +122,7 @@ pub fn routes() -> Routes {
         pool::routes,
         search::routes,
         service::routes,
+        snapshot::routes,
         variable::routes,
         version::routes,
     ];
