@@ -63,6 +63,7 @@ impl Row {
             Self::Node(_) => "Nodes",
             Self::Job(_) => "Jobs",
             Self::JobVersion(_) => "Job versions",
+            Self::Submission(_) => "Job sources",
             Self::Alloc(_) => "Allocations",
             Self::Eval(_) => "Evaluations",
             Self::Deployment(_) => "Deployments",
