@@ -217,7 +217,8 @@ impl Agent {
 
     /// The most memory that its process has held, in bytes.
     pub fn peak_memory(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("our own child");
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("our own child");
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         peak.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("a number") << 10
     }

@@ -60,7 +60,8 @@ fn a_route_is_refused_if_and_only_if_the_page_says_so() {
     let cluster = Cluster::start(1);
     let (api, id) = (cluster[0].api(), AllocId::random().to_string());
     for Route { path, verbs, state } in listed() {
-        let parts = path.split('/').map(|part| if part.starts_with(':') { &id } else { part });
+        let parts =
+            path.split('/').map(|part| if part.starts_with(':') { id.as_str() } else { part });
         let path = Vec::from_iter(parts).join("/");
         if verbs.is_empty() {
             let feature = state.strip_prefix("Refused: ").expect(state);

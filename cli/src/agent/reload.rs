@@ -52,7 +52,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
     let server = changed!(ServerConfig "server.", &old.server, new.server, [
         enabled bootstrap_expect encrypt num_schedulers server_join
         min_heartbeat_ttl heartbeat_grace max_heartbeats_per_second failover_heartbeat_ttl
-        node_gc_threshold job_gc_interval job_gc_threshold eval_gc_threshold
+        node_gc_threshold job_gc_interval job_gc_threshold job_max_source_size eval_gc_threshold
         batch_eval_gc_threshold raft_snapshot_threshold raft_trailing_logs
         default_scheduler_config heartbeat_brake snapshots
     ]);
