@@ -70,7 +70,6 @@ pub async fn action(request: Request) -> Response {
 }
 
 async fn run(mut request: Request, exec: Exec) -> Response {
-    request.refuse_other_sites()?;
     let args = Exec { task: request.text("task").to_owned(), tty: request.is_set("tty")?, ..exec };
     let token_follows = request.is_set("ws_handshake")?;
     let (response, socket, incoming) =

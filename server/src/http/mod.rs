@@ -12,12 +12,14 @@ mod member_stream;
 mod namespace;
 mod node;
 mod operator;
+mod other_sites;
 mod pool;
 mod request;
 mod routes;
 mod search;
 mod service;
 mod snapshot;
+mod ui;
 mod variable;
 mod version;
 
@@ -123,6 +125,7 @@ pub fn routes() -> Routes {
         search::routes,
         service::routes,
         snapshot::routes,
+        ui::routes,
         variable::routes,
         version::routes,
     ];
