@@ -12,6 +12,7 @@ use drover_rpc::methods::alloc::{AllocStub, StubFields};
 use drover_rpc::methods::browse::*;
 use drover_storage::{JobRecord, State, Topic};
 
+use super::scan::Scan;
 use super::{job_reads, require};
 use crate::pipeline::{Call, Endpoint, Reply};
 
@@ -23,14 +24,16 @@ type Rows<'a, T> = Box<dyn Iterator<Item = &'a Arc<T>> + 'a>;
 impl Endpoint for Nodes {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let only = self.node_id.get();
-        call.read(only.map_or(Topic::Nodes, Topic::Node), |state| {
-            let search = Search::new(&self.sieve)?;
+        let asked = self.clone();
+        call.scan(only.map_or(Topic::Nodes, Topic::Node), move |scan| {
+            let state = &scan.state;
+            let search = Search::new(&asked.sieve)?;
             let nodes: Rows<Node> = match only {
                 Some(id) => Box::new(state.node(id).into_iter()),
                 None => Box::new(state.nodes(..)),
             };
             let mut load = Load::default();
-            let found = nodes.filter(|node| {
+            let found = scan.walk(nodes).filter(|node| {
                 let Node { name, datacenter, node_pool, node_class, http_addr, .. } = &***node;
                 search.finds(node.id, &[name, datacenter, node_pool, node_class, http_addr])
             });
@@ -40,7 +43,8 @@ impl Endpoint for Nodes {
                 }
             });
             let row = |node: &Arc<Node>| Some(node_row(state, node));
-            let listing = cut(&self.sieve, found, node_state, |node| (&node.name, node.id), row);
+            let listing =
+                cut(scan, &asked.sieve, found, node_state, |node| (&node.name, node.id), row)?;
             Ok(NodeListing { listing, load })
         })
         .await
@@ -83,18 +87,20 @@ fn add_load(load: &mut Load, state: &State, node: &Node) {
 
 impl Endpoint for Jobs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read(Topic::Jobs, |state| {
-            let search = Search::new(&self.sieve)?;
+        let asked = self.clone();
+        call.scan(Topic::Jobs, move |scan| {
+            let state = &scan.state;
+            let search = Search::new(&asked.sieve)?;
             // A job's children can be many, so they show under it, in a search, or once it is gone.
             let is_listed = |record: &JobRecord| {
                 let parent = || JobKey::new(record.key.namespace.clone(), record.parent.clone());
-                record.parent == self.parent_id
-                    || self.parent_id.is_empty()
+                record.parent == asked.parent_id
+                    || asked.parent_id.is_empty()
                         && (!search.is_empty() || state.job_record(&parent()).is_none())
             };
-            let found = state.job_records(..).filter(|record| {
+            let found = scan.walk(state.job_records(..)).filter(|record| {
                 is_listed(record)
-                    && call.covers(&record.key.namespace)
+                    && scan.covers(&record.key.namespace)
                     && search.finds_named(&[&record.key.id])
             });
             let newest = |record: &JobRecord| {
@@ -102,7 +108,7 @@ impl Endpoint for Jobs {
                 child.and_then(|key| state.job(key)).map(|job| Reverse(job.create_index))
             };
             let row = |record: &Arc<JobRecord>| job_reads::stub(state, record, &Default::default());
-            Ok(cut(&self.sieve, found, job_state, |it| (newest(it), &it.key), row))
+            cut(scan, &asked.sieve, found, job_state, |it| (newest(it), &it.key), row)
         })
         .await
     }
@@ -117,26 +123,29 @@ impl Endpoint for Allocs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let (job, node) = (one_job(call, &self.job_id), self.node_id.get());
         let topic = job.clone().map(Topic::Job).or(node.map(Topic::NodeAllocs));
-        call.read(topic.unwrap_or(Topic::Allocs), |state| {
-            let search = Search::new(&self.sieve)?;
+        let asked = self.clone();
+        call.scan(topic.unwrap_or(Topic::Allocs), move |scan| {
+            let state = &scan.state;
+            let search = Search::new(&asked.sieve)?;
             let allocs: Rows<Allocation> = match (&job, node) {
                 (Some(job), _) => Box::new(state.job_allocs(job)),
                 (None, Some(node)) => Box::new(state.node_allocs(node)),
                 (None, None) => Box::new(state.allocs(..)),
             };
-            let found = allocs.filter(|alloc| {
-                call.covers(&alloc.namespace)
+            let found = scan.walk(allocs).filter(|alloc| {
+                scan.covers(&alloc.namespace)
                     && node.is_none_or(|node| alloc.node_id == node)
                     && search.finds(alloc.id, &[&alloc.name, &alloc.node_name])
             });
             let fields = StubFields { resources: false, task_states: false };
-            Ok(cut(
-                &self.sieve,
+            cut(
+                scan,
+                &asked.sieve,
                 found,
                 |alloc| alloc.client_status.as_str(),
                 |alloc| (alloc.is_terminal(), Reverse(alloc.create_index), &alloc.name, alloc.id),
                 |alloc| Some(AllocStub::new(alloc, state.job_of(alloc)?, &fields)),
-            ))
+            )
         })
         .await
     }
@@ -145,19 +154,23 @@ impl Endpoint for Allocs {
 impl Endpoint for Deployments {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let job = one_job(call, &self.job_id);
-        call.read(job.clone().map_or(Topic::Deployments, Topic::Job), |state| {
-            let search = Search::new(&self.sieve)?;
+        let asked = self.clone();
+        call.scan(job.clone().map_or(Topic::Deployments, Topic::Job), move |scan| {
+            let state = &scan.state;
+            let search = Search::new(&asked.sieve)?;
             let all: Rows<Deployment> = match &job {
                 Some(job) => Box::new(state.job_deployments(job)),
                 None => Box::new(state.deployments(..)),
             };
-            Ok(cut(
-                &self.sieve,
-                all.filter(|it| call.covers(&it.namespace) && search.finds(it.id, &[&it.job_id])),
+            cut(
+                scan,
+                &asked.sieve,
+                scan.walk(all)
+                    .filter(|it| scan.covers(&it.namespace) && search.finds(it.id, &[&it.job_id])),
                 |it| it.status.as_str(),
                 |it| (!it.is_active(), Reverse(it.create_index), it.id),
                 |it| Some(it.clone()),
-            ))
+            )
         })
         .await
     }
@@ -166,23 +179,26 @@ impl Endpoint for Deployments {
 impl Endpoint for Evals {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let job = one_job(call, &self.job_id);
-        call.read(job.clone().map_or(Topic::Evals, Topic::Job), |state| {
-            let search = Search::new(&self.sieve)?;
+        let asked = self.clone();
+        call.scan(job.clone().map_or(Topic::Evals, Topic::Job), move |scan| {
+            let state = &scan.state;
+            let search = Search::new(&asked.sieve)?;
             let all: Rows<Evaluation> = match &job {
                 Some(job) => Box::new(state.job_evals(job)),
                 None => Box::new(state.evals(..)),
             };
-            let found = all.filter(|eval| {
-                call.covers(&eval.namespace)
+            let found = scan.walk(all).filter(|eval| {
+                scan.covers(&eval.namespace)
                     && search.finds(eval.id, &[&eval.job_id, eval.triggered_by.as_str()])
             });
-            Ok(cut(
-                &self.sieve,
+            cut(
+                scan,
+                &asked.sieve,
                 found,
                 |eval| eval.status.as_str(),
                 |eval| (Reverse(eval.create_index), eval.id),
                 |eval| Some(eval.clone()),
-            ))
+            )
         })
         .await
     }
@@ -230,12 +246,13 @@ fn starts(word: &str, id: impl Id) -> bool {
 
 /// Counts `found` by state, and shows the page that the sieve asks for.
 fn cut<'a, T: 'a, K: Ord, R: Default>(
+    scan: &Scan,
     sieve: &Sieve,
     found: impl Iterator<Item = &'a Arc<T>>,
     state_of: impl Fn(&T) -> &'static str,
     order: impl Fn(&'a T) -> K,
     show: impl Fn(&'a Arc<T>) -> Option<R>,
-) -> Listing<R> {
+) -> Result<Listing<R>, Error> {
     let (mut counts, mut rows) = (BTreeMap::<_, usize>::new(), Vec::new());
     for row in found {
         let state = state_of(row);
@@ -244,6 +261,7 @@ fn cut<'a, T: 'a, K: Ord, R: Default>(
             rows.push((order(row), row));
         }
     }
+    scan.step()?;
     let page = sieve.page.min(rows.len().saturating_sub(1) / PER_PAGE);
     let (matching, by_key) = (rows.len(), |a: &(K, _), b: &(K, _)| a.0.cmp(&b.0));
     let (start, end) = (page * PER_PAGE, matching.min((page + 1) * PER_PAGE));
@@ -252,11 +270,11 @@ fn cut<'a, T: 'a, K: Ord, R: Default>(
         rows[..end].select_nth_unstable_by(start, by_key);
     }
     rows[start..end].sort_unstable_by(by_key);
-    Listing {
+    Ok(Listing {
         counts: counts.into_iter().map(|(state, count)| (state.to_owned(), count)).collect(),
         matching,
         page,
         per_page: PER_PAGE,
         rows: rows[start..end].iter().filter_map(|(_, row)| show(row)).collect(),
-    }
+    })
 }

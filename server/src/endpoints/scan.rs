@@ -96,6 +96,11 @@ impl Scan {
         if self.may_go_on() { Ok(()) } else { Err(too_long()) }
     }
 
+    /// Ends early if the time runs out, so a [`Self::step`] must follow it.
+    pub fn walk<R>(&self, rows: impl Iterator<Item = R>) -> impl Iterator<Item = R> {
+        rows.take_while(move |_| self.may_go_on())
+    }
+
     /// Whether the caller's filter keeps a row. Its parts must hold nothing that the caller may
     /// not read, since a filter can spell out any field.
     pub fn keeps(&self, row: &[&dyn Fields]) -> Result<bool, Error> {
