@@ -30,7 +30,7 @@ pub use browser::Browser;
 pub use cli::{Output, Running};
 pub use cluster::Cluster;
 pub use config::{Config, QUICK_AUTOPILOT, SHORT_TTL};
-pub use http::{Api, JsonLines, Response};
+pub use http::{Api, JsonLines, Response, query};
 pub use job::Job;
 pub use nodes::woken;
 pub use program::{Program, repository};

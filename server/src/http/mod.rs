@@ -16,12 +16,12 @@ mod other_sites;
 mod pool;
 mod request;
 mod routes;
+mod search;
 mod service;
 mod snapshot;
 mod ui;
 mod variable;
 mod version;
-mod volume;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -122,12 +122,12 @@ pub fn routes() -> Routes {
         node::routes,
         operator::routes,
         pool::routes,
+        search::routes,
         service::routes,
         snapshot::routes,
         ui::routes,
         variable::routes,
         version::routes,
-        volume::routes,
     ];
     parts.iter().for_each(|add| add(&mut routes));
     routes

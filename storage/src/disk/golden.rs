@@ -135,6 +135,8 @@ fn entries() -> Vec<Entry> {
         json!({"Restore": {"Rows": [{"LongestTtl": 9}]}}),
         json!({"Restore": "Finish"}),
         json!({"Restore": "Abandon"}),
+        json!({"RegisterJob": {"job": {}, "source": {"Source": "text"}}}),
+        json!({"DeleteEvals": [UUID]}),
     ];
     log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
 }
@@ -161,6 +163,7 @@ pub(super) fn rows() -> Vec<Row> {
         json!({"VaultAccessor": {"Accessor": "a", "AllocID": UUID}}),
         json!({"Deployment": {"ID": UUID, "TaskGroups": {"g": {"RequireProgressBy": TIME}}}}),
         json!({"Scaling": {"job": key, "policies": [{}], "events": {"g": [{}]}}}),
+        json!({"Submission": {"job": key, "source": {"VariableFlags": {"a": "b"}}}}),
     ];
     rows.map(|row| from_json(row).unwrap()).into()
 }

@@ -194,7 +194,7 @@ fn topics(state: &State) -> impl Iterator<Item = Topic> {
         .chain([Deployments, ScalingPolicies])
         .chain(state.deployments(..).map(|deployment| Deployment(deployment.id)))
         .chain([Keyring, Variables, VaultAccessors])
-        .chain(state.variables(VariableKey::default()).map(|one| Variable(one.meta.key())))
+        .chain(state.variables(..).map(|one| Variable(one.meta.key())))
         .chain(state.services().map(|s| Service(s.namespace.clone(), s.service_name.clone())))
 }
 
@@ -211,11 +211,14 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Node(id) => all(state.node(*id)),
         Topic::Assignments(id) => all(state.node_allocs(*id).map(|a| (a.id, a.alloc_modify_index))),
         Topic::NodeAllocs(id) => all(state.node_allocs(*id)) + &all(state.usage(*id)),
-        Topic::Allocs => all(state.allocs(..)),
+        Topic::Allocs => {
+            assert_eq!(state.allocs(..).count(), state.allocs_by_age(..).count());
+            all(state.allocs_by_age(..))
+        }
         Topic::Alloc(id) => all(state.alloc(*id)),
-        Topic::Evals => all(state.evals(..)) + &all(state.open_evals_after(0)),
+        Topic::Evals => all(state.evals_by_age(..)) + &all(state.open_evals_after(0)),
         Topic::Eval(id) => all(state.eval(*id)),
-        Topic::Deployments => all(state.deployments(..)) + &all(state.running_deployments()),
+        Topic::Deployments => all(state.deployments_by_age(..)) + &all(state.running_deployments()),
         Topic::Deployment(id) => all(state.deployment(*id)),
         Topic::ScalingPolicies => all(state.scaling_policies()),
         Topic::Jobs => {
@@ -224,7 +227,7 @@ fn read(state: &State, topic: &Topic) -> String {
         }
         Topic::Job(key) => [
             all(state.job_record(key)),
-            all(state.job_versions(key)),
+            all(state.job_versions(key).map(|job| (job, state.job_source(job)))),
             all(state.job_allocs(key)),
             all(state.job_evals(key)),
             all(state.job_deployments(key)),
@@ -236,7 +239,7 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Service(namespace, name) => all(state.service_instances(namespace, name)),
         Topic::Acl => all(state.acl().rows()),
         Topic::Keyring => all(state.root_keys()),
-        Topic::Variables => all(state.variables(VariableKey::default())) + &all(state.locks()),
+        Topic::Variables => all(state.variables(..)) + &all(state.locks()),
         Topic::Variable(key) => all(state.variable(key).map(|variable| &variable.meta)),
         Topic::VaultAccessors => all(state.vault_accessors()),
         Topic::Namespaces => all(state.namespaces()),
