@@ -1,6 +1,8 @@
 //! The actor that applies committed commands, and openraft's view of it.
 
 use std::io;
+use std::sync::Arc;
+use std::time::Instant;
 
 use actix::{Actor, Context, Handler};
 use actix_rt::ArbiterHandle;
@@ -9,8 +11,8 @@ use futures::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 
-use crate::Store;
-use crate::mailbox::{Letter, Mailbox, Request, messages};
+use crate::mailbox::{Letter, Mailbox, Request, messages, metered};
+use crate::{Metrics, Store};
 
 /// How many entries share one write to RocksDB and one new state.
 const MAX_BATCH: usize = 256;
@@ -19,6 +21,7 @@ const MAX_BATCH: usize = 256;
 struct Fsm {
     machine: Machine,
     store: Store,
+    metrics: Arc<Metrics>,
 }
 
 struct Apply(Vec<Entry>);
@@ -32,6 +35,8 @@ messages! {
     Checkpoint => Result<State, DiskError>;
 }
 
+metered!(Fsm);
+
 impl Actor for Fsm {
     type Context = Context<Self>;
 }
@@ -40,8 +45,10 @@ impl Handler<Letter<Apply>> for Fsm {
     type Result = ();
 
     fn handle(&mut self, Letter(Apply(entries), reply): Letter<Apply>, _: &mut Context<Self>) {
+        let start = Instant::now();
         reply.send(self.machine.apply(entries).map(|(outcomes, topics)| {
             self.store.publish(self.machine.state().clone(), Some(&topics));
+            self.metrics.apply_batch.since(start);
             outcomes
         }));
     }
@@ -70,9 +77,10 @@ pub(crate) struct StateMachine {
 }
 
 impl StateMachine {
-    pub fn start(lane: &ArbiterHandle, machine: Machine) -> Self {
+    pub fn start(lane: &ArbiterHandle, machine: Machine, metrics: &Arc<Metrics>) -> Self {
         let store = Store::new(machine.state().clone());
-        Self { mailbox: Mailbox::start(lane, 4, Fsm { machine, store: store.clone() }), store }
+        let fsm = Fsm { machine, store: store.clone(), metrics: metrics.clone() };
+        Self { mailbox: Mailbox::start(lane, 4, &metrics.mailboxes.fsm, fsm), store }
     }
 
     async fn ask<T, R>(&self, request: R) -> io::Result<T>
@@ -170,7 +178,8 @@ mod tests {
         ) -> Result<(TempDir, LogStore, StateMachine), StorageError<RaftTypes>> {
             let directory = TempDir::new().unwrap();
             let disk = Disk::open(directory.path()).unwrap();
-            let machine = StateMachine::start(&self.0, Machine::load(disk.clone()).unwrap());
+            let machine = Machine::load(disk.clone()).unwrap();
+            let machine = StateMachine::start(&self.0, machine, &Arc::default());
             Ok((directory, LogStore::start(disk).unwrap(), machine))
         }
     }

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, watch};
 pub struct Identity {
     pub id: ServerId,
     pub region: Region,
-    pub(crate) disk: Disk,
+    pub disk: Disk,
     pub(crate) cluster: watch::Sender<Option<ClusterId>>,
     /// Held while a cluster's ID goes to disk, so that two cannot both be taken.
     adopting: Mutex<()>,

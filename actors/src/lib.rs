@@ -20,6 +20,7 @@ mod lanes;
 mod leader;
 mod mailbox;
 mod members;
+mod metrics;
 mod store;
 mod vault;
 
@@ -28,6 +29,7 @@ pub use identity::Identity;
 pub use keyring::{Algorithm, RootKeys, Verified, json_web_key};
 pub use lanes::Lanes;
 pub use leader::{BrakeState, Leader, Leadership, Liveness};
-pub use members::{Directory, Members, MembershipEvent, SendPacket, Subscription};
+pub use members::{Directory, MemberHistory, Members, MembershipEvent, SendPacket};
+pub use metrics::{Counter, Metrics, Summary, Timer};
 pub use store::Store;
 pub use vault::{TokenOrder, Vault};

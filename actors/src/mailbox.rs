@@ -1,11 +1,14 @@
 //! A bounded way to reach an actor. actix's own mailboxes take whatever is sent.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use actix::{Actor, Addr, Context, Handler, Message};
 use actix_rt::ArbiterHandle;
 use drover_rpc::Error;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::metrics::MailboxMeter;
 
 /// A message that is answered.
 pub(crate) trait Request: Send + 'static {
@@ -33,26 +36,97 @@ impl<T> Reply<T> {
     }
 }
 
+/// A message on its way, which counts in the depth of its kind of mailbox.
+pub(crate) struct Queued<M> {
+    message: M,
+    ticket: Ticket,
+}
+
+impl<M> Message for Queued<M> {
+    type Result = ();
+}
+
+impl<M> Queued<M> {
+    pub fn take_up(self) -> M {
+        self.ticket.meter.wait.since(self.ticket.drawn);
+        self.message
+    }
+}
+
+struct Ticket {
+    meter: Arc<MailboxMeter>,
+    drawn: Instant,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.meter.depth.lower();
+    }
+}
+
+/// An actor that takes any of its messages as [`Queued`]. `metered!` implements it.
+pub(crate) trait Metered: Actor<Context = Context<Self>> {
+    fn post<M: Message + Send + 'static>(address: &Addr<Self>, message: Queued<M>)
+    where
+        Self: Handler<M>;
+}
+
+macro_rules! metered {
+    ($actor:ty) => {
+        impl<M: actix::Message> actix::Handler<$crate::mailbox::Queued<M>> for $actor
+        where
+            Self: actix::Handler<M> + actix::Actor<Context = actix::Context<Self>>,
+        {
+            type Result = ();
+
+            fn handle(
+                &mut self,
+                queued: $crate::mailbox::Queued<M>,
+                ctx: &mut actix::Context<Self>,
+            ) {
+                <Self as actix::Handler<M>>::handle(self, queued.take_up(), ctx);
+            }
+        }
+
+        impl $crate::mailbox::Metered for $actor {
+            fn post<M>(address: &actix::Addr<Self>, message: $crate::mailbox::Queued<M>)
+            where
+                M: actix::Message + Send + 'static,
+                Self: actix::Handler<M>,
+            {
+                address.do_send::<$crate::mailbox::Queued<M>>(message);
+            }
+        }
+    };
+}
+
 pub(crate) struct Mailbox<A: Actor> {
     address: Addr<A>,
+    meter: Arc<MailboxMeter>,
     room: Arc<Semaphore>,
     capacity: usize,
 }
 
 impl<A: Actor> Clone for Mailbox<A> {
     fn clone(&self) -> Self {
-        Self { address: self.address.clone(), room: self.room.clone(), capacity: self.capacity }
+        let Self { address, meter, room, capacity } = self;
+        Self {
+            address: address.clone(),
+            meter: meter.clone(),
+            room: room.clone(),
+            capacity: *capacity,
+        }
     }
 }
 
-impl<A: Actor<Context = Context<A>>> Mailbox<A> {
+impl<A: Metered> Mailbox<A> {
     /// Starts the actor on `lane`. Callers wait while `capacity` requests are unanswered.
-    pub fn start(lane: &ArbiterHandle, capacity: usize, actor: A) -> Self
+    pub fn start(lane: &ArbiterHandle, capacity: usize, meter: &Arc<MailboxMeter>, actor: A) -> Self
     where
         A: Send,
     {
         let address = A::start_in_arbiter(lane, |_| actor);
-        Self { address, room: Arc::new(Semaphore::new(capacity)), capacity }
+        Self { address, meter: meter.clone(), room: Arc::new(Semaphore::new(capacity)), capacity }
     }
 
     /// Fails if the actor stops first, as the leader's do when its term ends.
@@ -60,9 +134,13 @@ impl<A: Actor<Context = Context<A>>> Mailbox<A> {
     where
         A: Handler<Letter<R>>,
     {
+        let ticket = self.ticket();
         let place = self.room.clone().acquire_owned().await.map_err(|_| Error::no_leader())?;
         let (caller, answer) = oneshot::channel();
-        self.address.do_send(Letter(request, Reply { caller, place }));
+        A::post(
+            &self.address,
+            Queued { message: Letter(request, Reply { caller, place }), ticket },
+        );
         answer.await.map_err(|_| Error::no_leader())
     }
 
@@ -71,7 +149,12 @@ impl<A: Actor<Context = Context<A>>> Mailbox<A> {
     where
         A: Handler<M>,
     {
-        self.address.do_send(message);
+        A::post(&self.address, Queued { message, ticket: self.ticket() });
+    }
+
+    fn ticket(&self) -> Ticket {
+        self.meter.depth.raise();
+        Ticket { meter: self.meter.clone(), drawn: Instant::now() }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -94,4 +177,4 @@ macro_rules! messages {
     ($($name:ty $(=> $answer:ty)?;)*) => {$($crate::mailbox::messages!(@one $name $(=> $answer)?);)*};
 }
 
-pub(crate) use messages;
+pub(crate) use {messages, metered};

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{alloc, job, node, operator, server, tls};
+use crate::commands::{alloc, events, job, node, operator, server, tls};
 use crate::terminal::say;
 
 const VERSION: &str = concat!("Drover v", env!("CARGO_PKG_VERSION"));
@@ -41,6 +41,8 @@ enum Command {
     Alloc(commands::Remote<alloc::Command>),
     /// List, watch, join and remove servers
     Server(commands::Remote<server::Command>),
+    /// Follow what happens to jobs, nodes and servers
+    Events(events::Command),
     /// Look after Raft and gossip
     #[command(subcommand)]
     Operator(operator::Command),
@@ -81,6 +83,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Node(node) => node.command.run(&node.target.connect()?),
         Command::Alloc(alloc) => alloc.command.run(alloc.target.connect()?),
         Command::Server(server) => server.command.run(&server.target.connect()?),
+        Command::Events(command) => command.run(),
         Command::Operator(command) => command.run(),
         Command::Tls(command) => command.run(),
         Command::Version => say!("{VERSION}"),

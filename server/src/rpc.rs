@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_rt::Arbiter;
+use drover_rpc::methods::event::Subscribe;
 use drover_rpc::peer::{self, Hello, Purpose};
 use drover_rpc::tls::{Role, Roles};
 use drover_rpc::{Body, Call, Connection, Error, ErrorKind, Protocol, Service, StreamCall};
@@ -14,7 +15,7 @@ use tokio::time::timeout;
 
 use crate::listeners::{accept, note_failure, refusal};
 use crate::pipeline::{self, Core, Origin};
-use crate::{endpoints, relay};
+use crate::{endpoints, events, relay};
 
 /// How long a caller with the wrong certificate may stay, to be told so.
 const REFUSED_FOR: Duration = Duration::from_secs(10);
@@ -119,11 +120,16 @@ impl Service for Rpc {
     }
 
     fn streams(&self, method: &str) -> bool {
-        relay::streaming_method(method).is_some()
+        method == Subscribe::NAME || relay::streaming_method(method).is_some()
     }
 
     async fn stream(&self, StreamCall { method, request, wire }: StreamCall) {
-        if let Some(method) = relay::streaming_method(&method) {
+        if method == Subscribe::NAME {
+            let open = async {
+                events::open(&self.core, &self.call_of(&request)?, request.decode()?).await
+            };
+            events::send(wire, open.await).await;
+        } else if let Some(method) = relay::streaming_method(&method) {
             let open = async { relay::open(&self.call_of(&request)?, method, request).await };
             relay::splice(wire, open.await).await;
         }

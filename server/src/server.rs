@@ -17,9 +17,10 @@ use futures::future::{LocalBoxFuture, Shared};
 use tokio::time::{sleep, timeout};
 
 use crate::audit::AuditLog;
+use crate::events::Streams;
 use crate::listeners::{Listeners, exposure};
 use crate::pipeline::{Core, Peers};
-use crate::{acl_upkeep, data_dir, http, membership, rpc};
+use crate::{acl_upkeep, data_dir, http, membership, metrics, rpc};
 
 /// How long a server that leaves waits to lose its vote.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -105,6 +106,8 @@ impl Server {
             tls,
             connections: Arc::default(),
             audit: audit.transpose()?,
+            streams: Streams::new(cores),
+            telemetry: Default::default(),
             config,
             profile,
             identity,
@@ -123,6 +126,7 @@ impl Server {
         let http = http::listen(&core, listeners.http.socket, cores)?;
 
         actix_rt::spawn(membership::drop_dead_connections(core.clone()));
+        actix_rt::spawn(metrics::keep_intervals(core.clone()));
         if core.config.acl.enabled {
             actix_rt::Arbiter::new().spawn(acl_upkeep::run(core.clone()));
         }

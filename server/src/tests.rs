@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use drover_rpc::methods::event::Subscribe;
+
 use crate::{endpoints, http, relay};
 
 #[test]
 fn the_access_table_has_every_method_and_route() {
     let offered: BTreeSet<_> = (endpoints::NAMES.iter().map(|name| format!("RPC {name}")))
         .chain(relay::methods::all())
+        .chain([format!("STREAM {}", Subscribe::NAME)])
         .chain(http::routes().names())
         .collect();
     let rows = include_str!("../../tests/suite/access.txt").lines();

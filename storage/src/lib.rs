@@ -8,6 +8,7 @@ mod acl;
 mod apply;
 mod command;
 mod disk;
+mod event;
 mod machine;
 mod raft;
 mod row;
@@ -18,7 +19,7 @@ mod topic;
 
 pub use acl::{Acl, AclCommand, AclKey, AclRefusal, AclRow};
 pub use command::*;
-pub use disk::{Disk, DiskError, LocalKey, LogStore, Recovery};
+pub use disk::{Bookmark, Change, Disk, DiskError, LocalKey, LogStore, Passage, Recovery};
 pub use machine::Machine;
 pub use raft::*;
 pub use row::{JobRecord, Row};

@@ -1,11 +1,13 @@
 //! The state together with its copy on disk.
 
 use std::collections::HashSet;
+use std::mem::take;
 
 use openraft::{EntryPayload, StoredMembership};
 
+use crate::disk::Effects;
 use crate::state::Changes;
-use crate::{Applied, Disk, DiskError, Entry, Outcome, State, Topic};
+use crate::{Applied, Disk, DiskError, Entry, Outcome, State, Topic, event};
 
 pub struct Machine {
     state: State,
@@ -22,16 +24,21 @@ impl Machine {
         &self.state
     }
 
-    /// Applies committed entries, and writes their rows and the new position in one batch. Gives
-    /// each entry's outcome, and the topics that changed.
+    /// Applies committed entries, and writes their rows, their events and the new position in one
+    /// batch. Gives each entry's outcome, and the topics that changed.
     pub fn apply(
         &mut self,
         entries: impl IntoIterator<Item = Entry>,
     ) -> Result<(Vec<Outcome>, HashSet<Topic>), DiskError> {
-        let mut changes = Changes::default();
-        let outcomes = entries.into_iter().map(|entry| self.state.apply_entry(entry, &mut changes));
-        let outcomes = outcomes.collect();
-        self.disk.write_changes(self.state.position(), changes.rows)?;
+        let (mut changes, mut outcomes, mut effects) = (Changes::default(), Vec::new(), Vec::new());
+        for entry in entries {
+            let cause = event::cause_of(&entry);
+            outcomes.push(self.state.apply_entry(entry, &mut changes));
+            // Kept apart, so that every server has the same events however it batches the log.
+            let (rows, removed) = (changes.rows.drain().collect(), take(&mut changes.removed));
+            effects.push(Effects { index: self.state.index(), cause, rows, removed });
+        }
+        self.disk.write_changes(self.state.position(), effects)?;
         Ok((outcomes, changes.topics))
     }
 

@@ -9,7 +9,7 @@ mod status;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix_rt::ArbiterHandle;
 use drover_jobspec::config::ServerConfig;
@@ -30,7 +30,7 @@ use self::status::Standing;
 pub use self::status::{RaftStatus, ServerStatus};
 use crate::fsm::StateMachine;
 use crate::lanes::run_on;
-use crate::{Directory, Identity, Lanes, Store};
+use crate::{Directory, Identity, Lanes, Metrics, Store};
 
 /// openraft drops an answer that takes longer than this, so it also bounds the round trip between
 /// the servers of a region.
@@ -51,6 +51,7 @@ pub(crate) type Reign = LeaderIdOf<RaftTypes>;
 pub struct Consensus {
     raft: Raft,
     store: Store,
+    metrics: Arc<Metrics>,
     identity: Arc<Identity>,
     inbound: Arc<Inbound>,
     standing: watch::Sender<Standing>,
@@ -72,7 +73,9 @@ impl Consensus {
         dialer: Arc<dyn Dialer>,
         settings: &ServerConfig,
     ) -> io::Result<Self> {
-        let machine = StateMachine::start(&lanes.fsm, Machine::load(identity.disk.clone())?);
+        identity.disk.bound_journal(u64::from(settings.event_journal_mb) << 20)?;
+        let (machine, metrics) = (Machine::load(identity.disk.clone())?, Arc::default());
+        let machine = StateMachine::start(&lanes.fsm, machine, &metrics);
         let store = machine.store.clone();
         let log = LogStore::start(identity.disk.clone())?;
         let network = Network(Arc::new(Links::new(identity.clone(), directory, dialer)));
@@ -87,6 +90,7 @@ impl Consensus {
             lane: lanes.consensus.clone(),
             raft,
             store,
+            metrics,
             identity,
         };
         consensus.lane.spawn(consensus.clone().follow_standing());
@@ -99,6 +103,10 @@ impl Consensus {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
     }
 
     /// Serves a peer whose handshake was admitted.
@@ -126,11 +134,16 @@ impl Consensus {
     /// no quorum.
     pub(crate) async fn propose(&self, reign: Reign, command: Command) -> Result<Outcome, Error> {
         let proposal = Proposal { at: Timestamp::now(), seed: EvalId::random(), command };
+        let start = Instant::now();
+        self.metrics.proposals.add(1);
         let (responder, written) = ProgressResponder::complete_only();
         let write = self.raft.write(proposal).with_leader(reign).responder(responder);
         write.await.map_err(|_| Error::no_leader())?;
         match written.await {
-            Ok(Ok(written)) => Ok(written.data),
+            Ok(Ok(written)) => {
+                self.metrics.commit.since(start);
+                Ok(written.data)
+            }
             Ok(Err(ClientWriteError::ForwardToLeader(_))) => Err(Error::no_leader()),
             Ok(Err(_)) | Err(_) => Err(outcome_unknown()),
         }

@@ -32,6 +32,9 @@ pub struct RaftStatus {
     pub commit_index: u64,
     pub applied_index: u64,
     pub snapshot_index: u64,
+    pub snapshot_term: u64,
+    /// The entry that last changed `servers`.
+    pub servers_index: u64,
     pub servers: BTreeMap<ServerId, ServerStatus>,
 }
 
@@ -143,6 +146,8 @@ impl Consensus {
             commit_index: index(metrics.local_committed),
             applied_index: index(metrics.last_applied),
             snapshot_index: index(metrics.snapshot),
+            snapshot_term: metrics.snapshot.map_or(0, |id| id.leader_id.term),
+            servers_index: index(*metrics.membership_config.log_id()),
             servers: servers.collect(),
         }
     }

@@ -3,6 +3,8 @@
 //! Schedulers work side by side from states that may be old. Only this actor gives room away, and
 //! it has one command in flight at a time, so no node is overcommitted.
 
+use std::time::Instant;
+
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use actix_rt::ArbiterHandle;
 use drover_model::Plan;
@@ -11,7 +13,7 @@ use drover_scheduler::PlanCheck;
 use drover_storage::Command;
 
 use super::term::Term;
-use crate::mailbox::{Letter, Mailbox, Reply, messages};
+use crate::mailbox::{Letter, Mailbox, Reply, messages, metered};
 
 const MAX_PLANS: usize = 64;
 
@@ -39,6 +41,7 @@ impl PlanApplier {
         Mailbox::start(
             lane,
             MAX_PLANS,
+            &term.metrics().mailboxes.plan_applier,
             Self { term: term.clone(), waiting: Vec::new(), in_flight: false },
         )
     }
@@ -48,7 +51,10 @@ impl PlanApplier {
         let mut check = PlanCheck::new(&state);
         let (mut plans, mut callers) = (Vec::new(), Vec::new());
         for (plan, caller) in self.waiting.drain(..) {
+            let (metrics, start) = (self.term.metrics(), Instant::now());
             let (plan, rejections) = check.admit(plan);
+            metrics.plan_check.since(start);
+            metrics.rejected_placements.add(rejections.len());
             for rejection in &rejections {
                 tracing::debug!(job = %plan.job, %rejection, "a placement was overtaken");
             }
@@ -63,9 +69,10 @@ impl PlanApplier {
         if !self.in_flight {
             return;
         }
-        let term = self.term.clone();
+        let (term, start) = (self.term.clone(), Instant::now());
         let commit = async move { term.commit(Command::ApplyPlans(plans)).await };
         ctx.spawn(commit.into_actor(self).map(|result, applier, ctx| {
+            applier.term.metrics().plan_commit.since(start);
             for (position, (caller, admitted)) in callers.into_iter().enumerate() {
                 caller.send(result.as_ref().map_err(Error::clone).map(|applied| {
                     let whole = admitted && !applied.void_plans.contains(&position);
@@ -76,6 +83,8 @@ impl PlanApplier {
         }));
     }
 }
+
+metered!(PlanApplier);
 
 impl Actor for PlanApplier {
     type Context = Context<Self>;

@@ -12,7 +12,7 @@ use drover_rpc::Error;
 use drover_storage::Command;
 
 use super::term::Term;
-use crate::mailbox::{Letter, Mailbox, Reply, messages};
+use crate::mailbox::{Letter, Mailbox, Reply, messages, metered};
 
 /// The longest that an update waits behind a commit in flight.
 const MAX_WAIT: Duration = Duration::from_millis(50);
@@ -43,7 +43,7 @@ impl BatchUpdater {
             in_flight: 0,
             timer: None,
         };
-        Mailbox::start(lane, MAX_CALLERS, updater)
+        Mailbox::start(lane, MAX_CALLERS, &term.metrics().mailboxes.batch_updater, updater)
     }
 
     fn flush(&mut self, ctx: &mut Context<Self>) {
@@ -64,6 +64,8 @@ impl BatchUpdater {
         }));
     }
 }
+
+metered!(BatchUpdater);
 
 impl Actor for BatchUpdater {
     type Context = Context<Self>;

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::heartbeats::{Forget, Heartbeats, Inspect, Liveness, Renew, TtlPolicy};
 use super::term::{Term, refused};
-use crate::mailbox::{Letter, Mailbox, Request, messages};
+use crate::mailbox::{Letter, Mailbox, Request, messages, metered};
 
 /// A node's own calls and an operator's; more than these wait their turn outside.
 const MAILBOX: usize = 8;
@@ -43,6 +43,8 @@ messages! {
     Change => Result<Applied, Error>;
     Expire => ();
 }
+
+metered!(Node);
 
 impl Actor for Node {
     type Context = Context<Self>;
@@ -125,6 +127,7 @@ impl Handler<Letter<Expire>> for Node {
             return reply.send(());
         }
         tracing::warn!(node = %self.id, "the node missed its heartbeat and is down");
+        self.shared.term.metrics().expired_nodes.add(1);
         self.commit(Command::ExpireNode(self.id), ctx, |result, node| {
             if result.is_err() {
                 node.shared.heartbeats.tell(Renew { node: node.id, due: Instant::now() });
@@ -184,7 +187,8 @@ impl Nodes {
     {
         let start = || {
             let node = Node { id, shared: self.shared.clone(), promised_until: None };
-            Arc::new(Mailbox::start(&self.lane, MAILBOX, node))
+            let meter = &self.shared.term.metrics().mailboxes.node;
+            Arc::new(Mailbox::start(&self.lane, MAILBOX, meter, node))
         };
         let mailbox = self.actors.lock().entry(id).or_insert_with(start).clone();
         let answer = mailbox.ask(request).await;

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::consensus::{Reign, outcome_unknown};
-use crate::{Consensus, Store};
+use crate::{Consensus, Metrics, Store};
 
 #[derive(Clone)]
 pub(super) struct Term {
@@ -20,6 +20,10 @@ pub(super) struct Term {
 impl Term {
     pub fn store(&self) -> &Store {
         self.consensus.store()
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        self.consensus.metrics()
     }
 
     /// Returns once the command is durable on a quorum and shows in the [`Store`], or the term ends.

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Instant;
 
 use actix::{Actor, Context, Handler};
 use drover_model::{EvalStatus, Evaluation, Plan, Timestamp};
@@ -10,7 +11,7 @@ use drover_storage::State;
 use super::applier::{PlanApplier, Submit, Verdict};
 use super::broker::Progress;
 use super::term::Term;
-use crate::mailbox::{Letter, Mailbox, messages};
+use crate::mailbox::{Letter, Mailbox, messages, metered};
 
 pub(super) struct SchedulerWorker {
     pub term: Term,
@@ -23,6 +24,8 @@ messages! {
     Evaluate => Progress;
 }
 
+metered!(SchedulerWorker);
+
 impl Actor for SchedulerWorker {
     type Context = Context<Self>;
 }
@@ -32,17 +35,20 @@ impl Handler<Letter<Evaluate>> for SchedulerWorker {
 
     fn handle(&mut self, Letter(Evaluate(eval), reply): Letter<Evaluate>, _: &mut Context<Self>) {
         let state = self.term.store().state();
-        let seen = state.index();
+        let (seen, start) = (state.index(), Instant::now());
         let plan = plan(&state, &eval);
+        self.term.metrics().scheduler(eval.kind).since(start);
         if plan.is_empty() {
             return reply.send(Progress::Settled { seen });
         }
         // A plan that leaves its evaluation out has more to place than one plan may hold.
         let concludes = plan.evals.iter().any(|planned| planned.id == eval.id);
-        let applier = self.applier.clone();
+        let (applier, term, start) = (self.applier.clone(), self.term.clone(), Instant::now());
         // The next evaluation is planned while this one is committed.
         actix::spawn(async move {
-            reply.send(match applier.ask(Submit(plan)).await {
+            let verdict = applier.ask(Submit(plan)).await;
+            term.metrics().plan_submit.since(start);
+            reply.send(match verdict {
                 Ok(Ok(Verdict::Whole)) if concludes => Progress::Settled { seen },
                 Ok(Ok(_)) => Progress::Unfinished,
                 Ok(Err(_)) | Err(_) => Progress::Failed,

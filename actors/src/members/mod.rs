@@ -2,18 +2,20 @@
 
 mod directory;
 mod exchange;
+mod history;
 mod tracker;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use drover_gossip::{KeyOperation, KeyReport, Keyring, Member, MemberEvent, Profile};
-use drover_model::Timestamp;
+use drover_gossip::{KeyOperation, KeyReport, Keyring, Profile};
 use drover_rpc::{Connection, Dialer, Error};
-use tokio::sync::broadcast;
+use tokio::sync::watch;
 
 pub use self::directory::Directory;
+use self::history::Chronicle;
+pub use self::history::{MemberHistory, MembershipEvent};
 pub(crate) use self::tracker::peer_of;
 use self::tracker::*;
 use crate::mailbox::Mailbox;
@@ -22,23 +24,12 @@ use crate::{Consensus, Identity, Lanes};
 /// Sends a datagram if it can, without waiting.
 pub type SendPacket = Box<dyn Fn(&[u8], SocketAddr) + Send>;
 
-#[derive(Clone, Debug)]
-pub enum MembershipEvent {
-    Member(MemberEvent),
-    /// This region has a new leader, or none.
-    Leader(Option<Member>),
-}
-
-pub struct Subscription {
-    pub members: Vec<Member>,
-    pub leader: Option<Member>,
-    /// All that happens after the above. A reader that falls behind is told how much it missed.
-    pub events: broadcast::Receiver<(Timestamp, MembershipEvent)>,
-}
-
 /// The handle to the `MemberTracker` actor.
 #[derive(Clone)]
-pub struct Members(Mailbox<MemberTracker>);
+pub struct Members {
+    tracker: Mailbox<MemberTracker>,
+    history: watch::Receiver<MemberHistory>,
+}
 
 impl Members {
     pub fn start(
@@ -49,51 +40,57 @@ impl Members {
         directory: Directory,
         (send, dialer): (SendPacket, Arc<dyn Dialer>),
     ) -> io::Result<Self> {
-        let world = World { identity, consensus, directory, send, dialer };
-        Ok(Self(Mailbox::start(&lanes.liveness, 256, MemberTracker::new(profile, keyring, world)?)))
+        let chronicle = Chronicle::load(&identity)?;
+        let (history, meter) =
+            (chronicle.follow(), consensus.metrics().mailboxes.member_tracker.clone());
+        lanes.liveness.spawn(history::keep(chronicle.follow(), identity.clone()));
+        let world = World { identity, consensus, directory, chronicle, send, dialer };
+        let tracker = MemberTracker::new(profile, keyring, world)?;
+        Ok(Self { tracker: Mailbox::start(&lanes.liveness, 256, &meter, tracker), history })
     }
 
     pub async fn receive(&self, from: SocketAddr, packet: Vec<u8>) -> Result<(), Error> {
-        self.0.ask(Packet { from, packet }).await
+        self.tracker.ask(Packet { from, packet }).await
     }
 
     /// Serves a connection to the gossip port.
     pub async fn answer(&self, from: SocketAddr, mut connection: Connection) -> io::Result<()> {
         let answered = async {
             let request = exchange::read(&mut connection).await?;
-            let reply = self.0.ask(Question { from, request }).await.map_err(io::Error::other)?;
+            let reply =
+                self.tracker.ask(Question { from, request }).await.map_err(io::Error::other)?;
             exchange::write(&mut connection, &reply).await
         };
         tokio::time::timeout(exchange::TIMEOUT, answered).await?
     }
 
     pub async fn join(&self, address: SocketAddr) -> Result<Profile, drover_gossip::Error> {
-        self.0.ask(Join(address)).await.unwrap_or(Err(drover_gossip::Error::Left))
+        self.tracker.ask(Join(address)).await.unwrap_or(Err(drover_gossip::Error::Left))
     }
 
     /// Lets bootstrap begin, now that each configured address has been tried.
     pub fn first_join_pass_ended(&self) {
-        self.0.tell(FirstJoinPassEnded);
+        self.tracker.tell(FirstJoinPassEnded);
     }
 
     /// Returns once the others know that this server is leaving for good.
     pub async fn leave(&self) -> Result<(), Error> {
-        self.0.ask(Leave).await
+        self.tracker.ask(Leave).await
     }
 
     pub async fn force_leave(&self, name: String, prune: bool) -> Result<(), Error> {
-        self.0.ask(ForceLeave { name, prune }).await?.map_err(Error::invalid)
+        self.tracker.ask(ForceLeave { name, prune }).await?.map_err(Error::invalid)
     }
 
     pub async fn manage_keys(&self, operation: KeyOperation) -> Result<KeyReport, Error> {
-        self.0.ask(ManageKeys(operation)).await?.map_err(Error::invalid)
+        self.tracker.ask(ManageKeys(operation)).await?.map_err(Error::invalid)
     }
 
-    pub async fn subscribe(&self) -> Result<Subscription, Error> {
-        self.0.ask(Subscribe).await
+    pub fn history(&self) -> watch::Receiver<MemberHistory> {
+        self.history.clone()
     }
 
     pub async fn is_encrypted(&self) -> Result<bool, Error> {
-        self.0.ask(IsEncrypted).await
+        self.tracker.ask(IsEncrypted).await
     }
 }

@@ -11,20 +11,18 @@ use drover_gossip::{
     Error, Founding, Gossip, KeyOperation, KeyReport, Keyring, Member, Memory, Output, Profile,
     Settings, Ticket, Waiting,
 };
-use drover_model::{ServerId, Timestamp};
+use drover_model::{EventType, ServerId};
 use drover_rpc::Dialer;
 use drover_storage::{LocalKey, Peer};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use tokio::sync::broadcast;
 
-use super::{Directory, MembershipEvent, SendPacket, Subscription, exchange};
+use super::history::{Chronicle, type_of};
+use super::{Directory, SendPacket, exchange};
 use crate::consensus::Founders;
-use crate::mailbox::{Letter, Reply, messages};
+use crate::mailbox::{Letter, Reply, messages, metered};
 use crate::{Consensus, Identity};
 
-/// How far a reader of events may fall behind before it misses some.
-const EVENT_BACKLOG: usize = 256;
 /// A misconfigured peer sends several bad packets a second.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -32,6 +30,7 @@ pub(super) struct World {
     pub identity: Arc<Identity>,
     pub consensus: Consensus,
     pub directory: Directory,
+    pub chronicle: Chronicle,
     pub send: SendPacket,
     pub dialer: Arc<dyn Dialer>,
 }
@@ -39,9 +38,8 @@ pub(super) struct World {
 pub(super) struct MemberTracker {
     gossip: Gossip,
     world: World,
-    events: broadcast::Sender<(Timestamp, MembershipEvent)>,
     /// The leader that readers were last told of.
-    announced: Option<ServerId>,
+    announced: Option<Member>,
     timer: SpawnHandle,
     /// Resolves once every save so far is on disk.
     saved: Shared<BoxFuture<'static, ()>>,
@@ -67,7 +65,6 @@ pub(super) struct ForceLeave {
     pub prune: bool,
 }
 pub(super) struct ManageKeys(pub KeyOperation);
-pub(super) struct Subscribe;
 pub(super) struct IsEncrypted;
 
 messages! {
@@ -78,7 +75,6 @@ messages! {
     Leave => ();
     ForceLeave => Result<(), Error>;
     ManageKeys => Result<KeyReport, Error>;
-    Subscribe => Subscription;
     IsEncrypted => bool;
 }
 
@@ -96,7 +92,6 @@ impl MemberTracker {
         Ok(Self {
             gossip,
             world,
-            events: broadcast::Sender::new(EVENT_BACKLOG),
             announced: None,
             timer: SpawnHandle::default(),
             saved: async {}.boxed().shared(),
@@ -147,7 +142,7 @@ impl MemberTracker {
                 let member = &event.member;
                 let (name, address) = (member.name(), member.profile.gossip_address);
                 tracing::info!(name, %address, "member {}", event.change);
-                self.emit(MembershipEvent::Member(event));
+                self.emit(type_of(event.change), event.member);
             }
             Output::Joined { ticket, result } => {
                 if let Some(caller) = self.joins.remove(&ticket) {
@@ -195,20 +190,29 @@ impl MemberTracker {
     /// Raft can know a leader before gossip does; it is then announced with its arrival.
     fn announce_leader(&mut self) {
         let leader = self.member(self.world.consensus.leader());
-        let id = leader.as_ref().map(|leader| leader.profile.id);
-        if std::mem::replace(&mut self.announced, id) != id {
-            match &leader {
-                Some(leader) => tracing::info!(name = leader.name(), "the cluster has a leader"),
-                None if self.world.consensus.has_stopped() => {}
-                None => tracing::warn!("the cluster has no leader"),
+        let id = |member: &Option<Member>| member.as_ref().map(|member| member.profile.id);
+        if id(&leader) == id(&self.announced) {
+            return;
+        }
+        match (std::mem::replace(&mut self.announced, leader.clone()), leader) {
+            (_, Some(leader)) => {
+                tracing::info!(name = leader.name(), "the cluster has a leader");
+                self.world.consensus.metrics().leader_changes.add(1);
+                self.emit(EventType::LeaderElected, leader);
             }
-            self.emit(MembershipEvent::Leader(leader));
+            (Some(former), None) if !self.world.consensus.has_stopped() => {
+                tracing::warn!("the cluster has no leader");
+                self.emit(
+                    EventType::LeaderLost,
+                    self.member(Some(former.profile.id)).unwrap_or(former),
+                );
+            }
+            _ => {}
         }
     }
 
-    fn emit(&self, event: MembershipEvent) {
-        // It fails only when nobody is watching.
-        let _ = self.events.send((Timestamp::now(), event));
+    fn emit(&self, kind: EventType, member: Member) {
+        self.world.chronicle.record(self.world.consensus.store().state().index(), kind, member);
     }
 
     fn follow_leader(&mut self, ctx: &mut Context<Self>) {
@@ -235,6 +239,8 @@ pub(crate) fn peer_of(profile: &Profile) -> Peer {
         address: Some(profile.rpc_address),
     }
 }
+
+metered!(MemberTracker);
 
 impl Actor for MemberTracker {
     type Context = Context<Self>;
@@ -334,18 +340,6 @@ impl Handler<Letter<ManageKeys>> for MemberTracker {
             Err(error) => reply.send(Err(error)),
         }
         self.act(ctx);
-    }
-}
-
-impl Handler<Letter<Subscribe>> for MemberTracker {
-    type Result = ();
-
-    fn handle(&mut self, Letter(Subscribe, reply): Letter<Subscribe>, _: &mut Context<Self>) {
-        reply.send(Subscription {
-            members: self.gossip.members().cloned().collect(),
-            leader: self.member(self.announced),
-            events: self.events.subscribe(),
-        });
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod alloc;
 mod eval;
+pub mod events;
 mod explain;
 pub mod job;
 mod job_file;

@@ -1,19 +1,15 @@
 //! `drover server`
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use drover_model::Time;
+use anyhow::{Result, ensure};
 use drover_rpc::methods::status::{Member, MemberList};
 use serde::Deserialize;
 
+use super::events;
 use crate::api::Api;
-use crate::table::{Table, date};
+use crate::table::Table;
 use crate::terminal::{self, Count, say};
-
-/// A stream that misses several keep-alives has lost its server.
-const WATCH_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -120,44 +116,11 @@ fn endpoint(host: &str, port: impl std::fmt::Display) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Event {
-    /// Text, so that a kind which only a later server knows is still shown.
-    #[serde(rename = "Type")]
-    kind: String,
-    time: Time,
-    member: Option<Member>,
-    missed: Option<u32>,
-}
-
-impl Event {
-    fn describe(&self) -> String {
-        let subject = match (&self.member, self.missed) {
-            (Some(member), _) => {
-                format!(
-                    "{}  {}  {}",
-                    member.name,
-                    endpoint(&member.addr, member.port),
-                    member.status
-                )
-            }
-            (None, Some(missed)) => {
-                format!("{}; the current members follow", Count(missed, "event"))
-            }
-            (None, None) => "none".to_owned(),
-        };
-        format!("{}  {:6}  {subject}", date(self.time.0), self.kind)
-    }
-}
-
 fn watch(api: &Api, json: bool) -> Result<()> {
-    for event in api.at(&["agent", "members", "stream"]).stream(Some(WATCH_PATIENCE))? {
-        let event = event?;
-        let line = if json { event.json.to_string() } else { event.decode::<Event>()?.describe() };
-        terminal::line(&line)?;
-    }
-    bail!("the server ended the stream; watch another with -address")
+    // Opened first, so that no change falls between the list and the stream.
+    let changes = events::Feed::of_members(api)?;
+    members(api, json)?;
+    changes.print(json)
 }
 
 fn join(api: &Api, peers: &[String]) -> Result<()> {
@@ -195,29 +158,4 @@ fn force_leave(api: &Api, name: &str, prune: bool) -> Result<()> {
         terminal::warn(format_args!("Warning: {name} is alive, and returns unless it is stopped"));
     }
     say!("Forced {name} to leave")
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::api::Reply;
-
-    #[test]
-    fn each_event_is_one_line() {
-        let member = json!({ "Name": "s2.eu", "Addr": "::1", "Port": 4648, "Status": "failed" });
-        for (mut json, expected) in [
-            (json!({ "Type": "failed", "Member": member }), "failed  s2.eu  [::1]:4648  failed"),
-            (json!({ "Type": "leader", "Member": null }), "leader  none"),
-            (
-                json!({ "Type": "missed", "Missed": 3 }),
-                "missed  3 events; the current members follow",
-            ),
-        ] {
-            json["Time"] = "2026-01-02T03:04:05.678Z".into();
-            let event: Event = Reply { json, index: 0 }.decode().unwrap();
-            assert_eq!(event.describe(), format!("2026-01-02T03:04:05Z  {expected}"));
-        }
-    }
 }

@@ -4,6 +4,7 @@ mod access;
 mod read;
 mod secrets;
 mod settings;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::access::*;
 pub use self::secrets::*;
+pub use self::telemetry::TelemetryConfig;
 pub use self::types::*;
 pub use crate::Error;
 use crate::{hcl1, text};

@@ -42,12 +42,13 @@ pub(super) const AGENT: Section = Section {
         ("acl", Block(&ACL)),
         ("audit", Block(&AUDIT)),
         ("tls", Block(&TLS)),
+        ("telemetry", Block(&super::telemetry::TELEMETRY)),
     ],
     unused: Unused::Keys(
         "disable_anonymous_signature disable_update_check enable_debug enable_syslog
          eventlog http_api_response_headers limits log_file log_include_location
          log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir reporting rpc
-         sentinel syslog_facility telemetry ui",
+         sentinel syslog_facility ui",
     ),
 };
 
@@ -93,6 +94,8 @@ const SERVER: Section = Section {
         field!(server / batch_eval_gc_threshold),
         field!(server / raft_snapshot_threshold),
         field!(server / raft_trailing_logs),
+        field!(server / event_buffer_size),
+        field!(server / event_journal_mb),
         field!(keyring / oidc_issuer),
         field!(keyring / root_key_gc_interval),
         field!(keyring / root_key_gc_threshold),
@@ -112,7 +115,7 @@ const SERVER: Section = Section {
     unused: Unused::Keys(
         "csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold
          data_dir deploy_query_rate_limit deployment_gc_threshold enable_event_broker
-         enabled_schedulers event_buffer_size job_default_priority job_max_count job_max_priority
+         enabled_schedulers job_default_priority job_max_count job_max_priority
          job_max_source_size job_tracked_versions license_path non_voting_server
          plan_rejection_tracker protocol_version raft_boltdb raft_multiplier raft_protocol
          raft_snapshot_interval redundancy_zone rejoin_after_leave search start_timeout

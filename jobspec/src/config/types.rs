@@ -37,6 +37,7 @@ pub struct AgentConfig {
     pub client: ClientConfig,
     pub acl: AclConfig,
     pub audit: AuditConfig,
+    pub telemetry: super::TelemetryConfig,
 }
 
 impl Default for AgentConfig {
@@ -63,6 +64,7 @@ impl Default for AgentConfig {
             client: ClientConfig::default(),
             acl: AclConfig::default(),
             audit: AuditConfig::default(),
+            telemetry: Default::default(),
         }
     }
 }
@@ -158,6 +160,10 @@ pub struct ServerConfig {
     pub batch_eval_gc_threshold: Duration,
     pub raft_snapshot_threshold: u64,
     pub raft_trailing_logs: u64,
+    /// How many indexes back an event stream starts if it names none.
+    pub event_buffer_size: u64,
+    /// The disk that the event journal may take. With more, a reader may stay away for longer.
+    pub event_journal_mb: u32,
     pub default_scheduler_config: SchedulerDefaults,
     pub heartbeat_brake: HeartbeatBrake,
 }
@@ -182,6 +188,8 @@ impl Default for ServerConfig {
             batch_eval_gc_threshold: Duration::from_hours(24),
             raft_snapshot_threshold: 8192,
             raft_trailing_logs: 10_240,
+            event_buffer_size: 100,
+            event_journal_mb: 128,
             default_scheduler_config: SchedulerDefaults::default(),
             heartbeat_brake: HeartbeatBrake::default(),
         }
@@ -207,6 +215,8 @@ impl fmt::Debug for ServerConfig {
             .field("batch_eval_gc_threshold", &self.batch_eval_gc_threshold)
             .field("raft_snapshot_threshold", &self.raft_snapshot_threshold)
             .field("raft_trailing_logs", &self.raft_trailing_logs)
+            .field("event_buffer_size", &self.event_buffer_size)
+            .field("event_journal_mb", &self.event_journal_mb)
             .field("default_scheduler_config", &self.default_scheduler_config)
             .field("heartbeat_brake", &self.heartbeat_brake)
             .finish()

@@ -17,6 +17,15 @@ impl AgentConfig {
             problems.server(&self.server);
             problems.0.extend(self.secrets_problems().map(str::to_owned));
             problems.access(self);
+            let interval = self.telemetry.in_memory_collection_interval;
+            problems.require(
+                interval >= Duration::from_millis(100),
+                "telemetry.in_memory_collection_interval must be at least 100ms",
+            );
+            problems.require(
+                self.server.event_journal_mb > 0,
+                "server.event_journal_mb must be at least 1",
+            );
             let listener = |address: &Option<String>, port| {
                 (address.clone().unwrap_or_else(|| self.bind_addr.clone()), port)
             };

@@ -5,6 +5,7 @@ pub mod alloc;
 pub mod client;
 pub mod deployment;
 pub mod eval;
+pub mod event;
 pub mod identity;
 pub mod job;
 pub mod keyring;

@@ -105,7 +105,7 @@ impl Endpoint for Evaluations {
 }
 
 /// A stored version, with the status of its job and the fields that the stock CLI cannot do without.
-pub(super) fn shown(job: &Job, record: &JobRecord) -> Job {
+pub fn shown(job: &Job, record: &JobRecord) -> Job {
     let mut job = Job { status: record.status, ..job.clone() };
     if job.job_modify_index == record.job_modify_index {
         job.modify_index = record.modify_index;

@@ -33,6 +33,7 @@ use drover_rpc::{Body, Error, Method, methods as m};
 use futures::future::BoxFuture;
 
 pub use self::alloc::unknown_alloc;
+pub use self::job_reads::shown as shown_job;
 use crate::pipeline::{Call, Core, Endpoint, Guarded, Names, Origin, Subject};
 
 /// An [`Endpoint`] that is not in this table does not compile.
@@ -43,13 +44,13 @@ macro_rules! endpoints {
     ($($args:ty: $permission:expr $(, $subject:ident)?;)*) => {
         $(impl Guarded for $args {
             const PERMISSION: Permission = $permission;
+            const SLOT: usize = crate::metrics::slot_of(Self::NAME);
 
             fn subjects(&self) -> Vec<Subject> {
                 None$(.or(Some(self.$subject.subjects())))?.unwrap_or_default()
             }
         })*
 
-        #[cfg(test)]
         pub const NAMES: &[&str] = &[$(<$args>::NAME),*];
 
         /// `None` if there is no such method.

@@ -90,7 +90,7 @@ async fn upsert_token(request: Request) -> Response {
 }
 
 /// The API writes a token's TTL as text.
-fn shown(token: &impl Serialize) -> Value {
+pub fn shown(token: &impl Serialize) -> Value {
     let mut token = json!(token);
     let ttl = token[TTL].as_i64().filter(|nanos| *nanos != 0);
     token[TTL] = ttl.map(|nanos| Span(nanos).to_string()).unwrap_or_default().into();

@@ -11,7 +11,7 @@ use drover_rpc::Error;
 use drover_rpc::methods::status;
 use serde_json::{Value, json};
 
-use super::{Request, Response, Routes, member_stream};
+use super::{Request, Response, Routes};
 use crate::membership::{self, describe};
 use crate::pipeline::Core;
 
@@ -21,7 +21,6 @@ pub fn routes(routes: &mut Routes) {
     routes.get("/v1/agent/self", about);
     routes.get("/v1/agent/health", health);
     routes.get("/v1/agent/members", async |r| r.part(status::Members {}, |list| list).await);
-    routes.get("/v1/agent/members/stream", member_stream::follow);
     routes.put("/v1/agent/join", join);
     routes.put("/v1/agent/force-leave", async |r| {
         r.authorize(Agent(Write)).await?;
@@ -159,10 +158,16 @@ fn raft_stats(core: &Core) -> Value {
         commit_index,
         applied_index,
         snapshot_index,
+        snapshot_term,
+        servers_index,
         servers,
     } = core.consensus.status();
     let peers = servers.iter().filter(|(id, server)| server.voter && **id != core.identity.id);
     let last_contact = core.consensus.last_contact().map(|since| Span::from(since).to_string());
+    let listed = core.raft_servers().into_iter().map(|server| {
+        let suffrage = if server.voter { "Voter" } else { "Nonvoter" };
+        format!("{{Suffrage:{suffrage} ID:{} Address:{}}}", server.id, server.address)
+    });
     json!({
         "state": format!("{role:?}"),
         "term": term,
@@ -170,6 +175,11 @@ fn raft_stats(core: &Core) -> Value {
         "commit_index": commit_index,
         "applied_index": applied_index,
         "last_snapshot_index": snapshot_index,
+        "last_snapshot_term": snapshot_term,
+        "fsm_pending": commit_index.saturating_sub(applied_index),
+        "latest_configuration": format!("[{}]", Vec::from_iter(listed).join(" ")),
+        "latest_configuration_index": servers_index,
+        "protocol_version": 3,
         "last_contact": last_contact.as_deref().unwrap_or("never"),
         "num_peers": peers.count(),
     })

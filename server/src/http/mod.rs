@@ -5,10 +5,10 @@ mod agent;
 mod alloc;
 mod client;
 mod deployment;
+mod events;
 mod exec;
 mod job;
 mod keyring;
-mod member_stream;
 mod namespace;
 mod node;
 mod operator;
@@ -37,6 +37,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+pub use self::acl::shown as token_as_json;
 use self::request::Request;
 use self::routes::Routes;
 use crate::listeners::{note_failure, refusal};
@@ -113,6 +114,7 @@ pub fn routes() -> Routes {
         alloc::routes,
         client::routes,
         deployment::routes,
+        events::routes,
         job::routes,
         keyring::routes,
         namespace::routes,

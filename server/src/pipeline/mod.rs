@@ -10,6 +10,7 @@ mod subject;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members, RootKeys, Vault};
 use drover_gossip::Profile;
@@ -27,6 +28,8 @@ pub use self::peers::Peers;
 pub use self::subject::{Names, Subject};
 use crate::WorkerStats;
 use crate::audit::AuditLog;
+use crate::events::Streams;
+use crate::metrics::Telemetry;
 use crate::relay::Connections;
 
 /// All that a request may need of its server.
@@ -45,6 +48,8 @@ pub struct Core {
     pub peers: Peers,
     pub connections: Arc<Connections>,
     pub audit: Option<AuditLog>,
+    pub streams: Streams,
+    pub telemetry: Telemetry,
     pub worker: Option<WorkerStats>,
 }
 
@@ -70,6 +75,8 @@ pub enum AnsweredBy {
 /// A method's entry in the table of [`crate::endpoints`].
 pub trait Guarded {
     const PERMISSION: Permission;
+    /// Its place in that table, and so among the timers.
+    const SLOT: usize;
 
     fn subjects(&self) -> Vec<Subject>;
 }
@@ -151,7 +158,9 @@ impl<'a> Call<'a> {
             }
             AnsweredBy::AnyServer => true,
         };
-        if any_will_do { self.here(args).await } else { self.on_leader(args).await }
+        let reply = if any_will_do { self.here(args).await } else { self.on_leader(args).await };
+        self.core.telemetry.calls.count(&reply);
+        reply
     }
 
     pub fn is_for_this_region(&self) -> bool {
@@ -170,6 +179,7 @@ impl<'a> Call<'a> {
     }
 
     async fn here<E: Endpoint>(&self, args: &E) -> Reply<E> {
+        let start = Instant::now();
         let Verdict { pass, outcome } = self.settle(|| self.judge(args)).await?;
         let entry = self.audit(E::NAME, &pass, outcome.is_ok())?;
         *self.pass.lock() = Some(pass.clone());
@@ -182,6 +192,7 @@ impl<'a> Call<'a> {
         let entry =
             if is_refused && entry.is_blank() { self.audit(E::NAME, &pass, false)? } else { entry };
         entry.note(&reply);
+        self.core.telemetry.calls.answered(E::SLOT, start);
         reply
     }
 

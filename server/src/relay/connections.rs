@@ -29,6 +29,10 @@ impl Connections {
         });
     }
 
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
     /// The node's connection, and how long it has been silent on it.
     pub fn get(&self, node: NodeId) -> Option<(Session, Duration)> {
         self.0.lock().get(&node).map(|(session, spoke)| (session.clone(), spoke.elapsed()))

@@ -62,6 +62,10 @@ pub fn plain_method(name: &str) -> Option<&'static NodeMethod> {
     PLAIN.iter().copied().find(|method| method.name == name)
 }
 
+pub fn plain_names() -> impl Iterator<Item = &'static str> {
+    PLAIN.iter().map(|method| method.name)
+}
+
 pub fn streaming_method(name: &str) -> Option<&'static NodeMethod> {
     STREAMING.iter().copied().find(|method| method.name == name)
 }

@@ -7,7 +7,7 @@ pub mod methods;
 mod search;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use drover_model::NodeId;
 use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, Session, StreamFrame, Wire};
@@ -45,8 +45,11 @@ struct Hop {
 
 pub async fn call(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Body, Error> {
     let patience = if method.writes() { PATIENCE_WITH_TASKS } else { PATIENCE };
-    let Hop { session, method, request, .. } = route(call, method, request).await?;
-    within(patience, session.relay(&method, &request)).await
+    let start = Instant::now();
+    let hop = route(call, method, request).await?;
+    let reply = within(patience, hop.session.relay(&hop.method, &hop.request)).await;
+    call.core.telemetry.calls.relayed(method.name, start);
+    reply
 }
 
 /// A frozen node's kernel keeps its connection open.

@@ -181,6 +181,7 @@ impl Txn<'_> {
     }
 
     fn remove(&mut self, key: Key) {
+        self.changes.removed.extend(self.state.parting_rows(&key));
         self.set(key, None);
     }
 

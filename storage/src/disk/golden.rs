@@ -174,7 +174,8 @@ async fn write_sample(disk: &Disk) {
     log.save_vote(&Vote::new_committed(1, id(1))).await.unwrap();
     log.purge(log_id(0)).await.unwrap();
     log.blocking_append(entries()).await.unwrap();
-    disk.write_changes(&position(), rows().into_iter().map(|row| (row.key(), Some(row)))).unwrap();
+    let rows = rows().into_iter().map(|row| (row.key(), Some(row))).collect();
+    disk.write_changes(&position(), vec![Effects { rows, ..Effects::default() }]).unwrap();
     for key in [LocalKey::ServerId, LocalKey::ClusterId, LocalKey::Founders, LocalKey::Gossip] {
         disk.set_local(key, &"its owner's").unwrap();
     }

@@ -5,6 +5,7 @@
 //! | `default` | A name | The format version, Raft's vote, the state's position, local facts |
 //! | `log` | The index, big-endian | An entry |
 //! | `state` | A row's key | The row |
+//! | `journal` | An index and a page number, big-endian | Rows that the index changed |
 //!
 //! Values are MessagePack with named fields, so a field with a default can be added freely. The
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
@@ -12,6 +13,7 @@
 
 #[cfg(test)]
 mod golden;
+mod journal;
 mod log;
 mod recover;
 #[cfg(test)]
@@ -25,6 +27,9 @@ use rocksdb::{ColumnFamily, DB, DBCompressionType, IteratorMode, Options, WriteB
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::journal::Effects;
+use self::journal::JOURNAL;
+pub use self::journal::{Bookmark, Change, Passage};
 pub use self::log::LogStore;
 pub use self::recover::Recovery;
 use crate::row::Key;
@@ -70,6 +75,8 @@ pub enum LocalKey {
     Founders,
     /// Peers, keys and the promise made during bootstrap.
     Gossip,
+    /// The latest events of the `Member` topic.
+    MemberHistory,
 }
 
 impl LocalKey {
@@ -79,6 +86,7 @@ impl LocalKey {
             Self::ClusterId => "cluster-id",
             Self::Founders => "founders",
             Self::Gossip => "gossip",
+            Self::MemberHistory => "member-history",
         }
     }
 }
@@ -100,9 +108,12 @@ impl Disk {
         options.set_max_total_wal_size(64 << 20);
         options.set_keep_log_file_num(2);
         // RocksDB opens all families or none, and a newer format's version has to be readable.
-        let mut names = BTreeSet::from([LOG, STATE].map(str::to_owned));
+        let mut names = BTreeSet::from([LOG, STATE, JOURNAL].map(str::to_owned));
         names.extend(DB::list_cf(&options, path).unwrap_or_default());
-        let families = names.into_iter().map(|name| (name, options.clone()));
+        let families = names.into_iter().map(|name| match &*name {
+            JOURNAL => (name, journal::options(options.clone())),
+            _ => (name, options.clone()),
+        });
         let db = DB::open_cf_with_opts(&options, path, families).map_err(|error| {
             let locked = error.as_ref().contains("/LOCK:") && error.as_ref().contains("lock ");
             if locked { DiskError::InUse(path.to_owned()) } else { error.into() }
@@ -157,10 +168,11 @@ impl Disk {
     pub(crate) fn write_changes(
         &self,
         position: &Position,
-        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
+        entries: Vec<Effects>,
     ) -> Result<(), DiskError> {
         let mut batch = WriteBatch::default();
-        self.stage_rows(&mut batch, position, rows)?;
+        entries.into_iter().try_for_each(|effects| self.stage_effects(&mut batch, effects))?;
+        batch.put(POSITION, encode(position)?);
         Ok(self.db.write(batch)?)
     }
 
@@ -174,25 +186,26 @@ impl Disk {
     fn stage_state(&self, batch: &mut WriteBatch, state: &State) -> Result<(), DiskError> {
         // No key starts with this byte: each is a MessagePack map or string.
         batch.delete_range_cf(self.family(STATE), &[][..], &[0xff][..]);
-        self.stage_rows(batch, state.position(), state.rows().map(|row| (row.key(), Some(row))))
+        for row in state.rows() {
+            self.stage_row(batch, &row.key(), Some(&row))?;
+        }
+        batch.put(POSITION, encode(state.position())?);
+        Ok(())
     }
 
-    fn stage_rows(
+    /// Gives the bytes of the row, unless it is deleted.
+    fn stage_row(
         &self,
         batch: &mut WriteBatch,
-        position: &Position,
-        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
-    ) -> Result<(), DiskError> {
-        let family = self.family(STATE);
-        for (key, row) in rows {
-            let key = rmp_serde::to_vec(&key)?;
-            match row {
-                Some(row) => batch.put_cf(family, key, encode(&row)?),
-                None => batch.delete_cf(family, key),
-            }
+        key: &Key,
+        row: Option<&Row>,
+    ) -> Result<Option<Vec<u8>>, DiskError> {
+        let (key, bytes) = (rmp_serde::to_vec(key)?, row.map(encode).transpose()?);
+        match &bytes {
+            Some(bytes) => batch.put_cf(self.family(STATE), key, bytes),
+            None => batch.delete_cf(self.family(STATE), key),
         }
-        batch.put(POSITION, encode(position)?);
-        Ok(())
+        Ok(bytes)
     }
 }
 

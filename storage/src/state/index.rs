@@ -17,6 +17,8 @@ use crate::{JobRecord, Row, Topic};
 #[derive(Default)]
 pub(crate) struct Changes {
     pub rows: HashMap<Key, Option<Row>>,
+    /// The last form of those whose removal is an event.
+    pub removed: Vec<Row>,
     pub topics: HashSet<Topic>,
 }
 

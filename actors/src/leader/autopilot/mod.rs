@@ -28,7 +28,10 @@ pub(super) async fn run(term: Term, directory: Directory, config: AgentConfig) {
         let members = directory.members();
         let local: Vec<_> =
             members.iter().filter(|member| member.profile.region == config.region).collect();
-        if let Some(step) = pilot.next_step(&local, &consensus.status(), Instant::now()) {
+        let raft = consensus.status();
+        let step = pilot.next_step(&local, &raft, Instant::now());
+        pilot.measure(&raft, term.metrics());
+        if let Some(step) = step {
             attempt(consensus, step).await;
         }
         sleep(INTERVAL).await;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::consensus::HEARTBEAT_INTERVAL;
 use crate::members::peer_of;
-use crate::{RaftStatus, ServerStatus};
+use crate::{Metrics, RaftStatus, ServerStatus};
 
 /// A dead voter stays while fewer than this would remain. Of two voters either one stops the
 /// cluster, while any two of three, the dead one included, can carry on.
@@ -96,6 +96,16 @@ impl Pilot {
             let mut others = raft.servers.iter().filter(|(id, _)| **id != self.leader);
             others.find_map(|(id, server)| self.step_for(*id, server, raft, now))
         })
+    }
+
+    /// By what [`Pilot::next_step`] last found.
+    pub fn measure(&self, raft: &RaftStatus, metrics: &Metrics) {
+        let is_good =
+            |id: &ServerId| self.health.get(id).is_some_and(|(it, _)| *it == Health::Good);
+        let voters = || raft.servers.iter().filter(|(_, server)| server.voter).map(|(id, _)| id);
+        let (good, quorum) = (voters().filter(|id| is_good(id)).count(), voters().count() / 2 + 1);
+        metrics.servers_healthy.set(raft.servers.keys().all(is_good).into());
+        metrics.failure_tolerance.set(good.saturating_sub(quorum));
     }
 
     fn judge(&self, gossip: Option<Status>, server: &ServerStatus, last_log_index: u64) -> Health {

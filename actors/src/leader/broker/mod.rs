@@ -5,7 +5,7 @@ mod queue;
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, WrapFuture};
-use drover_model::Timestamp;
+use drover_model::{EvalStatus, Timestamp};
 
 pub(super) use self::queue::Progress;
 use self::queue::Queue;
@@ -34,7 +34,12 @@ pub(super) fn start(lanes: &Lanes, term: &Term) {
     let workers: Vec<_> = (lanes.schedulers.iter())
         .map(|lane| {
             let worker = SchedulerWorker { term: term.clone(), applier: applier.clone() };
-            Mailbox::start(lane, RUNS_PER_WORKER, worker)
+            Mailbox::start(
+                lane,
+                RUNS_PER_WORKER,
+                &term.metrics().mailboxes.scheduler_worker,
+                worker,
+            )
         })
         .collect();
     let idle = workers.iter().cycle().take(workers.len() * RUNS_PER_WORKER).cloned().collect();
@@ -59,6 +64,11 @@ impl EvalBroker {
         }
         while let Some(worker) = self.idle.pop() {
             let Some(eval) = self.queue.next(&state, now) else { return self.idle.push(worker) };
+            // A blocked one has waited for room, and not for a worker.
+            if eval.status == EvalStatus::Pending {
+                let due = eval.modify_time.max(eval.wait_until.0);
+                self.term.metrics().eval_wait.record((now - due).to_std());
+            }
             let job = eval.job_key();
             let run = async move { (worker.ask(Evaluate(eval)).await, worker) };
             ctx.spawn(run.into_actor(self).map(move |(progress, worker), broker, ctx| {
@@ -81,6 +91,7 @@ impl Actor for EvalBroker {
         ctx.run_interval(TICK, |broker, ctx| {
             broker.queue.tick(&broker.term.store().state(), Timestamp::now());
             broker.dispatch(ctx);
+            broker.queue.measure(broker.term.metrics());
         });
     }
 }

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use drover_model::{EvalStatus, Evaluation, Index, JobKey, Span, Timestamp, Trigger};
 use drover_storage::{State, Topic};
 
+use crate::Metrics;
+
 const RETRY_AFTER: Span = Span::secs(1);
 
 /// How a run of the scheduler ended.
@@ -87,6 +89,13 @@ impl Queue {
             }
             Progress::Failed => drop(self.delayed.insert((now + RETRY_AFTER, job))),
         }
+    }
+
+    pub fn measure(&self, metrics: &Metrics) {
+        metrics.evals_ready.set(self.ready.len());
+        metrics.evals_running.set(self.running.len());
+        metrics.evals_delayed.set(self.delayed.len());
+        metrics.evals_blocked.set(self.blocked.len());
     }
 
     fn review(&mut self, state: &State, job: &JobKey, now: Timestamp) {

@@ -18,7 +18,7 @@ use self::deadlines::{Deadlines, TICK};
 pub(super) use self::policy::TtlPolicy;
 use super::node::Nodes;
 use super::term::Term;
-use crate::mailbox::{Letter, Mailbox, messages};
+use crate::mailbox::{Letter, Mailbox, messages, metered};
 
 pub(super) struct Heartbeats {
     term: Term,
@@ -54,7 +54,8 @@ impl Heartbeats {
             deadlines.inherit(node.id, now, failover);
         }
         term.spawn(lane, record_longest_ttl(term.clone(), policy));
-        Mailbox::start(lane, 16, Self { term: term.clone(), deadlines, nodes })
+        let meter = &term.metrics().mailboxes.heartbeats;
+        Mailbox::start(lane, 16, meter, Self { term: term.clone(), deadlines, nodes })
     }
 
     fn tick(&mut self) {
@@ -111,6 +112,8 @@ async fn record_longest_ttl(term: Term, policy: TtlPolicy) {
         sleep(Duration::from_secs(1)).await;
     }
 }
+
+metered!(Heartbeats);
 
 impl Actor for Heartbeats {
     type Context = Context<Self>;

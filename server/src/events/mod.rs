@@ -1,0 +1,193 @@
+//! The event stream, as lines of JSON for HTTP and RPC alike.
+//!
+//! Nothing is pushed to a reader. It has a place in the journal, and events are rendered as it
+//! takes them, so one that stops reading holds a page and a few lines, and delays nobody.
+
+mod cursor;
+mod event;
+mod filter;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_actors::MemberHistory;
+use drover_model::EventTopic;
+use drover_rpc::methods::event::{EventFrame, FROM_NOW, Subscribe};
+use drover_rpc::{Body, Error, Limits, Wire};
+use futures::future::select_all;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use self::cursor::{Cursor, Start};
+use self::filter::Filter;
+use crate::pipeline::{Call, Core, Pass};
+
+const MAX_STREAMS: usize = 1024;
+/// A stream starts with an empty object, and has one whenever it has been idle for this long.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+const HEARTBEAT: &[u8] = b"{}";
+/// How long the server of another region may be silent.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Lines without their ends. It goes on until there is an error.
+pub type Lines = BoxStream<'static, Result<Vec<u8>, Error>>;
+
+/// What all of a server's streams share.
+pub struct Streams {
+    places: Arc<Semaphore>,
+    /// However many read, rendering leaves half of the cores to other work.
+    renderers: Arc<Semaphore>,
+}
+
+impl Streams {
+    pub fn new(cores: usize) -> Self {
+        let [places, renderers] = [MAX_STREAMS, cores.div_ceil(2)].map(Semaphore::new);
+        Self { places: places.into(), renderers: renderers.into() }
+    }
+
+    pub fn count(&self) -> usize {
+        MAX_STREAMS - self.places.available_permits()
+    }
+
+    fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
+        let full = |_| Error::unavailable(format_args!("this server has {MAX_STREAMS} streams"));
+        self.places.clone().try_acquire_owned().map_err(full)
+    }
+}
+
+/// Fails at once for a request that is mistaken or not allowed.
+pub async fn open(core: &Arc<Core>, call: &Call<'_>, request: Subscribe) -> Result<Lines, Error> {
+    let filter = Filter::new(&request, call.options.namespace.clone())?;
+    let lines = if call.is_for_this_region() {
+        let reader = Reader::new(core, call, filter, request.index).await?;
+        stream::try_unfold(reader, async |reader| reader.next().await.map(Some)).boxed()
+    } else {
+        from_other_region(call, &request).await?
+    };
+    Ok(stream::iter([Ok(HEARTBEAT.to_vec())]).chain(lines).boxed())
+}
+
+/// Answers `Event.Stream`.
+pub async fn send(mut wire: Wire, lines: Result<Lines, Error>) {
+    let mut lines = lines.unwrap_or_else(|error| stream::iter([Err(error)]).boxed());
+    loop {
+        let line = tokio::select! {
+            line = lines.next() => line,
+            () = wire.hung_up() => None,
+        };
+        let Some(line) = line else { break };
+        if wire.write(&EventFrame::encode(line)).await.is_err() {
+            break;
+        }
+    }
+    wire.close().await;
+}
+
+async fn from_other_region(call: &Call<'_>, request: &Subscribe) -> Result<Lines, Error> {
+    let place = call.core.streams.admit()?;
+    let request = Body::encode(request).merged(&Body::encode(&call.options));
+    let silent = |_| Error::unavailable("the server of that region has fallen silent");
+    let session = call.region_session().await?;
+    let wire =
+        timeout(PATIENCE, session.stream(Subscribe::NAME, &request)).await.map_err(silent)??;
+    let next = move |(mut wire, place): (Wire, OwnedSemaphorePermit)| async move {
+        let frame = timeout(PATIENCE, wire.expect(Limits::REQUEST)).await.map_err(silent)??;
+        Ok::<_, Error>(Some((EventFrame::decode(&frame)?, (wire, place))))
+    };
+    let mut lines = stream::try_unfold((wire, place), next).boxed();
+    // Its first heartbeat, or its refusal.
+    lines.try_next().await?;
+    Ok(lines)
+}
+
+struct Reader {
+    core: Arc<Core>,
+    /// One for each permission that the topics need.
+    passes: Vec<Arc<Pass>>,
+    cursor: Cursor,
+    members: watch::Receiver<MemberHistory>,
+    rendered: VecDeque<Vec<u8>>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Reader {
+    async fn new(
+        core: &Arc<Core>,
+        call: &Call<'_>,
+        filter: Filter,
+        index: u64,
+    ) -> Result<Self, Error> {
+        let mut passes = Vec::new();
+        for permission in filter.permissions() {
+            passes.push(call.authorize(Subscribe::NAME, *permission, Vec::new(), false).await?);
+        }
+        let next = || core.consensus.store().state().index() + 1;
+        // Only the leader can tell an index that this server lacks from one that is yet to come.
+        if (next() + 1..FROM_NOW).contains(&index) {
+            call.catch_up_with_leader().await?;
+        }
+        let members = core.members.history();
+        let history = members.borrow().clone();
+        let start = match next() {
+            next if index == 0 => {
+                Start::Recent { next, indexes: core.config.server.event_buffer_size }
+            }
+            next if index > next => Start::Now { next },
+            _ => Start::At(index),
+        };
+        let cursor = Cursor::new(core.identity.disk.clone(), filter, start, &history);
+        let (rendered, _place) = (VecDeque::new(), core.streams.admit()?);
+        Ok(Self { core: core.clone(), passes, cursor, members, rendered, _place })
+    }
+
+    async fn next(mut self) -> Result<(Vec<u8>, Self), Error> {
+        let heartbeat_at = Instant::now() + HEARTBEAT_INTERVAL;
+        loop {
+            if let Some(line) = self.rendered.pop_front() {
+                return Ok((line, self));
+            }
+            if Instant::now() >= heartbeat_at {
+                return Ok((HEARTBEAT.to_vec(), self));
+            }
+            let is_caught_up;
+            (self, is_caught_up) = self.render().await?;
+            if is_caught_up && self.rendered.is_empty() {
+                self.wait(heartbeat_at).await;
+            }
+        }
+    }
+
+    /// Reads the disk, so it has a thread of its own. Says whether it has reached the end.
+    async fn render(mut self) -> Result<(Self, bool), Error> {
+        let turn = self.core.streams.renderers.clone().acquire_owned().await;
+        let render = move || {
+            let _turn = turn;
+            // In this order, so that no member's event is ahead of the state.
+            let history = self.members.borrow_and_update().clone();
+            let state = self.core.consensus.store().state();
+            let renewed = self.passes.iter().map(|pass| pass.renewed(&state).map(Arc::new));
+            self.passes = renewed.collect::<Option<_>>().ok_or_else(Error::denied)?;
+            let caller = &self.passes[0].caller;
+            let is_caught_up = self.cursor.advance(&state, &history, caller, &mut self.rendered)?;
+            Ok((self, is_caught_up))
+        };
+        tokio::task::spawn_blocking(render).await.map_err(Error::failed)?
+    }
+
+    async fn wait(&mut self, until: Instant) {
+        let (store, filter) = (self.core.consensus.store(), self.cursor.filter());
+        let revoked = self.passes.iter().map(|pass| Box::pin(pass.clone().revoked(store.clone())));
+        let revoked = select_all(revoked);
+        // A state without entries has the index 1 too.
+        let next = self.cursor.next_index().max(2);
+        tokio::select! {
+            () = store.reaches(next), if filter.needs_journal() => {}
+            Ok(()) = self.members.changed(), if filter.has(EventTopic::Member) => {}
+            _ = revoked => {}
+            () = sleep_until(until) => {}
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The journal behind the event stream: the rows that each index changed.
+//!
+//! Every index has at least one page, so a missing one is a gap, whether the journal was trimmed
+//! or a snapshot took the state past it. RocksDB trims it by deleting its oldest file, and never
+//! rewrites one. A row is stored as the bytes that the state got, and decoded only for a reader.
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{EventTopic, EventType, Index, Job};
+use rocksdb::{DBCompactionStyle, FifoCompactOptions, Options, ReadOptions, WriteBatch};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{Disk, DiskError, decode, encode};
+use crate::row::Key;
+use crate::{JobRecord, Row, State, event};
+
+pub(super) const JOURNAL: &str = "journal";
+
+/// A page ends with the row that takes it past this, and a reader holds one page at a time.
+const PAGE_BYTES: usize = 128 << 10;
+/// Each restart leaves a file, however small, so age has to bound their number.
+const MAX_AGE: Duration = Duration::from_hours(30 * 24);
+const MAX_BUFFER_BYTES: u64 = 8 << 20;
+
+/// What applying one entry did.
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub index: Index,
+    pub cause: Option<EventType>,
+    pub rows: Vec<(Key, Option<Row>)>,
+    /// The last form of those whose removal is an event.
+    pub removed: Vec<Row>,
+}
+
+/// A tuple, to spare each row the names of the fields. The flag says that the row was removed.
+#[derive(Serialize, Deserialize)]
+struct Stored(EventTopic, EventType, bool, ByteBuf);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Page {
+    rows: Vec<Stored>,
+    /// The index has another page.
+    more: bool,
+}
+
+/// The next page to read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bookmark {
+    pub index: Index,
+    page: u32,
+}
+
+impl Bookmark {
+    pub fn at(index: Index) -> Self {
+        Self { index, page: 0 }
+    }
+
+    fn key(self) -> [u8; 12] {
+        let mut key = [0; 12];
+        key[..8].copy_from_slice(&self.index.to_be_bytes());
+        key[8..].copy_from_slice(&self.page.to_be_bytes());
+        key
+    }
+}
+
+/// A row as an index left it or, if it removed it, found it.
+#[derive(Debug)]
+pub struct Change {
+    pub topic: EventTopic,
+    pub kind: EventType,
+    pub removed: bool,
+    pub row: Row,
+    /// The version that a job's record names, unless neither state nor journal still has it.
+    pub job: Option<Arc<Job>>,
+}
+
+#[derive(Debug)]
+pub enum Passage {
+    Page(Vec<Change>),
+    /// Nothing is known of the indexes that the bookmark has moved over.
+    Gap,
+}
+
+pub(super) fn options(mut options: Options) -> Options {
+    // Nothing is dropped until the server has said how much to keep.
+    let mut unbounded = FifoCompactOptions::default();
+    unbounded.set_max_table_files_size(i64::MAX as u64);
+    options.set_compaction_style(DBCompactionStyle::Fifo);
+    options.set_fifo_compaction_options(&unbounded);
+    options.set_ttl(MAX_AGE.as_secs());
+    options
+}
+
+impl Disk {
+    /// Sets how much of the disk the journal may take, once compressed.
+    pub fn bound_journal(&self, bytes: u64) -> Result<(), DiskError> {
+        // A whole file goes at a time, so each has to be a small part of the whole.
+        let buffer = (bytes / 4).min(MAX_BUFFER_BYTES).to_string();
+        let files = format!("{{max_table_files_size={bytes};}}");
+        let options = [("write_buffer_size", &*buffer), ("compaction_options_fifo", &*files)];
+        Ok(self.db.set_options_cf(self.family(JOURNAL), &options)?)
+    }
+
+    /// Stages an entry's rows for the state, and its pages for the journal.
+    pub(super) fn stage_effects(
+        &self,
+        batch: &mut WriteBatch,
+        Effects { index, cause, rows, removed }: Effects,
+    ) -> Result<(), DiskError> {
+        let mut stored = Vec::with_capacity(rows.len());
+        for row in removed {
+            if let Some((topic, kind)) = event::removed(&row, cause) {
+                stored.push(Stored(topic, kind, true, encode(&row)?.into()));
+            }
+        }
+        for (key, row) in rows {
+            let bytes = self.stage_row(batch, &key, row.as_ref())?;
+            let event = row.and_then(|row| event::written(&row, cause));
+            if let Some(((topic, kind), bytes)) = event.zip(bytes) {
+                stored.push(Stored(topic, kind, false, bytes.into()));
+            }
+        }
+        stored.sort_unstable_by_key(|Stored(topic, _, removed, _)| (*topic, !removed));
+
+        let (mut stored, mut at) = (stored.into_iter().peekable(), Bookmark::at(index));
+        loop {
+            let (mut page, mut size) = (Page::default(), 0);
+            // Jobs come first and share a page, since a job's event is made of two rows.
+            while let Some(row) =
+                stored.next_if(|row| size < PAGE_BYTES || row.0 == EventTopic::Job)
+            {
+                size += row.3.len();
+                page.rows.push(row);
+            }
+            page.more = stored.peek().is_some();
+            let mut bytes = Vec::with_capacity(size + 64 * page.rows.len() + 4);
+            rmp_serde::encode::write(&mut bytes, &page)?;
+            batch.put_cf(self.family(JOURNAL), at.key(), bytes);
+            if !page.more {
+                return Ok(());
+            }
+            at.page += 1;
+        }
+    }
+
+    /// Reads what is `wanted` of one page and moves on, or moves over a gap but not past `last`.
+    /// `state` must have reached `last`, and the bookmark must not be beyond it.
+    pub fn read_journal(
+        &self,
+        bookmark: &mut Bookmark,
+        last: Index,
+        state: &State,
+        wanted: impl Fn(EventTopic) -> bool,
+    ) -> Result<Passage, DiskError> {
+        let Some(Page { rows, more }) = self.page(*bookmark)? else {
+            *bookmark = Bookmark::at(self.index_after(bookmark.index)?.min(last + 1));
+            return Ok(Passage::Gap);
+        };
+        let (mut changes, mut versions) = (Vec::new(), Vec::new());
+        for Stored(topic, kind, removed, bytes) in rows.into_iter().filter(|row| wanted(row.0)) {
+            match decode(&bytes)? {
+                Row::JobVersion(job) => versions.push(job),
+                row => changes.push(Change { topic, kind, removed, row, job: None }),
+            }
+        }
+        for change in &mut changes {
+            if let Row::Job(record) = &change.row {
+                change.job = self.version_of(record, &versions, state)?;
+            }
+        }
+        *bookmark = match *bookmark {
+            Bookmark { index, page } if more => Bookmark { index, page: page + 1 },
+            Bookmark { index, .. } => Bookmark::at(index + 1),
+        };
+        Ok(Passage::Page(changes))
+    }
+
+    fn page(&self, at: Bookmark) -> Result<Option<Page>, DiskError> {
+        let mut once = ReadOptions::default();
+        once.fill_cache(false);
+        let bytes = self.db.get_pinned_cf_opt(self.family(JOURNAL), at.key(), &once)?;
+        Ok(bytes.map(|bytes| rmp_serde::from_slice(&bytes)).transpose()?)
+    }
+
+    /// The next index that the journal has, or the greatest there is.
+    fn index_after(&self, index: Index) -> Result<Index, DiskError> {
+        let mut keys = self.db.raw_iterator_cf(self.family(JOURNAL));
+        keys.seek(Bookmark::at(index + 1).key());
+        keys.status()?;
+        Ok(keys
+            .key()
+            .and_then(<[u8]>::first_chunk)
+            .map_or(Index::MAX, |i| Index::from_be_bytes(*i)))
+    }
+
+    /// A change of status writes the record alone, and the version is wherever it still is.
+    fn version_of(
+        &self,
+        record: &JobRecord,
+        beside: &[Arc<Job>],
+        state: &State,
+    ) -> Result<Option<Arc<Job>>, DiskError> {
+        let JobRecord { key, job_modify_index: written, .. } = record;
+        let is_it = |job: &Job| job.job_modify_index == *written && job.key() == *key;
+        if let Some(job) = beside.iter().chain(state.job_versions(key)).find(|job| is_it(job)) {
+            return Ok(Some(job.clone()));
+        }
+        let rows = self.page(Bookmark::at(*written))?.unwrap_or_default().rows;
+        for Stored(.., bytes) in rows.iter().take_while(|row| row.0 == EventTopic::Job) {
+            if let Row::JobVersion(job) = decode(bytes)?
+                && is_it(&job)
+            {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
+    }
+}
