@@ -35,10 +35,18 @@ impl Agent {
     }
 
     pub fn start_nomad_as(&self, token: &str, command: &str) -> Running {
-        let mut nomad = Program::Nomad.command();
-        nomad.args(command.split(' ')).current_dir(self.dir()).env("NOMAD_TOKEN", token);
-        nomad.env("NOMAD_ADDR", format!("http://{}", self.address().http));
-        Running::start(nomad)
+        self.start_as(Program::Nomad, token, command)
+    }
+
+    pub fn start_drover_as(&self, token: &str, command: &str) -> Running {
+        self.start_as(Program::Drover, token, command)
+    }
+
+    fn start_as(&self, program: Program, token: &str, command: &str) -> Running {
+        let mut cli = program.command();
+        cli.args(command.split(' ')).current_dir(self.dir()).env("NOMAD_TOKEN", token);
+        cli.env("NOMAD_ADDR", format!("http://{}", self.address().http));
+        Running::start(cli)
     }
 }
 

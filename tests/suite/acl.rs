@@ -182,8 +182,7 @@ fn lists_leave_out_what_is_forbidden_and_a_change_takes_effect_at_once() {
         assert_eq!(fresh.get(path).status, 200, "{path}");
     }
 
-    let mut members = api.stream("/v1/agent/members/stream");
-    members.next().unwrap();
+    let members = api.events("topic=Member");
     let index = api.get("/v1/namespaces").index.unwrap();
     thread::scope(|scope| {
         let blocked = scope.spawn(|| api.get(&format!("/v1/nodes?stale&index={index}&wait=5m")));

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use drover_tests::{Agent, Cluster, Config, Job, Program, assert_contains, items, text, until};
+use drover_rpc::methods::event::FROM_NOW;
+use drover_tests::{
+    Agent, Cluster, Config, Job, Program, assert_contains, headline, items, text, until,
+};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -12,30 +15,30 @@ fn a_watcher_on_the_last_server_sees_the_others_fail_and_one_return() {
     let api = cluster[2].api();
     let table = cluster[2].cli(Program::Drover, &["server", "members", "-watch"]);
     let json = cluster[2].cli(Program::Drover, &["server", "members", "-watch", "-json"]);
-    table.await_stdout("leader");
-    json.await_stdout("leader");
-    let mut events = api.stream("/v1/agent/members/stream");
-
-    let listed = items(api.get("/v1/agent/members").json()["Members"].take());
-    for event in events.by_ref().take(3) {
-        assert_eq!(event["Type"], "join", "{event}");
-        assert!(listed.contains(&event["Member"]), "{event} is not among {listed:?}");
-        assert!(text(&event["Time"]).ends_with('Z'), "{event}");
-    }
-    assert_eq!(events.next().unwrap()["Type"], "leader");
+    table.await_stdout("s3.global");
+    json.await_stdout("s3.global");
+    let mut history = api.events("topic=Member&index=1");
+    let joins = ["MemberJoined s1.global", "MemberJoined s2.global", "MemberJoined s3.global"];
+    await_events(&mut history, &[&joins[..], &["LeaderElected"]].concat());
+    let mut events = api.events(&format!("topic=Member&index={FROM_NOW}"));
 
     cluster[0].kill();
     cluster[1].kill();
-    await_events(&mut events, &["failed s1.global", "failed s2.global", "leader none"]);
+    await_events(&mut events, &["MemberFailed s1.global", "MemberFailed s2.global", "LeaderLost"]);
+    let mut one = api.events("topic=Member:s2.global&index=1");
+    let failure = one.through(|event| event["Type"] == "MemberFailed").pop().unwrap();
+    let listed = items(api.get("/v1/agent/members").json()["Members"].take());
+    assert!(listed.contains(&failure["Payload"]["Member"]), "{failure} is not among {listed:?}");
+    assert!(text(&failure["Payload"]["Time"]).ends_with('Z'), "{failure}");
     assert_eq!(api.members(), ["s1.global failed", "s2.global failed", "s3.global alive"]);
     assert_contains!(cluster[2].drover(&["server", "members"]).ok(), "s1.global", "failed");
 
     cluster[0].start();
-    await_events(&mut events, &["join s1.global", "leader"]);
+    await_events(&mut events, &["MemberJoined s1.global", "LeaderElected"]);
     assert_eq!(api.members(), ["s1.global alive", "s2.global failed", "s3.global alive"]);
 
-    table.await_stdout("failed  s2.global");
-    json.await_stdout(r#""Type":"failed""#);
+    table.await_stdout("s2.global  failed");
+    json.await_stdout(r#""Type":"MemberFailed""#);
     assert_eq!(items(cluster[2].drover(&["server", "members", "-json"]).json()).len(), 3);
 }
 
@@ -48,25 +51,25 @@ fn leaving_differs_from_failing_and_can_be_forced() {
     let [left, failed] = [leaver, stops].map(|n| format!("{}.global", cluster[n].name()));
     let api = cluster[stays].api();
     api.await_voters(4);
-    let mut events = api.stream("/v1/agent/members/stream");
+    let mut events = api.events(&format!("topic=Member&index={FROM_NOW}"));
 
     assert!(cluster[leaver].terminate().success());
-    let seen = await_events(&mut events, &[&format!("leave {left}")]);
-    assert!(!seen.contains(&format!("failed {left}")), "{seen:?}");
+    let seen = await_events(&mut events, &[&format!("MemberLeft {left}")]);
+    assert!(!seen.contains(&format!("MemberFailed {left}")), "{seen:?}");
     api.await_member(&format!("{left} left"));
     assert!(!api.await_voters(3).contains_key(&left));
 
     // `leave_on_interrupt` is not set.
     cluster[stops].signal(Signal::SIGINT);
     assert!(cluster[stops].await_exit().success());
-    await_events(&mut events, &[&format!("failed {failed}")]);
+    await_events(&mut events, &[&format!("MemberFailed {failed}")]);
     assert!(api.await_voters(3).contains_key(&failed));
 
     cluster[witness].nomad(&["server", "force-leave", &failed]).ok();
-    await_events(&mut events, &[&format!("leave {failed}")]);
+    await_events(&mut events, &[&format!("MemberLeft {failed}")]);
     assert!(!api.await_voters(2).contains_key(&failed));
     cluster[witness].nomad(&["server", "force-leave", "-prune", &left]).ok();
-    await_events(&mut events, &[&format!("reap {left}")]);
+    await_events(&mut events, &[&format!("MemberReaped {left}")]);
     assert_eq!(api.members().len(), 3);
     api.run(&Job::idle("web"));
 
@@ -135,15 +138,13 @@ fn gossip_is_encrypted_and_its_key_rotates() {
 }
 
 /// Reads until each of `wanted` has come, in any order, and gives all that came. An event is its
-/// type and its member's name, and any leader also counts as plain `leader`.
+/// type and its member's name, or its type alone.
 #[track_caller]
 fn await_events(events: &mut impl Iterator<Item = Value>, wanted: &[&str]) -> BTreeSet<String> {
     let mut seen = BTreeSet::new();
     while !wanted.iter().all(|line| seen.contains(*line)) {
         let event = events.next().unwrap_or_else(|| panic!("the stream ended after {seen:?}"));
-        let (kind, name) = (text(&event["Type"]), event["Member"]["Name"].as_str());
-        seen.insert(format!("{kind} {}", name.unwrap_or("none")));
-        seen.extend(name.map(|_| kind));
+        seen.extend([headline(&event), text(&event["Type"])]);
     }
     seen
 }

@@ -2,7 +2,7 @@
 
 use drover_rpc::Options;
 use drover_rpc::methods::job::List;
-use drover_tests::{Cluster, Config, Job, Rpc, SimNode, assert_contains, until};
+use drover_tests::{Cluster, Config, Job, Rpc, SimNode, assert_contains, headline, until};
 use serde_json::json;
 
 #[test]
@@ -25,6 +25,9 @@ fn any_server_forwards_to_another_region_until_that_is_gone() {
     assert_eq!(api.get("/v1/job/abroad?region=eu").json()["Region"], "eu");
     assert_eq!(api.get("/v1/job/abroad").status, 404);
     assert_eq!(api.get("/v1/status/leader?region=eu").json(), far.address().rpc.to_string());
+
+    let event = api.events("region=eu&topic=Job&index=1").next().unwrap();
+    assert_eq!(headline(&event), "JobRegistered abroad");
 
     api.run(&Job::idle("named").set("Region", "eu"));
     far.api().await_jobs(&["abroad", "named"]);

@@ -71,7 +71,7 @@ impl PlanApplier {
         }
         let (term, start) = (self.term.clone(), Instant::now());
         let commit = async move { term.commit(Command::ApplyPlans(plans)).await };
-        ctx.spawn(commit.into_actor(self).map(|result, applier, ctx| {
+        ctx.spawn(commit.into_actor(self).map(move |result, applier, ctx| {
             applier.term.metrics().plan_commit.since(start);
             for (position, (caller, admitted)) in callers.into_iter().enumerate() {
                 caller.send(result.as_ref().map_err(Error::clone).map(|applied| {

@@ -42,7 +42,7 @@ macro_rules! changed {
 fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
     let agent = changed!(AgentConfig "", old, new, [
         region datacenter name data_dir bind_addr addresses advertise ports log_json
-        leave_on_interrupt leave_on_terminate autopilot acl audit keyring vault consul
+        leave_on_interrupt leave_on_terminate autopilot acl audit keyring vault consul telemetry
     ], but log_level tls server client);
     let tls = changed!(TlsSettings "tls.", &old.tls, new.tls, [http rpc], but
         ca_file cert_file key_file verify_server_hostname verify_https_client rpc_upgrade_mode
@@ -53,7 +53,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
         min_heartbeat_ttl heartbeat_grace max_heartbeats_per_second failover_heartbeat_ttl
         node_gc_threshold job_gc_interval job_gc_threshold eval_gc_threshold
         batch_eval_gc_threshold raft_snapshot_threshold raft_trailing_logs
-        default_scheduler_config heartbeat_brake
+        default_scheduler_config heartbeat_brake event_buffer_size event_journal_mb
     ]);
     let client = changed!(ClientConfig "client.", &old.client, new.client, [
         enabled servers server_join state_dir alloc_dir node_class node_pool meta

@@ -24,7 +24,7 @@ pub(super) struct Filter {
 
 impl Filter {
     pub fn new(request: &Subscribe, namespace: Namespace) -> Result<Self, Error> {
-        if !(1..=MAX_KEYS).contains(&request.topics.values().map(Vec::len).sum()) {
+        if !(1..=MAX_KEYS).contains(&request.topics.values().map(Vec::len).sum::<usize>()) {
             return Err(Error::invalid(format_args!("give 1 to {MAX_KEYS} topics")));
         }
         let (mut keys, mut permissions) = (BTreeMap::new(), Vec::new());

@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use drover_actors::Subscription;
 use drover_gossip::Status;
-use tokio::sync::broadcast::error::RecvError;
 
 use crate::pipeline::Core;
 
 /// After a partition heals, TCP's own back-off would leave the old connections silent for long
 /// enough to have healthy nodes marked down.
 pub async fn drop_dead_connections(core: Arc<Core>) {
-    let Ok(Subscription { mut events, .. }) = core.members.subscribe().await else { return };
-    // It goes by the list, so a missed event does no harm.
-    while !matches!(events.recv().await, Err(RecvError::Closed)) {
+    let mut history = core.members.history();
+    while history.changed().await.is_ok() {
         let members = core.directory.members();
         let failed = members.iter().filter(|member| member.status == Status::Failed);
         failed.for_each(|member| core.peers.disconnect(member.profile.id));

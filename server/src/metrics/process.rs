@@ -9,7 +9,7 @@ use nix::sys::time::TimeValLike;
 use super::Series;
 
 /// What the system does not tell is left out.
-pub(super) fn all(started: Instant) -> impl Iterator<Item = Series<'static>> {
+pub(super) fn all(started: Instant) -> Vec<Series<'static>> {
     let usage = getrusage(UsageWho::RUSAGE_SELF).ok();
     let cpu = usage.map(|it| (it.user_time() + it.system_time()).num_microseconds() as f64 / 1e6);
     let most_files = getrlimit(Resource::RLIMIT_NOFILE).ok().map(|(soft, _)| soft as f64);
@@ -21,7 +21,7 @@ pub(super) fn all(started: Instant) -> impl Iterator<Item = Series<'static>> {
         ("process.max_fds", "The limit on those", most_files),
         ("drover.uptime_seconds", "Time since the start", Some(started.elapsed().as_secs_f64())),
     ];
-    gauges.into_iter().filter_map(|(name, help, value)| Some(Series::gauge(name, help, value?)))
+    gauges.into_iter().filter_map(|(name, help, value)| Some(Series::gauge(name, help, value?))).collect()
 }
 
 fn resident_bytes() -> Option<f64> {
