@@ -21,7 +21,10 @@ pub(super) fn all(started: Instant) -> Vec<Series<'static>> {
         ("process.max_fds", "The limit on those", most_files),
         ("drover.uptime_seconds", "Time since the start", Some(started.elapsed().as_secs_f64())),
     ];
-    gauges.into_iter().filter_map(|(name, help, value)| Some(Series::gauge(name, help, value?))).collect()
+    gauges
+        .into_iter()
+        .filter_map(|(name, help, value)| Some(Series::gauge(name, help, value?)))
+        .collect()
 }
 
 fn resident_bytes() -> Option<f64> {

@@ -15,6 +15,7 @@
 mod golden;
 mod journal;
 mod log;
+mod recent;
 mod recover;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rocksdb::{ColumnFamily, DB, DBCompressionType, IteratorMode, Options, WriteBatch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,6 +33,7 @@ pub(crate) use self::journal::Effects;
 use self::journal::JOURNAL;
 pub use self::journal::{Bookmark, Change, Passage};
 pub use self::log::LogStore;
+use self::recent::Recent;
 pub use self::recover::Recovery;
 use crate::row::Key;
 use crate::{Position, Row, State};
@@ -94,6 +97,7 @@ impl LocalKey {
 #[derive(Clone)]
 pub struct Disk {
     db: Arc<DB>,
+    recent: Arc<Mutex<Recent>>,
 }
 
 impl Disk {
@@ -119,7 +123,7 @@ impl Disk {
             if locked { DiskError::InUse(path.to_owned()) } else { error.into() }
         })?;
 
-        let disk = Self { db: Arc::new(db) };
+        let disk = Self { db: Arc::new(db), recent: Arc::default() };
         match disk.get(FORMAT)? {
             None => disk.put_synced(FORMAT, &FORMAT_VERSION)?,
             Some(found) if found > FORMAT_VERSION => {
