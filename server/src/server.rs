@@ -127,6 +127,7 @@ impl Server {
 
         actix_rt::spawn(membership::drop_dead_connections(core.clone()));
         actix_rt::spawn(metrics::keep_intervals(core.clone()));
+        actix_rt::spawn(crate::snapshot::schedule::run(core.clone()));
         if core.config.acl.enabled {
             actix_rt::Arbiter::new().spawn(acl_upkeep::run(core.clone()));
         }

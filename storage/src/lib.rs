@@ -10,6 +10,7 @@ mod command;
 mod disk;
 mod event;
 mod machine;
+mod proposal;
 mod raft;
 mod row;
 mod state;
@@ -19,8 +20,10 @@ mod topic;
 
 pub use acl::{Acl, AclCommand, AclKey, AclRefusal, AclRow};
 pub use command::*;
+pub use disk::snapshot::{Fingerprint, Snapshot, SnapshotError, SnapshotHeader, write_snapshot};
 pub use disk::{Bookmark, Change, Disk, DiskError, LocalKey, LogStore, Passage, Recovery};
 pub use machine::Machine;
+pub use proposal::Proposal;
 pub use raft::*;
 pub use row::{JobRecord, Row};
 pub use state::{Cohort, State};

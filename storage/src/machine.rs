@@ -7,7 +7,9 @@ use openraft::{EntryPayload, StoredMembership};
 
 use crate::disk::Effects;
 use crate::state::Changes;
-use crate::{Applied, Disk, DiskError, Entry, Outcome, State, Topic, event};
+use crate::{
+    Applied, Command, Disk, DiskError, Entry, Outcome, Proposal, RestoreStep, State, Topic, event,
+};
 
 pub struct Machine {
     state: State,
@@ -33,13 +35,36 @@ impl Machine {
         let (mut changes, mut outcomes, mut effects) = (Changes::default(), Vec::new(), Vec::new());
         for entry in entries {
             let cause = event::cause_of(&entry);
-            outcomes.push(self.state.apply_entry(entry, &mut changes));
+            outcomes.push(self.apply_one(entry, &mut changes, &mut effects)?);
             // Kept apart, so that every server has the same events however it batches the log.
             let (rows, removed) = (changes.rows.drain().collect(), take(&mut changes.removed));
             effects.push(Effects { index: self.state.index(), cause, rows, removed });
         }
         self.disk.write_changes(self.state.position(), effects)?;
         Ok((outcomes, changes.topics))
+    }
+
+    /// A step of a restore is written by itself, since its rows may belong to another family.
+    fn apply_one(
+        &mut self,
+        entry: Entry,
+        changes: &mut Changes,
+        unwritten: &mut Vec<Effects>,
+    ) -> Result<Outcome, DiskError> {
+        let EntryPayload::Normal(Proposal { command: Command::Restore(step), .. }) = &entry.payload
+        else {
+            return Ok(self.state.apply_entry(entry, changes));
+        };
+        let gathers = matches!(step, RestoreStep::Rows(_));
+        self.disk.write_changes(self.state.position(), take(unwritten))?;
+        let outcome = self.state.apply_entry(entry, changes);
+        let (position, rows) = (self.state.position(), take(&mut changes.rows));
+        if gathers {
+            self.disk.write_incoming(position, rows)?;
+        } else {
+            self.disk.write_and_clear_spare(position, rows)?;
+        }
+        Ok(outcome)
     }
 
     /// Replaces everything with a snapshot.

@@ -4,6 +4,7 @@ mod access;
 mod read;
 mod secrets;
 mod settings;
+mod snapshots;
 mod telemetry;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::access::*;
 pub use self::secrets::*;
+pub use self::snapshots::*;
 pub use self::telemetry::TelemetryConfig;
 pub use self::types::*;
 pub use crate::Error;

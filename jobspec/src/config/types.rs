@@ -166,6 +166,7 @@ pub struct ServerConfig {
     pub event_journal_mb: u32,
     pub default_scheduler_config: SchedulerDefaults,
     pub heartbeat_brake: HeartbeatBrake,
+    pub snapshots: super::SnapshotSchedule,
 }
 
 impl Default for ServerConfig {
@@ -192,6 +193,7 @@ impl Default for ServerConfig {
             event_journal_mb: 128,
             default_scheduler_config: SchedulerDefaults::default(),
             heartbeat_brake: HeartbeatBrake::default(),
+            snapshots: super::SnapshotSchedule::default(),
         }
     }
 }
@@ -219,6 +221,7 @@ impl fmt::Debug for ServerConfig {
             .field("event_journal_mb", &self.event_journal_mb)
             .field("default_scheduler_config", &self.default_scheduler_config)
             .field("heartbeat_brake", &self.heartbeat_brake)
+            .field("snapshots", &self.snapshots)
             .finish()
     }
 }

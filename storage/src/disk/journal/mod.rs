@@ -11,11 +11,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{EventTopic, EventType, Index, Job};
-use rocksdb::{DBCompactionStyle, FifoCompactOptions, Options, ReadOptions, WriteBatch};
+use rocksdb::{
+    ColumnFamily, DBCompactionStyle, FifoCompactOptions, Options, ReadOptions, WriteBatch,
+};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Disk, DiskError, decode, encode};
+use super::{Disk, DiskError, decode, encode, stage_row};
 use crate::row::Key;
 use crate::{JobRecord, Row, State, event};
 
@@ -110,6 +112,7 @@ impl Disk {
     pub(super) fn stage_effects(
         &self,
         batch: &mut WriteBatch,
+        state: &ColumnFamily,
         Effects { index, cause, rows, removed }: Effects,
     ) -> Result<(), DiskError> {
         let mut stored = Vec::with_capacity(rows.len());
@@ -119,7 +122,7 @@ impl Disk {
             }
         }
         for (key, row) in rows {
-            let bytes = self.stage_row(batch, &key, row.as_ref())?;
+            let bytes = stage_row(batch, state, &key, row.as_ref())?;
             let event = row.and_then(|row| event::written(&row, cause));
             if let Some(((topic, kind), bytes)) = event.zip(bytes) {
                 stored.push(Stored(topic, kind, false, bytes.into()));
