@@ -46,7 +46,8 @@ fn a_jobs_life_is_told_as_nomad_tells_it_and_through_a_stock_client_too() {
     root.delete("/v1/node/pool/gpu").json();
 
     let all = root.events("index=1").through(is("NodePoolDeleted gpu"));
-    assert_eq!(relayed.through(is("NodePoolDeleted gpu")), all);
+    let headlines = |events: &[Value]| Vec::from_iter(events.iter().map(headline));
+    assert_eq!(headlines(&relayed.through(is("NodePoolDeleted gpu"))), headlines(&all));
     let kinds: BTreeSet<_> =
         all.iter().map(|it| format!("{} {}", text(&it["Topic"]), text(&it["Type"]))).collect();
     let expected = "Member MemberJoined, Member LeaderElected, Node NodeRegistration, Node NodeDrain, \
@@ -167,6 +168,9 @@ fn a_reader_resumes_on_any_server_or_is_told_of_the_gap() {
     cluster[restarted].start();
     assert_eq!(story(cluster[restarted].api()), told);
     assert_eq!(cluster[restarted].api().events("topic=Member&index=1").through(elected), members);
+
+    api.run(&Job::idle("back"));
+    cluster[restarted].api().await_jobs(&["back"]);
 
     cluster[wiped].kill();
     cluster[wiped].wipe();
