@@ -213,7 +213,7 @@ fn a_reader_that_never_reads_holds_nobody_up_and_a_large_index_comes_in_parts() 
         &Job::batch("many")
             .count(count)
             .task("Resources", json!({"CPU": 1, "MemoryMB": 10}))
-            .group("EphemeralDisk", json!({"SizeMB": 10})),
+            .group("EphemeralDisk", json!({"SizeMB": 110})),
     );
 
     let (mut placed, mut parts) = (BTreeSet::new(), 0);
