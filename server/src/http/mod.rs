@@ -12,11 +12,13 @@ mod keyring;
 mod namespace;
 mod node;
 mod operator;
+mod other_sites;
 mod pool;
 mod request;
 mod routes;
 mod service;
 mod snapshot;
+mod ui;
 mod variable;
 mod version;
 mod volume;
@@ -124,6 +126,7 @@ pub fn routes() -> Routes {
         pool::routes,
         service::routes,
         snapshot::routes,
+        ui::routes,
         variable::routes,
         version::routes,
         volume::routes,
