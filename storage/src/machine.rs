@@ -5,9 +5,10 @@ use std::mem::take;
 
 use openraft::{EntryPayload, StoredMembership};
 
+use crate::disk::Effects;
 use crate::state::Changes;
 use crate::{
-    Applied, Command, Disk, DiskError, Entry, Outcome, Proposal, RestoreStep, State, Topic,
+    Applied, Command, Disk, DiskError, Entry, Outcome, Proposal, RestoreStep, State, Topic, event,
 };
 
 pub struct Machine {
@@ -25,27 +26,37 @@ impl Machine {
         &self.state
     }
 
-    /// Applies committed entries, and writes their rows and the new position in one batch. Gives
-    /// each entry's outcome, and the topics that changed.
+    /// Applies committed entries, and writes their rows, their events and the new position in one
+    /// batch. Gives each entry's outcome, and the topics that changed.
     pub fn apply(
         &mut self,
         entries: impl IntoIterator<Item = Entry>,
     ) -> Result<(Vec<Outcome>, HashSet<Topic>), DiskError> {
-        let mut changes = Changes::default();
-        let outcomes = entries.into_iter().map(|entry| self.apply_one(entry, &mut changes));
-        let outcomes = outcomes.collect::<Result<_, _>>()?;
-        self.disk.write_changes(self.state.position(), changes.rows)?;
+        let (mut changes, mut outcomes, mut effects) = (Changes::default(), Vec::new(), Vec::new());
+        for entry in entries {
+            let cause = event::cause_of(&entry);
+            outcomes.push(self.apply_one(entry, &mut changes, &mut effects)?);
+            // Kept apart, so that every server has the same events however it batches the log.
+            let (rows, removed) = (changes.rows.drain().collect(), take(&mut changes.removed));
+            effects.push(Effects { index: self.state.index(), cause, rows, removed });
+        }
+        self.disk.write_changes(self.state.position(), effects)?;
         Ok((outcomes, changes.topics))
     }
 
     /// A step of a restore is written by itself, since its rows may belong to another family.
-    fn apply_one(&mut self, entry: Entry, changes: &mut Changes) -> Result<Outcome, DiskError> {
+    fn apply_one(
+        &mut self,
+        entry: Entry,
+        changes: &mut Changes,
+        unwritten: &mut Vec<Effects>,
+    ) -> Result<Outcome, DiskError> {
         let EntryPayload::Normal(Proposal { command: Command::Restore(step), .. }) = &entry.payload
         else {
             return Ok(self.state.apply_entry(entry, changes));
         };
         let gathers = matches!(step, RestoreStep::Rows(_));
-        self.disk.write_changes(self.state.position(), take(&mut changes.rows))?;
+        self.disk.write_changes(self.state.position(), take(unwritten))?;
         let outcome = self.state.apply_entry(entry, changes);
         let (position, rows) = (self.state.position(), take(&mut changes.rows));
         if gathers {

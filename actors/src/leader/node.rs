@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::heartbeats::{Forget, Heartbeats, Inspect, Liveness, Renewals, TtlPolicy};
 use super::term::{Term, refused};
-use crate::mailbox::{Letter, Mailbox, Request, messages};
+use crate::mailbox::{Letter, Mailbox, Request, messages, metered};
 
 /// A node's own calls and an operator's; more than these wait their turn outside.
 const MAILBOX: usize = 8;
@@ -66,6 +66,8 @@ messages! {
     Change => Result<Applied, Error>;
     Expire => ();
 }
+
+metered!(Node);
 
 impl Actor for Node {
     type Context = Context<Self>;
@@ -139,6 +141,7 @@ impl Handler<Letter<Expire>> for Node {
             return reply.send(());
         }
         tracing::warn!(node = %self.id, "the node missed its heartbeat and is down");
+        self.shared.term.metrics().expired_nodes.add(1);
         self.commit(Command::ExpireNode(self.id), ctx, |result, node| {
             if result.is_err() {
                 node.shared.renewals.note(node.id, Instant::now());
@@ -214,7 +217,8 @@ impl Nodes {
         let start = || {
             let promise = Arc::<Promise>::default();
             let node = Node { id, shared: self.shared.clone(), promise: promise.clone() };
-            Arc::new(Handle { mailbox: Mailbox::start(&self.lane, MAILBOX, node), promise })
+            let meter = &self.shared.term.metrics().mailboxes.node;
+            Arc::new(Handle { mailbox: Mailbox::start(&self.lane, MAILBOX, meter, node), promise })
         };
         let handle = self.actors.lock().entry(id).or_insert_with(start).clone();
         let answer = handle.mailbox.ask(request).await;

@@ -11,7 +11,7 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use crate::consensus::{Reign, outcome_unknown};
-use crate::{Consensus, Store};
+use crate::{Consensus, Metrics, Store};
 
 #[derive(Clone)]
 pub(super) struct Term {
@@ -29,6 +29,10 @@ impl Term {
 
     pub fn store(&self) -> &Store {
         self.consensus.store()
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        self.consensus.metrics()
     }
 
     /// Returns once the command is durable on a quorum and shows in the [`Store`], or the term ends.

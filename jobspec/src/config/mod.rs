@@ -5,6 +5,7 @@ mod read;
 mod secrets;
 mod settings;
 mod snapshots;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 pub use self::access::*;
 pub use self::secrets::*;
 pub use self::snapshots::*;
+pub use self::telemetry::TelemetryConfig;
 pub use self::types::*;
 pub use crate::Error;
 use crate::{hcl1, text};

@@ -6,6 +6,7 @@ pub mod browse;
 pub mod client;
 pub mod deployment;
 pub mod eval;
+pub mod event;
 pub mod identity;
 pub mod job;
 pub mod keyring;

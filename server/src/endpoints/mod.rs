@@ -38,6 +38,7 @@ use futures::future::BoxFuture;
 use tokio::task::spawn_blocking;
 
 pub use self::alloc::unknown_alloc;
+pub use self::job_reads::shown as shown_job;
 use crate::pipeline::{Call, Core, Endpoint, Guarded, Names, Origin, Subject};
 
 /// Encoding more would hold up the heartbeats that share the thread.
@@ -51,13 +52,13 @@ macro_rules! endpoints {
     ($($args:ty: $permission:expr $(, $subject:ident)?;)*) => {
         $(impl Guarded for $args {
             const PERMISSION: Permission = $permission;
+            const SLOT: usize = crate::metrics::slot_of(Self::NAME);
 
             fn subjects(&self) -> Vec<Subject> {
                 None$(.or(Some(self.$subject.subjects())))?.unwrap_or_default()
             }
         })*
 
-        #[cfg(test)]
         pub const NAMES: &[&str] = &[$(<$args>::NAME),*];
 
         /// `None` if there is no such method.

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `default` | A name | The format version, Raft's vote, the state's position, local facts |
 //! | `log` | The index, big-endian | An entry |
+//! | `journal` | An index and a page number, big-endian | Rows that the index changed |
 //! | `state`, `state-2` | A row's key | The row |
 //!
 //! One of the last two holds the state. The other is spare: a restore fills it, and they swap roles.
@@ -14,6 +15,7 @@
 
 #[cfg(test)]
 mod golden;
+mod journal;
 mod log;
 mod recent;
 mod recover;
@@ -32,6 +34,9 @@ use rocksdb::{ColumnFamily, DB, DBCompressionType, IteratorMode, Options, WriteB
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::journal::Effects;
+use self::journal::JOURNAL;
+pub use self::journal::{Bookmark, Change, Passage};
 pub use self::log::LogStore;
 use self::recent::Recent;
 pub use self::recover::Recovery;
@@ -81,6 +86,8 @@ pub enum LocalKey {
     Founders,
     /// Peers, keys and the promise made during bootstrap.
     Gossip,
+    /// The latest events of the `Member` topic.
+    MemberHistory,
 }
 
 impl LocalKey {
@@ -90,6 +97,7 @@ impl LocalKey {
             Self::ClusterId => "cluster-id",
             Self::Founders => "founders",
             Self::Gossip => "gossip",
+            Self::MemberHistory => "member-history",
         }
     }
 }
@@ -112,9 +120,12 @@ impl Disk {
         options.set_max_total_wal_size(64 << 20);
         options.set_keep_log_file_num(2);
         // RocksDB opens all families or none, and a newer format's version has to be readable.
-        let mut names = BTreeSet::from([LOG, STATE, STATE_2].map(str::to_owned));
+        let mut names = BTreeSet::from([LOG, STATE, STATE_2, JOURNAL].map(str::to_owned));
         names.extend(DB::list_cf(&options, path).unwrap_or_default());
-        let families = names.into_iter().map(|name| (name, options.clone()));
+        let families = names.into_iter().map(|name| match &*name {
+            JOURNAL => (name, journal::options(options.clone())),
+            _ => (name, options.clone()),
+        });
         let db = DB::open_cf_with_opts(&options, path, families).map_err(|error| {
             let locked = error.as_ref().contains("/LOCK:") && error.as_ref().contains("lock ");
             if locked { DiskError::InUse(path.to_owned()) } else { error.into() }
@@ -179,11 +190,14 @@ impl Disk {
     pub(crate) fn write_changes(
         &self,
         position: &Position,
-        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
+        entries: Vec<Effects>,
     ) -> Result<(), DiskError> {
         let mut batch = WriteBatch::default();
         let [live, _] = self.row_families(position);
-        stage_rows(&mut batch, live, position, rows)?;
+        entries
+            .into_iter()
+            .try_for_each(|effects| self.stage_effects(&mut batch, live, effects))?;
+        batch.put(POSITION, encode(position)?);
         Ok(self.db.write(batch)?)
     }
 
@@ -232,6 +246,21 @@ impl Disk {
     }
 }
 
+/// Gives the bytes of the row, unless it is deleted.
+fn stage_row(
+    batch: &mut WriteBatch,
+    family: &ColumnFamily,
+    key: &Key,
+    row: Option<&Row>,
+) -> Result<Option<Vec<u8>>, DiskError> {
+    let (key, bytes) = (rmp_serde::to_vec(key)?, row.map(encode).transpose()?);
+    match &bytes {
+        Some(bytes) => batch.put_cf(family, key, bytes),
+        None => batch.delete_cf(family, key),
+    }
+    Ok(bytes)
+}
+
 fn stage_rows(
     batch: &mut WriteBatch,
     family: &ColumnFamily,
@@ -239,11 +268,7 @@ fn stage_rows(
     rows: impl IntoIterator<Item = (Key, Option<Row>)>,
 ) -> Result<(), DiskError> {
     for (key, row) in rows {
-        let key = rmp_serde::to_vec(&key)?;
-        match row {
-            Some(row) => batch.put_cf(family, key, encode(&row)?),
-            None => batch.delete_cf(family, key),
-        }
+        stage_row(batch, family, &key, row.as_ref())?;
     }
     batch.put(POSITION, encode(position)?);
     Ok(())

@@ -35,7 +35,9 @@ pub(super) async fn run(
         let members = directory.members();
         let local: Vec<_> =
             members.iter().filter(|member| member.profile.region == config.region).collect();
-        let step = pilot.next_step(&local, &consensus.status(), Instant::now());
+        let raft = consensus.status();
+        let step = pilot.next_step(&local, &raft, Instant::now());
+        pilot.measure(&raft, term.metrics());
         verdicts.send_replace(pilot.verdicts());
         if let Some(step) = step {
             attempt(consensus, step).await;
