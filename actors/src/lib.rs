@@ -25,7 +25,7 @@ mod vault;
 
 pub use consensus::{Consensus, RaftStatus, ServerStatus};
 pub use identity::Identity;
-pub use keyring::{Algorithm, RootKeys, Verified, json_web_key};
+pub use keyring::{Algorithm, Cipher, RootKeys, Verified, json_web_key};
 pub use lanes::Lanes;
 pub use leader::{BrakeState, Leader, Leadership, Liveness};
 pub use members::{Directory, Members, MembershipEvent, SendPacket, Subscription};

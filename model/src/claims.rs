@@ -76,13 +76,14 @@ pub enum Bearer {
         id: NodeId,
         #[serde(rename = "nomad_node_pool")]
         pool: String,
-        #[serde(rename = "nomad_node_class")]
+        #[serde(rename = "nomad_node_class", default)]
         class: String,
         #[serde(rename = "nomad_node_datacenter")]
         datacenter: String,
-        /// Tells the node from one that registers under its ID after it is purged.
+        /// Tells the node from one that registers under its ID after it is purged. `None` if
+        /// Nomad signed it, before an import.
         #[serde(rename = "drover_node_create_index")]
-        create_index: crate::Index,
+        create_index: Option<crate::Index>,
     },
     /// A node that has yet to register.
     Introduction {
@@ -125,7 +126,7 @@ impl Claims {
             pool: node.node_pool.clone(),
             class: node.node_class.clone(),
             datacenter: node.datacenter.clone(),
-            create_index: node.create_index,
+            create_index: Some(node.create_index),
         };
         Self::new(format!("node:{region}:{}:{}:default", node.node_pool, node.id), bearer, now, ttl)
     }
@@ -152,6 +153,8 @@ impl Claims {
     pub fn are_for_servers(&self) -> bool {
         self.aud.iter().any(|audience| audience == OWN_AUDIENCE)
             || self.sub.rsplit(':').next() == Some(DEFAULT_IDENTITY)
+            // Nomad before 1.7 signed for no one else, and such a task may outlive an import.
+            || (self.aud.is_empty() && !self.sub.contains(':'))
     }
 
     pub fn expiry(&self) -> Option<Timestamp> {

@@ -28,7 +28,7 @@ pub struct RootKey {
     pub id: KeyId,
     pub state: KeyState,
     pub secret: KeySecret,
-    /// PKCS #1, in DER.
+    /// PKCS #1, in DER. Empty in a key that Nomad made before 1.7, which is never active.
     pub rsa_public: ByteBuf,
     pub ed25519_public: ByteBuf,
     pub create_time: Timestamp,

@@ -41,7 +41,7 @@ pub use eval::*;
 pub use explanation::*;
 pub use fit::*;
 pub use id::*;
-pub use intake::{IdentityDefaults, Integrations, JobProblems};
+pub use intake::{IdentityDefaults, Integrations, JobProblems, Misfits};
 pub use job::*;
 pub use json::*;
 pub use keyring::*;

@@ -53,11 +53,16 @@ impl NamespaceInfo {
         if self.description.len() > 256 {
             return Err("description longer than 256".to_owned());
         }
-        let is_set = |field: &str| self.extra.get(field).is_some_and(says_something);
-        match RESTRICTIONS.iter().find(|(field, _)| is_set(field)) {
-            Some((_, block)) => Err(format!("Drover does not support a namespace's {block}")),
+        match self.restrictions().next() {
+            Some(block) => Err(format!("Drover does not support a namespace's {block}")),
             None => Ok(()),
         }
+    }
+
+    /// The names of the blocks that it sets, and that Drover would not enforce.
+    pub fn restrictions(&self) -> impl Iterator<Item = &'static str> {
+        let is_set = |field: &str| self.extra.get(field).is_some_and(says_something);
+        RESTRICTIONS.into_iter().filter(move |(field, _)| is_set(field)).map(|(_, block)| block)
     }
 }
 

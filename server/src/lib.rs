@@ -11,6 +11,7 @@ mod acl_upkeep;
 mod audit;
 mod data_dir;
 mod endpoints;
+mod founding;
 mod http;
 mod listeners;
 mod membership;
@@ -22,5 +23,6 @@ mod server;
 #[cfg(test)]
 mod tests;
 
+pub use founding::EmptyDataDir;
 pub use recovery::Recovery;
 pub use server::{Departure, Server, WorkerStats};

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use drover_model::{Index, ServerId};
+use drover_model::{Index, ServerId, Timestamp};
 use openraft::type_config::alias::{EntryOf, LogIdOf, StoredMembershipOf};
 use serde::{Deserialize, Serialize};
 
@@ -42,4 +42,10 @@ impl Position {
     pub fn index(&self) -> Index {
         self.index_offset + self.applied.map_or(1, |id| id.index + 1)
     }
+}
+
+/// An index that no client has seen, if none has seen much more than `known`. The clock, in
+/// microseconds, keeps it above those of any other cluster that was given the same state before.
+pub fn index_far_above(known: Index, now: Timestamp) -> Index {
+    (known + (1 << 32)).max(Index::try_from(now.0 / 1000).unwrap_or(0))
 }

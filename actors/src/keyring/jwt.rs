@@ -47,11 +47,11 @@ impl Algorithm {
         }
     }
 
-    /// A root key has two public keys, which need a name each.
-    pub fn key_name(self, key: KeyId) -> String {
+    /// A root key has two public keys, which need a name each, unless it `lacks_rsa`.
+    pub fn key_name(self, key: KeyId, lacks_rsa: bool) -> String {
         match self {
-            Self::Ed25519 => format!("{key}.ed25519"),
-            Self::Rs256 => key.to_string(),
+            Self::Ed25519 if !lacks_rsa => format!("{key}.ed25519"),
+            _ => key.to_string(),
         }
     }
 
@@ -142,21 +142,21 @@ impl RootKeys {
         let claims =
             Claims { iss: self.0.issuer.clone(), jti: KeyId::random().to_string(), ..claims };
         let algorithm = Algorithm::of(&claims);
-        let (alg, kid) = (algorithm.name().to_owned(), algorithm.key_name(key.id));
-        let header = Header { alg, kid, typ: "JWT".to_owned() };
+        let kid = algorithm.key_name(key.id, key.rsa.is_none());
+        let header = Header { alg: algorithm.name().to_owned(), kid, typ: "JWT".to_owned() };
         let message = format!("{}.{}", encode(&header)?, encode(&claims)?);
         let signature = match algorithm {
             Algorithm::Ed25519 => BASE64.encode(key.ed25519.sign(message.as_bytes())),
             Algorithm::Rs256 => {
-                let mut signature = vec![0; key.rsa.public_modulus_len()];
-                (key.rsa)
-                    .sign(
-                        &RSA_PKCS1_SHA256,
-                        &SystemRandom::new(),
-                        message.as_bytes(),
-                        &mut signature,
-                    )
-                    .map_err(Error::failed)?;
+                let rsa = key.rsa.as_ref().ok_or_else(|| Error::failed("no RSA key is active"))?;
+                let mut signature = vec![0; rsa.public_modulus_len()];
+                rsa.sign(
+                    &RSA_PKCS1_SHA256,
+                    &SystemRandom::new(),
+                    message.as_bytes(),
+                    &mut signature,
+                )
+                .map_err(Error::failed)?;
                 BASE64.encode(signature)
             }
         };

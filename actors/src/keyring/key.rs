@@ -13,10 +13,10 @@ use drover_rpc::Error;
 const KEY_BYTES: usize = 32;
 
 /// AES-256-GCM, with the nonce in front of what it seals.
-pub(super) struct Cipher(RandomizedNonceKey);
+pub struct Cipher(RandomizedNonceKey);
 
 impl Cipher {
-    fn new(key: &[u8]) -> Option<Self> {
+    pub fn new(key: &[u8]) -> Option<Self> {
         RandomizedNonceKey::new(&AES_256_GCM, key).ok().map(Self)
     }
 
@@ -47,7 +47,8 @@ pub(super) struct OpenKey {
     pub id: KeyId,
     pub cipher: Cipher,
     pub ed25519: Ed25519KeyPair,
-    pub rsa: RsaKeyPair,
+    /// `None` in a key that Nomad made before 1.7.
+    pub rsa: Option<RsaKeyPair>,
 }
 
 impl OpenKey {
@@ -71,22 +72,29 @@ impl OpenKey {
             id,
             cipher: Cipher::new(aes)?,
             ed25519: Ed25519KeyPair::from_seed_unchecked(seed).ok()?,
-            rsa: RsaKeyPair::from_pkcs8(rsa).ok()?,
+            rsa: if rsa.is_empty() { None } else { Some(RsaKeyPair::from_pkcs8(rsa).ok()?) },
         })
     }
 }
 
 /// Finding the primes takes a tenth of a second or so.
 pub(super) fn generate(wrapper: Option<&Cipher>) -> Result<RootKey, Error> {
-    let id = KeyId::random();
-    let make = || {
-        let mut bytes = vec![0; 2 * KEY_BYTES];
-        aws_lc_rs::rand::fill(&mut bytes).ok()?;
-        let rsa = RsaKeyPair::generate(KeySize::Rsa2048).ok()?;
-        bytes.extend_from_slice(rsa.as_der().ok()?.as_ref());
-        Some((OpenKey::parse(id, &bytes)?, bytes))
-    };
-    let (open, bytes) = make().ok_or_else(|| Error::failed("cannot generate a root key"))?;
+    let rsa = RsaKeyPair::generate(KeySize::Rsa2048).map_err(Error::failed)?;
+    assemble(KeyId::random(), &random_key()?, Some(rsa), wrapper)
+}
+
+/// Gives the signing keys an AES key of their own.
+pub(super) fn assemble(
+    id: KeyId,
+    seed: &[u8; KEY_BYTES],
+    rsa: Option<RsaKeyPair>,
+    wrapper: Option<&Cipher>,
+) -> Result<RootKey, Error> {
+    let mut bytes = [random_key()?, *seed].concat();
+    if let Some(rsa) = &rsa {
+        bytes.extend_from_slice(rsa.as_der().map_err(Error::failed)?.as_ref());
+    }
+    let open = OpenKey::parse(id, &bytes).ok_or_else(|| Error::failed("cannot make a root key"))?;
     let bytes = match wrapper {
         Some(wrapper) => wrapper.seal(id.to_string().as_bytes(), bytes)?,
         None => bytes,
@@ -94,8 +102,14 @@ pub(super) fn generate(wrapper: Option<&Cipher>) -> Result<RootKey, Error> {
     Ok(RootKey {
         id,
         secret: KeySecret { bytes: bytes.into(), wrapped: wrapper.is_some() },
-        rsa_public: open.rsa.public_key().as_ref().to_vec().into(),
+        rsa_public: rsa.map(|rsa| rsa.public_key().as_ref().to_vec()).unwrap_or_default().into(),
         ed25519_public: open.ed25519.public_key().as_ref().to_vec().into(),
         ..RootKey::default()
     })
+}
+
+fn random_key() -> Result<[u8; KEY_BYTES], Error> {
+    let mut key = [0; KEY_BYTES];
+    aws_lc_rs::rand::fill(&mut key).map_err(Error::failed)?;
+    Ok(key)
 }

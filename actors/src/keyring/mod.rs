@@ -9,6 +9,7 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use aws_lc_rs::signature::RsaKeyPair;
 use drover_jobspec::config::KeyringConfig;
 use drover_model::{Items, KeyId, RootKey, Sealed, SealedVariable, Variable, VariableKey};
 use drover_rpc::{Error, ErrorKind};
@@ -16,7 +17,8 @@ use drover_storage::State;
 use parking_lot::Mutex;
 
 pub use self::jwt::{Algorithm, Verified, json_web_key};
-use self::key::{Cipher, OpenKey};
+pub use self::key::Cipher;
+use self::key::OpenKey;
 
 #[derive(Clone)]
 pub struct RootKeys(Arc<Shared>);
@@ -65,8 +67,20 @@ impl RootKeys {
             return Ok(spare);
         }
         let keys = self.clone();
-        let generated = tokio::task::spawn_blocking(move || key::generate(keys.0.wrapper.as_ref()));
+        let generated = tokio::task::spawn_blocking(move || keys.generate_here());
         generated.await.map_err(Error::failed)?.map(Box::new)
+    }
+
+    /// A new key. It blocks the caller's thread.
+    pub fn generate_here(&self) -> Result<RootKey, Error> {
+        key::generate(self.0.wrapper.as_ref())
+    }
+
+    /// A key that verifies what another system signed with this Ed25519 seed, or with this RSA key
+    /// in PKCS #1.
+    pub fn adopt(&self, id: KeyId, seed: &[u8; 32], rsa: Option<&[u8]>) -> Result<RootKey, Error> {
+        let rsa = rsa.map(RsaKeyPair::from_der).transpose().map_err(Error::failed)?;
+        key::assemble(id, seed, rsa, self.0.wrapper.as_ref())
     }
 
     pub fn seal(&self, state: &State, at: &VariableKey, items: &Items) -> Result<Sealed, Error> {

@@ -3,6 +3,7 @@
 pub mod alloc;
 mod eval;
 mod explain;
+mod import;
 pub mod job;
 mod job_file;
 mod lookup;

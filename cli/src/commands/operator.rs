@@ -20,6 +20,8 @@ pub enum Command {
     /// Look after the servers' gossip
     #[command(subcommand)]
     Gossip(Gossip),
+    /// Turn a snapshot of Nomad into a server's data directory
+    Import(super::import::Import),
 }
 
 #[derive(clap::Subcommand)]
@@ -72,6 +74,7 @@ impl Command {
                 list_peers(&target.connect()?, stale, json)
             }
             Self::Raft(Raft::Recover(recover)) => recover.run(),
+            Self::Import(import) => import.run(),
             Self::Gossip(Gossip::Keyring(Keyring::Generate)) => {
                 terminal::line(&BASE64_STANDARD.encode(rand::random::<[u8; 32]>()))
             }

@@ -8,11 +8,13 @@
 //! | Add the constraints that the job implies | `implied` | | yes |
 //! | Refuse what is invalid or unsupported | `rules`, `unsupported` | | yes |
 //!
-//! Then `integrate`, in `identities`, adds what depends on the servers' settings.
+//! Then `integrate`, in `identities`, adds what depends on the servers' settings. A job that Nomad
+//! stored takes the same steps in `adopt`.
 //!
 //! A job comes out the same whether it arrives over HTTP or over RPC. If it did not, submitting it
 //! the other way would look like a change, and restart its tasks.
 
+mod adopt;
 mod block;
 mod defaults;
 mod identities;
@@ -28,6 +30,7 @@ mod unsupported;
 
 use serde_json::Value;
 
+pub use self::adopt::Misfits;
 use self::block::Block;
 pub use self::identities::{IdentityDefaults, Integrations};
 pub use self::problems::JobProblems;
@@ -56,16 +59,20 @@ impl Job {
     ///
     /// A refused job is left as it was, and admitting a job twice changes nothing.
     pub fn admit(&mut self) -> Result<Vec<String>, JobProblems> {
-        let json = serde_json::to_value(&*self).map_err(JobProblems::one)?;
-        let mut job = complete(shape::conform(json, schema::JOB)?)?;
-        implied::add_constraints(&mut job);
-
+        let job = self.completed()?;
         let mut report = Report::default();
         unsupported::refuse(&job, &mut report);
         rules::check(&job, &mut report);
         let warnings = report.finish()?;
         *self = job;
         Ok(warnings)
+    }
+
+    fn completed(&self) -> Result<Self, JobProblems> {
+        let json = serde_json::to_value(self).map_err(JobProblems::one)?;
+        let mut job = complete(shape::conform(json, schema::JOB)?)?;
+        implied::add_constraints(&mut job);
+        Ok(job)
     }
 }
 

@@ -24,8 +24,8 @@ pub use self::policy::*;
 pub use self::task::*;
 use crate::keyword::keywords;
 use crate::{
-    ALL_NODE_POOLS, Extra, GroupName, Index, JobId, JobKey, Namespace, Network, Node, Region, Span,
-    Timestamp, UnknownKeyword,
+    ALL_NODE_POOLS, DEFAULT_CLUSTER, Extra, GroupName, Index, JobId, JobKey, Namespace, Network,
+    Node, Region, Span, Timestamp, UnknownKeyword,
 };
 
 pub(crate) const PRIORITIES: RangeInclusive<i32> = 1..=100;
@@ -216,6 +216,17 @@ pub struct TaskGroup {
     pub meta: BTreeMap<String, String>,
     #[serde(flatten)]
     pub extra: Extra,
+}
+
+impl TaskGroup {
+    /// Its `consul` block, unless that holds only defaults.
+    pub fn consul(&self) -> Option<&Extra> {
+        let block = self.extra.get("Consul")?.as_object()?;
+        block
+            .iter()
+            .any(|(field, value)| field != "Cluster" || value != DEFAULT_CLUSTER)
+            .then_some(block)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,8 @@
 mod scan;
 mod tidy;
 
+use std::io::{self, BufRead};
+
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,6 +23,24 @@ impl Body {
     pub fn encode<T: Serialize + ?Sized>(value: &T) -> Self {
         let bytes = rmp_serde::to_vec_named(value);
         Self(bytes.expect("messages are plain data, and the output is in memory").into())
+    }
+
+    /// Reads one value from a file, and leaves what follows it.
+    pub fn read(from: &mut impl BufRead, limits: Limits) -> io::Result<Self> {
+        let (mut scanner, mut bytes) = (Scanner::new(limits), Vec::new());
+        loop {
+            let known = bytes.len();
+            bytes.extend_from_slice(from.fill_buf()?);
+            if bytes.len() == known {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            let end = scanner.scan(&bytes).map_err(io::Error::other)?;
+            bytes.truncate(end.unwrap_or(usize::MAX));
+            from.consume(bytes.len() - known);
+            if end.is_some() {
+                return Ok(Self(bytes.into()));
+            }
+        }
     }
 
     /// Takes nil for "not set", and replaces what is not UTF-8 in text. An error names the field.

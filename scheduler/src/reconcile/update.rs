@@ -8,7 +8,6 @@ use drover_storage::State;
 use crate::filter::{Filter, constraints};
 
 /// The blocks without a field in the model that a client reads only as it starts a task.
-const GROUP_BLOCKS: &[&str] = &["Consul"];
 const TASK_BLOCKS: &[&str] = &[
     "Artifacts",
     "Consul",
@@ -75,7 +74,7 @@ pub fn runs_the_same(
         && old.networks == new.networks
         && old.volumes == new.volumes
         && old.restart_policy.render_templates == new.restart_policy.render_templates
-        && same_blocks(&old.extra, &new.extra, GROUP_BLOCKS)
+        && old.consul() == new.consul()
         && old.tasks.len() == new.tasks.len()
         && new.tasks.iter().all(has_twin)
 }

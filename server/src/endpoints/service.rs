@@ -111,8 +111,16 @@ impl<'a> Choice<'a> {
     }
 
     fn make(&self, services: &mut Vec<Arc<ServiceRegistration>>) {
+        // Nomad's order, so that an import changes no template's file and restarts no task.
         services.sort_by_cached_key(|service| {
-            Md5::new().chain_update(self.key).chain_update(&*service.id).finalize()
+            Md5::new()
+                .chain_update(i64::from(service.port).to_be_bytes())
+                .chain_update(service.alloc_id.to_string())
+                .chain_update(&*service.id)
+                .chain_update(&*service.namespace)
+                .chain_update(&*service.service_name)
+                .chain_update(self.key)
+                .finalize()
         });
         services.truncate(self.count);
     }

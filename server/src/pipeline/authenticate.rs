@@ -48,7 +48,9 @@ impl Call<'_> {
         let identity = self.core.keys.verify(state, jwt, Timestamp::now())?;
         Some(match &identity.bearer {
             Bearer::Node { id, create_index, .. } => {
-                state.node(*id).filter(|node| node.create_index == *create_index)?;
+                let created = state.node(*id)?.create_index;
+                let is_imported = created <= state.position().index_offset;
+                create_index.map_or(is_imported, |index| index == created).then_some(())?;
                 Principal::Node(*id)
             }
             Bearer::Workload(workload) => Principal::Workload(Arc::new(Workload {

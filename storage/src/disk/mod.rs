@@ -10,6 +10,7 @@
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
 //! loses only a suffix of the writes.
 
+mod found;
 #[cfg(test)]
 mod golden;
 mod log;

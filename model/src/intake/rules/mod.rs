@@ -4,7 +4,7 @@ mod files;
 mod group;
 mod identity;
 mod network;
-mod parent;
+pub(super) mod parent;
 mod placement;
 mod policy;
 mod service;
