@@ -26,7 +26,7 @@ test:
 
 # The tests that take minutes.
 test-slow:
-	scripts/setup test
+	scripts/setup slow
 	cargo build --workspace --locked
 	cargo test --workspace --locked -- --ignored
 

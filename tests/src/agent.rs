@@ -24,9 +24,7 @@ pub struct Agent {
 
 impl Agent {
     pub(crate) fn new(config: Config) -> Self {
-        let mut agent = Self { config, process: None, sandbox: Sandbox::new() };
-        agent.spawn();
-        agent
+        Self { config, process: None, sandbox: Sandbox::new() }
     }
 
     pub fn name(&self) -> &str {

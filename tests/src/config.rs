@@ -57,7 +57,11 @@ impl Config {
 
     /// Runs a stock client as [`Program::OlderNomad`].
     pub fn older(self) -> Self {
-        Self { program: Program::OlderNomad, ..self }
+        self.run_by(Program::OlderNomad)
+    }
+
+    pub fn run_by(self, program: Program) -> Self {
+        Self { program, ..self }
     }
 
     /// `drover agent -dev`.
@@ -136,7 +140,16 @@ impl Config {
 
     /// Starts the agent, and does not wait.
     pub fn spawn(self) -> Agent {
-        Agent::new(self)
+        let mut agent = self.prepare();
+        agent.spawn();
+        agent
+    }
+
+    /// Writes the agent's configuration into `config`, in its directory, and does not start it.
+    pub fn prepare(self) -> Agent {
+        let agent = Agent::new(self.clone());
+        self.write(agent.dir(), &agent.data_dir());
+        agent
     }
 
     /// Writes the files into `dir`, and gives the arguments that start the agent with them.

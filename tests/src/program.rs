@@ -11,6 +11,8 @@ pub enum Program {
     Nomad,
     /// A stock Nomad that still gets Vault tokens through its servers.
     OlderNomad,
+    /// The oldest whose snapshots can be imported. Only `make test-slow` provides it.
+    OldestNomad,
     Vault,
 }
 
@@ -23,6 +25,7 @@ impl Program {
             Self::Drover => above(2).join("drover"),
             Self::Nomad => above(3).join("tools/nomad"),
             Self::OlderNomad => above(3).join("tools/nomad-older"),
+            Self::OldestNomad => above(3).join("tools/nomad-oldest"),
             Self::Vault => above(3).join("tools/vault"),
         };
         assert!(path.exists(), "{} is missing: run `make test`, which provides it", path.display());

@@ -11,6 +11,7 @@ mod dev_agent;
 mod drain;
 mod failover;
 mod identities;
+mod import;
 mod job_kinds;
 mod liveness;
 mod membership;
