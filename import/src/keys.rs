@@ -10,7 +10,7 @@ use drover_model::{
 };
 use drover_rpc::Body;
 use drover_storage::Row;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_bytes::ByteBuf;
 
 use crate::wrapping::{Unwrapped, Wrapping};
@@ -19,7 +19,7 @@ use crate::{Import, Subject};
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct KeyRecord {
-    #[serde(rename = "KeyID")]
+    #[serde(rename = "KeyID", deserialize_with = "without_remark")]
     id: KeyId,
     state: String,
     create_time: Timestamp,
@@ -28,6 +28,11 @@ pub struct KeyRecord {
     modify_index: Index,
     /// From 1.9 on.
     wrapped_keys: Option<Vec<Wrapping>>,
+}
+
+/// `snapshot save -redact` adds a word to the ID of each key that it takes out.
+fn without_remark<'de, D: Deserializer<'de>>(from: D) -> Result<KeyId, D::Error> {
+    String::deserialize(from)?.trim_end_matches(" [REDACTED]").parse().map_err(de::Error::custom)
 }
 
 pub struct EncryptedVariable {

@@ -5,7 +5,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use drover_tests::{ACLS, Agent, Config, Job, Program, assert_contains, items, text, until};
+use drover_tests::{
+    ACLS, Agent, Config, Job, Program, ROOT_TOKEN, assert_contains, items, text, until,
+};
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
@@ -96,6 +98,9 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
         assert_contains!(import(&drover, &[], &file_with(&drover, &file)).failed(), complaint);
         assert!(!drover.data_dir().exists(), "{complaint}");
     }
+    nomad.nomad_as(ROOT_TOKEN, "operator snapshot save -redact redacted.snap").ok();
+    let redacted = nomad.dir().join("redacted.snap");
+    assert_contains!(import(&drover, &[], &redacted).failed(), "save without -redact");
     let in_a_service = rewritten(parts.clone(), "state.bin", |old| {
         replaced(&replaced(old, "KeyEncryptionKey", "KeyEncryptionKe_"), "aead", "kms1")
     });
