@@ -113,14 +113,10 @@ impl<'a> Choice<'a> {
     fn make(&self, services: &mut Vec<Arc<ServiceRegistration>>) {
         // Nomad's order, so that an import changes no template's file and restarts no task.
         services.sort_by_cached_key(|service| {
-            Md5::new()
-                .chain_update(i64::from(service.port).to_be_bytes())
-                .chain_update(service.alloc_id.to_string())
-                .chain_update(&*service.id)
-                .chain_update(&*service.namespace)
-                .chain_update(&*service.service_name)
-                .chain_update(self.key)
-                .finalize()
+            let ServiceRegistration { id, namespace, address, service_name, .. } = &**service;
+            let (alloc, tags, key) = (service.alloc_id, service.tags.concat(), self.key);
+            let text = format!("{alloc}{id}{namespace}{address}{service_name}{tags}{key}");
+            Md5::digest([&i64::from(service.port).to_be_bytes(), text.as_bytes()].concat())
         });
         services.truncate(self.count);
     }

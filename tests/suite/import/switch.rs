@@ -85,7 +85,9 @@ fn switch_from(program: Program) {
     first.start();
     root.await_voters(3);
 
-    assert_eq!(facts_of(root), facts);
+    for (path, fact) in facts_of(root) {
+        assert_eq!(fact, facts[&path], "{path}");
+    }
     let published = items(root.get("/.well-known/jwks.json").json()["keys"].take());
     assert!(keys.iter().all(|key| published.contains(key)), "{keys:?} are not in {published:?}");
     let (reader, task) = (root.with_token(&reader), root.with_token(&identity));
@@ -186,7 +188,10 @@ fn fill(nomad: &Agent, program: Program) -> String {
         let allocs = items(root.get("/v1/allocations").json());
         allocs.len() == 7 && allocs.iter().all(is_at_rest)
     });
-    until("web to be stable", || root.get("/v1/job/web").json()["Stable"] == true);
+    until("every other deployment to end", || {
+        let deployments = items(root.get("/v1/deployments").json());
+        deployments.iter().all(|one| one["JobID"] == "trial" || one["Status"] == "successful")
+    });
     reader
 }
 

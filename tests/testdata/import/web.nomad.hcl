@@ -23,7 +23,7 @@ job "web" {
 
     task "main" {
       driver      = "raw_exec"
-      kill_signal = "sigterm"
+      kill_signal = "SIGTERM"
 
       config {
         command = "/bin/sleep"
