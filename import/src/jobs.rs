@@ -166,7 +166,7 @@ impl Import<'_> {
                     if is_submitted && !misfits.outdated.is_empty() {
                         let outdated = misfits.outdated.join("; ");
                         self.report.warn(format_args!(
-                            "{name} is carried, but cannot be submitted again as it is: {outdated}"
+                            "{name} is carried, but mend this before you submit it again: {outdated}"
                         ));
                     }
                 }

@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use super::block::Block;
+use super::identities::CONSUL_IDENTITY;
 use super::problems::{JobProblems, Report};
 use super::{Integrations, rules, unsupported};
-use crate::{Disconnect, Job, JobType, Span, TaskGroup};
+use crate::{Disconnect, Job, Span, Task, TaskGroup};
 
 /// Where a job of Nomad's does not suit Drover.
 #[derive(Debug, Default, PartialEq)]
@@ -26,9 +27,15 @@ impl Job {
             Ok(job) => job,
             Err(problems) => return Misfits { unsupported: list(problems), outdated: Vec::new() },
         };
+        // Until then Nomad wrote this field, if only as empty text.
+        let is_before_1_10 = self.extra.contains_key(Self::VAULT_TOKEN);
         let mut outdated = Vec::new();
         for group in job.task_groups.iter_mut().map(Arc::make_mut) {
-            drop_old_defaults(job.kind, group);
+            // Older versions store one of zeros.
+            group.reschedule_policy.take_if(|_| job.kind.on_every_node());
+            if is_before_1_10 {
+                outdated.extend(drop_implied_consul(group, servers));
+            }
             outdated.extend(translate_disconnect(group));
         }
         let with = Integrations {
@@ -55,12 +62,26 @@ impl Job {
     }
 }
 
-/// Older versions fill in blocks that the job's author did not write.
-fn drop_old_defaults(kind: JobType, group: &mut TaskGroup) {
-    if group.consul().is_none() {
-        group.extra.remove("Consul");
+/// Before 1.10 every group had a `consul` block, and it was a template that gave a task its identity
+/// for Consul. Says so if the job's file has to make up for that.
+fn drop_implied_consul(group: &mut TaskGroup, servers: &Integrations) -> Option<String> {
+    let relies_on_it = |task: &&Task| {
+        task.identity(CONSUL_IDENTITY).is_some() && !task.extra.contains_key("Consul")
+    };
+    if group.consul().is_some() {
+        return None;
     }
-    group.reschedule_policy.take_if(|_| kind.on_every_node());
+    let Some(task) = group.tasks.iter().find(relies_on_it) else {
+        group.extra.remove("Consul");
+        return None;
+    };
+    servers.task_identity.map(|_| {
+        format!(
+            "Task {}: a template no longer implies the identity {CONSUL_IDENTITY}; declare it, or \
+             the task is replaced by one without",
+            task.name
+        )
+    })
 }
 
 /// Turns the two settings that came before the `disconnect` block into one, and says so.
@@ -88,4 +109,53 @@ fn problems(check: impl FnOnce(&mut Report)) -> Vec<String> {
 
 fn list(problems: JobProblems) -> Vec<String> {
     problems.list().to_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{IdentityDefaults, from_json};
+
+    /// A job as Nomad stores it, with more in its group and in its task.
+    fn stored(before_1_10: bool, in_group: Value, identities: Value) -> Job {
+        let task = json!({"Name": "t", "Driver": "raw_exec", "Identities": identities});
+        let job = json!({"ID": "j", "TaskGroups": [{"Name": "g", "Tasks": [task]}]});
+        let mut job = json!(Job::from_api(job, &"global".into(), &"default".into()).unwrap());
+        job["TaskGroups"][0]
+            .as_object_mut()
+            .unwrap()
+            .extend(from_json::<crate::Extra>(in_group).unwrap());
+        job[Job::VAULT_TOKEN] = before_1_10.then_some("").into();
+        from_json(job).unwrap()
+    }
+
+    #[test]
+    fn a_consul_block_goes_only_if_nomad_put_it_there_and_no_task_needs_it() {
+        let defaults = IdentityDefaults::default();
+        let servers = Integrations { task_identity: Some(&defaults), ..Integrations::default() };
+        let identity = json!([{"Name": CONSUL_IDENTITY, "Audience": ["consul.io"]}]);
+        for (before_1_10, identities, expected) in [
+            (true, json!([]), (false, 0)),
+            (false, json!([]), (true, 0)),
+            (true, identity, (true, 1)),
+        ] {
+            let mut job =
+                stored(before_1_10, json!({"Consul": {"Cluster": "default"}}), identities);
+            let outdated = job.adopt(&servers).outdated.len();
+            assert_eq!((job.task_groups[0].extra.contains_key("Consul"), outdated), expected);
+        }
+    }
+
+    #[test]
+    fn the_settings_from_before_the_disconnect_block_become_one() {
+        let old = json!({"MaxClientDisconnect": Span::hours(1), "PreventRescheduleOnLost": true});
+        let mut job = stored(true, old, json!([]));
+        let Misfits { unsupported, outdated } = job.adopt(&Integrations::default());
+        assert_eq!(unsupported, [""; 0]);
+        assert!(outdated[0].contains(r#"lost_after = "1h0m0s", replace = false"#), "{outdated:?}");
+        let disconnect = job.task_groups[0].disconnect.unwrap();
+        assert_eq!((disconnect.lost_after, disconnect.replace), (Span::hours(1), false));
+    }
 }

@@ -13,7 +13,7 @@ use super::implied::{add, attribute};
 use super::problems::{JobProblems, Report, require};
 use crate::{Extra, Job, Service, ServiceProvider, Span, Task, TaskGroup, VAULT_IDENTITY};
 
-const CONSUL_IDENTITY: &str = "consul_default";
+pub(super) const CONSUL_IDENTITY: &str = "consul_default";
 
 /// A `default_identity`, `service_identity` or `task_identity` block of the configuration.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
