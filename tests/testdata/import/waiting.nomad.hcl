@@ -1,6 +1,10 @@
 job "waiting" {
   type = "service"
 
+  update {
+    max_parallel = 0
+  }
+
   constraint {
     attribute = "${meta.open}"
     value     = "yes"
