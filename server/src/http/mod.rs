@@ -12,11 +12,13 @@ mod member_stream;
 mod namespace;
 mod node;
 mod operator;
+mod other_sites;
 mod pool;
 mod request;
 mod routes;
 mod service;
 mod snapshot;
+mod ui;
 mod variable;
 mod version;
 mod volume;
@@ -122,6 +124,7 @@ pub fn routes() -> Routes {
         pool::routes,
         service::routes,
         snapshot::routes,
+        ui::routes,
         variable::routes,
         version::routes,
         volume::routes,
