@@ -26,7 +26,7 @@ mod vault;
 
 pub use consensus::{Consensus, RaftStatus, ServerStatus};
 pub use identity::Identity;
-pub use keyring::{Algorithm, RootKeys, Verified, json_web_key};
+pub use keyring::{Algorithm, Cipher, RootKeys, Verified, json_web_key};
 pub use lanes::Lanes;
 pub use leader::{BrakeState, Leader, Leadership, Liveness, Restore};
 pub use members::{Directory, MemberHistory, Members, MembershipEvent, SendPacket};

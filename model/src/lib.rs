@@ -44,7 +44,7 @@ pub use event::*;
 pub use explanation::*;
 pub use fit::*;
 pub use id::*;
-pub use intake::{IdentityDefaults, Integrations, JobProblems};
+pub use intake::{IdentityDefaults, Integrations, JobProblems, Misfits};
 pub use job::*;
 pub use json::*;
 pub use keyring::*;

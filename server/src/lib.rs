@@ -12,6 +12,7 @@ mod audit;
 mod data_dir;
 mod endpoints;
 mod events;
+mod founding;
 mod http;
 mod lacking;
 mod listeners;
@@ -26,6 +27,7 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
+pub use founding::EmptyDataDir;
 pub use recovery::Recovery;
 pub use server::{Departure, Server, WorkerStats};
 pub use snapshot::SnapshotSummary;

@@ -11,6 +11,8 @@ pub enum Program {
     Nomad,
     /// A stock Nomad that still gets Vault tokens through its servers.
     OlderNomad,
+    /// The oldest whose snapshots can be imported. Only `make test-slow` provides it.
+    OldestNomad,
     Vault,
     Traefik,
     /// A Python that has python-nomad.
@@ -27,6 +29,7 @@ impl Program {
             Self::Drover => above(1).join("drover"),
             Self::Nomad => above(2).join("tools/nomad"),
             Self::OlderNomad => above(2).join("tools/nomad-older"),
+            Self::OldestNomad => above(2).join("tools/nomad-oldest"),
             Self::Vault => above(2).join("tools/vault"),
             Self::Traefik => above(2).join("tools/traefik"),
             Self::Python => above(2).join("tools/python-nomad/bin/python"),

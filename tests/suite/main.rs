@@ -15,6 +15,7 @@ mod events;
 mod failover;
 mod formats;
 mod identities;
+mod import;
 mod job_kinds;
 mod lists;
 mod liveness;

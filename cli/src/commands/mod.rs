@@ -4,6 +4,7 @@ pub mod alloc;
 mod eval;
 pub mod events;
 mod explain;
+mod import;
 pub mod job;
 mod job_file;
 mod lookup;

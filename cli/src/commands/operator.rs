@@ -23,6 +23,8 @@ pub enum Command {
     /// Back the cluster up, and restore it
     #[command(subcommand)]
     Snapshot(super::snapshot::Command),
+    /// Turn a snapshot of Nomad into a server's data directory
+    Import(super::import::Import),
 }
 
 #[derive(clap::Subcommand)]
@@ -76,6 +78,7 @@ impl Command {
             }
             Self::Raft(Raft::Recover(recover)) => recover.run(),
             Self::Snapshot(command) => command.run(),
+            Self::Import(import) => import.run(),
             Self::Gossip(Gossip::Keyring(Keyring::Generate)) => {
                 terminal::line(&BASE64_STANDARD.encode(rand::random::<[u8; 32]>()))
             }

@@ -8,25 +8,20 @@ use std::sync::Arc;
 use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey};
 
 use super::Txn;
-use crate::raft::INDEX_JUMP;
+use crate::raft::index_far_above;
 use crate::{Refusal, RestoreStep, Row, State};
 
 impl Txn<'_> {
     pub(super) fn restore(&mut self, step: RestoreStep) -> Result<(), Refusal> {
         match step {
-            RestoreStep::Begin { index } => self.state.expect_restore(Some(self.far_ahead(index))),
+            RestoreStep::Begin { index } => {
+                self.state.expect_restore(Some(index_far_above(self.index.max(index), self.now)));
+            }
             RestoreStep::Rows(rows) => self.gather(rows)?,
             RestoreStep::Finish => self.change_over()?,
             RestoreStep::Abandon => self.state.expect_restore(None),
         }
         Ok(())
-    }
-
-    /// An index that no client has seen. The clock, in microseconds, keeps it above those of any
-    /// other cluster that a snapshot was restored into before.
-    fn far_ahead(&self, of_snapshot: Index) -> Index {
-        let clock = Index::try_from(self.now.0 / 1000).unwrap_or(0);
-        (self.index.max(of_snapshot) + INDEX_JUMP).max(clock)
     }
 
     fn gather(&mut self, rows: Vec<Row>) -> Result<(), Refusal> {
