@@ -2,12 +2,20 @@
 
 use std::ffi::OsString;
 
-use clap::Command;
+use clap::builder::BoolishValueParser;
+use clap::{Arg, Command};
+
+pub struct Line {
+    pub args: Vec<OsString>,
+    /// The last word of the command's name, such as `run`.
+    pub verb: String,
+}
 
 /// Rewrites `-name` as `--name`, `-switch=true` as `--switch`, and `-switch=false` as nothing.
 ///
-/// A flag's value, and all that follows `--`, stays as it is.
-pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+/// A flag's value stays as it is. So does all that follows `--`, or the first argument of a command
+/// that ends in another command.
+pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) -> Line {
     root.build();
     let mut command = &root;
     let mut args = args.into_iter();
@@ -18,6 +26,11 @@ pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) ->
             break;
         }
         let Some((name, value)) = arg.to_str().and_then(split_flag) else {
+            if command.get_positionals().any(Arg::is_trailing_var_arg_set) {
+                normal.extend(["--".into(), arg]);
+                normal.extend(args.next().filter(|next| next != "--"));
+                break;
+            }
             command = command.find_subcommand(&arg).unwrap_or(command);
             normal.push(arg);
             continue;
@@ -32,7 +45,7 @@ pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) ->
         });
         let takes_value = flag.is_some_and(|flag| flag.get_action().takes_values());
         let value = match value {
-            None if takes_value => args.next(),
+            None if takes_value && !flag.is_some_and(Arg::is_require_equals_set) => args.next(),
             Some("1" | "t" | "T" | "true" | "True" | "TRUE") if !takes_value => None,
             Some("0" | "f" | "F" | "false" | "False" | "FALSE")
                 if flag.is_some() && !takes_value =>
@@ -49,12 +62,24 @@ pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) ->
         normal.push(spelt);
     }
     normal.extend(args);
-    normal
+    Line { args: normal, verb: command.get_name().to_owned() }
 }
 
 fn split_flag(arg: &str) -> Option<(&str, Option<&str>)> {
     let flag = arg.strip_prefix("--").or(arg.strip_prefix('-')).filter(|flag| !flag.is_empty())?;
     Some(flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value))))
+}
+
+pub trait Toggle {
+    /// For an `Option<bool>`: a switch whose absence is not the same as `=false`.
+    fn toggle(self) -> Self;
+}
+
+impl Toggle for Arg {
+    fn toggle(self) -> Self {
+        let optional = self.num_args(0..=1).require_equals(true).default_missing_value("true");
+        optional.value_parser(BoolishValueParser::new()).value_name("BOOL")
+    }
 }
 
 /// Parses the value of a flag such as `-meta rack=r1`.
@@ -72,7 +97,12 @@ mod tests {
     use crate::Cli;
 
     fn normalized(line: &str) -> Vec<OsString> {
-        normalize(Cli::command(), format!("drover {line}").split(' ').map(OsString::from))
+        normalize(Cli::command(), format!("drover {line}").split(' ').map(OsString::from)).args
+    }
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        Cli::command().debug_assert();
     }
 
     #[test]
@@ -88,6 +118,10 @@ mod tests {
             ("job stop -purge -- -purge=false", "job stop --purge -- -purge=false"),
             ("alloc logs -f -stderr=1 ab", "alloc logs --follow --stderr ab"),
             ("operator raft list-peers -stale", "operator raft list-peers --stale"),
+            ("exec -i=false -t ab ls -la -- -t", "exec -i=false -t -- ab ls -la -- -t"),
+            ("alloc exec -task web ab -- ls -l", "alloc exec --task=web -- ab ls -l"),
+            ("job plan -diff f -diff=false", "job plan --diff f --diff=false"),
+            ("job allocs -t {{.}} web", "job allocs -t={{.}} web"),
             ("-version", "--version"),
             ("-v", "-v"),
         ] {

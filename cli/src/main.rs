@@ -3,7 +3,11 @@
 mod agent;
 mod api;
 mod commands;
+mod exit;
 mod flags;
+mod format;
+mod input;
+mod progress;
 mod table;
 mod terminal;
 
@@ -12,13 +16,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{alloc, job, node, operator, server, tls};
+use crate::commands::{
+    Direct, Remote, acl, alloc, config, deployment, eval, introspect, job, namespace, node,
+    operator, search, server, service, shell, system, tls, var,
+};
+use crate::exit::Exit;
 use crate::terminal::say;
 
 const VERSION: &str = concat!("Drover v", env!("CARGO_PKG_VERSION"));
-
-/// What a shell reports for a command that SIGPIPE ended.
-const CLOSED_PIPE: u8 = 141;
 
 /// A cluster scheduler that replaces Nomad's servers.
 #[derive(Parser)]
@@ -27,26 +32,86 @@ const CLOSED_PIPE: u8 = 141;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Print whole IDs, and more detail
+    #[arg(long, global = true)]
+    verbose: bool,
+    /// Drover prints no colour, but scripts pass this
+    #[arg(long = "no-color", global = true, hide = true)]
+    _no_color: bool,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run a server, a worker or both
     Agent(agent::Flags),
-    /// Run, inspect and stop jobs
-    Job(commands::Remote<job::Command>),
-    /// Inspect the nodes that run jobs
-    Node(commands::Remote<node::Command>),
-    /// Read the logs of allocations
-    Alloc(commands::Remote<alloc::Command>),
+    /// Run, inspect, change and stop jobs
+    Job(Remote<job::Command>),
+    /// Look into allocations, and steer their tasks
+    Alloc(Remote<alloc::Command>),
+    /// Inspect and drain the nodes that run jobs
+    Node(Remote<node::Command>),
     /// List, watch, join and remove servers
-    Server(commands::Remote<server::Command>),
-    /// Look after Raft and gossip
+    Server(Remote<server::Command>),
+    /// Follow and steer the rollout of a job's version
+    Deployment(Remote<deployment::Command>),
+    /// See what the scheduler decided
+    Eval(Remote<eval::Command>),
+    /// Look up registered services
+    Service(Remote<service::Command>),
+    /// Keep secrets and settings for jobs
+    Var(Remote<var::Command>),
+    /// Keep teams' jobs apart
+    Namespace(Remote<namespace::Command>),
+    /// Manage tokens, roles and policies
+    Acl(Remote<acl::Command>),
+    /// Look after Raft, gossip, keys and the scheduler
     #[command(subcommand)]
     Operator(operator::Command),
+    /// Collect garbage
+    System(Remote<system::Command>),
+    /// Check an agent's configuration
+    #[command(subcommand)]
+    Config(config::Command),
     /// Make a CA and certificates
     #[command(subcommand)]
     Tls(tls::Command),
+    /// Show a job, an allocation, a node, a deployment or an evaluation
+    Status(Direct<search::Status>),
+    /// Short for `job run`
+    Run(Direct<job::Run>),
+    /// Short for `job plan`
+    Plan(Direct<job::Plan>),
+    /// Short for `job validate`
+    #[command(hide = true)]
+    Validate(Direct<job::Validate>),
+    /// Short for `job inspect`
+    #[command(hide = true)]
+    Inspect(Direct<job::Inspect>),
+    /// Short for `job init`
+    #[command(hide = true)]
+    Init(job::Init),
+    /// Short for `job stop`
+    Stop(Direct<job::Stop>),
+    /// Short for `job start`
+    Start(Direct<job::Start>),
+    /// Short for `job action`
+    Action(Direct<job::Action>),
+    /// Short for `alloc logs`
+    Logs(Direct<alloc::Logs>),
+    /// Short for `alloc exec`
+    Exec(Direct<alloc::Exec>),
+    /// Short for `alloc fs`
+    #[command(hide = true)]
+    Fs(Direct<alloc::Fs>),
+    /// Print an agent's statistics
+    AgentInfo(Direct<introspect::Info>),
+    /// Follow an agent's log
+    Monitor(Direct<introspect::Monitor>),
+    /// Print a script that completes commands and flags in a shell
+    Completion(shell::Completion),
+    /// Print the manual page, in roff
+    #[command(hide = true)]
+    Manual,
     /// Print the version
     #[command(long_flag = "version", short_flag = 'v')]
     Version,
@@ -56,33 +121,60 @@ fn main() -> ExitCode {
     if env::args_os().nth(1).is_some_and(|arg| arg == drover_client::SUPERVISOR_COMMAND) {
         return drover_client::supervise(env::args_os().skip(2).collect());
     }
-    run().unwrap_or_else(|error| {
-        if error.is::<terminal::ClosedPipe>() {
-            return ExitCode::from(CLOSED_PIPE);
-        }
-        terminal::warn(format_args!("Error: {error:#}"));
-        ExitCode::FAILURE
-    })
-}
-
-fn run() -> anyhow::Result<ExitCode> {
-    let command = match Cli::try_parse_from(flags::normalize(Cli::command(), env::args_os())) {
-        Ok(cli) => cli.command,
+    let line = flags::normalize(Cli::command(), env::args_os());
+    let failed = if line.verb == "plan" { Exit::PLAN_FAILED } else { Exit::FAILED };
+    let outcome = match Cli::try_parse_from(line.args) {
+        Ok(cli) => run(cli),
         // clap would exit with 2, which here means that a job could not be placed.
         Err(misuse) if misuse.use_stderr() => {
             terminal::warn(misuse);
-            return Ok(ExitCode::FAILURE);
+            Ok(failed.into())
         }
-        Err(help) => return terminal::paragraph(help).map(|()| ExitCode::SUCCESS),
+        Err(help) => terminal::paragraph(help).map(|()| ExitCode::SUCCESS),
     };
-    match command {
-        Command::Job(job) => return job.command.run(job.target.connect()?),
+    outcome.unwrap_or_else(|error| {
+        let exit = error.downcast::<Exit>().unwrap_or_else(|error| {
+            terminal::warn(format_args!("Error: {error:#}"));
+            failed
+        });
+        exit.into()
+    })
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    table::set_verbose(cli.verbose);
+    match cli.command {
         Command::Agent(flags) => return agent::run(&flags),
-        Command::Node(node) => node.command.run(&node.target.connect()?),
-        Command::Alloc(alloc) => alloc.command.run(alloc.target.connect()?),
-        Command::Server(server) => server.command.run(&server.target.connect()?),
+        Command::Job(command) => command.run(job::Command::run),
+        Command::Alloc(command) => command.run(alloc::Command::run),
+        Command::Node(command) => command.run(node::Command::run),
+        Command::Server(command) => command.run(server::Command::run),
+        Command::Deployment(command) => command.run(deployment::Command::run),
+        Command::Eval(command) => command.run(eval::Command::run),
+        Command::Service(command) => command.run(service::Command::run),
+        Command::Var(command) => command.run(var::Command::run),
+        Command::Namespace(command) => command.run(namespace::Command::run),
+        Command::Acl(command) => command.run(acl::Command::run),
         Command::Operator(command) => command.run(),
+        Command::System(command) => command.run(system::Command::run),
+        Command::Config(command) => command.run(),
         Command::Tls(command) => command.run(),
+        Command::Status(command) => command.run(search::Status::run),
+        Command::Run(command) => command.run(job::Run::run),
+        Command::Plan(command) => command.run(job::Plan::run),
+        Command::Validate(command) => command.run(job::Validate::run),
+        Command::Inspect(command) => command.run(job::Inspect::run),
+        Command::Init(command) => command.run(),
+        Command::Stop(command) => command.run(job::Stop::run),
+        Command::Start(command) => command.run(job::Start::run),
+        Command::Action(command) => command.run(job::Action::run),
+        Command::Logs(command) => command.run(alloc::Logs::run),
+        Command::Exec(command) => command.run(alloc::Exec::run),
+        Command::Fs(command) => command.run(alloc::Fs::run),
+        Command::AgentInfo(command) => command.run(introspect::Info::run),
+        Command::Monitor(command) => command.run(introspect::Monitor::run),
+        Command::Completion(completion) => completion.run(Cli::command()),
+        Command::Manual => shell::manual(Cli::command()),
         Command::Version => say!("{VERSION}"),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -1,35 +1,47 @@
 //! Aligned columns, and the short forms of what goes in them.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use drover_model::Timestamp;
+use drover_model::{Time, Timestamp};
+use serde_json::Value;
 
 use crate::terminal::{self, escape};
 
 /// Stands in an empty cell, so that every row splits into the same columns.
 const EMPTY: &str = "<none>";
 
+static VERBOSE: AtomicBool = AtomicBool::new(false);
+
 pub struct Table<const COLUMNS: usize> {
     rows: Vec<[String; COLUMNS]>,
+    /// Whether it has no row but its headings.
+    empty: bool,
     gap: &'static str,
 }
 
 impl Table<2> {
     /// Rows of `name = value`.
     pub fn fields<const ROWS: usize>(fields: [(&str, &dyn Display); ROWS]) -> Self {
-        let mut table = Self { rows: Vec::new(), gap: " = " };
-        fields.into_iter().for_each(|(name, value)| table.row([&name, value]));
+        Self::pairs(fields)
+    }
+
+    /// The same, from a map.
+    pub fn pairs(pairs: impl IntoIterator<Item = (impl Display, impl Display)>) -> Self {
+        let mut table = Self { rows: Vec::new(), empty: true, gap: " = " };
+        pairs.into_iter().for_each(|(name, value)| table.row([&name, &value]));
         table
     }
 }
 
 impl<const COLUMNS: usize> Table<COLUMNS> {
     pub fn new(headings: [&str; COLUMNS]) -> Self {
-        Self { rows: vec![headings.map(str::to_owned)], gap: "  " }
+        Self { rows: vec![headings.map(str::to_owned)], empty: true, gap: "  " }
     }
 
     pub fn row(&mut self, cells: [&dyn Display; COLUMNS]) {
+        self.empty = false;
         self.rows.push(cells.map(|cell| match cell.to_string().as_str() {
             "" => EMPTY.to_owned(),
             text => escape(text, &[]),
@@ -40,9 +52,16 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         terminal::raw(self.render().as_bytes())
     }
 
-    /// Prints it as a later part of a report.
+    pub fn print_or(&self, if_empty: &str) -> Result<()> {
+        if self.empty { terminal::line(if_empty) } else { self.print() }
+    }
+
+    /// Prints it as a later part of a report, unless it is empty.
     pub fn print_under(&self, title: &str) -> Result<()> {
-        terminal::paragraph(format_args!("\n{title}"))?;
+        if self.empty {
+            return Ok(());
+        }
+        terminal::heading(title)?;
         self.print()
     }
 
@@ -60,9 +79,45 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
     }
 }
 
-/// The start of a UUID, which is enough to name it in a command.
+/// Sets `-verbose`, which every command takes.
+pub fn set_verbose(verbose: bool) {
+    VERBOSE.store(verbose, Ordering::Relaxed);
+}
+
+pub fn is_verbose() -> bool {
+    VERBOSE.load(Ordering::Relaxed)
+}
+
+/// The start of a UUID, which is enough to name it in a command. With `-verbose`, all of it.
 pub fn short(id: impl Display) -> String {
-    format!("{id:.8}")
+    if is_verbose() { id.to_string() } else { format!("{id:.8}") }
+}
+
+/// Several things in one cell.
+pub fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(",")
+}
+
+/// An empty cell for `None`.
+pub fn optional(value: Option<impl Display>) -> String {
+    joined(value)
+}
+
+pub fn date_if_set(at: Time) -> String {
+    optional(at.get().map(date))
+}
+
+/// Text without its quotes.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+pub fn endpoint(host: &str, port: impl Display) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+pub fn size(bytes: u64) -> String {
+    indicatif::BinaryBytes(bytes).to_string()
 }
 
 /// RFC 3339, to the second.

@@ -2,17 +2,14 @@
 //! the terminal, and a closed pipe is an error and not a panic.
 
 use std::fmt::{self, Display};
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-const MAX_ANSWER_BYTES: u64 = 256;
+use crate::exit::Exit;
 
-/// Whoever read the standard output has gone, as `head` does.
-#[derive(Debug, thiserror::Error)]
-#[error("the standard output is closed")]
-pub struct ClosedPipe;
+const MAX_ANSWER_BYTES: u64 = 256;
 
 /// Prints one line, formatted as by `println!`.
 macro_rules! say {
@@ -31,16 +28,101 @@ pub fn paragraph(text: impl Display) -> Result<()> {
     raw(lines(text).as_bytes())
 }
 
+/// Starts a later part of a report.
+pub fn heading(title: &str) -> Result<()> {
+    line("").and_then(|()| line(title))
+}
+
 pub fn json(value: &impl Serialize) -> Result<()> {
     paragraph(serde_json::to_string_pretty(value)?)
 }
 
 /// Prints bytes as they are.
 pub fn raw(bytes: &[u8]) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
-        outcome => outcome.context("cannot write to the standard output"),
+    written(io::stdout().lock(), bytes)
+}
+
+fn written(mut output: impl Write, bytes: &[u8]) -> Result<()> {
+    match output.write_all(bytes).and_then(|()| output.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Exit::CLOSED_PIPE.into()),
+        outcome => outcome.context("cannot write the output"),
+    }
+}
+
+/// Prints data, such as a log: exactly to a pipe or a file, and with escapes to a terminal.
+pub fn data(bytes: impl AsRef<[u8]>) -> Result<()> {
+    Outlet::stdout().write(bytes.as_ref())
+}
+
+/// Like [`data`], for what comes in pieces.
+pub struct Outlet {
+    output: Box<dyn Write>,
+    screen: Option<Screen>,
+}
+
+impl Outlet {
+    pub fn stdout() -> Self {
+        Self::new(io::stdout())
+    }
+
+    pub fn stderr() -> Self {
+        Self::new(io::stderr())
+    }
+
+    fn new(output: impl Write + IsTerminal + 'static) -> Self {
+        Self { screen: output.is_terminal().then(Screen::default), output: Box::new(output) }
+    }
+
+    /// Hands a terminal over, for a session in which the user has asked for just that.
+    pub fn unguarded(mut self) -> Self {
+        self.screen = None;
+        self
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.screen {
+            Some(screen) => written(&mut self.output, screen.render(bytes).as_bytes()),
+            None => written(&mut self.output, bytes),
+        }
+    }
+
+    pub fn copy(mut self, mut source: impl Read) -> Result<()> {
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            match source.read(&mut buffer).context("the answer broke off")? {
+                0 => return Ok(()),
+                size => self.write(&buffer[..size])?,
+            }
+        }
+    }
+}
+
+impl Drop for Outlet {
+    /// Shows what was held back, and leaves the prompt a line of its own.
+    fn drop(&mut self) {
+        if self.screen.as_ref().is_some_and(|screen| screen.within_line) {
+            let _ = self.write(b"\n");
+        }
+    }
+}
+
+/// Makes bytes safe for a terminal, though their pieces may end within a character.
+#[derive(Default)]
+struct Screen {
+    unfinished: Vec<u8>,
+    within_line: bool,
+}
+
+impl Screen {
+    fn render(&mut self, data: &[u8]) -> String {
+        self.within_line = data.last().map_or(self.within_line, |last| *last != b'\n');
+        let mut bytes = [&self.unfinished, data].concat();
+        let held = match bytes.utf8_chunks().last().map(|chunk| chunk.invalid()) {
+            Some([]) if bytes.ends_with(b"\r") => 1,
+            tail => tail.map_or(0, <[u8]>::len),
+        };
+        self.unfinished = bytes.split_off(bytes.len() - held);
+        escape(&String::from_utf8_lossy(&bytes).replace("\r\n", "\n"), &['\n', '\t'])
     }
 }
 
@@ -49,13 +131,24 @@ pub fn warn(text: impl Display) {
     let _ = io::stderr().write_all(lines(text).as_bytes());
 }
 
-/// Succeeds if the user types `yes`.
+/// Passes on the server's warnings, if it has any.
+pub fn warnings(text: &str) {
+    if !text.is_empty() {
+        warn(format_args!("Warning: {text}"));
+    }
+}
+
+/// Succeeds if the user agrees.
 pub fn confirm(question: impl Display) -> Result<()> {
+    ensure!(agrees(question)?, "nothing was changed; type \"yes\", or pass -yes");
+    Ok(())
+}
+
+pub fn agrees(question: impl Display) -> Result<bool> {
     warn(format_args!("{question} Type \"yes\" to go on:"));
     let mut answer = Vec::new();
     io::stdin().lock().take(MAX_ANSWER_BYTES).read_until(b'\n', &mut answer)?;
-    ensure!(answer.trim_ascii() == b"yes", "nothing was changed; type \"yes\", or pass -yes");
-    Ok(())
+    Ok(matches!(answer.trim_ascii(), b"yes" | b"y"))
 }
 
 fn lines(text: impl Display) -> String {
@@ -81,11 +174,11 @@ pub fn escape(text: &str, keep: &[char]) -> String {
 }
 
 /// A number with its noun: `1 node`, `2 nodes`.
-pub struct Count(pub u32, pub &'static str);
+pub struct Count<N>(pub N, pub &'static str);
 
-impl Display for Count {
+impl<N: Display + PartialEq + From<u8>> Display for Count<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == N::from(1) { "" } else { "s" })
     }
 }
 
@@ -97,6 +190,16 @@ mod tests {
     fn control_characters_are_spelt_out() {
         assert_eq!(escape("a\x1b[2J\r\n\u{9b}\u{202e}é", &[]), r"a\u001b[2J\r\n\u009b\u202eé");
         assert_eq!(lines("a\n\tb\x07\n"), "a\n\tb\\u0007\n");
+    }
+
+    #[test]
+    fn a_log_reads_the_same_wherever_its_frames_end() {
+        let log = "é€\x1b[2J\u{9b}\ra\tb\r\n".as_bytes();
+        for size in 1..=log.len() {
+            let mut screen = Screen::default();
+            let shown: String = log.chunks(size).map(|frame| screen.render(frame)).collect();
+            assert_eq!(shown, "é€\\u001b[2J\\u009b\\ra\tb\n", "frames of {size}");
+        }
     }
 
     #[test]

@@ -9,17 +9,17 @@ use crate::{Context, Error, MAX_DEPTH, Template, within_bounds};
 const MAX_WORK: usize = 256 << 20;
 const WORK_PER_STEP: usize = 64;
 
-pub fn run(template: &Template, context: &mut Context) -> Result<String, Error> {
+pub fn run(template: &Template, context: &mut Context, dot: &Value) -> Result<String, Error> {
     let mut run = Run {
         template,
         context,
-        variables: vec![("", Value::Nil)],
+        variables: vec![("", dot.clone())],
         output: String::new(),
         line: 1,
         depth: 0,
         work: 0,
     };
-    match run.nodes(&template.body, &Value::Nil) {
+    match run.nodes(&template.body, dot) {
         Ok(_) => Ok(run.output),
         Err(reason) => Err(Error::Invalid { line: run.line, reason }),
     }

@@ -16,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::cluster::{Answer, Query};
 use self::syntax::Node;
+use self::value::Value;
 
 /// How deep blocks, brackets and calls of named templates may nest.
 const MAX_DEPTH: usize = 64;
@@ -69,13 +70,21 @@ impl Template {
 
     pub fn render(&self, inputs: &Inputs) -> Rendering {
         let mut context = Context { inputs, asked: BTreeSet::new(), missing: BTreeSet::new() };
-        let output = match eval::run(self, &mut context) {
+        let output = match eval::run(self, &mut context, &Value::Nil) {
             // An error may be no more than a result of what is missing.
             _ if !context.missing.is_empty() => Output::Missing(context.missing),
             Ok(text) => Output::Text(text),
             Err(error) => Output::Failed(error),
         };
         Rendering { output, asked: context.asked }
+    }
+
+    /// Renders it with `data` for the dot, and with no environment and no cluster to ask.
+    pub fn apply(&self, data: serde_json::Value) -> Result<String, Error> {
+        let answers = &BTreeMap::new();
+        let inputs = &Inputs { env: &|_| None, answers, error_on_missing_key: false };
+        let mut context = Context { inputs, asked: BTreeSet::new(), missing: BTreeSet::new() };
+        eval::run(self, &mut context, &data.into())
     }
 }
 

@@ -7,7 +7,7 @@ use drover_jobspec::config::{self, AgentConfig, Loaded, LogLevel};
 
 use crate::flags::key_value;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Flags {
     /// A configuration file, or a directory of them; repeatable
     #[arg(long, value_name = "PATH")]
@@ -42,7 +42,7 @@ pub struct Flags {
     worker: WorkerFlags,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Server")]
 struct ServerFlags {
     /// Run a server
@@ -65,7 +65,7 @@ struct ServerFlags {
     acl_enabled: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Worker")]
 struct WorkerFlags {
     /// Run the built-in worker
@@ -89,10 +89,15 @@ struct WorkerFlags {
 }
 
 impl Flags {
+    /// No flag but `-config`.
+    pub fn only(config: Vec<PathBuf>) -> Self {
+        Self { config, ..Self::default() }
+    }
+
     /// Reads the files, applies the flags and checks the result.
     ///
     /// `scratch` is the data directory if neither names one.
-    pub(super) fn load(&self, scratch: Option<PathBuf>) -> Result<Loaded> {
+    pub fn load(&self, scratch: Option<PathBuf>) -> Result<Loaded> {
         let base = if self.dev { AgentConfig::dev() } else { AgentConfig::default() };
         let mut loaded =
             config::load_onto(AgentConfig { data_dir: scratch, ..base }, &self.config)?;

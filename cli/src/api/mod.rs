@@ -1,23 +1,29 @@
 //! A client of the HTTP API.
 
 mod reply;
+mod socket;
 #[cfg(test)]
 mod tests;
 mod tls;
 
 use std::fmt::Display;
 use std::io::Read;
+use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use drover_model::Index;
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use drover_model::{Index, Namespace};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use ureq::http::{self, HeaderValue, Method, Response, StatusCode, Uri};
+use ureq::AsSendBody;
+use ureq::http::header::AUTHORIZATION;
+use ureq::http::{self, HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
 use ureq::unversioned::transport::DefaultConnector;
 
 pub use self::reply::{Reply, Stream};
+pub use self::socket::Socket;
 use self::tls::{Pinned, TlsFlags};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
@@ -26,6 +32,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const BLOCK: Duration = Duration::from_secs(30);
 /// Longer than `BLOCK`, and than a server waits for a leader.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// How often in a row a watch is told that there is no leader before it gives up.
+const WATCH_RETRIES: u32 = 12;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const MAX_ERROR_BYTES: u64 = 64 << 10;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -46,6 +55,9 @@ pub struct Target {
     /// The secret of an ACL token
     #[arg(long, global = true, env = "NOMAD_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// USER:PASSWORD, for a proxy in front of the agent
+    #[arg(long, global = true, env = "NOMAD_HTTP_AUTH", hide_env_values = true, hide = true)]
+    http_auth: Option<String>,
     #[command(flatten)]
     tls: TlsFlags,
 }
@@ -53,7 +65,17 @@ pub struct Target {
 impl Target {
     pub fn connect(self) -> Result<Api> {
         let given = |value: Option<String>| value.filter(|text| !text.is_empty());
-        let token = given(self.token).map(|token| HeaderValue::from_str(token.trim())).transpose();
+        let mut headers = HeaderMap::new();
+        if let Some(token) = given(self.token) {
+            let token = HeaderValue::from_str(token.trim())
+                .context("the token is not one line of text; check -token or NOMAD_TOKEN")?;
+            headers.insert("X-Nomad-Token", token);
+        }
+        if let Some(login) = given(self.http_auth) {
+            let login = if login.contains(':') { login } else { login + ":" };
+            headers
+                .insert(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login)).parse()?);
+        }
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             // The token goes to the given address and nowhere else.
@@ -78,8 +100,7 @@ impl Target {
             base,
             region: given(self.region),
             namespace: given(self.namespace),
-            token: token
-                .context("the token is not one line of text; check -token or NOMAD_TOKEN")?,
+            headers,
         })
     }
 }
@@ -103,7 +124,7 @@ pub struct Api {
     base: String,
     region: Option<String>,
     namespace: Option<String>,
-    token: Option<HeaderValue>,
+    headers: HeaderMap,
 }
 
 impl Api {
@@ -115,41 +136,77 @@ impl Api {
         Self { namespace: Some(namespace.to_owned()), ..self }
     }
 
+    /// Uses `namespace` unless the user has named one.
+    pub fn or_namespace(&self, namespace: &str) -> Self {
+        self.clone().in_namespace(self.namespace.as_deref().unwrap_or(namespace))
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or(Namespace::DEFAULT)
+    }
+
+    pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.insert(name, value);
+        self
+    }
+
     /// A request for `/v1/` and the segments of `path`, which may hold any text.
     pub fn at(&self, path: &[&str]) -> Request<'_> {
         let segments: Vec<_> = path.iter().map(|segment| encode(segment)).collect();
-        let scope = [("region", &self.region), ("namespace", &self.namespace)];
-        scope.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?))).fold(
-            Request { api: self, target: format!("/v1/{}", segments.join("/")) },
-            |request, (key, value)| request.with(key, value),
-        )
+        self.at_encoded(format!("/v1/{}", segments.join("/")))
     }
 
-    fn unreachable(&self, error: &ureq::Error) -> anyhow::Error {
-        let cause = match error {
-            ureq::Error::Io(error) => error.to_string(),
-            other => other.to_string(),
-        };
+    /// A request for a path and a query as they stand in a URL.
+    pub fn at_encoded(&self, target: String) -> Request<'_> {
+        let request = Request { api: self, target, timeout: ANSWER_TIMEOUT };
+        let scope = [("region", &self.region), ("namespace", &self.namespace)];
+        scope.into_iter().fold(request, |request, (key, value)| {
+            let is_given =
+                request.target.split(['?', '&']).any(|it| it.starts_with(&format!("{key}=")));
+            request.optional(key, value.as_ref().filter(|_| !is_given))
+        })
+    }
+
+    fn unreachable(&self, cause: impl Display) -> Failure {
+        let (address, cause) = (&self.address, cause.to_string());
+        let cause = cause.strip_prefix("io: ").unwrap_or(&cause);
         if cause.to_lowercase().contains("certificate") {
             let flags = "-ca-cert, -tls-server-name and -client-cert";
-            return anyhow!("TLS failed with {}: {cause}\nCheck {flags}.", self.address);
+            return Failure::Tls(format!("TLS failed with {address}: {cause}\nCheck {flags}."));
         }
-        anyhow!(
-            "no answer from {}: {cause}\nStart an agent with `drover agent -dev`, \
-             or give the HTTP address of one with -address or NOMAD_ADDR.",
-            self.address
-        )
+        Failure::Unreachable(format!(
+            "no answer from {address}: {cause}\nStart an agent with `drover agent -dev`, \
+             or give the HTTP address of one with -address or NOMAD_ADDR."
+        ))
     }
+}
+
+/// Why a request did not succeed, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Tls(String),
+    #[error("{1}")]
+    Refused(StatusCode, String),
+}
+
+/// Whether `error` is the agent's answer, with this status.
+pub fn has_status(error: &anyhow::Error, status: StatusCode) -> bool {
+    matches!(error.downcast_ref(), Some(Failure::Refused(given, _)) if *given == status)
 }
 
 fn encode(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
+#[derive(Clone)]
 pub struct Request<'a> {
     api: &'a Api,
     /// The path and the query.
     target: String,
+    timeout: Duration,
 }
 
 impl Request<'_> {
@@ -159,18 +216,63 @@ impl Request<'_> {
         self
     }
 
+    pub fn optional(self, key: &str, value: Option<impl Display>) -> Self {
+        value.into_iter().fold(self, |request, value| request.with(key, value))
+    }
+
+    /// Waits longer than usual for the answer.
+    pub fn within(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
     /// Sets a switch. Some routes take one for set whatever its value, so `false` is not sent.
     pub fn switch(self, key: &str, on: bool) -> Self {
         if on { self.with(key, true) } else { self }
     }
 
     /// Makes it a blocking query, which waits a while for a change after `index`.
-    pub fn after(self, index: Index) -> Self {
+    fn after(self, index: Index) -> Self {
         self.with("index", index).with("wait", format_args!("{}s", BLOCK.as_secs()))
     }
 
     pub fn get<T: DeserializeOwned>(self) -> Result<T> {
         self.read()?.decode()
+    }
+
+    /// `None` if there is no such thing.
+    pub fn find(self) -> Result<Option<Reply>> {
+        match self.read() {
+            Err(error) if has_status(&error, StatusCode::NOT_FOUND) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Gives `step` each state of a thing until it returns something. It outlasts an election.
+    pub fn watch<T: DeserializeOwned, R>(
+        self,
+        mut step: impl FnMut(T) -> Result<Option<R>>,
+    ) -> Result<R> {
+        let mut index = 0;
+        loop {
+            let reply = self.clone().after(index).persist()?;
+            index = reply.index.max(1);
+            if let Some(outcome) = step(reply.decode()?)? {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// Reads, and tries again for a while if the cluster has no leader.
+    pub fn persist(self) -> Result<Reply> {
+        for _ in 0..WATCH_RETRIES {
+            match self.clone().read() {
+                Err(error) if has_status(&error, StatusCode::SERVICE_UNAVAILABLE) => {
+                    thread::sleep(RETRY_PAUSE);
+                }
+                outcome => return outcome,
+            }
+        }
+        self.read()
     }
 
     pub fn read(self) -> Result<Reply> {
@@ -192,6 +294,18 @@ impl Request<'_> {
         Ok(Stream::new(self.accept(response)?.into_body().into_reader()))
     }
 
+    /// Sends any bytes, and reads the answer as it comes, however long that takes.
+    pub fn open(self, method: Method, body: impl AsSendBody) -> Result<impl Read + 'static> {
+        let response = self.api.agent.run(self.build(method).body(body)?);
+        Ok(self.accept(response)?.into_body().into_reader())
+    }
+
+    /// Like [`open`](Self::open), but takes an answer of any status.
+    pub fn exchange(self, method: Method, body: impl AsSendBody) -> Result<Response<ureq::Body>> {
+        let request = self.build(method).body(body).context("the path is not fit for a URL")?;
+        Ok(self.api.agent.run(request).map_err(|error| self.api.unreachable(error))?)
+    }
+
     fn call(self, method: Method, body: Option<&Value>) -> Result<Reply> {
         let request = self.build(method.clone());
         let response = match method {
@@ -206,17 +320,17 @@ impl Request<'_> {
     fn build(&self, method: Method) -> http::request::Builder {
         let url = format!("{}{}", self.api.base, self.target);
         let request = http::Request::builder().method(method).uri(url);
-        self.api.token.iter().fold(request, |request, token| request.header("X-Nomad-Token", token))
+        self.api.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
     }
 
-    fn run(&self, request: http::Request<impl ureq::AsSendBody>) -> Outcome {
+    fn run(&self, request: http::Request<impl AsSendBody>) -> Outcome {
         let config = self.api.agent.configure_request(request);
-        self.api.agent.run(config.timeout_global(Some(ANSWER_TIMEOUT)).build())
+        self.api.agent.run(config.timeout_global(Some(self.timeout)).build())
     }
 
     /// Turns all but a success into an error that says what to do.
     fn accept(&self, outcome: Outcome) -> Result<Response<ureq::Body>> {
-        let response = outcome.map_err(|error| self.api.unreachable(&error))?;
+        let response = outcome.map_err(|error| self.api.unreachable(error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -224,6 +338,10 @@ impl Request<'_> {
         let mut body = Vec::new();
         // The status alone still tells something if the body breaks off.
         let _ = response.into_body().into_reader().take(MAX_ERROR_BYTES).read_to_end(&mut body);
+        Err(self.refused(status, &body).into())
+    }
+
+    fn refused(&self, status: StatusCode, body: &[u8]) -> Failure {
         let reason = String::from_utf8_lossy(body.trim_ascii());
         let advice = match status {
             StatusCode::FORBIDDEN => "\nGive a token that allows this, with -token or NOMAD_TOKEN.",
@@ -233,12 +351,16 @@ impl Request<'_> {
             _ if reason.contains("No path to region") => {
                 "\nCheck -region or NOMAD_REGION. `drover server members` shows the regions."
             }
+            _ if reason.contains("No path to node") => {
+                "\nThe node is not connected. `drover node status` shows whether it is up."
+            }
             _ => "",
         };
-        match &*reason {
-            "" => bail!("{} answered {status} to {}{advice}", self.api.address, self.target),
-            reason => bail!("{reason}{advice}"),
-        }
+        let message = match &*reason {
+            "" => format!("{} answered {status} to {}{advice}", self.api.address, self.target),
+            reason => format!("{reason}{advice}"),
+        };
+        Failure::Refused(status, message)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result};
-use drover_model::Index;
+use drover_model::{Index, drop_nulls};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::Response;
@@ -12,19 +12,24 @@ use ureq::http::Response;
 const MAX_BODY_BYTES: u64 = 1 << 30;
 const MAX_STREAM_ITEM_BYTES: u64 = 16 << 20;
 
+#[derive(Default)]
 pub struct Reply {
     pub json: Value,
     /// Where a blocking query goes on from. It is zero in a stream.
     pub index: Index,
+    /// Where the next page of a list starts, if there is one.
+    pub next_page: Option<String>,
 }
 
 impl Reply {
     pub(super) fn read(response: Response<ureq::Body>) -> Result<Self> {
-        let header = response.headers().get("X-Nomad-Index");
-        let index = header.and_then(|index| index.to_str().ok()?.parse().ok()).unwrap_or(0);
+        let header = |name: &str| response.headers().get(name)?.to_str().ok();
+        let index = header("X-Nomad-Index").and_then(|index| index.parse().ok()).unwrap_or(0);
+        let next_page = header("X-Nomad-NextToken").filter(|token| !token.is_empty());
+        let next_page = next_page.map(str::to_owned);
         let body = response.into_body().into_with_config().limit(MAX_BODY_BYTES).read_to_vec()?;
         let json = if body.is_empty() { Value::Null } else { serde_json::from_slice(&body)? };
-        Ok(Self { json, index })
+        Ok(Self { json, index, next_page })
     }
 
     pub fn decode<T: DeserializeOwned>(mut self) -> Result<T> {
@@ -34,15 +39,9 @@ impl Reply {
     }
 }
 
-/// The API writes null for an empty list or map. A field that is absent gets its default.
-fn drop_nulls(json: &mut Value) {
-    match json {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(fields) => fields.retain(|_, value| {
-            drop_nulls(value);
-            !value.is_null()
-        }),
-        _ => {}
+impl From<Value> for Reply {
+    fn from(json: Value) -> Self {
+        Self { json, ..Self::default() }
     }
 }
 
@@ -60,7 +59,7 @@ impl Stream {
             self.0.consume(1);
         }
         let item = serde_json::Deserializer::from_reader((&mut self.0).take(MAX_STREAM_ITEM_BYTES));
-        Ok(item.into_iter().next().transpose()?.map(|json| Reply { json, index: 0 }))
+        Ok(item.into_iter().next().transpose()?.map(Reply::from))
     }
 }
 

@@ -54,8 +54,7 @@ fn failures_say_what_to_do() {
 
 #[test]
 fn null_stands_for_empty() {
-    let reply =
-        Reply { json: json!({ "FailedTGAllocs": { "web": { "ClassFiltered": null } } }), index: 0 };
+    let reply = Reply::from(json!({ "FailedTGAllocs": { "web": { "ClassFiltered": null } } }));
     assert!(reply.decode::<Evaluation>().unwrap().failed_groups["web"].class_filtered.is_empty());
 }
 

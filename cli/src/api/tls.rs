@@ -4,7 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
@@ -42,9 +45,7 @@ impl TlsFlags {
             _ => bail!("give both -client-cert and -client-key, or neither"),
         };
         Ok(TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(
-                rustls::crypto::aws_lc_rs::default_provider(),
-            ))
+            .unversioned_rustls_crypto_provider(provider())
             .root_certs(RootCerts::new_with_certs(&self.roots()?))
             .client_cert(own)
             .build())
@@ -59,6 +60,24 @@ impl TlsFlags {
         ensure!(!found.certs.is_empty(), "found no CA to trust; give -ca-cert or NOMAD_CACERT");
         Ok(found.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect())
     }
+}
+
+/// The same settings, for a connection that ureq does not make.
+pub fn for_socket(config: &TlsConfig) -> Result<ClientConfig> {
+    let own = |certificate: &Certificate| CertificateDer::from(certificate.der().to_vec());
+    let mut roots = RootCertStore::empty();
+    if let RootCerts::Specific(certificates) = config.root_certs() {
+        roots.add_parsable_certificates(certificates.iter().map(own));
+    }
+    let builder = ClientConfig::builder_with_provider(provider());
+    let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    let Some(client) = config.client_cert() else { return Ok(builder.with_no_client_auth()) };
+    let key = PrivateKeyDer::try_from(client.private_key().der().to_vec()).map_err(Error::msg)?;
+    Ok(builder.with_client_auth_cert(client.certs().iter().map(own).collect(), key)?)
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

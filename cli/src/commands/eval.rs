@@ -1,54 +1,119 @@
-//! Following an evaluation, and explaining what it could not place.
+//! `drover eval`, and the wording of what could not be placed.
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use drover_model::{EvalId, EvalStatus, Evaluation, GroupName, PlacementMetrics};
-use drover_rpc::methods::alloc::AllocStub;
+use anyhow::Result;
+use drover_model::{EvalStatus, Evaluation, GroupName, PlacementMetrics};
 
+use super::lookup::Kind;
+use super::{alloc, follow};
 use crate::api::Api;
-use crate::table::short;
+use crate::format::{Format, Page};
+use crate::table::{Table, date, date_if_set, short};
 use crate::terminal::{self, Count, say};
 
-/// Nomad's exit code for a job that was accepted but not wholly placed.
-pub const NOT_PLACED: u8 = 2;
+const EVALS: Kind = Kind {
+    noun: "evaluation",
+    list: &["evaluations"],
+    key: "ID",
+    label: "JobID",
+    lister: "eval list",
+};
 
-/// Waits for the scheduler, and prints what it did.
-pub fn follow(api: &Api, id: EvalId) -> Result<ExitCode> {
-    let (eval, allocs) = outcome(api, id).context(
-        "the change was accepted, but its evaluation cannot be followed (see `drover job status`)",
-    )?;
-    for alloc in allocs {
-        let verb = if alloc.create_index < eval.create_index { "updated" } else { "placed" };
-        let (id, node) = (short(alloc.id), short(alloc.node_id));
-        say!("Allocation {id} of {} {verb} on {} ({node})", alloc.name, alloc.node_name)?;
-    }
-    print_failures(&eval.failed_groups)?;
-    match eval.status_description.as_str() {
-        "" => say!("Evaluation {} {}", short(id), eval.status)?,
-        why => say!("Evaluation {} {}: {why}", short(id), eval.status)?,
-    }
-    if let Some(blocked) = eval.blocked_eval.get() {
-        say!("Evaluation {} places the rest once a node can take it", short(blocked))?;
-    }
-    let placed = eval.failed_groups.is_empty() && eval.status != EvalStatus::Failed;
-    Ok(if placed { ExitCode::SUCCESS } else { ExitCode::from(NOT_PLACED) })
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List evaluations
+    List {
+        /// Only those of this job
+        #[arg(long)]
+        job: Option<String>,
+        /// Only those that are pending, blocked, complete, failed or canceled
+        #[arg(long)]
+        status: Option<EvalStatus>,
+        #[command(flatten)]
+        page: Page,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show an evaluation, with what it placed and what it could not
+    Status {
+        /// Its ID, or the start of it
+        eval: String,
+        /// Wait for it, and for its deployment
+        #[arg(long, conflicts_with_all = ["json", "template"])]
+        monitor: bool,
+        #[command(flatten)]
+        format: Format,
+    },
 }
 
-fn outcome(api: &Api, id: EvalId) -> Result<(Evaluation, Vec<AllocStub>)> {
-    let id = id.to_string();
-    let mut index = 0;
-    loop {
-        let reply = api.at(&["evaluation", &id]).after(index).read()?;
-        index = reply.index.max(1);
-        let eval: Evaluation = reply.decode()?;
-        if eval.status != EvalStatus::Pending {
-            let mut allocs: Vec<AllocStub> = api.at(&["evaluation", &id, "allocations"]).get()?;
-            allocs.sort_by(|one, other| one.name.cmp(&other.name));
-            return Ok((eval, allocs));
+impl Command {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::List { job, status, page, format } => {
+                let list = api.at(EVALS.list).optional("job", job).optional("status", status);
+                let print = |evals: Vec<_>| table(&evals).print_or("No evaluations");
+                format.show(page.read(list)?, print)
+            }
+            Self::Status { eval, monitor: true, .. } => {
+                follow::rollout(api, EVALS.id(api, &eval)?.parse()?)
+            }
+            Self::Status { eval, format, .. } => status(api, &eval, &format),
         }
     }
+}
+
+pub(super) fn table(evals: &[Evaluation]) -> Table<8> {
+    let mut table = Table::new([
+        "ID",
+        "Priority",
+        "Triggered By",
+        "Job ID",
+        "Namespace",
+        "Node ID",
+        "Status",
+        "Placement Failures",
+    ]);
+    for eval in evals {
+        table.row([
+            &short(eval.id),
+            &eval.priority,
+            &eval.triggered_by,
+            &eval.job_id,
+            &eval.namespace,
+            &short(eval.node_id),
+            &eval.status,
+            &!eval.failed_groups.is_empty(),
+        ]);
+    }
+    table
+}
+
+pub(super) fn status(api: &Api, prefix: &str, format: &Format) -> Result<()> {
+    format.show(EVALS.read(api, prefix)?, |eval: Evaluation| {
+        Table::fields([
+            ("ID", &short(eval.id)),
+            ("Created", &date(eval.create_time)),
+            ("Status", &eval.status),
+            ("Description", &eval.status_description),
+            ("Triggered By", &eval.triggered_by),
+            ("Job ID", &eval.job_id),
+            ("Namespace", &eval.namespace),
+            ("Priority", &eval.priority),
+            ("Node ID", &short(eval.node_id)),
+            ("Deployment ID", &short(eval.deployment_id)),
+            ("Waits Until", &date_if_set(eval.wait_until)),
+            ("Previous Evaluation", &short(eval.previous_eval)),
+            ("Blocked Evaluation", &short(eval.blocked_eval)),
+        ])
+        .print()?;
+        if !eval.failed_groups.is_empty() {
+            terminal::heading("Placement Failure")?;
+            print_failures(&eval.failed_groups)?;
+        }
+        let allocs = api.at(&["evaluation", &eval.id.to_string(), "allocations"]).get()?;
+        alloc::table(allocs).print_under("Allocations")
+    })
 }
 
 pub fn print_failures(groups: &BTreeMap<GroupName, PlacementMetrics>) -> Result<()> {

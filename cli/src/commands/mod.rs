@@ -1,23 +1,56 @@
-//! The operator's commands, a file for each group.
+//! The operator's commands, a file or a folder for each group.
 
+pub mod acl;
 pub mod alloc;
-mod eval;
-mod explain;
+pub mod config;
+pub mod deployment;
+pub mod eval;
+mod follow;
+pub mod introspect;
 pub mod job;
-mod job_file;
 mod lookup;
+pub mod namespace;
 pub mod node;
 pub mod operator;
+pub mod search;
 pub mod server;
+pub mod service;
+pub mod shell;
+mod spec;
+pub mod system;
 pub mod tls;
+pub mod var;
 
-use crate::api::Target;
+use anyhow::Result;
+
+use crate::api::{Api, Target};
 
 // A group whose commands all talk to an agent.
 #[derive(clap::Args)]
 pub struct Remote<C: clap::Subcommand> {
     #[command(subcommand)]
-    pub command: C,
+    command: C,
     #[command(flatten)]
-    pub target: Target,
+    target: Box<Target>,
+}
+
+impl<C: clap::Subcommand> Remote<C> {
+    pub fn run(self, run: impl FnOnce(C, &Api) -> Result<()>) -> Result<()> {
+        run(self.command, &self.target.connect()?)
+    }
+}
+
+// One command that talks to an agent, outside such a group.
+#[derive(clap::Args)]
+pub struct Direct<A: clap::Args> {
+    #[command(flatten)]
+    args: A,
+    #[command(flatten)]
+    target: Box<Target>,
+}
+
+impl<A: clap::Args> Direct<A> {
+    pub fn run(self, run: impl FnOnce(A, &Api) -> Result<()>) -> Result<()> {
+        run(self.args, &self.target.connect()?)
+    }
 }

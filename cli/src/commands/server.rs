@@ -9,7 +9,8 @@ use drover_rpc::methods::status::{Member, MemberList};
 use serde::Deserialize;
 
 use crate::api::Api;
-use crate::table::{Table, date};
+use crate::format::Format;
+use crate::table::{Table, date, endpoint};
 use crate::terminal::{self, Count, say};
 
 /// A stream that misses several keep-alives has lost its server.
@@ -20,11 +21,10 @@ pub enum Command {
     /// List the servers that this one knows, with or without a leader
     Members {
         /// Go on, with a line for each change
-        #[arg(long)]
+        #[arg(long, conflicts_with = "template")]
         watch: bool,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        format: Format,
     },
     /// Have this server join others
     Join {
@@ -45,18 +45,18 @@ pub enum Command {
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
-            Self::Members { watch: true, json } => watch(api, json),
-            Self::Members { json, .. } => members(api, json),
+            Self::Members { watch: true, format } => watch(api, format.json),
+            Self::Members { format, .. } => members(api, &format),
             Self::Join { peers } => join(api, &peers),
             Self::ForceLeave { name, prune } => force_leave(api, &name, prune),
         }
     }
 }
 
-fn members(api: &Api, json: bool) -> Result<()> {
+fn members(api: &Api, format: &Format) -> Result<()> {
     let reply = api.at(&["agent", "members"]).read()?;
-    if json {
-        return terminal::json(&reply.json["Members"]);
+    if format.wants_data() {
+        return format.print(&reply.json["Members"]);
     }
     let MemberList { mut members, .. } = reply.decode()?;
     members.sort_by(|a, b| (tag(a, "region"), &a.name).cmp(&(tag(b, "region"), &b.name)));
@@ -116,10 +116,6 @@ fn tag<'a>(member: &'a Member, name: &str) -> &'a str {
     member.tags.get(name).map_or("", String::as_str)
 }
 
-fn endpoint(host: &str, port: impl std::fmt::Display) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct Event {
@@ -176,9 +172,7 @@ fn join(api: &Api, peers: &[String]) -> Result<()> {
         "no server was joined: {}\nGive the gossip address (port 4648) of a running server.",
         error.trim()
     );
-    if !error.is_empty() {
-        terminal::warn(format_args!("Warning: {error}"));
-    }
+    terminal::warnings(&error);
     say!("Joined {}", Count(num_joined, "server"))
 }
 
@@ -216,7 +210,7 @@ mod tests {
             ),
         ] {
             json["Time"] = "2026-01-02T03:04:05.678Z".into();
-            let event: Event = Reply { json, index: 0 }.decode().unwrap();
+            let event: Event = Reply::from(json).decode().unwrap();
             assert_eq!(event.describe(), format!("2026-01-02T03:04:05Z  {expected}"));
         }
     }

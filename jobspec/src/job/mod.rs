@@ -40,6 +40,8 @@ pub struct Options {
     pub var_files: Vec<VarFile>,
     /// Names and values from `-var`. These override `var_files`.
     pub vars: Vec<(String, String)>,
+    /// Lets `var_files` set variables that the job does not declare.
+    pub lenient: bool,
     /// Where relative paths in `file()` start: the working directory, for the stock CLI.
     /// `None` forbids reading files.
     pub base_dir: Option<PathBuf>,
@@ -61,6 +63,17 @@ pub fn is_json(source: &str) -> bool {
 ///
 /// This blocks, for seconds on the largest input.
 pub fn parse(source: &str, options: &Options) -> Result<serde_json::Value, Error> {
+    evaluate(source, options).map(|evaluated| evaluated.job)
+}
+
+pub struct Evaluated {
+    pub job: serde_json::Value,
+    /// The names of the variables that the file declares.
+    pub variables: Vec<String>,
+}
+
+/// Like [`parse`], and tells more.
+pub fn evaluate(source: &str, options: &Options) -> Result<Evaluated, Error> {
     thread::scope(|scope| {
         let parser = thread::Builder::new().name("job-file".to_owned()).stack_size(STACK_BYTES);
         let parser = parser.spawn_scoped(scope, || parse_hcl(source, options));
@@ -70,7 +83,7 @@ pub fn parse(source: &str, options: &Options) -> Result<serde_json::Value, Error
     })
 }
 
-fn parse_hcl(source: &str, options: &Options) -> Result<serde_json::Value, Error> {
+fn parse_hcl(source: &str, options: &Options) -> Result<Evaluated, Error> {
     let source = Source::new(&options.file, source)?;
     let body = source.body()?;
     let located = |fault| source.locate(fault);
@@ -92,9 +105,9 @@ fn parse_hcl(source: &str, options: &Options) -> Result<serde_json::Value, Error
     }
 
     let mut evaluator = Evaluator::new(&source.text, options.base_dir.as_deref());
-    variables::define(&mut evaluator, &source, &body, options)?;
+    let variables = variables::define(&mut evaluator, &source, &body, options)?;
     evaluator.define_locals(&body).map_err(located)?;
-    decode::job(&mut evaluator, job).map_err(located)
+    Ok(Evaluated { job: decode::job(&mut evaluator, job).map_err(located)?, variables })
 }
 
 /// Like [`parse`], for a job in the API's JSON, with or without the `Job` wrapper.

@@ -20,13 +20,13 @@ struct Variable<'a> {
 #[derive(Default)]
 struct Variables<'a>(BTreeMap<&'a str, Variable<'a>>);
 
-/// Gives `evaluator` the value of every variable that `body` declares.
+/// Gives `evaluator` the value of every variable that `body` declares, and returns their names.
 pub(super) fn define(
     evaluator: &mut Evaluator,
     source: &Source,
     body: &Body,
     options: &Options,
-) -> Result<(), Error> {
+) -> Result<Vec<String>, Error> {
     let mut variables = Variables::default();
     variables.declare(evaluator, body).map_err(|fault| source.locate(fault))?;
     for (key, text) in &options.env {
@@ -38,12 +38,14 @@ pub(super) fn define(
         }
     }
     for file in &options.var_files {
-        variables.set_from(file)?;
+        variables.set_from(file, options.lenient)?;
     }
     for (name, text) in &options.vars {
         variables.set_text(name, text, &format!("-var {name}"))?;
     }
-    variables.finish(evaluator).map_err(|fault| source.locate(fault))
+    let names = variables.0.keys().map(|name| (*name).to_owned()).collect();
+    variables.finish(evaluator).map_err(|fault| source.locate(fault))?;
+    Ok(names)
 }
 
 impl<'a> Variables<'a> {
@@ -107,18 +109,22 @@ impl<'a> Variables<'a> {
         self.set(name, &value).map_err(|why| Error::new(format!("{origin}: {why}")))
     }
 
-    fn set_from(&mut self, file: &VarFile) -> Result<(), Error> {
+    fn set_from(&mut self, file: &VarFile, lenient: bool) -> Result<(), Error> {
+        let mut set = |name: &str, value: &Value| match self.0.contains_key(name) {
+            false if lenient => Ok(()),
+            _ => self.set(name, value),
+        };
         let source = Source::new(&file.name, &file.source)?;
         if super::is_json(&source.text) {
             return Value::from_json(source.json()?)
-                .and_then(|all| all.map()?.iter().try_for_each(|(name, to)| self.set(name, to)))
+                .and_then(|all| all.map()?.iter().try_for_each(|(name, to)| set(name, to)))
                 .map_err(|why| Error::new(format!("{}: {why}", source.name)));
         }
         let body = source.body()?;
         let mut evaluator = Evaluator::new(&source.text, None);
         let outcome = body.iter().try_for_each(|item| match item {
             Structure::Attribute(attribute) => {
-                self.set(attribute.key.as_str(), &evaluator.eval(&attribute.value)?).at(attribute)
+                set(attribute.key.as_str(), &evaluator.eval(&attribute.value)?).at(attribute)
             }
             Structure::Block(block) => Err(Fault::new(block, "expected name = value")),
         });

@@ -1,28 +1,24 @@
 //! `drover job explain`
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use drover_model::{Explanation, GroupExplanation};
 
-use super::eval::NOT_PLACED;
-use super::lookup;
-use crate::api::Api;
+use crate::commands::lookup::FoundJob;
+use crate::exit::Exit;
+use crate::format::Format;
 use crate::table::{Table, short};
 use crate::terminal::{self, Count, say};
 
-pub fn run(api: Api, prefix: &str, json: bool) -> Result<ExitCode> {
-    let job = lookup::job(&api, prefix)?;
-    let api = api.in_namespace(&job.namespace);
-    let explanation: Explanation = api.at(&["job", &job.id, "explain"]).get()?;
-    if json {
-        terminal::json(&explanation)?;
+pub fn run(job: &FoundJob, format: &Format) -> Result<()> {
+    let explanation: Explanation = job.at(&["explain"]).get()?;
+    if format.wants_data() {
+        format.print(&explanation)?;
     } else {
         explanation.notes.iter().try_for_each(|note| say!("Note: {note}"))?;
         explanation.groups.iter().try_for_each(print_group)?;
     }
     let waits = explanation.groups.iter().any(|group| group.queued > 0);
-    Ok(if waits { ExitCode::from(NOT_PLACED) } else { ExitCode::SUCCESS })
+    if waits { Err(Exit::NOT_PLACED.into()) } else { Ok(()) }
 }
 
 fn print_group(group: &GroupExplanation) -> Result<()> {

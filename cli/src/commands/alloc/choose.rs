@@ -1,0 +1,104 @@
+//! Which allocation and which task a command is about.
+
+use anyhow::{Context, Result, bail};
+use drover_model::ClientStatus;
+use drover_rpc::methods::alloc::{AllocStub, AllocView};
+
+use crate::api::Api;
+use crate::commands::lookup::{self, FoundJob, Kind};
+
+pub const ALLOCS: Kind = Kind {
+    noun: "allocation",
+    list: &["allocations"],
+    key: "ID",
+    label: "Name",
+    lister: "job allocs JOB",
+};
+
+#[derive(clap::Args)]
+pub struct Choice {
+    /// The allocation's ID, or the start of it
+    alloc: String,
+    /// Take that for a job's ID, and use one of its allocations
+    #[arg(long)]
+    job: bool,
+    /// With -job, use one of this group
+    #[arg(long, requires = "job")]
+    group: Option<String>,
+}
+
+impl Choice {
+    pub fn find(&self, api: &Api) -> Result<Chosen> {
+        match self.job {
+            true => Chosen::of_job(&lookup::job(api, &self.alloc)?, self.group.as_deref()),
+            false => Chosen::by_id(api, &self.alloc),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Task {
+    /// One of its tasks
+    task: Option<String>,
+    /// The task, as a flag
+    #[arg(long = "task", value_name = "TASK")]
+    task_flag: Option<String>,
+}
+
+impl Task {
+    pub fn name(&self) -> Option<&str> {
+        self.task_flag.as_deref().or(self.task.as_deref())
+    }
+}
+
+pub struct Chosen {
+    pub view: AllocView,
+    pub id: String,
+}
+
+impl Chosen {
+    pub fn by_id(api: &Api, prefix: &str) -> Result<Self> {
+        let view: AllocView = ALLOCS.read(api, prefix)?.decode()?;
+        Ok(Self { id: view.alloc.id.to_string(), view })
+    }
+
+    /// The newest that runs, or else the newest.
+    pub fn of_job(job: &FoundJob, group: Option<&str>) -> Result<Self> {
+        let all: Vec<AllocStub> = job.at(&["allocations"]).get()?;
+        let fitting =
+            all.iter().filter(|alloc| group.is_none_or(|name| *alloc.task_group == *name));
+        let rank = |it: &&AllocStub| (it.client_status == ClientStatus::Running, it.create_index);
+        let best = fitting.max_by_key(rank).with_context(|| {
+            format!("job \"{0}\" has no such allocation; see `drover job status {0}`", job.id)
+        })?;
+        Self::by_id(&job.api, &best.id.to_string())
+    }
+
+    pub fn task<'a>(&'a self, named: Option<&'a str>) -> Result<&'a str> {
+        let group = self.view.job.group(&self.view.alloc.task_group);
+        let tasks = group.into_iter().flat_map(|group| &group.tasks);
+        choose_task(&Vec::from_iter(tasks.map(|task| task.name.as_str())), named)
+    }
+}
+
+fn choose_task<'a>(tasks: &[&'a str], named: Option<&'a str>) -> Result<&'a str> {
+    match (named, tasks) {
+        (Some(task), _) if tasks.contains(&task) => Ok(task),
+        (Some(task), _) => bail!("the allocation has no task {task:?}; name one of {tasks:?}"),
+        (None, [task]) => Ok(task),
+        (None, _) => bail!("the allocation has several tasks; name one of {tasks:?} with -task"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lone_task_may_go_unnamed() {
+        assert_eq!(choose_task(&["a"], None).unwrap(), "a");
+        assert_eq!(choose_task(&["a", "b"], Some("b")).unwrap(), "b");
+        assert!(choose_task(&["a", "b"], None).is_err());
+        assert!(choose_task(&["a"], Some("b")).is_err());
+    }
+}

@@ -1,0 +1,176 @@
+//! `drover deployment`
+
+use anyhow::Result;
+use drover_model::Deployment;
+use drover_rpc::methods::deployment::Steered;
+use serde_json::{Value, json};
+
+use super::follow::{self, Follow};
+use super::lookup::Kind;
+use crate::api::Api;
+use crate::format::{Format, Page};
+use crate::table::{Table, date_if_set, short};
+use crate::terminal::say;
+
+const DEPLOYMENTS: Kind = Kind {
+    noun: "deployment",
+    list: &["deployments"],
+    key: "ID",
+    label: "JobID",
+    lister: "deployment list",
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List deployments
+    List {
+        #[command(flatten)]
+        page: Page,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a deployment, or list them all
+    Status {
+        /// Its ID, or the start of it
+        deployment: Option<String>,
+        /// Show its progress until it ends
+        #[arg(long, requires = "deployment", conflicts_with_all = ["json", "template"])]
+        monitor: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Accept the canaries, and roll out the rest
+    Promote {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        promotion: Promotion,
+    },
+    /// Give a deployment up. A job with auto_revert returns to its last stable version
+    Fail {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        follow: Follow,
+    },
+    /// Hold a deployment where it is
+    Pause(Which),
+    /// Let a paused deployment go on
+    Resume {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        follow: Follow,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The deployment's ID, or the start of it
+    deployment: String,
+}
+
+#[derive(clap::Args)]
+pub struct Promotion {
+    /// Promote this group alone; repeatable
+    #[arg(long)]
+    group: Vec<String>,
+    #[command(flatten)]
+    follow: Follow,
+}
+
+impl Command {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::List { page, format } => list(api, &page, &format),
+            Self::Status { deployment: None, format, .. } => list(api, &Page::default(), &format),
+            Self::Status { deployment: Some(prefix), monitor: true, .. } => {
+                follow::deployment(api, DEPLOYMENTS.id(api, &prefix)?.parse()?)
+            }
+            Self::Status { deployment: Some(prefix), format, .. } => status(api, &prefix, &format),
+            Self::Promote { which, promotion } => promotion.run(api, &which.deployment),
+            Self::Fail { which, follow } => {
+                let steered = steer(api, &which.deployment, "fail", json!({}), "failed")?;
+                if let Some(version) = steered.reverted_job_version {
+                    say!("The job returns to version {version}")?;
+                }
+                follow.placement(api, steered.eval_id)
+            }
+            Self::Pause(which) => {
+                steer(api, &which.deployment, "pause", json!({ "Pause": true }), "paused").map(drop)
+            }
+            Self::Resume { which, follow } => {
+                let order = json!({ "Pause": false });
+                let steered = steer(api, &which.deployment, "pause", order, "resumed")?;
+                follow.rollout(api, steered.eval_id)
+            }
+        }
+    }
+}
+
+impl Promotion {
+    pub(super) fn run(self, api: &Api, prefix: &str) -> Result<()> {
+        let order = json!({ "All": self.group.is_empty(), "Groups": self.group });
+        self.follow.rollout(api, steer(api, prefix, "promote", order, "promoted")?.eval_id)
+    }
+}
+
+fn steer(api: &Api, prefix: &str, verb: &str, mut order: Value, done: &str) -> Result<Steered> {
+    let id = DEPLOYMENTS.id(api, prefix)?;
+    order["DeploymentID"] = json!(id);
+    let steered = api.at(&["deployment", verb, &id]).put(Some(&order))?.decode()?;
+    say!("Deployment {} {done}", short(id))?;
+    Ok(steered)
+}
+
+fn list(api: &Api, page: &Page, format: &Format) -> Result<()> {
+    format.show(page.read(api.at(DEPLOYMENTS.list))?, print_list)
+}
+
+pub(super) fn print_list(deployments: Vec<Deployment>) -> Result<()> {
+    let mut table = Table::new(["ID", "Job ID", "Job Version", "Status", "Description"]);
+    for it in deployments {
+        table.row([&short(it.id), &it.job_id, &it.job_version, &it.status, &it.status_description]);
+    }
+    table.print_or("No deployments")
+}
+
+pub(super) fn status(api: &Api, prefix: &str, format: &Format) -> Result<()> {
+    format.show(DEPLOYMENTS.read(api, prefix)?, |deployment| print(&deployment))
+}
+
+pub(super) fn print(deployment: &Deployment) -> Result<()> {
+    Table::fields([
+        ("ID", &short(deployment.id)),
+        ("Job ID", &deployment.job_id),
+        ("Job Version", &deployment.job_version),
+        ("Status", &deployment.status),
+        ("Description", &deployment.status_description),
+    ])
+    .print()?;
+    let mut groups = Table::new([
+        "Task Group",
+        "Auto Revert",
+        "Promoted",
+        "Desired",
+        "Canaries",
+        "Placed",
+        "Healthy",
+        "Unhealthy",
+        "Progress Deadline",
+    ]);
+    for (name, group) in &deployment.task_groups {
+        groups.row([
+            name,
+            &group.auto_revert,
+            &group.promoted,
+            &group.desired_total,
+            &group.desired_canaries,
+            &group.placed_allocs,
+            &group.healthy_allocs,
+            &group.unhealthy_allocs,
+            &date_if_set(group.require_progress_by),
+        ]);
+    }
+    groups.print_under("Deployed")
+}

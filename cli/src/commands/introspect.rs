@@ -1,0 +1,62 @@
+//! `drover agent-info` and `monitor`
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::{alloc, node};
+use crate::api::Api;
+use crate::format::Format;
+use crate::table::Table;
+use crate::terminal::Outlet;
+
+#[derive(clap::Args)]
+pub struct Info {
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct About {
+    stats: BTreeMap<String, BTreeMap<String, String>>,
+}
+
+impl Info {
+    pub fn run(self, api: &Api) -> Result<()> {
+        self.format.show(api.at(&["agent", "self"]).read()?, |About { stats }| {
+            let named = |(part, stats): (String, BTreeMap<_, _>)| {
+                stats.into_iter().map(move |(name, value)| (format!("{part}.{name}"), value))
+            };
+            Table::pairs(stats.into_iter().flat_map(named)).print()
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Monitor {
+    /// trace, debug, info, warn or error
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<String>,
+    /// Follow this node's log, and not that of the agent that is asked
+    #[arg(long, value_name = "ID")]
+    node_id: Option<String>,
+    /// Follow this server's log, by its name or as `leader`
+    #[arg(long, value_name = "NAME", conflicts_with = "node_id")]
+    server_id: Option<String>,
+    /// Print JSON lines
+    #[arg(long)]
+    json: bool,
+}
+
+impl Monitor {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let node = self.node_id.map(|prefix| node::NODES.id(api, &prefix)).transpose()?;
+        let log = (api.at(&["agent", "monitor"]).optional("log_level", self.log_level))
+            .optional("node_id", node)
+            .optional("server_id", self.server_id)
+            .switch("log_json", self.json);
+        alloc::print_frames(log, Outlet::stdout())
+    }
+}

@@ -1,0 +1,144 @@
+//! `drover node drain`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use drover_model::{DrainStatus, Node, Span};
+use drover_rpc::methods::node::DrainProgress;
+use serde_json::json;
+
+use super::Which;
+use crate::api::Api;
+use crate::flags::key_value;
+use crate::progress::Progress;
+use crate::table::short;
+use crate::terminal::{self, say};
+
+const DEADLINE: Span = Span::hours(1);
+/// What a drain waits for depends on other nodes too, so the API has no blocking query for it.
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("action").required(true))]
+#[command(group = clap::ArgGroup::new("limit").conflicts_with_all(["disable", "monitor"]))]
+pub struct Drain {
+    #[command(flatten)]
+    node: Which,
+    /// Start a drain, and follow it
+    #[arg(long, group = "action")]
+    enable: bool,
+    /// End a drain, and let new work on again
+    #[arg(long, group = "action")]
+    disable: bool,
+    /// Follow a drain that has started
+    #[arg(long, group = "action")]
+    monitor: bool,
+    /// When to stop whatever is left [default: 1h]
+    #[arg(long, group = "limit", value_name = "DURATION")]
+    deadline: Option<Span>,
+    /// Wait for as long as it takes
+    #[arg(long, group = "limit")]
+    no_deadline: bool,
+    /// Stop everything now
+    #[arg(long, group = "limit")]
+    force: bool,
+    /// Leave system jobs running
+    #[arg(long, conflicts_with_all = ["disable", "monitor"])]
+    ignore_system: bool,
+    /// With -disable, still keep new work off
+    #[arg(long, conflicts_with = "monitor")]
+    keep_ineligible: bool,
+    /// Why, for the record
+    #[arg(short, conflicts_with = "monitor")]
+    message: Option<String>,
+    /// More for the record; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value, conflicts_with = "monitor")]
+    meta: Vec<(String, String)>,
+    /// Do not follow the drain
+    #[arg(long, conflicts_with = "monitor")]
+    detach: bool,
+    /// Do not ask about a node that is named by the start of its ID
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Drain {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let id = self.node.id(api)?;
+        let node: Node = api.at(&["node", &id]).get()?;
+        let title = format!("Node {} ({})", short(&id), node.name);
+        if self.monitor && node.drain_strategy.is_none() {
+            return say!("{title} is not being drained");
+        }
+        if !self.monitor {
+            self.order(api, &node)?;
+        }
+        match self {
+            Self { disable: true, .. } => say!("{title} is not being drained any more"),
+            Self { detach: true, .. } => say!("{title} is being drained"),
+            _ => follow(api, &id, &title),
+        }
+    }
+
+    fn order(&self, api: &Api, node: &Node) -> Result<()> {
+        let id = node.id.to_string();
+        let deadline = match self.deadline {
+            _ if self.force => Span::secs(-1),
+            _ if self.no_deadline => Span::ZERO,
+            given => given.unwrap_or(DEADLINE),
+        };
+        ensure!(
+            self.deadline.is_none() || deadline > Span::ZERO,
+            "-deadline must be above zero; pass -force or -no-deadline for the extremes"
+        );
+        if self.node.node.as_ref().is_some_and(|given| *given != id) && !self.yes {
+            let verb = if self.enable { "Drain" } else { "End the drain of" };
+            terminal::confirm(format_args!("{verb} node {:?} ({id})?", node.name))?;
+        }
+        let mut meta = match &node.last_drain {
+            Some(record) if node.drain_strategy.is_some() => record.meta.clone(),
+            _ => BTreeMap::new(),
+        };
+        let key = if self.enable { "message" } else { "cancel_message" };
+        meta.extend(self.message.iter().map(|text| (key.to_owned(), text.clone())));
+        meta.extend(self.meta.iter().cloned());
+        let spec = json!({ "Deadline": deadline, "IgnoreSystemJobs": self.ignore_system });
+        let order = json!({
+            "DrainSpec": self.enable.then_some(spec),
+            "MarkEligible": self.disable && !self.keep_ineligible,
+            "Meta": meta,
+        });
+        api.at(&["node", &id, "drain"]).put(Some(&order)).map(drop)
+    }
+}
+
+/// Fails if the drain is called off, so that `drain && reboot` does not go on.
+fn follow(api: &Api, id: &str, title: &str) -> Result<()> {
+    let mut progress = Progress::start();
+    let mut seen = BTreeSet::new();
+    loop {
+        let drain: DrainProgress = api.at(&["node", id, "drain"]).persist()?.decode()?;
+        if drain.drain_strategy.is_none() {
+            break;
+        }
+        for held in &drain.waiting {
+            seen.insert(held.alloc_id);
+            let subject = format!("Allocation {} of {}", short(held.alloc_id), held.job_id);
+            progress.note(&subject, &held.reason)?;
+        }
+        let gone = seen.len().saturating_sub(drain.waiting.len());
+        progress.measure(title, gone as u64, seen.len() as u64, "allocations gone")?;
+        thread::sleep(POLL);
+    }
+    let node: Node = api.at(&["node", id]).persist()?.decode()?;
+    ensure!(
+        node.last_drain.is_none_or(|record| record.status != DrainStatus::Canceled),
+        "the drain was called off; `drover node status {}` shows what still runs there",
+        short(id)
+    );
+    progress.measure(title, seen.len() as u64, seen.len() as u64, "allocations gone")?;
+    drop(progress);
+    say!("{title} is drained. `drover node eligibility -enable {}` lets work back on", short(id))
+}

@@ -1,0 +1,121 @@
+//! `drover operator raft`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use drover_jobspec::config;
+use drover_rpc::methods::operator::{RaftConfiguration, Transferred};
+use drover_server::Recovery;
+
+use crate::api::{Api, Request};
+use crate::commands::Direct;
+use crate::format::Format;
+use crate::table::Table;
+use crate::terminal::{self, say};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the servers that hold the replicated log
+    ListPeers(Direct<ListPeers>),
+    /// Take a server that is gone for good out of the quorum
+    RemovePeer(Direct<Peer>),
+    /// Make another server the leader
+    TransferLeadership(Direct<Peer>),
+    /// Make a stopped server a cluster of its own, after the quorum is lost for good
+    Recover(Recover),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::ListPeers(command) => command.run(ListPeers::run),
+            Self::RemovePeer(command) => command.run(Peer::remove),
+            Self::TransferLeadership(command) => command.run(Peer::lead),
+            Self::Recover(recover) => recover.run(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ListPeers {
+    /// Let any server answer, as is needed when there is no leader
+    #[arg(long)]
+    stale: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl ListPeers {
+    fn run(self, api: &Api) -> Result<()> {
+        let request = api.at(&["operator", "raft", "configuration"]);
+        let reply = request.switch("stale", self.stale).read()?;
+        if self.format.wants_data() {
+            return self.format.print(&reply.json["Servers"]);
+        }
+        let RaftConfiguration { mut servers } = reply.decode()?;
+        servers.sort_by(|one, other| one.node.cmp(&other.node));
+        let mut table = Table::new(["Node", "ID", "Address", "State", "Voter"]);
+        for server in servers {
+            let state = if server.leader { "leader" } else { "follower" };
+            table.row([&server.node, &server.id, &server.address, &state, &server.voter]);
+        }
+        table.print()
+    }
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Peer {
+    /// The server's ID, from list-peers
+    #[arg(long, value_name = "ID")]
+    peer_id: Option<String>,
+    /// Or its address, from list-peers
+    #[arg(long, value_name = "ADDR")]
+    peer_address: Option<String>,
+}
+
+impl Peer {
+    fn at<'a>(self, api: &'a Api, route: &str) -> Request<'a> {
+        let request = api.at(&["operator", "raft", route]);
+        request.optional("id", self.peer_id).optional("address", self.peer_address)
+    }
+
+    fn remove(self, api: &Api) -> Result<()> {
+        self.at(api, "peer").delete()?;
+        say!("The server is removed")
+    }
+
+    fn lead(self, api: &Api) -> Result<()> {
+        let Transferred { to, noop, .. } =
+            self.at(api, "transfer-leadership").put(None)?.decode()?;
+        say!("The server at {} {} the leader", to.address, if noop { "was already" } else { "is" })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Recover {
+    /// The server's configuration, which names its data directory; repeatable
+    #[arg(long, value_name = "PATH")]
+    config: Vec<PathBuf>,
+    /// The server's data directory
+    #[arg(long, value_name = "DIR", required_unless_present = "config")]
+    data_dir: Option<PathBuf>,
+    /// Do not ask for confirmation
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Recover {
+    fn run(self) -> Result<()> {
+        let configured = config::load(&self.config)?.config.data_dir;
+        let data_dir = (self.data_dir.or(configured))
+            .context("the configuration has no data_dir; pass -data-dir")?;
+        let recovery = Recovery::prepare(&data_dir)?;
+        terminal::paragraph(&recovery)?;
+        if !self.yes {
+            terminal::confirm("\nThis cannot be undone.")?;
+        }
+        recovery.commit()?;
+        say!("Recovered. Start this server, then join others to it with empty data directories.")
+    }
+}

@@ -1,0 +1,56 @@
+//! `drover status`
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::lookup::{Kind, matching};
+use super::{alloc, deployment, eval, job, node};
+use crate::api::Api;
+use crate::format::Format;
+
+const ANYTHING: Kind =
+    Kind { noun: "object", list: &["search"], key: "", label: "", lister: "job status" };
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// Its ID, or the start of it. Without one, it lists the jobs
+    id: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+type Show = fn(&Api, String, Format) -> Result<()>;
+
+/// By the API's name for each kind.
+const SHOWN: [(&str, Show); 5] = [
+    ("jobs", |api, id, format| job::Status::of(Some(id), format).run(api)),
+    ("allocs", |api, id, format| alloc::Status::of(id, format).run(api)),
+    ("nodes", |api, id, format| node::Status::of(id, format).run(api)),
+    ("deployment", |api, id, format| deployment::status(api, &id, &format)),
+    ("evals", |api, id, format| eval::status(api, &id, &format)),
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Found {
+    matches: BTreeMap<String, Vec<String>>,
+}
+
+impl Status {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let Some(prefix) = self.id else { return job::Status::of(None, self.format).run(api) };
+        let query = json!({ "Prefix": prefix, "Context": "all" });
+        let Found { mut matches } = api.at(&["search"]).put(Some(&query))?.decode()?;
+        let of_kind = |(kind, show)| {
+            matches.remove(kind).into_iter().flatten().map(move |id: String| (id, kind, show))
+        };
+        let found =
+            matching(SHOWN.into_iter().flat_map(of_kind).collect(), &prefix, |it| it.0.clone());
+        let (id, _, show) =
+            ANYTHING.only(found, &prefix, |(id, kind, _)| format!("{id}  {kind}"))?;
+        show(api, id, self.format)
+    }
+}

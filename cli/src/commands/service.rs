@@ -1,0 +1,95 @@
+//! `drover service`
+
+use anyhow::Result;
+use drover_model::{Namespace, ServiceRegistration};
+use drover_rpc::methods::service::{NamespaceServices, ServiceStub};
+
+use super::lookup::{Kind, matching};
+use crate::api::Api;
+use crate::format::{Format, Page};
+use crate::table::{Table, endpoint, is_verbose, joined, short};
+use crate::terminal::say;
+
+const SERVICES: Kind = Kind {
+    noun: "service",
+    list: &["services"],
+    key: "ServiceName",
+    label: "Namespace",
+    lister: "service list",
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the services
+    List(Format),
+    /// List a service's instances. -verbose adds the IDs that `delete` takes
+    Info {
+        /// The service's name, or the start of it
+        service: String,
+        #[command(flatten)]
+        page: Page,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove one instance from the registry
+    Delete {
+        /// The service's name
+        service: String,
+        /// The instance's ID, from `service info -verbose`
+        id: String,
+    },
+}
+
+impl Command {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::List(format) => format.show(api.at(SERVICES.list).read()?, print_list),
+            Self::Info { service, page, format } => {
+                let all = flatten(api.at(SERVICES.list).get()?);
+                let found = matching(all, &service, |(_, stub)| stub.service_name.to_string());
+                let (namespace, stub) = SERVICES.only(found, &service, |(namespace, stub)| {
+                    format!("{} in namespace {namespace}", stub.service_name)
+                })?;
+                let api = api.clone().in_namespace(&namespace);
+                format.show(page.read(api.at(&["service", &stub.service_name]))?, print_instances)
+            }
+            Self::Delete { service, id } => {
+                api.at(&["service", &service, &id]).delete()?;
+                say!("The instance is removed")
+            }
+        }
+    }
+}
+
+fn flatten(listing: Vec<NamespaceServices>) -> Vec<(Namespace, ServiceStub)> {
+    let each = |NamespaceServices { namespace, services }| {
+        services.into_iter().map(move |stub| (namespace.clone(), stub))
+    };
+    listing.into_iter().flat_map(each).collect()
+}
+
+fn print_list(listing: Vec<NamespaceServices>) -> Result<()> {
+    let mut table = Table::new(["Service Name", "Namespace", "Tags"]);
+    for (namespace, stub) in flatten(listing) {
+        table.row([&stub.service_name, &namespace, &joined(&stub.tags)]);
+    }
+    table.print_or("No services")
+}
+
+fn print_instances(instances: Vec<ServiceRegistration>) -> Result<()> {
+    let mut table = Table::new(["Job ID", "Address", "Tags", "Node ID", "Alloc ID"]);
+    let mut ids = Table::new(["Alloc ID", "ID"]);
+    for it in &instances {
+        let address = endpoint(&it.address, it.port);
+        table.row([
+            &it.job_id,
+            &address,
+            &joined(&it.tags),
+            &short(it.node_id),
+            &short(it.alloc_id),
+        ]);
+        ids.row([&it.alloc_id, &it.id]);
+    }
+    table.print_or("No instances")?;
+    if is_verbose() { ids.print_under("Instance IDs") } else { Ok(()) }
+}
