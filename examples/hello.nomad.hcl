@@ -1,6 +1,11 @@
 # A service that needs only /bin/sh. It prints the port that the scheduler gave it.
 job "hello" {
   group "hello" {
+    # `job run` waits until a new allocation has run for this long.
+    update {
+      min_healthy_time = "1s"
+    }
+
     network {
       port "http" {}
     }

@@ -5,6 +5,7 @@ mod acl;
 mod acl_nodes;
 mod allocs;
 mod bootstrap;
+mod cli;
 mod collection;
 mod compare;
 mod dev_agent;

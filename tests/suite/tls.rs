@@ -123,6 +123,8 @@ fn stock_clients_workers_and_both_clis_work_over_mutual_tls_with_acls_on() {
             output(run(Program::Nomad, server, &["alloc", "logs", alloc]))
                 .filter(|log| log == "secured\n")
         });
+        let exec = ["alloc", "exec", alloc, "/bin/echo", "inside"];
+        assert_eq!(run(Program::Drover, server, &exec).ok(), "inside\n");
     }
 }
 

@@ -6,6 +6,7 @@ mod socket;
 mod tests;
 mod tls;
 
+use std::env;
 use std::fmt::Display;
 use std::io::Read;
 use std::thread;
@@ -49,8 +50,9 @@ pub struct Target {
     /// The region to ask, if not the agent's own
     #[arg(long, global = true, env = "NOMAD_REGION")]
     region: Option<String>,
-    /// The namespace, or * to search all
-    #[arg(long, global = true, env = "NOMAD_NAMESPACE")]
+    /// The namespace, or * to search all [env: NOMAD_NAMESPACE]
+    // `connect` reads the variable, since `acl policy apply` must tell it from the flag.
+    #[arg(long, global = true)]
     namespace: Option<String>,
     /// The secret of an ACL token
     #[arg(long, global = true, env = "NOMAD_TOKEN", hide_env_values = true)]
@@ -99,7 +101,7 @@ impl Target {
             address,
             base,
             region: given(self.region),
-            namespace: given(self.namespace),
+            namespace: given(self.namespace.or_else(|| env::var("NOMAD_NAMESPACE").ok())),
             headers,
         })
     }

@@ -13,7 +13,7 @@ use crate::progress::Progress;
 use crate::table::short;
 use crate::terminal::{Count, say};
 
-const LOST: &str = "the change was accepted, but cannot be followed (see `drover job status`)";
+const LOST: &str = "it goes on, but cannot be followed (see `drover job status`)";
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Follow {

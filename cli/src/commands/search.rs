@@ -47,8 +47,8 @@ impl Status {
         let of_kind = |(kind, show)| {
             matches.remove(kind).into_iter().flatten().map(move |id: String| (id, kind, show))
         };
-        let found =
-            matching(SHOWN.into_iter().flat_map(of_kind).collect(), &prefix, |it| it.0.clone());
+        let all: Vec<(String, &str, Show)> = SHOWN.into_iter().flat_map(of_kind).collect();
+        let found = matching(all, &prefix, |(id, ..)| id.clone());
         let (id, _, show) =
             ANYTHING.only(found, &prefix, |(id, kind, _)| format!("{id}  {kind}"))?;
         show(api, id, self.format)

@@ -66,6 +66,17 @@ fn the_examples_parse() {
 }
 
 #[test]
+fn a_shared_file_of_variables_needs_leniency() {
+    let source = "variable \"size\" {}\njob \"a\" { priority = var.size }";
+    let shared = VarFile { name: "all.hcl".into(), source: "size = 7\nother = 1".into() };
+    let strict = Options { var_files: vec![shared], ..options() };
+    assert!(parse(source, &strict).unwrap_err().to_string().contains("no variable \"other\""));
+    let Evaluated { job, variables } =
+        evaluate(source, &Options { lenient: true, ..strict }).unwrap();
+    assert_eq!((&job["Priority"], &variables[..]), (&json!(7), &["size".to_owned()][..]));
+}
+
+#[test]
 fn an_error_shows_file_line_and_text() {
     let error = parse(&task("  drivr = \"exec\""), &options()).unwrap_err().to_string();
     assert_eq!(

@@ -71,8 +71,8 @@ fn integrate_group(group: &mut TaskGroup, with: &Integrations, report: &mut Repo
         }
         if task.extra.contains_key("Vault") {
             add_to_task(task, VAULT_IDENTITY, with.vault_identity);
-            report.within(format_args!("Task {}", task.name), |report| {
-                check_vault(task, with, report);
+            report.within(format!("Task {}", task.name), |report| {
+                integrate_vault(task, with, report);
             });
         }
     }
@@ -107,13 +107,15 @@ fn add_to_task(task: &mut Task, name: &str, defaults: Option<&IdentityDefaults>)
     }
 }
 
-fn check_vault(task: &Task, with: &Integrations, report: &mut Report) {
+fn integrate_vault(task: &mut Task, with: &Integrations, report: &mut Report) {
     if !with.vault_enabled {
         return report.problem("Vault \"default\" not enabled but used in the job");
     }
     let has_policies = task.vault().is_some_and(|vault| !vault.policies.is_empty());
     if task.derived_vault().is_none() {
-        if has_policies {
+        if has_policies && let Some(vault) = task.extra.block_mut("Vault") {
+            // Kept, they would make a new version of the job when only they change.
+            vault.remove("Policies");
             report.warn("vault.policies is ignored, since the task logs in with its identity");
         }
         return;

@@ -134,6 +134,28 @@ fn a_vault_block_needs_a_way_to_a_token() {
     assert_eq!(verdict(policies, true, true), "< 1.10.0-a");
 }
 
+#[test]
+fn policies_beside_an_identity_are_dropped_with_a_warning() {
+    let identity = IdentityDefaults { aud: vec!["vault.io".into()], ..IdentityDefaults::default() };
+    let with =
+        Integrations { vault_enabled: true, vault_identity: Some(&identity), ..Default::default() };
+    let [(listed, warnings), (bare, _)] = [r#"{"Policies": ["db"]}"#, "{}"].map(|vault| {
+        let (mut job, _) = submit(job_with("task", &format!(r#"{{"Vault": {vault}}}"#))).unwrap();
+        let warnings = job.integrate(&with).unwrap();
+        (job, warnings)
+    });
+    assert_eq!(listed, bare);
+    assert!(warnings.concat().contains("vault.policies is ignored"), "{warnings:?}");
+}
+
+#[test]
+fn a_tasks_own_port_is_refused_once() {
+    let task = r#"{"Resources": {"Networks": [{"DynamicPorts": [{"Label": "own"}]}]},
+                   "Services": [{"Name": "a", "PortLabel": "own"}]}"#;
+    let problems = submit(job_with("task", task)).unwrap_err();
+    assert!(matches!(problems.list(), [one] if one.contains("resources.network")), "{problems}");
+}
+
 fn assert_stored_as(job: &Job, stored: &Value) {
     let unstamped = |job: &Value| {
         let mut lines = settings("", job);

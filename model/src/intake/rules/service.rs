@@ -17,10 +17,15 @@ struct Scope<'a> {
 
 /// Checks the services of a group and of its tasks.
 pub fn check(group: &TaskGroup, report: &mut Report) {
-    let ports = &network::labels(&group.networks).collect();
+    let ports: &BTreeSet<_> = &network::labels(&group.networks).collect();
     let tasks = &group.tasks.iter().map(|task| task.name.as_str()).collect();
     check_all(&group.services, &Scope { ports, tasks, in_task: false }, report);
     for task in &group.tasks {
+        // A task's own ports are refused, but it would be untrue to say that they do not exist.
+        let networks = task.resources.extra.blocks("Networks");
+        let own =
+            networks.flat_map(|it| it.blocks("ReservedPorts").chain(it.blocks("DynamicPorts")));
+        let ports = &own.map(|port| port.text("Label")).chain(ports.iter().copied()).collect();
         report.within(format_args!("Task {}", task.name), |report| {
             check_all(&task.services, &Scope { ports, tasks, in_task: true }, report);
         });
