@@ -1,9 +1,10 @@
-//! `drover agent-info` and `monitor`
+//! `drover agent-info`, `monitor` and `operator metrics`
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Deserialize;
+use ureq::http::Method;
 
 use super::{alloc, node};
 use crate::api::Api;
@@ -31,6 +32,30 @@ impl Info {
             };
             Table::pairs(stats.into_iter().flat_map(named)).print()
         })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Metrics {
+    /// Print Prometheus's text, and not JSON
+    #[arg(long = "format", value_name = "FORMAT", value_parser = ["prometheus"])]
+    text: Option<String>,
+    /// JSON is always indented, but scripts pass this
+    #[arg(long = "pretty", hide = true)]
+    _pretty: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Metrics {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let metrics = api.at(&["metrics"]);
+        match self.text {
+            Some(text) => {
+                Outlet::stdout().copy(metrics.with("format", text).open(Method::GET, ())?)
+            }
+            None => self.format.print(&metrics.read()?.json),
+        }
     }
 }
 

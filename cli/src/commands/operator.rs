@@ -8,6 +8,7 @@ mod settings;
 
 use anyhow::Result;
 
+use super::introspect::Metrics;
 use super::{Direct, Remote};
 
 #[derive(clap::Subcommand)]
@@ -24,6 +25,8 @@ pub enum Command {
     Scheduler(Remote<settings::Scheduler>),
     /// Read how dead servers are cleaned up
     Autopilot(Remote<settings::Autopilot>),
+    /// Print an agent's metrics
+    Metrics(Direct<Metrics>),
     /// Send any request to the HTTP API
     Api(Direct<api::Call>),
 }
@@ -36,6 +39,7 @@ impl Command {
             Self::Root(command) => command.run(root::Command::run),
             Self::Scheduler(command) => command.run(settings::Scheduler::run),
             Self::Autopilot(command) => command.run(settings::Autopilot::run),
+            Self::Metrics(command) => command.run(Metrics::run),
             Self::Api(command) => command.run(api::Call::run),
         }
     }

@@ -31,8 +31,12 @@ pub fn manual(root: Command) -> Result<()> {
     man.render_synopsis_section(&mut page)?;
     man.render_extra_section(&mut page)?;
     man.render_options_section(&mut page)?;
+    let name_variable = |flag: Arg| match flag.get_env().zip(flag.get_help()) {
+        Some((name, help)) => flag.clone().help(format!("{help} [env: {}]", name.display())),
+        None => flag,
+    };
     let connection = Target::augment_args(Command::new("drover").disable_help_flag(true));
-    Man::new(connection).render_options_section(&mut page)?;
+    Man::new(connection.mut_args(name_variable)).render_options_section(&mut page)?;
     let mut page = String::from_utf8(page)?.replace(".SH EXTRA", ".SH DESCRIPTION");
     page += ".SH COMMANDS\n";
     describe_all(&root, "drover", &mut page)?;
