@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use drover_model::{Time, Timestamp};
-use serde_json::Value;
 
 use crate::terminal::{self, escape};
 
@@ -105,11 +104,6 @@ pub fn optional(value: Option<impl Display>) -> String {
 
 pub fn date_if_set(at: Time) -> String {
     optional(at.get().map(date))
-}
-
-/// Text without its quotes.
-pub fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 pub fn endpoint(host: &str, port: impl Display) -> String {

@@ -5,6 +5,7 @@ mod socket;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod transfer;
 
 use std::env;
 use std::fmt::Display;
@@ -279,6 +280,14 @@ impl Request<'_> {
 
     pub fn read(self) -> Result<Reply> {
         self.call(Method::GET, None)
+    }
+
+    /// Reads a route whose usual answer may come with this status too.
+    pub fn read_despite(self, status: StatusCode) -> Result<Reply> {
+        Reply::read(match self.run(self.build(Method::GET).body(())?) {
+            Ok(response) if response.status() == status => response,
+            outcome => self.accept(outcome)?,
+        })
     }
 
     pub fn put(self, body: Option<&Value>) -> Result<Reply> {

@@ -1,10 +1,12 @@
 //! `drover operator`
 
 mod api;
+mod autopilot;
 mod gossip;
 mod raft;
 mod root;
-mod settings;
+mod scheduler;
+mod snapshot;
 
 use anyhow::Result;
 
@@ -19,12 +21,15 @@ pub enum Command {
     /// Look after the servers' gossip
     #[command(subcommand)]
     Gossip(gossip::Command),
+    /// Back the cluster up, and restore it
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
     /// Look after the keys that encrypt variables and sign identities
     Root(Remote<root::Command>),
     /// Read and change the scheduler's settings
-    Scheduler(Remote<settings::Scheduler>),
-    /// Read how dead servers are cleaned up
-    Autopilot(Remote<settings::Autopilot>),
+    Scheduler(Remote<scheduler::Command>),
+    /// See the servers' health, and how dead ones are cleaned up
+    Autopilot(Remote<autopilot::Command>),
     /// Print an agent's metrics
     Metrics(Direct<Metrics>),
     /// Send any request to the HTTP API
@@ -36,9 +41,10 @@ impl Command {
         match self {
             Self::Raft(command) => command.run(),
             Self::Gossip(command) => command.run(),
+            Self::Snapshot(command) => command.run(),
             Self::Root(command) => command.run(root::Command::run),
-            Self::Scheduler(command) => command.run(settings::Scheduler::run),
-            Self::Autopilot(command) => command.run(settings::Autopilot::run),
+            Self::Scheduler(command) => command.run(scheduler::Command::run),
+            Self::Autopilot(command) => command.run(autopilot::Command::run),
             Self::Metrics(command) => command.run(Metrics::run),
             Self::Api(command) => command.run(api::Call::run),
         }

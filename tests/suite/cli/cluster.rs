@@ -88,6 +88,7 @@ fn keeps_variables_and_namespaces_and_operates_the_servers() {
         (&json!("spread"), &json!(false))
     );
     sh.exits(1, "drover operator scheduler set-config -check-index 999999 -pause-eval-broker");
+    assert_contains!(sh.await_output("drover operator autopilot health", "= true"), "s1");
     assert_contains!(sh.ok("drover operator autopilot get-config"), "CleanupDeadServers");
 
     assert_contains!(sh.ok("drover operator root keyring rotate -prepublish 1h"), "prepublished");

@@ -1,20 +1,20 @@
-//! `drover operator scheduler` and `autopilot`
+//! `drover operator scheduler`
 
 use anyhow::{Result, ensure};
 use drover_model::{Index, SchedulerAlgorithm, SchedulerConfig};
 use drover_rpc::methods::operator::{OneSchedulerConfig, Updated};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use crate::api::Api;
 use crate::flags::Toggle;
 use crate::format::Format;
-use crate::table::{Table, plain};
+use crate::table::Table;
 use crate::terminal::say;
 
 const SCHEDULER: &[&str] = &["operator", "scheduler", "configuration"];
 
 #[derive(clap::Subcommand)]
-pub enum Scheduler {
+pub enum Command {
     /// Print the settings
     GetConfig(Format),
     /// Change the settings that flags name, and keep the others
@@ -52,7 +52,7 @@ pub struct Change {
     check_index: Option<Index>,
 }
 
-impl Scheduler {
+impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         let current = api.at(SCHEDULER).read()?;
         match self {
@@ -108,20 +108,4 @@ fn print(config: &SchedulerConfig) -> Result<()> {
         ("Modify Index", &config.modify_index),
     ])
     .print()
-}
-
-#[derive(clap::Subcommand)]
-pub enum Autopilot {
-    /// Print the settings, which come from the servers' configuration files
-    GetConfig(Format),
-}
-
-impl Autopilot {
-    pub fn run(self, api: &Api) -> Result<()> {
-        let Self::GetConfig(format) = self;
-        let reply = api.at(&["operator", "autopilot", "configuration"]).read()?;
-        format.show(reply, |settings: Map<String, Value>| {
-            Table::pairs(settings.iter().map(|(name, value)| (name, plain(value)))).print()
-        })
-    }
 }
