@@ -59,7 +59,7 @@ impl Stream {
             self.0.consume(1);
         }
         let item = serde_json::Deserializer::from_reader((&mut self.0).take(MAX_STREAM_ITEM_BYTES));
-        Ok(item.into_iter().next().transpose()?.map(Reply::from))
+        Ok(item.into_iter::<Value>().next().transpose()?.map(Reply::from))
     }
 }
 
