@@ -32,5 +32,6 @@ mod systemd;
 mod tls;
 mod variables;
 mod vault;
+mod web;
 mod worker;
 mod worker_secured;
