@@ -7,6 +7,7 @@ mod allocs;
 mod bench;
 mod backup;
 mod bootstrap;
+mod cli;
 mod collection;
 mod compare;
 mod dev_agent;
