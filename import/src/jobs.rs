@@ -1,4 +1,4 @@
-//! A job with its versions, evaluations, deployments and scaling.
+//! A job with its versions, sources, evaluations, deployments and scaling.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use drover_model::{
     Allocation, ChildSummary, Deployment, DeploymentStatus, Evaluation, GroupName, GroupSummary,
-    Index, Job, JobKey, JobScaling, JobStatus, ScalingEvent, ScalingPolicy, ScalingPolicyId, Time,
-    Trigger,
+    Index, Job, JobKey, JobScaling, JobSource, JobStatus, ScalingEvent, ScalingPolicy,
+    ScalingPolicyId, Time, Trigger,
 };
 use drover_rpc::Body;
-use drover_storage::{JobRecord, Row};
+use drover_storage::{JobRecord, Row, Submission};
 use serde::Deserialize;
 
 use crate::{Import, Subject};
@@ -30,6 +30,8 @@ pub struct JobRecords {
     pub launch: Launch,
     pub policies: Vec<ScalingPolicy>,
     pub scaling: ScalingEvents,
+    /// By the number of the version that each made.
+    sources: BTreeMap<u64, JobSource>,
     evals: Vec<Evaluation>,
     deployments: Vec<Deployment>,
 }
@@ -57,6 +59,16 @@ pub struct ScalingEvents {
 impl JobRecords {
     pub fn add_version(&mut self, job: Job) {
         self.versions.insert(job.job_modify_index, job);
+    }
+
+    pub fn add_source(&mut self, body: &Body) -> Result<()> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Of {
+            version: u64,
+        }
+        self.sources.insert(body.decode::<Of>()?.version, body.decode()?);
+        Ok(())
     }
 
     pub fn add_eval(&mut self, body: &Body) -> Result<()> {
@@ -129,6 +141,7 @@ impl Import<'_> {
             modify_time: self.now,
             ..record
         })));
+        self.add_sources(&key, records.sources);
         self.add_deployments(&job, records.deployments);
         self.add_scaling(&job, &records.policies, records.scaling);
         Ok(())
@@ -203,6 +216,14 @@ impl Import<'_> {
             (group, absent)
         });
         absent.filter(|(_, counts)| *counts != GroupSummary::default()).collect()
+    }
+
+    fn add_sources(&mut self, key: &JobKey, mut sources: BTreeMap<u64, JobSource>) {
+        let rows = self.state.job_history(key).filter_map(|job| {
+            let source = Arc::new(sources.remove(&job.version)?);
+            Some(Submission { job: key.clone(), job_modify_index: job.job_modify_index, source })
+        });
+        Vec::from_iter(rows).into_iter().for_each(|row| self.state.load(Row::Submission(row)));
     }
 
     fn add_deployments(&mut self, job: &Job, mut deployments: Vec<Deployment>) {

@@ -87,7 +87,7 @@ impl Records {
             24 | 30 => self.keys.push(body.decode_exact()?),
             25 => self.rows.push(Row::Acl(AclRow::Role(body.decode()?))),
             28 => self.add_pool(body)?,
-            29 => {}
+            29 => self.job(body)?.add_source(body)?,
             64 => self.add_namespace(body.decode()?),
 
             // Nomad's own bookkeeping: the times of indexes, its cluster's ID, variables' sizes.

@@ -84,13 +84,14 @@ impl Report {
     }
 
     pub(crate) fn count(&mut self, state: &State) {
-        let versions = state.job_records(..).map(|job| state.job_history(&job.key).count());
+        let versions = || state.job_records(..).flat_map(|job| state.job_history(&job.key));
         self.counts = vec![
             ("Namespaces", state.namespaces().count()),
             ("Node pools", state.node_pools().count()),
             ("Nodes", state.node_count()),
             ("Jobs", state.job_records(..).count()),
-            ("Job versions", versions.sum()),
+            ("Job versions", versions().count()),
+            ("Job sources", versions().filter_map(|job| state.job_source(job)).count()),
             ("Allocations", state.allocs(..).count()),
             ("Evaluations", state.evals(..).count()),
             ("Deployments", state.deployments(..).count()),

@@ -88,6 +88,9 @@ fn switch_from(program: Program) {
     for (path, fact) in facts_of(root) {
         assert_eq!(fact, facts[&path], "{path}");
     }
+    // No event tells of what was imported, and a reader who comes from Nomad learns that.
+    let gap = root.events("topic=Job&index=2").next().unwrap();
+    assert_eq!(gap["Gap"]["From"], 2, "{gap}");
     let published = items(root.get("/.well-known/jwks.json").json()["keys"].take());
     assert!(keys.iter().all(|key| published.contains(key)), "{keys:?} are not in {published:?}");
     let (reader, task) = (root.with_token(&reader), root.with_token(&identity));
@@ -232,6 +235,7 @@ fn facts_of(root: Api) -> BTreeMap<String, Value> {
         ("/v1/nodes", "ID Name Status CreateIndex"),
         ("/v1/jobs", "ID ParentID Status JobModifyIndex SubmitTime"),
         ("/v1/job/web", "Version Stable"),
+        ("/v1/job/web/submission?version=0", "Source Format"),
         ("/v1/job/leap-day/summary", "Children"),
         ("/v1/job/waiting/summary", "Summary"),
         (&child, "Payload Dispatched"),
