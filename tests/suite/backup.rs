@@ -78,10 +78,13 @@ fn three_servers_go_back_to_a_snapshot_and_their_clients_follow() {
     // Nothing about namespaces has changed, and their watcher is woken all the same.
     let (peers, id) = (api.await_voters(3), api.cluster_id());
     let seen = api.get("/v1/jobs").index.unwrap();
+    let mut events = api.events(&format!("topic=Job&index={seen}"));
     let watch = || api.get(&format!("/v1/namespaces?stale&index={seen}")).index.unwrap();
     let index = woken(watch, || stock.nomad_as(ROOT_TOKEN, &restore).ok());
     assert!(index > seen + (1 << 32) && index < 1 << 53, "{index}");
     assert_eq!((api.await_voters(3).keys().eq(peers.keys()), api.cluster_id()), (true, id));
+    let gap = events.find(|event| event.get("Gap").is_some()).unwrap();
+    assert!(gap["Gap"]["To"].as_u64().unwrap() > seen + (1 << 32), "{gap}");
     assert_eq!(api.with_token(&later_token).get("/v1/nodes").status, 403);
 
     for (n, client) in clients.iter().enumerate() {

@@ -1,5 +1,6 @@
 use DeploymentStatus::{Cancelled, Failed, Paused, Running, Successful};
 use drover_storage::DeploymentAction::{self, Fail, Pause, Promote, Resume, SetHealth};
+use drover_storage::RestoreStep;
 
 use super::*;
 use crate::collect::Thresholds;
@@ -316,4 +317,16 @@ fn a_system_deployment_follows_its_nodes_and_judges_for_old_clients() {
     assert_eq!(cluster.progress(), [2, 3, 1, 0]);
     cluster.obey();
     assert_eq!(cluster.deployment().status, Successful);
+}
+
+#[test]
+fn a_restored_deployment_has_its_whole_deadline_again() {
+    let mut cluster = updating(json!({"AutoRevert": true}));
+    let (index, rows) = (cluster.state.index(), cluster.state.rows().collect());
+    cluster.now = cluster.now + Span::hours(24);
+    for step in [RestoreStep::Begin { index }, RestoreStep::Rows(rows), RestoreStep::Finish] {
+        cluster.apply(Command::Restore(step));
+    }
+    let review = deploy::review(&cluster.state, cluster.now, cluster.now);
+    assert_eq!(review.next_deadline, Some(cluster.now + DEADLINE));
 }

@@ -9,7 +9,7 @@ use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey};
 
 use super::Txn;
 use crate::raft::index_far_above;
-use crate::{Refusal, RestoreStep, Row, State};
+use crate::{DeploymentAction, Refusal, RestoreStep, Row, State};
 
 impl Txn<'_> {
     pub(super) fn restore(&mut self, step: RestoreStep) -> Result<(), Refusal> {
@@ -42,6 +42,10 @@ impl Txn<'_> {
         let old = self.state.change_over().ok_or(Refusal::NoRestore)?;
         self.index = self.state.index();
         self.keep_promises_of(&old);
+        // Their deadlines passed while the file lay on a shelf, and a failure may revert the job.
+        for id in Vec::from_iter(self.state.running_deployments().map(|running| running.id)) {
+            self.steer_deployment(id, DeploymentAction::Resume)?;
+        }
         Ok(())
     }
 
