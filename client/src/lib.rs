@@ -17,6 +17,7 @@ mod answer;
 mod assignment;
 mod blocks;
 mod disk;
+mod files;
 mod fingerprint;
 mod host;
 mod http;

@@ -4,6 +4,7 @@ mod collect;
 mod dir;
 mod env;
 pub mod event;
+mod handle;
 mod health;
 pub mod launch;
 mod needs;
@@ -21,13 +22,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{AllocId, AllocReport, ClientStatus, Index};
-use drover_rpc::Error;
-use nix::sys::signal::Signal;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::sync::Notify;
 
 pub use self::dir::{AllocDir, Ownership, entry_names, open_entry, open_path, prepare_root};
 pub use self::env::Environment;
+use self::handle::{Fate, Wish};
+pub use self::handle::{Handle, Wishes};
 pub use self::launch::build_directories;
 pub use self::needs::UNSUPPORTED;
 pub use self::note::{Helper, Note, Notes, Reaction, TaskNote};
@@ -35,103 +36,7 @@ pub use self::progress::{Progress, Selection};
 pub use self::raw_exec::RAW_EXEC;
 use self::runner::Runner;
 use crate::assignment::Assignment;
-use crate::service::Results;
 use crate::site::Site;
-
-/// Operators' requests that may wait for one allocation. Further callers wait their turn.
-const MAX_REQUESTS: usize = 4;
-
-/// What is wanted of an allocation. A runner acts on the latest, so nothing queues.
-#[derive(Clone)]
-struct Wish {
-    assignment: Arc<Assignment>,
-    /// A server has listed it since the worker started.
-    confirmed: bool,
-    fate: Fate,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
-    AsAssigned,
-    Halt,
-    /// It has finished: delete its files, and remember that it ran.
-    Collect,
-    /// Halt, and then delete all trace of it.
-    Remove,
-}
-
-/// Gives the latest version of an allocation.
-#[derive(Clone)]
-pub struct Wishes(watch::Receiver<Wish>);
-
-impl Wishes {
-    pub fn assignment(&self) -> Arc<Assignment> {
-        self.0.borrow().assignment.clone()
-    }
-
-    pub async fn changed(&mut self) {
-        if self.0.changed().await.is_err() {
-            std::future::pending().await
-        }
-    }
-}
-
-enum Request {
-    Restart(Selection),
-    Signal(Selection, Signal),
-}
-
-type Pending = (Request, oneshot::Sender<Result<(), String>>);
-
-#[derive(Clone)]
-pub struct Handle {
-    wish: watch::Sender<Wish>,
-    requests: mpsc::Sender<Pending>,
-    report: watch::Receiver<AllocReport>,
-    checks: watch::Receiver<Results>,
-}
-
-impl Handle {
-    pub fn assignment(&self) -> Arc<Assignment> {
-        self.wish.borrow().assignment.clone()
-    }
-
-    pub fn checks(&self) -> Results {
-        self.checks.borrow().clone()
-    }
-
-    pub fn report(&self) -> AllocReport {
-        self.report.borrow().clone()
-    }
-
-    pub async fn restart(&self, tasks: Selection) -> Result<(), Error> {
-        self.ask(Request::Restart(tasks)).await
-    }
-
-    pub async fn signal(&self, tasks: Selection, signal: Signal) -> Result<(), Error> {
-        self.ask(Request::Signal(tasks, signal)).await
-    }
-
-    async fn ask(&self, request: Request) -> Result<(), Error> {
-        let gone = || Error::failed("the allocation is being removed");
-        let (reply, answer) = oneshot::channel();
-        self.requests.send((request, reply)).await.map_err(|_| gone())?;
-        answer.await.map_err(|_| gone())?.map_err(Error::invalid)
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.report.borrow().client_status.is_terminal() || self.requests.is_closed()
-    }
-
-    async fn finished(&self) {
-        // An error means that the runner is gone, which ends the wait as well.
-        let _ = self.report.clone().wait_for(|report| report.client_status.is_terminal()).await;
-    }
-
-    fn seal(&self, fate: Fate) {
-        self.wish.send_modify(|wish| wish.fate = wish.fate.max(fate));
-    }
-}
 
 pub struct Allocs {
     site: Arc<Site>,

@@ -118,6 +118,11 @@ impl TaskRun {
         matches!(self.phase, Phase::Starting | Phase::Running | Phase::Stopping { .. })
     }
 
+    /// Whether a run with this outcome has done all that the task is for.
+    pub fn is_done(&self, outcome: &Outcome, job: JobType) -> bool {
+        matches!(outcome, Outcome::Exited(exit) if exit.code == 0) && self.role.runs_once(job)
+    }
+
     pub fn record(&mut self, event: TaskEvent, now: Timestamp) {
         self.state.failed |= event.fails_task;
         if self.state.events.len() >= MAX_EVENTS {
@@ -167,6 +172,7 @@ impl TaskRun {
         now: Timestamp,
         chance: f64,
     ) {
+        let is_done = self.is_done(&outcome, job);
         let exit = match outcome {
             Outcome::NotStarted(reason) => return self.fail(event::driver_failure(&reason), now),
             Outcome::Exited(exit) => Some(exit),
@@ -176,7 +182,6 @@ impl TaskRun {
         if task.restart_policy.render_templates {
             self.set_supplies(Supplies::Awaited);
         }
-        let is_done = exit.is_some_and(|exit| exit.code == 0) && self.role.runs_once(job);
         match self.phase {
             Phase::Stopping { then: Then::End, .. } => {
                 self.record(event::killed(), now);

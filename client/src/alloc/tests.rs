@@ -66,6 +66,7 @@ impl Play {
             ["stop"] => self.assignment.desired_status = DesiredStatus::Stop,
             ["hurry"] => self.assignment.desired_transition.no_shutdown_delay = true,
             ["halt"] => self.halted = true,
+            ["resume"] => self.progress.resume(),
             ["confirm"] => self.progress.confirm(),
             ["reboot"] => {
                 let running = self.progress.tasks.values_mut().filter(|task| task.has_process());
@@ -273,6 +274,18 @@ fn health_needs_an_unbroken_run_and_each_deployment_judges_afresh() {
         pass 1h            =>";
     let progress = play(json!({"Update": update, "Tasks": [retrying(9)]}), transcript);
     assert!(events(&progress, "t").ends_with("Alloc Unhealthy"));
+}
+
+#[test]
+fn the_time_without_an_agent_makes_nothing_unhealthy() {
+    let update = json!({"MinHealthyTime": SECOND, "HealthyDeadline": 9 * SECOND});
+    let transcript = "
+        deploy                       => start:t | running
+        pass 1m, resume, checks fail =>
+        pass 1s, checks pass         =>
+        timer 1s                     => | running healthy
+        pass 1m, resume, checks fail =>";
+    play(json!({"Update": update, "Tasks": [{"Name": "t"}]}), transcript);
 }
 
 #[test]

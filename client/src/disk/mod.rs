@@ -27,7 +27,7 @@ use crate::assignment::Assignment;
 use crate::http::{self, Head};
 use crate::link::Follower;
 use crate::site::Site;
-use crate::{blocking, host, store};
+use crate::{blocking, files, host};
 
 const TOKEN_HEADER: &str = "X-Nomad-Token";
 /// How long the other side may take to say what it wants, or to begin its answer.
@@ -143,13 +143,13 @@ async fn download(
         build_directories(&site, &heir).map_err(hopeless)?;
         // No task has started, so nothing else is here.
         let staging = site.alloc_dir(heir.id).shared().join(".incoming");
-        store::remove_tree(&staging)?;
-        store::private_dir(&staging)?;
+        files::remove_tree(&staging)?;
+        files::private_dir(&staging)?;
         // Half, so that the node's other tasks do not meet a full disk.
         let room = host::disk(&staging)?.available / 2;
         let unpacked = archive::unpack(BufReader::new(archive.take(room)), &staging, previous);
         let adopted = unpacked.and_then(|()| adopt(&site, &heir, &AllocDir::at(staging.clone())));
-        store::remove_tree(&staging).and(adopted)
+        files::remove_tree(&staging).and(adopted)
     })
     .await
 }

@@ -33,11 +33,14 @@ pub async fn run(link: &Link) {
     loop {
         let node = nodes.borrow_and_update().clone();
         let outcome = async {
-            if !is_known || has_changed {
-                register(site, node, is_known).await?;
-                has_changed = false;
-            }
-            if !std::mem::replace(&mut is_known, true) {
+            if is_known && has_changed {
+                // A change that the servers do not take must not cost the node its heartbeat.
+                has_changed = (register(site, node, true).await)
+                    .inspect_err(|error| tracing::warn!(%error, "cannot update the node"))
+                    .is_err();
+            } else if !is_known {
+                register(site, node, false).await?;
+                (is_known, has_changed) = (true, false);
                 tracing::info!("node registered");
                 link.registered.send_replace(true);
                 site.returned.send_replace(());
@@ -52,7 +55,7 @@ pub async fn run(link: &Link) {
                 site.returned.send_if_modified(|()| beat.at > good_until);
                 good_until = beat.at + beat.ttl;
                 let pause = beat.ttl.to_std().mul_f64(SHARE_OF_TTL).max(SHORTEST_PAUSE);
-                has_changed = tokio::time::timeout(pause, nodes.changed()).await.is_ok();
+                has_changed |= tokio::time::timeout(pause, nodes.changed()).await.is_ok();
             }
             Err(error) => {
                 site.cut_off.send_if_modified(|since| since.replace(good_until).is_none());

@@ -42,7 +42,7 @@ pub use self::guest::{Guest, Pipes, Terminal};
 pub use self::launch::Launch;
 pub use self::logs::{Stream, log_files};
 pub use self::supervisor::supervise;
-use crate::{blocking, host, store};
+use crate::{blocking, files, host};
 
 /// The first argument with which the program has to call [`supervise`].
 pub const SUPERVISOR_COMMAND: &str = "supervise-task";
@@ -107,8 +107,8 @@ impl Process {
     pub async fn launch(dir: PathBuf, launch: Launch) -> io::Result<Self> {
         let prepared = dir.clone();
         let reader = blocking(move || {
-            store::remove_tree(&prepared)?;
-            store::private_dir(&prepared)?;
+            files::remove_tree(&prepared)?;
+            files::private_dir(&prepared)?;
             std::fs::write(prepared.join(LAUNCH), serde_json::to_vec(&launch)?)?;
             std::fs::write(prepared.join(CGROUP), serde_json::to_vec(&launch.cgroup)?)?;
             nix::unistd::mkfifo(&prepared.join(CONTROL), Mode::S_IRUSR | Mode::S_IWUSR)?;
@@ -181,7 +181,7 @@ impl Process {
             }
         }
         let path = self.dir.join(OUTCOME);
-        if let Ok(outcome) = blocking(move || store::load(&path)).await {
+        if let Ok(outcome) = blocking(move || files::load(&path)).await {
             return outcome;
         }
         // A task without its supervisor has no logs and no exit code, and would run twice.
@@ -198,12 +198,12 @@ impl Process {
 
 /// The cgroup of the run in `dir`.
 pub fn cgroup(dir: &Path) -> Option<Cgroup> {
-    store::load(&dir.join(CGROUP)).ok()?
+    files::load(&dir.join(CGROUP)).ok()?
 }
 
 /// The process group of the run in `dir`, while its leader is still the process that was started.
 pub fn process_group(dir: &Path) -> Option<i32> {
-    let id: ProcessId = store::load(&dir.join(PROCESS)).ok()?;
+    let id: ProcessId = files::load(&dir.join(PROCESS)).ok()?;
     ProcessId::of(id.pid).filter(|now| *now == id).map(|id| id.pid)
 }
 

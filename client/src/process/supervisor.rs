@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 
 use super::logs::{LogWriter, Stream};
 use super::{Cgroup, Exit, LAUNCH, Launch, OUTCOME, Outcome, PROCESS, ProcessId, STARTED, cgroup};
-use crate::{host, store};
+use crate::{files, host};
 
 /// How long output is still read after the task's end, from a process that was handed its pipes.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
@@ -37,7 +37,7 @@ pub fn supervise(args: Vec<OsString>) -> ExitCode {
     let ran = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(dir)));
     let outcome = ran.unwrap_or_else(|error| Outcome::NotStarted(format!("{error:#}")));
     cgroup(dir).inspect(Cgroup::destroy);
-    store::save(&dir.join(OUTCOME), &outcome).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    files::save(&dir.join(OUTCOME), &outcome).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 /// An error means that the task never ran.
@@ -52,7 +52,7 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     nix::sys::prctl::set_child_subreaper(true)?;
     let mut child_changed = signal(SignalKind::child())?;
     let mut control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
-    let launch: Launch = store::load(&dir.join(LAUNCH))?;
+    let launch: Launch = files::load(&dir.join(LAUNCH))?;
     // The environment may hold secrets.
     std::fs::remove_file(dir.join(LAUNCH))?;
 
@@ -60,7 +60,7 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     let (cgroup, mut child) = (launch.cgroup.clone(), spawn(launch, &mut copiers)?);
     let pid = Pid::from_raw(child.id().cast_signed());
     // The task is running, so it is looked after even if the disk is full or the agent is gone.
-    let _ = store::save(&dir.join(PROCESS), &ProcessId::of(pid.as_raw()));
+    let _ = files::save(&dir.join(PROCESS), &ProcessId::of(pid.as_raw()));
     let _ = io::stdout().write_all(&[STARTED]).and_then(|()| io::stdout().flush());
 
     // The child is not reaped until the last signal is sent, so its ID cannot have been reused.

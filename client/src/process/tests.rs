@@ -115,7 +115,7 @@ async fn a_reused_process_id_is_not_signalled() {
     let earlier = ProcessId { started: id().started - 1, ..id() };
     for record in [earlier, ProcessId { boot_id: "an earlier boot".into(), ..id() }] {
         let old_run = tempfile::tempdir().unwrap();
-        store::save(&old_run.path().join(PROCESS), &record).unwrap();
+        files::save(&old_run.path().join(PROCESS), &record).unwrap();
         let process = Process::attach(old_run.path().to_owned()).unwrap();
         process.signal(Signal::SIGKILL);
         assert_eq!(process.ended().await, Outcome::Lost);

@@ -13,9 +13,9 @@ use super::{Supplier, reaction};
 use crate::alloc::{TaskNote, event};
 use crate::assignment::Assignment;
 use crate::blocks::{ChangeScript, Identity, TaskBlocks};
+use crate::files;
 use crate::link::{CALL_TIMEOUT, Retries};
 use crate::site::Site;
-use crate::store;
 
 const RECORD: &str = "tokens";
 /// Keeps a clock that is far ahead of the servers' from causing a busy loop.
@@ -32,7 +32,7 @@ pub struct Token {
 
 /// Waits until the task has each of its identities.
 pub async fn obtain(supplier: &Arc<Supplier>) -> Result<Tokens, String> {
-    let saved = supplier.on_disk(|it| store::load::<Tokens>(&it.record(RECORD))).await;
+    let saved = supplier.on_disk(|it| files::load::<Tokens>(&it.record(RECORD))).await;
     let mut tokens = saved.ok().filter(|_| !supplier.is_awaited).unwrap_or_default();
     let held = tokens.len();
     for identity in named(&supplier.blocks) {
@@ -84,7 +84,7 @@ pub fn variables(
     }
     for name in named(blocks).filter(|identity| identity.env).map(|identity| &identity.name) {
         let saved =
-            store::load::<Tokens>(&site.store.task_record(assignment.id, &task.name, RECORD));
+            files::load::<Tokens>(&site.store.task_record(assignment.id, &task.name, RECORD));
         let token = saved.ok().and_then(|mut tokens| tokens.remove(name));
         let token = token.ok_or_else(|| format!("the token of the identity {name:?} is lost"))?;
         variables.insert(format!("NOMAD_TOKEN_{}", name.replace('-', "_")), token.jwt);
@@ -157,7 +157,7 @@ async fn write(supplier: &Arc<Supplier>, tokens: &Tokens) -> Result<(), String> 
         if tokens.is_empty() {
             return Ok(());
         }
-        let saved = store::save(&supplier.record(RECORD), &tokens);
+        let saved = files::save(&supplier.record(RECORD), &tokens);
         saved.map_err(|error| format!("cannot save the task's identities: {error}"))
     };
     supplier.on_disk(write).await

@@ -12,7 +12,7 @@ use super::queries::Queries;
 use super::{Supplier, env_file, reaction};
 use crate::alloc::{Ownership, Reaction, TaskNote, event};
 use crate::blocks::TemplateBlock;
-use crate::store;
+use crate::files;
 
 const RECORD: &str = "rendered";
 /// A first answer usually comes sooner, and then no event need say that it was missing.
@@ -159,7 +159,7 @@ impl Renderer {
                 supplier.write(&file.destination, text.as_bytes(), file.ownership)?;
                 digests.insert(file.destination.clone(), digest(&text));
             }
-            let saved = store::save(&supplier.record(RECORD), &digests);
+            let saved = files::save(&supplier.record(RECORD), &digests);
             saved.map_err(|error| format!("cannot record what was rendered: {error}"))
         };
         self.supplier.on_disk(write).await
@@ -227,7 +227,7 @@ fn render(
 }
 
 fn digests(supplier: &Supplier) -> Digests {
-    store::load(&supplier.record(RECORD)).unwrap_or_default()
+    files::load(&supplier.record(RECORD)).unwrap_or_default()
 }
 
 fn digest(text: &str) -> String {

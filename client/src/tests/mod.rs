@@ -39,6 +39,9 @@ struct Cluster {
     lists: usize,
     is_down: bool,
     knows_node: bool,
+    refuses_registration: bool,
+    refusals: usize,
+    heartbeats: usize,
     fetches: usize,
     reports: BTreeMap<AllocId, AllocReport>,
     session: Option<Session>,
@@ -58,11 +61,18 @@ impl Service for StandIn {
             Body::encode(&Update { heartbeat_ttl: Span::millis(100), ..Update::default() });
         match method.as_str() {
             _ if self.0.borrow().is_down => Err(Error::no_leader()),
+            Register::NAME if self.0.borrow().refuses_registration => {
+                self.change(|cluster| cluster.refusals += 1);
+                Err(Error::invalid("the node is too large"))
+            }
             Register::NAME => {
                 self.change(|cluster| (cluster.knows_node, cluster.session) = (true, session));
                 Ok(granted)
             }
-            UpdateStatus::NAME if self.0.borrow().knows_node => Ok(granted),
+            UpdateStatus::NAME if self.0.borrow().knows_node => {
+                self.change(|cluster| cluster.heartbeats += 1);
+                Ok(granted)
+            }
             UpdateStatus::NAME => Err(Error::failed("node not found")),
             GetAlloc::NAME => {
                 let (options, GetAlloc { alloc_id }) = GetAlloc::decode(&request)?;

@@ -2,12 +2,15 @@
 
 use std::fs;
 
-use drover_rpc::methods::client::StreamLogs;
+use drover_model::Timestamp;
+use drover_rpc::methods::client::{ApplyNodeMeta, StreamLogs};
 use drover_rpc::{Limits, StreamFrame};
 
 use super::*;
+use crate::alloc::Progress;
 use crate::process::Process;
 use crate::testing::is_running;
+use crate::{files, host};
 
 #[tokio::test]
 async fn a_task_runs_shows_its_log_and_is_removed_with_its_files() {
@@ -75,6 +78,40 @@ async fn the_next_worker_attaches_even_if_the_record_is_damaged() {
 }
 
 #[tokio::test]
+async fn a_task_whose_start_was_never_saved_is_not_started_twice() {
+    let (rig, alloc) = (Rig::new().await, sleeper());
+    let worker = rig.start().await;
+    let pid = rig.run(&alloc).await;
+    rig.stop(worker, Tasks::Keep).await;
+    let unstarted = Progress::new(&alloc, &host::boot_id().unwrap(), Timestamp::now());
+    files::save(&rig.state(alloc.id).join("progress.json"), &unstarted).unwrap();
+    let worker = rig.start().await;
+    assert_eq!(rig.running(alloc.id).await, pid);
+    rig.stop(worker, Tasks::Stop).await;
+    assert!(!is_running(pid));
+}
+
+#[tokio::test]
+async fn the_signal_of_an_orderly_reboot_is_not_held_against_a_task() {
+    let (rig, alloc) = (Rig::new().await, sleeper());
+    let worker = rig.start().await;
+    let pid = rig.run(&alloc).await;
+    rig.stop(worker, Tasks::Keep).await;
+    let process = Process::attach(rig.state(alloc.id).join("runs/t")).unwrap();
+    process.signal(nix::sys::signal::SIGTERM);
+    process.ended().await;
+    let record = rig.state(alloc.id).join("progress.json");
+    let mut progress: Progress = files::load(&record).unwrap();
+    progress.boot_id = "an earlier boot".to_owned();
+    files::save(&record, &progress).unwrap();
+
+    // Its policy allows no restarts.
+    let worker = rig.start().await;
+    assert_ne!(rig.running(alloc.id).await, pid);
+    rig.stop(worker, Tasks::Stop).await;
+}
+
+#[tokio::test]
 async fn an_exit_while_no_agent_runs_is_reported_with_its_code() {
     let (rig, alloc) = (Rig::new().await, script("until [ -e go ]; do sleep 0.01; done; exit 7"));
     let worker = rig.start().await;
@@ -124,6 +161,23 @@ async fn the_node_passes_over_a_silent_server_and_registers_again_when_forgotten
     until("a heartbeat", || worker.status().last_heartbeat).await;
     rig.server.change(|cluster| cluster.knows_node = false);
     until("a registration", || rig.server.0.borrow().knows_node.then_some(())).await;
+}
+
+#[tokio::test]
+async fn heartbeats_go_on_while_a_change_to_the_node_is_refused() {
+    let rig = Rig::new().await;
+    let worker = rig.start().await;
+    until("a heartbeat", || worker.status().last_heartbeat).await;
+    rig.server.change(|cluster| cluster.refuses_registration = true);
+    let session = rig.server.0.borrow().session.clone().unwrap();
+    let change = Body::encode(&json!({"Meta": {"rack": "7"}}));
+    session.relay(ApplyNodeMeta::NAME, &change).await.unwrap();
+
+    let mut cluster = rig.server.0.subscribe();
+    let so_far = cluster.wait_for(|cluster| cluster.refusals > 0).await.unwrap().heartbeats;
+    until("heartbeats", || (cluster.borrow().heartbeats > so_far + 1).then_some(())).await;
+    rig.server.change(|cluster| (cluster.refuses_registration, cluster.session) = (false, None));
+    until("another try", || cluster.borrow().session.clone()).await;
 }
 
 #[tokio::test]

@@ -109,6 +109,11 @@ impl Progress {
         self.tasks.values_mut().for_each(|task| task.fail(event::setup_failure(reason), now));
     }
 
+    /// A new agent knows nothing of the checks so far, and so judges health from the beginning.
+    pub fn resume(&mut self) {
+        self.health.take_if(|health| health.verdict.is_none());
+    }
+
     pub fn await_confirmation(&mut self, now: Timestamp) {
         // What was written just before a power cut may be lost, and tokens may have run out.
         let idle = self.tasks.values_mut().filter(|task| !task.has_process());

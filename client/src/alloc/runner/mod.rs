@@ -15,14 +15,15 @@ use tokio::task::JoinSet;
 
 use self::helpers::Helpers;
 use super::dir::is_task_name;
+use super::handle::{Fate, Handle, MAX_REQUESTS, Pending, Request, Wish};
 use super::progress::{Action, Progress, Situation};
 use super::task::{Phase, Step, TaskRun, Then};
-use super::{Allocs, Fate, Handle, MAX_REQUESTS, Pending, Request, Selection, Wish};
+use super::{Allocs, Selection};
 use super::{event, launch, needs};
 use crate::assignment::Assignment;
 use crate::process::{Outcome, Process};
 use crate::site::Site;
-use crate::{blocking, sleep_until, store};
+use crate::{blocking, files, sleep_until};
 
 const ATTACH_RETRY: Duration = Duration::from_secs(1);
 
@@ -126,14 +127,20 @@ impl Runner {
             }
         }
         let boot_id = std::mem::replace(&mut self.progress.boot_id, self.site.boot_id.clone());
-        let mut was_cut_off = boot_id != self.site.boot_id;
+        let has_rebooted = boot_id != self.site.boot_id;
+        let mut was_cut_off = has_rebooted;
+        self.progress.resume();
+
         for (name, task) in self.progress.tasks.clone() {
-            // Where the record was damaged, the run's directory is the only trace of a process.
-            let is_unrecorded = !is_restored && is_task_name(&name) && self.run_dir(&name).exists();
-            if !task.has_process() && !is_unrecorded {
+            // Where the record is damaged or behind, this is the only trace of a process.
+            let has_run = is_task_name(&name) && self.run_dir(&name).exists();
+            if !task.has_process() && !has_run {
                 continue;
             }
             let Some(process) = self.attach(&name).await else { return };
+            if is_restored && !task.has_process() && !process.is_supervised() {
+                continue;
+            }
             if !matches!(task.phase, Phase::Running | Phase::Stopping { .. }) {
                 self.change(&name, |task| task.started(now));
             }
@@ -145,12 +152,14 @@ impl Runner {
                 self.watch(name, process);
                 continue;
             }
-            match process.ended().await {
-                Outcome::Lost => {
-                    was_cut_off = true;
-                    self.change(&name, |task| task.cut_off(now));
-                }
-                outcome => self.ended(&name, outcome),
+            let outcome = process.ended().await;
+            // A machine that shuts down in order ends its tasks by signal, and supervisors record that.
+            let is_interrupted = has_rebooted && !task.is_done(&outcome, self.assignment.job.kind);
+            if outcome == Outcome::Lost || is_interrupted {
+                was_cut_off = true;
+                self.change(&name, |task| task.cut_off(now));
+            } else {
+                self.ended(&name, outcome);
             }
         }
         if was_cut_off {
@@ -271,7 +280,7 @@ impl Runner {
             // After a crash, the last run's outcome must not pass for that of the one to come.
             for (name, _) in progress.tasks.iter().filter(|(_, task)| task.phase == Phase::Starting)
             {
-                store::remove_tree(&site.store.run_dir(id, name))?;
+                files::remove_tree(&site.store.run_dir(id, name))?;
             }
             site.store.save_progress(id, &progress).map(|()| progress)
         });
@@ -301,7 +310,7 @@ impl Runner {
         // The record goes last, so that the next agent finishes what this one does not. On a full
         // disk there is room for the report only once the directory has gone.
         let deleted = blocking(move || {
-            store::remove_tree(site.alloc_dir(id).path())?;
+            files::remove_tree(site.alloc_dir(id).path())?;
             if fate == Fate::Collect {
                 site.store.save_last_report(&last)?;
             }
