@@ -6,8 +6,7 @@ use drover_storage::State;
 use super::standing::Standing;
 use super::{Reconciler, has_failed, is_finished, stop};
 
-const ORIGINAL_WENT: &str = "alloc not needed due to disconnected client reconnect";
-const REPLACEMENT_WENT: &str = "alloc not needed due to disconnected client reconnect";
+const REUNITED: &str = "alloc not needed due to disconnected client reconnect";
 
 /// How a live allocation stands while it is cut off, if it is still expected back.
 pub fn absence(state: &State, alloc: &Allocation, now: Timestamp) -> Option<Standing> {
@@ -53,9 +52,9 @@ impl<'a> Reconciler<'a, '_> {
             let mut kept = slot[0];
             for &later in &slot[1..] {
                 if self.keeps_original(kept, later) {
-                    self.changes.stops.push(stop(later, REPLACEMENT_WENT));
+                    self.changes.stops.push(stop(later, REUNITED));
                 } else {
-                    self.changes.stops.push(stop(kept, ORIGINAL_WENT));
+                    self.changes.stops.push(stop(kept, REUNITED));
                     kept = later;
                 }
             }

@@ -36,9 +36,6 @@ pub fn generate(into: &Path) {
     machine(&server).install(earlier).unwrap();
 
     let rows = String::from_iter(state.rows().map(|row| line(&row)));
-    for kind in kinds_of_row() {
-        assert!(rows.contains(&format!("{{\"{kind}\":")), "have `fill` make a row of kind {kind}");
-    }
     let _ = fs::remove_dir_all(into);
     fs::create_dir_all(into.join("server")).unwrap();
     fs::write(into.join(ROWS), rows).unwrap();
@@ -91,13 +88,6 @@ fn put_variable(api: Api, path: &str) {
 
 fn machine(stopped: &Agent) -> Machine {
     Machine::load(Disk::open(&stopped.data_dir().join("drover-server")).unwrap()).unwrap()
-}
-
-/// The variants of [`Row`], which serde lists when it is given another.
-fn kinds_of_row() -> Vec<String> {
-    let error = serde_json::from_value::<Row>(json!("")).unwrap_err().to_string();
-    let (_, names) = error.split_once("expected one of").unwrap();
-    names.split(',').map(|name| name.trim_matches([' ', '`']).to_owned()).collect()
 }
 
 /// Removes what git cannot hold, and RocksDB's notes about the machine.

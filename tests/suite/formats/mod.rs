@@ -19,8 +19,16 @@ const ROWS: &str = "rows.jsonl";
 
 #[test]
 fn every_fixture_opens_whole() {
+    let current = repository(FIXTURES).join(env!("CARGO_PKG_VERSION"));
     if std::env::var_os("UPDATE_FIXTURES").is_some() {
-        fixture::generate(&repository(FIXTURES).join(env!("CARGO_PKG_VERSION")));
+        fixture::generate(&current);
+    }
+    // A version has none until just before its release.
+    if let Ok(rows) = fs::read_to_string(current.join(ROWS)) {
+        for kind in kinds_of_row() {
+            let is_held = rows.lines().any(|row| row.starts_with(&format!("{{\"{kind}\":")));
+            assert!(is_held, "have `fill` make a row of kind {kind}, and run `make fixtures`");
+        }
     }
     let fixtures = Vec::from_iter(fs::read_dir(repository(FIXTURES)).unwrap());
     assert!(!fixtures.is_empty());
@@ -127,6 +135,13 @@ fn extends(new: &Value, old: &Value) -> bool {
         }
         _ => new == old,
     }
+}
+
+/// The variants of [`Row`], which serde lists when it is given another.
+fn kinds_of_row() -> Vec<String> {
+    let error = serde_json::from_value::<Row>(json!("")).unwrap_err().to_string();
+    let (_, names) = error.split_once("expected one of").unwrap();
+    names.split(',').map(|name| name.trim_matches([' ', '`']).to_owned()).collect()
 }
 
 fn line(row: &Row) -> String {
