@@ -7,7 +7,7 @@ use drover_model::{Node, NodeStatus, Span, Timestamp};
 use drover_rpc::methods::node::{Register, Update, UpdateStatus};
 use drover_rpc::{Error, ErrorKind};
 
-use super::{CALL_TIMEOUT, Link, Retries};
+use super::{CALL_TIMEOUT, Link, Retries, is_outage};
 use crate::blocking;
 use crate::site::Site;
 
@@ -35,9 +35,11 @@ pub async fn run(link: &Link) {
         let outcome = async {
             if is_known && has_changed {
                 // A change that the servers do not take must not cost the node its heartbeat.
-                has_changed = (register(site, node, true).await)
-                    .inspect_err(|error| tracing::warn!(%error, "cannot update the node"))
-                    .is_err();
+                let failure = register(site, node, true).await.err();
+                has_changed = failure.is_some();
+                if let Some(error) = failure.filter(|error| !is_outage(error)) {
+                    tracing::warn!(%error, "the servers refuse a change to the node");
+                }
             } else if !is_known {
                 register(site, node, false).await?;
                 (is_known, has_changed) = (true, false);

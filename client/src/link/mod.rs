@@ -10,6 +10,7 @@ mod watcher;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_rpc::{Error, ErrorKind};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -53,6 +54,11 @@ impl Link {
     }
 }
 
+/// Whether no server has judged the call, as opposed to having refused it.
+pub fn is_outage(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Interrupted)
+}
+
 /// Paces a loop's retries, and keeps a long outage from filling the log.
 #[derive(Default)]
 pub struct Retries {
@@ -64,7 +70,7 @@ impl Retries {
     const QUIET: u32 = 5;
     const WARN_EVERY: u32 = 30;
 
-    pub async fn pause(&mut self, what: &str, error: &drover_rpc::Error) {
+    pub async fn pause(&mut self, what: &str, error: &Error) {
         if self.failures % Self::WARN_EVERY == Self::QUIET {
             tracing::warn!(%error, "cannot {what}; still trying");
         } else {

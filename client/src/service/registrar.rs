@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use drover_model::{Namespace, ServiceId, ServiceRegistration};
 use drover_rpc::methods::service::{Delete, Upsert};
-use drover_rpc::{Error, ErrorKind, Options};
+use drover_rpc::{Error, Options};
 use tokio::sync::watch;
 
 use crate::alloc::{Note, Notes, event};
-use crate::link::{CALL_TIMEOUT, Retries};
+use crate::link::{CALL_TIMEOUT, Retries, is_outage};
 use crate::site::Site;
 
 struct Registrar {
@@ -41,8 +41,7 @@ pub async fn run(
         loop {
             let wanted = wishes.borrow_and_update().clone();
             let Err(error) = registrar.reconcile(wanted).await else { break };
-            let is_outage = matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Interrupted);
-            if !is_outage && !std::mem::replace(&mut has_complained, true) {
+            if !is_outage(&error) && !std::mem::replace(&mut has_complained, true) {
                 notes.send(Note::News(event::unregistered(&error.message))).await;
             }
             retries.pause("update the service registry", &error).await;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use drover_model::Timestamp;
-use drover_rpc::methods::client::{ApplyNodeMeta, StreamLogs};
+use drover_rpc::methods::client::{ApplyMeta, StreamLogs};
 use drover_rpc::{Limits, StreamFrame};
 
 use super::*;
@@ -171,7 +171,7 @@ async fn heartbeats_go_on_while_a_change_to_the_node_is_refused() {
     rig.server.change(|cluster| cluster.refuses_registration = true);
     let session = rig.server.0.borrow().session.clone().unwrap();
     let change = Body::encode(&json!({"Meta": {"rack": "7"}}));
-    session.relay(ApplyNodeMeta::NAME, &change).await.unwrap();
+    session.relay(ApplyMeta::NAME, &change).await.unwrap();
 
     let mut cluster = rig.server.0.subscribe();
     let so_far = cluster.wait_for(|cluster| cluster.refusals > 0).await.unwrap().heartbeats;
