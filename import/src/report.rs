@@ -96,7 +96,7 @@ impl Report {
             ("Deployments", state.deployments(..).count()),
             ("Scaling policies", state.scaling_policies().count()),
             ("Services", state.services().count()),
-            ("Variables", state.variables(Default::default()).count()),
+            ("Variables", state.variables(..).count()),
             ("Root keys", state.root_keys().count()),
             ("ACL policies", state.acl().policies().count()),
             ("ACL roles", state.acl().roles().count()),

@@ -2,11 +2,11 @@
 //!
 //! This crate is internal to Drover and has no stable interface.
 
+mod body;
 mod error;
 mod method;
 pub mod methods;
 pub mod monitor;
-mod msgpack;
 mod mux;
 pub mod peer;
 mod pool;
@@ -19,9 +19,10 @@ pub mod tls;
 mod transport;
 mod wire;
 
+pub use body::Body;
+pub use drover_msgpack::Limits;
 pub use error::{Error, ErrorKind};
 pub use method::{Answer, Empty, Kind, Meta, Method, Options};
-pub use msgpack::{Body, Limits};
 pub use pool::Pool;
 pub use serve::{
     Call, NoService, Service, StreamCall, StreamFailure, StreamFrame, serve, serve_session,

@@ -17,7 +17,6 @@ pub trait Method: Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 
     fn decode(request: &Body) -> Result<(Options, Self), Error> {
-        let request = request.tidied();
         Ok((request.decode()?, request.decode()?))
     }
 }
@@ -83,8 +82,7 @@ impl<T: Serialize + DeserializeOwned> Answer<T> {
     }
 
     /// The only way to a typed reply, so no caller can act on a read that is older than it asked.
-    pub(crate) fn decode(reply: &Body, kind: Kind, asked: &Options) -> Result<Self, Error> {
-        let reply = reply.tidied();
+    pub fn decode(reply: &Body, kind: Kind, asked: &Options) -> Result<Self, Error> {
         let unreadable = |error| Error::failed(format_args!("unreadable reply: {error}"));
         let meta: Meta = if kind == Kind::Status {
             Meta::default()

@@ -103,13 +103,26 @@ impl Session {
         options: &Options,
         args: &M,
     ) -> Result<Answer<M::Reply>, Error> {
-        let reply = self.relay(M::NAME, &args.encode(options)).await?;
+        let decode = |reply: &_, options: &_| Answer::decode(reply, M::KIND, options);
+        self.call_decoding(M::NAME, &args.encode(options), options, decode).await
+    }
+
+    /// The same for a caller that has set the method's type aside.
+    pub async fn call_decoding<T: Send + 'static>(
+        &self,
+        method: &str,
+        request: &Body,
+        options: &Options,
+        decode: fn(&Body, &Options) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let reply = self.relay(method, request).await?;
         if reply.0.len() < LONG_REPLY {
-            return Answer::decode(&reply, M::KIND, options);
+            return decode(&reply, options);
         }
         let options = options.clone();
-        let decode = move || Answer::decode(&reply, M::KIND, &options);
-        tokio::task::spawn_blocking(decode).await.map_err(Error::failed)?
+        tokio::task::spawn_blocking(move || decode(&reply, &options))
+            .await
+            .map_err(Error::failed)?
     }
 
     /// Passes on a call that is meant for a node, without looking inside.

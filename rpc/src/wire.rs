@@ -8,10 +8,10 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use bytes::BytesMut;
+use drover_msgpack::Scanner;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
-use crate::msgpack::Scanner;
 use crate::{Body, Connection, Limits};
 
 /// How long a peer may pause inside a message, or leave one of ours unread.

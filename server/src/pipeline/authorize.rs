@@ -8,8 +8,9 @@ use drover_rpc::{Error, Kind, Options};
 use drover_storage::State;
 use tokio::time::timeout;
 
+use super::errand::{Errand, Facts};
 use super::pass::{Demand, Pass};
-use super::{Call, Endpoint, Origin, Subject};
+use super::{Call, Origin, Subject};
 
 pub(super) struct Verdict {
     pub pass: Arc<Pass>,
@@ -18,9 +19,10 @@ pub(super) struct Verdict {
 
 impl Call<'_> {
     /// By this server's state, whatever its age.
-    pub(super) fn judge<E: Endpoint>(&self, args: &E) -> Verdict {
+    pub(super) fn judge(&self, args: &dyn Errand) -> Verdict {
         let state = self.core.consensus.store().state();
-        let demand = self.demand(E::PERMISSION, args.subjects(), E::KIND == Kind::Write);
+        let Facts { permission, kind, .. } = *args.facts();
+        let demand = self.demand(permission, args.subjects(), kind == Kind::Write);
         let mut verdict = self.weigh(&state, demand, args.speaker(&self.options));
         if verdict.outcome.is_err() {
             let caller = verdict.pass.caller.clone();

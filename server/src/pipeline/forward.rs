@@ -7,6 +7,7 @@ use drover_rpc::{Error, ErrorKind, Kind, Options, Session};
 use rand::seq::SliceRandom;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::errand::{AnyReply, Errand, Facts, typed};
 use super::{Call, Endpoint, Origin, Reply};
 
 /// How long a call is held for want of a leader. An election takes a third of it.
@@ -18,7 +19,7 @@ const LAST_WORD: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Call<'_> {
-    pub(super) async fn on_leader<E: Endpoint>(&self, args: &E) -> Reply<E> {
+    pub(super) async fn on_leader(&self, args: &dyn Errand) -> AnyReply {
         // The sender holds the call, and knows better where to try next.
         if self.origin == Origin::Sibling {
             self.leader()?;
@@ -32,7 +33,7 @@ impl Call<'_> {
                 _ => Err(Error::no_leader()),
             };
             match result {
-                Err(error) if may_repeat(E::KIND, &error) => {
+                Err(error) if may_repeat(args.facts().kind, &error) => {
                     let deadline = *held_until.get_or_insert_with(|| Instant::now() + self.hold());
                     timeout_at(deadline, sleep(RETRY_PAUSE)).await.map_err(|_| error)?;
                 }
@@ -66,7 +67,7 @@ impl Call<'_> {
         self.longest_wait().min(HOLD)
     }
 
-    async fn through<E: Endpoint>(&self, leader: ServerId, args: &E) -> Reply<E> {
+    async fn through(&self, leader: ServerId, args: &dyn Errand) -> AnyReply {
         let member = self.core.directory.member(leader).ok_or_else(Error::no_leader)?;
         let replaced = || self.core.consensus.leader_is(|now| now != Some(leader));
         let session = tokio::select! {
@@ -75,7 +76,7 @@ impl Call<'_> {
         };
         let deposed = async {
             replaced().await;
-            if E::KIND == Kind::Write {
+            if args.facts().kind == Kind::Write {
                 sleep(LAST_WORD).await;
             }
         };
@@ -85,7 +86,7 @@ impl Call<'_> {
         }
     }
 
-    pub(super) async fn in_other_region<E: Endpoint>(&self, args: &E) -> Reply<E> {
+    pub(super) async fn in_other_region(&self, args: &dyn Errand) -> AnyReply {
         self.send(self.region_session().await?, args).await
     }
 
@@ -100,7 +101,8 @@ impl Call<'_> {
         let region =
             region.ok_or_else(|| Error::failed("regions differ on authoritative_region"))?;
         let options = Options { region: region.clone(), redirected: true, ..self.options.clone() };
-        Box::pin(Call::new(self.core, Origin::Client, options).in_other_region(args)).await
+        let call = Call::new(self.core, Origin::Client, options);
+        typed::<E>(Box::pin(call.in_other_region(args)).await)
     }
 
     /// A connection to any server of the region that the call names.
@@ -117,10 +119,13 @@ impl Call<'_> {
         session
     }
 
-    async fn send<E: Endpoint>(&self, session: Session, args: &E) -> Reply<E> {
-        let blocks = E::KIND == Kind::Read && self.options.min_query_index > 0;
+    async fn send(&self, session: Session, args: &dyn Errand) -> AnyReply {
+        let Facts { name, kind, decode_reply, .. } = *args.facts();
+        let blocks = kind == Kind::Read && self.options.min_query_index > 0;
         let blocking = if blocks { self.longest_wait() * 2 } else { Duration::ZERO };
-        match timeout(blocking + PATIENCE, session.call(&self.options, args)).await {
+        let request = args.encode(&self.options);
+        let reply = session.call_decoding(name, &request, &self.options, decode_reply);
+        match timeout(blocking + PATIENCE, reply).await {
             Ok(Err(error)) if error.is_connection_failure() => {
                 Err(interrupted("the connection to the next server was lost"))
             }

@@ -2,6 +2,7 @@
 
 mod authenticate;
 mod authorize;
+mod errand;
 mod forward;
 mod gate;
 mod pass;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 
 use self::authorize::Verdict;
 pub use self::authorize::permit;
+use self::errand::{AnyReply, Errand, typed};
 pub use self::pass::Pass;
 pub use self::peers::Peers;
 pub use self::subject::{Names, Subject};
@@ -156,13 +158,17 @@ impl<'a> Call<'a> {
     }
 
     pub async fn run<E: Endpoint>(&self, args: &E) -> Reply<E> {
+        typed::<E>(self.carry(args).await)
+    }
+
+    async fn carry(&self, args: &dyn Errand) -> AnyReply {
         args.validate()?;
         if !self.is_for_this_region() {
             // A node's certificate is for its own region, and the next server sees only ours.
-            permit(E::PERMISSION != Permission::Client || !self.core.config.tls.rpc)?;
+            permit(args.facts().permission != Permission::Client || !self.core.config.tls.rpc)?;
             return Box::pin(self.in_other_region(args)).await;
         }
-        let any_will_do = match E::ANSWERED_BY {
+        let any_will_do = match args.facts().answered_by {
             AnsweredBy::Leader => false,
             AnsweredBy::LeaderUnlessStale => {
                 self.options.allow_stale && !self.is_catching_up() && !self.is_in_doubt(args)
@@ -184,15 +190,15 @@ impl<'a> Call<'a> {
     }
 
     /// Whether this server would refuse a call that the leader may know to be good.
-    fn is_in_doubt<E: Endpoint>(&self, args: &E) -> bool {
+    fn is_in_doubt(&self, args: &dyn Errand) -> bool {
         let verdict = self.judge(args);
         verdict.outcome.is_err() && self.is_worth_asking(&verdict)
     }
 
-    async fn here<E: Endpoint>(&self, args: &E) -> Reply<E> {
+    async fn here(&self, args: &dyn Errand) -> AnyReply {
         let start = Instant::now();
         let Verdict { pass, outcome } = self.settle(|| self.judge(args)).await?;
-        let entry = self.audit(E::NAME, &pass, outcome.is_ok())?;
+        let entry = self.audit(args.facts().name, &pass, outcome.is_ok())?;
         *self.pass.lock() = Some(pass.clone());
         let reply = match outcome {
             Ok(()) => args.answer(self).await,
@@ -200,10 +206,13 @@ impl<'a> Call<'a> {
         };
         // A routine call has no entry, until its endpoint finds it overreaching.
         let is_refused = reply.as_ref().is_err_and(|error| error.kind == ErrorKind::Denied);
-        let entry =
-            if is_refused && entry.is_blank() { self.audit(E::NAME, &pass, false)? } else { entry };
+        let entry = if is_refused && entry.is_blank() {
+            self.audit(args.facts().name, &pass, false)?
+        } else {
+            entry
+        };
         entry.note(&reply);
-        self.core.telemetry.calls.answered(E::SLOT, start);
+        self.core.telemetry.calls.answered(args.facts().slot, start);
         reply
     }
 

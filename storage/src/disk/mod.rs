@@ -30,6 +30,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use drover_msgpack::Dialect;
 use parking_lot::Mutex;
 use rocksdb::{ColumnFamily, DB, DBCompressionType, IteratorMode, Options, WriteBatch};
 use serde::Serialize;
@@ -67,7 +68,7 @@ pub enum DiskError {
     #[error("RocksDB failed: {0}")]
     Database(#[from] rocksdb::Error),
     #[error("cannot read the stored data: {0}")]
-    Unreadable(#[from] rmp_serde::decode::Error),
+    Unreadable(#[from] drover_msgpack::Error),
     #[error("cannot encode data: {0}")]
     Encode(#[from] rmp_serde::encode::Error),
 }
@@ -280,5 +281,5 @@ fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, DiskError> {
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DiskError> {
-    Ok(rmp_serde::from_slice(bytes)?)
+    Ok(drover_msgpack::decode(bytes, Dialect::Exact)?)
 }

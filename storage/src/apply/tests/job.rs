@@ -55,6 +55,7 @@ fn a_job_is_refused_with_its_reason() {
     let mut world = World::new();
     let found = world.state.job(&key("web")).unwrap().job_modify_index;
     let enforcing = |name, index| Command::RegisterJob {
+        source: None,
         job: job(name, json!({})),
         enforce_index: Some(index),
         eval_priority: Some(7),

@@ -142,7 +142,7 @@ impl Disk {
             }
             page.more = stored.peek().is_some();
             let mut bytes = Vec::with_capacity(size + 64 * page.rows.len() + 4);
-            rmp_serde::encode::write(&mut bytes, &page)?;
+            rmp_serde::encode::write_named(&mut bytes, &page)?;
             batch.put_cf(self.family(JOURNAL), at.key(), bytes);
             if !page.more {
                 return Ok(());
@@ -187,7 +187,7 @@ impl Disk {
         let mut once = ReadOptions::default();
         once.fill_cache(false);
         let bytes = self.db.get_pinned_cf_opt(self.family(JOURNAL), at.key(), &once)?;
-        Ok(bytes.map(|bytes| rmp_serde::from_slice(&bytes)).transpose()?)
+        bytes.map(|bytes| decode(&bytes)).transpose()
     }
 
     /// The next index that the journal has, or the greatest there is.

@@ -1,18 +1,12 @@
-//! MessagePack as Go writes it.
-
-mod scan;
-mod tidy;
+//! One MessagePack value.
 
 use std::io::{self, BufRead};
 
 use bytes::Bytes;
+use drover_msgpack::{Dialect, Limits, Scanner, decode, map_entries};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::scan::Limits;
-pub(crate) use self::scan::Scanner;
-use self::scan::{Item, item};
-use self::tidy::{Times, tidy};
 use crate::Error;
 
 /// One whole value. If it came from a peer, it is within the reader's [`Limits`].
@@ -45,45 +39,31 @@ impl Body {
 
     /// Takes nil for "not set", and replaces what is not UTF-8 in text. An error names the field.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        self.tidied().decode()
+        decode(&self.0, Dialect::Go).map_err(Error::invalid)
     }
 
-    /// For decoding several structs from one map.
-    pub(crate) fn tidied(&self) -> Tidied {
-        Tidied(tidy(&self.0, Times::Binary))
-    }
-
-    /// Decodes what one Drover server wrote for another, which needs no tidying.
+    /// Decodes what one Drover server wrote for another.
     pub fn decode_exact<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        rmp_serde::from_slice(&self.0).map_err(Error::invalid)
+        decode(&self.0, Dialect::Exact).map_err(Error::invalid)
     }
 
     /// The JSON form of a value whose type is not known here.
     pub fn to_json(&self) -> Result<serde_json::Value, Error> {
-        Tidied(tidy(&self.0, Times::Text)).decode()
+        decode(&self.0, Dialect::GoAsJson).map_err(Error::invalid)
     }
 
     /// One map with the entries of both, as Go writes an embedded struct. If `self` is no map,
     /// it is the result.
     pub fn merged(self, other: &Self) -> Self {
-        let (Some((Item::Map(ours), skip)), Some((Item::Map(theirs), other_skip))) =
-            (item(&self.0), item(&other.0))
+        let (Some((ours, our_entries)), Some((theirs, their_entries))) =
+            (map_entries(&self.0), map_entries(&other.0))
         else {
             return self;
         };
         let mut bytes = Vec::with_capacity(5 + self.0.len() + other.0.len());
         rmp::encode::write_map_len(&mut bytes, ours + theirs).expect("the output is in memory");
-        bytes.extend_from_slice(&self.0[skip..]);
-        bytes.extend_from_slice(&other.0[other_skip..]);
+        bytes.extend_from_slice(our_entries);
+        bytes.extend_from_slice(their_entries);
         Self(bytes.into())
-    }
-}
-
-pub(crate) struct Tidied(Vec<u8>);
-
-impl Tidied {
-    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let mut deserializer = rmp_serde::Deserializer::from_read_ref(&self.0);
-        serde_path_to_error::deserialize(&mut deserializer).map_err(Error::invalid)
     }
 }
