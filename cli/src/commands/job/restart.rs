@@ -154,7 +154,7 @@ impl Restart {
     }
 
     fn tasks_of<'a>(&'a self, alloc: &'a AllocStub) -> impl Iterator<Item = &'a String> {
-        let has = |name: &&String| alloc.task_states.iter().any(|all| all.contains_key(*name));
+        let has = |name: &&String| alloc.task_states.iter().any(|all| all.contains_key(name));
         self.task.iter().filter(has)
     }
 
