@@ -119,5 +119,5 @@ fn the_format_is_as_pinned() {
     assert_eq!(Bookmark { index: 258, page: 3 }.key(), *b"\0\0\0\0\0\0\x01\x02\0\0\0\x03");
     let row = Stored(EventTopic::Node, EventType::NodeDrain, false, b"row".to_vec().into());
     let page = rmp_serde::to_vec_named(&Page { rows: vec![row], more: true }).unwrap();
-    assert_eq!(page, b"\x92\x91\x94\xa4Node\xa9NodeDrain\xc2\xc4\x03row\xc3");
+    assert_eq!(page, b"\x82\xa4rows\x91\x94\xa4Node\xa9NodeDrain\xc2\xc4\x03row\xa4more\xc3");
 }
