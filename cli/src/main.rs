@@ -1,6 +1,7 @@
 //! The `drover` binary: the agent, and the commands that operate a cluster over HTTP.
 
 mod agent;
+mod allocator;
 mod api;
 mod commands;
 mod exit;

@@ -9,14 +9,19 @@ use serde::de::DeserializeOwned;
 
 use crate::Error;
 
+/// Most messages fit in this without growing.
+const USUAL_BYTES: usize = 320;
+
 /// One whole value. If it came from a peer, it is within the reader's [`Limits`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Body(pub(crate) Bytes);
 
 impl Body {
     pub fn encode<T: Serialize + ?Sized>(value: &T) -> Self {
-        let bytes = rmp_serde::to_vec_named(value);
-        Self(bytes.expect("messages are plain data, and the output is in memory").into())
+        let mut bytes = Vec::with_capacity(USUAL_BYTES);
+        rmp_serde::encode::write_named(&mut bytes, value)
+            .expect("messages are plain data, and the output is in memory");
+        Self(bytes.into())
     }
 
     /// Reads one value from a file, and leaves what follows it.

@@ -17,6 +17,7 @@ mod settling;
 mod tests;
 pub mod tls;
 mod transport;
+mod unpinged;
 mod wire;
 
 pub use body::Body;

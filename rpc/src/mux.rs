@@ -21,7 +21,8 @@ const MAX_STREAMS: usize = 65_536;
 const BUFFER: usize = 1024;
 
 pub(crate) struct Mux {
-    connection: yamux::Connection<Compat<BufStream<Connection>>>,
+    /// Boxed, since each future that it moves through keeps room for it.
+    connection: Box<yamux::Connection<Compat<BufStream<Connection>>>>,
     wanted: mpsc::Receiver<oneshot::Sender<Connection>>,
     opening: Option<oneshot::Sender<Connection>>,
 }
@@ -33,7 +34,7 @@ impl Mux {
         let mut config = Config::default();
         config.set_max_connection_receive_window(None).set_max_num_streams(MAX_STREAMS);
         let buffered = BufStream::with_capacity(BUFFER, BUFFER, connection);
-        let connection = yamux::Connection::new(buffered.compat(), config, side);
+        let connection = Box::new(yamux::Connection::new(buffered.compat(), config, side));
         let (opener, wanted) = mpsc::channel(32);
         (Self { connection, wanted, opening: None }, Opener(opener))
     }

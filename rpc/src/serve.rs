@@ -9,6 +9,7 @@ use serde_bytes::ByteBuf;
 use yamux::Mode;
 
 use crate::method::Header;
+use crate::unpinged::Unpinged;
 use crate::{Body, Connection, Empty, Error, Limits, Protocol, Session, Wire, mux};
 
 /// How long a call goes on after its caller has closed the stream. It may only have closed its
@@ -111,10 +112,11 @@ pub async fn serve(
     service: Arc<impl Service>,
 ) -> io::Result<()> {
     if protocol == Protocol::Multiplexed {
-        serve_session(connection, service).await;
+        serve_session(Unpinged::wrap(connection), service).await;
         return Ok(());
     }
-    answer(protocol, Wire::new(connection), &*service, None).await
+    // Boxed, so that nodes' connections do not pay for its size.
+    Box::pin(answer(protocol, Wire::new(connection), &*service, None)).await
 }
 
 /// Serves yamux on a connection that the peer opened.

@@ -4,16 +4,15 @@
 //! of several of Nomad's, so a row gets the type of the one that would have written it there.
 
 use drover_model::{EventTopic as Topic, EventType as Type};
-use openraft::EntryPayload;
 
+use crate::raft::command_of;
 use crate::row::Key;
 use crate::{AclKey, AclRow, Command, DeploymentAction, Entry, Row, State, VersionChange};
 
 /// The type for the nodes, jobs and the like that an entry changes; `None` if that is no news.
 pub(crate) fn cause_of(entry: &Entry) -> Option<Type> {
     use Command::*;
-    let EntryPayload::Normal(proposal) = &entry.payload else { return None };
-    Some(match &proposal.command {
+    Some(match command_of(entry)? {
         RegisterNode(_) => Type::NodeRegistration,
         DeregisterNodes(_) => Type::NodeDeregistration,
         SetNodeStatus { .. } | ExpireNode(_) | RecordNodeEvents(_) => Type::NodeEvent,

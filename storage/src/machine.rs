@@ -6,10 +6,9 @@ use std::mem::take;
 use openraft::{EntryPayload, StoredMembership};
 
 use crate::disk::Effects;
+use crate::raft::command_of;
 use crate::state::Changes;
-use crate::{
-    Applied, Command, Disk, DiskError, Entry, Outcome, Proposal, RestoreStep, State, Topic, event,
-};
+use crate::{Applied, Command, Disk, DiskError, Entry, Outcome, RestoreStep, State, Topic, event};
 
 pub struct Machine {
     state: State,
@@ -41,6 +40,7 @@ impl Machine {
             effects.push(Effects { index: self.state.index(), cause, rows, removed });
         }
         self.disk.write_changes(self.state.position(), effects)?;
+        self.disk.fit_buffers(&self.state)?;
         Ok((outcomes, changes.topics))
     }
 
@@ -51,8 +51,7 @@ impl Machine {
         changes: &mut Changes,
         unwritten: &mut Vec<Effects>,
     ) -> Result<Outcome, DiskError> {
-        let EntryPayload::Normal(Proposal { command: Command::Restore(step), .. }) = &entry.payload
-        else {
+        let Some(Command::Restore(step)) = command_of(&entry) else {
             return Ok(self.state.apply_entry(entry, changes));
         };
         let gathers = matches!(step, RestoreStep::Rows(_));
@@ -69,7 +68,7 @@ impl Machine {
 
     /// Replaces everything with a snapshot.
     pub fn install(&mut self, state: State) -> Result<(), DiskError> {
-        self.disk.replace_state(&state)?;
+        self.disk.replace_state(&state, |_| Ok(()))?;
         self.state = state;
         Ok(())
     }
@@ -84,7 +83,7 @@ impl State {
     pub(crate) fn apply_entry(&mut self, entry: Entry, changes: &mut Changes) -> Outcome {
         self.position.applied = Some(entry.log_id);
         match entry.payload {
-            EntryPayload::Normal(proposal) => return self.apply(proposal, changes),
+            EntryPayload::Normal(proposal) => return self.apply(*proposal, changes),
             EntryPayload::Membership(membership) => {
                 self.position.membership = StoredMembership::new(Some(entry.log_id), membership);
             }

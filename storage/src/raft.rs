@@ -3,14 +3,16 @@
 use std::net::SocketAddr;
 
 use drover_model::{Index, ServerId, Timestamp};
+use openraft::EntryPayload;
 use openraft::type_config::alias::{EntryOf, LogIdOf, StoredMembershipOf};
 use serde::{Deserialize, Serialize};
 
-use crate::{Outcome, Proposal};
+use crate::{Command, Outcome, Proposal};
 
 openraft::declare_raft_types!(
     pub RaftTypes:
-        D = Proposal,
+        // Boxed, since openraft keeps room for thousands of entries.
+        D = Box<Proposal>,
         R = Outcome,
         NodeId = ServerId,
         Node = Peer,
@@ -18,6 +20,11 @@ openraft::declare_raft_types!(
 
 pub type Entry = EntryOf<RaftTypes>;
 pub type LogId = LogIdOf<RaftTypes>;
+
+pub(crate) fn command_of(entry: &Entry) -> Option<&Command> {
+    let EntryPayload::Normal(proposal) = &entry.payload else { return None };
+    Some(&proposal.command)
+}
 
 /// How a member of the Raft cluster is shown to operators. It is dialled at the address that
 /// gossip has for its ID, so a change of address needs no quorum.

@@ -145,7 +145,7 @@ impl Consensus {
         let start = Instant::now();
         self.metrics.proposals.add(1);
         let (responder, written) = ProgressResponder::complete_only();
-        let write = self.raft.write(proposal).with_leader(reign).responder(responder);
+        let write = self.raft.write(Box::new(proposal)).with_leader(reign).responder(responder);
         write.await.map_err(|_| Error::no_leader())?;
         match written.await {
             Ok(Ok(written)) => {

@@ -87,6 +87,11 @@ pub struct Verified {
 }
 
 impl Verified {
+    /// Whether it has not expired, and its key is still there.
+    pub fn holds(&self, state: &State, now: Timestamp) -> bool {
+        state.root_key(self.key).is_some() && self.expiry.is_none_or(|end| now < end)
+    }
+
     /// Whether it is in the last third of its life, or its key has been retired.
     pub fn is_due(&self, state: &State, now: Timestamp) -> bool {
         let is_late = |end: Timestamp| (end - now).0 < (end - self.issued).0 / 3;
@@ -176,8 +181,7 @@ impl RootKeys {
             self.0.verified.lock().insert(hash, verified.clone());
             Some(verified)
         })?;
-        state.root_key(verified.key)?;
-        verified.expiry.is_none_or(|end| now < end).then_some(verified)
+        verified.holds(state, now).then_some(verified)
     }
 }
 

@@ -28,8 +28,7 @@ impl Call<'_> {
     /// Whether the call came with an identity that should be replaced.
     pub(super) fn identity_is_due(&self) -> bool {
         let (state, now) = (self.core.consensus.store().state(), Timestamp::now());
-        let identity = self.core.keys.verify(&state, &self.options.auth_token, now);
-        identity.is_some_and(|identity| identity.is_due(&state, now))
+        self.signed_token(&state, now).is_some_and(|identity| identity.is_due(&state, now))
     }
 
     /// Gives each task of the caller's own allocations its default identity.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drover_actors::Verified;
 use drover_model::{
     Bearer, Introduction, JobKey, NodeId, NodeSecret, Principal, Timestamp, TokenSecret, Workload,
 };
@@ -27,9 +28,7 @@ impl Call<'_> {
         let (Ok(token_secret), Ok(secret)) = (token.parse::<TokenSecret>(), token.parse()) else {
             return match token {
                 "" => Principal::Anonymous,
-                _ if token.contains('.') => {
-                    self.identify(state, token).unwrap_or(Principal::Lapsed)
-                }
+                _ if token.contains('.') => self.identify(state).unwrap_or(Principal::Lapsed),
                 _ => Principal::Unknown,
             };
         };
@@ -43,9 +42,18 @@ impl Call<'_> {
         node.map_or(Principal::Unknown, Principal::Node)
     }
 
+    /// The call's token, if it is signed and valid. It is looked up once for the call.
+    pub fn signed_token(&self, state: &State, now: Timestamp) -> Option<&Verified> {
+        if let Some(known) = self.verified.get() {
+            return known.holds(state, now).then_some(known);
+        }
+        let verified = self.core.keys.verify(state, &self.options.auth_token, now)?;
+        Some(self.verified.get_or_init(|| verified))
+    }
+
     /// The node, workload or introduction that a signed token names, if it is valid.
-    fn identify(&self, state: &State, jwt: &str) -> Option<Principal> {
-        let identity = self.core.keys.verify(state, jwt, Timestamp::now())?;
+    fn identify(&self, state: &State) -> Option<Principal> {
+        let identity = self.signed_token(state, Timestamp::now())?;
         Some(match &identity.bearer {
             Bearer::Node { id, create_index, .. } => {
                 let created = state.node(*id)?.create_index;

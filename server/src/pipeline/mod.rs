@@ -10,10 +10,12 @@ mod peers;
 mod subject;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use drover_actors::{Consensus, Directory, Identity, Leader, Leadership, Members, RootKeys, Vault};
+use drover_actors::{
+    Consensus, Directory, Identity, Leader, Leadership, Members, RootKeys, Vault, Verified,
+};
 use drover_gossip::Profile;
 use drover_jobspec::config::AgentConfig;
 use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
@@ -135,6 +137,7 @@ pub struct Call<'a> {
     /// Its region and namespace are never empty.
     pub options: Options,
     pass: Mutex<Option<Arc<Pass>>>,
+    verified: OnceLock<Arc<Verified>>,
 }
 
 impl<'a> Call<'a> {
@@ -145,7 +148,7 @@ impl<'a> Call<'a> {
         if options.namespace.is_empty() {
             options.namespace = Namespace::DEFAULT.into();
         }
-        Self { core, origin, options, pass: Mutex::default() }
+        Self { core, origin, options, pass: Mutex::default(), verified: OnceLock::new() }
     }
 
     /// Notes where the connection came from, unless a server has done so already.

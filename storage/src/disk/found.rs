@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::{ClusterId, ServerId};
 use openraft::vote::RaftLeaderId;
 use openraft::{Membership, StoredMembership};
-use rocksdb::WriteBatch;
 
 use super::{Disk, DiskError, LocalKey, encode};
 use crate::{LogId, Peer, State};
@@ -24,12 +23,10 @@ impl Disk {
         state.position.membership =
             StoredMembership::new(Some(first), alone.expect("the one voter is listed"));
 
-        let mut batch = WriteBatch::default();
-        self.stage_state(&mut batch, &state)?;
-        self.stage_purge(&mut batch, first)?;
-        batch.put(LocalKey::ServerId.name(), encode(&server)?);
-        batch.put(LocalKey::ClusterId.name(), encode(&ClusterId::random())?);
-        self.db.write(batch)?;
-        self.sync()
+        self.replace_state(&state, |batch| {
+            batch.put(LocalKey::ServerId.name(), encode(&server)?);
+            batch.put(LocalKey::ClusterId.name(), encode(&ClusterId::random())?);
+            self.stage_purge(batch, first)
+        })
     }
 }

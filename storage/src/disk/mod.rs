@@ -7,7 +7,8 @@
 //! | `journal` | An index and a page number, big-endian | Rows that the index changed |
 //! | `state`, `state-2` | A row's key | The row |
 //!
-//! One of the last two holds the state. The other is spare: a restore fills it, and they swap roles.
+//! One of the last two holds the state. The other is spare: a restore or a snapshot fills it, and
+//! they swap roles.
 //!
 //! Values are MessagePack with named fields, so a field with a default can be added freely. The
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
@@ -20,19 +21,22 @@ mod journal;
 mod log;
 mod recent;
 mod recover;
+mod replace;
 #[cfg(test)]
 mod restore_tests;
 pub(crate) mod snapshot;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use drover_msgpack::Dialect;
 use parking_lot::Mutex;
-use rocksdb::{ColumnFamily, DB, DBCompressionType, IteratorMode, Options, WriteBatch};
+use rocksdb::{ColumnFamily, DB, IteratorMode, WriteBatch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -50,6 +54,8 @@ const FORMAT_VERSION: u32 = 1;
 
 const FORMAT: &str = "format";
 const POSITION: &str = "position";
+/// Whether the state is in the other family than its count of restores would say.
+const FLIPPED: &str = "flipped";
 const LOG: &str = "log";
 const STATE: &str = "state";
 const STATE_2: &str = "state-2";
@@ -108,32 +114,34 @@ impl LocalKey {
 pub struct Disk {
     db: Arc<DB>,
     recent: Arc<Mutex<Recent>>,
+    sizes: Arc<Mutex<tuning::Sizes>>,
+    flipped: Arc<AtomicBool>,
 }
 
 impl Disk {
     /// Opens the database, creating it if need be, and holds it against other processes.
     pub fn open(path: &Path) -> Result<Self, DiskError> {
-        let mut options = Options::default();
+        let mut options = tuning::options();
         options.create_if_missing(true);
         options.create_missing_column_families(true);
-        options.set_compression_type(DBCompressionType::Lz4);
-        // Reads come from memory, so RocksDB's own buffers can stay small.
-        options.set_write_buffer_size(16 << 20);
-        options.set_max_total_wal_size(64 << 20);
-        options.set_keep_log_file_num(2);
         // RocksDB opens all families or none, and a newer format's version has to be readable.
         let mut names = BTreeSet::from([LOG, STATE, STATE_2, JOURNAL].map(str::to_owned));
         names.extend(DB::list_cf(&options, path).unwrap_or_default());
-        let families = names.into_iter().map(|name| match &*name {
-            JOURNAL => (name, journal::options(options.clone())),
-            _ => (name, options.clone()),
+        let families = names.into_iter().map(|name| {
+            let options = tuning::family_options(&name);
+            (name, options)
         });
         let db = DB::open_cf_with_opts(&options, path, families).map_err(|error| {
             let locked = error.as_ref().contains("/LOCK:") && error.as_ref().contains("lock ");
             if locked { DiskError::InUse(path.to_owned()) } else { error.into() }
         })?;
 
-        let disk = Self { db: Arc::new(db), recent: Arc::default() };
+        let disk = Self {
+            db: Arc::new(db),
+            recent: Arc::default(),
+            sizes: Arc::default(),
+            flipped: Arc::default(),
+        };
         match disk.get(FORMAT)? {
             None => disk.put_synced(FORMAT, &FORMAT_VERSION)?,
             Some(found) if found > FORMAT_VERSION => {
@@ -141,6 +149,7 @@ impl Disk {
             }
             Some(_) => {}
         }
+        disk.flipped.store(disk.get(FLIPPED)?.unwrap_or_default(), Relaxed);
         Ok(disk)
     }
 
@@ -159,7 +168,7 @@ impl Disk {
 
     /// The family that holds the state at `position`, and the spare one.
     fn row_families(&self, position: &Position) -> [&ColumnFamily; 2] {
-        let swapped = position.restores.count % 2 == 1;
+        let swapped = (position.restores.count % 2 == 1) != self.flipped.load(Relaxed);
         if swapped { [STATE_2, STATE] } else { [STATE, STATE_2] }.map(|name| self.family(name))
     }
 
@@ -227,24 +236,12 @@ impl Disk {
         stage_rows(&mut batch, live, position, rows)?;
         self.db.write(batch)?;
         self.sync()?;
-        // No write may come to that family again, and so no compaction to free its files.
-        Ok(self.db.delete_file_in_range_cf(spare, ALL_ROWS.start, ALL_ROWS.end)?)
+        self.free(spare)
     }
 
-    pub(crate) fn replace_state(&self, state: &State) -> Result<(), DiskError> {
-        let mut batch = WriteBatch::default();
-        self.stage_state(&mut batch, state)?;
-        self.db.write(batch)?;
-        self.sync()
-    }
-
-    fn stage_state(&self, batch: &mut WriteBatch, state: &State) -> Result<(), DiskError> {
-        let (position, keyed) = (state.position(), |row: Row| (row.key(), Some(row)));
-        let [live, spare] = self.row_families(position);
-        batch.delete_range_cf(live, ALL_ROWS.start, ALL_ROWS.end);
-        batch.delete_range_cf(spare, ALL_ROWS.start, ALL_ROWS.end);
-        stage_rows(batch, spare, position, state.incoming_rows().map(keyed))?;
-        stage_rows(batch, live, position, state.rows().map(keyed))
+    /// For a family that is cleared. No write may come to it again, and so no compaction.
+    fn free(&self, family: &ColumnFamily) -> Result<(), DiskError> {
+        Ok(self.db.delete_file_in_range_cf(family, ALL_ROWS.start, ALL_ROWS.end)?)
     }
 }
 
@@ -277,7 +274,10 @@ fn stage_rows(
 }
 
 fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, DiskError> {
-    Ok(rmp_serde::to_vec_named(value)?)
+    // Room for an allocation, so that the commonest row is not copied as it grows.
+    let mut bytes = Vec::with_capacity(2048);
+    rmp_serde::encode::write_named(&mut bytes, value)?;
+    Ok(bytes)
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DiskError> {

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{ClusterId, ServerId};
 use openraft::{Membership, StoredMembership};
-use rocksdb::WriteBatch;
 
 use super::{Disk, DiskError, LocalKey, encode};
 use crate::raft::INDEX_JUMP;
@@ -55,12 +54,10 @@ impl Recovery {
             StoredMembership::new(Some(self.last), alone.expect("the one voter is listed"));
         position.index_offset += INDEX_JUMP;
 
-        let mut batch = WriteBatch::default();
-        self.disk.stage_state(&mut batch, &self.state)?;
-        self.disk.stage_purge(&mut batch, self.last)?;
-        batch.put(LocalKey::ClusterId.name(), encode(&cluster)?);
-        batch.delete(LocalKey::Founders.name());
-        self.disk.db.write(batch)?;
-        self.disk.sync()
+        self.disk.replace_state(&self.state, |batch| {
+            batch.put(LocalKey::ClusterId.name(), encode(&cluster)?);
+            batch.delete(LocalKey::Founders.name());
+            self.disk.stage_purge(batch, self.last)
+        })
     }
 }

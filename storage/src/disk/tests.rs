@@ -23,7 +23,8 @@ pub(super) fn log_of(commands: impl IntoIterator<Item = Command>) -> Vec<Entry> 
     let servers = BTreeMap::from([1, 2, 3].map(|n| (id::<ServerId>(n.into()), peer(n))));
     let voters = BTreeSet::from_iter(servers.keys().copied());
     let founding = EntryPayload::Membership(Membership::new(vec![voters], servers).unwrap());
-    let commands = commands.into_iter().zip(2..).map(|(c, n)| EntryPayload::Normal(proposal(n, c)));
+    let commands =
+        commands.into_iter().zip(2..).map(|(c, n)| EntryPayload::Normal(proposal(n, c).into()));
     let payloads = [founding, EntryPayload::Blank].into_iter().chain(commands);
     payloads.zip(0..).map(|(payload, index)| Entry { log_id: log_id(index), payload }).collect()
 }
@@ -169,7 +170,7 @@ fn a_newer_format_is_refused_though_it_has_more_families() {
     let directory = TempDir::new().unwrap();
     let disk = open(&directory);
     disk.put_synced(FORMAT, &(FORMAT_VERSION + 1)).unwrap();
-    Arc::into_inner(disk.db).unwrap().create_cf("future", &Options::default()).unwrap();
+    Arc::into_inner(disk.db).unwrap().create_cf("future", &rocksdb::Options::default()).unwrap();
     let error = Disk::open(directory.path()).err().unwrap();
     assert!(matches!(error, DiskError::TooNew { found, .. } if found > FORMAT_VERSION), "{error}");
 }

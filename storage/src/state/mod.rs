@@ -113,6 +113,11 @@ impl State {
             ])
     }
 
+    /// How many rows the tables have that can be large.
+    pub(crate) fn size(&self) -> usize {
+        self.nodes.len() + self.allocs.len() + self.evals.len() + self.job_versions.len()
+    }
+
     pub fn position(&self) -> &Position {
         &self.position
     }

@@ -27,7 +27,8 @@ pub(super) const JOURNAL: &str = "journal";
 const PAGE_BYTES: usize = 128 << 10;
 /// Each restart leaves a file, however small, so age has to bound their number.
 const MAX_AGE: Duration = Duration::from_hours(30 * 24);
-const MAX_BUFFER_BYTES: u64 = 8 << 20;
+/// Nothing is dropped until the server has said how much to keep.
+pub(super) const UNBOUNDED: u64 = i64::MAX as u64;
 
 /// What applying one entry did.
 #[derive(Default)]
@@ -88,26 +89,15 @@ pub enum Passage {
     Gap,
 }
 
-pub(super) fn options(mut options: Options) -> Options {
-    // Nothing is dropped until the server has said how much to keep.
+pub(super) fn keep_in_order(options: &mut Options) {
     let mut unbounded = FifoCompactOptions::default();
-    unbounded.set_max_table_files_size(i64::MAX as u64);
+    unbounded.set_max_table_files_size(UNBOUNDED);
     options.set_compaction_style(DBCompactionStyle::Fifo);
     options.set_fifo_compaction_options(&unbounded);
     options.set_ttl(MAX_AGE.as_secs());
-    options
 }
 
 impl Disk {
-    /// Sets how much of the disk the journal may take, once compressed.
-    pub fn bound_journal(&self, bytes: u64) -> Result<(), DiskError> {
-        // A whole file goes at a time, so each has to be a small part of the whole.
-        let buffer = (bytes / 4).min(MAX_BUFFER_BYTES).to_string();
-        let files = format!("{{max_table_files_size={bytes};}}");
-        let options = [("write_buffer_size", &*buffer), ("compaction_options_fifo", &*files)];
-        Ok(self.db.set_options_cf(self.family(JOURNAL), &options)?)
-    }
-
     /// Stages an entry's rows for the state, and its pages for the journal.
     pub(super) fn stage_effects(
         &self,

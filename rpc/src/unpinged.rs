@@ -1,0 +1,80 @@
+//! A node's connection, on which the server sends no pings.
+//!
+//! The `yamux` crate pings whenever 10 s have passed since it last did, to size its windows. That
+//! would wake the server twice for each heartbeat. It has no setting for this, but it sends no
+//! second ping before the first is answered, and the first is the first thing that it writes.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::Connection;
+
+/// The version, the type and the flags.
+const PING: [u8; 4] = [0, 2, 0, 1];
+const FRAME_BYTES: usize = 12;
+
+pub(crate) struct Unpinged {
+    connection: Connection,
+    has_written: bool,
+}
+
+impl Unpinged {
+    pub fn wrap(connection: Connection) -> Connection {
+        Box::new(Self { connection, has_written: false })
+    }
+}
+
+impl AsyncRead for Unpinged {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.connection).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Unpinged {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let is_first = !std::mem::replace(&mut self.has_written, true);
+        if is_first && bytes.len() >= FRAME_BYTES && bytes.starts_with(&PING) {
+            return Poll::Ready(Ok(FRAME_BYTES));
+        }
+        Pin::new(&mut self.connection).poll_write(cx, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.connection).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.connection).poll_shutdown(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::{NoService, Protocol, serve};
+
+    #[tokio::test]
+    async fn the_server_answers_pings_and_sends_none() {
+        let (mut node, server) = tokio::io::duplex(64);
+        tokio::spawn(serve(Protocol::Multiplexed, Box::new(server), Arc::new(NoService)));
+        node.write_all(&[PING, [0; 4], [7; 4]].concat()).await.unwrap();
+        let mut first = [0; FRAME_BYTES];
+        node.read_exact(&mut first).await.unwrap();
+        assert_eq!(first[..], [[0, 2, 0, 2], [0; 4], [7; 4]].concat());
+    }
+}

@@ -1,0 +1,90 @@
+//! RocksDB's settings for a database that is written all the time, and read once at start-up.
+
+use rocksdb::{BlockBasedOptions, DBCompactionStyle, DBCompressionType, Options};
+
+use super::journal::{self, JOURNAL};
+use super::{Disk, DiskError, LOG, STATE, STATE_2};
+use crate::State;
+
+/// A family's buffer grows with the state. A small cluster then holds little memory, and a large
+/// one does not merge many small files.
+const BUFFER_BYTES_PER_ROW: u64 = 32;
+const MIN_BUFFER_BYTES: u64 = 1 << 20;
+const MAX_BUFFER_BYTES: u64 = 16 << 20;
+/// Writes wait only when this many of a family's buffers are still on their way to disk.
+const BUFFERS: i32 = 6;
+/// How many of the state's files are merged at a time.
+const MERGED_FILES: i32 = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Sizes {
+    buffer: u64,
+    journal: u64,
+}
+
+impl Default for Sizes {
+    fn default() -> Self {
+        Self { buffer: MIN_BUFFER_BYTES, journal: journal::UNBOUNDED }
+    }
+}
+
+pub(super) fn options() -> Options {
+    let mut tables = BlockBasedOptions::default();
+    tables.disable_cache();
+    tables.set_block_size(32 << 10);
+    let mut options = Options::default();
+    options.set_block_based_table_factory(&tables);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_write_buffer_size(MIN_BUFFER_BYTES as usize);
+    options.set_max_write_buffer_number(BUFFERS);
+    options.set_max_total_wal_size(4 * MAX_BUFFER_BYTES);
+    options.set_max_open_files(128);
+    options.set_keep_log_file_num(2);
+    options
+}
+
+pub(super) fn family_options(name: &str) -> Options {
+    let mut options = options();
+    match name {
+        JOURNAL => journal::keep_in_order(&mut options),
+        // Keys are random, so levels would rewrite each row many times over.
+        STATE | STATE_2 => {
+            options.set_compaction_style(DBCompactionStyle::Universal);
+            options.set_level_zero_file_num_compaction_trigger(MERGED_FILES);
+        }
+        _ => {}
+    }
+    options
+}
+
+impl Disk {
+    /// Sets how much of the disk the journal may take, once compressed.
+    pub fn bound_journal(&self, bytes: u64) -> Result<(), DiskError> {
+        self.resize(|sizes| sizes.journal = bytes)
+    }
+
+    pub(crate) fn fit_buffers(&self, state: &State) -> Result<(), DiskError> {
+        let wanted = (state.size() as u64 * BUFFER_BYTES_PER_ROW).next_power_of_two();
+        self.resize(|sizes| sizes.buffer = wanted.clamp(sizes.buffer, MAX_BUFFER_BYTES))
+    }
+
+    fn resize(&self, change: impl FnOnce(&mut Sizes)) -> Result<(), DiskError> {
+        let mut sizes = self.sizes.lock();
+        let before = *sizes;
+        change(&mut sizes);
+        if sizes.buffer != before.buffer {
+            let buffer = [("write_buffer_size", &*sizes.buffer.to_string())];
+            for name in [LOG, STATE, STATE_2] {
+                self.db.set_options_cf(self.family(name), &buffer)?;
+            }
+        }
+        if *sizes != before {
+            // A whole file goes at a time, so each has to be a small part of the whole.
+            let buffer = sizes.buffer.min(sizes.journal / 4).to_string();
+            let files = format!("{{max_table_files_size={};}}", sizes.journal);
+            let options = [("write_buffer_size", &*buffer), ("compaction_options_fifo", &*files)];
+            self.db.set_options_cf(self.family(JOURNAL), &options)?;
+        }
+        Ok(())
+    }
+}
