@@ -123,11 +123,19 @@ fn a_new_cluster_takes_over_from_a_snapshot_once_it_has_the_key_file() {
     let (stock, worker) = (Config::stock_client("c1", &[&old]), Config::worker("w1", &[&old]));
     let clients = [stock.start(), worker.spawn()];
     let kept = clients.each_ref().map(|client| run_on(old.api(), client, "kept"));
+    let forgotten = clients.each_ref().map(|client| run_on(old.api(), client, "forgotten"));
     let _gone = SimNode::ready("gone", &old);
     set_variable(old.api(), "before");
     drover(&old, &format!("{SAVE} {file}")).ok();
     let inspected = drover(&old, &format!("operator snapshot inspect {file}")).ok();
     assert_contains!(inspected, "Needs a key file = true", "holds secrets");
+    for (client, (alloc, _)) in clients.iter().zip(&forgotten) {
+        old.api().delete(&format!("/v1/job/forgotten-{}?purge=true", client.name())).json();
+        until("its client to forget it", || {
+            assert_eq!(old.api().status("PUT", "/v1/system/gc", ""), 200);
+            !client.data_dir().join("alloc").join(alloc).exists()
+        });
+    }
     old.kill();
 
     let restore = format!("{RESTORE} {file}");
@@ -153,6 +161,9 @@ fn a_new_cluster_takes_over_from_a_snapshot_once_it_has_the_key_file() {
     for (client, (alloc, pid)) in clients.iter().zip(&kept) {
         run_on(api, client, "next");
         assert_eq!(client.task_pids(alloc), [*pid]);
+    }
+    for (client, (alloc, pid)) in clients.iter().zip(&forgotten) {
+        assert_ne!(client.task_pid(alloc), *pid);
     }
     api.await_node("gone", "down");
     for (client, (alloc, _)) in clients.iter().zip(&kept) {

@@ -108,8 +108,13 @@ fn for_node(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
     if !state.is_unheard_since_restore(alloc) {
         return Some(AllocView::new(alloc, &job));
     }
-    // It may have ended since the snapshot was taken. This status makes its client say so.
-    let unknown = Allocation { client_status: ClientStatus::Unknown, ..Allocation::clone(alloc) };
+    let unknown = Allocation {
+        // It may have ended since the snapshot was taken. This status makes its client say so.
+        client_status: ClientStatus::Unknown,
+        // A stock client that has forgotten it would take these over, and never start its tasks.
+        task_states: Default::default(),
+        ..Allocation::clone(alloc)
+    };
     Some(AllocView::new(&Arc::new(unknown), &job))
 }
 
