@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::block::Block;
-use super::identities::CONSUL_IDENTITY;
+use super::identities::{CONSUL_IDENTITY, knows_named_identities};
 use super::problems::{JobProblems, Report};
 use super::{Integrations, rules, unsupported};
 use crate::{Disconnect, Job, Span, Task, TaskGroup};
@@ -37,6 +37,9 @@ impl Job {
                 outdated.extend(drop_implied_consul(group, servers));
             }
             outdated.extend(translate_disconnect(group));
+            // A submitted job gets this one last, after those that an older Nomad did not imply.
+            let last = knows_named_identities();
+            group.constraints.sort_by_key(|constraint| *constraint == last);
         }
         let with = Integrations {
             vault_enabled: servers.vault_enabled,

@@ -11,7 +11,9 @@ use super::block::{Block, is_zero};
 use super::defaults::name_service_identity;
 use super::implied::{add, attribute};
 use super::problems::{JobProblems, Report, require};
-use crate::{Extra, Job, Service, ServiceProvider, Span, Task, TaskGroup, VAULT_IDENTITY};
+use crate::{
+    Constraint, Extra, Job, Service, ServiceProvider, Span, Task, TaskGroup, VAULT_IDENTITY,
+};
 
 pub(super) const CONSUL_IDENTITY: &str = "consul_default";
 
@@ -81,12 +83,16 @@ fn integrate_group(group: &mut TaskGroup, with: &Integrations, report: &mut Repo
     let has_named = services.any(|service| service.extra.contains_key("Identity"))
         || group.tasks.iter().any(|task| task.extra.contains_key("Identities"));
     if has_named {
-        add(&mut group.constraints, vec![attribute("nomad.version", "semver", ">= 1.7.0-a")]);
+        add(&mut group.constraints, vec![knows_named_identities()]);
     }
     // Later clients cannot ask the servers for a token.
     if group.tasks.iter().any(|task| task.derived_vault().is_some()) {
         add(&mut group.constraints, vec![attribute("nomad.version", "semver", "< 1.10.0-a")]);
     }
+}
+
+pub(super) fn knows_named_identities() -> Constraint {
+    attribute("nomad.version", "semver", ">= 1.7.0-a")
 }
 
 fn add_to_services(services: &mut [Service], with: &Integrations) {

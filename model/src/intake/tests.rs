@@ -264,3 +264,19 @@ fn names_and_nesting_are_bounded() {
         ]
     );
 }
+
+#[test]
+fn an_adopted_job_has_its_constraints_in_the_order_of_a_submitted_one() {
+    let mut json = job_with("task", r#"{"Identities": [{"Name": "a", "Audience": ["b"]}]}"#);
+    json["TaskGroups"][0]["Networks"] = json!([{"Mode": "bridge"}]);
+    let (mut submitted, _) = submit(json).unwrap();
+    submitted.integrate(&Integrations::default()).unwrap();
+
+    // Nomad 1.7 asks for no CNI plugins.
+    let mut stored = submitted.clone();
+    let group = std::sync::Arc::make_mut(&mut stored.task_groups[0]);
+    group.constraints.retain(|constraint| !constraint.l_target.contains("cni"));
+    assert_ne!(stored, submitted);
+    stored.adopt(&Integrations::default());
+    assert_eq!(stored.task_groups[0].constraints, submitted.task_groups[0].constraints);
+}
