@@ -195,6 +195,39 @@ fn a_reader_resumes_on_any_server_or_is_told_of_the_gap() {
 }
 
 #[test]
+fn a_reader_is_told_of_a_restore_and_where_to_go_on_before_any_event() {
+    let mut cluster = Cluster::start(1);
+    let api = cluster[0].api();
+    cluster[0].drover(&["operator", "snapshot", "save", "empty.snap"]).ok();
+    let from = api.run(&Job::idle("undone"))["JobModifyIndex"].as_u64().unwrap();
+    let query = format!("topic=Job&index={from}");
+    let mut live = api.events(&query);
+    cluster[0].drover(&["operator", "snapshot", "restore", "empty.snap"]).ok();
+    let after = api.run(&Job::idle("after"))["JobModifyIndex"].as_u64().unwrap();
+    let told = live.through(is("JobRegistered after"));
+    assert_eq!(headline(&told[0]), "JobRegistered undone");
+    assert_eq!(told.iter().filter(|line| line["Gap"]["Topic"] == "*").count(), 1, "{told:?}");
+
+    drop(live);
+    let streams = || api.metrics().get("drover_events_streams");
+    until("the stream to close", || streams() == 0.0);
+    let quiet = cluster[0].cli(Program::Drover, &["events", "-topic", "Job:missed"]);
+    until("the stream to open", || streams() == 1.0);
+    api.run(&Job::idle("other"));
+    cluster[0].kill();
+    let said = quiet.finish().failed();
+    let (_, index) = said.trim_end().split_once("drover events -index ").expect(&said);
+    assert!(index.parse::<u64>().unwrap() > after, "{said}");
+
+    cluster[0].start();
+    cluster.leader();
+    api.run(&Job::idle("missed"));
+    let resumed = api.events(&format!("topic=Job:missed&index={index}")).next().unwrap();
+    assert_eq!(headline(&resumed), "JobRegistered missed");
+    assert_eq!(api.events(&query).through(is("JobRegistered after")), told);
+}
+
+#[test]
 fn a_reader_that_never_reads_holds_nobody_up_and_a_large_index_comes_in_parts() {
     let cluster = Cluster::start(1);
     let api = cluster[0].api();

@@ -66,6 +66,20 @@ fn lists_are_paged_filtered_and_searched_within_the_callers_rights() {
     assert_eq!(lister.put("/v1/search", &json!({"Context": "jobs"})).status, 403);
 }
 
+#[test]
+fn a_page_may_end_at_any_name() {
+    let cluster = Cluster::start(1);
+    let api = cluster[0].api();
+    let names = ["a", "b", "c\u{1b}", "d", "e%41", "e%5", "f'\u{7f}", "g", "é"];
+    names.iter().for_each(|name| drop(api.run(&Job::idle(name))));
+    api.await_scheduled();
+    for list in ["/v1/jobs?", "/v1/jobs/statuses?"] {
+        let mut listed = Vec::from_iter(paged(&api, list).iter().map(|job| text(&job["ID"])));
+        listed.sort();
+        assert_eq!(listed, names, "{list}");
+    }
+}
+
 const LISTER: &str = r#"namespace "team" {
   capabilities = ["list-jobs"]
   variables { path "api" { capabilities = ["list"] } }

@@ -1,9 +1,10 @@
-//! Holds the list of routes in docs/compatibility.md to what a server answers.
+//! Holds the list of routes in docs/compatibility.md to what a server answers, and how it reads a body.
 
 use std::collections::BTreeSet;
 
 use drover_model::AllocId;
-use drover_tests::Cluster;
+use drover_tests::{Cluster, Job, SimNode, assert_contains};
+use serde_json::json;
 
 /// A path with placeholders such as `:job`, and the rest of its row.
 struct Route {
@@ -75,4 +76,27 @@ fn a_route_is_refused_if_and_only_if_the_page_says_so() {
             assert!(![405, 500].contains(&status), "{verb} {path}: {status}");
         }
     }
+}
+
+#[test]
+fn the_fields_of_a_body_match_in_any_case_and_the_keys_of_a_map_stay() {
+    let cluster = Cluster::start(1);
+    let (api, node) = (cluster[0].api(), SimNode::ready("n1", &cluster[0]));
+    api.put("/v1/namespace", &json!({"name": "team", "META": {"name": "ours"}})).json();
+    assert_eq!(api.get("/v1/namespace/team").json()["Meta"], json!({"name": "ours"}));
+    let variable = json!({"namespace": "team", "items": {"items": "1", "Items": "2"}});
+    api.put("/v1/var/a", &variable).json();
+    assert_eq!(api.get("/v1/var/a?namespace=team").json()["Items"], variable["items"]);
+
+    let job = Job::batch("slow").request()["Job"].take();
+    api.put("/v1/jobs", &json!({"job": job})).json();
+    let stale = json!({"job": job, "enforceindex": true, "jobmodifyindex": 1});
+    assert_contains!(api.put("/v1/jobs", &stale).text, "Enforcing job modify index 1");
+
+    node.await_allocs(1);
+    let order = json!({"drainspec": {"ignoreSystemJobs": true}});
+    api.put(&format!("/v1/node/{}/drain", node.id()), &order).json();
+    assert_eq!(api.node(node.id())["DrainStrategy"]["IgnoreSystemJobs"], true);
+    let wrong = api.put("/v1/job/slow/scale", &json!({"count": "many"}));
+    assert!(wrong.status == 400 && wrong.text.starts_with("Count: "), "{wrong:?}");
 }

@@ -74,7 +74,7 @@ const READS: &[(&str, &[&str])] = &[
     ("service list", &["front"]),
     ("service info -filter 'JobID == web' front", &["$alloc"]),
     ("var list -out terse -filter 'Path == app'", &["app"]),
-    ("server members", &["s1.global", "s2.global", "true"]),
+    ("server members", &["s1.global  127.", "s2.global", "true"]),
     ("agent-info", &["known_"]),
     ("operator api /v1/job/web/actions", &[r#""TaskName":"main""#, "good day"]),
     ("operator api /v1/jobs/statuses", &[r#""ClientStatus":"running""#, r#""ID":"web""#]),
@@ -214,8 +214,9 @@ fn follow_logs(cluster: &Cluster, client: &Agent, [stock, worker]: &[String; 2])
 fn a_job_file_is_parsed_and_kept_within_bounds() {
     let cluster = Cluster::with(1, r#"server { job_max_source_size = "1KB" }"#);
     let api = cluster[0].api();
+    let variables = "greeting = 1\nundeclared = 2";
     let parse =
-        |hcl: &str| api.put("/v1/jobs/parse", &json!({"JobHCL": hcl, "Variables": "greeting = 1"}));
+        |hcl: &str| api.put("/v1/jobs/parse", &json!({"JobHCL": hcl, "Variables": variables}));
     assert_eq!(parse(WEB).json()["ID"], "web");
     let secret = cluster[0].dir().join("secret");
     fs::write(&secret, "hush").unwrap();

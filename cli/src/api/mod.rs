@@ -302,7 +302,7 @@ impl Request<'_> {
     pub fn stream(self, patience: Option<Duration>) -> Result<Stream> {
         let config = self.api.agent.configure_request(self.build(Method::GET).body(())?);
         let response = self.api.agent.run(config.timeout_per_read(patience).build());
-        Ok(Stream::new(self.accept(response)?.into_body().into_reader()))
+        Ok(Stream::read(self.accept(response)?))
     }
 
     /// Sends any bytes, and reads the answer as it comes, however long that takes.

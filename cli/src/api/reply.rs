@@ -24,7 +24,7 @@ pub struct Reply {
 impl Reply {
     pub(super) fn read(response: Response<ureq::Body>) -> Result<Self> {
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
-        let index = header("X-Nomad-Index").and_then(|index| index.parse().ok()).unwrap_or(0);
+        let index = index_of(&response).unwrap_or(0);
         let next_page = header("X-Nomad-NextToken").filter(|token| !token.is_empty());
         let next_page = next_page.map(str::to_owned);
         let body = response.into_body().into_with_config().limit(MAX_BODY_BYTES).read_to_vec()?;
@@ -39,6 +39,10 @@ impl Reply {
     }
 }
 
+fn index_of(response: &Response<ureq::Body>) -> Option<Index> {
+    response.headers().get("X-Nomad-Index")?.to_str().ok()?.parse().ok()
+}
+
 impl From<Value> for Reply {
     fn from(json: Value) -> Self {
         Self { json, ..Self::default() }
@@ -46,19 +50,28 @@ impl From<Value> for Reply {
 }
 
 /// JSON objects, each given as soon as it has arrived.
-pub struct Stream(BufReader<Box<dyn Read>>);
+pub struct Stream {
+    body: BufReader<Box<dyn Read>>,
+    /// The index that it starts after, if the agent says.
+    pub after: Option<Index>,
+}
 
 impl Stream {
+    pub(super) fn read(response: Response<ureq::Body>) -> Self {
+        Self { after: index_of(&response), ..Self::new(response.into_body().into_reader()) }
+    }
+
     pub(super) fn new(body: impl Read + 'static) -> Self {
-        Self(BufReader::new(Box::new(body)))
+        Self { body: BufReader::new(Box::new(body)), after: None }
     }
 
     fn item(&mut self) -> Result<Option<Reply>> {
         // Blank lines keep a quiet stream alive, and must not count towards the next item's size.
-        while self.0.fill_buf()?.first().is_some_and(u8::is_ascii_whitespace) {
-            self.0.consume(1);
+        while self.body.fill_buf()?.first().is_some_and(u8::is_ascii_whitespace) {
+            self.body.consume(1);
         }
-        let item = serde_json::Deserializer::from_reader((&mut self.0).take(MAX_STREAM_ITEM_BYTES));
+        let item =
+            serde_json::Deserializer::from_reader((&mut self.body).take(MAX_STREAM_ITEM_BYTES));
         Ok(item.into_iter::<Value>().next().transpose()?.map(Reply::from))
     }
 }

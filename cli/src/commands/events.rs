@@ -68,7 +68,8 @@ impl Feed {
     fn open(api: &Api, topics: &[String], index: Option<Index>) -> Result<Self> {
         let request = api.at(&["event", "stream"]).with("index", index.unwrap_or(FROM_NOW));
         let request = topics.iter().fold(request, |request, topic| request.with("topic", topic));
-        Ok(Self { lines: request.stream(Some(PATIENCE))?, resume_at: index })
+        let lines = request.stream(Some(PATIENCE))?;
+        Ok(Self { resume_at: lines.after.map(|after| after + 1).or(index), lines })
     }
 
     /// Goes on for as long as the server does.

@@ -76,7 +76,7 @@ fn members(api: &Api, format: &Format) -> Result<()> {
         let leads = is_alive(member) && leaders.get(tag(member, "region")) == Some(&rpc_address);
         table.row([
             &member.name,
-            &member.addr,
+            &member.addr.0,
             &member.port,
             &member.status,
             &leads,

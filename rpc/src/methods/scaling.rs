@@ -48,7 +48,8 @@ messages! {
         running: u32,
         healthy: u32,
         unhealthy: u32,
-        events: Vec<ScalingEvent>,
+        /// The stock CLI tells none from an empty list.
+        #[serde(skip_serializing_if = "Vec::is_empty")] events: Vec<ScalingEvent>,
     }
 
     ListPolicies { job: JobId, #[serde(rename = "Type")] kind: String }

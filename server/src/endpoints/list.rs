@@ -1,17 +1,21 @@
 //! What all lists share: their order and their pages.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use drover_model::{Id, Index, Namespace};
 use drover_rpc::{Answer, Error};
 use drover_storage::Topic;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::scan::Scan;
 use crate::pipeline::Call;
 
 /// Of the longest name, in the widest characters.
 const MAX_NAME_CHARS: usize = 128;
+/// A token is made of names, which may hold anything, and it travels in a header.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b' ').add(b'\'');
 
 pub struct Page<T> {
     pub items: Vec<T>,
@@ -30,7 +34,7 @@ impl Call<'_> {
         wrap: impl FnOnce(Vec<T>) -> R,
     ) -> Result<Answer<R>, Error> {
         let Answer { mut meta, value } = self.scan(topic, page).await?;
-        meta.next_token = value.next_token;
+        meta.next_token = utf8_percent_encode(&value.next_token, ESCAPED).to_string();
         Ok(Answer { meta, value: wrap(value.items) })
     }
 }
@@ -63,11 +67,11 @@ impl Scan {
         token: impl Fn(R) -> String,
         show: impl Fn(R) -> Shown<T>,
     ) -> Result<Page<T>, Error> {
-        let (from, mut ahead) = (&self.options.next_token, Vec::new());
+        let (from, mut ahead) = (self.token(), Vec::new());
         for row in rows {
             self.step()?;
             let own = token(row);
-            if from.is_empty() || if self.options.reverse { own <= *from } else { own >= *from } {
+            if from.is_empty() || if self.options.reverse { *own <= *from } else { *own >= *from } {
                 ahead.push((own, row));
             }
         }
@@ -122,18 +126,22 @@ impl Scan {
         })
     }
 
+    fn token(&self) -> Cow<'_, str> {
+        percent_decode_str(&self.options.next_token).decode_utf8_lossy()
+    }
+
     /// What the caller's token leaves of `all`, if anything.
     fn rest_of<K: Ord>(
         &self,
         all: RangeInclusive<K>,
         parse: impl FnOnce(&str) -> Option<K>,
     ) -> Result<Option<RangeInclusive<K>>, Error> {
-        let token = &self.options.next_token;
+        let token = self.token();
         if token.is_empty() {
             return Ok(Some(all));
         }
         let foreign = || Error::invalid("invalid next_token: it is not one of this list's");
-        let (from, (first, last)) = (parse(token).ok_or_else(foreign)?, all.into_inner());
+        let (from, (first, last)) = (parse(&token).ok_or_else(foreign)?, all.into_inner());
         let rest =
             if self.options.reverse { first..=last.min(from) } else { first.max(from)..=last };
         Ok(Some(rest).filter(|rest| !rest.is_empty()))

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_actors::MemberHistory;
-use drover_model::EventTopic;
+use drover_model::{EventTopic, Index};
 use drover_rpc::methods::event::{EventFrame, FROM_NOW, Subscribe};
 use drover_rpc::{Body, Error, Limits, Wire};
 use futures::future::select_all;
@@ -34,6 +34,12 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Lines without their ends. It goes on until there is an error.
 pub type Lines = BoxStream<'static, Result<Vec<u8>, Error>>;
+
+pub struct Opened {
+    pub lines: Lines,
+    /// The index before the first that it tells of. Unknown for another region's.
+    pub after: Option<Index>,
+}
 
 /// What all of a server's streams share.
 pub struct Streams {
@@ -59,20 +65,22 @@ impl Streams {
 }
 
 /// Fails at once for a request that is mistaken or not allowed.
-pub async fn open(core: &Arc<Core>, call: &Call<'_>, request: Subscribe) -> Result<Lines, Error> {
+pub async fn open(core: &Arc<Core>, call: &Call<'_>, request: Subscribe) -> Result<Opened, Error> {
     let filter = Filter::new(&request, call.options.namespace.clone())?;
-    let lines = if call.is_for_this_region() {
+    let (lines, after) = if call.is_for_this_region() {
         let reader = Reader::new(core, call, filter, request.index).await?;
-        stream::try_unfold(reader, async |reader| reader.next().await.map(Some)).boxed()
+        let after = reader.cursor.next_index() - 1;
+        let lines = stream::try_unfold(reader, async |reader| reader.next().await.map(Some));
+        (lines.boxed(), Some(after))
     } else {
-        from_other_region(call, &request).await?
+        (from_other_region(call, &request).await?, None)
     };
-    Ok(stream::iter([Ok(HEARTBEAT.to_vec())]).chain(lines).boxed())
+    Ok(Opened { lines: stream::iter([Ok(HEARTBEAT.to_vec())]).chain(lines).boxed(), after })
 }
 
 /// Answers `Event.Stream`.
-pub async fn send(mut wire: Wire, lines: Result<Lines, Error>) {
-    let mut lines = lines.unwrap_or_else(|error| stream::iter([Err(error)]).boxed());
+pub async fn send(mut wire: Wire, opened: Result<Opened, Error>) {
+    let mut lines = opened.map_or_else(|error| stream::iter([Err(error)]).boxed(), |it| it.lines);
     loop {
         let line = tokio::select! {
             line = lines.next() => line,

@@ -1,13 +1,13 @@
 //! ACL policies, roles and tokens.
 
-use drover_model::{AclPolicy, AclRole, AclToken, Span, from_json};
+use drover_model::{AclPolicy, AclRole, AclToken, Span};
 use drover_rpc::Error;
 use drover_rpc::methods::acl::*;
 use drover_rpc::methods::status::WhoAmI;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Request, Response, Routes};
+use super::{Request, Response, Routes, any_case};
 
 const TTL: &str = "ExpirationTTL";
 
@@ -77,12 +77,12 @@ async fn upsert_role(request: Request) -> Response {
 }
 
 async fn upsert_token(request: Request) -> Response {
-    let mut body = request.json().await?;
+    let mut body = request.json(&[TTL]).await?;
     if let Some(text) = body[TTL].as_str() {
         let ttl = if text.is_empty() { Ok(Span::ZERO) } else { text.parse() };
         body[TTL] = json!(ttl.map_err(|error| Error::invalid(format_args!("{TTL}: {error}")))?);
     }
-    let token: AclToken = from_json(body).map_err(Error::invalid)?;
+    let token: AclToken = any_case::decode(body)?;
     if !request.subject.is_empty() && token.accessor != request.id()? {
         return Err(Error::invalid("ACL token accessor does not match request path"));
     }

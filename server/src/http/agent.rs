@@ -51,7 +51,8 @@ async fn join(request: Request) -> Response {
 }
 
 async fn key(request: &Request) -> Result<Key, Error> {
-    request.json().await?["Key"].as_str().unwrap_or_default().parse().map_err(Error::invalid)
+    let body = request.json(&["Key"]).await?;
+    body["Key"].as_str().unwrap_or_default().parse().map_err(Error::invalid)
 }
 
 /// Even a listing needs the right to write, since it shows the keys.

@@ -136,14 +136,14 @@ async fn apply_meta(request: Request) -> Response {
     }
 
     let Change { node, meta } =
-        serde_json::from_value(request.json().await?).map_err(Error::invalid)?;
+        serde_json::from_value(request.json(&["NodeID", "Meta"]).await?).map_err(Error::invalid)?;
     let mut args = if node.is_unset() { request.node()? } else { json!({ "NodeID": node }) };
     args["Meta"] = json!(meta);
     request.ask(APPLY_META, args, "").await
 }
 
 async fn renew_identity(request: Request) -> Response {
-    let named = request.json().await?["NodeID"].take();
+    let named = request.json(&["NodeID"]).await?["NodeID"].take();
     let is_named = named.as_str().is_some_and(|id| !id.is_empty());
     let node = if is_named { json!({ "NodeID": named }) } else { request.node()? };
     request.order(RENEW_IDENTITY, node).await

@@ -13,7 +13,7 @@ use futures::StreamExt;
 use serde_json::json;
 
 use super::{Request, Response, Routes};
-use crate::events;
+use crate::events::{self, Opened};
 use crate::metrics::Scrape;
 
 pub fn routes(routes: &mut Routes) {
@@ -28,7 +28,8 @@ async fn stream(request: Request) -> Response {
         let (topic, key) = topic.split_once(':').unwrap_or((topic, "*"));
         subscribe.topics.entry(topic.to_owned()).or_default().push(key.to_owned());
     }
-    let lines = events::open(&request.core, &request.as_call(), subscribe).await?;
+    let Opened { lines, after } =
+        events::open(&request.core, &request.as_call(), subscribe).await?;
     // The status has gone out by then, so the last line says why it is the last.
     let lines = lines.map(|line| {
         let mut line =
@@ -36,10 +37,12 @@ async fn stream(request: Request) -> Response {
         line.push(b'\n');
         Ok::<_, Infallible>(Bytes::from(line))
     });
-    Ok(HttpResponse::Ok()
-        .content_type(ContentType::json())
-        .insert_header((CACHE_CONTROL, "no-cache"))
-        .streaming(lines))
+    let mut response = HttpResponse::Ok();
+    response.content_type(ContentType::json()).insert_header((CACHE_CONTROL, "no-cache"));
+    if let Some(index) = after {
+        response.insert_header(("X-Nomad-Index", index));
+    }
+    Ok(response.streaming(lines))
 }
 
 async fn metrics(request: Request) -> Response {

@@ -1,7 +1,7 @@
 //! Jobs.
 
 use drover_jobspec::job::{self as job_file, VarFile};
-use drover_model::{Capability, Job, JobProblems, Namespace, Payload, Permission, from_json};
+use drover_model::{Capability, Job, JobProblems, Namespace, Payload, Permission};
 use drover_rpc::Error;
 use drover_rpc::methods::job::*;
 use drover_rpc::methods::statuses;
@@ -12,10 +12,12 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::{Request, Response, Routes, exec};
+use super::{Request, Response, Routes, any_case, exec};
 
 /// The region that the stock CLI writes into a job that names none.
 const UNNAMED_REGION: &str = "global";
+/// The fields of a body that [`take_job`] reads.
+const AROUND_A_JOB: &[&str] = &["Job", "Region", "Namespace"];
 
 pub fn routes(routes: &mut Routes) {
     routes.get("/v1/jobs", async |r| {
@@ -90,14 +92,14 @@ async fn plan(mut request: Request) -> Response {
 
 /// The job in the body, and the body's other fields.
 async fn submission<T: DeserializeOwned>(request: &mut Request) -> Result<(Job, T), Error> {
-    let mut body = request.json().await?;
+    let mut body = request.json(AROUND_A_JOB).await?;
     let vault_token = body["Job"][Job::VAULT_TOKEN].as_str().map(Value::from);
     let mut job = take_job(request, &mut body).await?.map_err(Error::invalid)?;
     job.extra.extend(vault_token.map(|token| (Job::VAULT_TOKEN.to_owned(), token)));
     if !request.subject.is_empty() && *job.id != request.subject {
         return Err(Error::invalid("Job ID does not match name"));
     }
-    Ok((job, from_json(body).map_err(Error::invalid)?))
+    Ok((job, any_case::decode(body)?))
 }
 
 async fn list_statuses(request: &Request, jobs: Vec<statuses::Named>) -> Response {
@@ -117,7 +119,7 @@ async fn dispatch(request: &Request, mut dispatch: Dispatch) -> Response {
 }
 
 async fn validate(mut request: Request) -> Response {
-    let mut body = request.json().await?;
+    let mut body = request.json(AROUND_A_JOB).await?;
     match take_job(&mut request, &mut body).await? {
         Ok(job) => request.whole(Validate { job: Some(job) }).await,
         Err(problems) => request.respond(None, &Validation::from(&problems)),
@@ -132,6 +134,7 @@ async fn take_job(
 ) -> Result<Result<Job, JobProblems>, Error> {
     let job = body.as_object_mut().and_then(|body| body.remove("Job")).filter(Value::is_object);
     let mut job = job.ok_or_else(|| Error::invalid("Job must be specified"))?;
+    any_case::respell(&mut job, &["Region", "Namespace"]);
     let text = |object: &Value, field| object[field].as_str().unwrap_or_default().to_owned();
     let first =
         |choices: [&str; 4]| choices.into_iter().find(|name| !name.is_empty()).map(str::to_owned);
@@ -180,6 +183,7 @@ async fn parse(request: Request) -> Response {
     let options = job_file::Options {
         file: "input.hcl".to_owned(),
         var_files: vec![VarFile { name: "variables.hcl".to_owned(), source: variables }],
+        lenient: true,
         ..job_file::Options::default()
     };
     let turn = ONE_AT_A_TIME.acquire().await;

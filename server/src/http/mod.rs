@@ -3,6 +3,7 @@
 mod acl;
 mod agent;
 mod alloc;
+mod any_case;
 mod client;
 mod deployment;
 mod events;

@@ -4,7 +4,7 @@ use drover_model::NamespaceInfo;
 use drover_rpc::Error;
 use drover_rpc::methods::namespace::*;
 
-use super::{Request, Response, Routes};
+use super::{Request, Response, Routes, any_case};
 
 pub fn routes(routes: &mut Routes) {
     routes.get("/v1/namespaces", async |r| r.part(List {}, |list| list.namespaces).await);
@@ -17,7 +17,8 @@ pub fn routes(routes: &mut Routes) {
 }
 
 async fn upsert(request: Request) -> Response {
-    let namespace: NamespaceInfo = request.body().await?;
+    let body = request.json(&["Name", "Description", "Meta"]).await?;
+    let namespace: NamespaceInfo = any_case::decode(body)?;
     if !request.subject.is_empty() && *namespace.name != request.subject {
         return Err(Error::invalid("Namespace name does not match request path"));
     }

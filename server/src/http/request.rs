@@ -10,7 +10,7 @@ use actix_web::http::header::{AUTHORIZATION, ContentType};
 use actix_web::web::{Payload, Query};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use drover_model::{Permission, from_json};
+use drover_model::Permission;
 use drover_rpc::{Answer, Error, Meta, Options};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::Response;
+use super::{Response, any_case};
 use crate::pipeline::{Call, Core, Endpoint, Origin, Pass, Reply};
 
 const MAX_BODY: usize = 16 << 20;
@@ -129,11 +129,14 @@ impl Request {
             .map_err(Error::invalid)
     }
 
-    /// The body as it came. An empty one is an empty object.
-    pub async fn json(&self) -> Result<Value, Error> {
+    /// The body as it came, but that `names` are spelt this way. An empty one is an empty object.
+    pub async fn json(&self, names: &[&str]) -> Result<Value, Error> {
         let bytes = self.bytes().await?;
         match serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }) {
-            Ok(object @ Value::Object(_)) => Ok(object),
+            Ok(mut object @ Value::Object(_)) => {
+                any_case::respell(&mut object, names);
+                Ok(object)
+            }
             Ok(Value::Null) => Ok(Value::Object(Default::default())),
             Ok(_) => Err(Error::invalid("the body must be a JSON object")),
             Err(error) => Err(Error::invalid(format_args!("the body is not JSON: {error}"))),
@@ -141,17 +144,17 @@ impl Request {
     }
 
     pub async fn body<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        from_json(self.json().await?).map_err(Error::invalid)
+        any_case::decode(self.json(&[]).await?)
     }
 
     /// A body whose `field` is the subject. It may leave that out, but not say otherwise.
     pub async fn body_about<T: DeserializeOwned>(&self, field: &str) -> Result<T, Error> {
-        let mut body = self.json().await?;
+        let mut body = self.json(&[field]).await?;
         if body[field].as_str().is_some_and(|own| !own.is_empty() && own != self.subject) {
             return Err(Error::invalid(format_args!("{field} does not match the path")));
         }
         body[field] = self.subject.as_str().into();
-        from_json(body).map_err(Error::invalid)
+        any_case::decode(body)
     }
 
     pub async fn call<E: Endpoint>(&self, args: E) -> Reply<E> {

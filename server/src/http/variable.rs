@@ -6,7 +6,7 @@ use drover_model::{Index, Variable};
 use drover_rpc::methods::variable::*;
 use drover_rpc::{Answer, Error};
 
-use super::{Request, Response, Routes};
+use super::{Request, Response, Routes, any_case};
 
 pub fn routes(routes: &mut Routes) {
     routes.get("/v1/vars", async |r| r.part(List {}, |list| list.data).await);
@@ -23,8 +23,10 @@ pub fn routes(routes: &mut Routes) {
 
 async fn put(request: Request) -> Response {
     let check = request.param("cas")?;
+    let mut body = request.json(&["Namespace", "Items", "Lock"]).await?;
+    any_case::respell(&mut body["Lock"], &["ID", "TTL", "LockDelay"]);
     // The decoder's complaint could quote an item.
-    let variable = drover_model::from_json::<Variable>(request.json().await?).map_err(|_| {
+    let variable = any_case::decode::<Variable>(body).map_err(|_| {
         Error::invalid(
             "the body must have Items that are all text, and any Lock's ID, TTL and LockDelay",
         )

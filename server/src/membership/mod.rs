@@ -75,7 +75,7 @@ async fn answer(core: &Arc<Core>, listener: TcpListener) -> io::Result<()> {
 pub fn describe(member: &Member) -> status::Member {
     status::Member {
         name: member.name(),
-        addr: member.profile.gossip_address.ip().to_string(),
+        addr: status::GoIp(member.profile.gossip_address.ip()),
         port: member.profile.gossip_address.port(),
         status: member.status.to_string(),
         tags: member.tags().into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),

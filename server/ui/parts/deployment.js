@@ -3,14 +3,14 @@
 import { write } from "../api.js";
 import { h } from "../dom.js";
 import { count, number, relative, shortId } from "../format.js";
-import { badge, bar, button, quiet, table } from "./basics.js";
+import { badge, bar, button, quiet, table, toneOf } from "./basics.js";
 import { confirm } from "./dialog.js";
 
 export const isActive = (deployment) => ["running", "paused"].includes(deployment?.Status);
 
-export function deploymentBadge({ Status: status }) {
-  return badge(status, status === "running" ? "busy" : undefined);
-}
+export const deploymentTone = (status) => (status === "running" ? "busy" : toneOf(status));
+
+export const deploymentBadge = ({ Status: status }) => badge(status, deploymentTone(status));
 
 /** Over some of its groups. */
 export function progress(groups) {

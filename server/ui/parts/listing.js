@@ -10,9 +10,9 @@ const TYPING_MS = 150;
 
 /**
  * `kind` names the rows in the server's route. `states` are in the order to offer them in, `empty`
- * is a title and a hint, and `summary` describes what stands above the table.
+ * is a title and a hint, and `summary` describes what stands above the table. `tone` colours a state.
  */
-export function listing(screen, { kind, query, states, columns, keyOf, empty, summary, wait }) {
+export function listing(screen, { kind, query, states, columns, keyOf, empty, summary, wait, tone }) {
   const sieve = {
     search: parameter("search"),
     state: parameter("state"),
@@ -38,7 +38,7 @@ export function listing(screen, { kind, query, states, columns, keyOf, empty, su
     feed.error?.status !== 403 &&
       h(
         "div.toolbar",
-        feed.value && chips(states, feed.value.Counts, sieve.state, change),
+        feed.value && chips(states, feed.value.Counts, sieve.state, change, tone),
         search(),
       ),
     loaded(feed, `the ${kind}`, rows),
@@ -57,13 +57,13 @@ export function searchBox(label, text, find) {
   return () => h("input", { type: "search", spellcheck: "false", ...names, value: text, oninput });
 }
 
-function chips(states, counts, chosen, change) {
+function chips(states, counts, chosen, change, tone = toneOf) {
   const chip = (state, label, many) =>
     h(
       "button.chip",
       {
         key: state,
-        class: state && toneOf(state),
+        class: state && tone(state),
         "aria-pressed": String(state === chosen),
         onclick: () => change({ state }),
       },

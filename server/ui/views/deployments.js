@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { relative, shortId } from "../format.js";
 import { to } from "../links.js";
 import { heading, link, quiet } from "../parts/basics.js";
-import { deploymentBadge, progress } from "../parts/deployment.js";
+import { deploymentBadge, deploymentTone, progress } from "../parts/deployment.js";
 import { listing } from "../parts/listing.js";
 
 export function deployments(screen) {
@@ -18,6 +18,7 @@ export function deploymentList(screen, query) {
     kind: "deployments",
     query,
     states: ["running", "paused", "failed", "successful", "cancelled"],
+    tone: deploymentTone,
     columns: [
       ["ID", (it) => h("span.id", shortId(it.ID)), "minor"],
       !query && [
@@ -27,8 +28,7 @@ export function deploymentList(screen, query) {
       ],
       ["Version", (it) => it.JobVersion, "number"],
       ["State", deploymentBadge],
-      ["Progress", (it) => progress(Object.values(it.TaskGroups))],
-      ["Remark", remark, "minor"],
+      ["Progress", (it) => [progress(Object.values(it.TaskGroups)), remark(it)]],
       !query && ["Namespace", (it) => it.Namespace, "minor"],
       ["Started", (it) => relative(it.CreateTime), "minor"],
     ],

@@ -1,4 +1,4 @@
-use drover_tests::{Config, Job, Shell, assert_contains, items, repository};
+use drover_tests::{Cluster, Config, Job, Shell, assert_contains, items, repository};
 use serde_json::json;
 
 use super::dev;
@@ -41,6 +41,23 @@ fn drains_a_node_and_keeps_its_settings() {
     assert_contains!(sh.ok("drover node pool jobs all"), "slow");
     sh.ok("drover node pool delete example");
     assert_eq!(items(sh.json("drover node pool list -json")).len(), 2);
+}
+
+#[test]
+fn drains_a_node_through_its_own_stock_client() {
+    let cluster = Cluster::start(1);
+    let client = Config::stock_client("c1", &[&cluster[0]]).start();
+    let (api, sh) = (cluster[0].api(), Shell::new(&client));
+    api.run(&Job::batch("slow"));
+    let alloc = api.await_alloc("slow", "running");
+    assert_contains!(sh.ok("drover server members"), "s1.global");
+    assert_contains!(sh.exits(1, "drover job explain slow"), "a server's HTTP address");
+
+    let drain = sh.start("drover node drain -enable -no-deadline -self");
+    drain.await_stdout("0 of 1 allocations gone");
+    assert_contains!(sh.ok("drover node status -self"), "Drain Waits For", &alloc[..8]);
+    sh.ok("drover job stop -detach slow");
+    assert_contains!(drain.finish().ok(), "1 of 1 allocations gone", "is drained");
 }
 
 #[test]

@@ -7,6 +7,7 @@
 mod duel;
 mod facts;
 mod filters;
+mod job_files;
 mod side;
 
 /// Declares scenarios. Each gets a fresh pair of servers, with the heartbeat TTL that it names.

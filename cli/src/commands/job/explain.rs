@@ -1,6 +1,6 @@
 //! `drover job explain`
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use drover_model::{Explanation, GroupExplanation};
 
 use crate::commands::lookup::FoundJob;
@@ -10,7 +10,11 @@ use crate::table::{Table, short};
 use crate::terminal::{self, Count, say};
 
 pub fn run(job: &FoundJob, format: &Format) -> Result<()> {
-    let explanation: Explanation = job.at(&["explain"]).get()?;
+    let Some(reply) = job.at(&["explain"]).find()? else {
+        job.get()?;
+        bail!("a stock client cannot explain a job; give a server's HTTP address with -address");
+    };
+    let explanation: Explanation = reply.decode()?;
     if format.wants_data() {
         format.print(&explanation)?;
     } else {

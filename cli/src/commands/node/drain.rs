@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use drover_model::{DrainStatus, Node, Span};
-use drover_rpc::methods::node::DrainProgress;
+use drover_rpc::methods::alloc::AllocView;
+use drover_rpc::methods::node::{DrainProgress, Waiting};
 use serde_json::json;
+use ureq::http::StatusCode;
 
 use super::Which;
-use crate::api::Api;
+use crate::api::{Api, has_status};
 use crate::flags::key_value;
 use crate::progress::Progress;
 use crate::table::short;
@@ -114,12 +116,35 @@ impl Drain {
     }
 }
 
+pub fn standing(api: &Api, id: &str) -> Result<DrainProgress> {
+    match api.at(&["node", id, "drain"]).persist() {
+        Err(error) if has_status(&error, StatusCode::METHOD_NOT_ALLOWED) => what_is_left(api, id),
+        reply => reply?.decode(),
+    }
+}
+
+/// A stock client's HTTP port lacks the route that gives the reasons.
+fn what_is_left(api: &Api, id: &str) -> Result<DrainProgress> {
+    let Node { drain_strategy, .. } = api.at(&["node", id]).persist()?.decode()?;
+    let mut left: Vec<AllocView> = api.at(&["node", id, "allocations"]).persist()?.decode()?;
+    let spares_system = drain_strategy.is_some_and(|drain| drain.ignore_system_jobs);
+    left.retain(|it| it.alloc.holds_resources() && !(spares_system && it.job.kind.on_every_node()));
+    let waiting = left.into_iter().map(|AllocView { alloc, .. }| Waiting {
+        alloc_id: alloc.id,
+        namespace: alloc.namespace.clone(),
+        job_id: alloc.job_id.clone(),
+        task_group: alloc.task_group.clone(),
+        reason: "it still runs; a server's HTTP port tells why".to_owned(),
+    });
+    Ok(DrainProgress { drain_strategy, waiting: waiting.collect() })
+}
+
 /// Fails if the drain is called off, so that `drain && reboot` does not go on.
 fn follow(api: &Api, id: &str, title: &str) -> Result<()> {
     let mut progress = Progress::start();
     let mut seen = BTreeSet::new();
     loop {
-        let drain: DrainProgress = api.at(&["node", id, "drain"]).persist()?.decode()?;
+        let drain = standing(api, id)?;
         if drain.drain_strategy.is_none() {
             break;
         }

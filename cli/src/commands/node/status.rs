@@ -8,7 +8,7 @@ use drover_rpc::methods::alloc::{AllocStub, AllocView, StubFields};
 use drover_rpc::methods::client::HostStats;
 use drover_rpc::methods::node::{DrainProgress, NodeStub};
 
-use super::{NODES, Which};
+use super::{NODES, Which, drain};
 use crate::api::Api;
 use crate::commands::alloc;
 use crate::format::{Format, Page};
@@ -62,7 +62,7 @@ impl Status {
             print_use(&api.at(&["client", "stats"]).with("node_id", &id).get()?)?;
         }
         if node.drain_strategy.is_some() {
-            print_drain(&api.at(&["node", &id, "drain"]).get()?)?;
+            print_drain(&drain::standing(api, &id)?)?;
         }
         print_events(&node.events)?;
         if is_verbose() {
