@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 const WEB: &str = r#"# The front door.
-variable "greeting" {}
+variable "greeting" { default = "hello" }
 
 job "web" {
   group "main" {
@@ -180,10 +180,13 @@ fn change_the_cluster(agent: &Agent, round: usize) {
     assert_contains!(by_filter, "deleted 2 evaluations");
     assert_eq!(evals(), [""; 0]);
     run("operator scheduler set-config -pause-eval-broker=false");
-    assert_contains!(nomad(agent, &format!("job inspect -hcl {id}")).failed(), "source not found");
+    assert_contains!(nomad(agent, &format!("job inspect -hcl {id}")).failed(), "couldn't be found");
     run("system reconcile summaries");
-    run("system gc");
-    assert_eq!(api.get(&format!("/v1/job/{id}")).status, 404);
+    run(&format!("job stop {id}"));
+    until("the stopped job to be collected", || {
+        run("system gc");
+        api.get(&format!("/v1/job/{id}")).status == 404
+    });
 }
 
 fn follow_logs(cluster: &Cluster, client: &Agent, [stock, worker]: &[String; 2]) {

@@ -66,7 +66,8 @@ impl Endpoint for Register {
         warnings.extend(oversubscription_warnings(&state, &job));
         let key = job.key();
         let enforce_index = self.enforce_index.then_some(self.job_modify_index);
-        let source = source(self, call.core.config.server.job_max_source_size, &mut warnings);
+        let source = source(self, call.core.config.server.job_max_source_size, &mut warnings)
+            .or_else(|| source_before_stop(&state, &job));
         let command =
             Command::RegisterJob { job: Arc::new(job), source, enforce_index, eval_priority };
         let mut answer = submitted(call, &key, leader.commit(command).await?);
@@ -85,6 +86,13 @@ fn source(asked: &Register, most: usize, warnings: &mut Vec<String>) -> Option<A
         ));
     }
     (size <= most).then_some(source)
+}
+
+/// `nomad job start` submits the stopped job again, without its text.
+fn source_before_stop(state: &State, job: &Job) -> Option<Arc<JobSource>> {
+    let stopped = state.job(&job.key()).filter(|current| current.stop)?;
+    let is_only_started = stopped.same_spec(&Job { stop: true, ..job.clone() });
+    state.job_source(stopped).filter(|_| is_only_started).cloned()
 }
 
 /// Keeps what an operator or an autoscaler has changed since the job file was written.
