@@ -1,4 +1,4 @@
-.PHONY: run cluster build test test-slow compare release bench bench-worker dist check-dist fixtures
+.PHONY: run cluster build test test-slow soak compare release bench bench-worker dist check-dist fixtures
 
 PYTHON := scripts/bench-worker
 PYTHON_TESTS := tests/tools/python_nomad.py
@@ -29,7 +29,15 @@ test:
 test-slow:
 	scripts/setup slow
 	cargo build --workspace --locked
-	cargo test --workspace --locked -- --ignored
+	cargo test --workspace --locked -- --ignored --skip soak::
+
+# Five servers and two stock clients under faults, for 30 minutes. Needs root.
+# `make soak MINUTES=5 SEED=1` chooses the length and the faults.
+soak:
+	scripts/setup test
+	cargo build --workspace --locked
+	SOAK_MINUTES=$(MINUTES) SOAK_SEED=$(SEED) \
+		cargo test --workspace --locked --test suite -- --ignored --nocapture soak::
 
 # Drover beside Nomad, for about 20 minutes. `make bench ARGS=--help` lists the other scenarios.
 bench:

@@ -80,7 +80,7 @@ impl Agent {
         assert!(self.process.is_none(), "{} is already running", self.name());
         let log = File::options().create(true).append(true).open(self.log_file());
         let log = log.expect("a writable directory");
-        let mut command = self.config.program.command();
+        let mut command = self.config.program.command_on(self.config.host);
         command.args(self.config.write(self.dir(), &self.data_dir()));
         command.envs(self.config.environment.iter().cloned());
         command.stdout(log.try_clone().expect("a spare descriptor")).stderr(log);

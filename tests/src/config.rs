@@ -5,7 +5,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use crate::{Address, Agent, Program, repository};
+use crate::{Address, Agent, Host, Program, repository};
 
 /// Keeps a stock agent from calling anything beyond loopback.
 const OFFLINE: &str = "jobspec/testdata/offline.hcl";
@@ -24,6 +24,7 @@ pub struct Config {
     pub(crate) program: Program,
     pub(crate) name: String,
     pub(crate) address: Address,
+    pub(crate) host: Option<Host>,
     pub(crate) environment: Vec<(String, OsString)>,
     dev: bool,
     advertised_http: Option<SocketAddr>,
@@ -79,6 +80,7 @@ impl Config {
             program,
             name: name.to_owned(),
             address: Address::fresh(),
+            host: None,
             environment: Vec::new(),
             dev: false,
             advertised_http: None,
@@ -119,6 +121,11 @@ impl Config {
 
     pub fn at(self, address: Address) -> Self {
         Self { address, ..self }
+    }
+
+    /// Runs it in that host's network namespace, at that host's address.
+    pub fn on(self, host: Host) -> Self {
+        Self { host: Some(host), ..self.at(Address::on(host.ip())) }
     }
 
     /// Advertises an HTTP address where nothing listens, so that the CLI has to go through a server.

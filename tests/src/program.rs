@@ -4,6 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::Host;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
     Drover,
@@ -40,7 +42,14 @@ impl Program {
 
     /// A command that knows nothing of the developer's own cluster, tokens or proxies.
     pub(crate) fn command(self) -> Command {
-        let mut command = Command::new(self.path());
+        self.command_on(None)
+    }
+
+    pub(crate) fn command_on(self, host: Option<Host>) -> Command {
+        let mut command = Command::new(host.map_or(self.path(), |_| "nsenter".into()));
+        if let Some(host) = host {
+            command.arg(format!("--net={}", host.namespace())).arg(self.path());
+        }
         let kept = ["PATH", "LD_LIBRARY_PATH", "RUST_BACKTRACE"];
         command.env_clear().envs(kept.iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.stdin(Stdio::null());

@@ -32,6 +32,7 @@ mod repair;
 mod rollout;
 mod routes;
 mod services;
+mod soak;
 mod stale_reads;
 mod stock_cli;
 mod stock_client;
