@@ -70,3 +70,28 @@ pub(crate) async fn run_on<T: Send + 'static>(
         Err(_) => std::future::pending().await,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::time::Duration;
+
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[test]
+    fn a_server_with_one_stuck_lane_is_not_alive() {
+        actix_rt::System::new().block_on(async {
+            let lanes = Lanes::on_threads(1);
+            for lane in [&lanes.liveness, &lanes.consensus, &lanes.fsm, &lanes.leader] {
+                let (release, stuck) = std::sync::mpsc::channel::<()>();
+                lane.spawn_fn(move || _ = stuck.recv());
+                let mut alive = pin!(lanes.alive());
+                assert!(timeout(Duration::from_millis(100), &mut alive).await.is_err());
+                drop(release);
+                alive.await;
+            }
+        });
+    }
+}

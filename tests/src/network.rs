@@ -4,8 +4,6 @@ use std::net::Ipv4Addr;
 
 use crate::Isolation;
 
-/// The test itself is on the bridge, and reaches every host at all times.
-const TEST: Host = Host(1);
 /// No host has it, so the sender of a packet to it is told nothing.
 const NOBODYS_MAC: &str = "02:00:00:00:00:00";
 
@@ -14,6 +12,9 @@ const NOBODYS_MAC: &str = "02:00:00:00:00:00";
 pub struct Host(u8);
 
 impl Host {
+    /// The bridge itself, where the test runs.
+    pub const OF_TEST: Self = Self(1);
+
     pub fn ip(self) -> Ipv4Addr {
         Ipv4Addr::new(198, 18, 0, self.0)
     }
@@ -39,8 +40,8 @@ impl<'a> Network<'a> {
         isolation.run("mount -t tmpfs tmpfs /run");
         // Without an address of its own, a bridge changes it as hosts join.
         isolation.run("ip link add name hub address 02:00:00:00:00:01 up type bridge");
-        isolation.run(&format!("ip address add {}/24 dev hub", TEST.ip()));
-        Self { isolation, last: TEST, cuts: Vec::new() }
+        isolation.run(&format!("ip address add {}/24 dev hub", Host::OF_TEST.ip()));
+        Self { isolation, last: Host::OF_TEST, cuts: Vec::new() }
     }
 
     pub fn add_host(&mut self) -> Host {
@@ -58,7 +59,7 @@ impl<'a> Network<'a> {
         self.last
     }
 
-    /// Loses every packet in this one direction.
+    /// Loses every packet in this one direction. `from` must be a host that was added.
     pub fn cut(&mut self, from: Host, to: Host) {
         let (name, ip) = (from.name(), to.ip());
         self.isolation.run(&format!(

@@ -61,6 +61,16 @@ fn a_stalled_or_new_leader_gives_nodes_time_to_be_heard() {
 }
 
 #[test]
+fn a_frozen_followers_nodes_get_time_to_find_another_server() {
+    let cluster = Cluster::with(3, SHORT_TTL);
+    let (api, follower) = (cluster[cluster.leader()].api(), &cluster[cluster.followers()[0]]);
+    let node = SimNode::ready("n1", follower);
+    follower.freeze();
+    let past_ttl_and_grace = Duration::from_secs(11);
+    throughout(past_ttl_and_grace, || assert_eq!(api.node(node.id())["Status"], "ready"));
+}
+
+#[test]
 fn the_brake_holds_mass_silence_for_a_bounded_time() {
     let cluster = Cluster::with(
         1,

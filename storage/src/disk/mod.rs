@@ -13,9 +13,13 @@
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
 //! loses only a suffix of the writes.
 
+#[cfg(test)]
+mod damage_tests;
+mod error;
 mod found;
 #[cfg(test)]
 mod golden;
+mod inspect;
 mod journal;
 mod log;
 mod recent;
@@ -23,11 +27,12 @@ mod recover;
 #[cfg(test)]
 mod restore_tests;
 pub(crate) mod snapshot;
+mod synced;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use drover_msgpack::Dialect;
@@ -36,12 +41,15 @@ use rocksdb::{ColumnFamily, DB, DBCompressionType, IteratorMode, Options, WriteB
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::error::DiskError;
+use self::inspect::inspect;
 pub(crate) use self::journal::Effects;
 use self::journal::JOURNAL;
 pub use self::journal::{Bookmark, Change, Passage};
 pub use self::log::LogStore;
 use self::recent::Recent;
 pub use self::recover::Recovery;
+use self::synced::Synced;
 use crate::row::Key;
 use crate::{Position, Row, State};
 
@@ -55,29 +63,6 @@ const STATE: &str = "state";
 const STATE_2: &str = "state-2";
 /// No key of a row starts with this byte.
 const ALL_ROWS: std::ops::Range<&[u8]> = &[]..&[0xff];
-
-#[derive(Debug, thiserror::Error)]
-pub enum DiskError {
-    #[error("the data in {0} is in use by another process")]
-    InUse(PathBuf),
-    #[error(
-        "the data in {path} has format version {found}, and this build reads up to \
-         {FORMAT_VERSION}: run a newer Drover"
-    )]
-    TooNew { path: PathBuf, found: u32 },
-    #[error("RocksDB failed: {0}")]
-    Database(#[from] rocksdb::Error),
-    #[error("cannot read the stored data: {0}")]
-    Unreadable(#[from] drover_msgpack::Error),
-    #[error("cannot encode data: {0}")]
-    Encode(#[from] rmp_serde::encode::Error),
-}
-
-impl From<DiskError> for std::io::Error {
-    fn from(error: DiskError) -> Self {
-        Self::other(error)
-    }
-}
 
 /// What a server remembers about itself, and does not replicate.
 #[derive(Clone, Copy, Debug)]
@@ -108,12 +93,18 @@ impl LocalKey {
 pub struct Disk {
     db: Arc<DB>,
     recent: Arc<Mutex<Recent>>,
+    /// Dropped last, since it holds the directory.
+    synced: Arc<Synced>,
 }
 
 impl Disk {
-    /// Opens the database, creating it if need be, and holds it against other processes.
+    /// Opens the database, creating it if need be, and holds it against other processes. One
+    /// that has lost anything that was synced is refused.
     pub fn open(path: &Path) -> Result<Self, DiskError> {
+        let synced = Synced::open(path)?;
         let mut options = Options::default();
+        options.set_wal_recovery_mode(inspect(path, synced.read()?)?);
+        options.set_track_and_verify_wals_in_manifest(true);
         options.create_if_missing(true);
         options.create_missing_column_families(true);
         options.set_compression_type(DBCompressionType::Lz4);
@@ -128,12 +119,9 @@ impl Disk {
             JOURNAL => (name, journal::options(options.clone())),
             _ => (name, options.clone()),
         });
-        let db = DB::open_cf_with_opts(&options, path, families).map_err(|error| {
-            let locked = error.as_ref().contains("/LOCK:") && error.as_ref().contains("lock ");
-            if locked { DiskError::InUse(path.to_owned()) } else { error.into() }
-        })?;
+        let db = Arc::new(DB::open_cf_with_opts(&options, path, families)?);
 
-        let disk = Self { db: Arc::new(db), recent: Arc::default() };
+        let disk = Self { db, recent: Arc::default(), synced: Arc::new(synced) };
         match disk.get(FORMAT)? {
             None => disk.put_synced(FORMAT, &FORMAT_VERSION)?,
             Some(found) if found > FORMAT_VERSION => {
@@ -141,6 +129,7 @@ impl Disk {
             }
             Some(_) => {}
         }
+        disk.synced.sync_with_note(&disk.db)?;
         Ok(disk)
     }
 
@@ -173,7 +162,7 @@ impl Disk {
     }
 
     pub(crate) fn sync(&self) -> Result<(), DiskError> {
-        Ok(self.db.flush_wal(true)?)
+        self.synced.sync(&self.db)
     }
 
     pub(crate) fn read_state(&self) -> Result<State, DiskError> {

@@ -39,7 +39,8 @@ fn variables_stay_linearizable_and_tasks_survive() {
         let length = Duration::from_mins(setting("SOAK_MINUTES").unwrap_or(30));
         let (site, load) = (Site::start(isolation), &Load::new());
         println!("seed {seed}, from {}", Timestamp::now());
-        let mut soak = Soak { site, load, rng: StdRng::seed_from_u64(seed), waits: Waits::default() };
+        let mut soak =
+            Soak { site, load, rng: StdRng::seed_from_u64(seed), waits: Waits::default() };
 
         let outcome = thread::scope(|scope| {
             for (server, timeout) in (0..SERVERS).flat_map(|n| TIMEOUTS.map(|t| (n, t))) {
@@ -51,7 +52,8 @@ fn variables_stay_linearizable_and_tasks_survive() {
             load.stop();
             outcome
         });
-        let outcome = outcome.and_then(|()| panic::catch_unwind(AssertUnwindSafe(|| soak.finish())));
+        let outcome =
+            outcome.and_then(|()| panic::catch_unwind(AssertUnwindSafe(|| soak.finish())));
         report::keep_evidence(&soak.site, &load.record());
         outcome.unwrap_or_else(|failure| panic::resume_unwind(failure));
     });

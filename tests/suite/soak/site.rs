@@ -42,7 +42,8 @@ impl<'a> Site<'a> {
         api.await_voters(SERVERS);
 
         let client = |n| Config::stock_client(&format!("c{n}"), &cluster.running());
-        let clients = Vec::from_iter((0..CLIENTS).map(|n| client(n).on(network.add_host()).start()));
+        let clients =
+            Vec::from_iter((0..CLIENTS).map(|n| client(n).on(network.add_host()).start()));
         let nodes = Vec::from_iter(clients.iter().map(|c| api.await_node(c.name(), "ready")));
         api.run(&on_each_client(Job::service("web").script("exec sleep infinity")));
         let tasks = api.await_allocs("web", "running", CLIENTS).into_iter().map(|alloc| {

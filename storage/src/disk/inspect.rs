@@ -1,0 +1,53 @@
+//! Makes sure that a database is whole, and changes nothing in one that is not.
+
+use std::path::Path;
+
+use rocksdb::{DB, DBRecoveryMode, DEFAULT_COLUMN_FAMILY_NAME, Options};
+
+use super::synced::Reach;
+use super::{DiskError, LOG};
+
+/// Gives the mode in which RocksDB drops nothing that was synced.
+pub(super) fn inspect(path: &Path, synced: Option<Reach>) -> Result<DBRecoveryMode, DiskError> {
+    let Some(synced) = synced else { return Ok(DBRecoveryMode::TolerateCorruptedTailRecords) };
+    let (db, tear) = match open(path, DBRecoveryMode::AbsoluteConsistency) {
+        Err(DiskError::Damaged(tear)) => (open(path, DBRecoveryMode::PointInTime)?, Some(tear)),
+        opened => (opened?, None),
+    };
+
+    let (found, shown) = (Reach::of(&db)?, path.display());
+    if found.first_log < synced.first_log {
+        return Err(DiskError::Damaged(format!("the manifest in {shown} has lost its end")));
+    }
+    if found.write < synced.write {
+        return Err(DiskError::Damaged(format!(
+            "the write-ahead log in {shown} ends at write {}, and {} were synced{}",
+            found.write,
+            synced.write,
+            tear.map(|tear| format!(" ({tear})")).unwrap_or_default(),
+        )));
+    }
+    // Reading checks the sums. The state is about to be loaded, and no vote rests on the journal.
+    for family in [DEFAULT_COLUMN_FAMILY_NAME, LOG].iter().filter_map(|name| db.cf_handle(name)) {
+        let mut rows = db.raw_iterator_cf(family);
+        rows.seek_to_first();
+        while rows.valid() {
+            rows.next();
+        }
+        rows.status()?;
+    }
+    if let Some(cause) = tear {
+        tracing::warn!(
+            cause,
+            "dropping the torn end of the write-ahead log; all that was synced is whole"
+        );
+    }
+    Ok(DBRecoveryMode::PointInTime)
+}
+
+fn open(path: &Path, mode: DBRecoveryMode) -> Result<DB, DiskError> {
+    let mut options = Options::default();
+    options.set_wal_recovery_mode(mode);
+    options.set_track_and_verify_wals_in_manifest(true);
+    Ok(DB::open_cf_for_read_only(&options, path, DB::list_cf(&options, path)?, false)?)
+}
