@@ -27,7 +27,7 @@ pub enum DiskError {
     #[error("cannot use the server's data: {0}")]
     Failed(String),
     #[error("cannot read the stored data: {0}")]
-    Unreadable(#[from] rmp_serde::decode::Error),
+    Unreadable(#[from] drover_msgpack::Error),
     #[error("cannot encode data: {0}")]
     Encode(#[from] rmp_serde::encode::Error),
 }
