@@ -88,6 +88,10 @@ impl Soak<'_> {
 
     fn round(&mut self, fault: &Fault) {
         let api = self.site.cluster[0].api();
+        // A server that was removed votes again only after a calm. Without one, few rounds have five.
+        if self.rng.random() {
+            api.await_voters(SERVERS);
+        }
         let peers = eventually("Raft's members", || api.raft_peers());
         let voters = peers.values().filter(|peer| peer.voter).count();
         let (leader, mut order) = (self.site.cluster.leader(), std::array::from_fn(|n| n));
