@@ -15,9 +15,6 @@ use crate::{Entry, Machine};
 
 type Files = BTreeMap<String, Vec<u8>>;
 
-/// Places in each file, spread evenly from its first byte to its last.
-const PLACES: usize = 8;
-
 fn files(directory: &TempDir) -> Files {
     let read = |entry: fs::DirEntry| {
         (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())
@@ -63,10 +60,11 @@ async fn load(directory: &TempDir) -> Result<impl PartialEq + use<>, DiskError> 
     Ok((state, disk.read_log(.., usize::MAX).unwrap(), disk.read_vote().await.unwrap()))
 }
 
-fn harms(bytes: &[u8]) -> Vec<(String, Option<Vec<u8>>)> {
+/// At places spread evenly from the first byte to the last.
+fn harms(bytes: &[u8], places: usize) -> Vec<(String, Option<Vec<u8>>)> {
     let mut harms = vec![("deleted".to_owned(), None)];
     let last = bytes.len().checked_sub(1);
-    for at in last.iter().flat_map(|last| (0..PLACES).map(move |n| last * n / (PLACES - 1))) {
+    for at in last.iter().flat_map(|last| (0..places).map(move |n| last * n / (places - 1))) {
         let mut flipped = bytes.to_vec();
         flipped[at] ^= 0x10;
         harms.push((format!("flipped at {at}"), Some(flipped)));
@@ -84,7 +82,8 @@ async fn no_harm_to_one_file_loses_anything_silently() {
     // RocksDB never reads its diary or its options.
     let is_read = |name: &str| !name.starts_with("LOG") && !name.starts_with("OPTIONS");
     for (name, bytes) in sound.iter().filter(|(name, _)| is_read(name)) {
-        for (harm, bytes) in harms(bytes) {
+        let places = if name.starts_with("MANIFEST") { 40 } else { 6 };
+        for (harm, bytes) in harms(bytes, places) {
             let mut harmed = sound.clone();
             harmed.remove(name);
             harmed.extend(bytes.map(|bytes| (name.clone(), bytes)));

@@ -4,26 +4,24 @@ use std::path::Path;
 
 use rocksdb::{DB, DBRecoveryMode, DEFAULT_COLUMN_FAMILY_NAME, Options};
 
-use super::synced::Reach;
+use super::synced::Note;
 use super::{DiskError, LOG};
 
 /// Gives the mode in which RocksDB drops nothing that was synced.
-pub(super) fn inspect(path: &Path, synced: Option<Reach>) -> Result<DBRecoveryMode, DiskError> {
+pub(super) fn inspect(path: &Path, synced: Option<Note>) -> Result<DBRecoveryMode, DiskError> {
     let Some(synced) = synced else { return Ok(DBRecoveryMode::TolerateCorruptedTailRecords) };
+    synced.manifest.check(path)?;
     let (db, tear) = match open(path, DBRecoveryMode::AbsoluteConsistency) {
         Err(DiskError::Damaged(tear)) => (open(path, DBRecoveryMode::PointInTime)?, Some(tear)),
         opened => (opened?, None),
     };
 
-    let (found, shown) = (Reach::of(&db)?, path.display());
-    if found.first_log < synced.first_log {
-        return Err(DiskError::Damaged(format!("the manifest in {shown} has lost its end")));
-    }
-    if found.write < synced.write {
+    if db.latest_sequence_number() < synced.last_write {
         return Err(DiskError::Damaged(format!(
-            "the write-ahead log in {shown} ends at write {}, and {} were synced{}",
-            found.write,
-            synced.write,
+            "the write-ahead log in {} ends at write {}, and {} were synced{}",
+            path.display(),
+            db.latest_sequence_number(),
+            synced.last_write,
             tear.map(|tear| format!(" ({tear})")).unwrap_or_default(),
         )));
     }

@@ -22,6 +22,7 @@ mod golden;
 mod inspect;
 mod journal;
 mod log;
+mod manifest;
 mod recent;
 mod recover;
 #[cfg(test)]

@@ -169,7 +169,9 @@ fn a_newer_format_is_refused_though_it_has_more_families() {
     let directory = TempDir::new().unwrap();
     let disk = open(&directory);
     disk.put_synced(FORMAT, &(FORMAT_VERSION + 1)).unwrap();
-    Arc::into_inner(disk.db).unwrap().create_cf("future", &Options::default()).unwrap();
+    let db = disk.db.clone();
+    drop(disk);
+    Arc::into_inner(db).unwrap().create_cf("future", &Options::default()).unwrap();
     let error = Disk::open(directory.path()).err().unwrap();
     assert!(matches!(error, DiskError::TooNew { found, .. } if found > FORMAT_VERSION), "{error}");
 }
