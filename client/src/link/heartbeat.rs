@@ -7,7 +7,7 @@ use drover_model::{Node, NodeStatus, Span, Timestamp};
 use drover_rpc::methods::node::{Register, Update, UpdateStatus};
 use drover_rpc::{Error, ErrorKind};
 
-use super::{CALL_TIMEOUT, Link, Retries};
+use super::{CALL_TIMEOUT, Link, Retries, is_outage};
 use crate::blocking;
 use crate::site::Site;
 
@@ -33,11 +33,16 @@ pub async fn run(link: &Link) {
     loop {
         let node = nodes.borrow_and_update().clone();
         let outcome = async {
-            if !is_known || has_changed {
-                register(site, node, is_known).await?;
-                has_changed = false;
-            }
-            if !std::mem::replace(&mut is_known, true) {
+            if is_known && has_changed {
+                // A change that the servers do not take must not cost the node its heartbeat.
+                let failure = register(site, node, true).await.err();
+                has_changed = failure.is_some();
+                if let Some(error) = failure.filter(|error| !is_outage(error)) {
+                    tracing::warn!(%error, "the servers refuse a change to the node");
+                }
+            } else if !is_known {
+                register(site, node, false).await?;
+                (is_known, has_changed) = (true, false);
                 tracing::info!("node registered");
                 link.registered.send_replace(true);
                 site.returned.send_replace(());
@@ -52,7 +57,7 @@ pub async fn run(link: &Link) {
                 site.returned.send_if_modified(|()| beat.at > good_until);
                 good_until = beat.at + beat.ttl;
                 let pause = beat.ttl.to_std().mul_f64(SHARE_OF_TTL).max(SHORTEST_PAUSE);
-                has_changed = tokio::time::timeout(pause, nodes.changed()).await.is_ok();
+                has_changed |= tokio::time::timeout(pause, nodes.changed()).await.is_ok();
             }
             Err(error) => {
                 site.cut_off.send_if_modified(|since| since.replace(good_until).is_none());

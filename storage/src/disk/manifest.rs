@@ -23,7 +23,7 @@ impl ManifestStart {
         let read = || {
             let name = fs::read_to_string(directory.join("CURRENT"))?;
             let number =
-                name.trim().trim_start_matches(PREFIX).parse().map_err(io::Error::other)?;
+                name.trim().trim_start_matches(PREFIX).parse::<u64>().map_err(io::Error::other)?;
             let (mut file, mut bytes) = (File::open(path(directory, number))?, Vec::new());
             file.read_to_end(&mut bytes)?;
             file.sync_all()?;
@@ -52,5 +52,5 @@ fn path(directory: &Path, number: u64) -> PathBuf {
 }
 
 fn digest(bytes: &[u8]) -> u64 {
-    Sha256::digest(bytes).iter().take(8).fold(0, |digest, byte| digest << 8 | u64::from(*byte))
+    Sha256::digest(bytes).iter().take(8).fold(0, |digest, byte| (digest << 8) | u64::from(*byte))
 }
