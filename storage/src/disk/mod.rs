@@ -14,23 +14,29 @@
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
 //! loses only a suffix of the writes.
 
+#[cfg(test)]
+mod damage_tests;
+mod error;
 mod found;
 #[cfg(test)]
 mod golden;
+mod inspect;
 mod journal;
 mod log;
+mod manifest;
 mod recent;
 mod recover;
 mod replace;
 #[cfg(test)]
 mod restore_tests;
 pub(crate) mod snapshot;
+mod synced;
 #[cfg(test)]
 mod tests;
 mod tuning;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -40,12 +46,15 @@ use rocksdb::{ColumnFamily, DB, IteratorMode, WriteBatch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::error::DiskError;
+use self::inspect::inspect;
 pub(crate) use self::journal::Effects;
 use self::journal::JOURNAL;
 pub use self::journal::{Bookmark, Change, Passage};
 pub use self::log::LogStore;
 use self::recent::Recent;
 pub use self::recover::Recovery;
+use self::synced::Synced;
 use crate::row::Key;
 use crate::{Position, Row, State};
 
@@ -61,29 +70,6 @@ const STATE: &str = "state";
 const STATE_2: &str = "state-2";
 /// No key of a row starts with this byte.
 const ALL_ROWS: std::ops::Range<&[u8]> = &[]..&[0xff];
-
-#[derive(Debug, thiserror::Error)]
-pub enum DiskError {
-    #[error("the data in {0} is in use by another process")]
-    InUse(PathBuf),
-    #[error(
-        "the data in {path} has format version {found}, and this build reads up to \
-         {FORMAT_VERSION}: run a newer Drover"
-    )]
-    TooNew { path: PathBuf, found: u32 },
-    #[error("RocksDB failed: {0}")]
-    Database(#[from] rocksdb::Error),
-    #[error("cannot read the stored data: {0}")]
-    Unreadable(#[from] drover_msgpack::Error),
-    #[error("cannot encode data: {0}")]
-    Encode(#[from] rmp_serde::encode::Error),
-}
-
-impl From<DiskError> for std::io::Error {
-    fn from(error: DiskError) -> Self {
-        Self::other(error)
-    }
-}
 
 /// What a server remembers about itself, and does not replicate.
 #[derive(Clone, Copy, Debug)]
@@ -116,12 +102,18 @@ pub struct Disk {
     recent: Arc<Mutex<Recent>>,
     sizes: Arc<Mutex<tuning::Sizes>>,
     flipped: Arc<AtomicBool>,
+    /// Dropped last, since it holds the directory.
+    synced: Arc<Synced>,
 }
 
 impl Disk {
-    /// Opens the database, creating it if need be, and holds it against other processes.
+    /// Opens the database, creating it if need be, and holds it against other processes. One
+    /// that has lost anything that was synced is refused.
     pub fn open(path: &Path) -> Result<Self, DiskError> {
+        let synced = Synced::open(path)?;
         let mut options = tuning::options();
+        options.set_wal_recovery_mode(inspect(path, synced.read()?)?);
+        options.set_track_and_verify_wals_in_manifest(true);
         options.create_if_missing(true);
         options.create_missing_column_families(true);
         // RocksDB opens all families or none, and a newer format's version has to be readable.
@@ -131,17 +123,9 @@ impl Disk {
             let options = tuning::family_options(&name);
             (name, options)
         });
-        let db = DB::open_cf_with_opts(&options, path, families).map_err(|error| {
-            let locked = error.as_ref().contains("/LOCK:") && error.as_ref().contains("lock ");
-            if locked { DiskError::InUse(path.to_owned()) } else { error.into() }
-        })?;
+        let db = Arc::new(DB::open_cf_with_opts(&options, path, families)?);
 
-        let disk = Self {
-            db: Arc::new(db),
-            recent: Arc::default(),
-            sizes: Arc::default(),
-            flipped: Arc::default(),
-        };
+        let disk = Self { db, recent: Arc::default(), sizes: Arc::default(), flipped: Arc::default(), synced: Arc::new(synced) };
         match disk.get(FORMAT)? {
             None => disk.put_synced(FORMAT, &FORMAT_VERSION)?,
             Some(found) if found > FORMAT_VERSION => {
@@ -150,6 +134,7 @@ impl Disk {
             Some(_) => {}
         }
         disk.flipped.store(disk.get(FLIPPED)?.unwrap_or_default(), Relaxed);
+        disk.synced.sync_with_note(&disk.db)?;
         Ok(disk)
     }
 
@@ -182,7 +167,7 @@ impl Disk {
     }
 
     pub(crate) fn sync(&self) -> Result<(), DiskError> {
-        Ok(self.db.flush_wal(true)?)
+        self.synced.sync(&self.db)
     }
 
     pub(crate) fn read_state(&self) -> Result<State, DiskError> {
