@@ -6,18 +6,20 @@ use crate::item::{Item, item};
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub bytes: usize,
-    /// A one-byte value can decode to a struct of hundreds, so their number is bounded too.
+    /// A value of one byte takes dozens once it is decoded, so their number is bounded too.
     pub values: u64,
     pub depth: usize,
 }
 
 impl Limits {
+    /// A list or a map counts as so many more values, since an empty map can decode to a whole job.
+    pub const CONTAINER: u64 = 16;
     /// A request or reply header, or a handshake.
-    pub const HEADER: Self = Self { bytes: 1 << 20, values: 64, depth: 4 };
+    pub const HEADER: Self = Self { bytes: 1 << 20, values: 128, depth: 4 };
     /// What any caller may send.
     pub const REQUEST: Self = Self { bytes: 32 << 20, values: 2_000_000, depth: 64 };
     /// What a server may send: a long list, or log entries that hold a request.
-    pub const FROM_SERVER: Self = Self { bytes: 1 << 30, values: 100_000_000, depth: 96 };
+    pub const FROM_SERVER: Self = Self { bytes: 1 << 30, values: 250_000_000, depth: 96 };
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,8 +75,13 @@ impl Scanner {
         }
     }
 
+    /// How many values it has been told of, as [`Limits`] counts them.
+    pub fn values(&self) -> u64 {
+        self.declared
+    }
+
     fn enter(&mut self, values: u64) -> Result<(), ScanError> {
-        self.declared += values;
+        self.declared += values + Limits::CONTAINER;
         if self.declared > self.limits.values {
             return Err(ScanError::TooMany(self.limits.values));
         }
@@ -113,6 +120,8 @@ mod tests {
         let Limits { bytes, values, depth } = Limits::REQUEST;
         assert_eq!(scan(&[0xdb, 0x80, 0, 0, 0]), Err(ScanError::TooLong(bytes)));
         assert_eq!(scan(&[0xdd, 0x80, 0, 0, 0]), Err(ScanError::TooMany(values)));
+        let empty_maps = [&[0xdd, 0, 2, 0, 0][..], &[0x80; 2 << 16]].concat();
+        assert_eq!(scan(&empty_maps), Err(ScanError::TooMany(values)));
         assert_eq!(scan(&[0x91; 64]), Ok(None));
         assert_eq!(scan(&[0x91; 65]), Err(ScanError::TooDeep(depth)));
         assert_eq!(scan(&[0xc1]), Err(ScanError::Malformed));

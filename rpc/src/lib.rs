@@ -3,6 +3,7 @@
 //! This crate is internal to Drover and has no stable interface.
 
 mod body;
+mod budget;
 mod error;
 mod method;
 pub mod methods;
@@ -20,6 +21,7 @@ mod transport;
 mod wire;
 
 pub use body::Body;
+pub use budget::{Budget, Charge};
 pub use drover_msgpack::Limits;
 pub use error::{Error, ErrorKind};
 pub use method::{Answer, Empty, Kind, Meta, Method, Options};

@@ -4,12 +4,13 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_msgpack::ScanError;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use yamux::Mode;
 
 use crate::method::Header;
-use crate::{Body, Connection, Empty, Error, Limits, Protocol, Session, Wire, mux};
+use crate::{Body, Budget, Charge, Connection, Empty, Error, Limits, Protocol, Session, Wire, mux};
 
 /// How long a call goes on after its caller has closed the stream. It may only have closed its
 /// half, and still be reading.
@@ -23,6 +24,11 @@ pub trait Service: Send + Sync + 'static {
     fn streams(&self, method: &str) -> bool;
 
     fn stream(&self, call: StreamCall) -> impl Future<Output = ()> + Send;
+
+    /// What the caller's requests, and the replies that it has yet to read, may hold together.
+    fn budget(&self) -> &Budget {
+        Budget::NONE
+    }
 }
 
 /// For a session on which the other side has nothing to ask.
@@ -146,7 +152,10 @@ async fn answer(
     match protocol {
         Protocol::Calls => {
             let served = answer_calls(&mut wire, service, session).await;
-            wire.close().await;
+            match &served {
+                Err(error) if is_refusal(error) => Box::pin(wire.close_unread()).await,
+                _ => wire.close().await,
+            }
             served
         }
         // Boxed, so that the many streams that carry plain calls do not pay for its size.
@@ -162,14 +171,16 @@ async fn answer_calls(
     service: &impl Service,
     session: Option<Session>,
 ) -> io::Result<()> {
-    while let Some(header) = wire.read(Limits::HEADER).await? {
+    let budget = service.budget();
+    loop {
+        let (mut header_charge, mut charge) = Default::default();
+        let header = wire.read_charged(Limits::HEADER, budget, &mut header_charge).await?;
+        let Some(header) = header else { return Ok(()) };
         let header: Header = header.decode().map_err(io::Error::other)?;
-        let request = match wire.expect(Limits::REQUEST).await {
+        let request = match read_request(wire, budget, &mut charge).await {
             Ok(request) => request,
             // Where the next message starts is lost, so the stream ends after saying why.
-            Err(error) => {
-                return reply(wire, header, Err(Error::invalid(&error))).await.and(Err(error));
-            }
+            Err(error) => return reply(wire, header, Err(told(&error))).await.and(Err(error)),
         };
         let call =
             Call { method: header.service_method.clone(), request, session: session.clone() };
@@ -182,9 +193,27 @@ async fn answer_calls(
             result = service.call(call) => result,
             () = abandoned => return Ok(()),
         };
+        drop(charge);
+        let held = budget.hold_reply(result.as_ref().map_or_else(|e| e.message.len(), |body| body.0.len()));
+        let result = held.as_ref().map_err(Error::clone).and(result);
         reply(wire, header, result).await?;
     }
-    Ok(())
+}
+
+async fn read_request(wire: &mut Wire, budget: &Budget, charge: &mut Charge) -> io::Result<Body> {
+    let request = wire.read_charged(Limits::REQUEST, budget, charge).await?;
+    request.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+}
+
+/// Whether a message was past a limit or a budget, as opposed to the stream failing.
+fn is_refusal(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|why| why.is::<ScanError>() || why.is::<Error>())
+}
+
+/// What the sender of a request that cannot be read is told.
+fn told(error: &io::Error) -> Error {
+    let over_budget = error.get_ref().and_then(|why| why.downcast_ref::<Error>());
+    over_budget.cloned().unwrap_or_else(|| Error::invalid(error).coded())
 }
 
 async fn reply(wire: &mut Wire, mut header: Header, result: Result<Body, Error>) -> io::Result<()> {
@@ -197,8 +226,10 @@ async fn reply(wire: &mut Wire, mut header: Header, result: Result<Body, Error>)
 }
 
 async fn answer_stream(mut wire: Wire, service: &impl Service) -> io::Result<()> {
-    let StreamHeader { method } =
-        wire.expect(Limits::HEADER).await?.decode().map_err(io::Error::other)?;
+    let (budget, mut charge) = (service.budget(), Charge::default());
+    let header = wire.read_charged(Limits::HEADER, budget, &mut charge).await?;
+    let header = header.ok_or(io::ErrorKind::UnexpectedEof)?;
+    let StreamHeader { method } = header.decode().map_err(io::Error::other)?;
     if !service.streams(&method) {
         let error = format!("Unknown rpc method: {method:?}");
         wire.write(&Body::encode(&StreamAck { error })).await?;
@@ -206,7 +237,7 @@ async fn answer_stream(mut wire: Wire, service: &impl Service) -> io::Result<()>
         return Ok(());
     }
     wire.write(&Body::encode(&StreamAck::default())).await?;
-    let request = wire.expect(Limits::REQUEST).await?;
+    let request = read_request(&mut wire, budget, &mut charge).await?;
     service.stream(StreamCall { method, request, wire }).await;
     Ok(())
 }

@@ -12,7 +12,7 @@ use drover_msgpack::Scanner;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
-use crate::{Body, Connection, Limits};
+use crate::{Body, Budget, Charge, Connection, Limits};
 
 /// How long a peer may pause inside a message, or leave one of ours unread.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -36,6 +36,19 @@ impl Wire {
         (Wire { io: reader, unread: self.unread }, Wire::new(writer))
     }
 
+    /// Ends the stream after a message that was refused part-way. Its sender reads the refusal only
+    /// once it has written the rest.
+    pub(crate) async fn close_unread(self) {
+        let Self { mut io, unread } = self;
+        drop(unread);
+        let rest = async {
+            io.shutdown().await?;
+            tokio::io::copy(&mut io, &mut tokio::io::sink()).await
+        };
+        // There is nothing more to say to it.
+        let _ = timeout(STALL_TIMEOUT, rest).await;
+    }
+
     /// Hands the connection on after a handshake, with whatever has arrived beyond that.
     pub fn into_connection(self) -> Connection {
         if self.unread.is_empty() {
@@ -49,6 +62,16 @@ impl Wire {
 impl<S: AsyncRead + Unpin> Wire<S> {
     /// The next value, or `None` if the stream ends before it starts. Cancelling loses nothing.
     pub async fn read(&mut self, limits: Limits) -> io::Result<Option<Body>> {
+        self.read_charged(limits, Budget::NONE, &mut Charge::default()).await
+    }
+
+    /// The same, and `charge` grows with the value. A refusal by `budget` is the error's source.
+    pub(crate) async fn read_charged(
+        &mut self,
+        limits: Limits,
+        budget: &Budget,
+        charge: &mut Charge,
+    ) -> io::Result<Option<Body>> {
         if self.unread.is_empty() && !self.fill().await? {
             return Ok(None);
         }
@@ -57,12 +80,14 @@ impl<S: AsyncRead + Unpin> Wire<S> {
             let scanned = scanner.scan(&self.unread);
             let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
             if let Some(length) = scanned.map_err(invalid)? {
+                budget.cover(charge, length, scanner.values()).map_err(io::Error::other)?;
                 let body = self.unread.split_to(length).freeze();
                 if self.unread.is_empty() {
                     self.unread = BytesMut::new();
                 }
                 return Ok(Some(Body(body)));
             }
+            budget.cover(charge, self.unread.len(), 0).map_err(io::Error::other)?;
             if !timeout(STALL_TIMEOUT, self.fill()).await?? {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
@@ -99,8 +124,12 @@ impl<S: AsyncWrite + Unpin> Wire<S> {
         self.write_bytes(&body.0).await
     }
 
-    /// Sends a header and its body in one write, and so in one packet where they fit.
+    /// Sends a header and a short body in one write, and so in one packet where they fit.
     pub(crate) async fn write_pair(&mut self, header: &Body, body: &Body) -> io::Result<()> {
+        if body.0.len() > CHUNK {
+            self.write(header).await?;
+            return self.write(body).await;
+        }
         self.write_bytes(&[&header.0[..], &body.0[..]].concat()).await
     }
 

@@ -10,10 +10,12 @@
 mod acl_upkeep;
 mod audit;
 mod data_dir;
+mod door;
 mod endpoints;
 mod events;
 mod founding;
 mod http;
+mod intake;
 mod lacking;
 mod listeners;
 mod membership;

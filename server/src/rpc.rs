@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_rt::Arbiter;
+use drover_jobspec::config::LimitsConfig;
 use drover_rpc::methods::event::Subscribe;
 use drover_rpc::peer::{self, Hello, Purpose};
 use drover_rpc::tls::{Role, Roles};
-use drover_rpc::{Body, Call, Connection, Error, ErrorKind, Protocol, Service, StreamCall};
+use drover_rpc::{Body, Budget, Call, Connection, Error, ErrorKind, Protocol, Service, StreamCall};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::door::{Door, Place, eighths_of_files};
 use crate::listeners::{accept, note_failure, refusal};
 use crate::pipeline::{self, Core, Origin};
 use crate::{endpoints, events, lacking, relay, snapshot};
@@ -24,13 +26,14 @@ const REFUSED_FOR: Duration = Duration::from_secs(10);
 pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
     let lanes: Vec<_> = (0..threads).map(|_| Arbiter::new().handle()).collect();
+    let door = Door::new(core.config.limits.rpc_max_conns_per_client, eighths_of_files(6)?);
     let core = core.clone();
     tokio::spawn(async move {
         for lane in lanes.iter().cycle() {
             let (stream, from) = accept(&listener).await;
-            let (core, stream) = (core.clone(), stream.into_std());
+            let (core, stream, place) = (core.clone(), stream.into_std(), door.admit(from.ip()));
             lane.spawn(async move {
-                let served = async { serve(core, TcpStream::from_std(stream?)?, from).await };
+                let served = async { serve(core, TcpStream::from_std(stream?)?, from, place?).await };
                 note_failure("RPC", from, served.await);
             });
         }
@@ -38,21 +41,26 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Re
     Ok(())
 }
 
-async fn serve(core: Arc<Core>, stream: TcpStream, from: SocketAddr) -> io::Result<()> {
+async fn serve(core: Arc<Core>, stream: TcpStream, from: SocketAddr, place: Place) -> io::Result<()> {
+    let handshake = core.config.limits.rpc_handshake_timeout;
     // Boxed, so that a connection does not keep the room for its handshakes all its life.
-    let (mut connection, roles) = Box::pin(core.tls.accept(stream)).await?;
+    let (mut connection, roles) = Box::pin(timeout(handshake, core.tls.accept(stream))).await??;
     let protocol = Protocol::read(&mut connection).await?;
     if protocol == Protocol::Peer {
         return Box::pin(serve_peer(core, connection, from, roles)).await;
     }
+    if protocol == Protocol::Streaming && place.spare < LimitsConfig::KEPT_FOR_CALLS {
+        return Err(refusal("its address has too many streams; see docs/limits.md".to_owned()));
+    }
+    let budget = place.budget.clone();
     if let Err(why) = roles.require(Role::Client, Some(&core.config.region))
         && !roles.has(Role::Server, None)
     {
         note_failure("RPC", from, Err(refusal(why.clone())));
-        let told = drover_rpc::serve(protocol, connection, Arc::new(Refuse(why)));
+        let told = drover_rpc::serve(protocol, connection, Arc::new(Refuse { why, budget }));
         return Box::pin(timeout(REFUSED_FOR, told)).await?;
     }
-    drover_rpc::serve(protocol, connection, Arc::new(Rpc { core, origin: Origin::Client, from }))
+    drover_rpc::serve(protocol, connection, Arc::new(Rpc { core, origin: Origin::Client, from, budget }))
         .await
 }
 
@@ -72,18 +80,23 @@ async fn serve_peer(
     match hello.purpose {
         Purpose::Raft => core.consensus.serve(connection),
         Purpose::Calls => {
-            drover_rpc::serve_session(connection, Arc::new(Rpc { core, origin, from })).await
+            // What a server forwards is in the budget of its own caller.
+            let service = Rpc { core, origin, from, budget: Budget::NONE.clone() };
+            drover_rpc::serve_session(connection, Arc::new(service)).await
         }
     }
     Ok(())
 }
 
 /// Answers every call with the reason why its connection is not served.
-struct Refuse(String);
+struct Refuse {
+    why: String,
+    budget: Budget,
+}
 
 impl Service for Refuse {
     async fn call(&self, _: Call) -> Result<Body, Error> {
-        Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {}", self.0)))
+        Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {}", self.why)))
     }
 
     fn streams(&self, _: &str) -> bool {
@@ -93,12 +106,17 @@ impl Service for Refuse {
     async fn stream(&self, call: StreamCall) {
         call.wire.close().await;
     }
+
+    fn budget(&self) -> &Budget {
+        &self.budget
+    }
 }
 
 struct Rpc {
     core: Arc<Core>,
     origin: Origin,
     from: SocketAddr,
+    budget: Budget,
 }
 
 impl Rpc {
@@ -137,5 +155,9 @@ impl Service for Rpc {
         } else if snapshot::wire::METHODS.contains(&&*method) {
             Box::pin(snapshot::wire::answer(&method, self.call_of(&request), wire)).await;
         }
+    }
+
+    fn budget(&self) -> &Budget {
+        &self.budget
     }
 }

@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::audit::AuditLog;
 use crate::events::Streams;
+use crate::intake::Intake;
 use crate::listeners::{Listeners, exposure};
 use crate::pipeline::{Core, Peers};
 use crate::{acl_upkeep, data_dir, http, membership, metrics, rpc};
@@ -107,6 +108,7 @@ impl Server {
             connections: Arc::default(),
             audit: audit.transpose()?,
             streams: Streams::new(cores),
+            intake: Intake::new(cores),
             telemetry: Default::default(),
             config,
             profile,

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::thread;
 
 use nix::sys::signal::{Signal, kill};
@@ -215,10 +215,22 @@ impl Agent {
 
     /// The most memory that its process has held, in bytes.
     pub fn peak_memory(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    /// From now on its process ends if it asks for so many bytes more than it has.
+    pub fn cap_memory(&self, more: u64) {
+        let limit = format!("--data={}", self.memory("VmData:") + more);
+        let mut command = Command::new("prlimit");
+        command.args(["--pid", &self.pid().to_string(), &limit]);
+        Running::start(command).finish().ok();
+    }
+
+    fn memory(&self, field: &str) -> u64 {
         let status =
             fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("our own child");
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        peak.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("a number") << 10
+        let size = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        size.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("a number") << 10
     }
 
     fn log_file(&self) -> PathBuf {

@@ -40,7 +40,7 @@ pub use metrics::Metrics;
 pub use nodes::woken;
 pub use program::{Program, repository};
 pub use queries::{RaftPeer, items, text};
-pub use rpc::Rpc;
+pub use rpc::{Rpc, connect_from};
 pub use sandbox::is_running;
 pub use shell::{Shell, Terminal};
 pub use sim_node::SimNode;

@@ -1,10 +1,12 @@
 //! RPC for tests that are not async.
 
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::sync::{Arc, LazyLock};
 
 use drover_rpc::{
     Answer, Body, Error, Limits, Method, NoService, Options, Session, StreamFrame, Tcp,
 };
+use tokio::net::TcpSocket;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 
@@ -77,6 +79,19 @@ impl Drop for Rpc {
     fn drop(&mut self) {
         self.session.close();
     }
+}
+
+/// A bare connection, from a loopback address of the caller's choosing.
+#[track_caller]
+pub fn connect_from(from: IpAddr, to: SocketAddr) -> TcpStream {
+    let connected = finish(async {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((from, 0).into())?;
+        let stream = socket.connect(to).await?.into_std()?;
+        stream.set_nonblocking(false)?;
+        stream.set_read_timeout(Some(PATIENCE)).map(|()| stream)
+    });
+    connected.expect("a server that listens")
 }
 
 #[track_caller]

@@ -18,6 +18,7 @@ mod formats;
 mod identities;
 mod import;
 mod job_kinds;
+mod limits;
 mod lists;
 mod liveness;
 mod membership;

@@ -1,4 +1,4 @@
-//! What a server makes of plain, oversized and senseless bytes on its ports.
+//! What a server makes of plain and senseless bytes on its ports.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream, UdpSocket};
@@ -7,10 +7,10 @@ use drover_tests::{Address, Cluster, Job, PATIENCE, SimNode, assert_contains, te
 use serde_json::{Value, json};
 
 /// The first byte of a connection that carries calls without yamux.
-const CALLS: u8 = 0x01;
+pub const CALLS: u8 = 0x01;
 
 #[test]
-fn rpc_is_served_over_bare_tcp_within_limits() {
+fn rpc_is_served_over_bare_tcp() {
     let cluster = Cluster::start(1);
     let address = cluster[0].address().rpc;
     cluster[0].api().run(&Job::idle("web"));
@@ -29,19 +29,9 @@ fn rpc_is_served_over_bare_tcp_within_limits() {
     assert_contains!(call(&mut stream, "Job.GetJob", &mistyped).unwrap_err(), "JobID");
     assert_eq!(call(&mut stream, "Job.List", &global).unwrap()["Jobs"][0]["ID"], "web");
 
-    // A declared size is refused at once: the bytes that it promises never come.
-    let huge_text = [0xdb, 0x7f, 0xff, 0xff, 0xff];
-    let huge_array = [0xdd, 0x7f, 0xff, 0xff, 0xff];
-    for (body, reason) in [
-        (&huge_text[..], "longer than the limit"),
-        (&huge_array, "more than the limit"),
-        (&[0x91; 1000], "nested deeper than the limit"),
-        (&[0xc1], "not MessagePack"),
-    ] {
-        let mut stream = open();
-        assert_contains!(call(&mut stream, "Job.Register", body).unwrap_err(), reason);
-        read_until_closed(stream);
-    }
+    let mut broken = open();
+    assert_contains!(call(&mut broken, "Job.Register", &[0xc1]).unwrap_err(), "not MessagePack");
+    read_until_closed(broken);
     assert!(call(&mut stream, "Status.Ping", &global).is_ok());
 }
 
@@ -77,16 +67,10 @@ fn garbage_on_any_port_harms_nothing() {
         }
     }
 
-    for body in ["{", "[]", r#"{"Job": 7}"#, &"[".repeat(100_000)] {
+    for body in ["{", "[]", r#"{"Job": 7}"#] {
         let response = api.request("PUT", "/v1/jobs", body).unwrap();
         assert_eq!(response.status, 400, "{response:?}");
     }
-    let mut stream = connect(address.http);
-    let headers = "Host: drover\r\nConnection: close\r\nContent-Length: 9999999999";
-    write!(stream, "PUT /v1/jobs HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
-    let mut refusal = String::new();
-    stream.read_to_string(&mut refusal).unwrap();
-    assert_contains!(refusal, "HTTP/1.1 400", "the body is over");
 
     api.run(&Job::service("web"));
     node.await_allocs(1);
@@ -110,18 +94,18 @@ fn a_page_from_another_site_changes_nothing() {
     }
 }
 
-fn connect(address: SocketAddr) -> TcpStream {
+pub fn connect(address: SocketAddr) -> TcpStream {
     let stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream
 }
 
-fn encode(value: &Value) -> Vec<u8> {
+pub fn encode(value: &Value) -> Vec<u8> {
     rmp_serde::to_vec(value).unwrap()
 }
 
 /// Written without Drover's RPC crate, so that it checks the framing too.
-fn call(stream: &mut TcpStream, method: &str, body: &[u8]) -> Result<Value, String> {
+pub fn call(stream: &mut TcpStream, method: &str, body: &[u8]) -> Result<Value, String> {
     let header = encode(&json!({"Seq": 42, "ServiceMethod": method}));
     stream.write_all(&[&header, body].concat()).unwrap();
     let [header, reply] = [(); 2].map(|()| rmp_serde::from_read::<_, Value>(&*stream).unwrap());
@@ -130,7 +114,7 @@ fn call(stream: &mut TcpStream, method: &str, body: &[u8]) -> Result<Value, Stri
 }
 
 #[track_caller]
-fn read_until_closed(mut stream: TcpStream) {
+pub fn read_until_closed(mut stream: TcpStream) {
     if let Err(error) = stream.read_to_end(&mut Vec::new()) {
         assert_eq!(error.kind(), ErrorKind::ConnectionReset, "{stream:?} stays open");
     }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use drover_model::{ServerId, TlsSettings};
 use drover_rpc::methods::node::Register;
@@ -84,6 +85,21 @@ impl Pki {
 
 fn output(output: Output) -> Option<String> {
     (output.code == Some(0)).then_some(output.stdout)
+}
+
+#[test]
+fn a_handshake_that_stalls_is_cut_off_when_the_limits_block_says() {
+    let pki = Pki::new(Program::Drover);
+    let limits = "limits {\n https_handshake_timeout = \"1s\"\n rpc_handshake_timeout = \"1s\"\n}";
+    let server = Config::server("s1").expect(1).hcl(pki.hcl("global-server")).hcl(limits).spawn();
+    let (tls_follows, a_record_starts) = (0x04, 0x16);
+    for (port, start) in [(server.address().http, a_record_starts), (server.address().rpc, tls_follows)] {
+        eventually("the port to open", || std::net::TcpStream::connect(port).ok());
+        let (mut stream, opened) = (crate::ports::connect(port), Instant::now());
+        std::io::Write::write_all(&mut stream, &[start]).unwrap();
+        crate::ports::read_until_closed(stream);
+        assert!(opened.elapsed() < Duration::from_secs(15), "that is the default");
+    }
 }
 
 #[test]

@@ -73,7 +73,7 @@ impl Offer {
 }
 
 async fn answer(stream: TcpStream, site: Arc<Site>, allocs: Arc<Allocs>) -> io::Result<()> {
-    let mut stream = BufReader::new(site.tls.accept_http(stream).await?);
+    let mut stream = BufReader::new(timeout(HEAD_TIMEOUT, site.tls.accept_http(stream)).await??);
     let head = timeout(HEAD_TIMEOUT, Head::read(&mut stream)).await??;
     // The stock CLI tries a node first for logs and the like. Only no answer at all makes it go
     // through a server.

@@ -1,6 +1,7 @@
 //! Agent configuration: Nomad's files, merged in order.
 
 mod access;
+mod limits;
 mod read;
 mod secrets;
 mod settings;
@@ -15,6 +16,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::access::*;
+pub use self::limits::LimitsConfig;
 pub use self::secrets::*;
 pub use self::snapshots::*;
 pub use self::telemetry::TelemetryConfig;

@@ -43,11 +43,12 @@ pub(super) const AGENT: Section = Section {
         ("audit", Block(&AUDIT)),
         ("tls", Block(&TLS)),
         ("telemetry", Block(&super::telemetry::TELEMETRY)),
+        ("limits", Block(&super::limits::LIMITS)),
         ("ui", Block(&UI)),
     ],
     unused: Unused::Keys(
         "disable_anonymous_signature disable_update_check enable_debug enable_syslog
-         eventlog http_api_response_headers limits log_file log_include_location
+         eventlog http_api_response_headers log_file log_include_location
          log_rotate_bytes log_rotate_duration log_rotate_max_files plugin_dir reporting rpc
          sentinel syslog_facility",
     ),

@@ -32,6 +32,16 @@ fn a_stock_agents_file_loads_with_one_warning_for_each_unused_setting() {
 }
 
 #[test]
+fn zero_turns_a_limit_off_and_too_few_rpc_connections_are_refused() {
+    let source = r#"limits { rpc_handshake_timeout = "0" rpc_max_conns_per_client = 0 }"#;
+    let LimitsConfig { rpc_handshake_timeout, rpc_max_conns_per_client, .. } =
+        merged(&[source]).unwrap().config.limits;
+    assert_eq!((rpc_handshake_timeout, rpc_max_conns_per_client), (Duration::MAX, usize::MAX));
+    let error = merged(&["limits { rpc_max_conns_per_client = 25 }"]).unwrap_err().to_string();
+    assert!(error.contains("limits.rpc_max_conns_per_client must be over 25"), "{error}");
+}
+
+#[test]
 fn vault_and_keyring_blocks_are_read_and_checked() {
     let source = r#"
         data_dir = "/d"

@@ -107,7 +107,7 @@ const SPREAD_TARGET: &[Field] = &[field("Value", Text), field("Percent", Between
 const UPDATE: &[Field] = &[
     optional("Stagger", SPAN),
     optional("MaxParallel", COUNT),
-    optional("HealthCheck", Text),
+    optional("HealthCheck", Name),
     optional("MinHealthyTime", SPAN),
     optional("HealthyDeadline", SPAN),
     optional("ProgressDeadline", SPAN),
@@ -118,7 +118,7 @@ const UPDATE: &[Field] = &[
 
 const MIGRATE: &[Field] = &[
     optional("MaxParallel", COUNT),
-    optional("HealthCheck", Text),
+    optional("HealthCheck", Name),
     optional("MinHealthyTime", SPAN),
     optional("HealthyDeadline", SPAN),
 ];
@@ -127,7 +127,7 @@ const RESCHEDULE: &[Field] = &[
     optional("Attempts", COUNT),
     optional("Interval", SPAN),
     optional("Delay", SPAN),
-    field("DelayFunction", Text),
+    field("DelayFunction", Name),
     optional("MaxDelay", SPAN),
     optional("Unlimited", Flag),
 ];
@@ -136,7 +136,7 @@ const RESTART: &[Field] = &[
     optional("Attempts", COUNT),
     optional("Interval", SPAN),
     optional("Delay", SPAN),
-    field("Mode", Text),
+    field("Mode", Name),
     optional("RenderTemplates", Flag),
 ];
 
@@ -227,7 +227,7 @@ const PORT: &[Field] = &[
     field("Label", Name),
     field("Value", Between(0, 65_535)),
     field("To", Between(-1, 65_535)),
-    field("HostNetwork", Text).or(Word(DEFAULT_HOST_NETWORK)),
+    field("HostNetwork", Name).or(Word(DEFAULT_HOST_NETWORK)),
     field("IgnoreCollision", Flag),
 ];
 

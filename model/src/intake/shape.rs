@@ -14,6 +14,10 @@ use crate::Extra;
 /// The longest name or ID, in bytes. Names are copied into other names, keys and messages.
 pub const MAX_NAME_BYTES: usize = 512;
 
+/// The most groups, tasks, services and other listed blocks in a job. Each takes kilobytes once it
+/// has its defaults, however little was written.
+const MAX_BLOCKS: usize = 20_000;
+
 /// How deep a value may nest where the table does not describe it.
 const MAX_FREE_DEPTH: usize = 24;
 
@@ -94,9 +98,26 @@ pub fn conform(json: Value, fields: &[Field]) -> Result<Extra, JobProblems> {
     let Value::Object(mut job) = json else {
         return Err(JobProblems::one("Job must be an object"));
     };
+    let blocks = listed_blocks(job.values());
+    if blocks > MAX_BLOCKS {
+        return Err(JobProblems::one(format_args!(
+            "Job has {blocks} groups, tasks, services and other blocks; the limit is {MAX_BLOCKS}"
+        )));
+    }
     let mut report = Report::default();
     conform_object(&mut job, fields, &Path::Root, &mut report);
     report.finish().map(|_| job)
+}
+
+fn listed_blocks<'a>(values: impl Iterator<Item = &'a Value>) -> usize {
+    let within = |value: &Value| match value {
+        Value::Array(items) => {
+            items.iter().filter(|item| item.is_object()).count() + listed_blocks(items.iter())
+        }
+        Value::Object(members) => listed_blocks(members.values()),
+        _ => 0,
+    };
+    values.map(within).sum()
 }
 
 fn conform_object(object: &mut Extra, fields: &[Field], path: &Path, report: &mut Report) {

@@ -65,8 +65,8 @@ impl Tls {
     }
 
     /// Takes a connection to the RPC or gossip port, on which TLS follows a byte in plain text.
+    /// It has no deadline of its own, and neither has [`Self::accept_http`].
     pub async fn accept(&self, mut stream: TcpStream) -> io::Result<(Connection, Roles)> {
-        let handshake = async {
             let mut first = [0];
             if stream.peek(&mut first).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
@@ -86,8 +86,6 @@ impl Tls {
                 (None, true) => refused("it uses TLS, and tls.rpc is off here"),
                 (_, false) => Ok((Tcp::accepted(stream)?, Roles::Unchecked)),
             }
-        };
-        timeout(HANDSHAKE_TIMEOUT, handshake).await?
     }
 
     pub fn secures_http(&self) -> bool {
@@ -98,7 +96,7 @@ impl Tls {
         let connection = Tcp::prepare(stream)?;
         let Some(files) = &self.http else { return Ok(connection) };
         let handshake = files.load().http.accept(connection);
-        Ok(Box::new(timeout(HANDSHAKE_TIMEOUT, handshake).await?.map_err(denied)?))
+        Ok(Box::new(handshake.await.map_err(denied)?))
     }
 
     /// Starts TLS on a connection to the HTTP port of a node in `region`.

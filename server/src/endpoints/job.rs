@@ -40,13 +40,12 @@ impl Call<'_> {
             )));
         }
         (job.namespace, job.region) = (namespace.clone(), self.options.region.clone());
-        // A large job takes long enough to hold up the heartbeats that share this thread.
         let config = self.core.config.clone();
-        let admitted = tokio::task::spawn_blocking(move || {
+        let admitted = self.core.intake.in_turn(move || {
             let warnings = [job.admit()?, job.integrate(&config.integrations())?].concat();
             Ok((job, warnings))
         });
-        admitted.await.map_err(Error::failed)
+        admitted.await
     }
 }
 

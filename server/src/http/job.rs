@@ -49,7 +49,7 @@ pub fn routes(routes: &mut Routes) {
     });
     routes.put("/v1/job/*/dispatch", async |r| dispatch(&r, r.body().await?).await);
     routes.put("/v1/job/*/dispatch/payload", async |r| {
-        dispatch(&r, Dispatch { payload: Payload(r.bytes().await?.into()), ..Dispatch::default() })
+        dispatch(&r, Dispatch { payload: Payload(r.bytes().await?), ..Dispatch::default() })
             .await
     });
     routes.get("/v1/job/*/submission", async |r| {
@@ -152,7 +152,7 @@ async fn take_job(
     (job["Region"], job["Namespace"]) = (Value::Null, Value::Null);
 
     let (region, namespace) = (options.region.clone(), options.namespace.clone());
-    spawn_blocking(move || Job::from_api(job, &region, &namespace)).await.map_err(Error::failed)
+    request.core.intake.in_turn(move || Job::from_api(job, &region, &namespace)).await
 }
 
 async fn parse(request: Request) -> Response {

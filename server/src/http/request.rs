@@ -1,29 +1,24 @@
 //! An HTTP request on its way to an RPC method, and the answer on its way back.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix_web::http::header::{AUTHORIZATION, ContentType};
 use actix_web::web::{Payload, Query};
 use actix_web::{HttpRequest, HttpResponse};
-use bytes::Bytes;
 use drover_model::{Permission, from_json};
-use drover_rpc::{Answer, Error, Meta, Options};
+use drover_rpc::{Answer, Budget, Charge, Error, Meta, Options};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::timeout;
 
-use super::Response;
+use super::{Response, body};
 use crate::pipeline::{Call, Core, Endpoint, Origin, Pass, Reply};
 
-const MAX_BODY: usize = 16 << 20;
 const MAX_AUDITED_PATH: usize = 256;
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Request {
     pub core: Arc<Core>,
@@ -33,6 +28,8 @@ pub struct Request {
     pub subject: String,
     query: Vec<(String, String)>,
     payload: Cell<Option<Payload>>,
+    /// What the body holds of the caller's budget.
+    charge: RefCell<Charge>,
 }
 
 impl Request {
@@ -46,7 +43,8 @@ impl Request {
         let subject = subject.map_err(|_| Error::invalid("the path is not UTF-8"))?.into_owned();
         let Query(query) = Query::from_query(http.query_string()).map_err(Error::invalid)?;
         let payload = Cell::new(Some(payload));
-        let mut request = Self { core, http, options: Options::default(), subject, query, payload };
+        let (options, charge) = Default::default();
+        let mut request = Self { core, http, options, subject, query, payload, charge };
         request.options = Options {
             region: request.text("region").into(),
             namespace: request.text("namespace").into(),
@@ -116,28 +114,22 @@ impl Request {
         self.payload.take().ok_or_else(|| Error::failed("the body has been read already"))
     }
 
-    pub async fn bytes(&self) -> Result<Bytes, Error> {
-        let too_long = || Error::invalid(format_args!("the body is over {MAX_BODY} bytes"));
-        let declared = self.header("content-length").and_then(|length| length.parse::<u64>().ok());
-        if declared.is_some_and(|length| length > MAX_BODY as u64) {
-            return Err(too_long());
-        }
-        timeout(BODY_TIMEOUT, self.payload()?.to_bytes_limited(MAX_BODY))
-            .await
-            .map_err(|_| Error::invalid("the body did not arrive in time"))?
-            .map_err(|_| too_long())?
-            .map_err(Error::invalid)
+    fn budget(&self) -> &Budget {
+        self.http.conn_data().unwrap_or(Budget::NONE)
     }
 
-    /// The body as it came. An empty one is an empty object.
+    pub async fn bytes(&self) -> Result<Vec<u8>, Error> {
+        let declared = self.header("content-length").and_then(|length| length.parse().ok());
+        let mut charge = Charge::default();
+        let bytes = body::read(self.payload()?, declared, self.budget(), &mut charge).await?;
+        self.charge.replace(charge);
+        Ok(bytes)
+    }
+
+    /// The body as it came.
     pub async fn json(&self) -> Result<Value, Error> {
         let bytes = self.bytes().await?;
-        match serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes }) {
-            Ok(object @ Value::Object(_)) => Ok(object),
-            Ok(Value::Null) => Ok(Value::Object(Default::default())),
-            Ok(_) => Err(Error::invalid("the body must be a JSON object")),
-            Err(error) => Err(Error::invalid(format_args!("the body is not JSON: {error}"))),
-        }
+        body::parse(&bytes, self.budget(), &mut self.charge.borrow_mut())
     }
 
     pub async fn body<T: DeserializeOwned>(&self) -> Result<T, Error> {
@@ -227,6 +219,7 @@ impl Request {
         } else {
             serde_json::to_string(value)
         };
-        Ok(response.content_type(ContentType::json()).body(body.map_err(Error::failed)?))
+        let body = body::reply(body.map_err(Error::failed)?, self.budget())?;
+        Ok(response.content_type(ContentType::json()).body(body))
     }
 }

@@ -6,6 +6,7 @@ mod join;
 use std::io;
 use std::net::{TcpListener, UdpSocket};
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix_rt::ArbiterHandle;
 use drover_actors::{Members, SendPacket};
@@ -13,14 +14,18 @@ use drover_gossip::{MAX_PACKET, Member};
 use drover_rpc::methods::status;
 use drover_rpc::tls::Role;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 pub use self::failures::drop_dead_connections;
 pub use self::join::{join, retry_join, start_join};
+use crate::door::Door;
 use crate::listeners::{accept, note_failure, refusal};
 use crate::pipeline::Core;
 
 /// Further connections to the gossip port wait in the kernel's backlog.
 const MAX_EXCHANGES: usize = 64;
+/// By then the caller has given up on the exchange.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn sender(socket: &UdpSocket) -> io::Result<SendPacket> {
     let socket = socket.try_clone()?;
@@ -56,16 +61,20 @@ async fn receive(members: &Members, socket: UdpSocket) -> io::Result<()> {
 async fn answer(core: &Arc<Core>, listener: TcpListener) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
     let room = Arc::new(Semaphore::new(MAX_EXCHANGES));
-    while let Ok(place) = room.clone().acquire_owned().await {
+    // So that one address cannot take all the room.
+    let door = Door::new(MAX_EXCHANGES / 2, MAX_EXCHANGES);
+    while let Ok(turn) = room.clone().acquire_owned().await {
         let ((stream, from), core) = (accept(&listener).await, core.clone());
+        let place = door.admit(from.ip());
         tokio::spawn(async move {
             let answered = async {
-                let (connection, roles) = core.tls.accept(stream).await?;
+                let (_place, handshake) = (place?, core.tls.accept(stream));
+                let (connection, roles) = timeout(HANDSHAKE_TIMEOUT, handshake).await??;
                 roles.require(Role::Server, None).map_err(refusal)?;
                 core.members.answer(from, connection).await
             };
             note_failure("gossip", from, answered.await);
-            drop(place);
+            drop(turn);
         });
     }
     Ok(())

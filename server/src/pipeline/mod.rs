@@ -31,6 +31,7 @@ pub use self::subject::{Names, Subject};
 use crate::WorkerStats;
 use crate::audit::AuditLog;
 use crate::events::Streams;
+use crate::intake::Intake;
 use crate::metrics::Telemetry;
 use crate::relay::Connections;
 
@@ -51,6 +52,7 @@ pub struct Core {
     pub connections: Arc<Connections>,
     pub audit: Option<AuditLog>,
     pub streams: Streams,
+    pub intake: Intake,
     pub telemetry: Telemetry,
     pub worker: Option<WorkerStats>,
 }

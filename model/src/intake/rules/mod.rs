@@ -62,6 +62,13 @@ fn check_groups(job: &Job, report: &mut Report) {
         total <= MAX_JOB_COUNT,
         "total count was greater than configured job_max_count: {total} > {MAX_JOB_COUNT}"
     );
+    let updates = job.task_groups.iter().filter_map(|group| group.update);
+    let canaries: u64 = updates.map(|update| u64::from(update.canary)).sum();
+    require!(
+        report,
+        canaries <= MAX_JOB_COUNT,
+        "total of canaries was greater than the limit: {canaries} > {MAX_JOB_COUNT}"
+    );
     for (name, number, first) in repeats(job.task_groups.iter().map(|group| &*group.name)) {
         report
             .problem(format_args!("Job task group {number} redefines '{name}' from group {first}"));

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::{Block, Report, repeats, require};
 use crate::Network;
 
 const MAX_HOSTNAME_BYTES: usize = 253;
+/// Of all but the ports, which a node bounds. Each allocation has a copy.
+const MAX_SETTINGS_BYTES: usize = 16 << 10;
 
 pub fn check(networks: &[Network], report: &mut Report) {
     for (label, ..) in repeats(labels(networks)) {
@@ -23,6 +27,12 @@ pub fn check(networks: &[Network], report: &mut Report) {
             ));
         }
     }
+    let size = |network: &Network| json!([network.mode, network.extra]).to_string().len();
+    require!(
+        report,
+        networks.iter().map(size).sum::<usize>() <= MAX_SETTINGS_BYTES,
+        "Settings other than ports must have at most {MAX_SETTINGS_BYTES} bytes"
+    );
     networks.iter().for_each(|network| check_network(network, report));
 }
 
