@@ -1,4 +1,4 @@
-.PHONY: run cluster build test test-slow compare release bench bench-worker dist check-dist fixtures
+.PHONY: run cluster build test test-slow fuzz compare release bench bench-worker dist check-dist fixtures
 
 PYTHON := scripts/bench-worker
 PYTHON_TESTS := tests/tools/python_nomad.py
@@ -30,6 +30,11 @@ test-slow:
 	scripts/setup slow
 	cargo build --workspace --locked
 	cargo test --workspace --locked -- --ignored
+
+# Fuzzes each parser for a minute. `make fuzz ONLY="job filter" SECONDS_EACH=600` picks some.
+fuzz:
+	scripts/setup build
+	fuzz/run $(or $(SECONDS_EACH),60) $(ONLY)
 
 # Drover beside Nomad, for about 20 minutes. `make bench ARGS=--help` lists the other scenarios.
 bench:

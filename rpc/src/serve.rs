@@ -194,7 +194,8 @@ async fn answer_calls(
             () = abandoned => return Ok(()),
         };
         drop(charge);
-        let held = budget.hold_reply(result.as_ref().map_or_else(|e| e.message.len(), |body| body.0.len()));
+        let held = budget
+            .hold_reply(result.as_ref().map_or_else(|e| e.message.len(), |body| body.0.len()));
         let result = held.as_ref().map_err(Error::clone).and(result);
         reply(wire, header, result).await?;
     }

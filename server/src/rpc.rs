@@ -33,7 +33,8 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Re
             let (stream, from) = accept(&listener).await;
             let (core, stream, place) = (core.clone(), stream.into_std(), door.admit(from.ip()));
             lane.spawn(async move {
-                let served = async { serve(core, TcpStream::from_std(stream?)?, from, place?).await };
+                let served =
+                    async { serve(core, TcpStream::from_std(stream?)?, from, place?).await };
                 note_failure("RPC", from, served.await);
             });
         }
@@ -41,7 +42,12 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Re
     Ok(())
 }
 
-async fn serve(core: Arc<Core>, stream: TcpStream, from: SocketAddr, place: Place) -> io::Result<()> {
+async fn serve(
+    core: Arc<Core>,
+    stream: TcpStream,
+    from: SocketAddr,
+    place: Place,
+) -> io::Result<()> {
     let handshake = core.config.limits.rpc_handshake_timeout;
     // Boxed, so that a connection does not keep the room for its handshakes all its life.
     let (mut connection, roles) = Box::pin(timeout(handshake, core.tls.accept(stream))).await??;
@@ -60,8 +66,12 @@ async fn serve(core: Arc<Core>, stream: TcpStream, from: SocketAddr, place: Plac
         let told = drover_rpc::serve(protocol, connection, Arc::new(Refuse { why, budget }));
         return Box::pin(timeout(REFUSED_FOR, told)).await?;
     }
-    drover_rpc::serve(protocol, connection, Arc::new(Rpc { core, origin: Origin::Client, from, budget }))
-        .await
+    drover_rpc::serve(
+        protocol,
+        connection,
+        Arc::new(Rpc { core, origin: Origin::Client, from, budget }),
+    )
+    .await
 }
 
 async fn serve_peer(

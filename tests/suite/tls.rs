@@ -93,7 +93,9 @@ fn a_handshake_that_stalls_is_cut_off_when_the_limits_block_says() {
     let limits = "limits {\n https_handshake_timeout = \"1s\"\n rpc_handshake_timeout = \"1s\"\n}";
     let server = Config::server("s1").expect(1).hcl(pki.hcl("global-server")).hcl(limits).spawn();
     let (tls_follows, a_record_starts) = (0x04, 0x16);
-    for (port, start) in [(server.address().http, a_record_starts), (server.address().rpc, tls_follows)] {
+    for (port, start) in
+        [(server.address().http, a_record_starts), (server.address().rpc, tls_follows)]
+    {
         eventually("the port to open", || std::net::TcpStream::connect(port).ok());
         let (mut stream, opened) = (crate::ports::connect(port), Instant::now());
         std::io::Write::write_all(&mut stream, &[start]).unwrap();

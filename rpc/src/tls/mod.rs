@@ -67,25 +67,22 @@ impl Tls {
     /// Takes a connection to the RPC or gossip port, on which TLS follows a byte in plain text.
     /// It has no deadline of its own, and neither has [`Self::accept_http`].
     pub async fn accept(&self, mut stream: TcpStream) -> io::Result<(Connection, Roles)> {
-            let mut first = [0];
-            if stream.peek(&mut first).await? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+        let mut first = [0];
+        if stream.peek(&mut first).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let refused = |why| Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        match (self.rpc.as_ref().map(|files| files.load_full()), first[0] == Protocol::Tls as u8) {
+            (Some(files), true) => {
+                stream.read_u8().await?;
+                let secured = files.rpc.accept(Tcp::accepted(stream)?).await.map_err(denied)?;
+                let roles = roles_of(secured.get_ref().1, &files)?;
+                Ok((Box::new(secured) as Connection, roles))
             }
-            let refused = |why| Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
-            match (
-                self.rpc.as_ref().map(|files| files.load_full()),
-                first[0] == Protocol::Tls as u8,
-            ) {
-                (Some(files), true) => {
-                    stream.read_u8().await?;
-                    let secured = files.rpc.accept(Tcp::accepted(stream)?).await.map_err(denied)?;
-                    let roles = roles_of(secured.get_ref().1, &files)?;
-                    Ok((Box::new(secured) as Connection, roles))
-                }
-                (Some(files), false) if !files.takes_plain_rpc => refused("it does not use TLS"),
-                (None, true) => refused("it uses TLS, and tls.rpc is off here"),
-                (_, false) => Ok((Tcp::accepted(stream)?, Roles::Unchecked)),
-            }
+            (Some(files), false) if !files.takes_plain_rpc => refused("it does not use TLS"),
+            (None, true) => refused("it uses TLS, and tls.rpc is off here"),
+            (_, false) => Ok((Tcp::accepted(stream)?, Roles::Unchecked)),
+        }
     }
 
     pub fn secures_http(&self) -> bool {

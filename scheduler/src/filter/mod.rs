@@ -39,7 +39,9 @@ const QUOTED: usize = 256;
 impl fmt::Display for Mismatch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Constraint(c) => write!(f, "{:.QUOTED$} {:.QUOTED$} {:.QUOTED$}", c.l_target, c.operand, c.r_target),
+            Self::Constraint(c) => {
+                write!(f, "{:.QUOTED$} {:.QUOTED$} {:.QUOTED$}", c.l_target, c.operand, c.r_target)
+            }
             Self::Driver(_) => f.write_str("missing drivers"),
             Self::Unsupported(feature) => write!(f, "built-in worker does not support {feature}"),
             Self::Devices(_) => f.write_str("missing devices"),
@@ -51,9 +53,14 @@ impl fmt::Display for Mismatch<'_> {
             }
             Self::DistinctHosts => f.write_str(DISTINCT_HOSTS),
             Self::DistinctProperty { property, value, used } => {
-                write!(f, "{DISTINCT_PROPERTY}: {property:.QUOTED$}={value:.QUOTED$} used by {used} allocs")
+                write!(
+                    f,
+                    "{DISTINCT_PROPERTY}: {property:.QUOTED$}={value:.QUOTED$} used by {used} allocs"
+                )
             }
-            Self::MissingProperty(property) => write!(f, "missing property \"{property:.QUOTED$}\""),
+            Self::MissingProperty(property) => {
+                write!(f, "missing property \"{property:.QUOTED$}\"")
+            }
         }
     }
 }

@@ -44,7 +44,9 @@ pub async fn read(
 pub fn parse(body: &[u8], budget: &Budget, charge: &mut Charge) -> Result<Value, Error> {
     let (values, most) = (count_values(body), Limits::REQUEST.values);
     if values > most {
-        return Err(Error::invalid(format_args!("the body has more than the limit of {most} values")));
+        return Err(Error::invalid(format_args!(
+            "the body has more than the limit of {most} values"
+        )));
     }
     budget.cover(charge, body.len(), values)?;
     match serde_json::from_slice(if body.is_empty() { b"{}" } else { body }) {

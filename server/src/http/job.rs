@@ -49,8 +49,7 @@ pub fn routes(routes: &mut Routes) {
     });
     routes.put("/v1/job/*/dispatch", async |r| dispatch(&r, r.body().await?).await);
     routes.put("/v1/job/*/dispatch/payload", async |r| {
-        dispatch(&r, Dispatch { payload: Payload(r.bytes().await?), ..Dispatch::default() })
-            .await
+        dispatch(&r, Dispatch { payload: Payload(r.bytes().await?), ..Dispatch::default() }).await
     });
     routes.get("/v1/job/*/submission", async |r| {
         let version = r.param("version")?.ok_or_else(|| Error::invalid("missing version"))?;

@@ -225,7 +225,8 @@ fn heartbeats_get_through_a_flood_of_job_submissions() {
 
 /// Over RPC, a job comes with the policies that the HTTP API would fill in.
 fn stored_shape(job: Job) -> serde_json::Value {
-    let restart = json!({"Attempts": 0, "Interval": 60_000_000_000_u64, "Delay": 0, "Mode": "fail"});
+    let restart =
+        json!({"Attempts": 0, "Interval": 60_000_000_000_u64, "Delay": 0, "Mode": "fail"});
     let reschedule = json!({"Attempts": 0, "Unlimited": false});
     let job = job.group("RestartPolicy", restart.clone()).task("RestartPolicy", restart);
     job.group("ReschedulePolicy", reschedule).request()

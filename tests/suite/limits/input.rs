@@ -59,10 +59,11 @@ fn a_length_declared_as_2_gib_is_refused_before_any_of_it_comes() {
         read_until_closed(stream);
     }
 
-    let (mut stream, mut answer) = (connect(address.http), String::new());
-    write!(stream, "PUT /v1/jobs HTTP/1.1\r\nHost: a\r\nContent-Length: 2147483648\r\n\r\n").unwrap();
-    stream.shutdown(std::net::Shutdown::Write).unwrap();
-    stream.read_to_string(&mut answer).unwrap();
+    let (mut stream, mut answer) = (connect(address.http), [0; 1000]);
+    write!(stream, "PUT /v1/jobs HTTP/1.1\r\nHost: a\r\nContent-Length: 2147483648\r\n\r\n")
+        .unwrap();
+    let length = stream.read(&mut answer).unwrap();
+    let answer = String::from_utf8_lossy(&answer[..length]);
     assert_contains!(answer, "HTTP/1.1 400", "the body is over 16777216 bytes");
     assert_unharmed(&server);
 }
@@ -119,7 +120,10 @@ fn a_template_nested_200_000_levels_deep_fails_its_task_alone() {
     let api = agent.api();
     api.await_node("dev", "ready");
     agent.cap_memory(MEMORY);
-    let deep = [("blocks", "{{if 1}}".repeat(LEVELS)), ("brackets", "{{".to_owned() + &"(".repeat(LEVELS))];
+    let deep = [
+        ("blocks", "{{if 1}}".repeat(LEVELS)),
+        ("brackets", "{{".to_owned() + &"(".repeat(LEVELS)),
+    ];
     for (name, text) in deep {
         let template = json!([{"EmbeddedTmpl": text, "DestPath": "local/a"}]);
         api.run(&Job::batch(name).task("Templates", template));
@@ -150,7 +154,8 @@ fn a_job_of_48_mb_is_refused_even_to_a_caller_who_sends_it_all_before_reading() 
     assert_eq!(refusal(server.api(), "/v1/jobs", &body), "the body is over 16777216 bytes");
 
     let (mut stream, mut answer) = (connect(server.address().http), String::new());
-    let head = "PUT /v1/jobs HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nConnection: close";
+    let head =
+        "PUT /v1/jobs HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nConnection: close";
     write!(stream, "{head}\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len()).unwrap();
     stream.read_to_string(&mut answer).unwrap();
     assert_contains!(answer, "HTTP/1.1 400", "the body is over");
@@ -184,7 +189,11 @@ fn a_count_of_two_billion_is_refused_or_costs_nothing() {
     }
     let eager = json!({"MaxParallel": TWO_BILLION});
     let attempts = json!({"Attempts": TWO_BILLION, "Interval": 0});
-    api.run(&job.group("Update", eager.clone()).group("Migrate", eager).group("ReschedulePolicy", attempts));
+    api.run(
+        &job.group("Update", eager.clone())
+            .group("Migrate", eager)
+            .group("ReschedulePolicy", attempts),
+    );
     node.await_allocs(1);
     assert_unharmed(&server);
 }
@@ -199,7 +208,9 @@ fn a_small_job_that_would_multiply_into_gigabytes_is_refused() {
     let empty_groups = format!(r#"{{"Job": {{"TaskGroups": [{}{{}}]}}}}"#, "{},".repeat(5_000_000));
     assert_contains!(refusal(api, "/v1/jobs", &empty_groups), "the limit of 2000000 values");
     assert_contains!(job_refusal(api, &with_groups(100_000)), "the limit is 20000");
-    for (count, reason) in [(200_000, "the limit of 2000000 values"), (21_000, "the limit is 20000")] {
+    for (count, reason) in
+        [(200_000, "the limit of 2000000 values"), (21_000, "the limit is 20000")]
+    {
         let refused = rpc.call_raw("Job.Register", &with_groups(count).request()).unwrap_err();
         assert_contains!(refused.message, reason);
     }
