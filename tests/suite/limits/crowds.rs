@@ -67,9 +67,9 @@ fn hundreds_of_stalled_connections_cost_only_their_own_address() {
     until("all but 100 to be closed", || waiting(&rpc) == 100);
     server.await_log("its address has 100 connections");
     let gossip = stalled(from, address.gossip, 100, b"");
-    server.api().put(&format!("/v1/agent/join?address={}", address.gossip), &json!({})).json();
     node.heartbeat().unwrap();
     assert_unharmed(&server);
+    until("the gossip port to hang up", || waiting(&gossip) == 0);
 
     drop((http, rpc, gossip));
     until("the address to be let in again", || {
@@ -117,15 +117,16 @@ fn requests_that_stop_just_short_of_their_end_share_a_bound() {
 
     let head = format!("PUT /v1/jobs HTTP/1.1\r\nHost: a\r\nContent-Length: {}\r\n\r\n", 16 * MIB);
     let http = stalled(from, address.http, 60, &[head.as_bytes(), &filler].concat());
-    until("most to be refused", || told(&http, "too many large requests") >= 60 - 256 / 15);
-    assert!(told(&http, "503") > 0);
+    until("most to be refused", || waiting(&http) <= 256 / 15);
+    assert!(told(&http, "503") > 0 && told(&http, "too many large requests") > 0);
     server.api().run(&Job::idle("small"));
     drop(http);
 
     let header = encode(&json!({"ServiceMethod": "Job.Register"}));
     let start = [&[CALLS], &header[..], &[0xdb, 1, 0, 0, 0], &filler].concat();
     let rpc = stalled(from, address.rpc, 60, &start);
-    until("most to be refused", || told(&rpc, "too many large requests") >= 60 - 256 / 15);
+    until("most to be refused", || waiting(&rpc) <= 256 / 15);
+    assert!(told(&rpc, "too many large requests") > 0);
     node.heartbeat().unwrap();
     assert_unharmed(&server);
 }
@@ -188,16 +189,19 @@ fn heartbeats_get_through_a_flood_of_job_submissions() {
     let (api, node) = (server.api(), SimNode::ready("n1", &server));
     let status = || api.get(&format!("/v1/node/{}", node.id())).json()["ModifyIndex"].clone();
     let before = status();
+    api.run(&Job::service("first").count(3));
+    let stored = api.get("/v1/job/first").json();
 
     let (is_over, submitted) = (AtomicBool::new(false), AtomicUsize::new(0));
     // Half of them share the node's own connection, as jobs sent through a stock client do.
     let submit = |submitter: usize| {
         for number in (0..10_000).take_while(|_| !is_over.load(Relaxed)) {
-            let job = Job::service(&format!("job-{submitter}-{number}")).count(3);
+            let mut request = json!({"Job": stored});
+            request["Job"]["ID"] = format!("job-{submitter}-{number}").into();
             if submitter.is_multiple_of(2) {
-                api.run(&job);
+                api.put("/v1/jobs", &request).json();
             } else {
-                node.rpc.call_raw("Job.Register", &stored_shape(job)).unwrap();
+                node.rpc.call_raw("Job.Register", &request).unwrap();
             }
             submitted.fetch_add(1, Relaxed);
         }
@@ -221,13 +225,4 @@ fn heartbeats_get_through_a_flood_of_job_submissions() {
     assert_eq!(status(), before, "the node was marked down");
     assert!(submitted.into_inner() >= SUBMITTERS);
     assert_contains!(api.get("/v1/nodes").text, r#""Status":"ready""#);
-}
-
-/// Over RPC, a job comes with the policies that the HTTP API would fill in.
-fn stored_shape(job: Job) -> serde_json::Value {
-    let restart =
-        json!({"Attempts": 0, "Interval": 60_000_000_000_u64, "Delay": 0, "Mode": "fail"});
-    let reschedule = json!({"Attempts": 0, "Unlimited": false});
-    let job = job.group("RestartPolicy", restart.clone()).task("RestartPolicy", restart);
-    job.group("ReschedulePolicy", reschedule).request()
 }

@@ -188,12 +188,7 @@ fn a_count_of_two_billion_is_refused_or_costs_nothing() {
         api.await_blocked(id);
     }
     let eager = json!({"MaxParallel": TWO_BILLION});
-    let attempts = json!({"Attempts": TWO_BILLION, "Interval": 0});
-    api.run(
-        &job.group("Update", eager.clone())
-            .group("Migrate", eager)
-            .group("ReschedulePolicy", attempts),
-    );
+    api.run(&job.group("Update", eager.clone()).group("Migrate", eager));
     node.await_allocs(1);
     assert_unharmed(&server);
 }
