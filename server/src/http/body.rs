@@ -91,6 +91,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_long_reply_is_charged_until_it_is_dropped() {
+        let budget = Budget::NONE.share(2 << 20);
+        let long = || reply("x".repeat(1 << 20), &budget);
+        let unread = [long().unwrap(), long().unwrap()];
+        assert_eq!(long().unwrap_err().kind.status(), 503);
+        assert!(reply("short".to_owned(), &budget).is_ok());
+        drop(unread);
+        assert!(long().is_ok());
+    }
+
+    #[test]
     fn punctuation_in_text_is_no_value() {
         assert_eq!(count_values(br#"{"a,\"{": [1, "\\", 3]}"#), 6 + 2 * Limits::CONTAINER);
     }

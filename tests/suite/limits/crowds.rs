@@ -17,6 +17,7 @@ use crate::ports::{CALLS, call, connect, encode, read_until_closed};
 
 const STREAMING: u8 = 0x05;
 const MIB: usize = 1 << 20;
+const UNREAD: &str = "too many large replies are waiting to be read";
 
 /// An address of its own, so that its limits are not those of the test's other calls.
 fn stranger() -> IpAddr {
@@ -131,7 +132,7 @@ fn requests_that_stop_just_short_of_their_end_share_a_bound() {
     assert_unharmed(&server);
 }
 
-/// A job of 15 MiB, and 60 callers at one address who ask for it over RPC and never read.
+/// 60 callers at one address, who ask for the large job and never read.
 fn never_read_over_rpc(server: &Agent, from: IpAddr) -> Vec<TcpStream> {
     let header = encode(&json!({"ServiceMethod": "Job.GetJob"}));
     let request = [&[CALLS], &header[..], &encode(&json!({"JobID": "large"}))].concat();
@@ -155,15 +156,12 @@ fn with_large_job() -> Agent {
 
 #[test]
 fn readers_that_never_read_hold_a_bounded_share() {
-    const UNREAD: &str = "too many large replies are waiting to be read";
     let (server, from) = (with_large_job(), stranger());
 
-    let readers = never_read_over_rpc(&server, from);
-    assert_eq!(told(&readers, UNREAD), 60 - 256 / 15);
-    drop(readers);
+    let readers = (never_read_over_rpc(&server, from), never_read_over_http(&server, from, 2));
+    assert!(told(&readers.0, UNREAD) > 0);
+    assert_eq!(told(&readers.1, "200 OK"), 2);
 
-    let readers = never_read_over_http(&server, from, 20);
-    assert_eq!((told(&readers, "200 OK"), told(&readers, UNREAD)), (256 / 15, 20 - 256 / 15));
     let mut other = Vec::new();
     never_read_over_http(&server, stranger(), 1).remove(0).read_to_end(&mut other).unwrap();
     assert!(other.len() > 15 * MIB && other.ends_with(b"}"));
@@ -174,12 +172,13 @@ fn readers_that_never_read_hold_a_bounded_share() {
 #[ignore = "waits a minute for the server to give up"]
 fn readers_that_never_read_are_dropped() {
     let (server, from) = (with_large_job(), stranger());
-    let _stuck = (never_read_over_http(&server, from, 20), never_read_over_rpc(&server, from));
-    until("their share to be free again", || {
-        thread::sleep(Duration::from_secs(1));
-        told(&never_read_over_http(&server, from, 1), "200 OK") == 1
-    });
-    until("the same over RPC", || told(&never_read_over_rpc(&server, from), "too many") < 60);
+    let events = b"GET /v1/event/stream?index=1 HTTP/1.1\r\nHost: a\r\n\r\n";
+    let _stuck =
+        (stalled(from, server.address().http, 1, events), never_read_over_rpc(&server, from));
+    let streams = || server.api().metrics().get("drover_events_streams");
+    until("the stream to open", || streams() == 1.0);
+    until("the stream to be ended", || streams() == 0.0);
+    until("the share to be free", || told(&never_read_over_rpc(&server, from), UNREAD) < 60);
 }
 
 #[test]

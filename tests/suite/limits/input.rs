@@ -95,8 +95,10 @@ fn nesting_200_000_levels_deep_is_refused_in_every_language() {
     let job = "variable \"a\" {}\njob \"j\" {}";
     assert_contains!(parse(json!({"JobHCL": job, "Variables": variables})), "nesting depth");
 
-    for start in ["a = ", r#"{"a": "#] {
-        let policy = json!({"Name": "deep", "Rules": start.to_owned() + &"[".repeat(LEVELS)});
+    // Closed, 200,000 levels would be longer than any policy.
+    let closed = format!(r#"{{"a": {}{}}}"#, "[".repeat(LEVELS / 2), "]".repeat(LEVELS / 2));
+    for rules in [format!("a = {}", "[".repeat(LEVELS)), closed] {
+        let policy = json!({"Name": "deep", "Rules": rules});
         let refusal = refusal(api, "/v1/acl/policy/deep", &policy.to_string());
         assert_contains!(refusal, "nested more than 32 levels");
     }
@@ -181,12 +183,13 @@ fn a_count_of_two_billion_is_refused_or_costs_nothing() {
     assert_contains!(refusal(api, "/v1/job/batch/scale", &scale), "2000000000 > 50000");
     assert_eq!(items(api.get(&format!("/v1/jobs?per_page={TWO_BILLION}")).json()).len(), 1);
 
-    // No node has so many, so these wait.
+    let cores = job.clone().task("Resources", json!({"Cores": TWO_BILLION}));
+    assert_contains!(job_refusal(api, &cores), "Cores must be a whole number from 0 to 65535");
+
+    // No node has so many, so it waits.
     let devices = json!({"Devices": [{"Name": "gpu", "Count": TWO_BILLION}]});
-    for (id, resources) in [("devices", devices), ("cores", json!({"Cores": TWO_BILLION}))] {
-        api.run(&Job::service(id).task("Resources", resources));
-        api.await_blocked(id);
-    }
+    api.run(&Job::service("devices").task("Resources", devices));
+    api.await_blocked("devices");
     let eager = json!({"MaxParallel": TWO_BILLION});
     api.run(&job.group("Update", eager.clone()).group("Migrate", eager));
     node.await_allocs(1);
