@@ -1,4 +1,4 @@
-.PHONY: run cluster build test test-slow soak compare release bench bench-worker dist check-dist fixtures
+.PHONY: run cluster build test test-slow soak fuzz compare release bench bench-worker dist check-dist fixtures
 
 PYTHON := scripts/bench-worker
 PYTHON_TESTS := tests/tools/python_nomad.py
@@ -38,6 +38,11 @@ soak:
 	cargo build --workspace --locked
 	SOAK_MINUTES=$(MINUTES) SOAK_SEED=$(SEED) \
 		cargo test --workspace --locked --test suite -- --ignored --nocapture soak::
+
+# Fuzzes each parser for a minute. `make fuzz ONLY="job filter" SECONDS_EACH=600` picks some.
+fuzz:
+	scripts/setup build
+	fuzz/run $(or $(SECONDS_EACH),60) $(ONLY)
 
 # Drover beside Nomad, for about 20 minutes. `make bench ARGS=--help` lists the other scenarios.
 bench:

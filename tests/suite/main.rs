@@ -19,6 +19,7 @@ mod formats;
 mod identities;
 mod import;
 mod job_kinds;
+mod limits;
 mod lists;
 mod liveness;
 mod membership;
