@@ -182,7 +182,9 @@ mod tests {
             let disk = Disk::open(directory.path()).unwrap();
             let machine = Machine::load(disk.clone()).unwrap();
             let machine = StateMachine::start(&self.0, machine, &Arc::default());
-            Ok((directory, LogStore::start(disk).unwrap(), machine))
+            let (log, writer) = LogStore::new(disk);
+            self.0.spawn(writer);
+            Ok((directory, log, machine))
         }
     }
 

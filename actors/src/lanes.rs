@@ -10,12 +10,14 @@ use actix_rt::{Arbiter, ArbiterHandle};
 pub struct Lanes {
     /// Gossip, heartbeats and the node actors. Never disk or scheduling.
     pub liveness: ArbiterHandle,
-    pub(crate) consensus: ArbiterHandle,
-    pub(crate) fsm: ArbiterHandle,
+    pub consensus: ArbiterHandle,
+    /// Waits for the disk, on the log's behalf.
+    pub log: ArbiterHandle,
+    pub fsm: ArbiterHandle,
     /// The leader's other actors.
-    pub(crate) leader: ArbiterHandle,
+    pub leader: ArbiterHandle,
     /// Work that may keep a core busy for long. There is at least one.
-    pub(crate) schedulers: Vec<ArbiterHandle>,
+    pub schedulers: Vec<ArbiterHandle>,
 }
 
 thread_local! {
@@ -44,6 +46,7 @@ impl Lanes {
         Self {
             liveness: core(),
             consensus: core(),
+            log: core(),
             fsm: core(),
             leader: core(),
             schedulers: (0..schedulers.max(1)).map(|_| Arbiter::new().handle()).collect(),

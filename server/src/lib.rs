@@ -11,6 +11,7 @@ mod acl_upkeep;
 mod audit;
 mod data_dir;
 mod endpoints;
+mod engine;
 mod events;
 mod founding;
 mod http;
@@ -27,7 +28,8 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
+pub use engine::{Departure, Engine, Host};
 pub use founding::EmptyDataDir;
 pub use recovery::Recovery;
-pub use server::{Departure, Server, WorkerStats};
+pub use server::{Server, WorkerStats};
 pub use snapshot::SnapshotSummary;

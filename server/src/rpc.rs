@@ -40,7 +40,17 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Re
 
 async fn serve(core: Arc<Core>, stream: TcpStream, from: SocketAddr) -> io::Result<()> {
     // Boxed, so that a connection does not keep the room for its handshakes all its life.
-    let (mut connection, roles) = Box::pin(core.tls.accept(stream)).await?;
+    let (connection, roles) = Box::pin(core.tls.accept(stream)).await?;
+    serve_opened(core, connection, from, roles).await
+}
+
+/// Serves a connection that is past TLS.
+pub async fn serve_opened(
+    core: Arc<Core>,
+    mut connection: Connection,
+    from: SocketAddr,
+    roles: Roles,
+) -> io::Result<()> {
     let protocol = Protocol::read(&mut connection).await?;
     if protocol == Protocol::Peer {
         return Box::pin(serve_peer(core, connection, from, roles)).await;

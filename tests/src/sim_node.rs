@@ -27,16 +27,21 @@ impl SimNode {
     pub const CPU_MHZ: i64 = 4000;
     pub const MEMORY_MB: i64 = 4096;
 
-    /// Connected, with `raw_exec` in `dc1`, and not yet registered.
+    /// Connected, and not yet registered.
     #[track_caller]
     pub fn new(name: &str, server: &Agent) -> Self {
+        Self { node: Self::describe(name), rpc: Rpc::connect(server), heartbeats: None }
+    }
+
+    /// A new node with `raw_exec` in `dc1`.
+    pub fn describe(name: &str) -> Node {
         let driver = Driver { detected: true, healthy: true, ..Driver::default() };
         let attributes = [
             ("kernel.name", "linux"),
             ("nomad.version", "1.11.3"),
             ("nomad.service_discovery", "true"),
         ];
-        let node = Node {
+        Node {
             id: NodeId::random(),
             secret: NodeSecret::random(),
             name: name.to_owned(),
@@ -45,8 +50,7 @@ impl SimNode {
             drivers: [("raw_exec".to_owned(), driver)].into(),
             node_resources: resources(),
             ..Node::default()
-        };
-        Self { node, rpc: Rpc::connect(server), heartbeats: None }
+        }
     }
 
     /// Registered, ready, and sending heartbeats.

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use drover_model::ClientStatus;
 use drover_tests::{
-    Agent, Api, Cluster, Config, Job, PATIENCE, SHORT_TTL, SimNode, assert_contains, items, throughout,
-    until,
+    Agent, Api, Cluster, Config, Job, PATIENCE, SHORT_TTL, SimNode, assert_contains, items,
+    throughout, until,
 };
 
 #[test]

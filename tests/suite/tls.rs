@@ -71,7 +71,7 @@ impl Pki {
     }
 
     /// Dials with a holder's certificate, and trusts the CA of `trusted`.
-    fn dialer(&self, holder: &str, trusted: &Self) -> Box<dyn drover_rpc::Dialer> {
+    fn dialer(&self, holder: &str, trusted: &Self) -> Arc<dyn drover_rpc::Dialer> {
         let [_, cert_file, key_file] = self.files(holder).map(Some);
         let [ca_file, ..] = trusted.files(holder).map(Some);
         let settings =

@@ -79,7 +79,8 @@ impl Consensus {
         let (machine, metrics) = (Machine::load(identity.disk.clone())?, Arc::default());
         let machine = StateMachine::start(&lanes.fsm, machine, &metrics);
         let store = machine.store.clone();
-        let log = LogStore::start(identity.disk.clone())?;
+        let (log, writer) = LogStore::new(identity.disk.clone());
+        lanes.log.spawn(writer);
         let links = Arc::new(Links::new(identity.clone(), directory, dialer));
         let config = Arc::new(raft_config(settings).validate().map_err(io::Error::other)?);
         let start = Raft::new(identity.id, config, Network(links.clone()), log, machine);

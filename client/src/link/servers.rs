@@ -18,7 +18,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Servers {
-    dialer: Box<dyn Dialer>,
+    dialer: Arc<dyn Dialer>,
     /// Only while the worker runs, since it leads back to this.
     answerer: Mutex<Option<Arc<Answerer>>>,
     roster: Mutex<Roster>,
@@ -29,7 +29,7 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn new(mut configured: Vec<String>, dialer: Box<dyn Dialer>) -> Self {
+    pub fn new(mut configured: Vec<String>, dialer: Arc<dyn Dialer>) -> Self {
         // Nodes with one configuration should not all choose the same server.
         configured.shuffle(&mut rand::rng());
         Self {

@@ -24,13 +24,25 @@ use crate::{Connection, Dialer, Protocol, Tcp};
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// An agent's certificates. Where TLS is off, it hands out plain connections.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Tls {
+    network: Arc<dyn Dialer>,
     rpc: Option<Arc<ArcSwap<Files>>>,
     http: Option<Arc<ArcSwap<Files>>>,
 }
 
+impl Default for Tls {
+    fn default() -> Self {
+        Self::off(Arc::new(Tcp))
+    }
+}
+
 impl Tls {
+    /// Plain connections, on any network.
+    pub fn off(network: Arc<dyn Dialer>) -> Self {
+        Self { network, rpc: None, http: None }
+    }
+
     /// Fails unless the agent's own certificate has one of the `roles` in its region.
     pub fn load(settings: &TlsSettings, roles: &[Role], region: &Region) -> io::Result<Self> {
         if !settings.rpc && !settings.http {
@@ -45,7 +57,8 @@ impl Tls {
                 .map_err(unfit)?;
         }
         let files = Arc::new(ArcSwap::from_pointee(files));
-        Ok(Self { rpc: settings.rpc.then(|| files.clone()), http: settings.http.then_some(files) })
+        let (rpc, http) = (settings.rpc.then(|| files.clone()), settings.http.then_some(files));
+        Ok(Self { rpc, http, ..Self::default() })
     }
 
     /// New connections use the certificates of `newer`. TLS stays on or off as it was.
@@ -57,10 +70,10 @@ impl Tls {
     }
 
     /// Dials the servers of `region` or, for `None`, of any.
-    pub fn dialer(&self, region: Option<&Region>) -> Box<dyn Dialer> {
+    pub fn dialer(&self, region: Option<&Region>) -> Arc<dyn Dialer> {
         match self.rpc.clone() {
-            Some(files) => Box::new(ToServers { files, region: region.cloned() }),
-            None => Box::new(Tcp),
+            Some(files) => Arc::new(ToServers { files, region: region.cloned() }),
+            None => self.network.clone(),
         }
     }
 

@@ -178,7 +178,7 @@ fn position() -> Position {
 }
 
 async fn write_sample(disk: &Disk) {
-    let mut log = LogStore::start(disk.clone()).unwrap();
+    let mut log = LogStore::start(disk.clone());
     log.save_vote(&Vote::new_committed(1, id(1))).await.unwrap();
     log.purge(log_id(0)).await.unwrap();
     log.blocking_append(entries()).await.unwrap();

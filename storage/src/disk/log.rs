@@ -3,11 +3,11 @@
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
-use std::sync::mpsc;
 
 use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
 use openraft::type_config::alias::VoteOf;
 use rocksdb::{Direction, IteratorMode, WriteBatch};
+use tokio::sync::mpsc;
 
 use super::recent::Recent;
 use super::{Disk, DiskError, LOG, decode, encode};
@@ -21,24 +21,33 @@ const MAX_REPLICATION_BYTES: usize = 1 << 20;
 
 pub struct LogStore {
     disk: Disk,
-    unsynced: mpsc::Sender<IOFlushed<RaftTypes>>,
+    unsynced: mpsc::UnboundedSender<IOFlushed<RaftTypes>>,
 }
 
 impl LogStore {
-    /// Starts the thread that syncs. Appends that arrive during one sync share the next.
-    pub fn start(disk: Disk) -> io::Result<Self> {
-        let (unsynced, waiting) = mpsc::channel::<IOFlushed<RaftTypes>>();
+    /// The future syncs the log, and blocks its thread while it does. Appends that arrive during one
+    /// sync share the next.
+    pub fn new(disk: Disk) -> (Self, impl Future<Output = ()> + Send) {
+        let (unsynced, mut waiting) = mpsc::unbounded_channel::<IOFlushed<RaftTypes>>();
         let syncer = disk.clone();
-        std::thread::Builder::new().name("log-sync".to_owned()).spawn(move || {
-            while let Ok(first) = waiting.recv() {
-                let group: Vec<_> = std::iter::once(first).chain(waiting.try_iter()).collect();
+        let writer = async move {
+            let mut group = Vec::new();
+            while waiting.recv_many(&mut group, usize::MAX).await > 0 {
                 let synced = syncer.sync().map_err(|error| error.to_string());
-                for append in group {
+                for append in group.drain(..) {
                     append.io_completed(synced.clone().map_err(io::Error::other));
                 }
             }
-        })?;
-        Ok(Self { disk, unsynced })
+        };
+        (Self { disk, unsynced }, writer)
+    }
+
+    /// With its writer on the test's runtime.
+    #[cfg(test)]
+    pub(crate) fn start(disk: Disk) -> Self {
+        let (log, writer) = Self::new(disk);
+        tokio::spawn(writer);
+        log
     }
 }
 
@@ -151,7 +160,7 @@ impl RaftLogStorage<RaftTypes> for LogStore {
         self.disk.write(batch)?;
         let mut recent = self.disk.recent.lock();
         written.into_iter().for_each(|(entry, bytes)| recent.push(entry, bytes));
-        self.unsynced.send(durable).map_err(|_| io::Error::other("the log's sync thread ended"))
+        self.unsynced.send(durable).map_err(|_| io::Error::other("the log's writer has stopped"))
     }
 
     async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {

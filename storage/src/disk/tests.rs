@@ -97,7 +97,7 @@ fn an_installed_snapshot_replaces_every_row() {
 async fn the_log_keeps_its_vote_truncation_and_purge_across_a_restart() {
     let directory = TempDir::new().unwrap();
     let vote = Vote::new_committed(3, id(2));
-    let mut log = LogStore::start(open(&directory)).unwrap();
+    let mut log = LogStore::start(open(&directory));
     log.save_vote(&vote).await.unwrap();
     log.blocking_append(history()).await.unwrap();
     log.truncate_after(Some(log_id(5))).await.unwrap();
@@ -105,7 +105,7 @@ async fn the_log_keeps_its_vote_truncation_and_purge_across_a_restart() {
     drop(log);
 
     let mut disk = open(&directory);
-    let mut log = LogStore::start(disk.clone()).unwrap();
+    let mut log = LogStore::start(disk.clone());
     assert_eq!(disk.read_vote().await.unwrap(), Some(vote));
     assert_eq!(disk.try_get_log_entries(..).await.unwrap(), history()[3..=5]);
     assert_eq!(indexes(disk.try_get_log_entries(4..5).await.unwrap()), [4]);
@@ -123,7 +123,7 @@ async fn a_read_for_replication_is_bounded_but_never_empty() {
     let large =
         Command::RegisterJob { job: large, source: None, enforce_index: None, eval_priority: None };
     let entries = log_of([large.clone(), large]);
-    LogStore::start(disk.clone()).unwrap().blocking_append(entries).await.unwrap();
+    LogStore::start(disk.clone()).blocking_append(entries).await.unwrap();
     assert_eq!(indexes(disk.limited_get_log_entries(0, 9).await.unwrap()), [0, 1, 2]);
     assert_eq!(indexes(disk.limited_get_log_entries(3, 9).await.unwrap()), [3]);
 }
@@ -135,7 +135,7 @@ async fn recovery_keeps_the_whole_log_and_jumps_ahead_alone() {
     disk.set_local(LocalKey::ServerId, &id::<ServerId>(2)).unwrap();
     disk.set_local(LocalKey::Founders, &[1, 2, 3]).unwrap();
     assert!(Recovery::prepare(disk.clone()).unwrap().is_none());
-    LogStore::start(disk.clone()).unwrap().blocking_append(history()).await.unwrap();
+    LogStore::start(disk.clone()).blocking_append(history()).await.unwrap();
     Machine::load(disk.clone()).unwrap().apply(history().drain(..5)).unwrap();
 
     let recovery = Recovery::prepare(disk.clone()).unwrap().unwrap();
@@ -152,7 +152,7 @@ async fn recovery_keeps_the_whole_log_and_jumps_ahead_alone() {
     assert_eq!(disk.local::<ClusterId>(LocalKey::ClusterId).unwrap(), Some(id(7)));
     assert_eq!(disk.local::<Vec<u8>>(LocalKey::Founders).unwrap(), None);
     // With no log left, a joining server gets a snapshot, and the index offset with it.
-    let log = LogStore::start(disk).unwrap().get_log_state().await.unwrap();
+    let log = LogStore::start(disk).get_log_state().await.unwrap();
     assert_eq!([log.last_purged_log_id, log.last_log_id], [Some(log_id(7)); 2]);
 }
 

@@ -1,0 +1,197 @@
+//! A server without threads or sockets of its own. [`Server`](crate::Server) gives it a machine's,
+//! and the simulation its own.
+
+use std::io;
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use drover_actors::{
+    Consensus, Directory, Identity, Lanes, Leadership, Members, RootKeys, SendPacket, Vault,
+};
+use drover_gossip::{Key, Keyring, Profile, Role};
+use drover_jobspec::config::AgentConfig;
+use drover_rpc::Connection;
+use drover_rpc::tls::{Roles, Tls};
+use drover_storage::Disk;
+use tokio::time::{sleep, timeout};
+
+use crate::audit::AuditLog;
+use crate::events::Streams;
+use crate::pipeline::{Core, Peers};
+use crate::{WorkerStats, membership, rpc};
+
+/// How long a server that leaves waits to lose its vote.
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// For good: the others take this server out of Raft.
+    Leave,
+    /// It stays a voter, and shows as failed until it is back.
+    Stay,
+}
+
+/// What a server needs of its machine.
+pub struct Host {
+    pub disk: Disk,
+    pub lanes: Lanes,
+    pub cores: usize,
+    /// It dials the other servers.
+    pub tls: Tls,
+    pub send_packet: SendPacket,
+    pub gossip_address: SocketAddr,
+    pub rpc_address: SocketAddr,
+}
+
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) core: Arc<Core>,
+}
+
+impl Engine {
+    /// It needs an actix system.
+    pub async fn start(
+        config: &AgentConfig,
+        host: Host,
+        worker: Option<WorkerStats>,
+    ) -> Result<Self> {
+        let Host { disk, lanes, cores, tls, send_packet, gossip_address, rpc_address } = host;
+        let directory = config.data_dir.as_ref().context("a server needs data_dir")?;
+        let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
+        let identity = Arc::new(Identity::load(disk, config.region.clone())?);
+        let keys = RootKeys::new(&config.keyring)?;
+        let profile = profile(config, &identity, gossip_address, rpc_address)?;
+        let key = config.server.encrypt.as_deref().map(str::parse::<Key>).transpose();
+        let keyring = key.context("server.encrypt")?.map(Keyring::from).unwrap_or_default();
+
+        let directory = Directory::default();
+        let config = Arc::new(config.clone());
+        let consensus = Consensus::start(
+            &lanes,
+            identity.clone(),
+            directory.clone(),
+            tls.dialer(Some(&config.region)),
+            &config.server,
+        )
+        .await
+        .context("cannot start Raft")?;
+        keys.check(&consensus.store().state())?;
+        if config.server.bootstrap_expect > 0 {
+            keys.prepare_to_found(&consensus.store().state()).await?;
+        }
+        let vault = Vault::start(&lanes, &config.vault)?;
+        let members = Members::start(
+            &lanes,
+            (profile.clone(), keyring),
+            identity.clone(),
+            consensus.clone(),
+            directory.clone(),
+            (send_packet, tls.dialer(None)),
+        )?;
+        let leadership = Leadership::start(
+            &lanes,
+            identity.id,
+            consensus.clone(),
+            directory.clone(),
+            config.clone(),
+            (keys.clone(), vault.clone()),
+        );
+        let core = Arc::new(Core {
+            peers: Peers::new(identity.clone(), tls.clone()),
+            tls,
+            connections: Arc::default(),
+            audit: audit.transpose()?,
+            streams: Streams::new(cores),
+            telemetry: Default::default(),
+            config,
+            profile,
+            identity,
+            consensus,
+            directory,
+            members,
+            leadership,
+            keys,
+            vault,
+            worker,
+        });
+        actix_rt::spawn(membership::drop_dead_connections(core.clone()));
+        Ok(Self { core })
+    }
+
+    pub fn consensus(&self) -> &Consensus {
+        &self.core.consensus
+    }
+
+    /// Takes what arrives at the gossip port.
+    pub fn members(&self) -> &Members {
+        &self.core.members
+    }
+
+    /// Serves a connection to the RPC port that has no TLS.
+    pub async fn serve(self, connection: Connection, from: SocketAddr) -> io::Result<()> {
+        rpc::serve_opened(self.core, connection, from, Roles::Unchecked).await
+    }
+
+    pub async fn retry_join(self) -> Result<()> {
+        membership::retry_join(self.core).await
+    }
+
+    /// Gives up the lead, and with [`Departure::Leave`] the vote too.
+    pub async fn step_down(&self, departure: Departure) {
+        let consensus = &self.core.consensus;
+        if let Err(error) = consensus.hand_over().await {
+            tracing::warn!(%error, "cannot hand leadership over");
+        }
+        if departure == Departure::Leave {
+            if let Err(error) = self.core.members.leave().await {
+                tracing::warn!(%error, "cannot tell the others that this server leaves");
+            }
+            // Its own vote may be needed to commit its removal.
+            if timeout(REMOVAL_TIMEOUT, self.vote_given_up()).await.is_err() {
+                tracing::warn!("stopping while still a voter");
+            }
+        }
+    }
+
+    async fn vote_given_up(&self) {
+        let is_needed = || {
+            let leader = self.core.consensus.leader();
+            let servers = self.core.consensus.status().servers;
+            leader.is_some_and(|leader| leader != self.core.identity.id)
+                && servers.get(&self.core.identity.id).is_some_and(|server| server.voter)
+        };
+        while is_needed() {
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+fn profile(
+    config: &AgentConfig,
+    identity: &Identity,
+    gossip_address: SocketAddr,
+    rpc_address: SocketAddr,
+) -> Result<Profile> {
+    let name = match &config.name {
+        Some(name) => name.clone(),
+        None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+    };
+    let expect =
+        u32::try_from(config.server.bootstrap_expect).context("server.bootstrap_expect")?;
+    Ok(Profile {
+        id: identity.id,
+        name,
+        region: config.region.clone(),
+        datacenter: config.datacenter.clone(),
+        gossip_address,
+        rpc_address,
+        build: env!("CARGO_PKG_VERSION").to_owned(),
+        revision: String::new(),
+        bootstrap_expect: NonZeroU32::new(expect),
+        cluster: identity.cluster(),
+        role: Role::Server,
+    })
+}
