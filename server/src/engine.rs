@@ -13,6 +13,7 @@ use drover_actors::{
 };
 use drover_gossip::{Key, Keyring, Profile, Role};
 use drover_jobspec::config::AgentConfig;
+use drover_model::ServerId;
 use drover_rpc::Connection;
 use drover_rpc::tls::{Roles, Tls};
 use drover_storage::Disk;
@@ -119,6 +120,10 @@ impl Engine {
         });
         actix_rt::spawn(membership::drop_dead_connections(core.clone()));
         Ok(Self { core })
+    }
+
+    pub fn id(&self) -> ServerId {
+        self.core.identity.id
     }
 
     pub fn consensus(&self) -> &Consensus {

@@ -1,0 +1,79 @@
+//! What must hold. The first breach ends the run.
+
+mod settled;
+mod state;
+mod witness;
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub use self::settled::settled;
+pub use self::witness::{Fate, Witness};
+use crate::world::now;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Check {
+    /// No acknowledged write is lost.
+    WritesLast,
+    /// No write is applied twice, or after its caller was told that nothing was done.
+    WritesHappenOnce,
+    /// Servers at the same index have the same state, and all reach the last.
+    ReplicasAgree,
+    /// No node is given more than it has, or one port twice.
+    NodesHaveRoom,
+    /// No node is told to drop or stop an allocation without cause.
+    WorkIsKept,
+    /// No reply is older than what its caller knew.
+    IndexesRise,
+    /// No node is marked down while a lease from the leader stands.
+    LeasesHold,
+    /// Registrations last exactly as long as their allocations.
+    ServicesMatch,
+    /// After the faults, every server votes and every node has its true status.
+    ClusterHeals,
+    /// After the faults, every job that fits runs, and no more of it than was asked.
+    JobsRun,
+    /// Nothing panics, and Raft does not stop.
+    ServersGoOn,
+}
+
+#[derive(Clone, Debug)]
+pub struct Breach {
+    check: Check,
+    at: Duration,
+    detail: String,
+}
+
+impl Breach {
+    pub fn new(check: Check, detail: impl fmt::Display) -> Self {
+        Self { check, at: now(), detail: detail.to_string() }
+    }
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} broken at {:?}: {}", self.check, self.at, self.detail)
+    }
+}
+
+/// A process makes one run.
+static FIRST: OnceLock<Breach> = OnceLock::new();
+
+pub fn fail(check: Check, detail: impl fmt::Display) {
+    FIRST.get_or_init(|| Breach::new(check, detail));
+}
+
+pub fn so_far() -> Result<(), Breach> {
+    FIRST.get().cloned().map_or(Ok(()), Err)
+}
+
+macro_rules! require {
+    ($holds:expr, $check:expr, $($detail:tt)+) => {
+        if !$holds {
+            $crate::checks::fail($check, format_args!($($detail)+));
+        }
+    };
+}
+
+pub(crate) use require;

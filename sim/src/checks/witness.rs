@@ -1,0 +1,207 @@
+//! Sees every server's state and all that clients were told, and holds each to the other.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{AllocId, Allocation, ClientStatus, Index, JobKey, NodeId, VariableKey};
+use drover_rpc::methods::node::Update;
+use drover_storage::{Position, State};
+
+use super::state::{live_allocs, nodes_have_room, replicas_agree, services_are_live};
+use super::{Check, require};
+use crate::operators::jobs::STEADY;
+use crate::world::now;
+
+/// Rows are compared at one index in this many, and at the end.
+const COMPARED_EVERY: Index = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Acknowledged,
+    /// The caller was told that nothing was done.
+    Refused,
+}
+
+pub struct Witness {
+    grace: Duration,
+    record: RefCell<Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    newest: Arc<State>,
+    /// The first state that was seen at each index.
+    history: BTreeMap<Index, Arc<State>>,
+    last_seen: BTreeMap<IpAddr, Index>,
+    ended: BTreeSet<AllocId>,
+    /// The last index at which each node was silent.
+    silent_at: BTreeMap<NodeId, Index>,
+    times_down: usize,
+    drained: BTreeSet<NodeId>,
+    leases: BTreeMap<NodeId, Duration>,
+    services: BTreeMap<AllocId, Index>,
+    writes: Vec<(VariableKey, Fate)>,
+    /// Of the variable that all operators write.
+    versions: BTreeMap<Index, String>,
+    jobs: BTreeMap<JobKey, Index>,
+    forgettable: BTreeSet<JobKey>,
+}
+
+impl Witness {
+    /// `grace` is what a node has beyond its TTL.
+    pub fn new(grace: Duration) -> Self {
+        Self { grace, record: RefCell::default() }
+    }
+
+    pub fn newest(&self) -> Arc<State> {
+        self.record.borrow().newest.clone()
+    }
+
+    pub fn newest_index(&self) -> Index {
+        self.record.borrow().newest.index()
+    }
+
+    /// How many writes were acknowledged, and how often a node was marked down.
+    pub fn tally(&self) -> (usize, usize) {
+        let record = self.record.borrow();
+        let created = record.writes.iter().filter(|(_, fate)| *fate == Fate::Acknowledged);
+        (created.count(), record.times_down)
+    }
+
+    pub fn observe(&self, server: IpAddr, state: Arc<State>) {
+        let (mut record, index) = (self.record.borrow_mut(), state.index());
+        if state.position().applied.is_none()
+            || record.last_seen.insert(server, index) == Some(index)
+        {
+            return;
+        }
+        let first = record.history.entry(index).or_insert_with(|| state.clone());
+        let (was, is) = (first.position(), state.position());
+        require!(was == is, Check::ReplicasAgree, "one server is at {was:?}, another at {is:?}");
+        if index.is_multiple_of(COMPARED_EVERY) {
+            replicas_agree(first, &state);
+        }
+        if index > record.newest.index() {
+            nodes_have_room(&state);
+            services_are_live(&state);
+            record.follow_nodes(&state);
+            record.follow_allocs(&state);
+            record.newest = state;
+        }
+    }
+
+    /// A lease counts if the server that granted it is still the last to have committed anything.
+    pub fn leased(&self, node: NodeId, asked: Duration, lease: &Update) {
+        let mut record = self.record.borrow_mut();
+        let Position { applied, membership, .. } = record.newest.position();
+        let leader = applied.and_then(|id| membership.get_node(&id.leader_id.node_id)?.address);
+        if leader.is_some_and(|address| address.to_string() == lease.leader_rpc_addr) {
+            record.leases.insert(node, asked + lease.heartbeat_ttl.to_std() + self.grace);
+        }
+    }
+
+    /// A client destroys whatever it runs that a list leaves out.
+    pub fn listed(&self, node: NodeId, running: &[AllocId], list: &BTreeMap<AllocId, Index>) {
+        let record = self.record.borrow();
+        for id in running.iter().filter(|id| !list.contains_key(id)) {
+            let has_ended = record.ended.contains(id);
+            require!(has_ended, Check::WorkIsKept, "the list for {node} leaves out {id}");
+        }
+    }
+
+    pub fn service_registered(&self, alloc: AllocId, at: Index) {
+        self.record.borrow_mut().services.insert(alloc, at);
+    }
+
+    pub fn drained(&self, node: NodeId) {
+        self.record.borrow_mut().drained.insert(node);
+    }
+
+    pub fn wrote(&self, variable: VariableKey, fate: Fate) {
+        self.record.borrow_mut().writes.push((variable, fate));
+    }
+
+    pub fn saw_version(&self, index: Index, value: &str) {
+        let mut record = self.record.borrow_mut();
+        let known = record.versions.entry(index).or_insert_with(|| value.to_owned());
+        require!(known == value, Check::WritesLast, "version {index} was {known}, and is {value}");
+    }
+
+    pub fn latest_version(&self) -> Index {
+        self.record.borrow().versions.last_key_value().map_or(0, |(index, _)| *index)
+    }
+
+    pub fn submitted(&self, job: JobKey, version: Index) {
+        self.record.borrow_mut().jobs.insert(job, version);
+    }
+
+    /// The job may end, and be collected.
+    pub fn may_forget(&self, job: JobKey) {
+        self.record.borrow_mut().forgettable.insert(job);
+    }
+
+    /// Takes a server's last state.
+    pub fn conclude(&self, state: &State) {
+        let record = self.record.borrow();
+        replicas_agree(&record.newest, state);
+        for (key, fate) in &record.writes {
+            let (path, stands) = (&key.path, state.variable(key).is_some());
+            match fate {
+                Fate::Acknowledged => require!(stands, Check::WritesLast, "{path} is gone"),
+                Fate::Refused => {
+                    require!(!stands, Check::WritesHappenOnce, "refused {path} stands")
+                }
+            }
+        }
+        for (key, version) in &record.jobs {
+            let stands = match state.job(key) {
+                Some(job) => job.job_modify_index >= *version,
+                None => record.forgettable.contains(key),
+            };
+            require!(stands, Check::WritesLast, "version {version} of {key} is gone");
+        }
+    }
+}
+
+impl Record {
+    fn follow_nodes(&mut self, state: &State) {
+        for id in state.nodes(..).filter(|node| node.status.is_silent()).map(|node| node.id) {
+            self.silent_at.insert(id, state.index());
+            if self.newest.node(id).is_some_and(|before| !before.status.is_silent()) {
+                self.times_down += 1;
+                let until = self.leases.get(&id).copied().unwrap_or_default();
+                require!(
+                    now() >= until,
+                    Check::LeasesHold,
+                    "{id} is down, and had until {until:?}"
+                );
+            }
+        }
+    }
+
+    fn follow_allocs(&mut self, state: &State) {
+        for alloc in state.allocs(..).filter(|alloc| alloc.is_terminal()) {
+            if self.ended.insert(alloc.id) {
+                let (id, why) = (alloc.id, &alloc.desired_description);
+                require!(self.may_end(alloc), Check::WorkIsKept, "{id} was stopped: {why}");
+            }
+        }
+        for alloc in live_allocs(state) {
+            let is_due = self.services.get(&alloc.id).is_some_and(|at| *at <= state.index());
+            let stands = !is_due || state.alloc_services(alloc).next().is_some();
+            require!(stands, Check::ServicesMatch, "{} lives, and its service is gone", alloc.id);
+        }
+    }
+
+    fn may_end(&self, alloc: &Allocation) -> bool {
+        let was_cut_off =
+            self.silent_at.get(&alloc.node_id).is_some_and(|at| *at >= alloc.create_index);
+        was_cut_off
+            || (alloc.client_status != ClientStatus::Lost && &*alloc.job_id != STEADY)
+            || alloc.client_status == ClientStatus::Failed
+            || self.drained.contains(&alloc.node_id)
+    }
+}

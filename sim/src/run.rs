@@ -1,0 +1,87 @@
+//! One run: a minute of faults, and then calm until the cluster has settled.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use drover_model::Index;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+use crate::checks::{self, Breach, Check};
+use crate::cluster::Cluster;
+use crate::faults::Faults;
+use crate::world::{now, simulate_this_thread};
+
+const CALM: Duration = Duration::from_secs(60);
+/// The cluster has settled by then. It allows for times that a wrong clock has set.
+const DEADLINE: Duration = Duration::from_mins(6);
+
+pub struct Summary {
+    time: Duration,
+    faults: usize,
+    index: Index,
+    term: u64,
+    acknowledged: usize,
+    nodes_down: usize,
+    fingerprint: u64,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { time, faults, index, term, acknowledged, nodes_down, fingerprint } = self;
+        write!(
+            f,
+            "settled at {time:?} after {faults} faults: term {term}, index {index}, \
+             {acknowledged} variables created, {nodes_down} expiries, traffic {fingerprint:016x}"
+        )
+    }
+}
+
+/// It takes over the thread's clock, so a process can make only one.
+pub fn run(seed: u32, home: &Path) -> Result<Summary, Breach> {
+    simulate_this_thread(seed);
+    // Apart from the servers' randomness, so that a change in them leaves a seed's faults alike.
+    let mut dice = StdRng::seed_from_u64(seed.into());
+    let mut cluster = Cluster::new(&mut dice, CALM, home);
+    let mut faults = Faults::new(dice, CALM);
+    let outcome = drive(&mut cluster, &mut faults);
+
+    let state = cluster.witness.newest();
+    state.rows().for_each(|row| tracing::trace!("{row:?}"));
+    outcome?;
+    for consensus in cluster.servers.iter().filter_map(|server| server.consensus()) {
+        cluster.witness.conclude(&consensus.store().state());
+    }
+    checks::so_far()?;
+    let (acknowledged, nodes_down) = cluster.witness.tally();
+    Ok(Summary {
+        time: now(),
+        faults: faults.count,
+        index: state.index(),
+        term: state.position().applied.map_or(0, |id| id.leader_id.term),
+        acknowledged,
+        nodes_down,
+        fingerprint: cluster.network.fingerprint(),
+    })
+}
+
+fn drive(cluster: &mut Cluster, faults: &mut Faults) -> Result<(), Breach> {
+    loop {
+        faults.strike(cluster);
+        cluster.tick();
+        checks::so_far()?;
+        if now() > CALM && now().subsec_nanos() == 0 {
+            let settled = settled(cluster);
+            if settled.is_ok() || now() >= DEADLINE {
+                return settled;
+            }
+        }
+    }
+}
+
+fn settled(cluster: &Cluster) -> Result<(), Breach> {
+    checks::settled(&cluster.witness.newest(), &cluster.servers, &cluster.nodes)?;
+    let unserved = || Breach::new(Check::ClusterHeals, "an operator's write never succeeds");
+    cluster.operators_are_done().then_some(()).ok_or_else(unserved)
+}

@@ -1,0 +1,18 @@
+//! A few quick runs. `make sim` makes many.
+
+use std::process::Command;
+
+/// Gives the run's summary.
+#[track_caller]
+fn passes(seed: u32) -> String {
+    let run = Command::new(env!("CARGO_BIN_EXE_drover-sim")).arg(seed.to_string()).output();
+    let run = run.expect("the simulation starts");
+    let summary = String::from_utf8_lossy(&run.stdout).into_owned();
+    assert!(run.status.success(), "{summary}{}", String::from_utf8_lossy(&run.stderr));
+    summary
+}
+
+#[test]
+fn a_seed_repeats_its_run() {
+    assert_eq!(passes(1), passes(1));
+}
