@@ -1,4 +1,4 @@
-.PHONY: run cluster build test test-slow compare release bench bench-worker dist check-dist fixtures
+.PHONY: run cluster build test test-slow sim compare release bench bench-worker dist check-dist fixtures
 
 PYTHON := scripts/bench-worker
 PYTHON_TESTS := tests/tools/python_nomad.py
@@ -30,6 +30,11 @@ test-slow:
 	scripts/setup slow
 	cargo build --workspace --locked
 	cargo test --workspace --locked -- --ignored
+
+# Whole clusters under simulated faults. `make sim SEEDS=7 ARGS='--log info,openraft=off'` shows one.
+sim:
+	scripts/setup build
+	cargo run --release --locked -p drover-sim -- $(or $(SEEDS),0..1000) $(ARGS)
 
 # Drover beside Nomad, for about 20 minutes. `make bench ARGS=--help` lists the other scenarios.
 bench:

@@ -44,7 +44,7 @@ struct Task {
     version: Index,
     kind: JobType,
     status: ClientStatus,
-    started: Duration,
+    ends: Option<Duration>,
     found_healthy: Option<Time>,
     /// A client registers it once, and never again.
     has_service_to_register: bool,
@@ -185,7 +185,7 @@ impl Node {
             version: 0,
             kind: job.kind,
             status: ClientStatus::Pending,
-            started: now(),
+            ends: (job.kind == JobType::Batch).then(|| now() + BATCH_TIME),
             found_healthy: None,
             has_service_to_register: job.kind != JobType::Batch,
             is_reported: false,
@@ -234,10 +234,8 @@ impl Node {
                 ClientStatus::Pending if !task.has_service_to_register => {
                     task.set(ClientStatus::Running);
                 }
-                ClientStatus::Running if task.kind == JobType::Batch => {
-                    if now() > task.started + BATCH_TIME {
-                        task.set(ClientStatus::Complete);
-                    }
+                ClientStatus::Running if task.ends.is_some_and(|at| at <= now()) => {
+                    task.set(ClientStatus::Complete);
                 }
                 ClientStatus::Running if task.found_healthy.is_none() => {
                     (task.found_healthy, task.is_reported) = (Some(Time(Timestamp::now())), false);

@@ -34,12 +34,12 @@ impl Deployer {
         while self.submit(rescheduled(Job::service(STEADY).count(4).memory(256))).await.is_err() {
             dawdle(PACE / 10).await;
         }
-        self.submit_all_services().await;
+        drop(self.submit_all_services().await);
         while now() < calm {
             let any_service = random_range(0..SERVICES);
             let outcome = match random_range(0..16) {
                 0..4 => self.submit(service(any_service)).await,
-                4..6 => Ok(self.submit_all_services().await),
+                4..6 => self.submit_all_services().await,
                 6..8 => self.submit(batch()).await,
                 8 => self.submit(system()).await,
                 9..11 => self.stop(any_service).await,
@@ -51,8 +51,11 @@ impl Deployer {
     }
 
     /// At once, so that their plans compete for room.
-    async fn submit_all_services(&self) {
-        join_all((0..SERVICES).map(|number| self.submit(service(number)))).await;
+    async fn submit_all_services(&self) -> Result<(), Error> {
+        join_all((0..SERVICES).map(|number| self.submit(service(number))))
+            .await
+            .into_iter()
+            .collect()
     }
 
     async fn submit(&self, job: Job) -> Result<(), Error> {
