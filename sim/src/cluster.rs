@@ -140,7 +140,7 @@ fn address(number: u8) -> IpAddr {
     [192, 0, 2, number].into()
 }
 
-/// Short times and a short log, so that a minute sees expiry, promotion and snapshots.
+/// Short times and a short log, so that a short run sees expiry, promotion and snapshots.
 fn config(dice: &mut StdRng) -> AgentConfig {
     let mut config = AgentConfig::default();
     let server = &mut config.server;

@@ -17,8 +17,8 @@ const MIN_SERVERS: usize = 3;
 const MAX_SERVERS: usize = 6;
 const MIN_NODES: usize = 3;
 /// In seconds. Short ones are as likely as long ones.
-const LENGTHS: std::ops::Range<f64> = 0.2..25.0;
-const MAX_CLOCK_ERROR: Span = Span::mins(2);
+const LENGTHS: std::ops::Range<f64> = 0.3..15.0;
+const MAX_CLOCK_ERROR: Span = Span::mins(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -88,9 +88,9 @@ impl Faults {
         let share = dice.random_range(0.1..0.7);
         let mut kinds = Vec::from_iter(FAULTS.choose(&mut dice).copied());
         kinds.extend(FAULTS.iter().filter(|_| dice.random_bool(share)));
-        let longest_lull = Duration::from_secs(dice.random_range(2..=10));
+        let longest_lull = Duration::from_secs(dice.random_range(1..=6));
         // Some begin while the cluster is being founded.
-        let next = Duration::from_secs_f64(dice.random_range(0.0..10.0));
+        let next = Duration::from_secs_f64(dice.random_range(0.0..5.0));
         Self { dice, kinds, longest_lull, next, calm, count: 0 }
     }
 

@@ -25,6 +25,7 @@ use std::num::{NonZeroUsize, ParseIntError};
 use std::ops::Range;
 use std::process::ExitCode;
 use std::thread;
+use std::time::Duration;
 
 use clap::Parser;
 use tracing_subscriber::filter::Targets;
@@ -44,6 +45,9 @@ struct Arguments {
     /// A seed, or a range such as 0..1000
     #[arg(value_parser = seeds)]
     seeds: Range<u32>,
+    /// For how many simulated seconds faults strike
+    #[arg(long, default_value_t = 30)]
+    storm: u64,
     /// How many seeds run at once [default: one for each core]
     #[arg(long)]
     jobs: Option<NonZeroUsize>,
@@ -60,12 +64,13 @@ fn seeds(text: &str) -> Result<Range<u32>, ParseIntError> {
 }
 
 fn main() -> ExitCode {
-    let Arguments { seeds, jobs, log } = Arguments::parse();
-    let passed = if seeds.len() == 1 { one(seeds.start, log) } else { many(seeds, jobs) };
+    let Arguments { seeds, storm, jobs, log } = Arguments::parse();
+    let passed =
+        if seeds.len() == 1 { one(seeds.start, storm, log) } else { many(seeds, storm, jobs) };
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn one(seed: u32, log: Option<Targets>) -> bool {
+fn one(seed: u32, storm: u64, log: Option<Targets>) -> bool {
     if let Some(targets) = log {
         let time: fn(&mut Writer<'_>) -> _ =
             |out| write!(out, "{:7.2}", world::now().as_secs_f64());
@@ -79,8 +84,9 @@ fn one(seed: u32, log: Option<Targets>) -> bool {
     let home = tempfile::Builder::new().prefix("drover-sim-").tempdir_in(DISKS);
     let home = home.expect("a directory in memory");
     let path = home.path().to_owned();
-    let running =
-        thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run::run(seed, &path));
+    let running = thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || run::run(seed, Duration::from_secs(storm), &path));
     match (running.expect("a thread").join(), checks::so_far()) {
         (Ok(Ok(summary)), Ok(())) => {
             println!("seed {seed}: {summary}");
@@ -92,9 +98,9 @@ fn one(seed: u32, log: Option<Targets>) -> bool {
     false
 }
 
-fn many(seeds: Range<u32>, jobs: Option<NonZeroUsize>) -> bool {
+fn many(seeds: Range<u32>, storm: u64, jobs: Option<NonZeroUsize>) -> bool {
     let jobs = jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let failed = sweep::sweep(seeds.clone(), jobs);
+    let failed = sweep::sweep(seeds.clone(), storm, jobs);
     println!("{} of {} seeds failed: {failed:?}", failed.len(), seeds.len());
     failed.is_empty()
 }

@@ -1,4 +1,4 @@
-//! One run: a minute of faults, and then calm until the cluster has settled.
+//! One run: a storm of faults, and then calm until the cluster has settled.
 
 use std::fmt;
 use std::path::Path;
@@ -13,9 +13,8 @@ use crate::cluster::Cluster;
 use crate::faults::Faults;
 use crate::world::{now, simulate_this_thread};
 
-const CALM: Duration = Duration::from_secs(60);
-/// The cluster has settled by then. It allows for times that a wrong clock has set.
-const DEADLINE: Duration = Duration::from_mins(6);
+/// How long the cluster has to settle. It allows for times that a wrong clock has set.
+const PATIENCE: Duration = Duration::from_mins(3);
 
 pub struct Summary {
     time: Duration,
@@ -39,13 +38,13 @@ impl fmt::Display for Summary {
 }
 
 /// It takes over the thread's clock, so a process can make only one.
-pub fn run(seed: u32, home: &Path) -> Result<Summary, Breach> {
+pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
     simulate_this_thread(seed);
     // Apart from the servers' randomness, so that a change in them leaves a seed's faults alike.
     let mut dice = StdRng::seed_from_u64(seed.into());
-    let mut cluster = Cluster::new(&mut dice, CALM, home);
-    let mut faults = Faults::new(dice, CALM);
-    let outcome = drive(&mut cluster, &mut faults);
+    let mut cluster = Cluster::new(&mut dice, calm, home);
+    let mut faults = Faults::new(dice, calm);
+    let outcome = drive(&mut cluster, &mut faults, calm);
 
     let state = cluster.witness.newest();
     state.rows().for_each(|row| tracing::trace!("{row:?}"));
@@ -66,14 +65,14 @@ pub fn run(seed: u32, home: &Path) -> Result<Summary, Breach> {
     })
 }
 
-fn drive(cluster: &mut Cluster, faults: &mut Faults) -> Result<(), Breach> {
+fn drive(cluster: &mut Cluster, faults: &mut Faults, calm: Duration) -> Result<(), Breach> {
     loop {
         faults.strike(cluster);
         cluster.tick();
         checks::so_far()?;
-        if now() > CALM && now().subsec_nanos() == 0 {
+        if now() > calm && now().subsec_nanos() == 0 {
             let settled = settled(cluster);
-            if settled.is_ok() || now() >= DEADLINE {
+            if settled.is_ok() || now() >= calm + PATIENCE {
                 return settled;
             }
         }

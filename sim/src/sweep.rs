@@ -7,7 +7,7 @@ use std::thread;
 use parking_lot::Mutex;
 
 /// Each prints its own outcome. Gives those that failed.
-pub fn sweep(seeds: Range<u32>, jobs: usize) -> Vec<u32> {
+pub fn sweep(seeds: Range<u32>, storm: u64, jobs: usize) -> Vec<u32> {
     let program = std::env::current_exe().expect("this program's path");
     let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
     let next = || seeds.lock().next();
@@ -15,7 +15,8 @@ pub fn sweep(seeds: Range<u32>, jobs: usize) -> Vec<u32> {
         for _ in 0..jobs {
             scope.spawn(|| {
                 while let Some(seed) = next() {
-                    let status = Command::new(&program).arg(seed.to_string()).status();
+                    let arguments = [seed.to_string(), format!("--storm={storm}")];
+                    let status = Command::new(&program).args(arguments).status();
                     if !status.expect("this program starts").success() {
                         failed.lock().push(seed);
                     }

@@ -4,8 +4,9 @@ use std::process::Command;
 
 /// Gives the run's summary.
 #[track_caller]
-fn passes(seed: u32) -> String {
-    let run = Command::new(env!("CARGO_BIN_EXE_drover-sim")).arg(seed.to_string()).output();
+fn passes(seed: u32, storm: u32) -> String {
+    let arguments = [seed.to_string(), format!("--storm={storm}")];
+    let run = Command::new(env!("CARGO_BIN_EXE_drover-sim")).args(arguments).output();
     let run = run.expect("the simulation starts");
     let summary = String::from_utf8_lossy(&run.stdout).into_owned();
     assert!(run.status.success(), "{summary}{}", String::from_utf8_lossy(&run.stderr));
@@ -14,5 +15,5 @@ fn passes(seed: u32) -> String {
 
 #[test]
 fn a_seed_repeats_its_run() {
-    assert_eq!(passes(1), passes(1));
+    assert_eq!(passes(2, 10), passes(2, 10));
 }

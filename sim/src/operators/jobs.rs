@@ -21,7 +21,7 @@ use crate::world::now;
 /// The job that is submitted once and then left alone, so that no change excuses its end.
 pub const STEADY: &str = "steady";
 const SERVICES: usize = 4;
-const PACE: Duration = Duration::from_secs(5);
+const PACE: Duration = Duration::from_secs(4);
 
 pub struct Deployer {
     pub caller: Caller,
@@ -86,7 +86,7 @@ impl Deployer {
         if starts {
             self.witness.drained(node_id);
         }
-        let strategy = DrainStrategy { deadline: Span::secs(15), ..DrainStrategy::default() };
+        let strategy = DrainStrategy { deadline: Span::secs(8), ..DrainStrategy::default() };
         let drain = UpdateDrain {
             node_id,
             drain_strategy: starts.then_some(strategy),
@@ -110,7 +110,7 @@ fn service(number: usize) -> Job {
         .dynamic_port("http")
         .group("Update", update)
         .set("Priority", random_range(50..=51));
-    let awaited = json!({"LostAfter": Span::secs(20), "Replace": true});
+    let awaited = json!({"LostAfter": Span::secs(12), "Replace": true});
     rescheduled(if number.is_multiple_of(2) { job.group("Disconnect", awaited) } else { job })
 }
 
