@@ -12,6 +12,7 @@ mod audit;
 mod data_dir;
 mod door;
 mod endpoints;
+mod engine;
 mod events;
 mod founding;
 mod http;
@@ -29,7 +30,8 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
+pub use engine::{Departure, Engine, Host};
 pub use founding::EmptyDataDir;
 pub use recovery::Recovery;
-pub use server::{Departure, Server, WorkerStats};
+pub use server::{Server, WorkerStats};
 pub use snapshot::SnapshotSummary;

@@ -50,7 +50,18 @@ async fn serve(
 ) -> io::Result<()> {
     let handshake = core.config.limits.rpc_handshake_timeout;
     // Boxed, so that a connection does not keep the room for its handshakes all its life.
-    let (mut connection, roles) = Box::pin(timeout(handshake, core.tls.accept(stream))).await??;
+    let (connection, roles) = Box::pin(timeout(handshake, core.tls.accept(stream))).await??;
+    serve_opened(core, connection, from, roles, &place).await
+}
+
+/// Serves a connection that is past TLS.
+pub async fn serve_opened(
+    core: Arc<Core>,
+    mut connection: Connection,
+    from: SocketAddr,
+    roles: Roles,
+    place: &Place,
+) -> io::Result<()> {
     let protocol = Protocol::read(&mut connection).await?;
     if protocol == Protocol::Peer {
         return Box::pin(serve_peer(core, connection, from, roles)).await;
@@ -63,8 +74,9 @@ async fn serve(
         && !roles.has(Role::Server, None)
     {
         note_failure("RPC", from, Err(refusal(why.clone())));
-        let told = drover_rpc::serve(protocol, connection, Arc::new(Refuse { why, budget }));
-        return Box::pin(timeout(REFUSED_FOR, told)).await?;
+        let service = Arc::new(Refuse { why, budget });
+        return Box::pin(timeout(REFUSED_FOR, drover_rpc::serve(protocol, connection, service)))
+            .await?;
     }
     drover_rpc::serve(
         protocol,

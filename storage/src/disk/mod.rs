@@ -125,7 +125,13 @@ impl Disk {
         });
         let db = Arc::new(DB::open_cf_with_opts(&options, path, families)?);
 
-        let disk = Self { db, recent: Arc::default(), sizes: Arc::default(), flipped: Arc::default(), synced: Arc::new(synced) };
+        let disk = Self {
+            db,
+            recent: Arc::default(),
+            sizes: Arc::default(),
+            flipped: Arc::default(),
+            synced: Arc::new(synced),
+        };
         match disk.get(FORMAT)? {
             None => disk.put_synced(FORMAT, &FORMAT_VERSION)?,
             Some(found) if found > FORMAT_VERSION => {

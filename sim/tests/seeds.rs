@@ -1,0 +1,19 @@
+//! A few quick runs. `make sim` makes many.
+
+use std::process::Command;
+
+/// Gives the run's summary.
+#[track_caller]
+fn passes(seed: u32, storm: u32) -> String {
+    let arguments = [seed.to_string(), format!("--storm={storm}")];
+    let run = Command::new(env!("CARGO_BIN_EXE_drover-sim")).args(arguments).output();
+    let run = run.expect("the simulation starts");
+    let summary = String::from_utf8_lossy(&run.stdout).into_owned();
+    assert!(run.status.success(), "{summary}{}", String::from_utf8_lossy(&run.stderr));
+    summary
+}
+
+#[test]
+fn a_seed_repeats_its_run() {
+    assert_eq!(passes(2, 10), passes(2, 10));
+}
