@@ -75,3 +75,36 @@ fn readers_see_the_old_rows_or_the_new_ones_and_a_restart_changes_nothing() {
         assert_eq!(all_of(&open(&directory).read_state().unwrap()), all_of(&states[14]));
     }
 }
+
+#[test]
+fn any_state_replaces_any_other_whichever_family_holds_it() {
+    let (directory, mut state) = (TempDir::new().unwrap(), State::at(Default::default()));
+    let states = Vec::from_iter(history().into_iter().map(|entry| {
+        let _ = state.apply_entry(entry, &mut Default::default());
+        state.clone()
+    }));
+    // With an even or an odd count of restores, and with one under way or not.
+    for at in [2, 2, 11, 13, 16, 16, 17, 14, 2, 16, 11, 17] {
+        Machine::load(open(&directory)).unwrap().install(states[at].clone()).unwrap();
+        assert_eq!(all_of(&open(&directory).read_state().unwrap()), all_of(&states[at]), "{at}");
+    }
+}
+
+#[test]
+fn a_replacement_that_fails_after_many_parts_leaves_the_old_state() {
+    let directory = TempDir::new().unwrap();
+    let mut machine = Machine::load(open(&directory)).unwrap();
+    machine.apply(history().drain(..3)).unwrap();
+    let old = machine.state().clone();
+    drop(machine);
+
+    let mut large = State::at(Default::default());
+    let padded = json!({"Meta": {"pad": "x".repeat(300_000)}});
+    (10..20).for_each(|number| large.load(Row::Node(node(number, padded.clone()))));
+    let fail = |_: &mut _| Err(crate::DiskError::Damaged(String::new()));
+    open(&directory).replace_state(&large, fail).unwrap_err();
+    assert_eq!(all_of(&open(&directory).read_state().unwrap()), all_of(&old));
+
+    Machine::load(open(&directory)).unwrap().install(old.clone()).unwrap();
+    assert_eq!(all_of(&open(&directory).read_state().unwrap()), all_of(&old), "parts came back");
+}
