@@ -38,7 +38,7 @@ fn drains_a_node_and_keeps_its_settings() {
     assert_contains!(sh.ok("drover node pool info ex"), "owner = platform");
     sh.ok("drover node pool info -json example | drover node pool apply -json -");
     assert_contains!(sh.ok("drover node pool nodes default"), &node[..8]);
-    assert_contains!(sh.ok("drover node pool jobs all"), "slow");
+    assert_contains!(sh.ok("drover node pool jobs default"), "slow");
     sh.ok("drover node pool delete example");
     assert_eq!(items(sh.json("drover node pool list -json")).len(), 2);
 }
