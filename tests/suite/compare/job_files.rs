@@ -30,6 +30,10 @@ fn job_files_give_the_same_jobs() {
     );
     let configs = [Config::stock_server("nomad"), Config::server("drover")];
     let sides = configs.map(|config| Side::spawn(config, &vault)).map(Side::new);
+    for Side { api, .. } in &sides {
+        // Nomad 1.11.3 crashes if a job is purged while a plan for it is on its way.
+        api.put("/v1/operator/scheduler/configuration", &json!({"PauseEvalBroker": true})).json();
+    }
 
     let (mut counts, mut faults) = (BTreeMap::<_, usize>::new(), Vec::new());
     for folder in &folders {
@@ -130,10 +134,8 @@ fn store(api: Api, job: &Value) -> Result<Value, String> {
         return Err(registered.text);
     }
     let path = format!("/v1/job/{}?{}", text(&job["ID"]), query("namespace", named("Namespace")));
-    let mut stored = api.get(&path).json();
+    let stored = api.get(&path).json();
     api.delete(&format!("{path}&purge=true")).json();
-    // The schedulers may have got to it, or not.
-    stored["Status"].take();
     Ok(stored)
 }
 
