@@ -13,7 +13,7 @@ const MIN_BUFFER_BYTES: u64 = 1 << 20;
 const MAX_BUFFER_BYTES: u64 = 16 << 20;
 /// Writes wait only when this many of a family's buffers are still on their way to disk.
 const BUFFERS: i32 = 6;
-/// How many of the state's files are merged at a time.
+/// How many of a family's files are merged at a time.
 const MERGED_FILES: i32 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +38,6 @@ pub(super) fn options() -> Options {
     options.set_write_buffer_size(MIN_BUFFER_BYTES as usize);
     options.set_max_write_buffer_number(BUFFERS);
     options.set_max_total_wal_size(4 * MAX_BUFFER_BYTES);
-    options.set_max_open_files(128);
     options.set_keep_log_file_num(2);
     options
 }
@@ -46,7 +45,10 @@ pub(super) fn options() -> Options {
 pub(super) fn family_options(name: &str) -> Options {
     let mut options = options();
     match name {
-        JOURNAL => journal::keep_in_order(&mut options),
+        JOURNAL => {
+            journal::keep_in_order(&mut options);
+            options.set_level_zero_file_num_compaction_trigger(MERGED_FILES);
+        }
         // Keys are random, so levels would rewrite each row many times over.
         STATE | STATE_2 => {
             options.set_compaction_style(DBCompactionStyle::Universal);
@@ -80,9 +82,16 @@ impl Disk {
         }
         if *sizes != before {
             // A whole file goes at a time, so each has to be a small part of the whole.
-            let buffer = sizes.buffer.min(sizes.journal / 4).to_string();
-            let files = format!("{{max_table_files_size={};}}", sizes.journal);
-            let options = [("write_buffer_size", &*buffer), ("compaction_options_fifo", &*files)];
+            let part = sizes.journal / 4;
+            let (buffer, merged) = (sizes.buffer.min(part).to_string(), (part / 2).to_string());
+            // Small files are merged, since each is held open.
+            let files =
+                format!("{{max_table_files_size={};allow_compaction=true;}}", sizes.journal);
+            let options = [
+                ("write_buffer_size", &*buffer),
+                ("max_compaction_bytes", &*merged),
+                ("compaction_options_fifo", &*files),
+            ];
             self.db.set_options_cf(self.family(JOURNAL), &options)?;
         }
         Ok(())

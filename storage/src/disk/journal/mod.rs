@@ -1,8 +1,8 @@
 //! The journal behind the event stream: the rows that each index changed.
 //!
 //! Every index has at least one page, so a missing one is a gap, whether the journal was trimmed
-//! or a snapshot took the state past it. RocksDB trims it by deleting its oldest file, and never
-//! rewrites one. A row is stored as the bytes that the state got, and decoded only for a reader.
+//! or a snapshot took the state past it. RocksDB trims it by deleting its oldest file.
+//! A row is stored as the bytes that the state got, and decoded only for a reader.
 
 #[cfg(test)]
 mod tests;
