@@ -144,6 +144,8 @@ fn difference(nomad: &Value, drover: &Value) -> Vec<String> {
     let [nomad, drover]: [Facts; 2] = [nomad, drover].map(|job| {
         let mut lines = Vec::new();
         facts::settings(&mut lines, "", job);
+        // docs/compatibility.md lists this one.
+        lines.retain(|line| !line.contains("/Scaling/ID = "));
         facts::counted(lines)
     });
     let nomads = nomad.difference(&drover).map(|line| format!("only Nomad:  {line}"));
