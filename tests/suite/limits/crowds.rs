@@ -136,9 +136,13 @@ fn requests_that_stop_just_short_of_their_end_share_a_bound() {
 fn never_read_over_rpc(server: &Agent, from: IpAddr) -> Vec<TcpStream> {
     let header = encode(&json!({"ServiceMethod": "Job.GetJob"}));
     let request = [&[CALLS], &header[..], &encode(&json!({"JobID": "large"}))].concat();
-    let readers = stalled(from, server.address().rpc, 60, &request);
-    until("each to have a reply", || waiting(&readers) == 0);
-    readers
+    // In turn, so that the memory for encoding does not depend on the number of cores.
+    let ask = |_| {
+        let reader = stalled(from, server.address().rpc, 1, &request).remove(0);
+        reader.peek(&mut [0]).unwrap();
+        reader
+    };
+    (0..60).map(ask).collect()
 }
 
 fn never_read_over_http(server: &Agent, from: IpAddr, count: usize) -> Vec<TcpStream> {

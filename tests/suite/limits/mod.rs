@@ -6,8 +6,8 @@ mod input;
 use drover_tests::{Agent, Cluster, Job, SimNode};
 use serde_json::json;
 
-/// Less than any of these inputs would take if it were let through.
-const MEMORY: u64 = 768 << 20;
+/// Half of the length that some of these inputs declare.
+const MEMORY: u64 = 1 << 30;
 
 fn capped(mut cluster: Cluster) -> Agent {
     let server = cluster.servers.remove(0);
