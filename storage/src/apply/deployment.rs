@@ -26,10 +26,12 @@ const FAILED_BY_DEADLINE: &str = "Failed due to progress deadline";
 
 impl Txn<'_> {
     pub(super) fn active_deployment(&self, id: DeploymentId) -> Option<Deployment> {
-        self.state.deployment(id).filter(|found| found.is_active()).map(|d| Deployment::clone(d))
+        let stored = self.state.deployment(id).filter(|found| found.is_active())?;
+        Some(self.recounted.get(&id).unwrap_or(stored).clone())
     }
 
     pub(super) fn put_deployment(&mut self, mut deployment: Deployment) {
+        self.recounted.remove(&deployment.id);
         if deployment.status == DeploymentStatus::Running {
             let waits = deployment.task_groups.values().any(|group| group.awaits_promotion());
             let description = match (waits, deployment.promotes_itself()) {

@@ -1,7 +1,7 @@
 //! Allocations' health, and the counts that their deployment keeps of it.
 
 use drover_model::{
-    Allocation, ClientStatus, DeploymentId, Health, HealthCheck, JobType, Node, Time,
+    Allocation, ClientStatus, Deployment, DeploymentId, Health, HealthCheck, JobType, Node, Time,
 };
 
 use super::Txn;
@@ -88,7 +88,8 @@ impl Txn<'_> {
         if before == after {
             return;
         }
-        let Some(mut deployment) = self.active_deployment(id) else { return };
+        let Some(stored) = self.state.deployment(id).filter(|it| it.is_active()) else { return };
+        let deployment = self.recounted.entry(id).or_insert_with(|| Deployment::clone(stored));
         let Some(group) = deployment.task_groups.get_mut(&alloc.task_group) else { return };
 
         let [placed, healthy, unhealthy] = [0, 1, 2].map(|at| after[at] - before[at]);
@@ -103,7 +104,14 @@ impl Txn<'_> {
         if placed > 0 && alloc.is_canary() {
             group.placed_canaries.push(alloc.id);
         }
-        self.put_deployment(deployment);
+    }
+
+    pub(super) fn store_counts(&mut self) {
+        while let Some((id, deployment)) = self.recounted.pop_first() {
+            if self.state.deployment(id).is_some() {
+                self.put_deployment(deployment);
+            }
+        }
     }
 }
 

@@ -28,8 +28,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, DeploymentId, EvalId, Evaluation, Id, Index, Job, JobKey, Timestamp,
-    Trigger,
+    AllocId, Allocation, Deployment, DeploymentId, EvalId, Evaluation, Id, Index, Job, JobKey,
+    Timestamp, Trigger,
 };
 
 use crate::row::Key;
@@ -47,6 +47,9 @@ struct Txn<'a> {
     evals: BTreeMap<JobKey, Evaluation>,
     /// The jobs whose status has to be worked out again.
     touched: BTreeSet<JobKey>,
+    /// The deployments whose counts have changed. Stored for each allocation, one of many groups
+    /// would cost their square.
+    recounted: BTreeMap<DeploymentId, Deployment>,
     /// The deployments that may have a step to take.
     progressed: BTreeSet<DeploymentId>,
     void_plans: Vec<usize>,
@@ -71,6 +74,7 @@ impl State {
             seed: proposal.seed,
             evals: BTreeMap::new(),
             touched: BTreeSet::new(),
+            recounted: BTreeMap::new(),
             progressed: BTreeSet::new(),
             void_plans: Vec::new(),
             reverted_to: None,
@@ -160,8 +164,10 @@ impl Txn<'_> {
     }
 
     fn finish(mut self) -> Applied {
+        self.store_counts();
         for id in std::mem::take(&mut self.progressed) {
             self.settle_deployment(id);
+            self.store_counts();
         }
         let mut derived = std::mem::take(&mut self.evals);
         // A periodic or parameterized job places nothing itself. One that has taken the name of a
