@@ -36,11 +36,6 @@ keywords! {
         DisconnectTimeout = "max-disconnect-timeout",
         Reconnect = "reconnect",
     }
-
-    SchedulerAlgorithm "invalid scheduler algorithm:" {
-        Binpack = "binpack",
-        Spread = "spread",
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,39 +126,4 @@ pub struct NodeScore {
     pub node_id: NodeId,
     pub norm_score: f64,
     pub scores: SharedMap<f64>,
-}
-
-/// The operator's settings for scheduling.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct SchedulerConfig {
-    pub scheduler_algorithm: SchedulerAlgorithm,
-    pub preemption_config: PreemptionConfig,
-    pub memory_oversubscription_enabled: bool,
-    pub reject_job_registration: bool,
-    pub pause_eval_broker: bool,
-    pub create_index: Index,
-    pub modify_index: Index,
-}
-
-/// The types of job that may evict less important work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct PreemptionConfig {
-    pub service_scheduler_enabled: bool,
-    pub batch_scheduler_enabled: bool,
-    pub system_scheduler_enabled: bool,
-    #[serde(rename = "SysBatchSchedulerEnabled")]
-    pub sysbatch_scheduler_enabled: bool,
-}
-
-impl PreemptionConfig {
-    pub fn allows(self, kind: JobType) -> bool {
-        match kind {
-            JobType::Service => self.service_scheduler_enabled,
-            JobType::Batch => self.batch_scheduler_enabled,
-            JobType::System => self.system_scheduler_enabled,
-            JobType::SysBatch => self.sysbatch_scheduler_enabled,
-        }
-    }
 }

@@ -25,7 +25,7 @@ pub struct GroupExplanation {
     pub queued: u32,
     /// What holds allocations back other than nodes, such as a reschedule delay.
     pub notes: Vec<String>,
-    /// How many nodes were asked to take one more allocation. None is if none is wanted.
+    /// How many nodes were asked to take one more allocation. Zero if none is wanted.
     pub nodes: u32,
     /// How many of them could.
     pub fitting: u32,

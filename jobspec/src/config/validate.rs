@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use drover_model::{ALL_NODE_POOLS, NodePool};
 
 use super::{Addresses, AgentConfig, ClientConfig, ServerConfig};
 use crate::Error;
@@ -169,9 +170,8 @@ impl Problems {
             "client.cgroup_parent must be the name of one cgroup, such as \"drover.slice\"",
         );
         let pool = &client.node_pool;
-        let in_name = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         self.require(
-            (1..=128).contains(&pool.len()) && pool.chars().all(in_name) && pool != "all",
+            NodePool::check_name(pool).is_ok() && pool != ALL_NODE_POOLS,
             r#"client.node_pool must be up to 128 letters, digits, - and _, and not "all""#,
         );
         let reserved = &client.reserved;

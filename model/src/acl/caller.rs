@@ -97,7 +97,7 @@ impl Caller {
         }
     }
 
-    /// None for a caller with all rights.
+    /// Empty for a caller with all rights.
     pub fn policies(&self) -> &[Arc<ParsedPolicy>] {
         match &self.rights {
             Rights::All => &[],

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::keyword::keywords;
 use crate::{
     Access, Capability, Grant, Operation, PoolCapability, VariableCapability, VolumeCapability,
+    wildcard_match,
 };
 
 keywords! {
@@ -52,14 +53,10 @@ pub struct VariableRule {
 pub(super) type Distance = usize;
 
 pub(super) fn distance(pattern: &str, name: &str) -> Option<Distance> {
-    let mut pieces = pattern.split('*');
-    let mut rest = name.strip_prefix(pieces.next()?)?;
-    let Some(last) = pieces.next_back() else { return rest.is_empty().then_some(0) };
-    for piece in pieces {
-        rest = rest.split_once(piece)?.1;
-    }
-    let literal = pattern.bytes().filter(|byte| *byte != b'*').count();
-    rest.ends_with(last).then(|| 1 + name.len() - literal)
+    wildcard_match(pattern, name).then(|| {
+        let literal = pattern.bytes().filter(|byte| *byte != b'*').count();
+        usize::from(pattern.contains('*')) + name.len() - literal
+    })
 }
 
 /// Only the closest pattern counts, with all that any policy says under it. Between two that are
