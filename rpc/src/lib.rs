@@ -14,6 +14,7 @@ mod pool;
 mod serve;
 mod session;
 mod settling;
+mod streaming;
 #[cfg(test)]
 mod tests;
 pub mod tls;
@@ -27,9 +28,8 @@ pub use drover_msgpack::Limits;
 pub use error::{Error, ErrorKind};
 pub use method::{Answer, Empty, Kind, Meta, Method, Options};
 pub use pool::Pool;
-pub use serve::{
-    Call, NoService, Service, StreamCall, StreamFailure, StreamFrame, serve, serve_session,
-};
+pub use serve::{Call, NoService, Service, StreamCall, serve, serve_session};
 pub use session::Session;
+pub use streaming::{StreamFailure, StreamFrame};
 pub use transport::{Connection, Dialer, Io, Protocol, Tcp};
 pub use wire::Wire;

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_msgpack::ScanError;
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 use yamux::Mode;
 
 use crate::method::Header;
+use crate::streaming::{StreamAck, StreamHeader};
 use crate::unpinged::Unpinged;
 use crate::{Body, Budget, Charge, Connection, Empty, Error, Limits, Protocol, Session, Wire, mux};
 
@@ -59,56 +58,8 @@ pub struct Call {
 pub struct StreamCall {
     pub method: String,
     pub request: Body,
-    /// Takes [`StreamFrame`]s.
+    /// Takes [`StreamFrame`](crate::StreamFrame)s.
     pub wire: Wire,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub(crate) struct StreamHeader {
-    pub method: String,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub(crate) struct StreamAck {
-    pub error: String,
-}
-
-/// One piece of a streaming call's output.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct StreamFrame {
-    pub error: Option<StreamFailure>,
-    pub payload: ByteBuf,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct StreamFailure {
-    pub code: u16,
-    pub message: String,
-}
-
-impl StreamFrame {
-    pub fn encode(content: Result<Vec<u8>, Error>) -> Body {
-        Body::encode(&match content {
-            Ok(payload) => Self { error: None, payload: payload.into() },
-            Err(Error { kind, message }) => Self {
-                error: Some(StreamFailure { code: kind.status(), message }),
-                ..Self::default()
-            },
-        })
-    }
-
-    pub fn decode(frame: &Body) -> Result<Vec<u8>, Error> {
-        let Self { error, payload } = frame.decode()?;
-        match error {
-            None => Ok(payload.into_vec()),
-            Some(StreamFailure { code: 0 | 500, message }) => Err(Error::from_text(message)),
-            Some(StreamFailure { code, message }) => Err(Error::from_status(code, &message)),
-        }
-    }
 }
 
 /// Serves a connection whose first byte has been read, until it ends.

@@ -9,7 +9,8 @@ use yamux::Mode;
 
 use crate::method::Header;
 use crate::mux::{Mux, Opener};
-use crate::serve::{StreamAck, StreamHeader, serve_stream};
+use crate::serve::serve_stream;
+use crate::streaming::{StreamAck, StreamHeader};
 use crate::{
     Answer, Body, Connection, Dialer, Error, ErrorKind, Limits, Method, Options, Protocol, Service,
     Wire,
@@ -125,7 +126,7 @@ impl Session {
             .map_err(Error::failed)?
     }
 
-    /// Passes on a call that is meant for a node, without looking inside.
+    /// Calls a method by name, without looking inside the request or the reply.
     pub async fn relay(&self, method: &str, request: &Body) -> Result<Body, Error> {
         let idle = self.0.idle.lock().pop();
         let mut wire = match idle {

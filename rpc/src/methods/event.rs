@@ -35,10 +35,7 @@ impl EventFrame {
     pub fn encode(line: Result<Vec<u8>, Error>) -> Body {
         Body::encode(&match line {
             Ok(line) => Self { error: None, event: Line { data: line.into() } },
-            Err(Error { kind, message }) => Self {
-                error: Some(StreamFailure { code: kind.status(), message }),
-                ..Self::default()
-            },
+            Err(error) => Self { error: Some(error.into()), ..Self::default() },
         })
     }
 
