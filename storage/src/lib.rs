@@ -12,6 +12,7 @@ mod event;
 mod machine;
 mod proposal;
 mod raft;
+mod refusal;
 mod row;
 mod state;
 #[cfg(test)]
@@ -25,6 +26,7 @@ pub use disk::{Bookmark, Change, Disk, DiskError, LocalKey, LogStore, Passage, R
 pub use machine::Machine;
 pub use proposal::Proposal;
 pub use raft::*;
+pub use refusal::Refusal;
 pub use row::{JobRecord, Row, Submission};
 pub use state::{Cohort, State};
 pub use topic::Topic;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, Deployment, DeploymentId, EvalId, Evaluation, GroupName, GroupSummary,
-    Index, Job, JobId, JobKey, JobScaling, JobSource, JobStatus, Namespace, NamespaceInfo, Node,
-    NodeId, NodePool, SchedulerConfig, ServiceId, ServiceRegistration, Span, Timestamp,
+    Index, Job, JobId, JobKey, JobScaling, JobSource, JobStatus, KeyId, Namespace, NamespaceInfo,
+    Node, NodeId, NodePool, RootKey, SchedulerConfig, SealedVariable, ServiceId,
+    ServiceRegistration, Span, Timestamp, VariableKey, VaultAccessor,
 };
-use drover_model::{KeyId, RootKey, SealedVariable, VariableKey, VaultAccessor};
 use serde::{Deserialize, Serialize};
 
 use crate::acl::{AclKey, AclRow};

@@ -1,4 +1,4 @@
-//! Deployments, and what is kept of each job's scaling.
+//! Deployments, and when each has to have made progress.
 
 use std::collections::HashSet;
 use std::ops::RangeBounds;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_model::{
     Allocation, Deployment, DeploymentGroup, DeploymentId, DeploymentStatus, Index, JobKey,
-    JobScaling, ScalingPolicy, ScalingPolicyId, Timestamp,
+    Timestamp,
 };
 
 use super::State;
@@ -71,19 +71,6 @@ impl State {
         canaries.filter(|canary| canary.is_proven()).count() as u32
     }
 
-    pub fn job_scaling(&self, key: &JobKey) -> Option<&Arc<JobScaling>> {
-        self.scaling.get(key)
-    }
-
-    pub fn scaling_policies(&self) -> impl Iterator<Item = (&JobKey, &ScalingPolicy)> {
-        let jobs = self.scaling.values();
-        jobs.flat_map(|scaling| scaling.policies.iter().map(|policy| (&scaling.job, policy)))
-    }
-
-    pub fn scaling_policy(&self, id: ScalingPolicyId) -> Option<(&JobKey, &ScalingPolicy)> {
-        self.scaling_policies().find(|(_, policy)| policy.id == id)
-    }
-
     pub(super) fn set_deployment(
         &mut self,
         id: DeploymentId,
@@ -108,22 +95,5 @@ impl State {
         }
         self.touch(Topic::Deployments, topics);
         topics.insert(Topic::Deployment(id));
-    }
-
-    pub(super) fn set_scaling(
-        &mut self,
-        key: &JobKey,
-        new: Option<Arc<JobScaling>>,
-        topics: &mut HashSet<Topic>,
-    ) {
-        let old = match &new {
-            Some(scaling) => self.scaling.insert(key.clone(), scaling.clone()),
-            None => self.scaling.remove(key),
-        };
-        let [before, after] = [&old, &new].map(|row| row.as_ref().map_or(&[][..], |s| &s.policies));
-        if before != after {
-            self.touch(Topic::ScalingPolicies, topics);
-        }
-        self.change_job(key, topics, |_| {});
     }
 }

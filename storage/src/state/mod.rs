@@ -6,6 +6,7 @@ mod cohort;
 mod deployment;
 mod incoming;
 mod index;
+mod scaling;
 mod secrets;
 
 use std::collections::BTreeMap;
