@@ -51,7 +51,7 @@ use self::random::Random;
 pub use self::timetable::Timetable;
 
 /// The most placements in one plan.
-pub const MAX_PLACEMENTS: usize = 2_000;
+const MAX_PLACEMENTS: usize = 2_000;
 /// The most stops in one plan, and the most updates in place.
 const MAX_CHANGES: usize = 10_000;
 

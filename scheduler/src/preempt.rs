@@ -8,7 +8,7 @@ use crate::offer::{Ask, Offer};
 use crate::random::Random;
 
 /// A job evicts only jobs whose priority is at least this much lower.
-pub const PRIORITY_GAP: i32 = 10;
+const PRIORITY_GAP: i32 = 10;
 
 /// What room on a node costs others.
 #[derive(Default)]

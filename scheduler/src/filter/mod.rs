@@ -65,6 +65,11 @@ impl fmt::Display for Mismatch<'_> {
     }
 }
 
+/// Whether the node takes new work, and is in the job's pool and datacenters.
+pub fn is_open(job: &Job, node: &Node) -> bool {
+    node.accepts_work() && job.reaches(node)
+}
+
 /// The constraints of the job, the group and the group's tasks.
 pub fn constraints<'a>(job: &'a Job, group: &'a TaskGroup) -> impl Iterator<Item = &'a Constraint> {
     let of_tasks = group.tasks.iter().flat_map(|task| &task.constraints);

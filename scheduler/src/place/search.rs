@@ -11,7 +11,7 @@ use drover_storage::State;
 use super::Miss;
 use super::metrics::{self, Refusal};
 use super::walk::{self, Walk};
-use crate::filter::Filter;
+use crate::filter::{Filter, is_open};
 use crate::ledger::Ledger;
 use crate::offer::Ask;
 use crate::peers::Peers;
@@ -254,8 +254,4 @@ struct Trial<'t> {
     random: &'t mut Random,
     /// How many nodes it has tried.
     nodes: u32,
-}
-
-fn is_open(job: &Job, node: &Node) -> bool {
-    node.accepts_work() && job.reaches(node)
 }

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use drover_model::{Allocation, Job, Node, NodeStatus};
+use drover_model::{Allocation, Job, NodeStatus};
 
 use super::rollout::Phase;
 use super::update::Updates;
 use super::{Cause, Demand, Members, Reconciler, Want, has_failed};
-use crate::filter::Filter;
+use crate::filter::{Filter, is_open};
 
 impl<'a> Reconciler<'a, '_> {
     pub(super) fn on_every_node(mut self, mut members: Members<'a>) {
@@ -48,9 +48,8 @@ impl<'a> Reconciler<'a, '_> {
         outdated.sort_by_key(|(alloc, _)| Cause::Update(alloc).interrupts());
         let outdated = outdated.into_iter().map(|(alloc, node)| (node, Cause::Update(alloc)));
 
-        let is_open = |node: &Node| node.accepts_work() && self.job.reaches(node);
         let [vacant, outdated] = [Vec::from_iter(vacant), Vec::from_iter(outdated)].map(|wants| {
-            let open = wants.into_iter().filter(|(node, _)| is_open(node));
+            let open = wants.into_iter().filter(|(node, _)| is_open(self.job, node));
             open.map(|(node, cause)| Want { slot: 0, node: Some(node), cause }).collect()
         });
         self.roll(&up_to_date, vacant, outdated, incumbent);
