@@ -53,7 +53,7 @@ impl Lanes {
         }
     }
 
-    /// Returns once each core lane has had a turn.
+    /// Returns once each core lane but the log's has had a turn.
     pub async fn alive(&self) {
         for lane in [&self.liveness, &self.consensus, &self.fsm, &self.leader] {
             run_on(lane, async {}).await;

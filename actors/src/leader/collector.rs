@@ -1,15 +1,12 @@
-//! Forgets old jobs, evaluations, allocations and nodes.
+//! Forgets old jobs, evaluations, allocations, deployments and nodes.
 
 use drover_jobspec::config::ServerConfig;
-use drover_model::{Span, Timestamp};
+use drover_model::Timestamp;
 use drover_rpc::Error;
 use drover_scheduler::collect::{self, Thresholds};
 use drover_storage::{Command, Garbage};
 
 use super::term::Term;
-
-pub(super) const EVERYTHING: Thresholds =
-    Thresholds { node: Span::ZERO, job: Span::ZERO, eval: Span::ZERO, batch_eval: Span::ZERO };
 
 /// Ends a sweep that a busy cluster would keep going. The next one takes the rest.
 const MAX_ROUNDS: usize = 1000;

@@ -26,6 +26,7 @@ use std::time::Duration;
 use drover_jobspec::config::{self, AgentConfig};
 use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId};
 use drover_rpc::{Error, ErrorKind};
+use drover_scheduler::collect::Thresholds;
 use drover_storage::{Applied, Command, Refusal};
 use tokio::sync::{Semaphore, watch};
 
@@ -225,7 +226,7 @@ impl Leader {
 
     /// Collects all that can be collected, however young.
     pub async fn collect_now(&self) -> Result<(), Error> {
-        let sweep = collector::sweep(self.term.clone(), collector::EVERYTHING);
+        let sweep = collector::sweep(self.term.clone(), Thresholds::default());
         run_on(&self.lanes.schedulers[0], sweep).await
     }
 

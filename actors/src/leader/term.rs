@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context};
 use actix_rt::ArbiterHandle;
-use drover_rpc::Error;
+use drover_rpc::{Error, ErrorKind};
 use drover_storage::{Applied, Command, Refusal};
 use futures::FutureExt;
 use tokio::sync::RwLock;
@@ -75,13 +75,11 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
         | DeploymentNotFound
         | VersionNotFound { .. }
         | PoolNotFound(_)
+        | KeyNotFound
         | ParameterizedJobNotFound => Error::not_found(refusal),
-        NodeSecretMismatch | ServiceOfAnotherNode => {
-            Error::new(drover_rpc::ErrorKind::Denied, refusal)
-        }
-        KeyNotFound => Error::not_found(refusal),
-        VariableChanged | VariableLocked => Error::new(drover_rpc::ErrorKind::Conflict, refusal),
-        KeyRotated => Error::retry(drover_rpc::ErrorKind::Unavailable, refusal),
+        NodeSecretMismatch | ServiceOfAnotherNode => Error::new(ErrorKind::Denied, refusal),
+        VariableChanged | VariableLocked => Error::new(ErrorKind::Conflict, refusal),
+        KeyRotated => Error::retry(ErrorKind::Unavailable, refusal),
         _ => Error::invalid(refusal),
     }
 }
