@@ -38,7 +38,7 @@ impl Call<'_> {
         verdict
     }
 
-    /// For what is no [`Endpoint`]: a call to a node, or a route about this server itself.
+    /// For what is no endpoint: a call to a node, or a route about this server itself.
     pub async fn authorize(
         &self,
         action: &str,

@@ -70,6 +70,13 @@ pub enum Origin {
     Sibling,
 }
 
+impl Origin {
+    /// A call that is passed on comes from a server, which is all that some methods ask for.
+    fn would_gain_by_forwarding(self, permission: Permission) -> bool {
+        self == Self::Client && permission == Permission::Server
+    }
+}
+
 /// Which server of the named region answers a method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AnsweredBy {
@@ -168,6 +175,9 @@ impl<'a> Call<'a> {
 
     async fn carry(&self, args: &dyn Errand) -> AnyReply {
         args.validate()?;
+        if self.origin.would_gain_by_forwarding(args.facts().permission) {
+            return self.here(args).await;
+        }
         if !self.is_for_this_region() {
             // A node's certificate is for its own region, and the next server sees only ours.
             permit(args.facts().permission != Permission::Client || !self.core.config.tls.rpc)?;
@@ -224,5 +234,24 @@ impl<'a> Call<'a> {
     /// The leader's actors, for a method that the leader answers.
     pub fn leader(&self) -> Result<Arc<Leader>, Error> {
         self.core.leadership.current().ok_or_else(Error::no_leader)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_model::Permission;
+    use drover_rpc::methods::status::{CommittedIndex, HasNodeConnection, Ping};
+
+    use super::{Guarded, Origin};
+
+    #[test]
+    fn a_client_cannot_have_a_method_for_servers_forwarded() {
+        let for_servers: [Permission; 2] =
+            [CommittedIndex::PERMISSION, HasNodeConnection::PERMISSION];
+        for permission in for_servers {
+            assert!(Origin::Client.would_gain_by_forwarding(permission));
+            assert!(!Origin::Sibling.would_gain_by_forwarding(permission));
+        }
+        assert!(!Origin::Client.would_gain_by_forwarding(Ping::PERMISSION));
     }
 }
