@@ -1,24 +1,19 @@
-//! The event stream and the metrics.
+//! The event stream.
 
 use std::convert::Infallible;
 
 use actix_web::HttpResponse;
-use actix_web::http::StatusCode;
 use actix_web::http::header::{CACHE_CONTROL, ContentType};
 use bytes::Bytes;
-use drover_model::Permission;
-use drover_rpc::Error;
 use drover_rpc::methods::event::Subscribe;
 use futures::StreamExt;
 use serde_json::json;
 
 use super::{Request, Response, Routes};
 use crate::events::{self, Opened};
-use crate::metrics::Scrape;
 
 pub fn routes(routes: &mut Routes) {
     routes.get("/v1/event/stream", stream);
-    routes.get("/v1/metrics", metrics);
 }
 
 async fn stream(request: Request) -> Response {
@@ -43,19 +38,4 @@ async fn stream(request: Request) -> Response {
         response.insert_header(("X-Nomad-Index", index));
     }
     Ok(response.streaming(lines))
-}
-
-async fn metrics(request: Request) -> Response {
-    let caller = request.authorize(Permission::Anyone).await?.caller.clone();
-    let scrape = || Scrape::new(request.core.clone(), caller);
-    match request.text("format") {
-        "" | "json" => request.respond(None, &scrape().await.into_json().await?),
-        "prometheus" if request.core.config.telemetry.prometheus_metrics => Ok(HttpResponse::Ok()
-            .content_type("text/plain; version=0.0.4; charset=utf-8")
-            .body(scrape().await.into_prometheus().await?)),
-        "prometheus" => Ok(HttpResponse::build(StatusCode::UNSUPPORTED_MEDIA_TYPE)
-            .content_type(ContentType::plaintext())
-            .body("Prometheus is not enabled")),
-        other => Err(Error::invalid(format_args!("format is json or prometheus, not {other:?}"))),
-    }
 }

@@ -8,10 +8,12 @@ mod body;
 mod client;
 mod connection;
 mod deployment;
+mod eval;
 mod events;
 mod exec;
 mod job;
 mod keyring;
+mod metrics;
 mod namespace;
 mod node;
 mod operator;
@@ -19,6 +21,7 @@ mod other_sites;
 mod pool;
 mod request;
 mod routes;
+mod scaling;
 mod search;
 mod service;
 mod snapshot;
@@ -95,13 +98,16 @@ pub fn routes() -> Routes {
         alloc::routes,
         client::routes,
         deployment::routes,
+        eval::routes,
         events::routes,
         job::routes,
         keyring::routes,
+        metrics::routes,
         namespace::routes,
         node::routes,
         operator::routes,
         pool::routes,
+        scaling::routes,
         search::routes,
         service::routes,
         snapshot::routes,

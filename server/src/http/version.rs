@@ -1,8 +1,7 @@
-//! A job's versions, and its scaling.
+//! A job's versions.
 
 use drover_model::{JobId, VersionTag};
 use drover_rpc::Error;
-use drover_rpc::methods::scaling::*;
 use drover_rpc::methods::version::*;
 use serde::Deserialize;
 
@@ -26,18 +25,6 @@ pub fn routes(routes: &mut Routes) {
     routes.delete("/v1/job/*/tag", async |r| {
         let (job_id, name) = job_and_tag(&r)?;
         r.whole(Tag { job_id, name, ..Tag::default() }).await
-    });
-
-    routes.put("/v1/job/*/scale", async |r| r.whole::<Scale>(r.body_about("JobID").await?).await);
-    routes.get("/v1/job/*/scale", async |r| {
-        r.found(GetStatus { job_id: r.name() }, "job", |one| one.job_scale_status).await
-    });
-    routes.get("/v1/scaling/policies", async |r| {
-        let (job, kind) = (r.text("job").into(), r.text("type").to_owned());
-        r.part(ListPolicies { job, kind }, |list| list.policies).await
-    });
-    routes.get("/v1/scaling/policy/*", async |r| {
-        r.found(GetPolicy { id: r.id()? }, "policy", |one| one.policy).await
     });
 }
 
