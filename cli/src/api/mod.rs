@@ -300,9 +300,7 @@ impl Request<'_> {
 
     /// Reads an answer that may never end. A silence longer than `patience` is an error.
     pub fn stream(self, patience: Option<Duration>) -> Result<Stream> {
-        let config = self.api.agent.configure_request(self.build(Method::GET).body(())?);
-        let response = self.api.agent.run(config.timeout_per_read(patience).build());
-        Ok(Stream::read(self.accept(response)?))
+        Ok(Stream::read(self.transfer(Method::GET, (), patience)?))
     }
 
     /// Sends any bytes, and reads the answer as it comes, however long that takes.
@@ -337,6 +335,17 @@ impl Request<'_> {
     fn run(&self, request: http::Request<impl AsSendBody>) -> Outcome {
         let config = self.api.agent.configure_request(request);
         self.api.agent.run(config.timeout_global(Some(self.timeout)).build())
+    }
+
+    /// For an exchange of any length, in which only a silence longer than `patience` is an error.
+    fn transfer(
+        &self,
+        method: Method,
+        body: impl AsSendBody,
+        patience: Option<Duration>,
+    ) -> Result<Response<ureq::Body>> {
+        let config = self.api.agent.configure_request(self.build(method).body(body)?);
+        self.accept(self.api.agent.run(config.timeout_per_read(patience).build()))
     }
 
     /// Turns all but a success into an error that says what to do.

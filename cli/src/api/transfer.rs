@@ -17,9 +17,7 @@ const PATIENCE: Duration = Duration::from_mins(30);
 impl Request<'_> {
     /// Copies the answer, and fails unless it matches its `Digest` header.
     pub fn download(self, mut into: impl Write) -> Result<()> {
-        let config = self.api.agent.configure_request(self.build(Method::GET).body(())?);
-        let response = self.api.agent.run(config.timeout_per_read(Some(PATIENCE)).build());
-        let (head, body) = self.accept(response)?.into_parts();
+        let (head, body) = self.transfer(Method::GET, (), Some(PATIENCE))?.into_parts();
         let (mut body, mut hasher, mut chunk) = (body.into_reader(), Sha256::new(), [0; 64 << 10]);
         while let length @ 1.. = body.read(&mut chunk).context("the download broke off")? {
             hasher.update(&chunk[..length]);
@@ -34,8 +32,6 @@ impl Request<'_> {
     }
 
     pub fn upload(self, file: File) -> Result<Reply> {
-        let config = self.api.agent.configure_request(self.build(Method::PUT).body(file)?);
-        let response = self.api.agent.run(config.timeout_per_read(Some(PATIENCE)).build());
-        Reply::read(self.accept(response)?)
+        Reply::read(self.transfer(Method::PUT, file, Some(PATIENCE))?)
     }
 }
