@@ -48,20 +48,25 @@ impl Txn<'_> {
         trigger: Trigger,
         no_shutdown_delay: bool,
     ) {
+        let ids = if trigger == Trigger::NodeDrain { &self.still_draining(ids) } else { ids };
         self.transition(ids, trigger, |transition| {
             transition.migrate = true;
             transition.no_shutdown_delay |= no_shutdown_delay;
         });
     }
 
-    /// Skips those whose drain has ended since the drainer looked.
     pub(super) fn hand_over_allocs(&mut self, ids: &[AllocId]) {
+        let ids = self.still_draining(ids);
+        self.transition(&ids, Trigger::NodeDrain, |transition| transition.hand_over = true);
+    }
+
+    /// Leaves out those whose drain has ended since the drainer looked.
+    fn still_draining(&self, ids: &[AllocId]) -> Vec<AllocId> {
         let drains = |id: &AllocId| {
             let node = self.state.alloc(*id).and_then(|alloc| self.state.node(alloc.node_id));
             node.is_some_and(|node| node.drain_strategy.is_some())
         };
-        let ids: Vec<_> = ids.iter().copied().filter(drains).collect();
-        self.transition(&ids, Trigger::NodeDrain, |transition| transition.hand_over = true);
+        ids.iter().copied().filter(drains).collect()
     }
 
     /// The node's drain is cancelled, so what was still handing over may stay after all.

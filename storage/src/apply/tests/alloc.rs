@@ -94,6 +94,17 @@ fn a_migration_is_marked_and_evaluated_together() {
 }
 
 #[test]
+fn a_drain_that_was_cancelled_since_its_review_moves_nothing() {
+    let mut world = World::new();
+    world.apply(drain(1, Span(-1)));
+    world.apply(end_drain(1, true));
+    let (allocs, trigger) = (vec![id(1)], Trigger::NodeDrain);
+    let command = Command::MigrateAllocs { allocs, trigger, no_shutdown_delay: false };
+    assert_eq!(world.evals(command), NONE);
+    assert!(!world.alloc(1).desired_transition.migrate);
+}
+
+#[test]
 fn a_replacement_stops_and_links_its_predecessor_which_holds_its_room_until_it_ends() {
     let mut world = World::new();
     let mut plan = world.placing("web", 2, 2);
