@@ -2,12 +2,7 @@
 
 use crate::syntax::{Base, BlockKind, Command, Node, Operand, Pipeline};
 use crate::value::Value;
-use crate::{Context, Error, MAX_DEPTH, Template, within_bounds};
-
-/// Bounds a rendering's time and memory. A step costs one, and so does each byte that a function
-/// is given or makes.
-const MAX_WORK: usize = 256 << 20;
-const WORK_PER_STEP: usize = 64;
+use crate::{Context, Error, MAX_DEPTH, Template, WORK_PER_STEP, within_bounds};
 
 pub fn run(template: &Template, context: &mut Context, dot: &Value) -> Result<String, Error> {
     let mut run = Run {
@@ -17,7 +12,6 @@ pub fn run(template: &Template, context: &mut Context, dot: &Value) -> Result<St
         output: String::new(),
         line: 1,
         depth: 0,
-        work: 0,
     };
     match run.nodes(&template.body, dot) {
         Ok(_) => Ok(run.output),
@@ -33,7 +27,6 @@ struct Run<'t, 'c, 'i> {
     output: String,
     line: usize,
     depth: usize,
-    work: usize,
 }
 
 #[derive(PartialEq)]
@@ -48,7 +41,7 @@ impl<'t> Run<'t, '_, '_> {
         if self.depth > MAX_DEPTH {
             return Err(format!("nested more than {MAX_DEPTH} deep"));
         }
-        self.spend(WORK_PER_STEP)?;
+        self.context.spend(WORK_PER_STEP)?;
         let (scope, mut flow) = (self.variables.len(), Flow::Onward);
         self.depth += 1;
         for node in nodes {
@@ -165,7 +158,7 @@ impl<'t> Run<'t, '_, '_> {
         piped: Option<Value>,
         dot: &Value,
     ) -> Result<Value, String> {
-        self.spend(WORK_PER_STEP)?;
+        self.context.spend(WORK_PER_STEP)?;
         let value = match &head.base {
             Base::Function(name, function) => {
                 let mut values = Vec::new();
@@ -173,10 +166,10 @@ impl<'t> Run<'t, '_, '_> {
                     values.push(self.command(argument, &[], None, dot)?);
                 }
                 values.extend(piped);
-                self.spend(values.iter().map(weight).sum())?;
+                self.context.spend(values.iter().map(weight).sum())?;
                 let value = function(self.context, &values);
                 let value = value.map_err(|reason| format!("error calling {name}: {reason}"))?;
-                self.spend(weight(&value))?;
+                self.context.spend(weight(&value))?;
                 value
             }
             Base::Until(truth) => {
@@ -205,15 +198,6 @@ impl<'t> Run<'t, '_, '_> {
         within_bounds(self.output.len() + text.len())?;
         self.output.push_str(text);
         Ok(())
-    }
-
-    fn spend(&mut self, work: usize) -> Result<(), String> {
-        self.work += work;
-        if self.work > MAX_WORK {
-            Err("the template does too much work".to_owned())
-        } else {
-            Ok(())
-        }
     }
 }
 

@@ -14,6 +14,8 @@ mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use regex::Regex;
+
 pub use self::cluster::{Answer, Query};
 use self::syntax::Node;
 use self::value::Value;
@@ -22,6 +24,10 @@ use self::value::Value;
 const MAX_DEPTH: usize = 64;
 /// The longest output, and the longest text on the way to it.
 const MAX_TEXT: usize = 8 << 20;
+/// Bounds a rendering's time and memory. Each byte that a function is given or makes costs one.
+const MAX_WORK: usize = 256 << 20;
+/// The cost of a step, and of a value that is made.
+const WORK_PER_STEP: usize = 64;
 
 #[derive(Debug)]
 pub struct Template {
@@ -69,7 +75,7 @@ impl Template {
     }
 
     pub fn render(&self, inputs: &Inputs) -> Rendering {
-        let mut context = Context { inputs, asked: BTreeSet::new(), missing: BTreeSet::new() };
+        let mut context = Context::new(inputs);
         let output = match eval::run(self, &mut context, &Value::Nil) {
             // An error may be no more than a result of what is missing.
             _ if !context.missing.is_empty() => Output::Missing(context.missing),
@@ -83,7 +89,7 @@ impl Template {
     pub fn apply(&self, data: serde_json::Value) -> Result<String, Error> {
         let answers = &BTreeMap::new();
         let inputs = &Inputs { env: &|_| None, answers, error_on_missing_key: false };
-        let mut context = Context { inputs, asked: BTreeSet::new(), missing: BTreeSet::new() };
+        let mut context = Context::new(inputs);
         eval::run(self, &mut context, &data.into())
     }
 }
@@ -93,6 +99,23 @@ struct Context<'a> {
     inputs: &'a Inputs<'a>,
     asked: BTreeSet<Query>,
     missing: BTreeSet<Query>,
+    /// The latest to be compiled.
+    patterns: BTreeMap<String, Regex>,
+    work: usize,
+}
+
+impl<'a> Context<'a> {
+    fn new(inputs: &'a Inputs<'a>) -> Self {
+        let (asked, missing, patterns) = Default::default();
+        Self { inputs, asked, missing, patterns, work: 0 }
+    }
+
+    fn spend(&mut self, work: usize) -> Result<(), String> {
+        self.work += work;
+        (self.work <= MAX_WORK)
+            .then_some(())
+            .ok_or_else(|| "the template does too much work".into())
+    }
 }
 
 fn within_bounds(length: usize) -> Result<(), String> {

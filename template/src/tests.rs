@@ -99,6 +99,9 @@ fn depth_size_and_work_are_bounded() {
         (doubling, "text is longer than"),
         (r#"{{ indent 99999999999 "a" }}"#, "text is longer than"),
         (r#"{{ $a := indent 999999 "a" }}{{ range 999 }}{{ len $a }}{{ end }}"#, "too much work"),
+        (r#"{{ indent 8000000 "a" | printf "a%s" | split "" | len }}"#, "too much work"),
+        (r#"{{ indent 999999 "a" | replaceAll " " "{}," | parseJSON }}"#, "too much work"),
+        (r#"{{ range 9999 }}{{ regexMatch (print .) "" }}{{ end }}"#, "too much work"),
         (r#"{{ range 999 }}{{ nomadService (print .) }}{{ end }}"#, "256 variables and services"),
     ] {
         let outcome = outcome(source);

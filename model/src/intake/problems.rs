@@ -1,5 +1,6 @@
 //! Collecting all that is wrong with a job, so that its author can mend it in one go.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 /// The most problems, and the most warnings, that are reported for one job.
@@ -38,6 +39,8 @@ pub struct Report {
     scopes: Vec<String>,
     problems: Vec<String>,
     warnings: Vec<String>,
+    /// The regular expressions that have been checked.
+    pub patterns: BTreeSet<String>,
 }
 
 impl Report {

@@ -156,6 +156,19 @@ fn a_tasks_own_port_is_refused_once() {
     assert!(matches!(problems.list(), [one] if one.contains("resources.network")), "{problems}");
 }
 
+#[test]
+fn regular_expressions_are_bounded_in_size_and_in_how_many_differ() {
+    let with = |patterns: Vec<String>| {
+        let rule = |text| json!({"LTarget": "${node.class}", "Operand": "regexp", "RTarget": text});
+        let members = json!({"Constraints": Vec::from_iter(patterns.iter().map(rule))});
+        submit(job_with("job", &members.to_string())).map(drop).map_err(|it| it.to_string())
+    };
+    assert_eq!(with(vec!["a+".to_owned(); 300]), Ok(()));
+    let many = with((0..300).map(|number| number.to_string()).collect()).unwrap_err();
+    assert!(many.contains("over 256 different"), "{many}");
+    assert!(with(vec![r"\w{150}".to_owned()]).unwrap_err().contains("size limit"));
+}
+
 fn assert_stored_as(job: &Job, stored: &Value) {
     let unstamped = |job: &Value| {
         let mut lines = settings("", job);

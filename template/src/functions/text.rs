@@ -3,11 +3,17 @@
 use std::str::FromStr;
 
 use base64::Engine;
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 use super::{Outcome, exactly};
 use crate::value::Value;
-use crate::within_bounds;
+use crate::{Context, WORK_PER_STEP, within_bounds};
+
+/// About what the smallest map takes, in bytes.
+const WORK_PER_MAP: usize = 1024;
+const WORK_PER_PATTERN: usize = 256 << 10;
+const MAX_PATTERN_BYTES: usize = 2 << 20;
+const PATTERNS_KEPT: usize = 16;
 
 pub fn of_one<T: Into<Value>>(
     arguments: &[Value],
@@ -25,10 +31,12 @@ pub fn of_two<T: Into<Value>>(
     Ok(function(first.text()?, second.text()?).into())
 }
 
-pub fn parse_json(text: &str) -> Outcome {
+pub fn parse_json(context: &mut Context, text: &str) -> Outcome {
     if text.is_empty() {
         return Ok(Value::map([]));
     }
+    let (values, maps) = (text.matches([',', '[']).count(), text.matches('{').count());
+    context.spend(values * WORK_PER_STEP + maps * WORK_PER_MAP)?;
     serde_json::from_str::<serde_json::Value>(text).map(Value::from).map_err(|it| it.to_string())
 }
 
@@ -52,10 +60,12 @@ pub fn decode(alphabet: &impl Engine, text: &str) -> Result<String, String> {
     String::from_utf8(bytes).map_err(|_| "the built-in worker renders only UTF-8 text".to_owned())
 }
 
-pub fn split(separator: &str, text: &str) -> Value {
-    let text = text.trim();
+pub fn split(context: &mut Context, arguments: &[Value]) -> Outcome {
+    let [separator, text] = exactly(arguments)?;
+    let (separator, text) = (separator.text()?, text.text()?.trim());
+    context.spend(text.matches(separator).count() * WORK_PER_STEP)?;
     let is_part = |part: &&str| !part.is_empty() || !(text.is_empty() || separator.is_empty());
-    Value::list(text.split(separator).filter(is_part))
+    Ok(Value::list(text.split(separator).filter(is_part)))
 }
 
 pub fn join(arguments: &[Value]) -> Outcome {
@@ -83,19 +93,29 @@ pub fn replace(arguments: &[Value]) -> Outcome {
     Ok(text.replace(old, new).into())
 }
 
-pub fn matches(arguments: &[Value]) -> Outcome {
+pub fn matches(context: &mut Context, arguments: &[Value]) -> Outcome {
     let [pattern, text] = exactly(arguments)?;
-    Ok(regex(pattern)?.is_match(text.text()?).into())
+    Ok(regex(context, pattern.text()?)?.is_match(text.text()?).into())
 }
 
-pub fn replace_matches(arguments: &[Value]) -> Outcome {
+pub fn replace_matches(context: &mut Context, arguments: &[Value]) -> Outcome {
     let [pattern, new, text] = exactly(arguments)?;
-    let (pattern, new, text) = (regex(pattern)?, new.text()?, text.text()?);
+    let (pattern, new, text) = (regex(context, pattern.text()?)?, new.text()?, text.text()?);
     let added = new.len().saturating_mul(pattern.find_iter(text).count());
     within_bounds(added.saturating_add(text.len().saturating_mul(new.matches('$').count())))?;
     Ok((*pattern.replace_all(text, new)).into())
 }
 
-fn regex(pattern: &Value) -> Result<Regex, String> {
-    Regex::new(pattern.text()?).map_err(|error| error.to_string())
+fn regex(context: &mut Context, pattern: &str) -> Result<Regex, String> {
+    if let Some(known) = context.patterns.get(pattern) {
+        return Ok(known.clone());
+    }
+    context.spend(WORK_PER_PATTERN)?;
+    let compiled = RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build();
+    let compiled = compiled.map_err(|error| error.to_string())?;
+    if context.patterns.len() == PATTERNS_KEPT {
+        context.patterns.clear();
+    }
+    context.patterns.insert(pattern.to_owned(), compiled.clone());
+    Ok(compiled)
 }

@@ -1,11 +1,16 @@
 //! Rules for constraints, affinities and spreads.
 
+use regex::RegexBuilder;
+
 use super::{Report, repeats, require};
 use crate::{Affinity, Constraint, JobType, Spread};
 
 const NODE_TARGETS: [&str; 5] =
     ["node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool"];
 const TARGET_PREFIXES: [&str; 3] = ["attr.", "meta.", "device."];
+/// A short pattern can take milliseconds to compile.
+const MAX_PATTERNS: usize = 256;
+const MAX_PATTERN_BYTES: usize = 2 << 20;
 
 pub fn check(
     kind: JobType,
@@ -80,11 +85,7 @@ fn check_comparison(operator: &str, value: &str, report: &mut Report) -> bool {
         | "set_contains_all" | "set_contains_any" => {
             require!(report, !value.is_empty(), "Operator {operator:?} requires an RTarget");
         }
-        "regexp" => {
-            if let Err(error) = regex::Regex::new(value) {
-                report.problem(format_args!("Regular expression failed to compile: {error}"));
-            }
-        }
+        "regexp" => check_pattern(value, report),
         "version" => {
             require!(report, is_version_range(value), "Version constraint is invalid: {value:?}");
         }
@@ -96,6 +97,17 @@ fn check_comparison(operator: &str, value: &str, report: &mut Report) -> bool {
         _ => return false,
     }
     true
+}
+
+fn check_pattern(pattern: &str, report: &mut Report) {
+    if !report.patterns.insert(pattern.to_owned()) {
+        return;
+    }
+    if report.patterns.len() > MAX_PATTERNS {
+        report.problem(format_args!("Job has over {MAX_PATTERNS} different regular expressions"));
+    } else if let Err(error) = RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build() {
+        report.problem(format_args!("Regular expression failed to compile: {error}"));
+    }
 }
 
 /// Whether `text` is like `>= 1.2, < 2.0-beta`.
