@@ -151,8 +151,11 @@ impl Claims {
 
     /// Whether the servers take them as a credential. What a task shows to others is not one.
     pub fn are_for_servers(&self) -> bool {
+        // The name of a service's identity ends in a port's label, which may hold anything.
+        let is_service =
+            matches!(&self.bearer, Some(Bearer::Workload(it)) if !it.service.is_empty());
         self.aud.iter().any(|audience| audience == OWN_AUDIENCE)
-            || self.sub.rsplit(':').next() == Some(DEFAULT_IDENTITY)
+            || (self.sub.rsplit(':').next() == Some(DEFAULT_IDENTITY) && !is_service)
             // Nomad before 1.7 signed for no one else, and such a task may outlive an import.
             || (self.aud.is_empty() && !self.sub.contains(':'))
     }
@@ -291,6 +294,15 @@ mod tests {
         ] {
             assert_eq!(from_json::<Claims>(json!(claims)).unwrap(), claims);
         }
+    }
+
+    #[test]
+    fn a_services_identity_cannot_be_named_so_as_to_pass_for_a_tasks_own() {
+        let (job, alloc) = (Job::default(), Allocation::default());
+        let signee = Signee { job: &job, alloc: &alloc, now: Timestamp::NEVER };
+        let named = |name: &str| IdentitySpec { name: name.to_owned(), ..IdentitySpec::default() };
+        assert!(signee.task(&Task::default(), &named("default")).are_for_servers());
+        assert!(!signee.service("db", None, &named("db-port:default")).are_for_servers());
     }
 
     #[test]
