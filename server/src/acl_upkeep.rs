@@ -22,11 +22,9 @@ const WAIT: Span = Span::secs(30);
 const WARN_EVERY: u32 = 30;
 const MAX_ROWS_AT_ONCE: usize = 256;
 
-/// Never ends.
+/// Ends with the server.
 pub async fn run(core: Arc<Core>) {
-    loop {
-        core.leadership.established().await;
-        let Some(leader) = core.leadership.current() else { return };
+    while let Some(leader) = core.leadership.established().await {
         let duties = async { tokio::join!(forget_expired(&core, &leader), follow(&core, &leader)) };
         tokio::select! { _ = duties => {}, () = leader.deposed() => {} }
     }

@@ -93,10 +93,9 @@ impl Leadership {
         self.0.borrow().clone()
     }
 
-    /// Returns once this server leads and is ready to.
-    pub async fn established(&self) {
-        // If the sender is gone the server is stopping, and the caller will find no leader.
-        let _ = self.0.clone().wait_for(Option::is_some).await;
+    /// Returns once this server leads and is ready to. `None` if it is stopping.
+    pub async fn established(&self) -> Option<Arc<Leader>> {
+        self.0.clone().wait_for(Option::is_some).await.ok()?.clone()
     }
 }
 
