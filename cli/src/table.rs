@@ -106,17 +106,13 @@ pub fn date_if_set(at: Time) -> String {
     optional(at.get().map(date))
 }
 
-pub fn endpoint(host: &str, port: impl Display) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
 pub fn size(bytes: u64) -> String {
     indicatif::BinaryBytes(bytes).to_string()
 }
 
 /// RFC 3339, to the second.
 pub fn date(at: Timestamp) -> Timestamp {
-    Timestamp::from_unix_secs(at.unix_secs())
+    at.to_the_second()
 }
 
 pub fn ago(at: Timestamp, now: Timestamp) -> String {

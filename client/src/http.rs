@@ -59,8 +59,3 @@ pub fn request(line: [&str; 3], headers: &[(&str, &str)], body: &str) -> Result<
     }
     Ok(request + "\r\n" + body)
 }
-
-/// An IPv6 address gets its brackets.
-pub fn authority(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}

@@ -109,10 +109,7 @@ impl Node {
 }
 
 fn lists_port(ranges: &str, port: u16) -> bool {
-    ranges.split(',').any(|range| {
-        let (low, high) = range.split_once('-').unwrap_or((range, range));
-        matches!((low.trim().parse(), high.trim().parse()), (Ok(low), Ok(high)) if (low..=high).contains(&port))
-    })
+    crate::port_ranges(ranges).flatten().any(|range| range.contains(&port))
 }
 
 /// What the allocations on one node hold between them.

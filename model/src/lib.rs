@@ -4,6 +4,7 @@
 //! stable interface.
 
 mod acl;
+mod address;
 mod alloc;
 mod claims;
 mod deployment;
@@ -20,6 +21,7 @@ mod json;
 mod keyring;
 mod keyword;
 mod map;
+mod migrate_token;
 mod namespace;
 mod node;
 mod permission;
@@ -36,6 +38,7 @@ mod vault;
 mod wildcard;
 
 pub use acl::*;
+pub use address::*;
 pub use alloc::*;
 pub use claims::*;
 pub use deployment::*;
@@ -52,6 +55,7 @@ pub use json::*;
 pub use keyring::*;
 pub use keyword::UnknownKeyword;
 pub use map::SharedMap;
+pub use migrate_token::MigrateToken;
 pub use namespace::*;
 pub use node::*;
 pub use permission::*;

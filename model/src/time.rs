@@ -158,6 +158,10 @@ impl Timestamp {
     pub fn from_unix_secs(secs: i64) -> Self {
         Self(Span::secs(secs).0)
     }
+
+    pub fn to_the_second(self) -> Self {
+        Self::from_unix_secs(self.unix_secs())
+    }
 }
 
 impl Add<Span> for Timestamp {

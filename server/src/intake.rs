@@ -6,6 +6,8 @@ use std::sync::Arc;
 use drover_rpc::Error;
 use tokio::sync::Semaphore;
 
+use crate::turn::in_turn;
+
 pub struct Intake(Arc<Semaphore>);
 
 impl Intake {
@@ -18,11 +20,6 @@ impl Intake {
         &self,
         check: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Error> {
-        let turn = self.0.clone().acquire_owned().await;
-        let check = move || {
-            let _turn = turn;
-            check()
-        };
-        tokio::task::spawn_blocking(check).await.map_err(Error::failed)
+        in_turn(self.0.clone().acquire_owned().await, check).await
     }
 }

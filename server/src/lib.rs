@@ -29,6 +29,7 @@ mod server;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 pub use engine::{Departure, Engine, Host};
 pub use founding::EmptyDataDir;

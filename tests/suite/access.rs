@@ -190,3 +190,11 @@ fn open_web_socket(server: &Agent, token: &str, path: &str) -> (u16, String) {
     let reason = String::from_utf8_lossy(&read(length.into())[2..]).into_owned();
     (if reason == "Permission denied" { 403 } else { 500 }, reason)
 }
+
+#[test]
+fn a_follower_does_not_lend_its_standing_to_a_call_that_is_for_servers() {
+    let cluster = Cluster::with(2, "");
+    let follower = &cluster[cluster.followers()[0]];
+    let refusal = Rpc::connect(follower).call_raw("Status.CommittedIndex", &json!({})).unwrap_err();
+    assert!(refusal.message.contains("Permission denied"), "{refusal}");
+}

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
+use drover_model::authority;
 use drover_rpc::methods::status::{Member, MemberList};
 use serde::Deserialize;
 
 use super::events;
 use crate::api::Api;
 use crate::format::Format;
-use crate::table::{Table, endpoint};
+use crate::table::Table;
 use crate::terminal::{self, Count, say};
 
 #[derive(clap::Subcommand)]
@@ -72,7 +73,7 @@ fn members(api: &Api, format: &Format) -> Result<()> {
         "Region",
     ]);
     for member in &members {
-        let rpc_address = endpoint(tag(member, "rpc_addr"), tag(member, "port"));
+        let rpc_address = authority(tag(member, "rpc_addr"), tag(member, "port"));
         let leads = is_alive(member) && leaders.get(tag(member, "region")) == Some(&rpc_address);
         table.row([
             &member.name,

@@ -1,13 +1,13 @@
 //! `drover service`
 
 use anyhow::Result;
-use drover_model::{Namespace, ServiceRegistration};
+use drover_model::{Namespace, ServiceRegistration, authority};
 use drover_rpc::methods::service::{NamespaceServices, ServiceStub};
 
 use super::lookup::{Kind, matching};
 use crate::api::Api;
 use crate::format::{Format, Page};
-use crate::table::{Table, endpoint, is_verbose, joined, short};
+use crate::table::{Table, is_verbose, joined, short};
 use crate::terminal::say;
 
 const SERVICES: Kind = Kind {
@@ -80,7 +80,7 @@ fn print_instances(instances: Vec<ServiceRegistration>) -> Result<()> {
     let mut table = Table::new(["Job ID", "Address", "Tags", "Node ID", "Alloc ID"]);
     let mut ids = Table::new(["Alloc ID", "ID"]);
     for it in &instances {
-        let address = endpoint(&it.address, it.port);
+        let address = authority(&it.address, it.port);
         table.row([
             &it.job_id,
             &address,

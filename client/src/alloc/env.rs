@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{AllocatedPort, Node, Region, Task};
+use drover_model::{AllocatedPort, Node, Region, Task, authority};
 
 use super::AllocDir;
 use crate::assignment::Assignment;
-use crate::http::authority;
 use crate::site::Site;
 
 /// The agent's credentials and its line to systemd, which tasks do not inherit.

@@ -5,9 +5,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
-use base64::prelude::{BASE64_URL_SAFE, Engine};
 use drover_jobspec::config::AgentConfig;
-use drover_model::AllocId;
+use drover_model::{AllocId, MigrateToken, authority};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -16,7 +15,7 @@ use tokio::time::timeout;
 use super::{Bridge, HEAD_TIMEOUT, TOKEN_HEADER, archive};
 use crate::alloc::Allocs;
 use crate::blocking;
-use crate::http::{Head, authority};
+use crate::http::Head;
 use crate::site::Site;
 
 const PATH: [&str; 2] = ["/v1/client/allocation/", "/snapshot"];
@@ -83,7 +82,9 @@ async fn answer(stream: TcpStream, site: Arc<Site>, allocs: Arc<Allocs>) -> io::
 
     let handle = allocs.get(id).filter(|handle| handle.is_finished());
     let (status, handle) = match handle {
-        _ if !is_token_for(&site, id, token) => ("403 Permission denied", None),
+        _ if !MigrateToken::new(site.node().secret, id).matches(token) => {
+            ("403 Permission denied", None)
+        }
         None => ("404 Unknown allocation", None),
         Some(handle) => ("200 OK", Some(handle)),
     };
@@ -95,14 +96,6 @@ async fn answer(stream: TcpStream, site: Arc<Site>, allocs: Arc<Allocs>) -> io::
     let to = BufWriter::with_capacity(WRITE_BUFFER, to);
     let sent = blocking(move || archive::pack(&site.alloc_dir(id), &assignment, to)).await;
     sent.inspect_err(|error| tracing::warn!(alloc_id = %id, %error, "cannot send a sticky disk"))
-}
-
-/// Only the servers and this node know its secret, and so only they can make the token.
-fn is_token_for(site: &Site, id: AllocId, token: &[u8]) -> bool {
-    let key = site.node().secret.to_string();
-    let expected = blake2b_simd::Params::new().key(key.as_bytes()).hash(id.to_string().as_bytes());
-    // A hash compares in constant time.
-    BASE64_URL_SAFE.decode(token).is_ok_and(|given| expected == given[..])
 }
 
 fn without_port(address: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{ServiceRegistration, Span, Task};
+use drover_model::{ServiceRegistration, Span, Task, authority};
 use drover_rpc::methods::client::{CheckResult, CheckStatus};
 
 use crate::alloc::{Environment, Selection};
@@ -92,7 +92,7 @@ impl Owner<'_> {
         let label = self.env.expand(or(&check.port_label, service_label));
         let given = if check.address_mode == "host" { "" } else { &service.address };
         let (host, port) = self.address(&check.address_mode, given, &label)?;
-        let address = http::authority(or(&host, "127.0.0.1"), port);
+        let address = authority(or(&host, "127.0.0.1"), port);
         let is_http = check.kind.eq_ignore_ascii_case("http");
         let request = is_http.then(|| self.request(check, &address)).transpose()?;
 

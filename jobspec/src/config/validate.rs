@@ -184,16 +184,11 @@ impl Problems {
             "client.reserved.memory must not exceed client.memory_total_mb",
         );
         self.require(
-            reserved.reserved_ports.is_empty() || reserved.reserved_ports.split(',').all(is_range),
+            reserved.reserved_ports.is_empty()
+                || drover_model::port_ranges(&reserved.reserved_ports).all(|range| range.is_some()),
             r#"client.reserved.reserved_ports must be ports and ranges, such as "22,8500-8600""#,
         );
     }
-}
-
-fn is_range(text: &str) -> bool {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let port = |text: &str| text.trim().parse::<u16>().ok();
-    port(first).zip(port(last)).is_some_and(|(first, last)| first <= last)
 }
 
 pub(super) fn literal_address(text: &str) -> Result<(), String> {

@@ -1,9 +1,9 @@
 //! The `Node` methods that read.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE;
 use drover_filter::Lazy;
-use drover_model::{Allocation, Caller, Capability, Node, NodeId, NodeSecret, Timestamp};
+use drover_model::{
+    Allocation, Caller, Capability, MigrateToken, Node, NodeId, NodeSecret, Timestamp,
+};
 use drover_rpc::methods::alloc::AllocViews;
 use drover_rpc::methods::node::*;
 use drover_rpc::{Answer, Error, ErrorKind, Options};
@@ -116,10 +116,7 @@ fn migrate_token(state: &State, alloc: &Allocation) -> Option<String> {
     if !disk.migrate || alloc.is_terminal() || previous.node_id == alloc.node_id {
         return None;
     }
-    let key = state.node(previous.node_id)?.secret.to_string();
-    let hash =
-        blake2b_simd::Params::new().key(key.as_bytes()).hash(previous.id.to_string().as_bytes());
-    Some(URL_SAFE.encode(hash.as_bytes()))
+    Some(MigrateToken::new(state.node(previous.node_id)?.secret, previous.id).text())
 }
 
 impl Endpoint for GetDrain {

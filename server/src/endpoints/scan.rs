@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_blocking;
 
 use crate::pipeline::{Call, Pass};
+use crate::turn::in_turn;
 
 /// How long a scan may run on the caller's thread. Most end well within it.
 const INLINE: Duration = Duration::from_millis(1);
@@ -49,12 +50,8 @@ impl Call<'_> {
             if outcome.is_some() {
                 break;
             }
-            let turn = turns.acquire().await;
-            let attempt = spawn_blocking(move || {
-                let _turn = turn;
-                (scan.attempt(&look, *time), scan, look)
-            });
-            (outcome, scan, look) = attempt.await.map_err(Error::failed)?;
+            let attempt = move || (scan.attempt(&look, *time), scan, look);
+            (outcome, scan, look) = in_turn(turns.acquire().await, attempt).await?;
         }
         Ok(Answer { meta, value: outcome.ok_or_else(too_long)?? })
     }

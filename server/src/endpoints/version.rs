@@ -8,13 +8,13 @@ use drover_rpc::{Answer, Empty, Error};
 use drover_scheduler::dry_run;
 use drover_storage::{Applied, Command, Refusal, VersionChange};
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 
 use super::alloc::stubs;
 use super::job::{submitted, warning_text};
 use super::job_reads::shown;
 use super::require;
 use crate::pipeline::{Call, Endpoint, Reply, permit};
+use crate::turn::in_turn;
 
 const MAX_TAG_NAME_BYTES: usize = 512;
 const MAX_TAG_DESCRIPTION_BYTES: usize = 4096;
@@ -58,12 +58,7 @@ async fn at_leisure<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
     static TURNS: Semaphore = Semaphore::const_new(2);
-    let turn = TURNS.acquire().await;
-    let done = spawn_blocking(move || {
-        let _turn = turn;
-        work()
-    });
-    done.await.map_err(Error::failed)
+    in_turn(TURNS.acquire().await, work).await
 }
 
 impl Endpoint for Plan {

@@ -24,6 +24,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use self::cursor::{Cursor, Start};
 use self::filter::Filter;
 use crate::pipeline::{Call, Core, Pass};
+use crate::turn::in_turn;
 
 const MAX_STREAMS: usize = 1024;
 /// A stream starts with an empty object, and has one whenever it has been idle for this long.
@@ -172,7 +173,6 @@ impl Reader {
     async fn render(mut self) -> Result<(Self, bool), Error> {
         let turn = self.core.streams.renderers.clone().acquire_owned().await;
         let render = move || {
-            let _turn = turn;
             // In this order, so that no member's event is ahead of the state.
             let history = self.members.borrow_and_update().clone();
             let state = self.core.consensus.store().state();
@@ -182,7 +182,7 @@ impl Reader {
             let is_caught_up = self.cursor.advance(&state, &history, caller, &mut self.rendered)?;
             Ok((self, is_caught_up))
         };
-        tokio::task::spawn_blocking(render).await.map_err(Error::failed)?
+        in_turn(turn, render).await?
     }
 
     async fn wait(&mut self, until: Instant) {

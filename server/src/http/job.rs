@@ -10,9 +10,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 
 use super::{Request, Response, Routes, any_case, exec};
+use crate::turn::in_turn;
 
 /// The region that the stock CLI writes into a job that names none.
 const UNNAMED_REGION: &str = "global";
@@ -185,9 +185,7 @@ async fn parse(request: Request) -> Response {
         lenient: true,
         ..job_file::Options::default()
     };
-    let turn = ONE_AT_A_TIME.acquire().await;
-    let parsed = spawn_blocking(move || {
-        let _turn = turn;
+    let parsed = in_turn(ONE_AT_A_TIME.acquire().await, move || {
         let job = job_file::parse(&hcl, &options).map_err(Error::invalid)?;
         if !canonicalize {
             return Ok(job);
@@ -195,5 +193,5 @@ async fn parse(request: Request) -> Response {
         let job = Job::from_api(job, &UNNAMED_REGION.into(), &Namespace::DEFAULT.into());
         serde_json::to_value(job.map_err(Error::invalid)?).map_err(Error::failed)
     });
-    request.respond(None, &parsed.await.map_err(Error::failed)??)
+    request.respond(None, &parsed.await??)
 }

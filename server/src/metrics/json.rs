@@ -84,8 +84,5 @@ fn aggregate(Summary { count, sum, squares, min, max }: Summary, seconds: f64) -
 
 /// `2026-03-02 10:00:00 +0000 UTC`
 fn in_gos_form(at: Timestamp) -> String {
-    Timestamp::from_unix_secs(at.unix_secs())
-        .to_string()
-        .replace('T', " ")
-        .replace('Z', " +0000 UTC")
+    at.to_the_second().to_string().replace('T', " ").replace('Z', " +0000 UTC")
 }

@@ -15,10 +15,10 @@ use drover_model::{Caller, Timestamp};
 use drover_rpc::Error;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 
 pub use self::methods::{Calls, slot_of};
 use crate::pipeline::Core;
+use crate::turn::in_turn;
 
 /// What the server records beside its actors.
 pub struct Telemetry {
@@ -114,7 +114,7 @@ impl Scrape {
     /// It walks the nodes and the jobs, so it has a thread of its own.
     async fn render<T: Send + 'static>(self, form: fn(Self) -> T) -> Result<T, Error> {
         let turn = self.core.telemetry.scraping.clone().acquire_owned().await;
-        spawn_blocking(move || (form(self), turn).0).await.map_err(Error::failed)
+        in_turn(turn, move || form(self)).await
     }
 
     /// In order of name.

@@ -70,13 +70,6 @@ pub enum Origin {
     Sibling,
 }
 
-impl Origin {
-    /// A call that is passed on comes from a server, which is all that some methods ask for.
-    fn would_gain_by_forwarding(self, permission: Permission) -> bool {
-        self == Self::Client && permission == Permission::Server
-    }
-}
-
 /// Which server of the named region answers a method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AnsweredBy {
@@ -175,7 +168,8 @@ impl<'a> Call<'a> {
 
     async fn carry(&self, args: &dyn Errand) -> AnyReply {
         args.validate()?;
-        if self.origin.would_gain_by_forwarding(args.facts().permission) {
+        // Passed on, it would come from a server, which is all that this permission asks for.
+        if self.origin == Origin::Client && args.facts().permission == Permission::Server {
             return self.here(args).await;
         }
         if !self.is_for_this_region() {
@@ -234,24 +228,5 @@ impl<'a> Call<'a> {
     /// The leader's actors, for a method that the leader answers.
     pub fn leader(&self) -> Result<Arc<Leader>, Error> {
         self.core.leadership.current().ok_or_else(Error::no_leader)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use drover_model::Permission;
-    use drover_rpc::methods::status::{CommittedIndex, HasNodeConnection, Ping};
-
-    use super::{Guarded, Origin};
-
-    #[test]
-    fn a_client_cannot_have_a_method_for_servers_forwarded() {
-        let for_servers: [Permission; 2] =
-            [CommittedIndex::PERMISSION, HasNodeConnection::PERMISSION];
-        for permission in for_servers {
-            assert!(Origin::Client.would_gain_by_forwarding(permission));
-            assert!(!Origin::Sibling.would_gain_by_forwarding(permission));
-        }
-        assert!(!Origin::Client.would_gain_by_forwarding(Ping::PERMISSION));
     }
 }

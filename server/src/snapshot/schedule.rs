@@ -97,7 +97,7 @@ impl Shelf {
     }
 
     fn path_for(&self, at: Timestamp, index: Index) -> PathBuf {
-        let time = Timestamp::from_unix_secs(at.unix_secs()).to_string().replace(['-', ':'], "");
+        let time = at.to_the_second().to_string().replace(['-', ':'], "");
         self.directory.join(format!("{}{time}-{index}.snap", self.prefix))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 
-use drover_model::{ClusterId, Index, Region, RootKey, Timestamp};
+use drover_model::{ClusterId, Index, Region, RootKey};
 use drover_storage::{Row, Snapshot, SnapshotError, SnapshotHeader};
 use serde::Serialize;
 
@@ -50,7 +50,7 @@ impl SnapshotSummary {
         }
         let SnapshotHeader { index, taken_at, region, cluster, server, build } = snapshot.header;
         Ok(Self {
-            taken_at: Timestamp::from_unix_secs(taken_at.unix_secs()).to_string(),
+            taken_at: taken_at.to_the_second().to_string(),
             index,
             region,
             cluster,

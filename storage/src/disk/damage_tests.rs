@@ -45,7 +45,7 @@ async fn written() -> Files {
 
 async fn write(disk: Disk, entries: &[Entry]) {
     let mut machine = Machine::load(disk.clone()).unwrap();
-    let mut log = LogStore::start(disk).unwrap();
+    let mut log = LogStore::start(disk);
     for entry in entries {
         log.blocking_append([entry.clone()]).await.unwrap();
         machine.apply([entry.clone()]).unwrap();

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use drover_model::{AllocId, Allocation, ClientStatus, TaskState, Timestamp};
+use drover_model::{AllocId, Allocation, ClientStatus, TaskState, Timestamp, authority};
 use drover_rpc::methods::alloc::{AllocStub, AllocView};
 use drover_rpc::methods::client::{AllocStats, CheckResult, CheckStatus, Usage};
 
 use super::choose::ALLOCS;
 use crate::api::{Api, Reply};
 use crate::format::Format;
-use crate::table::{Table, ago, date, date_if_set, endpoint, is_verbose, joined, short, size};
+use crate::table::{Table, ago, date, date_if_set, is_verbose, joined, short, size};
 
 #[derive(clap::Args, Default)]
 pub struct Status {
@@ -48,7 +48,7 @@ impl Status {
         let mut ports = Table::new(["Label", "Address", "To"]);
         for port in &alloc.allocated_resources.shared.ports {
             let to = if port.to > 0 { port.to.to_string() } else { String::new() };
-            ports.row([&port.label, &endpoint(&port.host_ip, port.value), &to]);
+            ports.row([&port.label, &authority(&port.host_ip, port.value), &to]);
         }
         ports.print_under("Ports")?;
         if self.short {
