@@ -42,11 +42,12 @@ impl LogStore {
         (Self { disk, unsynced }, writer)
     }
 
-    /// With its writer on the test's runtime.
+    /// With its writer on a thread of its own, since tests block theirs.
     #[cfg(test)]
     pub(crate) fn start(disk: Disk) -> Self {
         let (log, writer) = Self::new(disk);
-        tokio::spawn(writer);
+        let runtime = tokio::runtime::Handle::current();
+        tokio::task::spawn_blocking(move || runtime.block_on(writer));
         log
     }
 }
