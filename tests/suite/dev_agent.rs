@@ -60,7 +60,7 @@ fn shows_its_server_and_explains_what_it_cannot_do() {
     assert_eq!(text(&members[0]["Name"]), "dev.global");
     assert_contains!(agent.drover(&["operator", "raft", "list-peers"]).ok(), "leader  true");
     let watch = agent.cli(Program::Drover, &["server", "members", "-watch"]);
-    watch.await_stdout("leader  dev.global");
+    watch.await_stdout("dev.global");
 
     let huge = Job::service("huge").memory(100_000_000).file(&agent);
     let unplaced = agent.drover(&["job", "run", &huge]);

@@ -18,12 +18,9 @@ fn a_full_disk_stops_the_server_and_loses_nothing() {
         server.start();
         api.run(&Job::idle("before"));
 
-        // RocksDB takes room for its log ahead of time, and that has to run out too.
         let filler = server.data_dir().join("filler");
-        let mut file = fs::File::create(&filler).unwrap();
-        let full = std::io::copy(&mut std::io::repeat(0), &mut file).unwrap_err();
-        assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);
-        drop(file);
+        fill_disk(&filler);
+        // RocksDB takes room for its log ahead of time, and that has to run out too.
         let large = |id: &str| Job::idle(id).set("Meta", json!({"filler": "x".repeat(500_000)}));
         let mut acknowledged = vec!["before".to_owned()];
         for id in (0..1000).map(|n| format!("job-{n}")) {
@@ -34,6 +31,8 @@ fn a_full_disk_stops_the_server_and_loses_nothing() {
         }
         assert_eq!(server.await_exit().code(), Some(1));
         assert_contains!(last_words(&server), "the disk is full", &disk, "Make room");
+        // It may have given back a file that it could not finish.
+        fill_disk(&filler);
         assert_contains!(refusal(&mut server), "the disk is full", &disk, "Make room");
 
         fs::remove_file(filler).unwrap();
@@ -70,6 +69,10 @@ fn a_damaged_server_refuses_to_start_and_is_rebuilt_from_its_peers() {
     server.kill();
     server.start();
     jobs.extend(write(api, "late"));
+    server.api().await_jobs(&jobs);
+    // One more syncs all that those wrote, so that the middle of the log is something promised.
+    api.run(&Job::idle("last"));
+    jobs.push("last".to_owned());
     server.api().await_jobs(&jobs);
     server.kill();
 
@@ -127,6 +130,12 @@ fn write(api: Api, prefix: &str) -> Vec<String> {
     let jobs = Vec::from_iter((0..10).map(|n| format!("{prefix}-{n}")));
     jobs.iter().for_each(|id| drop(api.run(&Job::idle(id))));
     jobs
+}
+
+fn fill_disk(filler: &Path) {
+    let mut file = fs::File::options().create(true).append(true).open(filler).unwrap();
+    let full = std::io::copy(&mut std::io::repeat(0), &mut file).unwrap_err();
+    assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);
 }
 
 /// Starts a server that has to end at once, and gives its reason.
