@@ -22,6 +22,9 @@ const CONCERNS: [&str; 7] = [
     "preemption",
 ];
 
+/// How many of the nodes that lost are named, to be compared again for the next allocation.
+const RUNNERS_UP: usize = 8;
+
 /// A node that could take an allocation, and on what terms.
 pub struct Candidate<'a> {
     pub node: &'a Node,
@@ -30,6 +33,13 @@ pub struct Candidate<'a> {
     pub used: Amounts,
     /// Set while the search is among full nodes.
     pub eviction: Option<Eviction>,
+}
+
+pub struct Ranking<'a> {
+    /// The position of the best candidate.
+    pub winner: usize,
+    pub score: NodeScore,
+    pub runners_up: Vec<&'a Node>,
 }
 
 pub struct Ranker<'a> {
@@ -51,14 +61,13 @@ impl<'a> Ranker<'a> {
         !self.affinities.is_empty()
     }
 
-    /// The position and score of the best node. No score makes up for evicting work of a higher
-    /// priority than has to go.
-    pub fn best(
+    /// No score makes up for evicting work of a higher priority than has to go.
+    pub fn rank(
         &self,
-        nodes: &[Candidate],
+        nodes: &[Candidate<'a>],
         peers: &Peers,
         failed_on: &[NodeId],
-    ) -> Option<(usize, NodeScore)> {
+    ) -> Option<Ranking<'a>> {
         let spreads = Spreads::new(peers, nodes, self.count);
         let harm = |candidate: &Candidate| candidate.eviction.as_ref().map_or(0, |it| it.priority);
         let least = nodes.iter().map(harm).min()?;
@@ -76,10 +85,21 @@ impl<'a> Ranker<'a> {
                 ];
                 (position, mean(&scores), scores)
             });
-        let (position, norm_score, scores) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let mut means = Vec::with_capacity(nodes.len());
+        let scored = scored.inspect(|(position, mean, _)| means.push((*position, *mean)));
+        let (winner, norm_score, scores) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let named = CONCERNS.into_iter().zip(scores);
         let scores = named.filter_map(|(name, score)| Some((name.to_owned(), score?))).collect();
-        Some((position, NodeScore { node_id: nodes[position].node.id, norm_score, scores }))
+
+        means.retain(|(position, _)| *position != winner);
+        if means.len() > RUNNERS_UP {
+            means.select_nth_unstable_by(RUNNERS_UP, |a, b| b.1.total_cmp(&a.1));
+        }
+        Some(Ranking {
+            winner,
+            score: NodeScore { node_id: nodes[winner].node.id, norm_score, scores },
+            runners_up: means.iter().take(RUNNERS_UP).map(|(at, _)| nodes[*at].node).collect(),
+        })
     }
 
     /// From 0 to 1. The curve favours nodes whose CPU and memory fill up together.

@@ -17,7 +17,7 @@ use crate::offer::Ask;
 use crate::peers::Peers;
 use crate::preempt;
 use crate::random::Random;
-use crate::rank::{Candidate, Ranker};
+use crate::rank::{Candidate, Ranker, Ranking};
 use crate::reconcile::{Cause, Want};
 
 /// How many nodes with room are compared for one allocation.
@@ -45,6 +45,8 @@ pub struct Search<'a> {
     start: NodeId,
     /// Begun for the first allocation that may go anywhere.
     walk: Option<Walk<'a>>,
+    /// Of the latest choice. Without them a good node is lost whenever its sample has a better.
+    runners_up: Vec<&'a Node>,
     preempts: bool,
     /// The nodes that the latest scan found suitable but full.
     crowded: VecDeque<&'a Node>,
@@ -71,6 +73,7 @@ impl<'a> Search<'a> {
             ranker: Ranker::new(job, group, config.scheduler_algorithm),
             start: random.id(),
             walk: None,
+            runners_up: Vec::new(),
             preempts: config.preemption_config.allows(job.kind),
             crowded: VecDeque::new(),
             reasons: None,
@@ -150,6 +153,11 @@ impl<'a> Search<'a> {
             found = walk.sample(size, |node| self.try_open(node, trial));
         }
         self.walk = Some(walk);
+        for node in std::mem::take(&mut self.runners_up) {
+            if found.iter().all(|candidate| candidate.node.id != node.id) {
+                found.extend(self.try_open(node, trial));
+            }
+        }
         found
     }
 
@@ -226,7 +234,7 @@ impl<'a> Search<'a> {
     }
 
     fn best(
-        &self,
+        &mut self,
         mut found: Vec<Candidate<'a>>,
         want: &Want,
         trial: &Trial,
@@ -234,8 +242,10 @@ impl<'a> Search<'a> {
         let failures = want.cause.tracker().into_iter().flat_map(|tracker| &tracker.events);
         let failed_on: Vec<_> = failures.map(|event| event.prev_node_id).collect();
 
-        let (position, score) = self.ranker.best(&found, &self.peers, &failed_on)?;
-        let Candidate { node, offer, eviction, .. } = found.swap_remove(position);
+        let Ranking { winner, score, runners_up } =
+            self.ranker.rank(&found, &self.peers, &failed_on)?;
+        self.runners_up = runners_up;
+        let Candidate { node, offer, eviction, .. } = found.swap_remove(winner);
         let metrics = PlacementMetrics {
             node_pool: self.job.node_pool.clone(),
             nodes_evaluated: trial.nodes,

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::*;
 use crate::MAX_PLACEMENTS;
 
@@ -96,13 +98,31 @@ fn a_placement_tries_few_nodes_while_there_is_room() {
         assert_eq!(cluster.live(id).len(), 10);
         Vec::from_iter(cluster.live(id).iter().map(|alloc| alloc.metrics.nodes_evaluated))
     };
-    assert_eq!(tried("plain", json!({})), [8; 10]);
+    assert_eq!(tried("plain", json!({})).iter().max(), Some(&16));
     let spread = json!({"Spreads": [{"Attribute": "${meta.rack}", "Weight": 50}]});
-    assert_eq!(tried("spread", spread), [100; 10]);
+    assert_eq!(tried("spread", spread).iter().max(), Some(&108));
     // The one node that suits is found in one walk, however many allocations go there.
     let rare = merged(constraint("${node.unique.name}", "=", "n7"), json!({"Task": memory(10)}));
     let rare = merged(rare, json!({"Task": {"Resources": {"CPU": 10}}}));
     assert!(tried("rare", rare).iter().sum::<u32>() <= 1500 + 10);
+}
+
+#[test]
+fn jobs_gather_on_few_nodes_and_each_keeps_its_own_allocations_apart() {
+    let spread = json!({"Spreads": [{"Attribute": "${meta.rack}", "Weight": 100}]});
+    for job in [json!({}), spread] {
+        let mut cluster = large_cluster(400, |n| json!({"Meta": {"rack": (n % 10).to_string()}}));
+        let job =
+            merged(job, json!({"Count": 50, "Task": {"Resources": {"CPU": 9, "MemoryMB": 10}}}));
+        let mut used = BTreeSet::new();
+        for id in (0..12).map(|n| format!("job-{n}")) {
+            cluster.run(&id, job.clone());
+            let own = BTreeSet::from_iter(cluster.live(&id).iter().map(|alloc| alloc.node_id));
+            assert_eq!(own.len(), 50, "{job}");
+            used.extend(own);
+        }
+        assert!(used.len() <= 55, "{} nodes for {job}", used.len());
+    }
 }
 
 #[test]
@@ -117,8 +137,8 @@ fn a_few_special_nodes_among_many_are_found_at_once() {
         ("pool", json!({"NodePool": "gpu"}), 3),
         ("datacenter", anywhere(json!({"Datacenters": ["*2"]})), 3),
         ("constraint", anywhere(constraint("${meta.ssd}", "is_set", "")), 3),
-        ("affinity", anywhere(json!({"Affinities": [affinity]})), 100),
-        ("spread", anywhere(json!({"Spreads": [share]})), 100),
+        ("affinity", anywhere(json!({"Affinities": [affinity]})), 108),
+        ("spread", anywhere(json!({"Spreads": [share]})), 108),
     ] {
         cluster.run(id, merged(json!({"Count": 3}), job));
         assert_eq!(cluster.live(id).len(), 3, "{id}");
