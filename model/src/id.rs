@@ -1,6 +1,7 @@
 //! Typed IDs and names.
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
@@ -49,7 +50,7 @@ macro_rules! ids {
         $(#[$doc])*
         ///
         /// The default is the unset ID, which is empty text on the wire.
-        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
         pub struct $name(Uuid);
 
         impl $name {
@@ -67,6 +68,21 @@ macro_rules! ids {
 
             pub fn is_unset(&self) -> bool {
                 self.0.is_nil()
+            }
+        }
+
+        /// The order of the bytes, without a call to `memcmp` at each step of each lookup.
+        impl Ord for $name {
+            #[inline]
+            fn cmp(&self, other: &Self) -> Ordering {
+                self.0.as_u128().cmp(&other.0.as_u128())
+            }
+        }
+
+        impl PartialOrd for $name {
+            #[inline]
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
             }
         }
 

@@ -28,5 +28,5 @@ pub use proposal::Proposal;
 pub use raft::*;
 pub use refusal::Refusal;
 pub use row::{JobRecord, Row, Submission};
-pub use state::{Cohort, State};
+pub use state::{Assignment, Cohort, State};
 pub use topic::Topic;

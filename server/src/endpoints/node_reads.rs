@@ -2,7 +2,7 @@
 
 use drover_filter::Lazy;
 use drover_model::{
-    Allocation, Caller, Capability, MigrateToken, Node, NodeId, NodeSecret, Timestamp,
+    AllocId, Caller, Capability, MigrateToken, Node, NodeId, NodeSecret, Timestamp,
 };
 use drover_rpc::methods::alloc::AllocViews;
 use drover_rpc::methods::node::*;
@@ -78,11 +78,10 @@ impl Endpoint for GetClientAllocs {
         call.read(Topic::Assignments(id), |state| {
             prove(self, state)?;
             let mut listed = ClientAllocs::default();
-            for alloc in state.node_allocs(id) {
-                listed.allocs.insert(alloc.id, alloc.alloc_modify_index);
-                listed
-                    .migrate_tokens
-                    .extend(migrate_token(state, alloc).map(|token| (alloc.id, token)));
+            for (alloc, assignment) in state.assignments(id) {
+                listed.allocs.insert(alloc, assignment.alloc_modify_index);
+                let token = assignment.has_predecessor.then(|| migrate_token(state, alloc));
+                listed.migrate_tokens.extend(token.flatten().map(|token| (alloc, token)));
             }
             Ok(listed)
         })
@@ -110,7 +109,8 @@ fn prove(args: &GetClientAllocs, state: &State) -> Result<(), Error> {
 }
 
 /// What the previous allocation's node wants to see before it gives up that allocation's disk.
-fn migrate_token(state: &State, alloc: &Allocation) -> Option<String> {
+fn migrate_token(state: &State, id: AllocId) -> Option<String> {
+    let alloc = state.alloc(id)?;
     let previous = state.alloc(alloc.previous_allocation.get()?)?;
     let disk = state.job_of(alloc)?.group(&alloc.task_group)?.ephemeral_disk;
     if !disk.migrate || alloc.is_terminal() || previous.node_id == alloc.node_id {

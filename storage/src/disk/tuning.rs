@@ -38,6 +38,8 @@ pub(super) fn options() -> Options {
     options.set_write_buffer_size(MIN_BUFFER_BYTES as usize);
     options.set_max_write_buffer_number(BUFFERS);
     options.set_max_total_wal_size(4 * MAX_BUFFER_BYTES);
+    // Each new file would grow a buffer of 1 MiB afresh, and fault in all its pages.
+    options.set_writable_file_max_buffer_size(64 << 10);
     options.set_keep_log_file_num(2);
     options
 }

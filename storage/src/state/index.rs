@@ -22,9 +22,24 @@ pub(crate) struct Changes {
     pub topics: HashSet<Topic>,
 }
 
+/// What a node's list says of an allocation. It is kept with the node, since the whole list is sent
+/// for each change, and a million allocations are slow to look through.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Assignment {
+    pub alloc_modify_index: Index,
+    pub has_predecessor: bool,
+}
+
+impl Assignment {
+    fn of(alloc: &Allocation) -> Self {
+        let has_predecessor = !alloc.previous_allocation.is_unset();
+        Self { alloc_modify_index: alloc.alloc_modify_index, has_predecessor }
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct NodeIndex {
-    pub allocs: OrdSet<AllocId>,
+    pub allocs: OrdMap<AllocId, Assignment>,
     pub usage: Arc<Usage>,
     pub changed: Index,
     pub assigned: Index,
@@ -245,9 +260,13 @@ impl State {
 
         let [held, holds] = [old, new]
             .map(|alloc| alloc.filter(|a| a.holds_resources()).map(|a| &a.allocated_resources));
-        let version = |alloc: &Allocation| alloc.alloc_modify_index;
-        self.change_node(either.node_id, old.map(version) != new.map(version), topics, |node| {
-            set_member(&mut node.allocs, id, new.is_some());
+        let [was, is] = [old, new].map(|alloc| alloc.map(Assignment::of));
+        self.change_node(either.node_id, was != is, topics, |node| {
+            match is {
+                _ if was == is => {}
+                Some(assignment) => _ = node.allocs.insert(id, assignment),
+                None => _ = node.allocs.remove(&id),
+            }
             if held != holds {
                 let usage = Arc::make_mut(&mut node.usage);
                 held.inspect(|resources| usage.remove(resources));

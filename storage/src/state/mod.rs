@@ -24,6 +24,7 @@ use imbl::{OrdMap, OrdSet};
 use self::children::Children;
 pub use self::cohort::Cohort;
 use self::cohort::Cohorts;
+pub use self::index::Assignment;
 pub(crate) use self::index::{Changes, count};
 use self::index::{JobIndex, NodeIndex, ServiceIndex};
 use crate::{Acl, JobRecord, Position, Refusal, Row, Submission, Topic};
@@ -295,8 +296,12 @@ impl State {
     }
 
     pub fn node_allocs(&self, node: NodeId) -> impl Iterator<Item = &Arc<Allocation>> {
-        let ids = self.by_node.get(&node).into_iter().flat_map(|index| &index.allocs);
-        ids.filter_map(|id| self.alloc(*id))
+        self.assignments(node).filter_map(|(id, _)| self.alloc(id))
+    }
+
+    pub fn assignments(&self, node: NodeId) -> impl Iterator<Item = (AllocId, Assignment)> {
+        let listed = self.by_node.get(&node).into_iter().flat_map(|index| &index.allocs);
+        listed.map(|(id, assignment)| (*id, *assignment))
     }
 
     /// All allocations under this key, those of a purged job included.
