@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_rpc::{Body, Call, Error, Limits, Service, StreamCall, Wire};
 use drover_storage::State;
-use futures::StreamExt;
+use futures::{StreamExt, TryFutureExt};
 use openraft::raft::AppendEntriesResponse;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -57,8 +57,8 @@ impl Inbound {
         let mut state = State::at(position);
         receive_rows(&mut wire, |row| state.load(row)).await?;
         receive_rows(&mut wire, |row| state.load_incoming(row)).await?;
-        let installed = self.raft.install_full_snapshot(vote, snapshot_of(state)).await;
-        wire.write(&Body::encode(&installed.map_err(io::Error::other)?)).await?;
+        let installed = self.raft.install_full_snapshot(vote, snapshot_of(state));
+        answer_slowly(&mut wire, installed.map_err(io::Error::other)).await?;
         wire.close().await;
         Ok(())
     }

@@ -18,7 +18,7 @@ use crate::{Directory, Identity};
 
 /// A session that has answered nothing for this long is replaced. After a partition, TCP's own
 /// back-off would take far longer to notice that the way is open.
-const MAX_SILENCE: Duration = Duration::from_secs(5);
+pub(super) const MAX_SILENCE: Duration = Duration::from_secs(5);
 
 type Opening = Shared<BoxFuture<'static, Result<Session, Error>>>;
 

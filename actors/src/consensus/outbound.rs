@@ -114,7 +114,7 @@ impl Client {
             self.session().await?.stream(SNAPSHOT, &start).await.map_err(io::Error::other)?;
         send_rows(&mut wire, state.rows()).await?;
         send_rows(&mut wire, state.incoming_rows()).await?;
-        receive(&mut wire).await
+        slow_answer(&mut wire, || self.links.heard(self.to)).await
     }
 }
 

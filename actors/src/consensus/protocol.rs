@@ -2,6 +2,7 @@
 //! own, so that a large entry or a snapshot does not hold up heartbeats.
 
 use std::io;
+use std::pin::pin;
 use std::time::Duration;
 
 use drover_rpc::{Body, Limits, Wire};
@@ -19,12 +20,14 @@ pub(super) const TRANSFER: &str = "Raft.Transfer";
 /// A stream of append requests, each answered in order.
 pub(super) const APPEND: &str = "Raft.Append";
 /// A [`SnapshotStart`], the rows, those of a restore that is under way, and then the answer. Rows
-/// go in lists, until an empty one.
+/// go in lists, until an empty one. Until the answer is ready, a nil comes in its place now and then.
 pub(super) const SNAPSHOT: &str = "Raft.Snapshot";
 
 const ROWS_PER_CHUNK: usize = 128;
 /// How long a snapshot may pause before what has arrived of it is dropped.
 const CHUNK_TIMEOUT: Duration = Duration::from_secs(60);
+/// Well within the silence after which a session is replaced.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SnapshotStart {
@@ -57,7 +60,35 @@ pub(super) async fn receive_rows(wire: &mut Wire, mut take: impl FnMut(Row)) -> 
     }
 }
 
-pub(super) async fn receive<T: DeserializeOwned>(
+/// Storing a large snapshot takes long, and openraft answers no heartbeat meanwhile. Without a sign
+/// of life the leader would hang up, and send it all again.
+pub(super) async fn answer_slowly<T: Serialize>(
+    wire: &mut Wire,
+    work: impl Future<Output = io::Result<T>>,
+) -> io::Result<()> {
+    let mut work = pin!(work);
+    loop {
+        let answer = timeout(SIGN_OF_LIFE, &mut work).await.ok().transpose()?;
+        wire.write(&Body::encode(&answer)).await?;
+        if answer.is_some() {
+            return Ok(());
+        }
+    }
+}
+
+pub(super) async fn slow_answer<T: DeserializeOwned>(
+    wire: &mut Wire,
+    mut on_sign_of_life: impl FnMut(),
+) -> io::Result<T> {
+    loop {
+        match receive(wire).await? {
+            Some(answer) => return Ok(answer),
+            None => on_sign_of_life(),
+        }
+    }
+}
+
+async fn receive<T: DeserializeOwned>(
     wire: &mut Wire<impl AsyncRead + Unpin>,
 ) -> io::Result<T> {
     wire.expect(Limits::FROM_SERVER).await.and_then(|body| decode(&body))
@@ -65,4 +96,31 @@ pub(super) async fn receive<T: DeserializeOwned>(
 
 pub(super) fn decode<T: DeserializeOwned>(body: &Body) -> io::Result<T> {
     body.decode_exact().map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_rpc::Connection;
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+    use crate::consensus::links::MAX_SILENCE;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_that_stores_a_snapshot_for_a_minute_is_never_silent() {
+        let ends = <[_; 2]>::from(tokio::io::duplex(64));
+        let [mut follower, mut leader] = ends.map(|end| Wire::new(Box::new(end) as Connection));
+        let storing = async {
+            sleep(Duration::from_mins(1)).await;
+            Ok(7)
+        };
+        let mut signs = vec![Instant::now()];
+        let (sent, answer) = tokio::join!(
+            answer_slowly(&mut follower, storing),
+            slow_answer::<u8>(&mut leader, || signs.push(Instant::now())),
+        );
+        signs.push(Instant::now());
+        assert_eq!((sent.unwrap(), answer.unwrap()), ((), 7));
+        assert!(signs.windows(2).all(|pair| pair[1] - pair[0] < MAX_SILENCE), "{signs:?}");
+    }
 }
