@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use drover_model::{EvalId, Evaluation, SchedulerConfig, Span, Trigger};
+use drover_scheduler::{Underway, schedule};
 use drover_storage::{Command, DeploymentAction, Proposal};
 
 use crate::Import;
@@ -72,7 +73,7 @@ impl Import<'_> {
                 continue;
             }
             let eval = Evaluation::new(EvalId::random(), job, Trigger::NodeUpdate, self.now);
-            let plan = drover_scheduler::schedule(state, &eval, self.now, 0);
+            let plan = schedule(state, &Underway::default(), &eval, self.now, 0);
             let replaced = plan.placements.iter().filter_map(|placed| placed.replaces.as_ref());
             let mut reasons = BTreeMap::<_, usize>::new();
             for stop in plan.stops.iter().chain(replaced).filter(|stop| is_live(stop.alloc)) {

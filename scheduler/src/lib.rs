@@ -38,6 +38,7 @@ mod reconcile;
 #[cfg(test)]
 mod tests;
 mod timetable;
+mod underway;
 
 use drover_model::{Evaluation, Plan, Timestamp};
 use drover_storage::State;
@@ -49,6 +50,7 @@ use self::outcome::Outcome;
 use self::place::Placed;
 use self::random::Random;
 pub use self::timetable::Timetable;
+pub use self::underway::{Claim, Underway};
 
 /// The most placements in one plan.
 const MAX_PLACEMENTS: usize = 2_000;
@@ -59,7 +61,13 @@ const MAX_CHANGES: usize = 10_000;
 ///
 /// A plan that reaches one of its bounds has no `evals`: the evaluation stays open, to be run again
 /// once the plan is committed. An empty plan comes only of a blocked evaluation that stays so.
-pub fn schedule(state: &State, eval: &Evaluation, now: Timestamp, seed: u64) -> Plan {
+pub fn schedule(
+    state: &State,
+    underway: &Underway,
+    eval: &Evaluation,
+    now: Timestamp,
+    seed: u64,
+) -> Plan {
     let key = eval.job_key();
     let stored = state.job(&key);
     let job = stored.filter(|job| !job.stop && !job.is_parent()).map(|job| &**job);
@@ -82,7 +90,7 @@ pub fn schedule(state: &State, eval: &Evaluation, now: Timestamp, seed: u64) -> 
         Placed { cut_short: true, ..Placed::default() }
     } else {
         job.map_or_else(Placed::default, |job| {
-            place::place(state, job, eval.id, &plan.stops, changes.demands, &mut random)
+            place::place(state, underway, job, eval.id, &plan.stops, changes.demands, &mut random)
         })
     };
     plan.placements = placed.placements;

@@ -105,6 +105,11 @@ impl<'a> Ranker<'a> {
     /// From 0 to 1. The curve favours nodes whose CPU and memory fill up together.
     fn packing(&self, node: &Node, used: Amounts) -> f64 {
         let capacity = node.capacity();
+        let rest = capacity.minus(used);
+        // A plan that is under way is likely to get there first.
+        if rest.cpu_mhz.min(rest.memory_mb).min(rest.disk_mb) < 0 {
+            return 0.0;
+        }
         let slack = |used: i64, of: i64| 10_f64.powf(1.0 - used as f64 / of.max(1) as f64);
         let slack =
             slack(used.cpu_mhz, capacity.cpu_mhz) + slack(used.memory_mb, capacity.memory_mb);

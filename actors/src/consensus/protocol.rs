@@ -88,9 +88,7 @@ pub(super) async fn slow_answer<T: DeserializeOwned>(
     }
 }
 
-async fn receive<T: DeserializeOwned>(
-    wire: &mut Wire<impl AsyncRead + Unpin>,
-) -> io::Result<T> {
+async fn receive<T: DeserializeOwned>(wire: &mut Wire<impl AsyncRead + Unpin>) -> io::Result<T> {
     wire.expect(Limits::FROM_SERVER).await.and_then(|body| decode(&body))
 }
 

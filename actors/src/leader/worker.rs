@@ -4,8 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use actix::{Actor, Context, Handler};
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use drover_model::{EvalStatus, Evaluation, Plan, Timestamp};
+use drover_scheduler::Underway;
 use drover_storage::State;
 
 use super::applier::{PlanApplier, Submit, Verdict};
@@ -16,6 +17,8 @@ use crate::mailbox::{Letter, Mailbox, messages, metered};
 pub(super) struct SchedulerWorker {
     pub term: Term,
     pub applier: Mailbox<PlanApplier>,
+    /// Its own plans that have no verdict yet.
+    pub underway: Underway,
 }
 
 pub(super) struct Evaluate(pub Arc<Evaluation>);
@@ -33,34 +36,37 @@ impl Actor for SchedulerWorker {
 impl Handler<Letter<Evaluate>> for SchedulerWorker {
     type Result = ();
 
-    fn handle(&mut self, Letter(Evaluate(eval), reply): Letter<Evaluate>, _: &mut Context<Self>) {
+    fn handle(&mut self, Letter(Evaluate(eval), reply): Letter<Evaluate>, ctx: &mut Context<Self>) {
         let state = self.term.store().state();
         let (seen, start) = (state.index(), Instant::now());
-        let plan = plan(&state, &eval);
+        let plan = plan(&state, &self.underway, &eval);
         self.term.metrics().scheduler(eval.kind).since(start);
         if plan.is_empty() {
             return reply.send(Progress::Settled { seen });
         }
         // A plan that leaves its evaluation out has more to place than one plan may hold.
         let concludes = plan.evals.iter().any(|planned| planned.id == eval.id);
-        let (applier, term, start) = (self.applier.clone(), self.term.clone(), Instant::now());
+        let (applier, start) = (self.applier.clone(), Instant::now());
+        let claim = self.underway.add(&plan);
         // The next evaluation is planned while this one is committed.
-        actix::spawn(async move {
-            let verdict = applier.ask(Submit(plan)).await;
-            term.metrics().plan_submit.since(start);
+        let submitted = async move { applier.ask(Submit(plan)).await };
+        ctx.spawn(submitted.into_actor(self).map(move |verdict, worker, _| {
+            worker.underway.remove(claim);
+            worker.term.metrics().plan_submit.since(start);
             reply.send(match verdict {
                 Ok(Ok(Verdict::Whole)) if concludes => Progress::Settled { seen },
                 Ok(Ok(_)) => Progress::Unfinished,
                 Ok(Err(_)) | Err(_) => Progress::Failed,
             });
-        });
+        }));
     }
 }
 
 /// A job that trips a bug fails alone. Ending the process would end each next leader as well.
-fn plan(state: &State, eval: &Evaluation) -> Plan {
+fn plan(state: &State, underway: &Underway, eval: &Evaluation) -> Plan {
     let (now, seed) = (Timestamp::now(), rand::random());
-    let schedule = AssertUnwindSafe(|| drover_scheduler::schedule(state, eval, now, seed));
+    let schedule =
+        AssertUnwindSafe(|| drover_scheduler::schedule(state, underway, eval, now, seed));
     catch_unwind(schedule).unwrap_or_else(|_| {
         tracing::error!(eval = %eval.id, job = %eval.job_key(), seed, "the scheduler panicked");
         let failed = Evaluation {

@@ -13,11 +13,11 @@ use drover_model::{
 use drover_storage::State;
 
 use self::search::{Choice, Search};
-use crate::MAX_PLACEMENTS;
 use crate::ledger::Ledger;
 use crate::peers::Peers;
 use crate::random::Random;
 use crate::reconcile::{Cause, Demand, Want};
+use crate::{MAX_PLACEMENTS, Underway};
 
 #[derive(Default)]
 pub struct Placed {
@@ -38,6 +38,7 @@ pub struct Unplaced {
 
 pub fn place<'a>(
     state: &'a State,
+    underway: &'a Underway,
     job: &'a Job,
     eval: EvalId,
     stops: &[Stop],
@@ -46,6 +47,7 @@ pub fn place<'a>(
 ) -> Placed {
     let mut placer = Placer {
         state,
+        underway,
         job,
         eval,
         random,
@@ -74,6 +76,7 @@ pub fn place<'a>(
 
 struct Placer<'a, 'r> {
     state: &'a State,
+    underway: &'a Underway,
     /// The version that is being placed.
     job: &'a Job,
     eval: EvalId,
@@ -88,7 +91,8 @@ impl<'a> Placer<'a, '_> {
     /// Places what it can of one group, and returns how many allocations wait for room.
     fn meet(&mut self, Demand { group, wants, unlisted, mut leeway, .. }: Demand<'a>) -> u32 {
         let peers = Peers::new(self.job, group, self.residents.values().copied());
-        let mut search = Search::new(self.state, self.job, group, peers, self.random);
+        let mut search =
+            Search::new(self.state, self.underway, self.job, group, peers, self.random);
         let (mut missing, mut stalled) = (unlisted, 0);
         for want in wants {
             if want.cause.interrupts() && leeway == 0 {

@@ -11,6 +11,7 @@ use drover_storage::State;
 use super::Miss;
 use super::metrics::{self, Refusal};
 use super::walk::{self, Walk};
+use crate::Underway;
 use crate::filter::{Filter, is_open};
 use crate::ledger::Ledger;
 use crate::offer::Ask;
@@ -37,6 +38,7 @@ pub struct Choice<'a> {
 pub struct Search<'a> {
     pub peers: Peers<'a>,
     state: &'a State,
+    underway: &'a Underway,
     job: &'a Job,
     group: &'a TaskGroup,
     filter: Filter<'a>,
@@ -57,6 +59,7 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(
         state: &'a State,
+        underway: &'a Underway,
         job: &'a Job,
         group: &'a TaskGroup,
         peers: Peers<'a>,
@@ -66,6 +69,7 @@ impl<'a> Search<'a> {
         Self {
             peers,
             state,
+            underway,
             job,
             group,
             filter: Filter::new(job, group),
@@ -230,7 +234,8 @@ impl<'a> Search<'a> {
         self.peers.admit(node).map_err(Refusal::Filtered)?;
         let usage = trial.ledger.usage(node.id);
         let offer = self.ask.offer(node, usage, trial.random).map_err(Refusal::Exhausted)?;
-        Ok(Candidate { node, used: usage.amounts.plus(offer.amounts), offer, eviction: None })
+        let used = usage.amounts.plus(self.underway.on(node.id)).plus(offer.amounts);
+        Ok(Candidate { node, used, offer, eviction: None })
     }
 
     fn best(

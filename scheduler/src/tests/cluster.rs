@@ -8,7 +8,7 @@ use super::*;
 use crate::collect::{Thresholds, garbage};
 use crate::drain::{DrainReview, review};
 use crate::random::Random;
-use crate::{PlanCheck, deploy, schedule};
+use crate::{PlanCheck, Underway, deploy, schedule};
 
 /// Something that happens to a cluster, as a cell in a table of cases.
 pub type Event = fn(&mut Cluster);
@@ -185,8 +185,12 @@ impl Cluster {
     }
 
     pub fn plan(&self, eval: EvalId) -> Plan {
+        self.plan_beside(&Underway::default(), eval)
+    }
+
+    pub fn plan_beside(&self, underway: &Underway, eval: EvalId) -> Plan {
         let seed = self.state.index() ^ eval.bits() as u64;
-        schedule(&self.state, self.state.eval(eval).unwrap(), self.now, seed)
+        schedule(&self.state, underway, self.state.eval(eval).unwrap(), self.now, seed)
     }
 
     /// Commits a plan, which has to pass the plan check whole.

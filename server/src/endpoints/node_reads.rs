@@ -77,13 +77,10 @@ impl Endpoint for GetClientAllocs {
         prove(self, &call.core.consensus.store().state())?;
         call.read(Topic::Assignments(id), |state| {
             prove(self, state)?;
-            let mut listed = ClientAllocs::default();
-            for (alloc, assignment) in state.assignments(id) {
-                listed.allocs.insert(alloc, assignment.alloc_modify_index);
-                let token = assignment.has_predecessor.then(|| migrate_token(state, alloc));
-                listed.migrate_tokens.extend(token.flatten().map(|token| (alloc, token)));
-            }
-            Ok(listed)
+            let versions = state.assignments(id).map(|(alloc, it)| (alloc, it.alloc_modify_index));
+            let successors = state.assignments(id).filter(|(_, it)| it.has_predecessor);
+            let tokens = successors.filter_map(|(it, _)| Some((it, migrate_token(state, it)?)));
+            Ok(ClientAllocs { allocs: versions.collect(), migrate_tokens: tokens.collect() })
         })
         .await
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use drover_model::{EvalStatus, Timestamp};
+use drover_scheduler::Underway;
 
 pub(super) use self::queue::Progress;
 use self::queue::Queue;
@@ -33,7 +34,11 @@ pub(super) fn start(lanes: &Lanes, term: &Term) {
     let applier = PlanApplier::start(&lanes.leader, term);
     let workers: Vec<_> = (lanes.schedulers.iter())
         .map(|lane| {
-            let worker = SchedulerWorker { term: term.clone(), applier: applier.clone() };
+            let worker = SchedulerWorker {
+                term: term.clone(),
+                applier: applier.clone(),
+                underway: Underway::default(),
+            };
             Mailbox::start(
                 lane,
                 RUNS_PER_WORKER,
