@@ -59,7 +59,7 @@ pub fn steady(trial: &mut Trial) {
     batches.fleet.assert_undisturbed();
 }
 
-/// One job a second.
+/// Three jobs a second, which fill the event journal within the second stretch.
 pub fn churn(trial: &mut Trial) {
     const STRETCHES: [[&str; 2]; 3] = [
         ["Most memory in the first 10 minutes of batch jobs", "Most disk in the first 10"],
@@ -71,7 +71,7 @@ pub fn churn(trial: &mut Trial) {
         let (start, mut most) = (Instant::now(), [0.0_f64; 2]);
         while start.elapsed() < trial.span(Duration::from_mins(10)) {
             let next = Instant::now() + Duration::from_secs(1);
-            batches.run(1);
+            batches.run(3);
             let server = &batches.cluster[0];
             most = [most[0].max(meter::resident(server)), most[1].max(meter::disk(server))];
             sleep(next.saturating_duration_since(Instant::now()));

@@ -184,3 +184,20 @@ fn a_damaged_row_is_an_error() {
     disk.db.put_cf(disk.family(STATE), "key", b"\x81\xa4Node").unwrap();
     assert!(matches!(Machine::load(disk), Err(DiskError::Unreadable(_))));
 }
+
+#[test]
+fn rocksdbs_own_files_do_not_grow_with_its_age() {
+    const FLUSHES: u32 = 1_500;
+    let directory = TempDir::new().unwrap();
+    let disk = open(&directory);
+    for count in 1..=FLUSHES {
+        disk.put_synced("count", &count).unwrap();
+        disk.db.flush().unwrap();
+    }
+    drop(disk);
+    let files = std::fs::read_dir(&directory).unwrap().map(Result::unwrap);
+    let files = BTreeMap::from_iter(files.map(|it| (it.file_name(), it.metadata().unwrap().len())));
+    let total = files.values().sum::<u64>() as usize;
+    assert!(total < 4 * tuning::MAX_BOOKKEEPING_BYTES, "{files:?}");
+    assert_eq!(open(&directory).get("count").unwrap(), Some(FLUSHES));
+}

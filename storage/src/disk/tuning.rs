@@ -15,6 +15,9 @@ const MAX_BUFFER_BYTES: u64 = 16 << 20;
 const BUFFERS: i32 = 6;
 /// How many of a family's files are merged at a time.
 const MERGED_FILES: i32 = 8;
+/// Where RocksDB starts its diary and its manifest afresh. Left alone, the first grows for ever, and
+/// the second to 1 GiB, though a sync may have to read it.
+pub(super) const MAX_BOOKKEEPING_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Sizes {
@@ -41,6 +44,8 @@ pub(super) fn options() -> Options {
     // Each new file would grow a buffer of 1 MiB afresh, and fault in all its pages.
     options.set_writable_file_max_buffer_size(64 << 10);
     options.set_keep_log_file_num(2);
+    options.set_max_log_file_size(MAX_BOOKKEEPING_BYTES);
+    options.set_max_manifest_file_size(MAX_BOOKKEEPING_BYTES);
     options
 }
 
