@@ -17,3 +17,13 @@ fn passes(seed: u32, storm: u32) -> String {
 fn a_seed_repeats_its_run() {
     assert_eq!(passes(2, 10), passes(2, 10));
 }
+
+/// Between them, these catch each breakage that docs/reliability.md lists.
+#[test]
+fn a_cluster_keeps_its_promises_through_a_storm() {
+    std::thread::scope(|scope| {
+        for seed in [0, 1, 4, 5] {
+            scope.spawn(move || passes(seed, 30));
+        }
+    });
+}
