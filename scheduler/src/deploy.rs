@@ -1,14 +1,11 @@
-//! Puts the job's deployment into a plan, and finds the deployments that have run out of time.
+//! Puts the job's deployment into a plan.
 
 use std::collections::BTreeMap;
 
-use drover_model::{Deployment, DeploymentId, DeploymentStatus, GroupName, Plan, Span, Timestamp};
+use drover_model::{Deployment, DeploymentStatus, GroupName, Plan};
 use drover_storage::State;
 
 use crate::random::Random;
-
-/// How long a new leader waits for the reports that clients could not deliver before it.
-const FAILOVER_GRACE: Span = Span::secs(20);
 
 /// `unsuitable` counts the nodes that a system group turned out not to belong on.
 pub(crate) fn record(
@@ -35,28 +32,4 @@ pub(crate) fn record(
         deployment.id = deployment.id.get().unwrap_or_else(|| random.id());
         plan.deployment = Some(deployment);
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct DeadlineReview {
-    pub overdue: Vec<DeploymentId>,
-    /// When to review again if nothing changes.
-    pub next_deadline: Option<Timestamp>,
-}
-
-/// `leading_since` is when the caller began to lead.
-pub fn review(state: &State, leading_since: Timestamp, now: Timestamp) -> DeadlineReview {
-    let mut review = DeadlineReview::default();
-    for deployment in state.running_deployments() {
-        let Some(mut due) = state.progress_deadline(deployment) else { continue };
-        if deployment.create_time < leading_since {
-            due = due.max(leading_since + FAILOVER_GRACE);
-        }
-        if due <= now {
-            review.overdue.push(deployment.id);
-        } else {
-            review.next_deadline = review.next_deadline.into_iter().chain([due]).min();
-        }
-    }
-    review
 }

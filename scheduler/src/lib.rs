@@ -19,7 +19,8 @@
 
 mod check;
 pub mod collect;
-pub mod deploy;
+pub mod deadlines;
+mod deploy;
 mod devices;
 pub mod drain;
 mod dry_run;

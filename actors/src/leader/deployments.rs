@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use drover_model::Timestamp;
-use drover_scheduler::deploy;
+use drover_scheduler::deadlines;
 use drover_storage::{Command, Topic};
 use tokio::time::{sleep, timeout};
 
@@ -19,7 +19,7 @@ pub(super) async fn run(term: Term) {
     loop {
         let state = store.state();
         let seen = state.index();
-        let mut review = deploy::review(&state, leading_since, Timestamp::now());
+        let mut review = deadlines::review(&state, leading_since, Timestamp::now());
         drop(state);
         if review.overdue.is_empty() {
             let wait =

@@ -29,6 +29,7 @@ impl Request<'_> {
         opened.map_err(|_| self.api.unreachable("timed out"))?
     }
 
+    /// tungstenite's own handshake drops whatever of a refusal's text comes after its head.
     async fn upgrade(&self) -> Result<Socket> {
         let mut connection = BufReader::new(self.dial().await?);
         connection.write_all(&self.head()?).await?;

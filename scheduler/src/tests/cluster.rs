@@ -8,7 +8,7 @@ use super::*;
 use crate::collect::{Thresholds, garbage};
 use crate::drain::{DrainReview, review};
 use crate::random::Random;
-use crate::{PlanCheck, Underway, deploy, schedule};
+use crate::{PlanCheck, Underway, deadlines, schedule};
 
 /// Something that happens to a cluster, as a cell in a table of cases.
 pub type Event = fn(&mut Cluster);
@@ -217,7 +217,7 @@ impl Cluster {
     /// Lets time pass, with only the deployment watcher awake.
     pub fn pass(&mut self, span: Span) {
         self.now = self.now + span;
-        let overdue = deploy::review(&self.state, Timestamp::NEVER, self.now).overdue;
+        let overdue = deadlines::review(&self.state, Timestamp::NEVER, self.now).overdue;
         if !overdue.is_empty() {
             self.apply(Command::ExpireDeployments(overdue));
         }

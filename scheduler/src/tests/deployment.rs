@@ -4,7 +4,7 @@ use drover_storage::RestoreStep;
 
 use super::*;
 use crate::collect::Thresholds;
-use crate::deploy;
+use crate::deadlines;
 
 const DEADLINE: Span = Span::mins(10);
 
@@ -150,10 +150,13 @@ fn the_progress_deadline_runs_from_the_last_progress() {
 fn a_new_leader_waits_for_late_reports() {
     let cluster = updating(json!({}));
     let elected = cluster.now + Span::hours(1);
-    let review = deploy::review(&cluster.state, elected, elected);
+    let review = deadlines::review(&cluster.state, elected, elected);
     assert_eq!(review.overdue, []);
     let later = review.next_deadline.unwrap();
-    assert_eq!(deploy::review(&cluster.state, elected, later).overdue, [cluster.deployment().id]);
+    assert_eq!(
+        deadlines::review(&cluster.state, elected, later).overdue,
+        [cluster.deployment().id]
+    );
 }
 
 #[test]
@@ -327,6 +330,6 @@ fn a_restored_deployment_has_its_whole_deadline_again() {
     for step in [RestoreStep::Begin { index }, RestoreStep::Rows(rows), RestoreStep::Finish] {
         cluster.apply(Command::Restore(step));
     }
-    let review = deploy::review(&cluster.state, cluster.now, cluster.now);
+    let review = deadlines::review(&cluster.state, cluster.now, cluster.now);
     assert_eq!(review.next_deadline, Some(cluster.now + DEADLINE));
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey};
 
 use super::Txn;
-use crate::raft::index_far_above;
+use crate::position::index_far_above;
 use crate::{DeploymentAction, Refusal, RestoreStep, Row, State};
 
 impl Txn<'_> {

@@ -6,7 +6,7 @@ use drover_model::{ClusterId, ServerId};
 use openraft::{Membership, StoredMembership};
 
 use super::{Disk, DiskError, LocalKey, encode};
-use crate::raft::INDEX_JUMP;
+use crate::position::INDEX_JUMP;
 use crate::state::Changes;
 use crate::{LogId, State};
 
