@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use drover_tests::{
-    Agent, Api, Cluster, Config, Job, QUICK_AUTOPILOT, assert_contains, eventually, isolated,
+    Agent, Api, Cluster, Config, Job, QUICK_AUTOPILOT, assert_contains, eventually, isolated, items,
 };
 use serde_json::json;
 
@@ -104,6 +104,28 @@ fn a_damaged_server_refuses_to_start_and_is_rebuilt_from_its_peers() {
         api.raft_peers().filter(|peers| peers[&name].id != old_id && peers[&name].voter)
     });
     server.api().await_jobs(&jobs);
+}
+
+#[test]
+fn servers_are_rebuilt_in_turn_as_soon_as_each_votes() {
+    let mut cluster = Cluster::with(3, QUICK_AUTOPILOT);
+    let api = cluster[cluster.leader()].api();
+    let jobs = write(api, "job");
+    for follower in cluster.followers() {
+        let server = &mut cluster[follower];
+        let name = format!("{}.global", server.name());
+        let old_id = api.await_voters(3)[&name].id.clone();
+        server.kill();
+        fs::remove_dir_all(database(server)).unwrap();
+        server.start();
+        let voters = eventually("the new server to vote", || {
+            let listed = api.get("/v1/operator/raft/configuration?stale").json()["Servers"].take();
+            let voters = Vec::from_iter(items(listed).into_iter().filter(|it| it["Voter"] == true));
+            voters.iter().any(|it| it["Node"] == *name && it["ID"] != *old_id).then_some(voters)
+        });
+        assert_eq!(voters.len(), 3, "{voters:?}");
+        server.api().await_jobs(&jobs);
+    }
 }
 
 /// The whole directory is older, so the server cannot know.

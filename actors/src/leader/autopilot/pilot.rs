@@ -52,6 +52,7 @@ enum Health {
     Lagging,
     /// Neither gossip nor Raft hears from it.
     Dead,
+    /// It has said so, or has been started again without its data.
     Left,
 }
 
@@ -87,7 +88,11 @@ impl Pilot {
         for (id, server) in &raft.servers {
             let gossip =
                 members.iter().find(|member| member.profile.id == *id).map(|member| member.status);
-            let health = self.judge(gossip, server, raft.last_log_index);
+            let health = if self.is_superseded(*id, server, members) {
+                Health::Left
+            } else {
+                self.judge(gossip, server, raft.last_log_index)
+            };
             if self.health.get(id).is_none_or(|(known, _)| *known != health) {
                 self.health.insert(*id, (health, now));
             }
@@ -124,6 +129,15 @@ impl Pilot {
         let (good, quorum) = (voters().filter(|id| is_good(id)).count(), voters().count() / 2 + 1);
         metrics.servers_healthy.set(raft.servers.keys().all(is_good).into());
         metrics.failure_tolerance.set(good.saturating_sub(quorum));
+    }
+
+    /// Whether a server with a new ID has a silent voter's name and address. Kept beside it, the old
+    /// one would cost the quorum as soon as another server stops.
+    fn is_superseded(&self, id: ServerId, server: &ServerStatus, members: &[&Member]) -> bool {
+        let is_successor = |Member { profile, status }: &&Member| {
+            *status == Status::Alive && profile.id != id && peer_of(profile) == server.peer
+        };
+        server.voter && !self.answers(server) && members.iter().any(is_successor)
     }
 
     fn judge(&self, gossip: Option<Status>, server: &ServerStatus, last_log_index: u64) -> Health {
@@ -182,10 +196,13 @@ mod tests {
     use super::*;
 
     /// Servers are numbered from 1, the leader. Each is its place in Raft (`voter`, `learner`,
-    /// `behind` for a learner without the log, or `new`) and its status in gossip.
+    /// `behind` for a learner without the log, `heir` for a learner with the name of the one before
+    /// it, or `new`) and its status in gossip.
     fn step_after(seconds: u64, servers: &[(&str, Status)]) -> Option<Step> {
-        let members: Vec<_> =
-            (1..).zip(servers).map(|(n, (_, status))| member(n, *status)).collect();
+        let member = |(n, (place, status)): (u64, &(&str, _))| {
+            member(n, n - u64::from(*place == "heir"), *status)
+        };
+        let members: Vec<_> = (1..).zip(servers).map(member).collect();
         let in_raft = members.iter().zip(servers).filter(|(_, (place, _))| *place != "new");
         let servers = in_raft.map(|(member, (place, status))| {
             let server = ServerStatus {
@@ -207,11 +224,11 @@ mod tests {
         pilot.next_step(&members, &raft, start + Duration::from_secs(seconds))
     }
 
-    fn member(number: u64, status: Status) -> Member {
+    fn member(number: u64, name: u64, status: Status) -> Member {
         let address = "127.0.0.1:4647".parse().unwrap();
         let profile = Profile {
             id: number.into(),
-            name: number.to_string(),
+            name: name.to_string(),
             region: "global".into(),
             datacenter: String::new(),
             gossip_address: address,
@@ -244,6 +261,14 @@ mod tests {
         assert_eq!(step_after(29, &[VOTER, VOTER, VOTER, DEAD]), None);
         assert_eq!(step_after(30, &[VOTER, VOTER, VOTER, DEAD]), Some(Step::Remove(4.into())));
         assert_eq!(step_after(3600, &[VOTER, VOTER, DEAD]), None);
+    }
+
+    #[test]
+    fn a_rebuilt_servers_former_self_is_removed_before_it_votes() {
+        const HEIR: (&str, Status) = ("heir", Status::Alive);
+        assert_eq!(step_after(0, &[VOTER, VOTER, DEAD, HEIR]), Some(Step::Remove(3.into())));
+        assert_eq!(step_after(0, &[VOTER, VOTER, VOTER, HEIR]), None);
+        assert_eq!(step_after(0, &[VOTER, VOTER, DEAD, ("learner", Status::Alive)]), None);
     }
 
     #[test]
