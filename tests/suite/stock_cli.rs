@@ -114,6 +114,8 @@ fn the_stock_commands_work_against_a_server_and_through_a_stock_client() {
     let file = server.dir().join("web.nomad.hcl").display().to_string();
     fs::write(&file, WEB).unwrap();
     nomad(&client, &format!("job run -var 'greeting=good day' {file}")).ok();
+    let verdict = nomad(server, &format!("job validate -var greeting=hi {file}")).ok();
+    assert_eq!(verdict.trim(), "Job validation successful");
     nomad(server, "var put app key=value").ok();
     let first = |list: &str| api.column(&format!("/v1/{list}"), "ID")[0][..8].to_owned();
     let names = [

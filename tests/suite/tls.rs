@@ -205,6 +205,7 @@ async fn each_wrong_certificate_is_refused() {
     assert!(!impostor.await_exit().success());
     assert_contains!(impostor.log(), "is for client.global.nomad, not for server.global.nomad");
 
+    assert_contains!(server.log(), &format!("https://{}", address.http));
     let plain = server.api().get("/v1/jobs");
     assert_eq!((plain.status, plain.text.contains("HTTPS")), (400, true));
     pki.cli(Program::Nomad, &server, &["job", "status"]).ok();

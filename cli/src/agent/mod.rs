@@ -119,7 +119,8 @@ fn announce(config: &AgentConfig, parts: &Parts, logs: &Logs) {
         Table::fields([("Region", &config.region), ("Datacenter", &config.datacenter)]);
     let mut add = |name: &str, value: &dyn Display| banner.row([&name, value]);
     config.data_dir.iter().for_each(|dir| add("Data", &dir.display()));
-    http.iter().for_each(|http| add("HTTP", &format!("http://{http}")));
+    let scheme = if config.tls.http { "https" } else { "http" };
+    http.iter().for_each(|http| add("HTTP", &format!("{scheme}://{http}")));
     rpc.iter().for_each(|rpc| add("RPC", rpc));
     node.iter().for_each(|node| add("Node ID", node));
     // The agent runs whether or not anybody reads this.

@@ -83,7 +83,14 @@ messages! {
 
     Validate { job: Option<Job> }
 
-    Validation { validation_errors: Vec<String>, error: String, warnings: String }
+    Validation {
+        validation_errors: Vec<String>,
+        error: String,
+        warnings: String,
+        /// Without it the stock CLI says that it reached no agent. Nomad's servers set it too, and
+        /// leave a driver's `config` to the client as well.
+        driver_config_validated: bool,
+    }
 
     GetJob { #[serde(rename = "JobID")] job_id: JobId }
 
@@ -162,9 +169,15 @@ messages! {
     }
 }
 
+impl Validation {
+    pub fn passed(warnings: String) -> Self {
+        Self { warnings, driver_config_validated: true, ..Self::default() }
+    }
+}
+
 impl From<&JobProblems> for Validation {
     fn from(problems: &JobProblems) -> Self {
         let (validation_errors, error) = (problems.list().to_vec(), problems.to_string());
-        Self { validation_errors, error, warnings: String::new() }
+        Self { validation_errors, error, ..Self::passed(String::new()) }
     }
 }

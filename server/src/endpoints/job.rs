@@ -145,7 +145,7 @@ impl Endpoint for Validate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let validation = match call.admit(&self.job).await? {
             Ok((job, warnings)) => match call.core.consensus.store().state().has_pool_for(&job) {
-                Ok(()) => Validation { warnings: warning_text(&warnings), ..Default::default() },
+                Ok(()) => Validation::passed(warning_text(&warnings)),
                 Err(refusal) => Validation::from(&JobProblems::one(refusal)),
             },
             Err(problems) => Validation::from(&problems),

@@ -128,7 +128,7 @@ impl Validate {
 fn validate_alone(parsed: Parsed, namespace: &str) -> Validation {
     let job = Job::from_api(parsed.job, &"global".into(), &namespace.into());
     match job.and_then(|mut job| job.admit()) {
-        Ok(warnings) => Validation { warnings: warnings.join("\n"), ..Validation::default() },
+        Ok(warnings) => Validation::passed(warnings.join("\n")),
         Err(problems) => Validation::from(&problems),
     }
 }
