@@ -5,6 +5,7 @@
 mod body;
 mod budget;
 mod error;
+mod halves;
 mod method;
 pub mod methods;
 pub mod monitor;

@@ -12,7 +12,7 @@ use drover_msgpack::Scanner;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
-use crate::{Body, Budget, Charge, Connection, Limits};
+use crate::{Body, Budget, Charge, Connection, Limits, halves};
 
 /// How long a peer may pause inside a message, or leave one of ours unread.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,7 +32,7 @@ impl<S> Wire<S> {
 
 impl Wire {
     pub fn split(self) -> (Wire<ReadHalf<Connection>>, Wire<WriteHalf<Connection>>) {
-        let (reader, writer) = tokio::io::split(self.io);
+        let (reader, writer) = halves::split(self.io);
         (Wire { io: reader, unread: self.unread }, Wire::new(writer))
     }
 
@@ -137,7 +137,7 @@ impl<S: AsyncWrite + Unpin> Wire<S> {
         for chunk in bytes.chunks(16 * CHUNK) {
             timeout(STALL_TIMEOUT, self.io.write_all(chunk)).await??;
         }
-        self.io.flush().await
+        timeout(STALL_TIMEOUT, self.io.flush()).await?
     }
 
     /// Ends the stream in order. Dropping it alone can cost the peer what it has not yet read.

@@ -13,6 +13,14 @@ fn passes(seed: u32, storm: u32) -> String {
     summary
 }
 
+fn all_pass(seeds: &[u32]) {
+    std::thread::scope(|scope| {
+        for seed in seeds {
+            scope.spawn(|| passes(*seed, 30));
+        }
+    });
+}
+
 #[test]
 fn a_seed_repeats_its_run() {
     assert_eq!(passes(2, 10), passes(2, 10));
@@ -21,9 +29,11 @@ fn a_seed_repeats_its_run() {
 /// Between them, these catch each breakage that docs/reliability.md lists.
 #[test]
 fn a_cluster_keeps_its_promises_through_a_storm() {
-    std::thread::scope(|scope| {
-        for seed in [0, 1, 4, 5] {
-            scope.spawn(move || passes(seed, 30));
-        }
-    });
+    all_pass(&[0, 1, 4, 5]);
+}
+
+/// A follower's answers to a backlog of appends stopped for good: see `rpc/src/halves.rs`.
+#[test]
+fn a_follower_catches_up_after_loss_or_a_partition() {
+    all_pass(&[221, 292, 409, 672, 682, 980]);
 }
