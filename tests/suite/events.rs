@@ -109,6 +109,7 @@ fn a_reader_gets_what_it_asks_for_and_may_see_for_as_long_as_it_may() {
 
     root.put("/v1/namespace", &json!({"Name": "other"})).json();
     root.run(&Job::idle("early"));
+    root.await_scheduled();
     let mut from_now = root.events(&format!("topic=Job&index={FROM_NOW}"));
     let mut from_far_ahead = root.events("topic=Job&index=99999");
     root.run(&Job::idle("hidden").set("Namespace", "other"));
