@@ -26,7 +26,6 @@ fn a_seed_repeats_its_run() {
     assert_eq!(passes(2, 10), passes(2, 10));
 }
 
-/// Between them, these catch each breakage that docs/reliability.md lists.
 #[test]
 fn a_cluster_keeps_its_promises_through_a_storm() {
     all_pass(&[0, 1, 4, 5]);
