@@ -1,6 +1,5 @@
 //! Service and batch groups, which have `count` numbered slots.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use drover_model::Allocation;
@@ -15,16 +14,20 @@ impl<'a> Reconciler<'a, '_> {
     pub(super) fn counted(mut self, mut members: Members<'a>) {
         let canaries = self.set_canaries_apart(&mut members);
         self.reunite(&mut members.holders);
-        self.scale_down(&mut members.holders);
-        let (up_to_date, mut outdated) = self.update_in_place(&members.holders);
+        self.dismiss_twins(&mut members.holders);
+        let surplus = self.split_off_surplus(&mut members.holders);
+        let (up_to_date, mut outdated) = self.update_in_place(&members.holders, &surplus);
 
         let replaces_work = outdated.iter().any(|alloc| !alloc.is_terminal());
         let update = self.group.update.filter(|_| replaces_work);
         self.enrol(self.group.count, update.map_or(0, |update| update.canary));
 
+        surplus.into_iter().for_each(|alloc| self.dismiss(alloc));
+        let count = self.group.count;
+
         let phase = self.phase();
         let incumbent = (phase != Phase::Rolling).then(|| self.incumbent(&members)).flatten();
-        let mut demand = self.vacancies(members, self.group.count, 0..=u32::MAX);
+        let mut demand = self.vacancies(members, count, 0..=u32::MAX);
         demand.wants.extend(self.retries(&up_to_date));
         if phase == Phase::Rolling {
             // Those that are of least use go first, and take up the leeway.
@@ -60,42 +63,17 @@ impl<'a> Reconciler<'a, '_> {
         canaries
     }
 
-    /// Keeps the best holder of each of the `count` lowest slots, in order.
-    ///
-    /// A slot has two after a promotion, and after a hand-over that was called off. Twins of one
-    /// version both stay if the count has room for them.
-    fn scale_down(&mut self, holders: &mut Vec<&'a Allocation>) {
-        let kind = self.job.kind;
-        holders.sort_by_cached_key(|alloc| {
-            let use_of = (alloc.is_terminal(), !alloc.is_available(kind));
-            (slot_of(alloc), use_of, Reverse(alloc.job_modify_index), alloc.create_index)
-        });
-        let (mut kept, mut spares) = (Vec::new(), Vec::new());
-        for slot in holders.chunk_by(|a, b| a.name == b.name) {
-            kept.push(slot[0]);
-            for &other in &slot[1..] {
-                if other.is_terminal() || other.job_modify_index != slot[0].job_modify_index {
-                    self.dismiss(other);
-                } else {
-                    spares.push(other);
-                }
-            }
-        }
-        kept.append(&mut spares);
-        let surplus = kept.split_off(kept.len().min(self.group.count as usize));
-        surplus.into_iter().for_each(|alloc| self.dismiss(alloc));
-        *holders = kept;
-    }
-
     /// Returns the holders that need no restart, and those that do.
     fn update_in_place(
         &mut self,
         holders: &[&'a Allocation],
+        surplus: &[&'a Allocation],
     ) -> (Vec<&'a Allocation>, Vec<&'a Allocation>) {
         if holders.iter().all(|alloc| self.is_current(alloc)) {
             return (holders.to_vec(), Vec::new());
         }
-        let stopped: HashSet<_> = self.changes.stops.iter().map(|stop| stop.alloc).collect();
+        let stopped = self.changes.stops.iter().map(|stop| stop.alloc);
+        let stopped: HashSet<_> = stopped.chain(surplus.iter().map(|alloc| alloc.id)).collect();
         let residents = (self.state.job_allocs(&self.job.key()))
             .filter(|alloc| !alloc.is_terminal() && !stopped.contains(&alloc.id))
             .filter_map(|alloc| Some((&alloc.task_group, &**self.state.node(alloc.node_id)?)));

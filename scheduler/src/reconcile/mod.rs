@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `standing` | What does each allocation mean for its slot? |
 //! | `counted`, `system` | Which slots are empty, surplus or outdated? |
+//! | `surplus` | Which ones stop when a group has too many? |
 //! | `update` | Can an allocation take on the new version without a restart? |
 //! | `rollout` | How far does the deployment let an update go? |
 //! | `reschedule`, `disconnect` | What becomes of one that failed, or was cut off? |
@@ -15,6 +16,7 @@ mod followup;
 mod reschedule;
 mod rollout;
 mod standing;
+mod surplus;
 mod system;
 mod update;
 

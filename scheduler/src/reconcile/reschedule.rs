@@ -30,13 +30,7 @@ impl Reconciler<'_, '_> {
             if !policy.unlimited && recent.count() >= policy.attempts as usize {
                 return None;
             }
-            let due = failed_at + delay;
-            let followup = self.state.eval(alloc.followup_eval_id);
-            let followup = followup.filter(|eval| eval.triggered_by == Trigger::AllocFailure);
-            let has_come =
-                followup.is_some_and(|e| e.id == self.eval.id || e.wait_until.0 <= self.now);
-            if self.now < due && !has_come {
-                self.changes.followups.expect(self.state, alloc, Trigger::AllocFailure, due);
+            if self.delays_replacement(alloc, failed_at + delay) {
                 return None;
             }
         }
@@ -50,6 +44,18 @@ impl Reconciler<'_, '_> {
             delay,
         });
         Some(RescheduleTracker { events })
+    }
+
+    /// Whether `due` is yet to come. If so, sees that an evaluation comes at that time.
+    pub(super) fn delays_replacement(&mut self, alloc: &Allocation, due: Timestamp) -> bool {
+        let followup = self.state.eval(alloc.followup_eval_id);
+        let followup = followup.filter(|eval| eval.triggered_by == Trigger::AllocFailure);
+        let has_come = followup.is_some_and(|e| e.id == self.eval.id || e.wait_until.0 <= self.now);
+        let waits = self.now < due && !has_come;
+        if waits {
+            self.changes.followups.expect(self.state, alloc, Trigger::AllocFailure, due);
+        }
+        waits
     }
 }
 

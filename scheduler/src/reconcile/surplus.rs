@@ -1,0 +1,44 @@
+//! Which allocations stop when a service or batch group has too many.
+
+use std::cmp::Reverse;
+
+use drover_model::Allocation;
+
+use super::{Reconciler, slot_of};
+
+impl<'a> Reconciler<'a, '_> {
+    /// Keeps the best holder of each slot, in the order of the slots.
+    ///
+    /// A slot has two after a promotion, and after a hand-over that was called off.
+    pub(super) fn dismiss_twins(&mut self, holders: &mut Vec<&'a Allocation>) {
+        let kind = self.job.kind;
+        holders.sort_by_cached_key(|alloc| {
+            let use_of = (alloc.is_terminal(), !alloc.is_available(kind));
+            (slot_of(alloc), use_of, Reverse(alloc.job_modify_index), alloc.create_index)
+        });
+        let mut spares = Vec::new();
+        for slot in std::mem::take(holders).chunk_by(|a, b| a.name == b.name) {
+            holders.push(slot[0]);
+            for &other in &slot[1..] {
+                if other.is_terminal() || other.job_modify_index != slot[0].job_modify_index {
+                    self.dismiss(other);
+                } else {
+                    spares.push(other);
+                }
+            }
+        }
+        holders.append(&mut spares);
+    }
+
+    /// Leaves `count` holders, in the order of the slots. Returns the others, the best first.
+    pub(super) fn split_off_surplus(
+        &self,
+        holders: &mut Vec<&'a Allocation>,
+    ) -> Vec<&'a Allocation> {
+        let count = self.group.count as usize;
+        if holders.len() <= count {
+            return Vec::new();
+        }
+        holders.split_off(count)
+    }
+}
