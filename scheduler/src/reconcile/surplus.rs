@@ -16,18 +16,10 @@ impl<'a> Reconciler<'a, '_> {
             let use_of = (alloc.is_terminal(), !alloc.is_available(kind));
             (slot_of(alloc), use_of, Reverse(alloc.job_modify_index), alloc.create_index)
         });
-        let mut spares = Vec::new();
         for slot in std::mem::take(holders).chunk_by(|a, b| a.name == b.name) {
             holders.push(slot[0]);
-            for &other in &slot[1..] {
-                if other.is_terminal() || other.job_modify_index != slot[0].job_modify_index {
-                    self.dismiss(other);
-                } else {
-                    spares.push(other);
-                }
-            }
+            slot[1..].iter().for_each(|twin| self.dismiss(twin));
         }
-        holders.append(&mut spares);
     }
 
     /// Leaves `count` holders, in the order of the slots. Returns the others, the best first.
