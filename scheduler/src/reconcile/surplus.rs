@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use drover_model::Allocation;
+use drover_model::{Allocation, ClientStatus};
 
 use super::{Reconciler, slot_of};
 
@@ -31,6 +31,14 @@ impl<'a> Reconciler<'a, '_> {
         if holders.len() <= count {
             return Vec::new();
         }
-        holders.split_off(count)
+        holders.sort_by_cached_key(|alloc| {
+            let is_bad = (alloc.is_terminal(), alloc.healthy() == Some(false));
+            let is_unready =
+                (!alloc.is_available(self.job.kind), alloc.client_status != ClientStatus::Running);
+            (is_bad, is_unready, !self.is_current(alloc), slot_of(alloc))
+        });
+        let surplus = holders.split_off(count);
+        holders.sort_by_cached_key(|alloc| slot_of(alloc));
+        surplus
     }
 }
