@@ -22,8 +22,12 @@ impl<'a> Reconciler<'a, '_> {
         let update = self.group.update.filter(|_| replaces_work);
         self.enrol(self.group.count, update.map_or(0, |update| update.canary));
 
-        surplus.into_iter().for_each(|alloc| self.dismiss(alloc));
-        let count = self.group.count;
+        let count = self.count_in_force();
+        let (spared, surplus) =
+            surplus.split_at(surplus.len().min((count - self.group.count) as _));
+        surplus.iter().for_each(|alloc| self.dismiss(alloc));
+        members.holders.extend(spared);
+        outdated.extend(spared);
 
         let phase = self.phase();
         let incumbent = (phase != Phase::Rolling).then(|| self.incumbent(&members)).flatten();
@@ -61,6 +65,24 @@ impl<'a> Reconciler<'a, '_> {
         spent.holders.into_iter().for_each(|alloc| self.dismiss(alloc));
         self.reunite(&mut canaries.holders);
         canaries
+    }
+
+    /// A lower count waits for the promotion, since the old version stays if its canaries fail.
+    fn count_in_force(&self) -> u32 {
+        let deployment = self.changes.deployment.as_ref();
+        let rollout = deployment.and_then(|found| found.task_groups.get(&self.group.name));
+        if !rollout.is_some_and(|rollout| rollout.awaits_promotion()) {
+            return self.group.count;
+        }
+        // That of the latest version which the canaries are to replace.
+        let mut updates = Updates::new(self.state, self.job, self.group);
+        let earlier = self.job.create_index..self.job.job_modify_index;
+        let latest = (self.state.job_allocs(&self.job.key()))
+            .filter(|alloc| alloc.task_group == self.group.name && !alloc.is_canary())
+            .filter(|alloc| earlier.contains(&alloc.job_modify_index))
+            .max_by_key(|alloc| (updates.restarts(alloc), alloc.job_modify_index));
+        let group = latest.and_then(|alloc| self.state.job_of(alloc)?.group(&self.group.name));
+        group.map_or(0, |group| group.count).max(self.group.count)
     }
 
     /// Returns the holders that need no restart, and those that do.
