@@ -18,6 +18,14 @@ pub fn deployment(state: &State, eval: &Evaluation, job: &Job) -> Option<Deploym
     }
 }
 
+/// Whether the version was made by the command that failed the deployment before it.
+fn is_automatic_revert(state: &State, job: &Job) -> bool {
+    let mut deployments = state.job_deployments(&job.key());
+    deployments.find(|found| found.job_modify_index < job.job_modify_index).is_some_and(|before| {
+        before.status == DeploymentStatus::Failed && before.modify_index == job.job_modify_index
+    })
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
     /// Outdated allocations are replaced, as `max_parallel` allows.
@@ -42,6 +50,9 @@ impl<'a> Reconciler<'a, '_> {
     /// Enters the group in a deployment that this plan starts, if it is one that rolls.
     pub(super) fn enrol(&mut self, desired_total: u32, desired_canaries: u32) {
         let update = self.group.update.filter(|update| update.max_parallel > 0);
+        // The failed version would run on for as long as a revert waited for its promotion.
+        let tries_first = desired_canaries > 0 && !is_automatic_revert(self.state, self.job);
+        let desired_canaries = if tries_first { desired_canaries } else { 0 };
         let new = self.changes.deployment.as_mut().filter(|deployment| deployment.id.is_unset());
         if let Some((deployment, update)) = new.zip(update).filter(|_| desired_total > 0) {
             let group = DeploymentGroup {
