@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use drover_model::{
-    AllocId, Allocation, ClientStatus, GroupName, JobKey, JobType, MigrateOrder, Node, NodeId,
-    Time, Timestamp,
+    AllocId, Allocation, ClientStatus, GroupName, HealthCheck, JobKey, JobType, MigrateOrder, Node,
+    NodeId, Time, Timestamp,
 };
 use drover_storage::State;
 use serde::{Deserialize, Serialize};
@@ -127,6 +127,19 @@ fn is_forced(node: &Node, now: Timestamp) -> bool {
         .is_some_and(|drain| drain.forced_at().is_some_and(|at| at <= now.max(drain.started_at.0)))
 }
 
+/// Whether it runs, and will never get a verdict: its client gives none, and its deployment is over.
+fn runs_unjudged(state: &State, alloc: &Allocation) -> bool {
+    let client_judges = || {
+        let update = state.job_of(alloc).and_then(|job| job.group(&alloc.task_group)?.update);
+        update.is_some_and(|it| it.max_parallel > 0 && it.health_check != HealthCheck::Manual)
+    };
+    !alloc.is_terminal()
+        && alloc.client_status == ClientStatus::Running
+        && alloc.healthy().is_none()
+        && state.deployment(alloc.deployment_id).is_some_and(|found| !found.is_active())
+        && !client_judges()
+}
+
 enum Step {
     Migrate,
     HandOver,
@@ -156,7 +169,9 @@ impl Services<'_> {
                 && !alloc.is_canary()
                 && state.node(alloc.node_id).is_some_and(|node| stays_up(node))
         };
-        let serves = |alloc: &Allocation| alloc.is_available(JobType::Service) && stays(alloc);
+        let serves = |alloc: &Allocation| {
+            (alloc.is_available(JobType::Service) || runs_unjudged(state, alloc)) && stays(alloc)
+        };
         // One that runs and has no verdict yet is likely serving already.
         let may_serve = alloc.client_status == ClientStatus::Running
             && alloc.healthy() != Some(false)
