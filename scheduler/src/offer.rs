@@ -35,9 +35,12 @@ impl<'a> Ask<'a> {
             let asked = &task.resources;
             let max_mb =
                 if config.memory_oversubscription_enabled { asked.memory_max_mb } else { 0 };
+            // The client takes the secrets directory out of both limits.
+            let [mb, max_mb] = [asked.memory_mb, max_mb]
+                .map(|mb| if mb > 0 { mb.saturating_add(asked.secrets_mb()) } else { mb });
             TaskResources {
                 cpu: TaskCpu { cpu_shares: asked.cpu_mhz, reserved_cores: Vec::new() },
-                memory: TaskMemory { mb: asked.memory_mb, max_mb },
+                memory: TaskMemory { mb, max_mb },
                 devices: Vec::new(),
             }
         };

@@ -65,6 +65,13 @@ pub struct Resources {
     pub extra: Extra,
 }
 
+impl Resources {
+    /// The size of the secrets directory, if the task sets one. It is memory beside `memory_mb`.
+    pub fn secrets_mb(&self) -> i64 {
+        self.extra.get("SecretsMB").and_then(|mb| mb.as_i64()).unwrap_or(0).max(0)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Lifecycle {
