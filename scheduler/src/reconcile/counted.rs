@@ -64,6 +64,7 @@ impl<'a> Reconciler<'a, '_> {
         let spent = canaries.split_off(|alloc| !self.is_on_trial(alloc));
         spent.holders.into_iter().for_each(|alloc| self.dismiss(alloc));
         self.reunite(&mut canaries.holders);
+        self.dismiss_twins(&mut canaries.holders);
         canaries
     }
 
@@ -123,11 +124,18 @@ impl<'a> Reconciler<'a, '_> {
         })
     }
 
-    /// Replacements for those that have failed and whose time has come.
+    /// Replacements for those that have crashed and whose time has come.
     fn retries(&mut self, holders: &[&'a Allocation]) -> Vec<Want<'a>> {
-        (holders.iter().filter(|alloc| has_failed(alloc)))
-            .filter_map(|&a| Some(in_slot_of(a, Cause::Failure(a, self.reschedule(a)?))))
-            .collect()
+        let retry = |&alloc: &&'a Allocation| {
+            let cause = if has_failed(alloc) {
+                Some(Cause::Failure(alloc, self.reschedule(alloc)?))
+            } else {
+                (self.has_crashed(alloc) && !self.backs_off(alloc))
+                    .then_some(Cause::Vacancy(Some(alloc)))
+            };
+            Some(in_slot_of(alloc, cause?))
+        };
+        holders.iter().filter_map(retry).collect()
     }
 
     /// The slots to fill to reach `count`: those that are being left, then the first free `slots`.

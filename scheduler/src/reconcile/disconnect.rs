@@ -4,7 +4,7 @@ use drover_model::{Allocation, ClientStatus, Reconcile, Span, Timestamp};
 use drover_storage::State;
 
 use super::standing::Standing;
-use super::{Reconciler, has_failed, is_finished, stop};
+use super::{Reconciler, is_finished, stop};
 
 const REUNITED: &str = "alloc not needed due to disconnected client reconnect";
 
@@ -64,8 +64,8 @@ impl<'a> Reconciler<'a, '_> {
     }
 
     fn keeps_original(&self, original: &Allocation, replacement: &Allocation) -> bool {
-        if has_failed(original) || has_failed(replacement) {
-            return has_failed(replacement);
+        if self.has_crashed(original) || self.has_crashed(replacement) {
+            return self.has_crashed(replacement);
         }
         if is_finished(replacement) || replacement.job_modify_index > original.job_modify_index {
             return false;

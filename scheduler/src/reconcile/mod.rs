@@ -8,8 +8,10 @@
 //! | `update` | Can an allocation take on the new version without a restart? |
 //! | `rollout` | How far does the deployment let an update go? |
 //! | `reschedule`, `disconnect` | What becomes of one that failed, or was cut off? |
+//! | `backoff` | How long does a replacement wait if no policy says? |
 //! | `followup` | When does the job need another look? |
 
+mod backoff;
 mod counted;
 mod disconnect;
 mod followup;
@@ -220,9 +222,13 @@ fn slot_of(alloc: &Allocation) -> u32 {
 impl Reconciler<'_, '_> {
     /// Stops an allocation that the job has no place for. Finished work keeps its record.
     fn dismiss(&mut self, alloc: &Allocation) {
-        if !is_finished(alloc) {
+        if !self.is_done(alloc) {
             self.changes.stops.push(stop(alloc, NOT_NEEDED));
         }
+    }
+
+    fn is_done(&self, alloc: &Allocation) -> bool {
+        is_finished(alloc) && self.job.kind.runs_to_completion()
     }
 
     fn is_current(&self, alloc: &Allocation) -> bool {

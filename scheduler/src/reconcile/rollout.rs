@@ -76,7 +76,7 @@ impl<'a> Reconciler<'a, '_> {
 
     /// How many more allocations may be starting, given those that need no restart.
     pub(super) fn leeway(&self, up_to_date: &[&Allocation]) -> u32 {
-        let unready = |a: &&&Allocation| !a.is_available(self.job.kind) && !is_finished(a);
+        let unready = |a: &&&Allocation| !a.is_available(self.job.kind) && !self.is_done(a);
         let is_deploying = self.changes.deployment.as_ref().is_some_and(Deployment::is_active);
         // One that is unhealthy halts the update, until it or a retry of it is healthy.
         let has_let_down = |alloc: &&Allocation| {
@@ -128,7 +128,8 @@ impl<'a> Reconciler<'a, '_> {
                     Cause::HandOver(leaving) => Some(leaving),
                     _ => want.cause.previous(),
                 };
-                before.is_some_and(|alloc| self.is_current(alloc) && !alloc.is_canary())
+                let never_worked = |a: &Allocation| is_finished(a) && a.healthy() != Some(true);
+                before.is_some_and(|a| self.is_current(a) && !a.is_canary() && !never_worked(a))
             };
             let current = gaps.wants.extract_if(.., stays_current).collect();
             self.changes.demands.push(self.demand(current));

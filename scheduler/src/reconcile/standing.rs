@@ -7,7 +7,7 @@ use super::{disconnect, is_finished};
 
 #[derive(Clone, Copy)]
 pub enum Standing {
-    /// It fills its slot: it is live, or done for good, or failed and subject to its policy.
+    /// It fills its slot: it is live, or done for good, or crashed and yet to be replaced.
     Holds,
     Migrating,
     /// It runs on until a drain finds its replacement healthy.
@@ -48,12 +48,14 @@ pub fn standing(state: &State, job: Option<&Job>, alloc: &Allocation, now: Times
     if purged || !alloc.next_allocation.is_unset() {
         return Standing::Past;
     }
-    let done = job.is_some_and(|job| {
-        job.kind.runs_to_completion() && alloc.job_modify_index == job.job_modify_index
+    // One that completed under an earlier version has no bearing on this one.
+    let is_recent = job.is_some_and(|job| {
+        alloc.job_modify_index == job.job_modify_index
+            || (!job.kind.runs_to_completion() && alloc.create_index > job.job_modify_index)
     });
     match (alloc.desired_status, alloc.client_status) {
         (DesiredStatus::Run, ClientStatus::Failed) => Standing::Holds,
-        (DesiredStatus::Run, ClientStatus::Complete) if done => Standing::Holds,
+        (DesiredStatus::Run, ClientStatus::Complete) if is_recent => Standing::Holds,
         (_, ClientStatus::Lost) => Standing::Left,
         _ if alloc.desired_transition.migrate => Standing::Left,
         _ => Standing::Past,
@@ -63,12 +65,15 @@ pub fn standing(state: &State, job: Option<&Job>, alloc: &Allocation, now: Times
 /// Whether the scheduler would fill this ended allocation's slot afresh if it were forgotten.
 pub fn holds_its_slot(state: &State, alloc: &Allocation) -> bool {
     let job = state.job(&alloc.job_key()).filter(|job| !job.stop);
+    let has_followup = || state.eval(alloc.followup_eval_id).is_some_and(|eval| eval.is_open());
     job.is_some_and(|job| match standing(state, Some(job), alloc, alloc.modify_time) {
+        // Its successor waits for the back-off.
+        Standing::Holds if is_finished(alloc) && !job.kind.runs_to_completion() => has_followup(),
         Standing::Holds => {
             !job.kind.on_every_node() || state.node(alloc.node_id).is_some() || is_finished(alloc)
         }
         // Its successor waits for `stop_on_client_after`.
-        Standing::Left => state.eval(alloc.followup_eval_id).is_some_and(|eval| eval.is_open()),
+        Standing::Left => has_followup(),
         _ => false,
     })
 }

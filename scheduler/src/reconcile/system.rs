@@ -6,7 +6,7 @@ use drover_model::{Allocation, Job, NodeStatus};
 
 use super::rollout::Phase;
 use super::update::Updates;
-use super::{Cause, Demand, Members, Reconciler, Want, has_failed};
+use super::{Cause, Demand, Members, Reconciler, Want};
 use crate::filter::{Filter, is_open};
 
 impl<'a> Reconciler<'a, '_> {
@@ -26,8 +26,16 @@ impl<'a> Reconciler<'a, '_> {
         for alloc in members.holders {
             let Some(node) = self.state.node(alloc.node_id) else { continue };
             let ruled_out = !alloc.is_terminal() && updates.rules_out(alloc, node);
-            if has_failed(alloc) && self.runs_again(alloc) {
-                members.left.push(alloc);
+            if self.has_crashed(alloc) && self.runs_again(alloc) {
+                let is_vacant = !filled.contains(&node.id) && is_open(self.job, node);
+                let is_outdated = !self.is_current(alloc) && self.phase() == Phase::Rolling;
+                if is_vacant && !is_outdated && self.backs_off(alloc) {
+                    filled.insert(node.id);
+                    // It counts against the deployment and its leeway meanwhile.
+                    up_to_date.extend(self.is_current(alloc).then_some(alloc));
+                } else {
+                    members.left.push(alloc);
+                }
             } else if !filled.insert(node.id) || (ruled_out && node.status == NodeStatus::Ready) {
                 self.dismiss(alloc);
             } else if self.is_current(alloc) {
@@ -110,8 +118,8 @@ impl<'a> Reconciler<'a, '_> {
         }
     }
 
-    /// These jobs have no reschedule policy. A system job tries again whenever it is evaluated; a
-    /// sysbatch job only when it changes or is told to.
+    /// These jobs have no reschedule policy. A system job tries again whenever it is evaluated,
+    /// after a back-off; a sysbatch job only when it changes or is told to.
     fn runs_again(&self, failed: &Allocation) -> bool {
         !self.job.kind.runs_to_completion()
             || !self.is_current(failed)

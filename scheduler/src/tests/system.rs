@@ -83,7 +83,7 @@ fn a_failed_or_stopped_allocation_returns_to_its_node() {
 
         cluster.end("agent.g[0]", ClientStatus::Failed);
         cluster.evaluate("agent", force);
-        cluster.schedule();
+        cluster.wait(Span::secs(5));
         assert_eq!(cluster.nodes("agent"), expected, "{kind} {force}");
     }
 }
