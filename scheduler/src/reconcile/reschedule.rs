@@ -59,10 +59,11 @@ impl Reconciler<'_, '_> {
     }
 }
 
-/// When the last task ended. A client whose clock runs ahead cannot put that after its report.
+/// When the last task ended. A client's wrong clock cannot put that after its report, or before the
+/// allocation was made.
 fn failed_at(alloc: &Allocation) -> Timestamp {
     let ended = alloc.task_states.values().filter_map(|task| task.finished_at.get()).max();
-    ended.map_or(alloc.modify_time, |ended| ended.min(alloc.modify_time))
+    ended.map_or(alloc.modify_time, |ended| ended.max(alloc.create_time).min(alloc.modify_time))
 }
 
 fn next_delay(policy: &ReschedulePolicy, events: &[RescheduleEvent], failed_at: Timestamp) -> Span {
@@ -76,7 +77,8 @@ fn next_delay(policy: &ReschedulePolicy, events: &[RescheduleEvent], failed_at: 
         _ => return policy.delay,
     };
     if policy.max_delay <= Span::ZERO || grown <= policy.max_delay {
-        grown
+        // The last delay may be that of an earlier policy, and zero.
+        grown.max(policy.delay)
     } else if failed_at - last.reschedule_time > policy.max_delay {
         // It ran for longer than the longest delay, so this is a fresh run of failures.
         policy.delay

@@ -106,6 +106,7 @@ fn the_delay_runs_from_the_end_of_the_task_unless_that_lies_ahead() {
     for (ended, expected) in [(-4, 6), (3600, 10)] {
         let mut cluster = Cluster::of("a");
         cluster.start("web", with_policy(json!({})));
+        cluster.wait(Span::mins(1));
         let report = json!({
             "ID": cluster.alloc("web.g[0]").id,
             "ClientStatus": "failed",
