@@ -12,6 +12,12 @@ use crate::peers::Peers;
 
 impl<'a> Reconciler<'a, '_> {
     pub(super) fn counted(mut self, mut members: Members<'a>) {
+        // A replacement that has crashed is not retried while its original is about to report.
+        let awaited: HashSet<_> =
+            members.awaited.iter().map(|a| (&a.name, a.is_canary())).collect();
+        members
+            .holders
+            .retain(|a| !a.is_terminal() || !awaited.contains(&(&a.name, a.is_canary())));
         let canaries = self.set_canaries_apart(&mut members);
         self.reunite(&mut members.holders);
         self.dismiss_twins(&mut members.holders);
@@ -145,9 +151,9 @@ impl<'a> Reconciler<'a, '_> {
         count: u32,
         slots: impl Iterator<Item = u32>,
     ) -> Demand<'a> {
-        let present = members.holders.iter().chain(&members.awaited);
-        let vacant = count.saturating_sub(present.clone().count() as u32);
-        let mut taken: BTreeSet<_> = present.map(|alloc| slot_of(alloc)).collect();
+        let mut taken: BTreeSet<_> = members.holders.iter().map(|alloc| slot_of(alloc)).collect();
+        let awaited = members.awaited.iter().filter(|alloc| taken.insert(slot_of(alloc))).count();
+        let vacant = count.saturating_sub((members.holders.len() + awaited) as u32);
         members.left.sort_by_key(|alloc| alloc.create_index);
         let latest: BTreeMap<_, _> = members.left.into_iter().map(|a| (slot_of(a), a)).collect();
 

@@ -1,6 +1,6 @@
 //! The `disconnect` block: how long a cut-off allocation is waited for, and who stays if it returns.
 
-use drover_model::{Allocation, ClientStatus, Reconcile, Span, Timestamp};
+use drover_model::{Allocation, ClientStatus, NodeStatus, Reconcile, Span, Timestamp};
 use drover_storage::State;
 
 use super::standing::Standing;
@@ -11,9 +11,7 @@ const REUNITED: &str = "alloc not needed due to disconnected client reconnect";
 /// How a live allocation stands while it is cut off, if it is still expected back.
 pub fn absence(state: &State, alloc: &Allocation, now: Timestamp) -> Option<Standing> {
     let (since, disconnect) = alloc.disconnected_at.zip(state.disconnect_of(alloc))?;
-    if alloc.desired_transition.migrate || state.node(alloc.node_id).is_none() {
-        return None;
-    }
+    let node = state.node(alloc.node_id).filter(|_| !alloc.desired_transition.migrate)?;
     if !disconnect.replace {
         return Some(Standing::Irreplaceable);
     }
@@ -21,7 +19,12 @@ pub fn absence(state: &State, alloc: &Allocation, now: Timestamp) -> Option<Stan
     // A job that runs on every node has no reschedule policy, and no replacement.
     let policy = state.job_of(alloc)?.group(&alloc.task_group)?.reschedule_policy;
     let replaced_at = policy.map_or(lost_at, |policy| lost_at.min(since + policy.delay));
-    (disconnect.awaits_return() && now < lost_at).then_some(Standing::Away { replaced_at, lost_at })
+    // A client heartbeats before it reports, and could be given the replacement in between.
+    let standing = match node.status {
+        NodeStatus::Ready => Standing::Returning { lost_at },
+        _ => Standing::Away { replaced_at, lost_at },
+    };
+    (disconnect.awaits_return() && now < lost_at).then_some(standing)
 }
 
 /// When the client of a lost allocation stops it by itself, if that is yet to come. A replacement

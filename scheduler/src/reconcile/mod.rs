@@ -156,6 +156,10 @@ pub fn reconcile<'a>(
             }
             Standing::HandingOver => members.handing_over.push(alloc),
             Standing::Irreplaceable => members.awaited.push(alloc),
+            Standing::Returning { lost_at } => {
+                look_again(lost_at);
+                members.awaited.push(alloc);
+            }
             Standing::Away { replaced_at, .. } if now < replaced_at && !is_followed => {
                 look_again(replaced_at);
                 members.awaited.push(alloc);

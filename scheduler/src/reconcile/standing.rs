@@ -17,6 +17,10 @@ pub enum Standing {
         replaced_at: Timestamp,
         lost_at: Timestamp,
     },
+    /// Its node is back, and has until this time to report it.
+    Returning {
+        lost_at: Timestamp,
+    },
     /// It is cut off, and must not be replaced.
     Irreplaceable,
     /// It holds resources on a node that is down or removed.
