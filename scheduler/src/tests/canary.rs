@@ -114,3 +114,25 @@ fn a_system_job_tries_a_percentage_of_its_nodes() {
     assert_eq!((&*cluster.releases(), cluster.progress()), ("1 1 1 1 1", [5, 5, 5, 0]));
     assert_eq!(cluster.deployment().status, DeploymentStatus::Successful);
 }
+
+#[test]
+fn an_automatic_revert_waits_for_no_promotion() {
+    for (kind, count, canary) in [("service", 3, 1), ("system", 1, 30)] {
+        let version = |v| {
+            let update = json!({"Canary": canary, "AutoRevert": true, "MaxParallel": 1});
+            merged(release(v, update), json!({"Type": kind, "Count": count}))
+        };
+        let mut cluster = Cluster::of("a b c");
+        cluster.start("web", version(0));
+        cluster.start("web", version(1));
+        cluster.steer(Promote(None)).unwrap();
+        cluster.steer(Fail).unwrap();
+        cluster.settle();
+        assert_eq!(cluster.releases(), "0 0 0", "{kind}");
+        assert_eq!(cluster.deployment().status, DeploymentStatus::Successful, "{kind}");
+
+        // The next version has its canaries again.
+        cluster.start("web", version(2));
+        assert!(cluster.releases().ends_with("0 2c"), "{kind}");
+    }
+}

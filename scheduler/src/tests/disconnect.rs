@@ -146,3 +146,53 @@ fn a_system_allocation_takes_up_its_node_again() {
     cluster.wait(Span::hours(2));
     assert_eq!((&*cluster.nodes("web"), cluster.live("web")[0].id), ("a b", original));
 }
+
+#[test]
+fn a_node_that_returns_is_not_given_the_replacement_of_what_it_runs() {
+    // In each case no replacement runs, and `a` is the only node left for one.
+    let histories: [Event; 3] = [
+        |c| c.wait(DELAY),
+        |c| {
+            c.node("b", json!({}));
+            c.wait(DELAY);
+            c.apply(Command::DeregisterNodes(vec![c.node_id("b")]));
+        },
+        |c| {
+            c.node("b", json!({}));
+            c.wait(DELAY);
+            c.report(c.pending(), ClientStatus::Failed);
+            c.set_eligibility("b", Eligibility::Ineligible);
+            c.wait(DELAY);
+        },
+    ];
+    for history in histories {
+        for choice in ["best_score", "keep_replacement"] {
+            let mut cluster = Cluster::of("a");
+            let disconnect = json!({"LostAfter": HOUR, "Reconcile": choice});
+            cluster.start("web", json!({"Group": {"Disconnect": disconnect}}));
+            let original = cluster.alloc("web.g[0]").id;
+            cluster.set_status("a", NodeStatus::Down);
+            history(&mut cluster);
+            cluster.schedule();
+            cluster.reconnect(original, ClientStatus::Running);
+            cluster.wait(Span::hours(2));
+            assert_eq!(cluster.state.node_allocs(cluster.node_id("a")).count(), 1, "{choice}");
+            assert_eq!((&*cluster.nodes("web"), cluster.live("web")[0].id), ("a", original));
+            assert_eq!(cluster.open_evals("web"), []);
+        }
+    }
+}
+
+#[test]
+fn a_node_that_returns_and_never_reports_loses_the_allocation() {
+    let mut cluster = Cluster::of("a");
+    cluster.start("web", json!({"Group": {"Disconnect": {"LostAfter": HOUR}}}));
+    let original = cluster.alloc("web.g[0]").id;
+    cluster.set_status("a", NodeStatus::Down);
+    cluster.wait(DELAY);
+    cluster.set_status("a", NodeStatus::Ready);
+    cluster.schedule();
+    cluster.wait(HOUR);
+    assert_eq!(cluster.statuses(original), (NodeStatus::Ready, ClientStatus::Lost));
+    assert_eq!(cluster.alloc("web.g[0]").previous_allocation, original);
+}

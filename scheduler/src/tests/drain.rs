@@ -169,3 +169,27 @@ fn a_hand_over_ends_with_the_drain_or_with_the_allocation() {
         assert_eq!(cluster.nodes("web"), expected);
     }
 }
+
+#[test]
+fn a_drain_does_not_wait_for_verdicts_that_nobody_will_give() {
+    let mut cluster = Cluster::of("a");
+    cluster.run("web", json!({"Count": 3, "Update": {"HealthCheck": "manual"}}));
+    let ids = Vec::from_iter(cluster.live("web").iter().map(|alloc| alloc.id));
+    let running =
+        |&id| AllocReport { id, client_status: ClientStatus::Running, ..Default::default() };
+    cluster.apply(Command::ReportAllocs(ids.iter().map(running).collect()));
+    cluster.node("b", json!({}));
+    cluster.drain("a", json!({}));
+    assert_eq!(cluster.review_drains().migrate, []);
+
+    cluster.steer(drover_storage::DeploymentAction::Fail).unwrap();
+    for _ in ids {
+        let moved = cluster.review_drains().migrate;
+        assert_eq!(moved.len(), 1);
+        cluster.schedule();
+        assert_eq!(cluster.review_drains().migrate, []);
+        cluster.report(moved[0], ClientStatus::Complete);
+        cluster.report(cluster.pending(), ClientStatus::Running);
+    }
+    assert_eq!(cluster.nodes("web"), "b b b");
+}

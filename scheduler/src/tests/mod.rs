@@ -1,5 +1,6 @@
 //! Cases for the whole crate. Each drives a [`Cluster`] with real commands.
 
+mod backoff;
 mod canary;
 mod change;
 mod check;
@@ -21,6 +22,7 @@ mod pools;
 mod preempt;
 mod properties;
 mod rollouts;
+mod scaling;
 mod system;
 
 use drover_model::*;

@@ -198,3 +198,32 @@ fn the_seed_decides_everything() {
     assert_eq!(plan(1), plan(1));
     assert_ne!(plan(1).placements[0].alloc.id, plan(2).placements[0].alloc.id);
 }
+
+#[test]
+fn the_secrets_directory_is_given_on_top_of_the_memory() {
+    for (max, given_max) in [(0, 0), (-1, -1), (300, 500)] {
+        let mut cluster = Cluster::of("a");
+        cluster.configure(json!({"MemoryOversubscriptionEnabled": true}));
+        let asked = resources(json!({"MemoryMB": 256, "MemoryMaxMB": max, "SecretsMB": 200}));
+        cluster.start("web", merged(asked, json!({"Count": 3})));
+        let given = cluster.alloc("web.g[0]").allocated_resources.tasks["t"].memory;
+        assert_eq!((given.mb, given.max_mb, cluster.queued("web")), (456, given_max, 1));
+    }
+}
+
+#[test]
+fn an_allocation_that_was_placed_without_its_secrets_memory_stays() {
+    let job = resources(json!({"MemoryMB": 256, "SecretsMB": 200}));
+    let mut cluster = Cluster::of("a");
+    let eval = cluster.submit("web", job.clone());
+    let mut plan = cluster.plan(eval);
+    let alloc = &mut plan.placements[0].alloc;
+    let given = std::sync::Arc::make_mut(&mut alloc.allocated_resources);
+    given.tasks.values_mut().for_each(|task| task.memory.mb = 256);
+    let id = alloc.id;
+    cluster.commit(plan);
+    cluster.settle();
+    cluster.assert_settled("web");
+    cluster.start("web", merged(job, json!({"Priority": 60})));
+    assert_eq!((cluster.alloc("web.g[0]").id, cluster.current("web")), (id, 1));
+}
