@@ -88,9 +88,9 @@ impl Disk {
             }
         }
         if *sizes != before {
-            // A whole file goes at a time, so each has to be a small part of the whole.
-            let part = sizes.journal / 4;
-            let (buffer, merged) = (sizes.buffer.min(part).to_string(), (part / 2).to_string());
+            // A whole file goes at a time, and all the buffers that wait may be flushed into one.
+            let part = sizes.journal / (BUFFERS as u64 + 2);
+            let (buffer, merged) = (sizes.buffer.min(part).to_string(), part.to_string());
             // Small files are merged, since each is held open.
             let files =
                 format!("{{max_table_files_size={};allow_compaction=true;}}", sizes.journal);

@@ -94,7 +94,7 @@ fn a_snapshot_and_a_raised_offset_leave_gaps() {
 
 #[test]
 fn the_oldest_pages_go_once_the_bound_is_reached() {
-    const BOUND: u64 = 256 << 10;
+    const BOUND: u64 = 512 << 10;
     let directory = TempDir::new().unwrap();
     let (disk, mut machine) = applied(&directory, &[], 1);
     disk.bound_journal(BOUND).unwrap();
