@@ -2,7 +2,7 @@
 
 use drover_model::{ClusterId, Region, ServerId};
 use drover_rpc::peer::{Hello, Purpose};
-use drover_storage::{Disk, DiskError, LocalKey};
+use drover_storage::{Disk, DiskError, EntryVersion, LocalKey};
 use tokio::sync::{Mutex, watch};
 
 pub struct Identity {
@@ -33,8 +33,9 @@ impl Identity {
         *self.cluster.borrow()
     }
 
-    pub fn hello(&self, purpose: Purpose, to: ServerId) -> Hello {
-        Hello { purpose, region: self.region.clone(), cluster: self.cluster(), from: self.id, to }
+    pub fn hello(&self, purpose: Purpose, version: EntryVersion, to: ServerId) -> Hello {
+        let (region, cluster) = (self.region.clone(), self.cluster());
+        Hello { version: version.into(), purpose, region, cluster, from: self.id, to }
     }
 
     /// Judges another server's handshake. The first Raft connection makes this one a member.

@@ -8,6 +8,7 @@ use actix_rt::ArbiterHandle;
 use drover_rpc::Error;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use crate::consensus::outcome_unknown;
 use crate::metrics::MailboxMeter;
 
 /// A message that is answered.
@@ -129,7 +130,7 @@ impl<A: Metered> Mailbox<A> {
         Self { address, meter: meter.clone(), room: Arc::new(Semaphore::new(capacity)), capacity }
     }
 
-    /// Fails if the actor stops first, as the leader's do when its term ends.
+    /// Fails if the actor stops first, as the leader's do when its term ends. It may have acted.
     pub async fn ask<R: Request>(&self, request: R) -> Result<R::Answer, Error>
     where
         A: Handler<Letter<R>>,
@@ -141,7 +142,7 @@ impl<A: Metered> Mailbox<A> {
             &self.address,
             Queued { message: Letter(request, Reply { caller, place }), ticket },
         );
-        answer.await.map_err(|_| Error::no_leader())
+        answer.await.map_err(|_| outcome_unknown())
     }
 
     /// For one actor to tell another. What bounds the sender bounds these too.

@@ -24,6 +24,11 @@ impl Body {
         Self(bytes.into())
     }
 
+    #[allow(clippy::len_without_is_empty, reason = "a value has at least one byte")]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Reads one value from a file, and leaves what follows it.
     pub fn read(from: &mut impl BufRead, limits: Limits) -> io::Result<Self> {
         let (mut scanner, mut bytes) = (Scanner::new(limits), Vec::new());

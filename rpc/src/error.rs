@@ -63,7 +63,7 @@ impl Error {
         Self::new(ErrorKind::Unavailable, message)
     }
 
-    /// The one text that stock clients retry quickly, so every brief outage uses it.
+    /// Stock clients repeat any call whose error has this text, so it must have done nothing.
     pub fn no_leader() -> Self {
         Self::unavailable(NO_LEADER)
     }
@@ -71,6 +71,21 @@ impl Error {
     /// The same, with the reason.
     pub fn retry(kind: ErrorKind, reason: impl Display) -> Self {
         Self::new(kind, format_args!("{NO_LEADER}: {reason}"))
+    }
+
+    /// A write that may or may not have taken effect.
+    pub fn outcome_unknown(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Interrupted, format_args!("{cause}; a write may or may not stand"))
+    }
+
+    /// Has a stock client repeat an interrupted call only if that does no harm. The error may come
+    /// from a server of version 0.1, which asks for every one to be repeated.
+    pub fn for_caller(self, is_idempotent: bool) -> Self {
+        if self.kind != ErrorKind::Interrupted {
+            return self;
+        }
+        let reason = self.message.replace(&format!("{NO_LEADER}: "), "");
+        if is_idempotent { Self::retry(self.kind, reason) } else { Self::new(self.kind, reason) }
     }
 
     pub fn unknown_method(method: &str) -> Self {

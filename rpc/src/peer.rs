@@ -14,8 +14,8 @@ use crate::session::unreachable_at;
 use crate::transport::HANDSHAKE_TIMEOUT;
 use crate::{Body, Connection, Dialer, Error, Limits, Protocol, Wire};
 
-/// Raised for any change that an older server would misread.
-const VERSION: u32 = 1;
+/// The newest that this build speaks. It rises with the version of the log's entries.
+pub const VERSION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
@@ -26,6 +26,8 @@ pub enum Purpose {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
+    /// The oldest that the other server has to speak.
+    pub version: u32,
     pub purpose: Purpose,
     pub region: Region,
     pub cluster: Option<ClusterId>,
@@ -33,7 +35,8 @@ pub struct Hello {
     pub to: ServerId,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Read first, since the rest of a newer greeting may be unreadable.
+#[derive(Deserialize)]
 struct Versioned {
     version: u32,
 }
@@ -47,8 +50,7 @@ pub async fn dial(
         let mut connection = dialer.dial(address).await?;
         Protocol::Peer.write(&mut connection).await?;
         let mut wire = Wire::new(connection);
-        wire.write(&Body::encode(hello).merged(&Body::encode(&Versioned { version: VERSION })))
-            .await?;
+        wire.write(&Body::encode(hello)).await?;
         let verdict = timeout(HANDSHAKE_TIMEOUT, wire.expect(Limits::HEADER)).await??;
         let verdict: Result<(), String> = verdict.decode_exact().map_err(io::Error::other)?;
         verdict.map_err(io::Error::other)?;

@@ -32,8 +32,13 @@ pub fn dry_run(state: &State, job: Arc<Job>, now: Timestamp, seed: u64) -> Resul
     let mut apply = |copy: &mut State, command| {
         copy.apply_next(Proposal { at: now, seed: random.id(), command })
     };
-    let register =
-        |job| Command::RegisterJob { job, source: None, enforce_index: None, eval_priority: None };
+    let register = |job| Command::RegisterJob {
+        job,
+        source: None,
+        enforce_index: None,
+        eval_priority: None,
+        preserve: None,
+    };
     let mut evals = apply(&mut copy, register(job.clone()))?.evals;
     // For a periodic or parameterized job, it shows what one child would do.
     let mut placed = job.clone();

@@ -28,5 +28,7 @@ pub fn open(data_dir: &Path) -> Result<Disk> {
     std::fs::create_dir_all(data_dir)
         .and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(&path))
         .with_context(|| format!("cannot create {}", path.display()))?;
-    Ok(Disk::open(&path)?)
+    let disk = Disk::open(&path)?;
+    disk.check_for_copy()?;
+    Ok(disk)
 }

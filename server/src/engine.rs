@@ -24,7 +24,7 @@ use crate::door::Door;
 use crate::events::Streams;
 use crate::intake::Intake;
 use crate::pipeline::{Core, Peers};
-use crate::{WorkerStats, membership, rpc};
+use crate::{WorkerStats, membership, repair, rpc};
 
 /// How long a server that leaves waits to lose its vote.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -64,6 +64,7 @@ impl Engine {
         let Host { disk, lanes, cores, tls, send_packet, gossip_address, rpc_address } = host;
         let directory = config.data_dir.as_ref().context("a server needs data_dir")?;
         let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
+        repair::drop_differing_state(config, &disk)?;
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
         let keys = RootKeys::new(&config.keyring)?;
         let profile = profile(config, &identity, gossip_address, rpc_address)?;
@@ -178,21 +179,24 @@ impl Engine {
     }
 }
 
+pub(crate) fn server_name(config: &AgentConfig) -> io::Result<String> {
+    Ok(match &config.name {
+        Some(name) => name.clone(),
+        None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+    })
+}
+
 fn profile(
     config: &AgentConfig,
     identity: &Identity,
     gossip_address: SocketAddr,
     rpc_address: SocketAddr,
 ) -> Result<Profile> {
-    let name = match &config.name {
-        Some(name) => name.clone(),
-        None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
-    };
     let expect =
         u32::try_from(config.server.bootstrap_expect).context("server.bootstrap_expect")?;
     Ok(Profile {
         id: identity.id,
-        name,
+        name: server_name(config)?,
         region: config.region.clone(),
         datacenter: config.datacenter.clone(),
         gossip_address,

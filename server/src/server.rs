@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use crate::engine::{Departure, Engine, Host};
 use crate::listeners::{Listeners, exposure};
 use crate::pipeline::Core;
-use crate::{acl_upkeep, data_dir, http, membership, metrics, rpc};
+use crate::{MustRestart, acl_upkeep, data_dir, http, membership, metrics, rpc};
 
 /// How long a server that stops waits for its audit log to be written.
 const AUDIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -109,6 +109,7 @@ impl Server {
     pub async fn failed(&self) -> anyhow::Error {
         tokio::select! {
             reason = self.core.consensus.failed() => anyhow!("Raft cannot go on: {reason}"),
+            () = self.core.consensus.must_restart() => MustRestart.into(),
             reason = self.join_failure.clone() => anyhow!(reason),
         }
     }

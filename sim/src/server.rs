@@ -216,6 +216,7 @@ async fn live(
     actix_rt::spawn(engine.clone().retry_join());
     tokio::select! {
         reason = engine.consensus().failed() => fail(Check::ServersGoOn, reason),
+        () = engine.consensus().must_restart() => fail(Check::ReplicasAgree, "its digest differs"),
         Ok(departure) = signalled => engine.step_down(departure).await,
     }
 }

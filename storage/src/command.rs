@@ -12,7 +12,7 @@ use drover_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{AclCommand, Refusal, Row};
+use crate::{AclCommand, EntryVersion, Refusal, Row};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Command {
@@ -45,6 +45,8 @@ pub enum Command {
         source: Option<Arc<JobSource>>,
         enforce_index: Option<Index>,
         eval_priority: Option<i32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        preserve: Option<Preserve>,
     },
     StopJob {
         job: JobKey,
@@ -69,6 +71,9 @@ pub enum Command {
         job: JobKey,
         version: u64,
         change: VersionChange,
+        /// With it, succeeds only if the version is still the one that the caller looked at.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        seen: Option<SeenVersion>,
     },
     /// Records the event, and sets the group's count if the event has one.
     ScaleJob {
@@ -120,6 +125,30 @@ pub enum Command {
     /// Removes evaluations, even open ones, at an operator's word.
     DeleteEvals(Vec<EvalId>),
     Restore(RestoreStep),
+    /// Puts a version in force, for every entry after this one.
+    Upgrade(EntryVersion),
+}
+
+/// What a new version takes over from the current one, whatever its file says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preserve {
+    pub counts: bool,
+    pub resources: bool,
+}
+
+/// A version's number passes to another job after a purge, and its tag can move.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeenVersion {
+    pub job_modify_index: Index,
+    pub tag: Option<String>,
+}
+
+impl From<&Job> for SeenVersion {
+    fn from(job: &Job) -> Self {
+        let tag = job.version_tag.as_ref().map(|tag| tag.name.clone());
+        Self { job_modify_index: job.job_modify_index, tag }
+    }
 }
 
 /// No step but `Finish` changes what readers see.

@@ -7,6 +7,7 @@
 mod acl;
 mod apply;
 mod command;
+mod digest;
 mod disk;
 mod event;
 mod machine;
@@ -19,11 +20,13 @@ mod state;
 #[cfg(test)]
 mod testing;
 mod topic;
+mod version;
 
 pub use acl::{Acl, AclCommand, AclKey, AclRefusal, AclRow};
 pub use command::*;
+pub use digest::{Digest, Digests};
 pub use disk::snapshot::{Fingerprint, Snapshot, SnapshotError, SnapshotHeader, write_snapshot};
-pub use disk::{Bookmark, Change, Disk, DiskError, LocalKey, LogStore, Passage, Recovery};
+pub use disk::{Bookmark, Change, Disk, DiskError, LocalKey, LogStore, Passage, Recovery, Repair};
 pub use machine::Machine;
 pub use position::*;
 pub use proposal::Proposal;
@@ -32,3 +35,4 @@ pub use refusal::Refusal;
 pub use row::{JobRecord, Row, Submission};
 pub use state::{Assignment, Cohort, State};
 pub use topic::Topic;
+pub use version::EntryVersion;

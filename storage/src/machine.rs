@@ -8,17 +8,26 @@ use openraft::{EntryPayload, StoredMembership};
 use crate::disk::Effects;
 use crate::raft::command_of;
 use crate::state::Changes;
-use crate::{Applied, Command, Disk, DiskError, Entry, Outcome, RestoreStep, State, Topic, event};
+use crate::{
+    Applied, Command, Digests, Disk, DiskError, Entry, Outcome, RestoreStep, State, Topic, event,
+};
 
 pub struct Machine {
     state: State,
     disk: Disk,
+    digests: Digests,
 }
 
 impl Machine {
     /// Loads the rows. The log's tail beyond them is replayed by Raft.
     pub fn load(disk: Disk) -> Result<Self, DiskError> {
-        Ok(Self { state: disk.read_state()?, disk })
+        let (state, digests) = (disk.read_state()?, Digests::default());
+        digests.note(state.position());
+        Ok(Self { state, disk, digests })
+    }
+
+    pub fn digests(&self) -> &Digests {
+        &self.digests
     }
 
     pub fn state(&self) -> &State {
@@ -35,6 +44,7 @@ impl Machine {
         for entry in entries {
             let cause = event::cause_of(&entry);
             outcomes.push(self.apply_one(entry, &mut changes, &mut effects)?);
+            self.digests.note(self.state.position());
             // Kept apart, so that every server has the same events however it batches the log.
             let (rows, removed) = (changes.rows.drain().collect(), take(&mut changes.removed));
             effects.push(Effects { index: self.state.index(), cause, rows, removed });
@@ -69,6 +79,7 @@ impl Machine {
     /// Replaces everything with a snapshot.
     pub fn install(&mut self, state: State) -> Result<(), DiskError> {
         self.disk.replace_state(&state, |_| Ok(()))?;
+        self.digests.note(state.position());
         self.state = state;
         Ok(())
     }
@@ -82,13 +93,18 @@ impl Machine {
 impl State {
     pub(crate) fn apply_entry(&mut self, entry: Entry, changes: &mut Changes) -> Outcome {
         self.position.applied = Some(entry.log_id);
+        let (mut seed, mut outcome) = Default::default();
         match entry.payload {
-            EntryPayload::Normal(proposal) => return self.apply(*proposal, changes),
+            EntryPayload::Normal(proposal) => {
+                seed = proposal.seed;
+                outcome = Some(self.apply(*proposal, changes));
+            }
             EntryPayload::Membership(membership) => {
                 self.position.membership = StoredMembership::new(Some(entry.log_id), membership);
             }
             EntryPayload::Blank => {}
         }
-        Ok(Applied { index: self.index(), ..Applied::default() })
+        self.digest_entry(entry.log_id, seed, changes);
+        outcome.unwrap_or_else(|| Ok(Applied { index: self.index(), ..Applied::default() }))
     }
 }

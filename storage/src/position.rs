@@ -4,7 +4,7 @@ use drover_model::{Index, Timestamp};
 use openraft::type_config::alias::StoredMembershipOf;
 use serde::{Deserialize, Serialize};
 
-use crate::{LogId, RaftTypes};
+use crate::{Digest, EntryVersion, LogId, RaftTypes};
 
 /// How far a state has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,11 @@ pub struct Position {
     /// one they saw.
     pub index_offset: Index,
     pub restores: Restores,
+    #[serde(default, skip_serializing_if = "EntryVersion::is_first")]
+    pub version: EntryVersion,
+    /// Kept from version 2 on, since a server of version 1 sends snapshots without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
 }
 
 /// How far indexes jump: past anything that lost servers can have told a client.

@@ -54,6 +54,8 @@ pub enum Refusal {
     VersionNotFound { job: JobKey, version: u64 },
     #[error("Current job has version {found}; enforcing version {asked}")]
     VersionChanged { asked: u64, found: u64 },
+    #[error("the job's version has just changed")]
+    VersionOutdated,
     #[error("can't revert to current version")]
     RevertsToCurrent,
     #[error("tag {tag:?} already exists on a different version of job {:?}", &*job.id)]
@@ -64,6 +66,8 @@ pub enum Refusal {
     CountBelowPolicy { count: u32, min: i64 },
     #[error("group count was greater than scaling policy maximum: {count} > {max}")]
     CountAbovePolicy { count: u32, max: i64 },
+    #[error("cannot preserve the count of group {:?}: {why}", &**group)]
+    CountNotPreserved { group: GroupName, why: Box<Self> },
     #[error("jobs of type \"system\" can only be scaled between 0 and 1")]
     SystemCount,
     #[error("total count was greater than configured job_max_count: {0} > {max}", max = MAX_JOB_COUNT)]

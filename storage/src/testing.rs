@@ -53,6 +53,7 @@ pub fn register(name: &str, changes: Value) -> Command {
         source: None,
         enforce_index: None,
         eval_priority: None,
+        preserve: None,
     }
 }
 

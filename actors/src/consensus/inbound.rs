@@ -2,27 +2,35 @@
 
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use drover_rpc::{Body, Call, Error, Limits, Service, StreamCall, Wire};
-use drover_storage::State;
+use drover_storage::{Digests, EntryVersion, LogId, RaftTypes, Repair, State};
 use futures::{StreamExt, TryFutureExt};
-use openraft::raft::AppendEntriesResponse;
+use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Raft;
 use super::protocol::*;
+use super::repair::{Repairs, contradict};
+use super::{Raft, Reign};
+use crate::Store;
 use crate::fsm::snapshot_of;
 
+#[derive(Clone)]
 pub(super) struct Inbound {
     raft: Raft,
-    heard_leader: Mutex<Option<Instant>>,
+    store: Store,
+    digests: Digests,
+    repairs: Arc<Repairs>,
+    heard_leader: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Inbound {
-    pub fn new(raft: Raft) -> Self {
-        Self { raft, heard_leader: Mutex::default() }
+    pub fn new(raft: Raft, store: Store, digests: Digests, repairs: Arc<Repairs>) -> Self {
+        Self { raft, store, digests, repairs, heard_leader: Arc::default() }
     }
 
     pub fn last_contact(&self) -> Option<Duration> {
@@ -33,13 +41,56 @@ impl Inbound {
         *self.heard_leader.lock() = Some(Instant::now());
     }
 
+    /// Whether this server knows of no later leader.
+    async fn is_current(&self, leader: Reign) -> bool {
+        let ours = self.raft.with_raft_state(|state| state.vote_ref().leader_id).await;
+        ours.is_ok_and(|ours| leader >= ours)
+    }
+
+    /// A current leader has every committed entry. If its log contradicts what is applied here,
+    /// openraft would take the one for the other and go on in silence.
+    async fn screen(
+        &self,
+        leader: Reign,
+        entries: impl IntoIterator<Item = LogId>,
+    ) -> Result<(), Error> {
+        self.repairs.may_follow(leader)?;
+        let Some(applied) = self.store.state().position().applied else { return Ok(()) };
+        let found = entries.into_iter().find(|entry| contradict(entry, &applied));
+        if let Some(entry) = found
+            && self.is_current(leader).await
+        {
+            let cause = format!("it has applied entry {applied}, and the leader has entry {entry}");
+            self.repairs.note_difference(&cause);
+        }
+        self.repairs.may_follow(leader)
+    }
+
+    async fn screen_append(&self, request: &AppendEntriesRequest<RaftTypes>) -> Result<(), Error> {
+        let entries = Vec::from_iter(request.entries.iter().map(|entry| entry.log_id));
+        self.screen(request.vote.leader_id, request.prev_log_id.into_iter().chain(entries)).await
+    }
+
+    fn report(&self, index: u64) -> Report {
+        Report {
+            knows: EntryVersion::LATEST.into(),
+            digest: self.digests.up_to(index),
+            is_copy: self.repairs.current() == Some(Repair::Copied),
+            trusted_at: self.repairs.trusted_at(),
+        }
+    }
+
     async fn append(&self, wire: Wire) -> io::Result<()> {
         let (reader, mut writer) = wire.split();
-        let requests = futures::stream::unfold(reader, async |mut reader| {
-            let request = decode(&reader.expect(Limits::FROM_SERVER).await.ok()?);
-            let unreadable = |error: &_| tracing::error!(%error, "cannot follow the leader's log");
-            Some((request.inspect_err(unreadable).ok()?, reader))
-        });
+        let requests =
+            futures::stream::unfold((reader, self.clone()), async |(mut reader, this)| {
+                let request = decode(&reader.expect(Limits::FROM_SERVER).await.ok()?);
+                let unreadable =
+                    |error: &_| tracing::error!(%error, "cannot follow the leader's log");
+                let request = request.inspect_err(unreadable).ok()?;
+                this.screen_append(&request).await.ok()?;
+                Some((request, (reader, this)))
+            });
         let mut results = pin!(self.raft.stream_append(requests));
         while let Some(Ok(result)) = results.next().await {
             if result.is_ok() {
@@ -53,6 +104,7 @@ impl Inbound {
 
     async fn install(&self, start: &Body, mut wire: Wire) -> io::Result<()> {
         let SnapshotStart { vote, position } = decode(start)?;
+        self.screen(vote.leader_id, position.applied).await.map_err(io::Error::other)?;
         tracing::info!(index = position.index(), "receiving a snapshot from the leader");
         let mut state = State::at(position);
         receive_rows(&mut wire, |row| state.load(row)).await?;
@@ -71,16 +123,30 @@ impl Service for Inbound {
         ) -> Result<Body, Error> {
             result.map(|reply| Body::encode(&reply)).map_err(Error::failed)
         }
+        self.repairs.has_peers.store(true, Relaxed);
         match method.as_str() {
+            VOTE | PRE_VOTE | TRANSFER if !self.repairs.may_vote() => {
+                Err(Error::unavailable("this server does not vote until it is up to date"))
+            }
             VOTE => answer(self.raft.vote(request.decode_exact()?).await),
             PRE_VOTE => answer(self.raft.pre_vote(request.decode_exact()?).await),
             TRANSFER => answer(self.raft.handle_transfer_leader(request.decode_exact()?).await),
             HEARTBEAT => {
-                let result = self.raft.append_entries(request.decode_exact()?).await;
+                let request = request.decode_exact()?;
+                self.screen_append(&request).await?;
+                let result = self.raft.append_entries(request).await;
                 if !matches!(result, Ok(AppendEntriesResponse::HigherVote(_)) | Err(_)) {
                     self.note_contact();
                 }
                 answer(result)
+            }
+            REPORT => Ok(Body::encode(&self.report(request.decode_exact()?))),
+            ORDER => {
+                let (leader, order) = request.decode_exact()?;
+                if self.is_current(leader).await {
+                    self.repairs.obey(leader, order);
+                }
+                Ok(Body::encode(&()))
             }
             other => Err(Error::unknown_method(other)),
         }

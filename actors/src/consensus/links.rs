@@ -9,12 +9,13 @@ use std::time::Duration;
 use drover_model::ServerId;
 use drover_rpc::peer::{self, Purpose};
 use drover_rpc::{Dialer, Error, NoService, Session};
+use drover_storage::EntryVersion;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{Directory, Identity};
+use crate::{Directory, Identity, Store};
 
 /// A session that has answered nothing for this long is replaced. After a partition, TCP's own
 /// back-off would take far longer to notice that the way is open.
@@ -25,12 +26,15 @@ type Opening = Shared<BoxFuture<'static, Result<Session, Error>>>;
 pub(super) struct Links {
     identity: Arc<Identity>,
     directory: Directory,
+    store: Store,
     dialer: Arc<dyn Dialer>,
     open: Mutex<HashMap<ServerId, Link>>,
 }
 
 struct Link {
     address: SocketAddr,
+    /// What the handshake demanded. It keeps out a server that could not follow the log.
+    version: EntryVersion,
     session: Opening,
     heard: Instant,
 }
@@ -52,8 +56,13 @@ impl Drop for Link {
 }
 
 impl Links {
-    pub fn new(identity: Arc<Identity>, directory: Directory, dialer: Arc<dyn Dialer>) -> Self {
-        Self { identity, directory, dialer, open: Mutex::default() }
+    pub fn new(
+        identity: Arc<Identity>,
+        directory: Directory,
+        store: Store,
+        dialer: Arc<dyn Dialer>,
+    ) -> Self {
+        Self { identity, directory, store, dialer, open: Mutex::default() }
     }
 
     /// The link outlives the caller, whose time-out may be shorter than a handshake. `last_known`
@@ -67,9 +76,10 @@ impl Links {
             .address(to, last_known)
             .ok_or_else(|| Error::unavailable("no address is known"))?;
         let session = {
-            let mut open = self.open.lock();
-            open.retain(|id, link| link.is_usable() && (*id != to || link.address == address));
-            open.entry(to).or_insert_with(|| self.dial(to, address)).session.clone()
+            let (version, mut open) = (self.store.state().version(), self.open.lock());
+            let fits = |link: &Link| link.address == address && link.version >= version;
+            open.retain(|id, link| link.is_usable() && (*id != to || fits(link)));
+            open.entry(to).or_insert_with(|| self.dial(to, address, version)).session.clone()
         };
         session.await
     }
@@ -91,12 +101,20 @@ impl Links {
         }
     }
 
-    fn dial(&self, to: ServerId, address: SocketAddr) -> Link {
-        let (dialer, hello) = (self.dialer.clone(), self.identity.hello(Purpose::Raft, to));
+    /// The server has said that it knows `version`, so its session outlasts the change to that.
+    pub fn knows(&self, server: ServerId, version: EntryVersion) {
+        if let Some(link) = self.open.lock().get_mut(&server) {
+            link.version = link.version.max(version);
+        }
+    }
+
+    fn dial(&self, to: ServerId, address: SocketAddr, version: EntryVersion) -> Link {
+        let (dialer, hello) =
+            (self.dialer.clone(), self.identity.hello(Purpose::Raft, version, to));
         let session = async move {
             let connection = peer::dial(&*dialer, address, &hello).await?;
             Ok(Session::dialled(connection, Arc::new(NoService)))
         };
-        Link { address, session: session.boxed().shared(), heard: Instant::now() }
+        Link { address, version, session: session.boxed().shared(), heard: Instant::now() }
     }
 }

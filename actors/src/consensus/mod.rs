@@ -3,7 +3,9 @@
 mod inbound;
 mod links;
 mod outbound;
+mod peers;
 mod protocol;
+mod repair;
 mod status;
 mod succession;
 
@@ -15,8 +17,10 @@ use std::time::{Duration, Instant};
 use actix_rt::ArbiterHandle;
 use drover_jobspec::config::ServerConfig;
 use drover_model::{ClusterId, EvalId, ServerId, Timestamp};
-use drover_rpc::{Connection, Dialer, Error, ErrorKind};
-use drover_storage::{Command, LocalKey, LogStore, Machine, Outcome, Peer, Proposal, RaftTypes};
+use drover_rpc::{Connection, Dialer, Error};
+use drover_storage::{
+    Command, Digests, LocalKey, LogStore, Machine, Outcome, Peer, Proposal, RaftTypes,
+};
 use openraft::errors::ClientWriteError;
 use openraft::impls::ProgressResponder;
 use openraft::type_config::alias::LeaderIdOf;
@@ -27,6 +31,8 @@ use tokio::sync::watch;
 use self::inbound::Inbound;
 use self::links::Links;
 use self::outbound::Network;
+pub(crate) use self::protocol::{Order, Report};
+use self::repair::Repairs;
 use self::status::Standing;
 pub use self::status::{RaftStatus, ServerStatus};
 use crate::fsm::StateMachine;
@@ -52,6 +58,8 @@ pub(crate) type Reign = LeaderIdOf<RaftTypes>;
 pub struct Consensus {
     raft: Raft,
     store: Store,
+    digests: Digests,
+    repairs: Arc<Repairs>,
     metrics: Arc<Metrics>,
     identity: Arc<Identity>,
     inbound: Arc<Inbound>,
@@ -77,27 +85,38 @@ impl Consensus {
     ) -> io::Result<Self> {
         identity.disk.bound_journal(u64::from(settings.event_journal_mb) << 20)?;
         let (machine, metrics) = (Machine::load(identity.disk.clone())?, Arc::default());
+        let digests = machine.digests().clone();
         let machine = StateMachine::start(&lanes.fsm, machine, &metrics);
         let store = machine.store.clone();
         let (log, writer) = LogStore::new(identity.disk.clone());
         lanes.log.spawn(writer);
-        let links = Arc::new(Links::new(identity.clone(), directory, dialer));
-        let config = Arc::new(raft_config(settings).validate().map_err(io::Error::other)?);
+        let links = Arc::new(Links::new(identity.clone(), directory, store.clone(), dialer));
+        let repairs = Repairs::load(&identity, &store)?;
+        let config = openraft::Config { enable_elect: repairs.may_vote(), ..raft_config(settings) };
+        let config = Arc::new(config.validate().map_err(io::Error::other)?);
         let start = Raft::new(identity.id, config, Network(links.clone()), log, machine);
         let raft = run_on(&lanes.consensus, start).await.map_err(io::Error::other)?;
 
         let restored = store.state().position().applied.is_some();
         let consensus = Self {
-            inbound: Arc::new(Inbound::new(raft.clone())),
+            inbound: Arc::new(Inbound::new(
+                raft.clone(),
+                store.clone(),
+                digests.clone(),
+                repairs.clone(),
+            )),
             standing: watch::Sender::new(Standing { reign: None, restored }),
             lane: lanes.consensus.clone(),
             links,
             raft,
             store,
+            digests,
+            repairs,
             metrics,
             identity,
         };
         consensus.lane.spawn(consensus.clone().follow_standing());
+        consensus.lane.spawn(consensus.clone().follow_repairs());
         consensus.stand_if_alone().await;
         // A crash may have come between the decision to found the cluster and its first entry.
         if let Some(founders) = consensus.identity.disk.local(LocalKey::Founders)? {
@@ -213,7 +232,7 @@ impl Consensus {
 }
 
 pub(crate) fn outcome_unknown() -> Error {
-    Error::retry(ErrorKind::Interrupted, "leadership was lost, and the write may or may not stand")
+    Error::outcome_unknown("leadership was lost")
 }
 
 fn raft_config(settings: &ServerConfig) -> openraft::Config {
@@ -225,7 +244,8 @@ fn raft_config(settings: &ServerConfig) -> openraft::Config {
         enable_pre_vote: Some(true),
         // A restarted leader stands again, so that it learns what was committed.
         enable_leader_restore: Some(false),
-        // A follower whose data was put back from a copy is brought up to date again.
+        // openraft warns that this hides a loss of data. Without it, though, a release build just
+        // never mends that follower. The leader reports the loss, and `repair` suspends its vote.
         allow_log_reversion: Some(true),
         snapshot_policy: SnapshotPolicy::LogsSinceLast(settings.raft_snapshot_threshold),
         max_in_snapshot_log_to_keep: settings.raft_trailing_logs,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_model::ServerId;
 use drover_rpc::{Body, Empty, Limits, Session};
-use drover_storage::{Peer, RaftTypes, State};
+use drover_storage::{LogId, Peer, RaftTypes, State};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
@@ -35,17 +35,43 @@ pub(super) struct Client {
     last_known: Option<SocketAddr>,
     /// Heartbeats go as single calls, which reuse an open stream.
     pipelined: bool,
+    acknowledged: Acknowledged,
 }
 
 impl RaftNetworkFactory<RaftTypes> for Network {
     type Network = Client;
 
     async fn new_client(&mut self, to: ServerId, peer: &Peer) -> Client {
-        Client { links: self.0.clone(), to, last_known: peer.address, pipelined: true }
+        Client {
+            links: self.0.clone(),
+            to,
+            last_known: peer.address,
+            pipelined: true,
+            acknowledged: Acknowledged::default(),
+        }
     }
 
     async fn new_heartbeat_client(&mut self, to: ServerId, peer: &Peer) -> Client {
         Client { pipelined: false, ..self.new_client(to, peer).await }
+    }
+}
+
+/// The last entry that a follower has confirmed to this leader's heartbeats.
+#[derive(Default)]
+struct Acknowledged(Option<LogId>);
+
+impl Acknowledged {
+    fn is_taken_back(
+        &mut self,
+        asked: Option<LogId>,
+        response: &AppendEntriesResponse<RaftTypes>,
+    ) -> bool {
+        match response {
+            AppendEntriesResponse::Success => self.0 = self.0.max(asked),
+            AppendEntriesResponse::Conflict => return self.0.take().is_some(),
+            _ => {}
+        }
+        false
     }
 }
 
@@ -126,7 +152,16 @@ impl RaftNetworkV2<RaftTypes> for Client {
         request: AppendEntriesRequest<RaftTypes>,
         _: RPCOption,
     ) -> Sent<AppendEntriesResponse<RaftTypes>> {
-        self.call(HEARTBEAT, &request).await
+        let response = self.call(HEARTBEAT, &request).await?;
+        if self.acknowledged.is_taken_back(request.prev_log_id, &response) {
+            tracing::warn!(
+                server = %self.to,
+                "a server has lost entries that it had acknowledged; bringing it up to date"
+            );
+            // If this is lost, it votes while it catches up, like one that nobody has noticed.
+            let _: Sent<()> = self.call(ORDER, &(request.vote.leader_id, Order::CatchUp)).await;
+        }
+        Ok(response)
     }
 
     fn stream_append<'s, S>(

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use drover_rpc::{Body, Limits, Wire};
-use drover_storage::{Position, RaftTypes, Row};
+use drover_storage::{Digest, Position, RaftTypes, Row};
 use openraft::type_config::alias::VoteOf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,10 @@ pub(super) const VOTE: &str = "Raft.Vote";
 pub(super) const PRE_VOTE: &str = "Raft.PreVote";
 pub(super) const HEARTBEAT: &str = "Raft.Heartbeat";
 pub(super) const TRANSFER: &str = "Raft.Transfer";
+/// Asks for a [`Report`] as of an index of the log.
+pub(super) const REPORT: &str = "Raft.Report";
+/// A leader's ID and its [`Order`].
+pub(super) const ORDER: &str = "Raft.Order";
 /// A stream of append requests, each answered in order.
 pub(super) const APPEND: &str = "Raft.Append";
 /// A [`SnapshotStart`], the rows, those of a restore that is under way, and then the answer. Rows
@@ -33,6 +37,30 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
 pub(super) struct SnapshotStart {
     pub vote: VoteOf<RaftTypes>,
     pub position: Position,
+}
+
+/// What a server says of its own replica.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Report {
+    /// The newest entry version that its build knows. A number, since it may be newer than ours.
+    pub knows: u32,
+    /// Its last one up to the index that was asked for, with its own index.
+    pub digest: Option<(u64, Digest)>,
+    /// It runs on a copy, and waits for [`Order::Admit`].
+    pub is_copy: bool,
+    /// It runs on a copy that an operator trusts, and the state has had this many restores.
+    pub trusted_at: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// The leader has a quorum without this server, so it is safe to follow.
+    Admit,
+    /// The server has lost entries that it acknowledged to this leader.
+    CatchUp,
+    /// Its digest is not the cluster's.
+    Rebuild,
 }
 
 pub(super) async fn send_rows(

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_model::ServerId;
-use drover_storage::{LogId, Peer, RaftTypes};
+use drover_storage::{LogId, Peer, RaftTypes, Repair};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics, ServerState};
 
@@ -175,9 +175,11 @@ impl Consensus {
         };
         let caught_up =
             metrics.cluster_committed.is_some_and(|id| metrics.last_applied >= Some(id));
+        let agrees = self.repairs.current() != Some(Repair::Differs);
         Standing {
-            reign: (metrics.vote.committed && in_contact).then_some(metrics.vote.leader_id),
-            restored: self.is_restored() || caught_up,
+            reign: (agrees && metrics.vote.committed && in_contact)
+                .then_some(metrics.vote.leader_id),
+            restored: agrees && (self.is_restored() || caught_up),
         }
     }
 }

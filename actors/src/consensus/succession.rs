@@ -23,7 +23,7 @@ impl Consensus {
     pub(super) async fn check_on_leader(&self) {
         let metrics = self.raft.metrics().borrow_watched().clone();
         let (vote, leader) = (metrics.vote, metrics.vote.leader_id.node_id);
-        if !vote.committed || leader == metrics.id {
+        if !vote.committed || leader == metrics.id || !self.repairs.may_vote() {
             return;
         }
         let membership = metrics.membership_config.membership();
@@ -52,9 +52,16 @@ impl Consensus {
 
     /// The only voter has nobody to wait for.
     pub(super) async fn stand_if_alone(&self) {
-        let membership = self.store.state().position().membership.clone();
-        if membership.voter_ids().eq([self.identity.id]) {
+        if self.repairs.may_vote() && self.is_only_voter().await {
             let _ = self.raft.trigger().elect(true).await;
         }
+    }
+
+    pub(super) async fn is_only_voter(&self) -> bool {
+        let id = self.identity.id;
+        let alone = self
+            .raft
+            .with_raft_state(move |raft| raft.membership_state.effective().voter_ids().eq([id]));
+        alone.await.unwrap_or(false)
     }
 }

@@ -15,9 +15,11 @@ mod keeper;
 mod launcher;
 mod locks;
 mod node;
+mod replicas;
 mod restore;
 mod term;
 mod tokens;
+mod upgrade;
 mod worker;
 
 use std::sync::Arc;
@@ -27,14 +29,14 @@ use drover_jobspec::config::{self, AgentConfig};
 use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId};
 use drover_rpc::{Error, ErrorKind};
 use drover_scheduler::collect::Thresholds;
-use drover_storage::{Applied, Command, Refusal};
+use drover_storage::{Applied, Command, EntryVersion, Refusal};
 use tokio::sync::{Semaphore, watch};
 
 use self::batch::{BatchUpdater, Report};
 pub use self::heartbeats::{BrakeState, Liveness};
 use self::node::Nodes;
 pub use self::restore::Restore;
-use self::restore::Restorer;
+use self::restore::{Ending, Restorer};
 use self::term::{Term, refused};
 use crate::consensus::{HEARTBEAT_INTERVAL, Reign, outcome_unknown};
 use crate::lanes::run_on;
@@ -61,17 +63,26 @@ impl Leadership {
         let lanes = lanes.clone();
         lanes.leader.clone().spawn(async move {
             let is_ours = |reign: Option<Reign>| reign.is_some_and(|reign| reign.node_id == id);
+            let mut is_put_back = false;
             while let Some(reign) = consensus.reign_is(is_ours).await {
                 let term = Term::new(consensus.clone(), reign);
                 let lead = async {
-                    let (restorer, mut change_overs) = Restorer::new();
+                    if std::mem::take(&mut is_put_back) || consensus.is_on_trusted_copy() {
+                        return restore::own_state(&term).await;
+                    }
+                    let (restorer, mut endings) = Restorer::new();
                     let leader =
                         Leader::take_office(&lanes, &term, &directory, &config, &secrets, restorer);
                     current.send_replace(Some(Arc::new(leader.await?)));
                     // The duties stop for a restore, and start again on the new state.
-                    if let Some(change_over) = change_overs.recv().await {
-                        current.send_replace(None);
-                        change_over.conclude(&term).await;
+                    let ending = endings.recv().await;
+                    current.send_replace(None);
+                    match ending {
+                        Some(Ending::ChangeOver(done)) => {
+                            drop(done.send(restore::finish(&term).await))
+                        }
+                        Some(Ending::PutBack) => is_put_back = true,
+                        None => {}
                     }
                     Ok::<_, Error>(())
                 };
@@ -80,7 +91,7 @@ impl Leadership {
                     led = lead => led.is_err(),
                 };
                 current.send_replace(None);
-                term.ended.cancel();
+                term.end().await;
                 if failed {
                     tokio::time::sleep(HEARTBEAT_INTERVAL).await;
                 }
@@ -124,6 +135,9 @@ impl Leader {
     ) -> Result<Self, Error> {
         term.consensus.flush().await?;
         restore::abandon(term).await?;
+        if term.store().state().version() < EntryVersion::LATEST {
+            upgrade::review(term, &term.consensus.reports(HEARTBEAT_INTERVAL).await).await?;
+        }
         if term.store().state().scheduler_config().modify_index == 0 {
             let config = first_scheduler_config(&config.server.default_scheduler_config);
             term.commit(Command::SetSchedulerConfig { config, enforce_index: None }).await?;
@@ -133,6 +147,7 @@ impl Leader {
         let (judged, verdicts) = watch::channel(autopilot::Verdicts::new());
         let autopilot = autopilot::run(term.clone(), directory.clone(), config.clone(), judged);
         term.spawn(&lanes.leader, autopilot);
+        term.spawn(&lanes.leader, replicas::run(term.clone(), restorer.clone()));
         term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
         term.spawn(&lanes.schedulers[0], deployments::run(term.clone()));
         term.spawn(&lanes.schedulers[0], launcher::run(term.clone()));
@@ -232,6 +247,24 @@ impl Leader {
     /// The right to restore a snapshot, which one caller has at a time.
     pub fn begin_restore(&self) -> Result<Restore, Error> {
         self.restorer.begin(&self.term, &self.lanes)
+    }
+
+    /// Takes an index that `node` has seen. One that this cluster has yet to reach shows that its
+    /// data was put back, and the node would ignore all that it is given until then.
+    pub async fn note_index_seen(&self, node: NodeId, seen: Index) {
+        let Term { consensus, .. } = &self.term;
+        // A node that is given nothing is left alone: in a new cluster it may be waiting for a restore.
+        let is_ignoring = || {
+            let state = consensus.store().state();
+            seen > state.index() && state.node_allocs(node).any(|alloc| !alloc.is_terminal())
+        };
+        if is_ignoring() && consensus.may_be_put_back() {
+            let confirmed = self.term.ended.run_until_cancelled(consensus.confirm_leadership());
+            if Box::pin(confirmed).await == Some(Ok(())) && is_ignoring() {
+                tracing::warn!(%node, index = seen, "a node has seen writes that the servers lack");
+                self.restorer.restore_own_state();
+            }
+        }
     }
 
     pub async fn liveness(&self) -> Result<Liveness, Error> {

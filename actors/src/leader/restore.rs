@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actix_rt::ArbiterHandle;
 use drover_model::Index;
-use drover_rpc::{Error, ErrorKind};
+use drover_rpc::{Body, Error, ErrorKind};
 use drover_storage::{Applied, Command, RestoreStep, Row};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
@@ -12,24 +12,33 @@ use super::term::Term;
 use crate::Lanes;
 use crate::lanes::run_on;
 
+/// About what one entry of the log holds.
+const BATCH_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
 pub(super) struct Restorer {
     turn: Arc<Semaphore>,
-    ask: mpsc::Sender<ChangeOver>,
+    ask: mpsc::Sender<Ending>,
 }
 
-/// A restore whose rows are all in the log.
-pub(super) struct ChangeOver(oneshot::Sender<Result<Applied, Error>>);
+/// Why a term ends while this server still leads.
+pub(super) enum Ending {
+    /// A restore's rows are all in the log.
+    ChangeOver(oneshot::Sender<Result<Applied, Error>>),
+    /// The state has gone back in time, and the next term begins with [`own_state`].
+    PutBack,
+}
 
 pub struct Restore {
     term: Term,
     lane: ArbiterHandle,
-    ask: mpsc::Sender<ChangeOver>,
+    ask: mpsc::Sender<Ending>,
     _turn: OwnedSemaphorePermit,
 }
 
 impl Restorer {
     /// Whoever runs the term takes the other end.
-    pub fn new() -> (Self, mpsc::Receiver<ChangeOver>) {
+    pub fn new() -> (Self, mpsc::Receiver<Ending>) {
         let (ask, asked) = mpsc::channel(1);
         (Self { turn: Arc::new(Semaphore::new(1)), ask }, asked)
     }
@@ -43,12 +52,10 @@ impl Restorer {
             ask: self.ask.clone(),
         })
     }
-}
 
-impl ChangeOver {
-    /// What was decided from the old state must not be applied to the new, so the term ends first.
-    pub async fn conclude(self, term: &Term) {
-        let _ = self.0.send(term.conclude(Command::Restore(RestoreStep::Finish)).await);
+    pub fn restore_own_state(&self) {
+        // If the term is ending already, the next one hears of the cause again.
+        let _ = self.ask.try_send(Ending::PutBack);
     }
 }
 
@@ -69,7 +76,7 @@ impl Restore {
             }
             self.change_over().await.ok_or_else(|| {
                 let doubt = "the leader changed as the restore ended, and it may or may not stand";
-                Error::retry(ErrorKind::Interrupted, doubt)
+                Error::new(ErrorKind::Interrupted, doubt)
             })
         })
         .await
@@ -95,9 +102,38 @@ impl Restore {
 
     async fn change_over(&self) -> Option<Index> {
         let (done, outcome) = oneshot::channel();
-        self.ask.send(ChangeOver(done)).await.ok()?;
+        self.ask.send(Ending::ChangeOver(done)).await.ok()?;
         Some(outcome.await.ok()?.ok()?.index)
     }
+}
+
+/// What was decided from the old state must not be applied to the new, so the term ends first.
+pub(super) async fn finish(term: &Term) -> Result<Applied, Error> {
+    term.conclude(Command::Restore(RestoreStep::Finish)).await
+}
+
+/// Restores the state over itself, so that nodes that have seen a later one listen again. It takes a
+/// term of its own, since any other write would be lost.
+pub(super) async fn own_state(term: &Term) -> Result<(), Error> {
+    term.consensus.flush().await?;
+    let state = term.store().state();
+    tracing::warn!(
+        index = state.index(),
+        "the servers' data may have been put back from a copy, so it is treated as a restored \
+         snapshot: any later write is lost, and nodes stop the work that it does not list"
+    );
+    term.commit(Command::Restore(RestoreStep::Begin { index: state.index() })).await?;
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    for row in state.rows() {
+        bytes += Body::encode(&row).len();
+        batch.push(row);
+        if bytes >= BATCH_BYTES {
+            term.commit(Command::Restore(RestoreStep::Rows(std::mem::take(&mut batch)))).await?;
+            bytes = 0;
+        }
+    }
+    term.commit(Command::Restore(RestoreStep::Rows(batch))).await?;
+    finish(term).await.map(drop)
 }
 
 /// Drops the rows of a restore that will not be finished.

@@ -7,6 +7,7 @@ use actix_rt::ArbiterHandle;
 use drover_rpc::{Error, ErrorKind};
 use drover_storage::{Applied, Command, Refusal};
 use futures::FutureExt;
+use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
@@ -20,11 +21,19 @@ pub(super) struct Term {
     pub ended: CancellationToken,
     /// Shared by the commands that are on their way.
     writing: Arc<RwLock<()>>,
+    /// The names of the servers that hold the latest entry version back.
+    pub older_servers: Arc<Mutex<String>>,
 }
 
 impl Term {
     pub fn new(consensus: Consensus, reign: Reign) -> Self {
-        Self { consensus, reign, ended: CancellationToken::new(), writing: Arc::default() }
+        Self {
+            consensus,
+            reign,
+            ended: CancellationToken::new(),
+            writing: Arc::default(),
+            older_servers: Arc::default(),
+        }
     }
 
     pub fn store(&self) -> &Store {
@@ -41,14 +50,27 @@ impl Term {
         if self.ended.is_cancelled() {
             return Err(Error::no_leader());
         }
+        if command.since() > self.store().state().version()
+            && !matches!(command, Command::Upgrade(_))
+        {
+            return Err(Error::unsupported(format_args!(
+                "this needs every server to run a newer Drover; upgrade or remove: {}",
+                self.older_servers.lock()
+            )));
+        }
         let outcome = self.ended.run_until_cancelled(self.consensus.propose(self.reign, command));
         outcome.await.ok_or_else(outcome_unknown)??.map_err(|refusal| refused(&refusal))
     }
 
-    /// Ends the term with a command, which no other of the term's can follow in the log.
-    pub async fn conclude(&self, command: Command) -> Result<Applied, Error> {
+    /// Returns once none of the term's commands can enter the log any more.
+    pub async fn end(&self) {
         self.ended.cancel();
         drop(self.writing.write().await);
+    }
+
+    /// Ends the term with a command, which no other of the term's can follow in the log.
+    pub async fn conclude(&self, command: Command) -> Result<Applied, Error> {
+        self.end().await;
         self.consensus.propose(self.reign, command).await?.map_err(|refusal| refused(&refusal))
     }
 
@@ -79,7 +101,7 @@ pub(super) fn refused(refusal: &Refusal) -> Error {
         | ParameterizedJobNotFound => Error::not_found(refusal),
         NodeSecretMismatch | ServiceOfAnotherNode => Error::new(ErrorKind::Denied, refusal),
         VariableChanged | VariableLocked => Error::new(ErrorKind::Conflict, refusal),
-        KeyRotated => Error::retry(ErrorKind::Unavailable, refusal),
+        KeyRotated | VersionOutdated => Error::retry(ErrorKind::Unavailable, refusal),
         _ => Error::invalid(refusal),
     }
 }

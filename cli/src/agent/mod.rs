@@ -8,13 +8,15 @@ mod signals;
 mod systemd;
 
 use std::fmt::Display;
+use std::os::unix::process::CommandExt;
 use std::pin::pin;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::{env, io};
 
 use anyhow::{Context, Result};
 use drover_client::Tasks;
 use drover_jobspec::config::{AgentConfig, Loaded};
-use drover_server::Departure;
+use drover_server::{Departure, MustRestart};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tempfile::TempDir;
 use tracing::{Level, error, info, warn};
@@ -50,6 +52,10 @@ pub fn run(flags: &Flags) -> Result<ExitCode> {
         announce(&config, &parts, &logs);
         serve(parts, &config, signals, reload).await
     });
+    if outcome.as_ref().is_err_and(|error| error.is::<MustRestart>()) {
+        warn!("{MustRestart}");
+        return Err(restart()).context("cannot start again");
+    }
     match outcome {
         // Whatever collects the log should find the last word there, in the same format.
         Err(cause) if logs.collected && tracing::enabled!(Level::ERROR) => {
@@ -83,7 +89,10 @@ async fn serve(
             }
         }
     };
-    systemd::stopping();
+    // Told of a stop, systemd would kill a process that goes on.
+    if !stop.as_ref().is_err_and(|error| error.is::<MustRestart>()) {
+        systemd::stopping();
+    }
     let leave = match stop {
         Ok(Stop::Interrupt) => config.leave_on_interrupt,
         Ok(Stop::Terminate) => config.leave_on_terminate,
@@ -94,6 +103,15 @@ async fn serve(
     }
     parts.shutdown(if leave { Departure::Leave } else { Departure::Stay }).await;
     stop.map(|_| info!("stopped"))
+}
+
+/// Replaces this process with a new run of the same program. It returns only if it fails.
+fn restart() -> io::Error {
+    // The program's path is no use once an upgrade has replaced the file, but it keeps its name.
+    let program = env::current_exe().ok().filter(|path| path.exists());
+    let mut command = Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()));
+    let mut args = env::args_os();
+    command.arg0(args.next().unwrap_or_default()).args(args).exec()
 }
 
 /// Each connected node takes a file, and the usual soft limit is 1,024.

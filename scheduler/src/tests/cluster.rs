@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_storage::{Applied, DrainChange, Garbage, Position, Proposal, State};
+use drover_storage::{Applied, DrainChange, EntryVersion, Garbage, Position, Proposal, State};
 
 use super::*;
 use crate::collect::{Thresholds, garbage};
@@ -88,7 +88,8 @@ impl Cluster {
 
     pub fn seeded(seed: u64) -> Self {
         let now = Timestamp::from_unix_secs(1_700_000_000);
-        Self { state: State::at(Position::default()), now, random: Random::new(seed) }
+        let position = Position { version: EntryVersion::LATEST, ..Position::default() };
+        Self { state: State::at(position), now, random: Random::new(seed) }
     }
 
     pub fn apply(&mut self, command: Command) -> Applied {
@@ -108,6 +109,7 @@ impl Cluster {
             source: None,
             enforce_index: None,
             eval_priority: None,
+            preserve: None,
         })
     }
 

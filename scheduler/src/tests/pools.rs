@@ -23,3 +23,20 @@ fn a_pool_exists_from_its_first_node_and_cannot_be_deleted_while_in_use() {
     assert_eq!(delete(&mut cluster, "gpu"), "");
     assert_eq!(cluster.state.node_pool("gpu"), None);
 }
+
+#[test]
+fn an_automatic_revert_does_not_go_back_to_a_pool_that_is_gone() {
+    let mut cluster = Cluster::of("a");
+    cluster.node("b", json!({"NodePool": "old"}));
+    let in_pool = |pool| json!({"NodePool": pool, "Group": {"Update": {"AutoRevert": true}}});
+    cluster.start("web", in_pool("old"));
+    cluster.run("web", in_pool("default"));
+    cluster.apply(Command::DeregisterNodes(vec![cluster.node_id("b")]));
+    cluster.apply(Command::DeleteNodePools(vec!["old".into()]));
+
+    let id = cluster.state.current_deployment(&key("web")).unwrap().id;
+    cluster.apply(Command::SteerDeployment(id, drover_storage::DeploymentAction::Fail));
+    assert_eq!(cluster.state.job(&key("web")).unwrap().node_pool, "default");
+    let why = &cluster.state.deployment(id).unwrap().status_description;
+    assert!(why.ends_with(r#"version 0 as its node pool "old" no longer exists"#), "{why}");
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{Capability, Job, JobId, JobKey, JobProblems, JobSource};
 use drover_rpc::methods::job::*;
 use drover_rpc::{Answer, Error, ErrorKind};
-use drover_storage::{Applied, Command, State};
+use drover_storage::{Applied, Command, Preserve, State};
 
 use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply, permit};
@@ -53,22 +53,29 @@ impl Endpoint for Register {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let eval_priority = eval_priority(self.eval_priority)?;
         call.require_open_registration()?;
-        let (mut job, mut warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
+        let (job, mut warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
         permit(call.caller().may_run(&job))?;
         let vault_token = self.job.as_ref().and_then(Job::submitters_vault_token);
         call.permit_vault_policies(&job, vault_token.unwrap_or_default()).await?;
         let leader = call.leader()?;
         let state = call.core.consensus.store().state();
-        if let Some(current) = state.job(&job.key()) {
-            preserve(self, current, &mut job);
+        let preserve =
+            Preserve { counts: self.preserve_counts, resources: self.preserve_resources };
+        let preserve = Some(preserve).filter(|what| *what != Preserve::default());
+        if !self.preserve_resources {
+            warnings.extend(oversubscription_warnings(&state, &job));
         }
-        warnings.extend(oversubscription_warnings(&state, &job));
         let key = job.key();
         let enforce_index = self.enforce_index.then_some(self.job_modify_index);
         let source = source(self, call.core.config.server.job_max_source_size, &mut warnings)
             .or_else(|| source_before_stop(&state, &job));
-        let command =
-            Command::RegisterJob { job: Arc::new(job), source, enforce_index, eval_priority };
+        let command = Command::RegisterJob {
+            job: Arc::new(job),
+            source,
+            enforce_index,
+            eval_priority,
+            preserve,
+        };
         let mut answer = submitted(call, &key, leader.commit(command).await?);
         answer.value.warnings = warning_text(&warnings);
         Ok(answer)
@@ -92,23 +99,6 @@ fn source_before_stop(state: &State, job: &Job) -> Option<Arc<JobSource>> {
     let stopped = state.job(&job.key()).filter(|current| current.stop)?;
     let is_only_started = stopped.same_spec(&Job { stop: true, ..job.clone() });
     state.job_source(stopped).filter(|_| is_only_started).cloned()
-}
-
-/// Keeps what an operator or an autoscaler has changed since the job file was written.
-fn preserve(asked: &Register, current: &Job, job: &mut Job) {
-    for group in &mut job.task_groups {
-        let Some(old) = current.group(&group.name) else { continue };
-        if asked.preserve_counts {
-            Arc::make_mut(group).count = old.count;
-        }
-        if asked.preserve_resources {
-            for task in &mut Arc::make_mut(group).tasks {
-                if let Some(old) = old.tasks.iter().find(|old| old.name == task.name) {
-                    task.resources = old.resources.clone();
-                }
-            }
-        }
-    }
 }
 
 impl Endpoint for Deregister {

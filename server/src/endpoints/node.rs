@@ -16,6 +16,8 @@ use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply, permit};
 
 impl Endpoint for Register {
+    const IS_IDEMPOTENT: bool = true;
+
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let mut node = named(self.node.clone(), "missing node for client registration")?;
         node.admit().map_err(Error::invalid)?;
@@ -64,6 +66,8 @@ fn is_vouched_for(call: &Call<'_>, caller: &Caller, node: &Node) -> bool {
 }
 
 impl Endpoint for UpdateStatus {
+    const IS_IDEMPOTENT: bool = true;
+
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let (id, status) = heartbeat(self)?;
         let (ttl, applied) = call.leader()?.heartbeat(id, Some(status)).await?;
@@ -148,6 +152,8 @@ impl Endpoint for Evaluate {
 }
 
 impl Endpoint for UpdateAlloc {
+    const IS_IDEMPOTENT: bool = true;
+
     fn validate(&self) -> Result<(), Error> {
         require(!self.alloc.is_empty(), "must update at least one allocation")?;
         require(self.evals.is_empty(), "evals field must not be set")

@@ -75,6 +75,9 @@ impl Endpoint for GetClientAllocs {
         let id = self.node_id;
         // A wrong secret should not have to wait for its answer.
         prove(self, &call.core.consensus.store().state())?;
+        if let Some(leader) = call.core.leadership.current() {
+            leader.note_index_seen(id, call.options.min_query_index).await;
+        }
         call.read(Topic::Assignments(id), |state| {
             prove(self, state)?;
             let versions = state.assignments(id).map(|(alloc, it)| (alloc, it.alloc_modify_index));

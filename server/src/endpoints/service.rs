@@ -15,6 +15,9 @@ use super::{named, require};
 use crate::pipeline::{Call, Endpoint, Reply};
 
 impl Endpoint for Upsert {
+    /// A stock client that gives up on this call fails the allocation.
+    const IS_IDEMPOTENT: bool = true;
+
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.services.is_empty(), "must register at least one service")?;
         self.services.iter().try_for_each(ServiceRegistration::validate).map_err(Error::invalid)?;

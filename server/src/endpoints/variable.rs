@@ -126,6 +126,8 @@ fn written(state: &State, key: VariableKey, index: Index) -> VariableMeta {
 }
 
 impl Endpoint for RenewLock {
+    const IS_IDEMPOTENT: bool = true;
+
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let key = call.variable_key(&self.path);
         permit(call.may_on(&key, Write))?;

@@ -6,7 +6,7 @@ use drover_model::{Allocation, Capability, Job, JobDiff, JobId, Time, Timestamp,
 use drover_rpc::methods::version::*;
 use drover_rpc::{Answer, Empty, Error};
 use drover_scheduler::dry_run;
-use drover_storage::{Applied, Command, Refusal, VersionChange};
+use drover_storage::{Applied, Command, EntryVersion, Refusal, VersionChange};
 use tokio::sync::Semaphore;
 
 use super::alloc::stubs;
@@ -99,14 +99,15 @@ impl Endpoint for Revert {
         permit(call.caller().may_run(target))?;
         call.permit_vault_policies(target, &self.vault_token).await?;
         let revert = VersionChange::Revert { from: self.enforce_prior_version };
-        Ok(submitted(call, &job, change(call, &self.job_id, version, revert).await?))
+        Ok(submitted(call, &job, change(call, &self.job_id, version, revert, Some(target)).await?))
     }
 }
 
 impl Endpoint for SetStable {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let stable = VersionChange::SetStable(self.stable);
-        Ok(Answer::at(change(call, &self.job_id, self.job_version, stable).await?.index, Empty {}))
+        let applied = change(call, &self.job_id, self.job_version, stable, None).await?;
+        Ok(Answer::at(applied.index, Empty {}))
     }
 }
 
@@ -117,30 +118,37 @@ impl Endpoint for Tag {
             (1..=MAX_TAG_NAME_BYTES).contains(&name.len()),
             "a tag's name must have 1 to 512 bytes",
         )?;
-        let (version, asked) = match &self.tag {
+        let applied = match &self.tag {
             Some(tag) => {
                 let is_short = tag.description.len() <= MAX_TAG_DESCRIPTION_BYTES;
                 require(is_short, "a tag's description must have at most 4096 bytes")?;
-                (self.version, VersionChange::Tag(VersionTag { name: name.clone(), ..tag.clone() }))
+                let tag = VersionChange::Tag(VersionTag { name: name.clone(), ..tag.clone() });
+                change(call, &self.job_id, self.version, tag, None).await?
             }
             None => {
-                let tagged = call.state().await?.tagged_version(&key, name).map(|job| job.version);
+                let tagged = call.state().await?.tagged_version(&key, name).cloned();
                 let missing = format!("tag {name:?} not found on job {:?}", &*key.id);
-                (tagged.ok_or_else(|| Error::not_found(missing))?, VersionChange::Untag)
+                let tagged = tagged.ok_or_else(|| Error::not_found(missing))?;
+                change(call, &self.job_id, tagged.version, VersionChange::Untag, Some(&tagged))
+                    .await?
             }
         };
-        let applied = change(call, &self.job_id, version, asked).await?;
         let state = call.core.consensus.store().state();
         let tag = state.tagged_version(&key, name).and_then(|job| job.version_tag.clone());
         Ok(Answer::at(applied.index, tag.unwrap_or_default()))
     }
 }
 
+/// `seen` is the version from which the change was decided.
 async fn change(
     call: &Call<'_>,
     id: &JobId,
     version: u64,
     change: VersionChange,
+    seen: Option<&Job>,
 ) -> Result<Applied, Error> {
-    call.leader()?.commit(Command::ChangeVersion { job: call.job_key(id)?, version, change }).await
+    // A revert is not refused for the length of an upgrade, when it may be needed most.
+    let is_known = call.core.consensus.store().state().version() >= EntryVersion::V2;
+    let (job, seen) = (call.job_key(id)?, seen.filter(|_| is_known).map(Into::into));
+    call.leader()?.commit(Command::ChangeVersion { job, version, change, seen }).await
 }

@@ -80,7 +80,8 @@ async fn health(request: Request) -> Response {
         |kind| request.text("type").is_empty() || request.values("type").any(|asked| asked == kind);
     let mut parts = Vec::new();
     if wants("server") {
-        parts.push(("server", core.consensus.leader().is_none().then_some("No cluster leader")));
+        let leaderless = core.consensus.leader().is_none().then_some("No cluster leader");
+        parts.push(("server", core.consensus.repair_under_way().or(leaderless)));
     }
     match &core.worker {
         Some(stats) if wants("client") => {
@@ -164,6 +165,7 @@ fn raft_stats(core: &Core) -> Value {
         servers_index,
         servers,
     } = core.consensus.status();
+    let position = core.consensus.store().state().position().clone();
     let peers = servers.iter().filter(|(id, server)| server.voter && **id != core.identity.id);
     let last_contact = core.consensus.last_contact().map(|since| Span::from(since).to_string());
     let listed = core.raft_servers().into_iter().map(|server| {
@@ -184,6 +186,8 @@ fn raft_stats(core: &Core) -> Value {
         "protocol_version": 3,
         "last_contact": last_contact.as_deref().unwrap_or("never"),
         "num_peers": peers.count(),
+        "entry_version": position.version,
+        "digest": position.applied.zip(position.digest).map(|(id, it)| format!("{it} at {}", id.index)).unwrap_or_default(),
     })
 }
 

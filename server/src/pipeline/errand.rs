@@ -16,6 +16,7 @@ pub(super) type AnyReply = Result<Box<dyn Any + Send>, Error>;
 pub(super) struct Facts {
     pub name: &'static str,
     pub kind: Kind,
+    pub is_idempotent: bool,
     pub permission: Permission,
     pub slot: usize,
     pub answered_by: AnsweredBy,
@@ -39,6 +40,7 @@ impl<E: Endpoint> Errand for E {
             Facts {
                 name: E::NAME,
                 kind: E::KIND,
+                is_idempotent: E::IS_IDEMPOTENT,
                 permission: E::PERMISSION,
                 slot: E::SLOT,
                 answered_by: E::ANSWERED_BY,

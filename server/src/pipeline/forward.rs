@@ -33,7 +33,7 @@ impl Call<'_> {
                 _ => Err(Error::no_leader()),
             };
             match result {
-                Err(error) if may_repeat(args.facts().kind, &error) => {
+                Err(error) if may_repeat(args.facts(), &error) => {
                     let deadline = *held_until.get_or_insert_with(|| Instant::now() + self.hold());
                     timeout_at(deadline, sleep(RETRY_PAUSE)).await.map_err(|_| error)?;
                 }
@@ -82,7 +82,7 @@ impl Call<'_> {
         };
         tokio::select! {
             result = self.send(session, args) => result,
-            () = deposed => Err(interrupted("the leader changed")),
+            () = deposed => Err(Error::outcome_unknown("the leader changed")),
         }
     }
 
@@ -127,20 +127,16 @@ impl Call<'_> {
         let reply = session.call_decoding(name, &request, &self.options, decode_reply);
         match timeout(blocking + PATIENCE, reply).await {
             Ok(Err(error)) if error.is_connection_failure() => {
-                Err(interrupted("the connection to the next server was lost"))
+                Err(Error::outcome_unknown("the connection to the next server was lost"))
             }
             Ok(result) => result,
-            Err(_) => Err(interrupted("the next server did not answer")),
+            Err(_) => Err(Error::outcome_unknown("the next server did not answer")),
         }
     }
 }
 
-/// A write is repeated only if it is known to have done nothing.
-fn may_repeat(kind: Kind, error: &Error) -> bool {
+/// A write is repeated only if it is known to have done nothing, or if doing it twice is harmless.
+fn may_repeat(method: &Facts, error: &Error) -> bool {
     error.kind == ErrorKind::Unavailable
-        || (error.kind == ErrorKind::Interrupted && kind != Kind::Write)
-}
-
-fn interrupted(cause: &str) -> Error {
-    Error::retry(ErrorKind::Interrupted, format_args!("{cause}; a write may or may not stand"))
+        || (error.kind == ErrorKind::Interrupted && method.is_idempotent)
 }

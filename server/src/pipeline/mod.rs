@@ -97,6 +97,9 @@ pub trait Endpoint: Method + Guarded {
         Kind::Status => AnsweredBy::AnyServer,
     };
 
+    /// Whether a call that may have taken effect can be made again without harm.
+    const IS_IDEMPOTENT: bool = !matches!(Self::KIND, Kind::Write);
+
     /// It is called again after an error of the kind that says that nothing was done.
     fn answer(&self, call: &Call<'_>) -> impl Future<Output = Reply<Self>> + Send;
 
@@ -163,7 +166,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn run<E: Endpoint>(&self, args: &E) -> Reply<E> {
-        typed::<E>(self.carry(args).await)
+        typed::<E>(self.carry(args).await.map_err(|error| error.for_caller(E::IS_IDEMPOTENT)))
     }
 
     async fn carry(&self, args: &dyn Errand) -> AnyReply {
@@ -184,7 +187,16 @@ impl<'a> Call<'a> {
             }
             AnsweredBy::AnyServer => true,
         };
-        let reply = if any_will_do { self.here(args).await } else { self.on_leader(args).await };
+        let mut reply =
+            if any_will_do { self.here(args).await } else { self.on_leader(args).await };
+        // Only the leader can tell a node that is ahead of this server from one that is ahead of all.
+        if any_will_do
+            && args.facts().permission == Permission::Client
+            && reply.as_ref().is_err_and(|error| error.kind == ErrorKind::Behind)
+            && self.core.consensus.leader().is_some_and(|id| id != self.core.identity.id)
+        {
+            reply = Box::pin(self.on_leader(args)).await;
+        }
         self.core.telemetry.calls.count(&reply);
         reply
     }

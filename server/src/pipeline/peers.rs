@@ -10,6 +10,7 @@ use drover_model::ServerId;
 use drover_rpc::peer::{self, Purpose};
 use drover_rpc::tls::Tls;
 use drover_rpc::{Error, ErrorKind, NoService, Pool, Session};
+use drover_storage::EntryVersion;
 use tokio::time::timeout;
 
 /// It includes the wait behind other callers' tries.
@@ -33,7 +34,8 @@ impl Peers {
 
     pub async fn session(&self, server: &Profile) -> Result<Session, Error> {
         let connect = async {
-            let hello = self.identity.hello(Purpose::Calls, server.id);
+            // Calls are as they were in the first version, and another region may still have it.
+            let hello = self.identity.hello(Purpose::Calls, EntryVersion::V1, server.id);
             let dialer = self.tls.dialer(Some(&server.region));
             let connection = peer::dial(&*dialer, server.rpc_address, &hello).await?;
             Ok(Session::dialled(connection, Arc::new(NoService)))

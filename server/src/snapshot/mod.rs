@@ -11,7 +11,8 @@ pub mod wire;
 
 use std::time::Duration;
 
-use drover_model::Timestamp;
+use drover_jobspec::config::AgentConfig;
+use drover_model::{ClusterId, Timestamp};
 use drover_rpc::Error;
 use drover_storage::{SnapshotHeader, State};
 
@@ -24,13 +25,22 @@ use crate::pipeline::Core;
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 fn header(core: &Core, state: &State) -> SnapshotHeader {
+    header_for(&core.config, core.profile.name.clone(), core.identity.cluster(), state)
+}
+
+fn header_for(
+    config: &AgentConfig,
+    server: String,
+    cluster: Option<ClusterId>,
+    state: &State,
+) -> SnapshotHeader {
     SnapshotHeader {
         index: state.index(),
         taken_at: Timestamp::now(),
-        region: core.config.region.clone(),
-        cluster: core.identity.cluster().unwrap_or_default(),
-        server: core.profile.name.clone(),
-        build: core.profile.build.clone(),
+        region: config.region.clone(),
+        cluster: cluster.unwrap_or_default(),
+        server,
+        build: env!("CARGO_PKG_VERSION").to_owned(),
     }
 }
 

@@ -7,17 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{ClusterId, Index, Timestamp};
+use drover_jobspec::config::AgentConfig;
+use drover_model::{ClusterId, Index, ServerId, Timestamp};
 use drover_rpc::Error;
-use drover_storage::write_snapshot;
+use drover_storage::{Disk, LocalKey, SnapshotHeader, State, write_snapshot};
 use tokio::time::sleep;
 
-use super::{blocking, header};
+use super::{blocking, header, header_for};
 use crate::data_dir;
+use crate::engine::server_name;
 use crate::pipeline::Core;
 
 const CHECK_FOR_LEADER: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_mins(1);
+const KEPT_DIFFERING: usize = 3;
 
 /// Ends only if there is no schedule.
 pub async fn run(core: Arc<Core>) {
@@ -33,7 +36,7 @@ pub async fn run(core: Arc<Core>) {
             sleep(CHECK_FOR_LEADER).await;
             continue;
         };
-        let (core, shelf) = (core.clone(), Shelf::new(&directory, cluster));
+        let (core, shelf) = (core.clone(), Shelf::new(&directory, "drover", cluster));
         let turn = blocking(move || take_if_due(&core, &shelf, interval).map_err(Error::failed));
         let pause = turn.await.unwrap_or_else(|error| {
             tracing::error!(%error, path = %directory.display(), "cannot save a scheduled snapshot");
@@ -45,7 +48,7 @@ pub async fn run(core: Arc<Core>) {
 
 /// Gives the time until the next is due. That goes by the files, so restarts do not put it off.
 fn take_if_due(core: &Core, shelf: &Shelf, interval: Duration) -> io::Result<Duration> {
-    DirBuilder::new().recursive(true).mode(0o700).create(&shelf.directory)?;
+    shelf.create()?;
     if let Some(newest) = shelf.files()?.pop()
         && let Ok(age) = newest.metadata()?.modified()?.elapsed()
         && age < interval
@@ -53,15 +56,19 @@ fn take_if_due(core: &Core, shelf: &Shelf, interval: Duration) -> io::Result<Dur
         return Ok(interval - age);
     }
     let state = core.consensus.store().state();
-    let header = header(core, &state);
-    let path = shelf.path_for(header.taken_at, header.index);
-    // One name for each server, so that what a crash leaves is replaced.
-    let draft = shelf.directory.join(format!(".{}.draft", core.identity.id));
-    write_whole(&draft, &path, |file| write_snapshot(&state, &header, file).map(drop))?;
+    let retain = core.config.server.snapshots.retain;
+    let path = shelf.add(core.identity.id, &header(core, &state), &state, retain)?;
     tracing::info!(path = %path.display(), "saved a scheduled snapshot");
+    Ok(interval)
+}
 
-    let mut surplus = shelf.files()?.into_iter().rev().skip(core.config.server.snapshots.retain);
-    surplus.try_for_each(|old| remove(&old)).map(|()| interval)
+/// Saves a state that is about to be dropped, under a name that no schedule counts.
+pub fn save_differing(config: &AgentConfig, disk: &Disk, state: &State) -> io::Result<PathBuf> {
+    let directory = data_dir::snapshots(config.data_dir.as_ref().expect("a server has one"));
+    let header = header_for(config, server_name(config)?, disk.local(LocalKey::ClusterId)?, state);
+    let shelf = Shelf::new(&directory, "differed", header.cluster);
+    shelf.create()?;
+    shelf.add(disk.local(LocalKey::ServerId)?.unwrap_or_default(), &header, state, KEPT_DIFFERING)
 }
 
 /// `path` comes to hold all of it, or does not appear.
@@ -92,8 +99,29 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn new(directory: &Path, cluster: ClusterId) -> Self {
-        Self { directory: directory.to_owned(), prefix: format!("drover-{cluster:.8}-") }
+    fn new(directory: &Path, kind: &str, cluster: ClusterId) -> Self {
+        Self { directory: directory.to_owned(), prefix: format!("{kind}-{cluster:.8}-") }
+    }
+
+    fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)
+    }
+
+    /// Keeps the new file, and as many of the latest others as make up `retain`.
+    fn add(
+        &self,
+        server: ServerId,
+        header: &SnapshotHeader,
+        state: &State,
+        retain: usize,
+    ) -> io::Result<PathBuf> {
+        let path = self.path_for(header.taken_at, header.index);
+        // One name for each server, so that what a crash leaves is replaced.
+        let draft = self.directory.join(format!(".{server}.draft"));
+        write_whole(&draft, &path, |file| write_snapshot(state, header, file).map(drop))?;
+        let others = self.files()?.into_iter().rev().filter(|other| *other != path);
+        others.skip(retain.saturating_sub(1)).try_for_each(|old| remove(&old))?;
+        Ok(path)
     }
 
     fn path_for(&self, at: Timestamp, index: Index) -> PathBuf {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use drover_model::{ClusterId, Index, Region, RootKey};
-use drover_storage::{Row, Snapshot, SnapshotError, SnapshotHeader};
+use drover_storage::{EntryVersion, Row, Snapshot, SnapshotError, SnapshotHeader};
 use serde::Serialize;
 
 const BATCH_BYTES: usize = 64 << 10;
@@ -22,7 +22,7 @@ pub struct SnapshotSummary {
     pub cluster: ClusterId,
     pub server: String,
     pub build: String,
-    pub format_version: u32,
+    pub format_version: EntryVersion,
     pub size: u64,
     #[serde(rename = "SHA256")]
     pub sha256: String,

@@ -128,7 +128,7 @@ pub(super) async fn hand_on(
     let _ = writer.write(&StreamFrame::encode(Err(Error::failed("EOF")))).await;
     let reply = Reply::read(&mut reader).await.map_err(|error| match error.kind {
         ErrorKind::Interrupted => {
-            Error::retry(error.kind, format_args!("{error}; the restore may or may not stand"))
+            Error::new(error.kind, format_args!("{error}; the restore may or may not stand"))
         }
         _ => error,
     });

@@ -11,7 +11,7 @@ use drover_model::{
 };
 
 use super::Txn;
-use crate::{DeploymentAction, Refusal, Row};
+use crate::{DeploymentAction, EntryVersion, Refusal, Row};
 
 const RUNNING: &str = "Deployment is running";
 const NEEDS_PROMOTION: &str = "Deployment is running but requires manual promotion";
@@ -228,6 +228,10 @@ impl Txn<'_> {
             Some(job) if is_failing(&job) => {
                 let same = "as current job has same specification";
                 (None, format!(" - not rolling back to stable job version {} {same}", job.version))
+            }
+            Some(job) if self.version >= EntryVersion::V2 && self.has_place_for(&job).is_err() => {
+                let gone = format!("as its node pool {:?} no longer exists", job.node_pool);
+                (None, format!(" - not rolling back to stable job version {} {gone}", job.version))
             }
             Some(job) => {
                 let sequel = format!(" - rolling back to job version {}", job.version);

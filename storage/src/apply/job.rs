@@ -9,7 +9,7 @@ use drover_model::{
 use super::Txn;
 use super::children::keeps_its_role;
 use crate::row::Key;
-use crate::{JobRecord, Refusal, Row, Submission};
+use crate::{EntryVersion, JobRecord, Refusal, Row, Submission};
 
 /// How many versions of a job are kept, beside those in use, tagged, or latest stable.
 const KEPT_VERSIONS: usize = 6;
@@ -44,10 +44,7 @@ impl Txn<'_> {
         enforce_index: Option<Index>,
         eval_priority: Option<i32>,
     ) -> Result<(), Refusal> {
-        if self.state.namespace(&job.namespace).is_none() {
-            return Err(Refusal::JobOutsideNamespaces(job.key()));
-        }
-        self.state.has_pool_for(&job)?;
+        self.has_place_for(&job)?;
         let current = self.state.job(&job.key()).cloned();
         current.as_ref().map_or(Ok(()), |current| keeps_its_role(current, &job))?;
         match (enforce_index, current.as_ref().map(|job| job.job_modify_index)) {
@@ -68,6 +65,14 @@ impl Txn<'_> {
         };
         self.evaluate(&job, Trigger::JobRegister).priority = eval_priority.unwrap_or(job.priority);
         Ok(())
+    }
+
+    /// A namespace or a pool can be deleted while it has only dead jobs and old versions.
+    pub(super) fn has_place_for(&self, job: &Job) -> Result<(), Refusal> {
+        if self.state.namespace(&job.namespace).is_none() {
+            return Err(Refusal::JobOutsideNamespaces(job.key()));
+        }
+        self.state.has_pool_for(job)
     }
 
     pub(super) fn add_version(&mut self, mut job: Job) -> Arc<Job> {
@@ -160,6 +165,9 @@ impl Txn<'_> {
         if job.is_parent() {
             let role = if job.periodic.is_some() { "periodic" } else { "parameterized" };
             return Err(Refusal::JobIsParent(role.to_owned()));
+        }
+        if self.version >= EntryVersion::V2 && !job.stop {
+            self.has_place_for(&job)?;
         }
         if force_reschedule {
             let unreplaced = |alloc: &Allocation| {

@@ -34,13 +34,15 @@ use drover_model::{
 
 use crate::row::Key;
 use crate::state::Changes;
-use crate::{Applied, Command, Outcome, Proposal, Refusal, Row, State};
+use crate::{Applied, Command, EntryVersion, Outcome, Proposal, Refusal, Row, State};
 
 /// One command being applied.
 struct Txn<'a> {
     state: &'a mut State,
     changes: &'a mut Changes,
     index: Index,
+    /// What a command does under a released version never changes, so a new rule checks this.
+    version: EntryVersion,
     now: Timestamp,
     seed: EvalId,
     /// A command makes at most one evaluation for each job.
@@ -68,6 +70,7 @@ impl State {
     pub(crate) fn apply(&mut self, proposal: Proposal, changes: &mut Changes) -> Outcome {
         let mut txn = Txn {
             index: self.index(),
+            version: self.version(),
             state: self,
             changes,
             now: proposal.at,
@@ -102,8 +105,9 @@ impl Txn<'_> {
             Command::EvaluateNode(node) => self.evaluate_node(&self.node(node)?),
             Command::RecordNodeEvents(events) => self.record_node_events(events)?,
 
-            Command::RegisterJob { job, source, enforce_index, eval_priority } => {
-                self.submit_job(Arc::unwrap_or_clone(job), source, enforce_index, eval_priority)?;
+            Command::RegisterJob { job, source, enforce_index, eval_priority, preserve } => {
+                let job = self.preserving(Arc::unwrap_or_clone(job), preserve)?;
+                self.submit_job(job, source, enforce_index, eval_priority)?;
             }
             Command::StopJob { job, purge, no_shutdown_delay, eval_priority } => {
                 self.stop_job(&job, purge, no_shutdown_delay, eval_priority)?;
@@ -116,8 +120,8 @@ impl Txn<'_> {
             }
             Command::LaunchJobs(launches) => launches.into_iter().for_each(|it| self.launch(it)),
             Command::ForceLaunch(job) => self.force_launch(&job)?,
-            Command::ChangeVersion { job, version, change } => {
-                self.change_version(&job, version, change)?;
+            Command::ChangeVersion { job, version, change, seen } => {
+                self.change_version(&job, version, change, seen)?;
             }
             Command::ScaleJob { job, group, event, enforce_index } => {
                 self.scale_job(&job, group, event, enforce_index)?;
@@ -159,6 +163,7 @@ impl Txn<'_> {
             Command::Collect(garbage) => self.collect(garbage),
             Command::Restore(step) => self.restore(step)?,
             Command::DeleteEvals(ids) => ids.into_iter().for_each(|id| self.delete_eval(id)),
+            Command::Upgrade(version) => self.state.position.version = version.max(self.version),
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use drover_model::{
 
 use super::Txn;
 use crate::row::Key;
-use crate::{Refusal, Row};
+use crate::{Preserve, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn scale_job(
@@ -25,7 +25,10 @@ impl Txn<'_> {
         event.previous_count = group.count;
         if let Some(count) = event.count {
             Arc::make_mut(group).count = count;
-            self.check_count(&job, &name, count)?;
+            check_count(&job, &name, count)?;
+            if self.state.current_deployment(key).is_some_and(|current| current.is_active()) {
+                return Err(Refusal::ScalingBlocked);
+            }
             let is_evaluated = !job.is_parent();
             self.register_job(job, enforce_index, None)?;
             event.eval_id = self.evals.get_mut(key).filter(|_| is_evaluated).map(|eval| {
@@ -42,24 +45,29 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// `job` already has the new count.
-    fn check_count(&self, job: &Job, group: &str, count: u32) -> Result<(), Refusal> {
-        if let Some(policy) = job.scaling_policies().find(|policy| policy.counts(group)) {
-            if i64::from(count) < policy.min {
-                return Err(Refusal::CountBelowPolicy { count, min: policy.min });
-            } else if i64::from(count) > policy.max {
-                return Err(Refusal::CountAbovePolicy { count, max: policy.max });
+    /// Keeps what an operator or an autoscaler has changed since the job's file was written.
+    pub(super) fn preserving(&self, mut job: Job, what: Option<Preserve>) -> Result<Job, Refusal> {
+        let Some((what, current)) = what.zip(self.state.job(&job.key())) else { return Ok(job) };
+        for group in &mut job.task_groups {
+            let Some(old) = current.group(&group.name) else { continue };
+            let group = Arc::make_mut(group);
+            if what.counts {
+                group.count = old.count;
+            }
+            for task in group.tasks.iter_mut().filter(|_| what.resources) {
+                if let Some(old) = old.tasks.iter().find(|old| old.name == task.name) {
+                    task.resources = old.resources.clone();
+                }
             }
         }
-        if job.kind == JobType::System && count > 1 {
-            Err(Refusal::SystemCount)
-        } else if job.total_count() > MAX_JOB_COUNT {
-            Err(Refusal::JobTooLarge(job.total_count()))
-        } else if self.state.current_deployment(&job.key()).is_some_and(|d| d.is_active()) {
-            Err(Refusal::ScalingBlocked)
-        } else {
-            Ok(())
+        for group in
+            job.task_groups.iter().filter(|it| what.counts && current.group(&it.name).is_some())
+        {
+            check_count(&job, &group.name, group.count).map_err(|why| {
+                Refusal::CountNotPreserved { group: group.name.clone(), why: why.into() }
+            })?;
         }
+        Ok(job)
     }
 
     fn scaling_of(&self, key: &JobKey) -> JobScaling {
@@ -94,5 +102,23 @@ impl Txn<'_> {
         } else {
             self.put(Row::Scaling(Arc::new(new)));
         }
+    }
+}
+
+/// `job` already has the new count.
+fn check_count(job: &Job, group: &str, count: u32) -> Result<(), Refusal> {
+    if let Some(policy) = job.scaling_policies().find(|policy| policy.counts(group)) {
+        if i64::from(count) < policy.min {
+            return Err(Refusal::CountBelowPolicy { count, min: policy.min });
+        } else if i64::from(count) > policy.max {
+            return Err(Refusal::CountAbovePolicy { count, max: policy.max });
+        }
+    }
+    if job.kind == JobType::System && count > 1 {
+        Err(Refusal::SystemCount)
+    } else if job.total_count() > MAX_JOB_COUNT {
+        Err(Refusal::JobTooLarge(job.total_count()))
+    } else {
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{Job, JobKey, VersionTag};
 
 use super::Txn;
-use crate::{JobRecord, Refusal, Row, VersionChange};
+use crate::{JobRecord, Refusal, Row, SeenVersion, VersionChange};
 
 impl Txn<'_> {
     pub(super) fn change_version(
@@ -13,12 +13,16 @@ impl Txn<'_> {
         key: &JobKey,
         version: u64,
         change: VersionChange,
+        seen: Option<SeenVersion>,
     ) -> Result<(), Refusal> {
         let current = self.state.job(key).ok_or(Refusal::JobNotFound)?.version;
         let mut history = self.state.job_history(key);
         let found = history.find(|job| job.version == version).map(|job| Job::clone(job));
         let job = found.ok_or_else(|| Refusal::VersionNotFound { job: key.clone(), version })?;
         drop(history);
+        if seen.is_some_and(|seen| seen != SeenVersion::from(&job)) {
+            return Err(Refusal::VersionOutdated);
+        }
         match change {
             VersionChange::Revert { from: Some(asked) } if asked != current => {
                 return Err(Refusal::VersionChanged { asked, found: current });

@@ -3,15 +3,16 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::FORMAT_VERSION;
+use crate::EntryVersion;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiskError {
     #[error("the data in {0} is in use by another process")]
     InUse(PathBuf),
     #[error(
-        "the data in {path} has format version {found}, and this build reads up to \
-         {FORMAT_VERSION}: run a newer Drover"
+        "the data in {path} has format version {found}, and this build reads up to {latest}: \
+         run a newer Drover",
+        latest = EntryVersion::LATEST
     )]
     TooNew { path: PathBuf, found: u32 },
     #[error(

@@ -2,7 +2,7 @@
 //! row. Each line has a column family, a key and a value, percent-encoded.
 //!
 //! After adding a field, a command or a row, run `UPDATE_GOLDEN=1 cargo test -p drover-storage`.
-//! That refuses to lose what the file already has. For any other change, raise `FORMAT_VERSION`.
+//! That refuses to lose what a file already has. Any other change needs a new `EntryVersion`.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -75,7 +75,7 @@ fn token() -> Value {
 }
 
 /// New kinds go at the end, here and in `rows`.
-fn entries() -> Vec<Entry> {
+fn entries(version: EntryVersion) -> Vec<Entry> {
     let key = json!({"namespace": "team", "id": "web"});
     let placement = json!({"alloc": {}, "replaces": {"lost": true}});
     let commands = [
@@ -137,8 +137,12 @@ fn entries() -> Vec<Entry> {
         json!({"Restore": "Abandon"}),
         json!({"RegisterJob": {"job": {}, "source": {"Source": "text"}}}),
         json!({"DeleteEvals": [UUID]}),
+        json!({"Upgrade": 2}),
+        json!({"RegisterJob": {"job": {}, "preserve": {"counts": true}}}),
+        json!({"ChangeVersion": {"job": key, "version": 1, "change": "Untag", "seen": {"job_modify_index": 3}}}),
     ];
-    log_of(commands.map(|command| from_json::<Command>(command).unwrap()))
+    let commands = commands.map(|command| from_json::<Command>(command).unwrap());
+    log_of(commands.into_iter().filter(|command| command.since() <= version))
 }
 
 pub(super) fn rows() -> Vec<Row> {
@@ -168,22 +172,24 @@ pub(super) fn rows() -> Vec<Row> {
     rows.map(|row| from_json(row).unwrap()).into()
 }
 
-fn position() -> Position {
-    let EntryPayload::Membership(members) = entries().remove(0).payload else {
+fn position(version: EntryVersion) -> Position {
+    let EntryPayload::Membership(members) = entries(version).remove(0).payload else {
         unreachable!("a log starts with its members")
     };
     let membership = StoredMembership::new(Some(log_id(0)), members);
     let restores = Restores { count: 2, last: 3, incoming: Some(1 << 40) };
-    Position { applied: Some(log_id(4)), membership, index_offset: 1 << 32, restores }
+    let digest = (version >= EntryVersion::V2).then(|| from_json(json!(7)).unwrap());
+    let applied = Some(log_id(4));
+    Position { applied, membership, index_offset: 1 << 32, restores, version, digest }
 }
 
-async fn write_sample(disk: &Disk) {
+async fn write_sample(disk: &Disk, version: EntryVersion) {
     let mut log = LogStore::start(disk.clone());
     log.save_vote(&Vote::new_committed(1, id(1))).await.unwrap();
     log.purge(log_id(0)).await.unwrap();
-    log.blocking_append(entries()).await.unwrap();
+    log.blocking_append(entries(version)).await.unwrap();
     let rows = rows().into_iter().map(|row| (row.key(), Some(row))).collect();
-    disk.write_changes(&position(), vec![Effects { rows, ..Effects::default() }]).unwrap();
+    disk.write_changes(&position(version), vec![Effects { rows, ..Effects::default() }]).unwrap();
     for key in [LocalKey::ServerId, LocalKey::ClusterId, LocalKey::Founders, LocalKey::Gossip] {
         disk.set_local(key, &"its owner's").unwrap();
     }
@@ -223,13 +229,19 @@ fn assert_still_read(pinned: &str, sample: &Disk) {
 }
 
 #[tokio::test]
-async fn the_format_is_as_pinned() {
+async fn each_format_is_as_pinned() {
+    for version in 1..=EntryVersion::LATEST.into() {
+        assert_pinned(version.try_into().unwrap()).await;
+    }
+}
+
+async fn assert_pinned(version: EntryVersion) {
     let directory = TempDir::new().unwrap();
     let disk = open(&directory);
-    write_sample(&disk).await;
+    write_sample(&disk, version).await;
     let written = dump(&disk);
 
-    let path = format!("{}/golden/format-{FORMAT_VERSION}.txt", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/golden/format-{version}.txt", env!("CARGO_MANIFEST_DIR"));
     let pinned = fs::read_to_string(&path).unwrap_or_default();
     assert_still_read(&pinned, &disk);
     if std::env::var_os("UPDATE_GOLDEN").is_some() {

@@ -1,20 +1,27 @@
-//! Makes sure that a database is whole, and changes nothing in one that is not.
+//! Makes sure that a database is whole and not too new, and changes nothing in it.
 
 use std::path::Path;
 
 use rocksdb::{DB, DBRecoveryMode, DEFAULT_COLUMN_FAMILY_NAME, Options};
 
 use super::synced::Note;
-use super::{DiskError, LOG};
+use super::{DiskError, FORMAT, LOG, decode};
+use crate::EntryVersion;
 
 /// Gives the mode in which RocksDB drops nothing that was synced.
 pub(super) fn inspect(path: &Path, synced: Option<Note>) -> Result<DBRecoveryMode, DiskError> {
-    let Some(synced) = synced else { return Ok(DBRecoveryMode::TolerateCorruptedTailRecords) };
+    let Some(synced) = synced else {
+        let mode = DBRecoveryMode::TolerateCorruptedTailRecords;
+        // With nothing synced, a database that does not open is one that is still to be made.
+        open(path, mode).map_or(Ok(()), |db| check_version(&db))?;
+        return Ok(mode);
+    };
     synced.manifest.check(path)?;
     let (db, tear) = match open(path, DBRecoveryMode::AbsoluteConsistency) {
         Err(DiskError::Damaged(tear)) => (open(path, DBRecoveryMode::PointInTime)?, Some(tear)),
         opened => (opened?, None),
     };
+    check_version(&db)?;
 
     if db.latest_sequence_number() < synced.last_write {
         return Err(DiskError::Damaged(format!(
@@ -41,6 +48,15 @@ pub(super) fn inspect(path: &Path, synced: Option<Note>) -> Result<DBRecoveryMod
         );
     }
     Ok(DBRecoveryMode::PointInTime)
+}
+
+fn check_version(db: &DB) -> Result<(), DiskError> {
+    match db.get_pinned(FORMAT)?.map(|bytes| decode::<u32>(&bytes)).transpose()? {
+        Some(found) if found > EntryVersion::LATEST.into() => {
+            Err(DiskError::TooNew { path: db.path().to_owned(), found })
+        }
+        _ => Ok(()),
+    }
 }
 
 fn open(path: &Path, mode: DBRecoveryMode) -> Result<DB, DiskError> {

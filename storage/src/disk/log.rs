@@ -11,7 +11,8 @@ use tokio::sync::mpsc;
 
 use super::recent::Recent;
 use super::{Disk, DiskError, LOG, decode, encode};
-use crate::{Entry, LogId, RaftTypes};
+use crate::raft::command_of;
+use crate::{Command, Entry, LogId, RaftTypes};
 
 const VOTE: &str = "vote";
 const PURGED: &str = "purged";
@@ -90,6 +91,12 @@ impl Disk {
         Ok(())
     }
 
+    pub(super) fn stage_empty_log(&self, batch: &mut WriteBatch) {
+        *self.recent.lock() = Recent::default();
+        batch.delete(PURGED);
+        batch.delete_range_cf(self.family(LOG), 0_u64.to_be_bytes(), u64::MAX.to_be_bytes());
+    }
+
     fn write(&self, batch: WriteBatch) -> io::Result<()> {
         Ok(self.db.write(batch).map_err(DiskError::from)?)
     }
@@ -155,6 +162,9 @@ impl RaftLogStorage<RaftTypes> for LogStore {
         let (mut batch, mut written) = (WriteBatch::default(), Vec::new());
         for entry in entries {
             let bytes = encode(&entry)?;
+            if let Some(Command::Upgrade(version)) = command_of(&entry) {
+                self.disk.stage_format(&mut batch, *version)?;
+            }
             batch.put_cf(self.disk.family(LOG), entry.log_id.index.to_be_bytes(), &bytes);
             written.push((entry, bytes.len()));
         }

@@ -14,6 +14,7 @@
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
 //! loses only a suffix of the writes.
 
+mod copy;
 #[cfg(test)]
 mod damage_tests;
 mod error;
@@ -26,6 +27,7 @@ mod log;
 mod manifest;
 mod recent;
 mod recover;
+mod repair;
 mod replace;
 #[cfg(test)]
 mod restore_tests;
@@ -35,14 +37,13 @@ mod synced;
 mod tests;
 mod tuning;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use drover_msgpack::Dialect;
 use parking_lot::Mutex;
-use rocksdb::{ColumnFamily, DB, IteratorMode, WriteBatch};
+use rocksdb::{ColumnFamily, DB, DEFAULT_COLUMN_FAMILY_NAME, IteratorMode, WriteBatch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -54,13 +55,12 @@ pub use self::journal::{Bookmark, Change, Passage};
 pub use self::log::LogStore;
 use self::recent::Recent;
 pub use self::recover::Recovery;
+pub use self::repair::Repair;
 use self::synced::Synced;
 use crate::row::Key;
-use crate::{Position, Row, State};
+use crate::{EntryVersion, Position, Row, State};
 
-/// Raised for any change that an older build would misread.
-const FORMAT_VERSION: u32 = 1;
-
+/// The newest version of anything that is stored. Until it rises, an older build can take over again.
 const FORMAT: &str = "format";
 const POSITION: &str = "position";
 /// Whether the state is in the other family than its count of restores would say.
@@ -82,6 +82,8 @@ pub enum LocalKey {
     Gossip,
     /// The latest events of the `Member` topic.
     MemberHistory,
+    /// A [`Repair`] that is under way.
+    Repair,
 }
 
 impl LocalKey {
@@ -92,6 +94,7 @@ impl LocalKey {
             Self::Founders => "founders",
             Self::Gossip => "gossip",
             Self::MemberHistory => "member-history",
+            Self::Repair => "repair",
         }
     }
 }
@@ -108,7 +111,7 @@ pub struct Disk {
 
 impl Disk {
     /// Opens the database, creating it if need be, and holds it against other processes. One
-    /// that has lost anything that was synced is refused.
+    /// that is too new, or has lost anything that was synced, is refused and left as it is.
     pub fn open(path: &Path) -> Result<Self, DiskError> {
         let synced = Synced::open(path)?;
         let mut options = tuning::options();
@@ -116,13 +119,8 @@ impl Disk {
         options.set_track_and_verify_wals_in_manifest(true);
         options.create_if_missing(true);
         options.create_missing_column_families(true);
-        // RocksDB opens all families or none, and a newer format's version has to be readable.
-        let mut names = BTreeSet::from([LOG, STATE, STATE_2, JOURNAL].map(str::to_owned));
-        names.extend(DB::list_cf(&options, path).unwrap_or_default());
-        let families = names.into_iter().map(|name| {
-            let options = tuning::family_options(&name);
-            (name, options)
-        });
+        let families = [DEFAULT_COLUMN_FAMILY_NAME, LOG, STATE, STATE_2, JOURNAL]
+            .map(|name| (name, tuning::family_options(name)));
         let db = Arc::new(DB::open_cf_with_opts(&options, path, families)?);
 
         let disk = Self {
@@ -132,12 +130,8 @@ impl Disk {
             flipped: Arc::default(),
             synced: Arc::new(synced),
         };
-        match disk.get(FORMAT)? {
-            None => disk.put_synced(FORMAT, &FORMAT_VERSION)?,
-            Some(found) if found > FORMAT_VERSION => {
-                return Err(DiskError::TooNew { path: path.to_owned(), found });
-            }
-            Some(_) => {}
+        if disk.get::<EntryVersion>(FORMAT)?.is_none() {
+            disk.put_synced(FORMAT, &EntryVersion::V1)?;
         }
         disk.flipped.store(disk.get(FLIPPED)?.unwrap_or_default(), Relaxed);
         disk.synced.sync_with_note(&disk.db)?;
@@ -151,6 +145,14 @@ impl Disk {
     /// Returns once the value is durable.
     pub fn set_local<T: Serialize>(&self, key: LocalKey, value: &T) -> Result<(), DiskError> {
         self.put_synced(key.name(), value)
+    }
+
+    /// Goes in the batch that first stores something of `version`.
+    fn stage_format(&self, batch: &mut WriteBatch, version: EntryVersion) -> Result<(), DiskError> {
+        if !version.is_first() && self.get(FORMAT)? < Some(version) {
+            batch.put(FORMAT, encode(&version)?);
+        }
+        Ok(())
     }
 
     fn family(&self, name: &str) -> &ColumnFamily {

@@ -57,6 +57,7 @@ impl Recovery {
         self.disk.replace_state(&self.state, |batch| {
             batch.put(LocalKey::ClusterId.name(), encode(&cluster)?);
             batch.delete(LocalKey::Founders.name());
+            batch.delete(LocalKey::Repair.name());
             self.disk.stage_purge(batch, self.last)
         })
     }

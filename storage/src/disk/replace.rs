@@ -38,6 +38,7 @@ impl Disk {
         let swaps_anyway = old.restores.count % 2 != new.restores.count % 2;
         let flipped = self.flipped.load(Relaxed) == swaps_anyway;
         batch.put(FLIPPED, encode(&flipped)?);
+        self.stage_format(&mut batch, new.version)?;
         beside(&mut batch)?;
         self.db.write(batch)?;
         self.flipped.store(flipped, Relaxed);

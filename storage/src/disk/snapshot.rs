@@ -3,7 +3,7 @@
 //! | Part | Holds |
 //! |---|---|
 //! | 16 bytes | `drover snapshot` and a line break |
-//! | 4 bytes | The format version, which is the database's, big-endian |
+//! | 4 bytes | The format version, which is the state's, big-endian |
 //! | Snappy frames | Records, each after its length in 4 bytes: the header, the rows, an empty one |
 //! | 32 bytes | The SHA-256 of all that is before them |
 
@@ -16,8 +16,8 @@ use sha2::{Digest, Sha256};
 use snap::read::FrameDecoder;
 use snap::write::FrameEncoder;
 
-use super::{DiskError, FORMAT_VERSION, decode, encode};
-use crate::{Row, State};
+use super::{DiskError, decode, encode};
+use crate::{EntryVersion, Row, State};
 
 const MAGIC: &[u8] = b"drover snapshot\n";
 /// Nomad's snapshots are compressed with gzip.
@@ -40,8 +40,9 @@ pub enum SnapshotError {
     )]
     OfNomad,
     #[error(
-        "the snapshot has format version {0}, and this build reads up to {FORMAT_VERSION}: \
-         run a newer Drover"
+        "the snapshot has format version {0}, and this build reads up to {latest}: \
+         run a newer Drover",
+        latest = EntryVersion::LATEST
     )]
     TooNew(u32),
     #[error("the snapshot is damaged or cut off: {0}")]
@@ -81,7 +82,7 @@ pub fn write_snapshot(
 ) -> io::Result<Fingerprint> {
     let mut out = Summing::new(BufWriter::with_capacity(BUFFER_BYTES, out));
     out.write_all(MAGIC)?;
-    out.write_all(&FORMAT_VERSION.to_be_bytes())?;
+    out.write_all(&u32::from(state.version()).to_be_bytes())?;
 
     let mut records = FrameEncoder::new(&mut out);
     write_record(&mut records, &encode(header)?)?;
@@ -104,7 +105,7 @@ fn write_record(out: &mut impl Write, record: &[u8]) -> io::Result<()> {
 
 /// A snapshot whose checksum is right, ready to give its rows.
 pub struct Snapshot<R: Read> {
-    pub version: u32,
+    pub version: EntryVersion,
     pub header: SnapshotHeader,
     pub fingerprint: Fingerprint,
     records: FrameDecoder<Take<R>>,
@@ -154,13 +155,13 @@ impl<R: Read + Seek> Snapshot<R> {
     }
 }
 
-fn read_version(file: &mut impl Read) -> Result<u32, SnapshotError> {
+fn read_version(file: &mut impl Read) -> Result<EntryVersion, SnapshotError> {
     let mut preamble = Vec::new();
     file.take(PREAMBLE_BYTES).read_to_end(&mut preamble)?;
     match preamble.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_be_bytes)
     {
-        Some(version) if version > FORMAT_VERSION => Err(SnapshotError::TooNew(version)),
-        Some(version) => Ok(version),
+        Some(0) => Err(damaged("it has no version")),
+        Some(version) => version.try_into().map_err(|_| SnapshotError::TooNew(version)),
         None if preamble.is_empty() => Err(damaged("it is empty")),
         None if preamble.iter().zip(MAGIC).all(|(a, b)| a == b) => Err(damaged("it ends early")),
         None if preamble.starts_with(GZIP_MAGIC) => Err(SnapshotError::OfNomad),

@@ -16,7 +16,7 @@ use rocksdb::properties::MIN_LOG_NUMBER_TO_KEEP;
 use super::DiskError;
 use super::manifest::ManifestStart;
 
-const FILE: &str = "SYNCED";
+pub(super) const FILE: &str = "SYNCED";
 
 pub(super) struct Note {
     /// RocksDB's sequence number, which never goes back in a database that is whole.

@@ -121,8 +121,13 @@ async fn a_read_for_replication_is_bounded_but_never_empty() {
     let directory = TempDir::new().unwrap();
     let mut disk = open(&directory);
     let large = job("large", json!({"Filler": "x".repeat(2 << 20)}));
-    let large =
-        Command::RegisterJob { job: large, source: None, enforce_index: None, eval_priority: None };
+    let large = Command::RegisterJob {
+        job: large,
+        source: None,
+        enforce_index: None,
+        eval_priority: None,
+        preserve: None,
+    };
     let entries = log_of([large.clone(), large]);
     LogStore::start(disk.clone()).blocking_append(entries).await.unwrap();
     assert_eq!(indexes(disk.limited_get_log_entries(0, 9).await.unwrap()), [0, 1, 2]);
@@ -166,15 +171,60 @@ fn a_directory_in_use_is_refused() {
 }
 
 #[test]
-fn a_newer_format_is_refused_though_it_has_more_families() {
-    let directory = TempDir::new().unwrap();
+fn a_newer_format_is_refused_and_no_file_changes() {
+    let (directory, newer) = (TempDir::new().unwrap(), u32::from(EntryVersion::LATEST) + 1);
     let disk = open(&directory);
-    disk.put_synced(FORMAT, &(FORMAT_VERSION + 1)).unwrap();
+    disk.put_synced(FORMAT, &newer).unwrap();
     let db = disk.db.clone();
     drop(disk);
     Arc::into_inner(db).unwrap().create_cf("future", &rocksdb::Options::default()).unwrap();
-    let error = Disk::open(directory.path()).err().unwrap();
-    assert!(matches!(error, DiskError::TooNew { found, .. } if found > FORMAT_VERSION), "{error}");
+    let files = || {
+        let paths = std::fs::read_dir(&directory).unwrap().map(|file| file.unwrap().path());
+        BTreeMap::from_iter(paths.map(|path| (path.clone(), std::fs::read(path).unwrap())))
+    };
+    for has_note in [true, false] {
+        if !has_note {
+            std::fs::write(directory.path().join(synced::FILE), "").unwrap();
+        }
+        let before = files();
+        let error = Disk::open(directory.path()).err().unwrap();
+        assert!(matches!(error, DiskError::TooNew { found, .. } if found == newer), "{error}");
+        assert!(files() == before, "a file has changed");
+    }
+}
+
+#[tokio::test]
+async fn the_format_rises_only_when_something_newer_is_stored() {
+    let mut entries = log_of([register("web", json!({})), Command::Upgrade(EntryVersion::V2)]);
+    let (upgrade, directories) = (entries.split_off(3), [(); 2].map(|()| TempDir::new().unwrap()));
+    let [by_log, by_snapshot] = directories.each_ref().map(open);
+    let format = |disk: &Disk| disk.get::<u32>(FORMAT).unwrap().unwrap();
+    let mut log = LogStore::start(by_log.clone());
+    log.blocking_append(entries.clone()).await.unwrap();
+    assert_eq!([format(&by_log), format(&by_snapshot)], [1, 1]);
+
+    log.blocking_append(upgrade.clone()).await.unwrap();
+    let mut machine = Machine::load(by_log.clone()).unwrap();
+    machine.apply([entries, upgrade].concat()).unwrap();
+    Machine::load(by_snapshot.clone()).unwrap().install(machine.state().clone()).unwrap();
+    assert_eq!([format(&by_log), format(&by_snapshot)], [2, 2]);
+}
+
+#[test]
+fn replicas_have_one_digest_unless_they_differed_before_the_upgrade_or_after_it() {
+    let digest = |jobs: [&str; 2], batch: usize| {
+        let [before, after] = jobs.map(|name| register(name, json!({})));
+        let log = log_of([before, Command::Upgrade(EntryVersion::V2), after, stop("a", false)]);
+        let directory = TempDir::new().unwrap();
+        for entries in log.chunks(batch) {
+            Machine::load(open(&directory)).unwrap().apply(entries.to_vec()).unwrap();
+        }
+        Machine::load(open(&directory)).unwrap().digests().up_to(u64::MAX).unwrap()
+    };
+    let usual = digest(["a", "b"], 100);
+    assert_eq!(usual, digest(["a", "b"], 1));
+    assert_ne!(usual, digest(["a", "c"], 100));
+    assert_ne!(digest(["c", "b"], 100), digest(["d", "b"], 100));
 }
 
 #[test]

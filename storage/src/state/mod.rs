@@ -27,7 +27,7 @@ use self::cohort::Cohorts;
 pub use self::index::Assignment;
 pub(crate) use self::index::{Changes, count};
 use self::index::{JobIndex, NodeIndex, ServiceIndex};
-use crate::{Acl, JobRecord, Position, Refusal, Row, Submission, Topic};
+use crate::{Acl, EntryVersion, JobRecord, Position, Refusal, Row, Submission, Topic};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -126,6 +126,11 @@ impl State {
 
     pub fn index(&self) -> Index {
         self.position.index()
+    }
+
+    /// The rules that are in force. Every member of the cluster knows them.
+    pub fn version(&self) -> EntryVersion {
+        self.position.version
     }
 
     /// An index from which `topic` has been as it is now. It rises whenever the topic changes.

@@ -174,6 +174,7 @@ mod tests {
                 source: None,
                 enforce_index: None,
                 eval_priority: None,
+                preserve: None,
             });
         }
 

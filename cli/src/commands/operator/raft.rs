@@ -22,7 +22,9 @@ pub enum Command {
     /// Make another server the leader
     TransferLeadership(Direct<Peer>),
     /// Make a stopped server a cluster of its own, after the quorum is lost for good
-    Recover(Recover),
+    Recover(Stopped),
+    /// Let a stopped server vote although its data is a copy, which may lack writes
+    TrustCopy(Stopped),
 }
 
 impl Command {
@@ -31,7 +33,8 @@ impl Command {
             Self::ListPeers(command) => command.run(ListPeers::run),
             Self::RemovePeer(command) => command.run(Peer::remove),
             Self::TransferLeadership(command) => command.run(Peer::lead),
-            Self::Recover(recover) => recover.run(),
+            Self::Recover(server) => server.recover(),
+            Self::TrustCopy(server) => server.trust_copy(),
         }
     }
 }
@@ -93,7 +96,7 @@ impl Peer {
 }
 
 #[derive(clap::Args)]
-pub struct Recover {
+pub struct Stopped {
     /// The server's configuration, which names its data directory; repeatable
     #[arg(long, value_name = "PATH")]
     config: Vec<PathBuf>,
@@ -105,12 +108,29 @@ pub struct Recover {
     yes: bool,
 }
 
-impl Recover {
-    fn run(self) -> Result<()> {
+impl Stopped {
+    fn data_dir(&self) -> Result<PathBuf> {
         let configured = config::load(&self.config)?.config.data_dir;
-        let data_dir = (self.data_dir.or(configured))
-            .context("the configuration has no data_dir; pass -data-dir")?;
-        let recovery = Recovery::prepare(&data_dir)?;
+        (self.data_dir.clone().or(configured))
+            .context("the configuration has no data_dir; pass -data-dir")
+    }
+
+    fn trust_copy(self) -> Result<()> {
+        let data_dir = self.data_dir()?;
+        if !self.yes {
+            terminal::confirm(
+                "Any write since the copy was made may be lost, unless a running server has it.",
+            )?;
+        }
+        if drover_server::trust_copy(&data_dir)? {
+            say!("This server votes once it is started.")
+        } else {
+            say!("This server's data is not a copy. Nothing was changed.")
+        }
+    }
+
+    fn recover(self) -> Result<()> {
+        let recovery = Recovery::prepare(&self.data_dir()?)?;
         terminal::paragraph(&recovery)?;
         if !self.yes {
             terminal::confirm("\nThis cannot be undone.")?;

@@ -32,6 +32,7 @@ fn a_source_follows_the_versions_made_from_it_and_goes_with_them() {
         source: text.map(|text| JobSource { source: text.into(), ..JobSource::default() }.into()),
         enforce_index: None,
         eval_priority: None,
+        preserve: None,
     };
     let sources = |world: &World| -> Vec<String> {
         let sources = world.state.job_versions(&key("api")).map(|job| world.state.job_source(job));
@@ -43,7 +44,7 @@ fn a_source_follows_the_versions_made_from_it_and_goes_with_them() {
     world.apply(stop("api", false));
     world.apply(submit(json!({"Priority": 7, "JobModifyIndex": first}), None));
     let change = crate::VersionChange::Revert { from: None };
-    world.apply(Command::ChangeVersion { job: key("api"), version: 0, change });
+    world.apply(Command::ChangeVersion { job: key("api"), version: 0, change, seen: None });
     assert_eq!(sources(&world), ["first", "", "first", "first"]);
 
     world.apply(stop("api", true));
@@ -59,6 +60,7 @@ fn a_job_is_refused_with_its_reason() {
         job: job(name, json!({})),
         enforce_index: Some(index),
         eval_priority: Some(7),
+        preserve: None,
     };
     let (from, to) = ("service".to_owned(), "batch".to_owned());
     for (command, refusal) in [

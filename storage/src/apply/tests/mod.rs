@@ -19,7 +19,9 @@ use serde_json::{Value, json};
 
 use crate::state::Changes;
 use crate::testing::*;
-use crate::{Applied, Command, DrainChange, Garbage, Outcome, Position, Refusal, State, Topic};
+use crate::{
+    Applied, Command, DrainChange, EntryVersion, Garbage, Outcome, Position, Refusal, State, Topic,
+};
 
 const NONE: [&str; 0] = [];
 
@@ -33,7 +35,8 @@ struct World {
 impl World {
     /// Ready nodes 1 and 2, and the service job `web` with allocation 1 running on node 1.
     fn new() -> Self {
-        let mut world = Self { state: State::at(Position::default()), woken: BTreeSet::new() };
+        let position = Position { version: EntryVersion::LATEST, ..Position::default() };
+        let mut world = Self { state: State::at(position), woken: BTreeSet::new() };
         world.apply(Command::RegisterNode(node(1, json!({}))));
         world.apply(Command::RegisterNode(node(2, json!({}))));
         world.run("web", json!({}), 1, 1);

@@ -2,7 +2,7 @@ use super::*;
 use crate::VersionChange::{self, Revert, SetStable, Tag, Untag};
 
 fn change(version: u64, change: VersionChange) -> Command {
-    Command::ChangeVersion { job: key("web"), version, change }
+    Command::ChangeVersion { job: key("web"), version, change, seen: None }
 }
 
 fn tag(name: &str) -> VersionChange {
@@ -114,4 +114,35 @@ fn a_policy_keeps_its_id_and_follows_its_job() {
     assert!(!world.policy().unwrap().enabled);
     world.apply(stop("web", true));
     assert_eq!(world.policy(), None);
+}
+
+#[test]
+fn a_change_is_refused_if_the_version_is_not_the_one_that_was_seen() {
+    let mut world = World::new();
+    world.apply(change(0, tag("gold")));
+    let seen = Some(crate::SeenVersion::from(&*world.job()));
+    let decided =
+        |change| Command::ChangeVersion { job: key("web"), version: 0, change, seen: seen.clone() };
+    world.clone().apply(decided(Untag));
+
+    let mut retagged = world.clone();
+    retagged.apply(change(0, tag("silver")));
+    assert_eq!(retagged.try_apply(decided(Untag)), Err(Refusal::VersionOutdated));
+
+    world.apply(stop("web", true));
+    world.apply(register("web", json!({"Priority": 60})));
+    world.apply(change(0, tag("gold")));
+    world.apply(register("web", json!({"Priority": 70})));
+    assert_eq!(world.try_apply(decided(Revert { from: None })), Err(Refusal::VersionOutdated));
+}
+
+#[test]
+fn a_dead_job_is_not_evaluated_in_a_namespace_that_is_gone() {
+    let mut world = World::new();
+    world.add_namespace("team");
+    world.run("once@team", json!({"Type": "batch"}), 2, 1);
+    world.apply(report(2, ClientStatus::Complete));
+    world.apply(Command::DeleteNamespaces(vec!["team".into()]));
+    let evaluate = Command::EvaluateJob { job: key("once@team"), force_reschedule: true };
+    assert_eq!(world.try_apply(evaluate), Err(Refusal::JobOutsideNamespaces(key("once@team"))));
 }
