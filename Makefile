@@ -16,7 +16,7 @@ build:
 	cargo build --locked -p drover
 
 test:
-	scripts/setup test
+	scripts/setup all
 	target/tools/ruff check --no-cache $(PYTHON) $(PYTHON_TESTS)
 	target/tools/ruff format --no-cache --check --line-length 100 $(PYTHON) $(PYTHON_TESTS)
 	target/tools/mypy --strict --python-version 3.11 --cache-dir target/mypy $(PYTHON)
@@ -27,7 +27,7 @@ test:
 
 # The tests that take minutes.
 test-slow:
-	scripts/setup slow
+	scripts/setup test
 	cargo build --workspace --locked
 	cargo test --workspace --locked -- --ignored --skip soak::
 

@@ -48,6 +48,11 @@ impl Agent {
         self.dir().join("data")
     }
 
+    /// A server's database.
+    pub fn database(&self) -> PathBuf {
+        self.data_dir().join("drover-server")
+    }
+
     /// Runs the stock CLI against this agent.
     #[track_caller]
     pub fn nomad(&self, arguments: &[&str]) -> Output {
@@ -246,7 +251,7 @@ impl Drop for Agent {
             let _ = process.wait();
         }
         let log = self.log();
-        let panicked = self.config.program == Program::Drover && log.contains("panicked at");
+        let panicked = self.config.program.is_drover() && log.contains("panicked at");
         if thread::panicking() || panicked {
             let lines: Vec<_> = log.lines().collect();
             let tail = lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n");

@@ -1,9 +1,12 @@
 //! The servers of one region.
 
+use std::io::Cursor;
 use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 
-use crate::{Agent, Config, eventually};
+use drover_storage::Snapshot;
+
+use crate::{Agent, Api, Config, eventually, until};
 
 /// `cluster[0]` is named `s1`, and so on.
 pub struct Cluster {
@@ -45,6 +48,10 @@ impl Cluster {
         self.servers.iter().map(|server| server.address().gossip).collect()
     }
 
+    pub fn apis(&self) -> Vec<Api> {
+        self.servers.iter().map(Agent::api).collect()
+    }
+
     /// The servers that have not been stopped.
     pub fn running(&self) -> Vec<&Agent> {
         self.servers.iter().filter(|server| server.is_started()).collect()
@@ -60,6 +67,33 @@ impl Cluster {
             let agreed = views.all(|view| view.as_ref() == Some(&leader));
             self.servers.iter().position(is_it).filter(|_| agreed)
         })
+    }
+
+    /// Has `server` lead.
+    #[track_caller]
+    pub fn elect(&self, server: usize) {
+        let path =
+            format!("/v1/operator/raft/transfer-leadership?address={}", self[server].address().rpc);
+        until(&format!("{} to lead", self[server].name()), || {
+            self[server].api().status("PUT", &path, "") == 200 && self.leader() == server
+        });
+    }
+
+    /// Waits until the running servers hold the same rows at one index, each on its own.
+    #[track_caller]
+    pub fn await_equal(&self) {
+        let rows = |server: &Agent| {
+            let mut file = server.api().bytes("/v1/operator/snapshot?stale")?;
+            let mut snapshot = Snapshot::open(Cursor::new(&mut file)).expect("a snapshot");
+            assert_eq!(snapshot.header.server, server.name());
+            Some((snapshot.header.index, snapshot.next_rows(usize::MAX).expect("its rows")))
+        };
+        until("the replicas to be equal", || {
+            let is_well = |server: &Agent| server.api().read("/v1/agent/health").is_some();
+            let all =
+                Vec::from_iter(self.running().into_iter().map(|it| is_well(it).then(|| rows(it))?));
+            all.iter().all(|one| one.is_some() && *one == all[0])
+        });
     }
 
     /// The running servers other than the leader.

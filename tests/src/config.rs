@@ -171,7 +171,7 @@ impl Config {
         for (number, hcl) in [self.identity(data_dir)].iter().chain(&self.layers).enumerate() {
             fs::write(written.join(format!("{number:03}.hcl")), hcl).expect("a writable directory");
         }
-        let offline = (self.program != Program::Drover).then(|| repository(OFFLINE));
+        let offline = (!self.program.is_drover()).then(|| repository(OFFLINE));
         let files = offline.into_iter().chain([written]).map(PathBuf::into_os_string);
 
         let mut arguments = vec!["agent".into()];

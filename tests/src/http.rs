@@ -62,6 +62,12 @@ impl Api {
         (response.status == 200).then(|| response.json())
     }
 
+    /// The same for a body that is no text.
+    pub fn bytes(&self, path: &str) -> Option<Vec<u8>> {
+        let response = self.send("GET", path, "").ok().filter(|it| it.status() == 200)?;
+        response.into_body().read_to_vec().ok()
+    }
+
     /// An error means that no answer came.
     pub fn request(&self, method: &str, path: &str, body: &str) -> Result<Response, ureq::Error> {
         let (head, mut body) = self.send(method, path, body)?.into_parts();

@@ -27,6 +27,7 @@ mod shell;
 mod sim_node;
 mod vault;
 mod wait;
+mod writers;
 
 pub use acl::{ACLS, ROOT_TOKEN};
 pub use address::Address;
@@ -50,6 +51,7 @@ pub use shell::{Shell, Terminal};
 pub use sim_node::SimNode;
 pub use vault::Vault;
 pub use wait::{PATIENCE, eventually, throughout, until};
+pub use writers::Writers;
 
 /// Asserts that a text contains each of some parts, and shows the text if it does not.
 #[macro_export]

@@ -9,11 +9,13 @@ use crate::Host;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
     Drover,
+    /// Drover's last release.
+    ReleasedDrover,
     /// Stock Nomad.
     Nomad,
     /// A stock Nomad that still gets Vault tokens through its servers.
     OlderNomad,
-    /// The oldest whose snapshots can be imported. Only `make test-slow` provides it.
+    /// The oldest whose snapshots can be imported.
     OldestNomad,
     Vault,
     Traefik,
@@ -29,6 +31,7 @@ impl Program {
         let above = |levels| own.ancestors().nth(depth + levels).expect("a program in target/");
         let path = match self {
             Self::Drover => above(1).join("drover"),
+            Self::ReleasedDrover => above(2).join("tools/drover-released"),
             Self::Nomad => above(2).join("tools/nomad"),
             Self::OlderNomad => above(2).join("tools/nomad-older"),
             Self::OldestNomad => above(2).join("tools/nomad-oldest"),
@@ -38,6 +41,10 @@ impl Program {
         };
         assert!(path.exists(), "{} is missing: run `make test`, which provides it", path.display());
         path
+    }
+
+    pub(crate) fn is_drover(self) -> bool {
+        matches!(self, Self::Drover | Self::ReleasedDrover)
     }
 
     /// A command that knows nothing of the developer's own cluster, tokens or proxies.

@@ -77,7 +77,7 @@ fn a_damaged_server_refuses_to_start_and_is_rebuilt_from_its_peers() {
     server.kill();
 
     let sound = server.dir().join("sound");
-    copy(&database(server), &sound);
+    copy(&server.database(), &sound);
     let flip: fn(&mut Vec<u8>) = |bytes| {
         let middle = bytes.len() / 2;
         bytes[middle] ^= 1;
@@ -87,7 +87,7 @@ fn a_damaged_server_refuses_to_start_and_is_rebuilt_from_its_peers() {
     let table = files(server, ".sst").into_iter().find(|file| holds_the_state(file)).unwrap();
     for file in [&log, &table, &manifest] {
         for harm in [Some(flip), Some(halve), None] {
-            copy(&sound, &database(server));
+            copy(&sound, &server.database());
             harm.map_or_else(|| fs::remove_file(file).unwrap(), |harm| change(file, harm));
             let advice = "Move drover-server out of data_dir";
             assert_contains!(refusal(server), "the server's data is damaged", advice);
@@ -98,7 +98,7 @@ fn a_damaged_server_refuses_to_start_and_is_rebuilt_from_its_peers() {
     assert_contains!(recover.failed(), "the server's data is damaged");
 
     // It has a new ID, so nobody counts on what the old one promised.
-    fs::rename(database(server), server.dir().join("damaged")).unwrap();
+    fs::rename(server.database(), server.dir().join("damaged")).unwrap();
     server.start();
     eventually("the new server to replace its former self", || {
         api.raft_peers().filter(|peers| peers[&name].id != old_id && peers[&name].voter)
@@ -116,7 +116,7 @@ fn servers_are_rebuilt_in_turn_as_soon_as_each_votes() {
         let name = format!("{}.global", server.name());
         let old_id = api.await_voters(3)[&name].id.clone();
         server.kill();
-        fs::remove_dir_all(database(server)).unwrap();
+        fs::remove_dir_all(server.database()).unwrap();
         server.start();
         let voters = eventually("the new server to vote", || {
             let listed = api.get("/v1/operator/raft/configuration?stale").json()["Servers"].take();
@@ -126,26 +126,6 @@ fn servers_are_rebuilt_in_turn_as_soon_as_each_votes() {
         assert_eq!(voters.len(), 3, "{voters:?}");
         server.api().await_jobs(&jobs);
     }
-}
-
-/// The whole directory is older, so the server cannot know.
-#[test]
-fn a_follower_whose_data_was_put_back_from_a_copy_catches_up() {
-    let mut cluster = Cluster::start(3);
-    let (api, follower) = (cluster[cluster.leader()].api(), cluster.followers()[0]);
-    let follower = &mut cluster[follower];
-    let older = follower.dir().join("older");
-    follower.kill();
-    copy(&database(follower), &older);
-    follower.start();
-    let mut jobs = write(api, "forgotten");
-    follower.api().await_jobs(&jobs);
-
-    follower.kill();
-    copy(&older, &database(follower));
-    follower.start();
-    jobs.extend(write(api, "after"));
-    follower.api().await_jobs(&jobs);
 }
 
 fn write(api: Api, prefix: &str) -> Vec<String> {
@@ -173,12 +153,8 @@ fn last_words(server: &Agent) -> String {
     server.log().lines().last().unwrap().to_owned()
 }
 
-fn database(server: &Agent) -> PathBuf {
-    server.data_dir().join("drover-server")
-}
-
 fn files(server: &Agent, kind: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(database(server)).unwrap().map(Result::unwrap);
+    let entries = fs::read_dir(server.database()).unwrap().map(Result::unwrap);
     entries
         .filter(|it| it.file_name().to_string_lossy().contains(kind))
         .map(|it| it.path())

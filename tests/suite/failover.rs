@@ -1,14 +1,12 @@
 //! Losing the leader, or the quorum.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use drover_model::ClientStatus;
 use drover_tests::{
-    Agent, Api, Cluster, Config, Job, PATIENCE, SHORT_TTL, SimNode, assert_contains, items,
-    throughout, until,
+    Agent, Cluster, Config, Job, SHORT_TTL, SimNode, Writers, assert_contains, items, throughout,
+    until,
 };
 
 #[test]
@@ -24,16 +22,10 @@ fn acknowledged_writes_and_a_stock_clients_task_outlive_the_leader() {
     let alloc = api.await_alloc("web", "running");
     let pid = client.task_pid(&alloc);
 
-    let writers = Writers::default();
-    thread::scope(|scope| {
-        for server in &cluster.servers {
-            let (writers, name, api) = (&writers, server.name().to_owned(), server.api());
-            scope.spawn(move || writers.write(&name, api));
-        }
+    let acknowledged = Writers::during(cluster.apis(), |writers| {
         writers.await_more(WRITES);
         cluster[leader].kill();
         writers.await_more(WRITES);
-        writers.done.store(true, Ordering::Relaxed);
     });
     let saw_it_go = |server: &&Agent| server.log().contains("the leader refuses connections");
     assert!(cluster.running().iter().any(saw_it_go));
@@ -46,7 +38,6 @@ fn acknowledged_writes_and_a_stock_clients_task_outlive_the_leader() {
     assert_eq!(items(api.get("/v1/job/web/allocations").json()).len(), 1);
 
     cluster[leader].start();
-    let acknowledged = writers.acknowledged.into_inner().unwrap();
     cluster.servers.iter().for_each(|server| server.api().await_jobs(&acknowledged));
 }
 
@@ -56,32 +47,18 @@ fn servers_restart_one_by_one_under_writes_and_none_is_lost() {
 
     let mut cluster = Cluster::start(3);
     let (peers, leader) = (cluster[0].api().await_voters(3), cluster.leader());
-    let writers = Writers::default();
-    thread::scope(|scope| {
-        for server in &cluster.servers {
-            let (writers, name, api) = (&writers, server.name().to_owned(), server.api());
-            let mut rounds = 0..;
-            scope.spawn(move || {
-                until("the restarts to be over", || {
-                    writers.write(&format!("{name}-{}", rounds.next().unwrap()), api);
-                    writers.done.load(Ordering::Relaxed)
-                });
-            });
-        }
+    let acknowledged = Writers::during(cluster.apis(), |writers| {
         // The leader goes first, so that a second one has its turn as well.
         for server in [0, 1, 2].map(|n| (leader + n) % 3) {
             writers.await_more(WRITES);
             assert!(cluster[server].terminate().success());
             writers.await_more(WRITES);
             cluster[server].start();
-            let acknowledged = writers.acknowledged.lock().unwrap().clone();
-            cluster[server].api().await_jobs(&acknowledged);
+            cluster[server].api().await_jobs(&writers.acknowledged());
         }
         writers.await_more(WRITES);
-        writers.done.store(true, Ordering::Relaxed);
     });
 
-    let acknowledged = writers.acknowledged.into_inner().unwrap();
     cluster.servers.iter().for_each(|server| server.api().await_jobs(&acknowledged));
     let now = cluster[0].api().await_voters(3);
     assert!(peers.iter().all(|(name, peer)| now[name].id == peer.id), "{now:?}");
@@ -188,36 +165,4 @@ fn await_told_of(node: &SimNode, cluster: &Cluster) {
                 && reply.value.servers.iter().all(|server| running.contains(&server.address))
         })
     });
-}
-
-#[derive(Default)]
-struct Writers {
-    acknowledged: Mutex<Vec<String>>,
-    done: AtomicBool,
-}
-
-impl Writers {
-    /// Registers one job after another until told to stop, or until the server is gone.
-    fn write(&self, prefix: &str, api: Api) {
-        let deadline = Instant::now() + PATIENCE;
-        for id in (0..).map(|n| format!("{prefix}-{n}")) {
-            let job = Job::idle(&id).request().to_string();
-            let Ok(response) = api.request("PUT", "/v1/jobs", &job) else { return };
-            if response.status == 200 {
-                self.acknowledged.lock().unwrap().push(id);
-            } else {
-                assert_contains!(response.text, "No cluster leader");
-            }
-            if self.done.load(Ordering::Relaxed) || Instant::now() > deadline {
-                return;
-            }
-        }
-    }
-
-    #[track_caller]
-    fn await_more(&self, writes: usize) {
-        let count = || self.acknowledged.lock().unwrap().len();
-        let wanted = count() + writes;
-        until("writes to be acknowledged", || count() >= wanted);
-    }
 }

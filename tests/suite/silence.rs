@@ -19,6 +19,7 @@ fn dials_handshakes_and_calls_that_nothing_answers_are_given_up() {
         let (cut_off, frozen_at) = (cut_off.address().rpc, frozen.address().rpc);
         frozen.freeze();
         let hello = Hello {
+            version: 1,
             purpose: Purpose::Calls,
             region: "global".into(),
             cluster: None,

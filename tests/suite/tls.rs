@@ -181,6 +181,7 @@ async fn each_wrong_certificate_is_refused() {
 
     // Only a server's certificate opens a connection between servers, and only for its own region.
     let hello = |purpose| Hello {
+        version: 1,
         purpose,
         region: "global".into(),
         cluster: None,

@@ -30,13 +30,11 @@ fn drover_takes_over_from_nomad_1_11_and_no_task_restarts() {
 }
 
 #[test]
-#[ignore = "run by make test-slow"]
 fn drover_takes_over_from_nomad_1_9_and_no_task_restarts() {
     switch_from(Program::OlderNomad);
 }
 
 #[test]
-#[ignore = "run by make test-slow"]
 fn drover_takes_over_from_nomad_1_7_with_its_keystore_and_no_task_restarts() {
     switch_from(Program::OldestNomad);
 }
