@@ -45,6 +45,11 @@ fn servers_upgrade_one_by_one_under_load_whichever_build_leads() {
         let refused = cluster[1].api().put("/v1/jobs", &preserving);
         assert_eq!(refused.status, 501);
         assert_contains!(refused.text, "upgrade or remove: s2.global, s3.global");
+        let newer = Cluster::start(1);
+        newer[0].drover(&["operator", "snapshot", "save", "newer.snap"]).ok();
+        let newer = newer[0].dir().join("newer.snap").display().to_string();
+        let refused = cluster[0].drover(&["operator", "snapshot", "restore", &newer]).failed();
+        assert_contains!(refused, "format version 2, which not every server knows");
 
         // Until the last server has the new build, any can go back.
         switch(&mut cluster[0], Program::ReleasedDrover);

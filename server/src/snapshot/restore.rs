@@ -96,6 +96,12 @@ fn check(core: &Core, snapshot: &SnapshotSummary) -> Result<(), Error> {
             &*snapshot.region, &*core.config.region
         )));
     }
+    if snapshot.format_version > core.consensus.store().state().version() {
+        return Err(Error::invalid(format_args!(
+            "the snapshot has format version {}, which not every server knows yet: upgrade them all",
+            snapshot.format_version
+        )));
+    }
     let mut keys = State::at(Position::default());
     snapshot.root_keys.iter().for_each(|key| keys.load(Row::RootKey(key.clone())));
     core.keys.check(&keys).map_err(|error| {
