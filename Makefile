@@ -42,7 +42,7 @@ soak:
 # Fuzzes each parser for a minute. `make fuzz ONLY="job filter" SECONDS_EACH=600` picks some.
 fuzz:
 	scripts/setup build
-	fuzz/run $(or $(SECONDS_EACH),60) $(ONLY)
+	tests/fuzz/run $(or $(SECONDS_EACH),60) $(ONLY)
 
 # Whole clusters under simulated faults. `make sim SEEDS=7 ARGS='--log info,openraft=off'` shows one.
 sim:

@@ -121,8 +121,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    if env::args_os().nth(1).is_some_and(|arg| arg == drover_client::SUPERVISOR_COMMAND) {
-        return drover_client::supervise(env::args_os().skip(2).collect());
+    if env::args_os().nth(1).is_some_and(|arg| arg == drover_worker::SUPERVISOR_COMMAND) {
+        return drover_worker::supervise(env::args_os().skip(2).collect());
     }
     let line = flags::normalize(Cli::command(), env::args_os());
     let failed = if line.verb == "plan" { Exit::PLAN_FAILED } else { Exit::FAILED };

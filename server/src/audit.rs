@@ -9,7 +9,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::Context;
-use drover_jobspec::config::AuditConfig;
+use drover_config::AuditConfig;
 use drover_model::{Permission, Principal, Time, Timestamp};
 use drover_rpc::{Error, ErrorKind};
 use serde::Serialize;

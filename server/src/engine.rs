@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use drover_actors::{
     Consensus, Directory, Identity, Lanes, Leadership, Members, RootKeys, SendPacket, Vault,
 };
+use drover_config::AgentConfig;
 use drover_gossip::{Key, Keyring, Profile, Role};
-use drover_jobspec::config::AgentConfig;
 use drover_model::ServerId;
 use drover_rpc::Connection;
 use drover_rpc::tls::{Roles, Tls};

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use drover_jobspec::config::AgentConfig;
+use drover_config::AgentConfig;
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 use parking_lot::Mutex;

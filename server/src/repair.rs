@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use drover_jobspec::config::AgentConfig;
+use drover_config::AgentConfig;
 use drover_storage::{Disk, Machine, Repair};
 
 use crate::{data_dir, snapshot};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_rt::Arbiter;
-use drover_jobspec::config::LimitsConfig;
+use drover_config::LimitsConfig;
 use drover_rpc::methods::event::Subscribe;
 use drover_rpc::peer::{self, Hello, Purpose};
 use drover_rpc::tls::{Role, Roles};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use actix_server::ServerHandle;
 use anyhow::{Context, Result, anyhow};
 use drover_actors::Lanes;
-use drover_jobspec::config::AgentConfig;
+use drover_config::AgentConfig;
 use drover_rpc::tls::{self, Tls};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};

@@ -211,7 +211,7 @@ fn follow_logs(cluster: &Cluster, client: &Agent, [stock, worker]: &[String; 2])
         leader.api().await_alloc(&format!("noise-{count}"), "complete");
         leader.signal(Signal::SIGHUP);
         of_leader.stdout().contains(r#""@level":"info""#)
-            && of_worker.stdout().contains("drover_client")
+            && of_worker.stdout().contains("drover_worker")
     });
 }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_rt::ArbiterHandle;
-use drover_jobspec::config::ServerConfig;
+use drover_config::ServerConfig;
 use drover_model::{ClusterId, EvalId, ServerId, Timestamp};
 use drover_rpc::{Connection, Dialer, Error};
 use drover_storage::{

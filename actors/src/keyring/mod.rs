@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use aws_lc_rs::signature::RsaKeyPair;
-use drover_jobspec::config::KeyringConfig;
+use drover_config::KeyringConfig;
 use drover_model::{Items, KeyId, RootKey, Sealed, SealedVariable, Variable, VariableKey};
 use drover_rpc::{Error, ErrorKind};
 use drover_storage::State;

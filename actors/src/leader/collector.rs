@@ -1,6 +1,6 @@
 //! Forgets old jobs, evaluations, allocations, deployments and nodes.
 
-use drover_jobspec::config::ServerConfig;
+use drover_config::ServerConfig;
 use drover_model::Timestamp;
 use drover_rpc::Error;
 use drover_scheduler::collect::{self, Thresholds};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_jobspec::config::KeyringConfig;
+use drover_config::KeyringConfig;
 use drover_model::{KeyId, KeyState, SealedVariable, Span, Timestamp};
 use drover_rpc::Error;
 use drover_storage::{Command, KeyChange, State, Topic};

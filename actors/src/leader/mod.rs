@@ -25,7 +25,7 @@ mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_jobspec::config::{self, AgentConfig};
+use drover_config::{self as config, AgentConfig};
 use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId};
 use drover_rpc::{Error, ErrorKind};
 use drover_scheduler::collect::Thresholds;

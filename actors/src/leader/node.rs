@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use actix_rt::ArbiterHandle;
-use drover_jobspec::config::ServerConfig;
+use drover_config::ServerConfig;
 use drover_model::{NodeId, NodeStatus};
 use drover_rpc::Error;
 use drover_storage::{Applied, Command, Refusal};

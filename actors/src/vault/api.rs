@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_jobspec::config::{VaultConfig, VaultToken};
+use drover_config::{VaultConfig, VaultToken};
 use drover_model::from_json;
 use drover_rpc::{Error, ErrorKind};
 use serde::de::DeserializeOwned;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_jobspec::config::VaultConfig;
+use drover_config::VaultConfig;
 use drover_rpc::{Error, ErrorKind};
 use parking_lot::Mutex;
 use serde::Deserialize;

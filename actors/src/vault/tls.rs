@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use drover_jobspec::config::VaultConfig;
+use drover_config::VaultConfig;
 use drover_rpc::Error;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;

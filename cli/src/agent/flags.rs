@@ -3,7 +3,7 @@
 use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result};
-use drover_jobspec::config::{self, AgentConfig, Loaded, LogLevel};
+use drover_config::{self as config, AgentConfig, Loaded, LogLevel};
 
 use crate::flags::key_value;
 

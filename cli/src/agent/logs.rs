@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::Result;
-use drover_jobspec::config::LogLevel;
+use drover_config::LogLevel;
 use drover_model::Timestamp;
 use drover_rpc::monitor;
 use tracing::field::Field;

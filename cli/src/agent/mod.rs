@@ -14,9 +14,9 @@ use std::process::{Command, ExitCode};
 use std::{env, io};
 
 use anyhow::{Context, Result};
-use drover_client::Tasks;
-use drover_jobspec::config::{AgentConfig, Loaded};
+use drover_config::{AgentConfig, Loaded};
 use drover_server::{Departure, MustRestart};
+use drover_worker::Tasks;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tempfile::TempDir;
 use tracing::{Level, error, info, warn};

@@ -6,10 +6,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
-use drover_client::{Status, Tasks, Worker};
-use drover_jobspec::config::AgentConfig;
+use drover_config::AgentConfig;
 use drover_model::{NodeId, Span, Timestamp};
 use drover_server::{Departure, Server, WorkerStats};
+use drover_worker::{Status, Tasks, Worker};
 use tokio::sync::RwLock;
 
 pub struct Parts {

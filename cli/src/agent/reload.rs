@@ -1,7 +1,7 @@
 //! SIGHUP: the log level and the certificates change in place, and any other change is reported.
 
 use anyhow::Result;
-use drover_jobspec::config::{AgentConfig, ClientConfig, Loaded, ServerConfig};
+use drover_config::{AgentConfig, ClientConfig, Loaded, ServerConfig};
 use drover_model::TlsSettings;
 use tracing::{error, info, warn};
 
@@ -68,7 +68,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use drover_jobspec::config::LogLevel;
+    use drover_config::LogLevel;
 
     use super::*;
 

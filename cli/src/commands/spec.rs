@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use drover_jobspec::hcl1::{self, Entry, Value};
+use drover_config::hcl1::{self, Entry, Value};
 use serde_json::json;
 
 use crate::input;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_jobspec::config::Enforcement;
+use drover_config::Enforcement;
 use drover_model::{
     Access, AllocReport, Caller, DrainStrategy, Eligibility, Node, NodeId, NodeSecret, NodeStatus,
     Principal, Span,

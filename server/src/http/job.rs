@@ -1,6 +1,6 @@
 //! Jobs.
 
-use drover_jobspec::job::{self as job_file, VarFile};
+use drover_jobspec::{self as job_file, VarFile};
 use drover_model::{Capability, Job, JobProblems, Namespace, Payload, Permission};
 use drover_rpc::Error;
 use drover_rpc::methods::job::*;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use drover_config::{Ports, ServerJoin};
 use drover_gossip::Error;
-use drover_jobspec::config::{Ports, ServerJoin};
 use futures::future::join_all;
 
 use crate::listeners::resolve;

@@ -16,8 +16,8 @@ use std::time::Instant;
 use drover_actors::{
     Consensus, Directory, Identity, Leader, Leadership, Members, RootKeys, Vault, Verified,
 };
+use drover_config::AgentConfig;
 use drover_gossip::Profile;
-use drover_jobspec::config::AgentConfig;
 use drover_model::{Caller, Namespace, NodeId, NodeSecret, Permission};
 use drover_rpc::tls::Tls;
 use drover_rpc::{Answer, Error, ErrorKind, Kind, Method, Options};

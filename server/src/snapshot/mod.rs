@@ -11,7 +11,7 @@ pub mod wire;
 
 use std::time::Duration;
 
-use drover_jobspec::config::AgentConfig;
+use drover_config::AgentConfig;
 use drover_model::{ClusterId, Timestamp};
 use drover_rpc::Error;
 use drover_storage::{SnapshotHeader, State};

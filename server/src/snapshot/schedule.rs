@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_jobspec::config::AgentConfig;
+use drover_config::AgentConfig;
 use drover_model::{ClusterId, Index, ServerId, Timestamp};
 use drover_rpc::Error;
 use drover_storage::{Disk, LocalKey, SnapshotHeader, State, write_snapshot};

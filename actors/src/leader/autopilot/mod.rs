@@ -5,7 +5,7 @@ mod pilot;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use drover_jobspec::config::AgentConfig;
+use drover_config::AgentConfig;
 use drover_model::ServerId;
 use drover_rpc::Error;
 use openraft::ChangeMembers;

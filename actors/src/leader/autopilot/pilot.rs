@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
+use drover_config::Autopilot;
 use drover_gossip::{Member, Status};
-use drover_jobspec::config::Autopilot;
 use drover_model::ServerId;
 use drover_storage::Peer;
 use tokio::time::Instant;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
-use drover_jobspec::config::HeartbeatBrake;
+use drover_config::HeartbeatBrake;
 use drover_model::NodeId;
 use tokio::time::Instant;
 

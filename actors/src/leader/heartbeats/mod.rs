@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler};
 use actix_rt::ArbiterHandle;
-use drover_jobspec::config::ServerConfig;
+use drover_config::ServerConfig;
 use drover_model::{NodeId, Span};
 use drover_storage::Command;
 use parking_lot::Mutex;

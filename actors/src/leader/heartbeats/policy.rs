@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_jobspec::config::ServerConfig;
+use drover_config::ServerConfig;
 
 /// TTLs vary by up to this share, so that nodes which started together drift apart.
 const JITTER: f64 = 0.5;

@@ -5,7 +5,7 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use drover_jobspec::job::{self, Evaluated, Options, VarFile};
+use drover_jobspec::{self as job, Evaluated, Options, VarFile};
 use serde_json::{Value, json};
 
 use crate::api::Api;

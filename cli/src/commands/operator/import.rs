@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use drover_config::{self as config, AgentConfig};
 use drover_import::{Imported, Report, Settings, Subject};
-use drover_jobspec::config::{self, AgentConfig};
 use drover_server::EmptyDataDir;
 use indicatif::{ProgressBar, ProgressStyle};
 

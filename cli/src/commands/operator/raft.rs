@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use drover_jobspec::config;
+use drover_config as config;
 use drover_rpc::methods::operator::{RaftConfiguration, Transferred};
 use drover_server::Recovery;
 

@@ -27,7 +27,7 @@ impl Endpoint for UpsertPolicies {
 
 fn parse(source: AclPolicy) -> Result<ParsedPolicy, Error> {
     source.validate().map_err(|why| Error::invalid(format_args!("invalid policy: {why}")))?;
-    let rules = drover_jobspec::policy::parse(&source.rules)
+    let rules = drover_config::policy::parse(&source.rules)
         .map_err(|why| Error::invalid(format_args!("failed to parse {why}")))?;
     Ok(ParsedPolicy { source, rules })
 }

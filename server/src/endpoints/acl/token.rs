@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind::NotFound;
 
-use drover_jobspec::config::AclConfig;
+use drover_config::AclConfig;
 use drover_model::{
     AccessorId, AclToken, Index, Principal, RoleLink, Span, Time, Timestamp, TokenSecret, TokenType,
 };

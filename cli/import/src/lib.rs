@@ -1,0 +1,79 @@
+//! Turns a snapshot of Nomad 1.7 to 1.11 into a state under which its clients carry on.
+//!
+//! | Part | Does |
+//! |---|---|
+//! | `archive` | Unpacks the file as a stream, and checks its sums |
+//! | `records` | Decodes each of Nomad's records, and files it |
+//! | `keys`, `wrapping` | Opens the root keys, and encrypts the variables anew |
+//! | `jobs`, `allocs` | Makes the rows of each job, and of all that belongs to it |
+//! | `switch` | Prepares the state for its first leader, and rehearses what that will do |
+//!
+//! Every row keeps Nomad's indexes, so a client finds nothing to fetch again. This crate is internal
+//! to Drover and has no stable interface.
+
+mod allocs;
+mod archive;
+mod jobs;
+mod keys;
+mod records;
+mod report;
+mod switch;
+mod wrapping;
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+use drover_config::AgentConfig;
+use drover_model::Timestamp;
+use drover_storage::{Position, State, index_far_above};
+
+use self::records::Records;
+pub use self::report::{Loss, Report, Subject};
+
+pub struct Settings<'a> {
+    /// Of the server that takes over.
+    pub config: &'a AgentConfig,
+    /// Nomad's directory of root keys.
+    pub keystore: Option<&'a Path>,
+    pub keep_paused: bool,
+}
+
+pub struct Imported {
+    /// Lacks what the report lists as losses.
+    pub state: State,
+    pub report: Report,
+}
+
+/// A state in the making.
+struct Import<'a> {
+    settings: &'a Settings<'a>,
+    now: Timestamp,
+    state: State,
+    report: Report,
+}
+
+/// It reads the snapshot, the keystore and the key file, and writes nothing.
+pub fn import(snapshot: impl Read, settings: &Settings) -> Result<Imported> {
+    let mut records = Records::default();
+    let snapshot_index = archive::read(snapshot, |kind, body| records.add(kind, body))?;
+    let Records { rows, jobs, services, keys, variables, report } = records.finish()?;
+
+    let now = Timestamp::now();
+    let index_offset = index_far_above(snapshot_index, now);
+    let mut import = Import {
+        settings,
+        now,
+        state: State::at(Position { index_offset, ..Position::default() }),
+        report: Report { snapshot_index, ..report },
+    };
+    rows.into_iter().for_each(|row| import.state.load(row));
+    import.add_secrets(keys, variables)?;
+    for (key, job) in jobs {
+        import.add_job(key, job)?;
+    }
+    import.add_services(services);
+    import.report.count(&import.state);
+    import.prepare_switch()?;
+    Ok(Imported { state: import.state, report: import.report })
+}

@@ -1,0 +1,211 @@
+//! Describes this machine to the servers.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use drover_config::{AgentConfig, ClientConfig};
+use drover_model::{
+    DEFAULT_HOST_NETWORK, Disk, Driver, Extra, Memory, Network, Node, NodeAddress, NodeCpu,
+    NodeNetwork, NodeResources, ReservedCpu, ReservedNetworks, ReservedResources, Time, Timestamp,
+};
+use nix::net::if_::InterfaceFlags;
+use nix::sys::signal::Signal;
+
+use crate::alloc::{RAW_EXEC, UNSUPPORTED};
+use crate::host;
+use crate::process::Cgroup;
+use crate::store::Identity;
+
+/// The version of Nomad whose clients this one behaves like.
+const NOMAD_VERSION: &str = "1.11.3";
+/// For machines that do not tell their speed, as is usual on ARM.
+const ASSUMED_CORE_MHZ: u64 = 1000;
+const ASSUMED_LINK_MBITS: i64 = 1000;
+const MIB: u64 = 1 << 20;
+
+#[derive(Default)]
+struct Attributes(BTreeMap<String, String>);
+
+impl Attributes {
+    fn set(&mut self, key: &str, value: impl ToString) {
+        self.0.insert(key.to_owned(), value.to_string());
+    }
+
+    fn set_known(&mut self, key: &str, value: Option<impl ToString>) {
+        self.0.extend(value.map(|value| (key.to_owned(), value.to_string())));
+    }
+}
+
+pub fn node(
+    config: &AgentConfig,
+    identity: Identity,
+    alloc_root: &Path,
+    cgroup: Option<&Cgroup>,
+) -> anyhow::Result<Node> {
+    let client = &config.client;
+    let mut attributes = Attributes::default();
+    let hostname = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+    attributes.set("unique.hostname", &hostname);
+    system(&mut attributes)?;
+    attributes.set_known("os.cgroups.version", cgroup.map(Cgroup::version));
+
+    let memory = match client.memory_total_mb {
+        Some(mb) => mb.saturating_mul(MIB),
+        None => host::memory()?.total,
+    };
+    attributes.set("memory.totalbytes", memory);
+    let disk = host::disk(alloc_root).context("cannot measure the disk")?;
+    attributes.set("unique.storage.volume", &disk.device);
+    attributes.set("unique.storage.bytestotal", disk.size);
+    let (device, addresses) = interface(client.network_interface.as_deref())?;
+    attributes.set_known("unique.network.ip-address", addresses.first());
+    attributes.set_known("driver.raw_exec", client.raw_exec_enabled.then_some(1));
+
+    let reserved = &client.reserved;
+    Ok(Node {
+        id: identity.id,
+        secret: identity.secret,
+        name: config.name.clone().unwrap_or(hostname),
+        datacenter: config.datacenter.clone(),
+        node_class: client.node_class.clone(),
+        node_pool: client.node_pool.clone(),
+        node_max_allocs: client.node_max_allocs,
+        drivers: [(RAW_EXEC.to_owned(), raw_exec(client.raw_exec_enabled))].into(),
+        node_resources: NodeResources {
+            cpu: cpu(client, &mut attributes)?,
+            memory: Memory { mb: signed(memory / MIB) },
+            disk: Disk { mb: signed(disk.size / MIB) },
+            networks: addresses.iter().map(|&address| network(&device, address)).collect(),
+            node_networks: vec![node_network(device, &addresses)],
+            min_dynamic_port: client.min_dynamic_port,
+            max_dynamic_port: client.max_dynamic_port,
+            ..NodeResources::default()
+        },
+        reserved_resources: ReservedResources {
+            cpu: ReservedCpu { cpu_shares: signed(reserved.cpu), ..ReservedCpu::default() },
+            memory: Memory { mb: signed(reserved.memory) },
+            disk: Disk { mb: signed(reserved.disk) },
+            networks: ReservedNetworks { reserved_host_ports: reserved.reserved_ports.clone() },
+        },
+        attributes: attributes.0.into(),
+        ..Node::default()
+    })
+}
+
+fn signed(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+fn system(attributes: &mut Attributes) -> anyhow::Result<()> {
+    attributes.set("nomad.version", NOMAD_VERSION);
+    attributes.set("nomad.service_discovery", true);
+    attributes.set("drover.version", env!("CARGO_PKG_VERSION"));
+    attributes.set("drover.unsupported", UNSUPPORTED);
+    attributes.set("kernel.name", std::env::consts::OS);
+    attributes.set("kernel.arch", std::env::consts::ARCH);
+    attributes.set("kernel.version", host::read("/proc/sys/kernel/osrelease")?.trim());
+    let release = host::read("/etc/os-release").unwrap_or_default();
+    attributes.set_known("os.name", host::field(&release, "ID", '='));
+    attributes.set_known("os.version", host::field(&release, "VERSION_ID", '='));
+    let signals: Vec<_> = Signal::iterator().map(Signal::as_str).collect();
+    attributes.set("os.signals", signals.join(","));
+    Ok(())
+}
+
+fn cpu(client: &ClientConfig, attributes: &mut Attributes) -> anyhow::Result<NodeCpu> {
+    let info = host::read("/proc/cpuinfo")?;
+    let top_khz = host::read("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
+    let mhz = (top_khz.ok().and_then(|khz| Some(khz.trim().parse::<u64>().ok()? / 1000)))
+        .or_else(|| host::field(&info, "cpu MHz", ':')?.split('.').next()?.parse().ok())
+        .filter(|mhz| *mhz > 0);
+    let cores = host::cores()?.len().max(1) as u64;
+    let total = client.cpu_total_compute.unwrap_or(cores * mhz.unwrap_or(ASSUMED_CORE_MHZ));
+    // Constraints use Go's names.
+    let arch = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    attributes.set("cpu.arch", arch);
+    attributes.set_known("cpu.modelname", host::field(&info, "model name", ':'));
+    attributes.set_known("cpu.frequency", mhz);
+    attributes.set("cpu.numcores", cores);
+    attributes.set("cpu.totalcompute", total);
+    attributes.set("cpu.usablecompute", total.saturating_sub(client.reserved.cpu));
+    Ok(NodeCpu {
+        cpu_shares: signed(total),
+        total_cpu_cores: cores.try_into().unwrap_or(u16::MAX),
+        reservable_cpu_cores: Vec::new(),
+    })
+}
+
+fn raw_exec(enabled: bool) -> Driver {
+    let attribute = enabled.then(|| ("driver.raw_exec".to_owned(), "true".to_owned()));
+    Driver {
+        attributes: attribute.into_iter().collect(),
+        detected: enabled,
+        healthy: enabled,
+        health_description: if enabled { "Healthy" } else { "disabled" }.to_owned(),
+        update_time: Time(Timestamp::now()),
+    }
+}
+
+/// The interface for tasks' ports, with its addresses, IPv4 first. Unless one is named, it is the
+/// one with the default route, or else any that is up, with loopback last.
+fn interface(named: Option<&str>) -> anyhow::Result<(String, Vec<IpAddr>)> {
+    let routes = host::read("/proc/net/route").unwrap_or_default();
+    let routed = routes.lines().find_map(|line| {
+        let (device, rest) = line.split_once('\t')?;
+        rest.starts_with("00000000\t").then_some(device)
+    });
+    let mut found = Vec::new();
+    for entry in nix::ifaddrs::getifaddrs().context("cannot list network interfaces")? {
+        let address = entry.address.and_then(|address| match address.as_sockaddr_in() {
+            Some(v4) => Some(IpAddr::V4(v4.ip())),
+            None => Some(address.as_sockaddr_in6()?.ip())
+                .filter(|v6| !v6.is_unicast_link_local())
+                .map(IpAddr::V6),
+        });
+        let is_up = entry.flags.contains(InterfaceFlags::IFF_UP);
+        if is_up && named.is_none_or(|name| name == entry.interface_name) {
+            found.extend(address.map(|address| (entry.interface_name, address)));
+        }
+    }
+    found.sort_by_key(|(device, ip)| (Some(&**device) != routed, ip.is_loopback(), ip.is_ipv6()));
+    let Some((device, _)) = found.first() else {
+        match named {
+            Some(name) => bail!("network_interface {name:?} is absent, down or has no address"),
+            None => bail!("no network interface is up with an address"),
+        }
+    };
+    let addresses = found.iter().filter(|(name, _)| name == device).map(|(_, ip)| *ip);
+    Ok((device.clone(), addresses.collect()))
+}
+
+fn network(device: &str, address: IpAddr) -> Network {
+    let bits = if address.is_ipv4() { 32 } else { 128 };
+    let extra = Extra::from_iter([
+        ("Device".to_owned(), device.into()),
+        ("CIDR".to_owned(), format!("{address}/{bits}").into()),
+        ("MBits".to_owned(), ASSUMED_LINK_MBITS.into()),
+    ]);
+    Network { mode: "host".to_owned(), ip: address.to_string(), extra, ..Network::default() }
+}
+
+fn node_network(device: String, addresses: &[IpAddr]) -> NodeNetwork {
+    let addresses = addresses.iter().map(|address| NodeAddress {
+        address: address.to_string(),
+        alias: DEFAULT_HOST_NETWORK.to_owned(),
+        family: if address.is_ipv4() { "ipv4" } else { "ipv6" }.to_owned(),
+        ..NodeAddress::default()
+    });
+    NodeNetwork {
+        mode: "host".to_owned(),
+        device,
+        speed: ASSUMED_LINK_MBITS,
+        addresses: addresses.collect(),
+        ..NodeNetwork::default()
+    }
+}
