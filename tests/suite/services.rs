@@ -93,7 +93,8 @@ fn a_service_goes_with_the_end_of_its_allocation_or_the_removal_of_its_node() {
     until("the plan to end the allocation", || api.alloc(stopped)["DesiredStatus"] == "stop");
     assert!(!is_listed("stopped"));
     for alloc in [stopped, finished] {
-        assert_contains!(register(&node, alloc, "late").unwrap_err().message, "has finished");
+        register(&node, alloc, "late").unwrap();
+        assert!(!is_listed("late"));
     }
 
     api.pause_broker(true);

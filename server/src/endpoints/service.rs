@@ -21,8 +21,28 @@ impl Endpoint for Upsert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.services.is_empty(), "must register at least one service")?;
         self.services.iter().try_for_each(ServiceRegistration::validate).map_err(Error::invalid)?;
-        let command = Command::RegisterServices(self.services.clone());
-        Ok(Answer::at(call.leader()?.commit_for_node(command).await?.index, Empty {}))
+        let (leader, store) = (call.leader()?, call.core.consensus.store());
+        if self.services.iter().any(|service| store.state().alloc(service.alloc_id).is_none()) {
+            // An allocation that is missing after this was collected, and is not merely too new.
+            call.catch_up_with_leader().await?;
+        }
+        // A restarted client registers its services before it hears of a stop. An error would
+        // fail the allocation, and skip its poststop tasks.
+        let is_live = |service: &ServiceRegistration| {
+            store.state().alloc(service.alloc_id).is_some_and(|alloc| !alloc.is_terminal())
+        };
+        let mut services = self.services.clone();
+        loop {
+            services.retain(is_live);
+            if services.is_empty() {
+                return Ok(Answer::at(store.state().index(), Empty {}));
+            }
+            match leader.commit_for_node(Command::RegisterServices(services.clone())).await {
+                // One of them has ended meanwhile.
+                Err(_) if !services.iter().all(is_live) => {}
+                result => return Ok(Answer::at(result?.index, Empty {})),
+            }
+        }
     }
 }
 
