@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use drover_model::{AllocId, Allocation, NodeId, Stop, Usage};
+use drover_model::{AllocId, AllocatedResources, Allocation, NodeId, Stop, Usage};
 use drover_storage::State;
 
 pub struct Ledger {
@@ -40,6 +40,11 @@ impl Ledger {
     pub fn add(&mut self, alloc: &Allocation) {
         self.released.remove(&alloc.id);
         self.usage_mut(alloc.node_id).add(&alloc.allocated_resources);
+    }
+
+    /// Sets room aside for an allocation that is not planned yet.
+    pub fn reserve(&mut self, node: NodeId, resources: &AllocatedResources) {
+        self.usage_mut(node).add(resources);
     }
 
     pub fn remove(&mut self, alloc: &Allocation) {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
-use drover_model::{EvalStatus, Evaluation, Plan, Timestamp};
+use drover_model::{EvalStatus, Evaluation, JobKey, Plan, Timestamp};
 use drover_scheduler::Underway;
 use drover_storage::State;
 
 use super::applier::{PlanApplier, Submit, Verdict};
-use super::broker::Progress;
+use super::broker::{Progress, Turn};
 use super::term::Term;
 use crate::mailbox::{Letter, Mailbox, messages, metered};
 
@@ -21,7 +21,7 @@ pub(super) struct SchedulerWorker {
     pub underway: Underway,
 }
 
-pub(super) struct Evaluate(pub Arc<Evaluation>);
+pub(super) struct Evaluate(pub Arc<Evaluation>, pub Turn);
 
 messages! {
     Evaluate => Progress;
@@ -36,11 +36,19 @@ impl Actor for SchedulerWorker {
 impl Handler<Letter<Evaluate>> for SchedulerWorker {
     type Result = ();
 
-    fn handle(&mut self, Letter(Evaluate(eval), reply): Letter<Evaluate>, ctx: &mut Context<Self>) {
+    fn handle(
+        &mut self,
+        Letter(Evaluate(eval, turn), reply): Letter<Evaluate>,
+        ctx: &mut Context<Self>,
+    ) {
         let state = self.term.store().state();
         let (seen, start) = (state.index(), Instant::now());
-        let plan = plan(&state, &self.underway, &eval);
+        let plan = plan(&state, &self.underway, &eval, &turn);
         self.term.metrics().scheduler(eval.kind).since(start);
+        let plan = match plan {
+            Ok(plan) => plan,
+            Err(ahead) => return reply.send(Progress::Yielded(ahead)),
+        };
         if plan.is_empty() {
             return reply.send(Progress::Settled { seen });
         }
@@ -62,11 +70,23 @@ impl Handler<Letter<Evaluate>> for SchedulerWorker {
     }
 }
 
+/// The error names a job that has to go first.
+///
 /// A job that trips a bug fails alone. Ending the process would end each next leader as well.
-fn plan(state: &State, underway: &Underway, eval: &Evaluation) -> Plan {
+fn plan(
+    state: &State,
+    underway: &Underway,
+    eval: &Evaluation,
+    turn: &Turn,
+) -> Result<Plan, JobKey> {
     let (now, seed) = (Timestamp::now(), rand::random());
-    let schedule =
-        AssertUnwindSafe(|| drover_scheduler::schedule(state, underway, eval, now, seed));
+    let schedule = AssertUnwindSafe(|| {
+        let plan = drover_scheduler::schedule(state, underway, eval, now, seed);
+        match drover_scheduler::yields_to(state, &plan, turn.priority(), turn.ahead()) {
+            Some(ahead) => Err(ahead.clone()),
+            None => Ok(plan),
+        }
+    });
     catch_unwind(schedule).unwrap_or_else(|_| {
         tracing::error!(eval = %eval.id, job = %eval.job_key(), seed, "the scheduler panicked");
         let failed = Evaluation {
@@ -75,6 +95,6 @@ fn plan(state: &State, underway: &Underway, eval: &Evaluation) -> Plan {
             ..eval.clone()
         };
         let job_modify_index = state.job(&eval.job_key()).map_or(0, |job| job.job_modify_index);
-        Plan { job: eval.job_key(), job_modify_index, evals: vec![failed], ..Plan::default() }
+        Ok(Plan { job: eval.job_key(), job_modify_index, evals: vec![failed], ..Plan::default() })
     })
 }

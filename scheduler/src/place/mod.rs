@@ -13,6 +13,7 @@ use drover_model::{
 use drover_storage::State;
 
 use self::search::{Choice, Search};
+pub use self::walk::all_from;
 use crate::ledger::Ledger;
 use crate::peers::Peers;
 use crate::random::Random;

@@ -19,6 +19,7 @@ mod hardware;
 mod outcome;
 mod placement;
 mod pools;
+mod precedence;
 mod preempt;
 mod properties;
 mod rollouts;

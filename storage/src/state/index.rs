@@ -43,6 +43,8 @@ pub(super) struct NodeIndex {
     pub usage: Arc<Usage>,
     pub changed: Index,
     pub assigned: Index,
+    /// When an allocation last gave up its resources.
+    pub freed: Index,
 }
 
 #[derive(Clone, Default)]
@@ -261,7 +263,9 @@ impl State {
         let [held, holds] = [old, new]
             .map(|alloc| alloc.filter(|a| a.holds_resources()).map(|a| &a.allocated_resources));
         let [was, is] = [old, new].map(|alloc| alloc.map(Assignment::of));
+        let freed = (held.is_some() && held != holds).then(|| self.position.index());
         self.change_node(either.node_id, was != is, topics, |node| {
+            node.freed = freed.unwrap_or(node.freed);
             match is {
                 _ if was == is => {}
                 Some(assignment) => _ = node.allocs.insert(id, assignment),
@@ -273,7 +277,7 @@ impl State {
                 holds.inspect(|resources| usage.add(resources));
             }
         });
-        if held.is_some() && held != holds {
+        if freed.is_some() {
             self.touch(Topic::Capacity, topics);
         }
 

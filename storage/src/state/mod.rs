@@ -188,6 +188,12 @@ impl State {
         self.by_node.get(&node).map(|index| &index.usage)
     }
 
+    /// An index after which the node has gained no room.
+    pub fn room_gained_at(&self, node: &Node) -> Index {
+        let freed = self.by_node.get(&node.id).map_or(0, |index| index.freed);
+        freed.max(node.modify_index).max(self.loaded_at)
+    }
+
     /// The current version of a job. Its status is in its [`JobRecord`].
     pub fn job(&self, key: &JobKey) -> Option<&Arc<Job>> {
         self.job_at(key, self.job_record(key)?.job_modify_index)

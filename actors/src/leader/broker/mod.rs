@@ -1,5 +1,6 @@
 //! The actor that hands open evaluations to scheduler workers.
 
+mod order;
 mod queue;
 
 use std::time::Duration;
@@ -8,6 +9,7 @@ use actix::{Actor, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use drover_model::{EvalStatus, Timestamp};
 use drover_scheduler::Underway;
 
+pub(super) use self::order::Turn;
 pub(super) use self::queue::Progress;
 use self::queue::Queue;
 use super::applier::PlanApplier;
@@ -68,14 +70,16 @@ impl EvalBroker {
             return;
         }
         while let Some(worker) = self.idle.pop() {
-            let Some(eval) = self.queue.next(&state, now) else { return self.idle.push(worker) };
+            let Some((eval, turn)) = self.queue.next(&state, now) else {
+                return self.idle.push(worker);
+            };
             // A blocked one has waited for room, and not for a worker.
             if eval.status == EvalStatus::Pending {
                 let due = eval.modify_time.max(eval.wait_until.0);
                 self.term.metrics().eval_wait.record((now - due).to_std());
             }
             let job = eval.job_key();
-            let run = async move { (worker.ask(Evaluate(eval)).await, worker) };
+            let run = async move { (worker.ask(Evaluate(eval, turn)).await, worker) };
             ctx.spawn(run.into_actor(self).map(move |(progress, worker), broker, ctx| {
                 let (state, progress) =
                     (broker.term.store().state(), progress.unwrap_or(Progress::Failed));

@@ -3,39 +3,41 @@
 //! It queues jobs, not evaluations. One run sees the whole state, so it answers all of a job's
 //! pending evaluations, and its plan cancels the rest.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use drover_model::{EvalStatus, Evaluation, Index, JobKey, Span, Timestamp, Trigger};
 use drover_storage::{State, Topic};
 
+use super::order::{Rank, Turn, Waiting};
 use crate::Metrics;
 
 const RETRY_AFTER: Span = Span::secs(1);
 
 /// How a run of the scheduler ended.
-#[derive(Clone, Copy)]
 pub(in crate::leader) enum Progress {
     /// It did all that the state at `seen` allows.
     Settled {
         seen: Index,
     },
     Unfinished,
+    /// Its plan would have taken room from this job, which is ahead of it.
+    Yielded(JobKey),
     Failed,
 }
-
-/// Higher priorities first, then in order of arrival.
-type Place = (Reverse<i32>, u64);
 
 #[derive(Default)]
 pub(super) struct Queue {
     /// Evaluations written up to this index have been taken in.
     seen: Index,
-    arrivals: u64,
-    ready: BTreeSet<(Place, JobKey)>,
-    places: HashMap<JobKey, Place>,
+    waiting: Waiting,
+    /// Where each job is in `waiting`.
+    ranks: HashMap<JobKey, Rank>,
+    ready: BTreeSet<Rank>,
+    /// With those that have yielded, whose runs are not over.
     running: HashSet<JobKey>,
+    /// By the job whose run they wait for.
+    yielded: HashMap<JobKey, Vec<JobKey>>,
     delayed: BTreeSet<(Timestamp, JobKey)>,
     /// Jobs that lack room, each with the index at which it last looked.
     blocked: HashMap<JobKey, Index>,
@@ -55,40 +57,48 @@ impl Queue {
                 self.review(state, &job, now);
             }
         }
-        let freed = state.index_of(&Topic::Capacity);
-        for (job, _) in self.blocked.extract_if(|_, looked| *looked < freed).collect::<Vec<_>>() {
-            if let Some(eval) = choose(state, &job, now) {
-                self.enqueue(eval);
-            }
+        // Priorities can change while a job waits for another, so no such wait lasts.
+        for job in std::mem::take(&mut self.yielded).into_values().flatten() {
+            self.run_again(state, &job, now);
         }
+        let freed = state.index_of(&Topic::Capacity);
+        let woken = self.blocked.extract_if(|_, looked| *looked < freed);
+        self.ready.extend(woken.filter_map(|(job, _)| self.ranks.get(&job).cloned()));
     }
 
     /// The evaluation to run next. Its job gets no other until it is [`Queue::finished`].
-    pub fn next(&mut self, state: &State, now: Timestamp) -> Option<Arc<Evaluation>> {
+    pub fn next(&mut self, state: &State, now: Timestamp) -> Option<(Arc<Evaluation>, Turn)> {
         loop {
-            let (_, job) = self.ready.pop_first()?;
-            self.places.remove(&job);
-            if let Some(eval) = choose(state, &job, now) {
-                self.blocked.remove(&job);
-                self.running.insert(job);
-                return Some(eval.clone());
+            let rank = self.ready.pop_first()?;
+            self.blocked.remove(&rank.job);
+            if let Some(eval) = choose(state, &rank.job, now) {
+                self.running.insert(rank.job.clone());
+                return Some((eval.clone(), Turn { rank, waiting: self.waiting.clone() }));
             }
+            self.leave(&rank.job);
+            self.release_behind(state, &rank.job, now);
         }
     }
 
     pub fn finished(&mut self, state: &State, job: JobKey, progress: Progress, now: Timestamp) {
-        self.running.remove(&job);
         match progress {
+            Progress::Yielded(ahead) if self.wake_through(state, &ahead) => {
+                return self.yielded.entry(ahead).or_default().push(job);
+            }
+            Progress::Unfinished | Progress::Yielded(_) => self.run_again(state, &job, now),
             Progress::Settled { seen } => {
+                self.leave(&job);
+                if state.open_job_evals(&job).any(|eval| eval.status == EvalStatus::Blocked) {
+                    self.blocked.insert(job.clone(), seen);
+                }
                 self.review(state, &job, now);
-                self.blocked.entry(job).and_modify(|looked| *looked = seen.max(*looked));
             }
-            Progress::Unfinished => {
-                self.review(state, &job, now);
-                choose(state, &job, now).inspect(|eval| self.enqueue(eval));
+            Progress::Failed => {
+                self.leave(&job);
+                self.delayed.insert((now + RETRY_AFTER, job.clone()));
             }
-            Progress::Failed => drop(self.delayed.insert((now + RETRY_AFTER, job))),
         }
+        self.release_behind(state, &job, now);
     }
 
     pub fn measure(&self, metrics: &Metrics) {
@@ -96,6 +106,42 @@ impl Queue {
         metrics.evals_running.set(self.running.len());
         metrics.evals_delayed.set(self.delayed.len());
         metrics.evals_blocked.set(self.blocked.len());
+    }
+
+    /// Readies `last`, and the blocked jobs ahead of it that have not seen the latest room. Returns
+    /// whether `last` still waits.
+    fn wake_through(&mut self, state: &State, last: &JobKey) -> bool {
+        let Some(last) = self.ranks.get(last) else { return false };
+        let freed = state.index_of(&Topic::Capacity);
+        for (rank, blocked_at) in self.waiting.range::<_, Rank>(..=last) {
+            let is_due = rank == last || blocked_at.is_some_and(|looked| looked < freed);
+            if is_due && self.blocked.remove(&rank.job).is_some() {
+                self.ready.insert(rank.clone());
+            }
+        }
+        true
+    }
+
+    /// Readies the jobs that have yielded to this one.
+    fn release_behind(&mut self, state: &State, job: &JobKey, now: Timestamp) {
+        for behind in self.yielded.remove(job).unwrap_or_default() {
+            self.run_again(state, &behind, now);
+        }
+    }
+
+    fn run_again(&mut self, state: &State, job: &JobKey, now: Timestamp) {
+        self.leave(job);
+        self.review(state, job, now);
+        self.blocked.remove(job);
+        self.ready.extend(self.ranks.get(job).cloned());
+    }
+
+    /// Ends the job's run, and gives up its place.
+    fn leave(&mut self, job: &JobKey) {
+        self.running.remove(job);
+        if let Some(rank) = self.ranks.remove(job) {
+            self.waiting.remove(&rank);
+        }
     }
 
     fn review(&mut self, state: &State, job: &JobKey, now: Timestamp) {
@@ -107,24 +153,26 @@ impl Queue {
         if self.running.contains(&job) {
             // It is reviewed when its run ends.
         } else if eval.status == EvalStatus::Blocked {
-            self.blocked.entry(job).or_insert(eval.snapshot_index);
+            let looked = *self.blocked.entry(job).or_insert(eval.snapshot_index);
+            self.join(eval, Some(looked));
         } else if eval.wait_until.0 > now {
             self.delayed.insert((eval.wait_until.0, job));
         } else {
-            self.enqueue(eval);
+            self.join(eval, None);
         }
     }
 
-    fn enqueue(&mut self, eval: &Evaluation) {
-        let job = eval.job_key();
-        self.arrivals += 1;
-        let mut place = (Reverse(eval.priority), self.arrivals);
-        if let Some(&held) = self.places.get(&job) {
-            self.ready.remove(&(held, job.clone()));
-            place = place.min(held);
+    /// Gives the job the best rank among its evaluations. It is ready unless all are blocked.
+    fn join(&mut self, eval: &Evaluation, mut blocked_at: Option<Index>) {
+        let (mut rank, mut is_ready) = (Rank::of(eval), blocked_at.is_none());
+        if let Some(held) = self.ranks.remove(&rank.job) {
+            blocked_at = blocked_at.min(self.waiting.remove(&held).flatten());
+            is_ready |= self.ready.remove(&held);
+            rank = rank.min(held);
         }
-        self.places.insert(job.clone(), place);
-        self.ready.insert((place, job));
+        self.ready.extend(is_ready.then(|| rank.clone()));
+        self.ranks.insert(rank.job.clone(), rank.clone());
+        self.waiting.insert(rank, blocked_at);
     }
 }
 
@@ -180,7 +228,7 @@ mod tests {
 
         fn next(&mut self, now: Timestamp) -> Option<Evaluation> {
             self.queue.tick(&self.state, now);
-            self.queue.next(&self.state, now).map(Arc::unwrap_or_clone)
+            self.queue.next(&self.state, now).map(|(eval, _)| Arc::unwrap_or_clone(eval))
         }
 
         /// Ends a run that left its evaluation like this.
