@@ -6,6 +6,7 @@ use std::time::Duration;
 use drover_tests::{
     Agent, Cluster, Config, Job, SHORT_TTL, assert_contains, eventually, is_running, text, until,
 };
+use serde_json::json;
 
 #[test]
 fn runs_and_stops_a_service_with_a_dynamic_port_and_a_batch_job() {
@@ -132,4 +133,16 @@ fn rpc_connections(server: &Agent) -> Vec<String> {
     let table = fs::read_to_string("/proc/net/tcp").unwrap();
     let rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
     rows.filter(|row| row[2] == far_end && row[3] == ESTABLISHED).map(|row| row[1].into()).collect()
+}
+
+#[test]
+fn a_task_is_allocated_its_secrets_directory_beside_its_memory() {
+    let cluster = Cluster::start(1);
+    let client = Config::stock_client("c1", &[&cluster[0]]).start();
+    let job = (Job::service("web").script("echo \"$NOMAD_MEMORY_LIMIT MB\" > limit; sleep 300"))
+        .task("Resources", json!({"CPU": 20, "MemoryMB": 256, "SecretsMB": 200}));
+    cluster[0].api().run(&job);
+    let alloc = cluster[0].api().await_alloc("web", "running");
+    // As under a Nomad server. The client takes the 200 MB out of what it gives the driver.
+    assert_eq!(client.await_task_file(&alloc, "limit", "MB"), "456 MB\n");
 }
