@@ -6,6 +6,7 @@ use drover_model::{
 };
 
 use super::Txn;
+use crate::EntryVersion;
 
 impl Txn<'_> {
     /// A report that cannot be used is skipped, since the client would send it again for ever.
@@ -23,6 +24,9 @@ impl Txn<'_> {
             network_status: report.network_status,
             ..Allocation::clone(&old)
         };
+        if self.version >= EntryVersion::V2 && self.must_fetch_again(&old, &alloc) {
+            alloc.alloc_modify_index = self.index;
+        }
         self.hear_verdict(&mut alloc, report.deployment_status);
         if let Some(job) = self.state.job(&alloc.job_key()).filter(|job| !job.stop).cloned() {
             let has_changed = alloc.client_status != old.client_status;
@@ -40,6 +44,14 @@ impl Txn<'_> {
             }
         }
         self.put_alloc(alloc);
+    }
+
+    /// A stock client answers an `unknown` allocation with a report, and drops all else that it
+    /// fetched with it. A restored allocation is served as `unknown` too.
+    fn must_fetch_again(&self, old: &Allocation, reported: &Allocation) -> bool {
+        let was_unknown = old.client_status == ClientStatus::Unknown
+            || old.alloc_modify_index == self.state.position.restores.last;
+        was_unknown && reported.client_status != ClientStatus::Unknown && !reported.is_terminal()
     }
 
     pub(super) fn migrate_allocs(
