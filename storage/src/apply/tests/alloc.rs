@@ -149,3 +149,31 @@ fn a_plan_that_was_overtaken_is_void_and_the_next_is_not() {
     world.commit(plan);
     assert_eq!([1, 2].map(|n| world.alloc(n).client_status), [Lost, Pending]);
 }
+
+#[test]
+fn the_first_report_of_an_unknown_allocation_has_it_fetched_again_from_version_2() {
+    let absences: [fn(&State) -> Vec<Command>; 2] = [
+        |_| vec![Command::ExpireNode(id(2))],
+        |state| {
+            use crate::RestoreStep::{Begin, Finish, Rows};
+            let steps = [Begin { index: state.index() }, Rows(state.rows().collect()), Finish];
+            steps.map(Command::Restore).into()
+        },
+    ];
+    for absence in absences {
+        for (version, expected) in [(EntryVersion::V1, false), (EntryVersion::V2, true)] {
+            let mut world = World::new();
+            let group = json!({"Name": "g", "Count": 1, "Disconnect": {"LostAfter": 1}});
+            world.run("api", json!({"TaskGroups": [group]}), 2, 2);
+            world.state.position.version = version;
+            for command in absence(&world.state) {
+                world.state.apply_next(proposal(world.state.index(), command)).unwrap();
+            }
+            let mut is_fetched = || {
+                let index = world.apply(report(2, ClientStatus::Running)).index;
+                world.state.alloc(id(2)).unwrap().alloc_modify_index == index
+            };
+            assert_eq!([is_fetched(), is_fetched()], [expected, false]);
+        }
+    }
+}
