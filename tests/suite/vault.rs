@@ -1,6 +1,8 @@
 //! Tasks' secrets from a real Vault, by identity and by derived token.
 
 use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::TcpListener;
 
 use drover_model::{AllocId, ClientStatus, NodeSecret};
 use drover_rpc::methods::identity::{DeriveVaultToken, Failure};
@@ -186,4 +188,58 @@ fn tokens_are_made_all_or_none_and_revoked_despite_an_outage_and_an_election() {
     let moved = other.await_allocs(1)[0];
     drop(vault);
     assert!(derive(&other, other.node.secret, moved, &["db"]).unwrap_err().recoverable);
+}
+
+/// Has a task's token made by a server with this token and address, and gives what Vault knows of it.
+#[track_caller]
+fn token_for_a_task(vault: &Vault, connection: &str, token: &str) -> Value {
+    let settings = format!(r#"vault {{ enabled = true {connection} token = "{token}" }}"#);
+    let cluster = Cluster::with(1, &settings);
+    let node = older_node("n1", &cluster[0]);
+    cluster[0].api().run(&Job::batch("job").task("Vault", json!({"Policies": ["db"]})));
+    let wrapped = derive(&node, node.node.secret, node.await_allocs(1)[0], &["main"]).unwrap();
+    vault.look_up(&vault.unwrap(&wrapped["main"])).unwrap()
+}
+
+#[test]
+fn without_create_from_role_tokens_come_from_the_role_of_the_servers_token() {
+    let vault = Vault::start();
+    deriving(&vault, "1h", "");
+    vault.write("auth/token/roles/tasks", json!({"allowed_policies": ["db", "server"]}));
+    let own = vault.write("auth/token/create/tasks", json!({"policies": ["server"]}));
+    let token =
+        token_for_a_task(&vault, &vault.secure_settings(), &text(&own["auth"]["client_token"]));
+    assert_eq!((&token["role"], &token["policies"]), (&json!("tasks"), &json!(["db", "default"])));
+}
+
+/// Answers as a standby Vault does that cannot forward, and gives its own URL.
+fn standby_of(active: String) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mut request = BufReader::new(&stream);
+            let Some(Ok(line)) = (&mut request).lines().next() else { continue };
+            let path = line.split(' ').nth(1).unwrap();
+            let head = format!("Location: {active}{path}\r\nContent-Length: 0\r\nConnection: close");
+            // The caller may have gone. Closing before it does would reset the connection.
+            let _ = write!(&stream, "HTTP/1.1 307 Temporary Redirect\r\n{head}\r\n\r\n");
+            let _ = io::copy(&mut request, &mut io::sink());
+        }
+    });
+    url
+}
+
+#[test]
+fn one_redirect_from_a_standby_is_followed() {
+    let vault = Vault::start();
+    let standby = standby_of(vault.url());
+    let token = token_for_a_task(&vault, &format!("address = {standby:?}"), Vault::ROOT_TOKEN);
+    assert_eq!(token["policies"], json!(["db", "default"]));
+
+    let (twice, root) = (standby_of(standby), Vault::ROOT_TOKEN);
+    let settings = format!("vault {{ enabled = true address = {twice:?} token = {root:?} }}");
+    let cluster = Cluster::with(1, &settings);
+    let job = Job::batch("job").task("Vault", json!({"Policies": ["db"]}));
+    assert_contains!(cluster[0].api().put("/v1/jobs", &job.request()).text, "status 307");
 }

@@ -10,7 +10,8 @@ use drover_rpc::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
-use ureq::http::{self, HeaderValue, Method};
+use ureq::http::uri::Scheme;
+use ureq::http::{self, HeaderValue, Method, Response, Uri, header};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
@@ -21,6 +22,8 @@ pub(super) struct Api {
     address: String,
     token: HeaderValue,
     namespace: Option<String>,
+    /// Why HTTPS cannot be used. With a plain address, only a redirect can call for it.
+    tls_error: Option<Error>,
 }
 
 pub(super) struct Request {
@@ -49,19 +52,24 @@ impl Api {
         let token = HeaderValue::from_str(token.0.trim());
         let mut agent = ureq::Agent::config_builder()
             .http_status_as_error(false)
-            // The token goes to the given address and nowhere else.
+            // The token goes to the given address, and to the active Vault that it names.
             .proxy(None)
+            // The library's own redirects would not repeat a body, and would drop TLS.
             .max_redirects(0)
             .timeout_global(Some(TIMEOUT))
             .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")));
-        if address.starts_with("https://") {
-            agent = agent.tls_config(super::tls::settings(config)?);
+        let mut tls_error = None;
+        match super::tls::settings(config) {
+            Ok(settings) => agent = agent.tls_config(settings),
+            Err(error) if is_https(address) => return Err(error),
+            Err(error) => tls_error = Some(error),
         }
         Ok(Self {
             agent: agent.build().new_agent(),
             address: address.trim_end_matches('/').to_owned(),
             token: token.map_err(|_| Error::invalid("vault.token is not one line of text"))?,
             namespace: config.namespace.clone(),
+            tls_error,
         })
     }
 
@@ -87,8 +95,15 @@ impl Api {
         let fail = |kind, why: &dyn Display| {
             Error::new(kind, format_args!("Vault's {} failed: {why}", request.path))
         };
-        let (status, text) =
-            self.exchange(request).map_err(|e| fail(ErrorKind::Interrupted, &e))?;
+        let exchange =
+            |url: &str| self.exchange(url, request).map_err(|e| fail(ErrorKind::Interrupted, &e));
+        let mut response = exchange(&format!("{}/v1/{}", self.address, request.path))?;
+        // A standby has done nothing with the request, so it is safe to repeat.
+        if let Some(location) = redirect(&response) {
+            self.check_redirect(location).map_err(|why| fail(ErrorKind::Invalid, &why))?;
+            response = exchange(location)?;
+        }
+        let (status, text) = (response.status().as_u16(), response.into_body());
         let reply: Value = serde_json::from_str(&text).unwrap_or_default();
         let kind = match status {
             200..300 => return Ok(reply),
@@ -101,10 +116,18 @@ impl Api {
         Err(fail(kind, &format_args!("status {status}: {}", words.join(" "))))
     }
 
-    fn exchange(&self, request: &Request) -> Result<(u16, String), ureq::Error> {
-        let mut head = http::Request::builder()
-            .uri(format!("{}/v1/{}", self.address, request.path))
-            .header("X-Vault-Token", &self.token);
+    fn check_redirect(&self, location: &str) -> Result<(), String> {
+        match (is_https(location), &self.tls_error) {
+            (true, Some(error)) => Err(format!("it redirects to {location}: {error}")),
+            (false, _) if is_https(&self.address) => {
+                Err(format!("it redirects to {location}, which would drop TLS"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn exchange(&self, url: &str, request: &Request) -> Result<Response<String>, ureq::Error> {
+        let mut head = http::Request::builder().uri(url).header("X-Vault-Token", &self.token);
         let optional = [
             ("X-Vault-Namespace", self.namespace.as_deref()),
             ("X-Vault-Wrap-TTL", request.wrap_ttl),
@@ -119,6 +142,37 @@ impl Api {
             None => self.agent.run(head.body(())?)?,
         };
         let text = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string()?;
-        Ok((response.status().as_u16(), text))
+        Ok(response.map(|_| text))
+    }
+}
+
+/// Where a standby says that the active Vault is.
+fn redirect(response: &Response<String>) -> Option<&str> {
+    let is_redirect = matches!(response.status().as_u16(), 301 | 302 | 307 | 308);
+    response.headers().get(header::LOCATION).filter(|_| is_redirect)?.to_str().ok()
+}
+
+fn is_https(url: &str) -> bool {
+    url.parse::<Uri>().is_ok_and(|url| url.scheme() == Some(&Scheme::HTTPS))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redirect_may_add_tls_and_never_drop_it() {
+        let config = VaultConfig { tls_skip_verify: true, ..VaultConfig::default() };
+        for (address, location, is_followed) in [
+            ("http://a", "http://b/v1/x", true),
+            ("http://a", "https://b/v1/x", true),
+            ("https://a", "https://b/v1/x", true),
+            ("https://a", "http://b/v1/x", false),
+            ("HTTPS://a", "HTTP://b/v1/x", false),
+            ("https://a", "//b/v1/x", false),
+        ] {
+            let api = Api::new(address, &VaultToken("t".into()), &config).unwrap();
+            assert_eq!(api.check_redirect(location).is_ok(), is_followed, "{address} {location}");
+        }
     }
 }

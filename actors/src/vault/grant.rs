@@ -12,6 +12,8 @@ use serde::Deserialize;
 pub(super) struct TokenInfo {
     pub ttl: u64,
     pub renewable: bool,
+    /// The token role that it was made from. Empty if none.
+    pub role: String,
     policies: Vec<String>,
     identity_policies: Vec<String>,
 }

@@ -5,7 +5,7 @@ mod grant;
 mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use drover_config::VaultConfig;
@@ -39,6 +39,8 @@ struct Shared {
     lookups: Arc<Semaphore>,
     /// As Vault last told it, so that jobs can be submitted while Vault is away.
     grant: Mutex<Option<Arc<Grant>>>,
+    /// The role of the server's own token, which never changes.
+    own_role: OnceLock<String>,
 }
 
 /// A token to make for one task.
@@ -72,6 +74,7 @@ impl Vault {
             revocations: turns(),
             lookups: turns(),
             grant: Mutex::default(),
+            own_role: OnceLock::new(),
         }));
         lanes.leader.spawn(vault.clone().keep_alive());
         Ok(Some(vault))
@@ -98,8 +101,7 @@ impl Vault {
     async fn renew(&self) -> Result<Option<Duration>, Error> {
         // Its own turn, so that it never waits behind other calls.
         let (api, turn) = (&self.0.api, &Arc::new(Semaphore::new(1)));
-        let own: TokenInfo =
-            api.call(turn, Request::get("auth/token/lookup-self"), "/data").await?;
+        let own = self.look_up_self(turn).await?;
         let mut ttl = None;
         if own.renewable {
             let renewal = Request::post("auth/token/renew-self", json!({}));
@@ -119,10 +121,11 @@ impl Vault {
             "policies": order.policies, "meta": order.meta, "display_name": order.task, "ttl": ttl,
         });
         // A client renews the token for as long as its task runs. A role sets its own period.
-        if self.0.config.create_from_role.is_none() {
+        let role = self.role(&self.0.creations).await?;
+        if role.is_none() {
             body["period"] = ttl.into();
         }
-        let request = Request::post(&self.creation_path(), body).wrapped_for(WRAP_TTL);
+        let request = Request::post(&creation_path(role), body).wrapped_for(WRAP_TTL);
         self.0.api.call(&self.0.creations, request, "/wrap_info").await
     }
 
@@ -155,35 +158,52 @@ impl Vault {
     }
 
     async fn learn_grant(&self, turn: &Arc<Semaphore>) -> Result<Arc<Grant>, Error> {
-        let api = &self.0.api;
-        let role: Role = match &self.0.config.create_from_role {
-            Some(role) => {
-                api.call(turn, Request::get(&format!("auth/token/roles/{role}")), "/data").await?
+        let (api, name) = (&self.0.api, self.role(turn).await?);
+        let role: Role = match name {
+            Some(name) => {
+                api.call(turn, Request::get(&format!("auth/token/roles/{name}")), "/data").await?
             }
             None => Role::default(),
         };
         let grant = match Grant::of_role(role) {
             Some(grant) => grant,
             None => {
-                let asked = json!({"paths": [self.creation_path()]});
+                let asked = json!({"paths": [creation_path(name)]});
                 let request = Request::post("sys/capabilities-self", asked);
                 let powers: Vec<String> = api.call(turn, request, "/capabilities").await?;
                 if powers.iter().any(|power| power == "sudo") {
                     Grant::all()
                 } else {
-                    let own = Request::get("auth/token/lookup-self");
-                    Grant::of_token(&api.call(turn, own, "/data").await?)
+                    Grant::of_token(&self.look_up_self(turn).await?)
                 }
             }
         };
         Ok(self.0.grant.lock().insert(Arc::new(grant)).clone())
     }
 
-    fn creation_path(&self) -> String {
-        match &self.0.config.create_from_role {
-            Some(role) => format!("auth/token/create/{role}"),
-            None => "auth/token/create".to_owned(),
+    /// The role that tasks' tokens are made from: the configured one, or else the token's own.
+    async fn role(&self, turn: &Arc<Semaphore>) -> Result<Option<&str>, Error> {
+        if let Some(role) = &self.0.config.create_from_role {
+            return Ok(Some(role));
         }
+        if self.0.own_role.get().is_none() {
+            self.look_up_self(turn).await?;
+        }
+        Ok(self.0.own_role.get().map(String::as_str).filter(|role| !role.is_empty()))
+    }
+
+    async fn look_up_self(&self, turn: &Arc<Semaphore>) -> Result<TokenInfo, Error> {
+        let request = Request::get("auth/token/lookup-self");
+        let own: TokenInfo = self.0.api.call(turn, request, "/data").await?;
+        self.0.own_role.get_or_init(|| own.role.clone());
+        Ok(own)
+    }
+}
+
+fn creation_path(role: Option<&str>) -> String {
+    match role {
+        Some(role) => format!("auth/token/create/{role}"),
+        None => "auth/token/create".to_owned(),
     }
 }
 
