@@ -134,7 +134,7 @@ fn write(api: Api, prefix: &str) -> Vec<String> {
     jobs
 }
 
-fn fill_disk(filler: &Path) {
+pub fn fill_disk(filler: &Path) {
     let mut file = fs::File::options().create(true).append(true).open(filler).unwrap();
     let full = std::io::copy(&mut std::io::repeat(0), &mut file).unwrap_err();
     assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);

@@ -51,4 +51,6 @@ mod variables;
 mod vault;
 mod web;
 mod worker;
+mod worker_disks;
+mod worker_faults;
 mod worker_secured;

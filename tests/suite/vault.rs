@@ -221,7 +221,8 @@ fn standby_of(active: String) -> String {
             let mut request = BufReader::new(&stream);
             let Some(Ok(line)) = (&mut request).lines().next() else { continue };
             let path = line.split(' ').nth(1).unwrap();
-            let head = format!("Location: {active}{path}\r\nContent-Length: 0\r\nConnection: close");
+            let head =
+                format!("Location: {active}{path}\r\nContent-Length: 0\r\nConnection: close");
             // The caller may have gone. Closing before it does would reset the connection.
             let _ = write!(&stream, "HTTP/1.1 307 Temporary Redirect\r\n{head}\r\n\r\n");
             let _ = io::copy(&mut request, &mut io::sink());

@@ -34,6 +34,16 @@ pub fn await_event(api: Api, alloc: &str, part: &str) -> Value {
     })
 }
 
+/// A shell command that waits for [`open_gate`], or for five minutes.
+pub fn gate(node: &Agent, name: &str) -> String {
+    let file = node.dir().join(format!("{name}.gate"));
+    format!("for i in $(seq 3000); do [ -e {} ] && break; sleep 0.1; done", file.display())
+}
+
+pub fn open_gate(node: &Agent, name: &str) {
+    fs::write(node.dir().join(format!("{name}.gate")), "").unwrap();
+}
+
 pub fn retrying(attempts: u32) -> Value {
     json!({"Attempts": attempts, "Delay": SECOND / 10, "Interval": 600 * SECOND, "Mode": "fail"})
 }

@@ -100,10 +100,23 @@ impl Assignment {
         self.previous_allocation.get().filter(|id| *id != self.id)
     }
 
+    /// Whether it takes over the disk of a previous allocation on the same node.
+    pub fn is_sticky(&self) -> bool {
+        self.migrates() || self.group().is_some_and(|group| group.ephemeral_disk.sticky)
+    }
+
+    /// Whether it fetches the disk of a previous allocation on another node.
+    pub fn migrates(&self) -> bool {
+        self.group().is_some_and(|group| group.ephemeral_disk.migrate)
+    }
+
+    pub fn preempted(&self) -> impl Iterator<Item = AllocId> {
+        self.preempted_allocations.iter().copied().filter(|id| *id != self.id)
+    }
+
     /// The allocations that have to stop before this one starts.
     pub fn predecessors(&self) -> impl Iterator<Item = AllocId> {
-        let preempted = self.preempted_allocations.iter().copied();
-        preempted.filter(|id| *id != self.id).chain(self.previous())
+        self.preempted().chain(self.previous())
     }
 
     /// How long its tasks may run on a node that is cut off, if the job sets a limit.
@@ -120,6 +133,10 @@ impl Assignment {
         let kept = old.tasks().iter().all(|task| self.task(&task.name).is_some());
         if !kept {
             self.job = old.job.clone();
+        }
+        // Nomad's servers send none once it is stopped, and it may still have a disk to pass on.
+        if self.migrate_token.is_empty() {
+            self.migrate_token.clone_from(&old.migrate_token);
         }
         self
     }

@@ -1,24 +1,25 @@
 //! Private directories, and records that a crash leaves whole.
 
+use std::fmt::Display;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+/// The pause before a failed write is tried again.
+pub const WRITE_RETRY: Duration = Duration::from_secs(1);
+/// How long a task waits to start on a full disk. Then it fails, so that it can go to another node.
+pub const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(60);
+const RESERVED_BYTES: usize = 4096;
 
 /// Its parents stay open to others, who may need them to reach the allocations' directories.
 pub fn private_dir(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-pub fn remove_tree(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result,
-    }
 }
 
 pub fn load<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
@@ -31,11 +32,33 @@ pub fn save(path: &Path, value: &impl Serialize) -> io::Result<()> {
 
 /// A crash leaves either the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension("draft");
-    let mut file =
-        File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    let mut file = open_draft(path)?;
     file.write_all(content)?;
+    file.set_len(content.len() as u64)?;
     file.sync_data()?;
-    fs::rename(draft, path)?;
+    fs::rename(draft(path), path)?;
     path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+}
+
+/// Takes room now for the next [`replace`] with a small record, so that it works on a full disk.
+pub fn reserve(path: &Path) -> io::Result<()> {
+    open_draft(path)?.write_all(&[b' '; RESERVED_BYTES])
+}
+
+/// It is not truncated, which would give up reserved room.
+fn open_draft(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(draft(path))
+}
+
+pub fn draft(path: &Path) -> PathBuf {
+    path.with_extension("draft")
+}
+
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Puts `what` before an error's text, and keeps its kind.
+pub fn context(what: impl Display, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{what}: {error}"))
 }

@@ -13,7 +13,7 @@ pub fn boot_id() -> io::Result<String> {
 }
 
 pub fn read(path: &str) -> io::Result<String> {
-    let unreadable = |error: io::Error| io::Error::new(error.kind(), format!("{path}: {error}"));
+    let unreadable = |error| crate::files::context(path, error);
     Ok(String::from_utf8_lossy(&fs::read(path).map_err(unreadable)?).into_owned())
 }
 

@@ -1,6 +1,6 @@
 //! As much HTTP/1 as checks and disk migration need: one exchange on each connection.
 
-use std::io;
+use std::io::{self, Write};
 
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
@@ -37,6 +37,43 @@ impl Head {
         let path = request.path.filter(|_| request.method == Some("GET"))?.split('?').next()?;
         let found = request.headers.iter().find(|it| it.name.eq_ignore_ascii_case(header));
         Some((path, found.map_or(&[], |found| found.value)))
+    }
+
+    /// Whether a request is of HTTP/1.1.
+    pub fn accepts_chunks(&self) -> bool {
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut request = httparse::Request::new(&mut headers);
+        request.parse(&self.0).is_ok() && request.version == Some(1)
+    }
+}
+
+pub fn response_head(status: &str, is_chunked: bool) -> String {
+    let encoding = if is_chunked { "Transfer-Encoding: chunked\r\n" } else { "" };
+    format!("HTTP/1.1 {status}\r\n{encoding}Connection: close\r\n\r\n")
+}
+
+/// A body with one chunk for each write. Its reader can tell if it is never finished.
+pub struct Chunked<W>(pub W);
+
+impl<W: Write> Chunked<W> {
+    pub fn finish(mut self) -> io::Result<()> {
+        self.0.write_all(b"0\r\n\r\n")?;
+        self.0.flush()
+    }
+}
+
+impl<W: Write> Write for Chunked<W> {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        // An empty chunk would end the body.
+        if !data.is_empty() {
+            let size = format!("{:x}\r\n", data.len());
+            self.0.write_all(&[size.as_bytes(), data, b"\r\n"].concat())?;
+        }
+        Ok(data.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 

@@ -31,6 +31,7 @@ mod supply;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod worker;
 
 use drover_model::Timestamp;

@@ -43,6 +43,8 @@ pub struct Site {
     pub cut_off: watch::Sender<Option<Timestamp>>,
     /// Changes when the node is back from an absence, in which the servers may have given it up.
     pub returned: watch::Sender<()>,
+    /// The agent is shutting down, and will leave its tasks running.
+    pub leaving: CancellationToken,
     /// Tells everything to return, and to leave the tasks as they are.
     pub detach: CancellationToken,
     dynamic_meta: Mutex<DynamicMeta>,
@@ -82,6 +84,7 @@ impl Site {
             node: watch::Sender::new(Arc::new(node)),
             cut_off: watch::Sender::default(),
             returned: watch::Sender::default(),
+            leaving: CancellationToken::new(),
             detach: CancellationToken::new(),
             dynamic_meta: Mutex::new(dynamic_meta),
         })

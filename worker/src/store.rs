@@ -25,8 +25,9 @@ use drover_model::{AllocId, AllocReport, NodeId, NodeSecret};
 
 use crate::alloc::Progress;
 use crate::assignment::Assignment;
-use crate::files::{load, private_dir, remove_tree, replace, save};
+use crate::files::{draft, load, private_dir, replace, save};
 use crate::site::DynamicMeta;
+use crate::tree;
 
 /// Raised for any change that an older build would misread.
 const FORMAT_VERSION: u32 = 1;
@@ -168,7 +169,7 @@ impl Store {
     }
 
     pub fn forget(&self, id: AllocId) -> io::Result<()> {
-        remove_tree(&self.alloc_dir(id))
+        tree::remove(&self.alloc_dir(id))
     }
 
     /// Those that have run here and must not run again, though the servers still list them.
@@ -187,7 +188,8 @@ impl Store {
 
     pub fn forget_last_report(&self, id: AllocId) {
         // Most allocations have none, and the next agent tries again for one that stays.
-        let _ = fs::remove_file(self.last_report_file(id));
+        let file = self.last_report_file(id);
+        let _ = [draft(&file), file].map(fs::remove_file);
     }
 
     fn last_report_file(&self, id: AllocId) -> PathBuf {

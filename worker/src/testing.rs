@@ -1,10 +1,13 @@
 //! What the tests share.
 
+use std::fs::File;
+use std::path::Path;
 use std::time::Duration;
 
 use drover_model::{AllocId, from_json};
 use serde_json::{Value, json};
 
+use crate::alloc::open_path;
 use crate::assignment::Assignment;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -39,4 +42,13 @@ pub async fn until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 /// A zombie does not count: where nothing reaps orphans, it stays for ever.
 pub fn is_running(pid: i32) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// Makes directories so many deep, and opens the last.
+pub fn nest(top: &Path, depth: usize) -> File {
+    (0..depth).fold(File::open(top).unwrap(), |parent, _| {
+        let child = open_path(&parent).join("d");
+        std::fs::create_dir(&child).unwrap();
+        File::open(child).unwrap()
+    })
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::DropGuard;
 use crate::alloc::Allocs;
 use crate::answer::Answerer;
 use crate::blocking;
-use crate::disk::Offer;
+use crate::disk::{Offer, Transfers};
 use crate::link::Link;
 use crate::site::{Site, load_tls};
 
@@ -20,6 +20,7 @@ pub struct Worker {
     site: Arc<Site>,
     link: Arc<Link>,
     allocs: Arc<Allocs>,
+    transfers: Transfers,
     loops: JoinHandle<()>,
     pings: mpsc::Sender<oneshot::Sender<()>>,
     running: DropGuard,
@@ -63,10 +64,12 @@ impl Worker {
         site.servers.open(Answerer::new(site.clone(), allocs.clone()));
         let link = Arc::new(Link::new(site.clone()));
         let (pings, mut pinged) = mpsc::channel::<oneshot::Sender<()>>(1);
+        let transfers = Transfers::default();
         let running = site.detach.clone().drop_guard();
         // One task holds the loops and answers pings, so a loop that panics or blocks is noticed.
         let loops = tokio::spawn({
             let (site, link, allocs) = (site.clone(), link.clone(), allocs.clone());
+            let transfers = transfers.clone();
             async move {
                 let answer_pings = async {
                     while let Some(ping) = pinged.recv().await {
@@ -76,7 +79,7 @@ impl Worker {
                 };
                 let offer_disks = async {
                     match &offer {
-                        Some(offer) => offer.serve(&site, &allocs).await,
+                        Some(offer) => offer.serve(&site, &allocs, &transfers).await,
                         None => std::future::pending().await,
                     }
                 };
@@ -90,7 +93,7 @@ impl Worker {
                 site.servers.close();
             }
         });
-        Ok(Self { site, link, allocs, loops, pings, running })
+        Ok(Self { site, link, allocs, transfers, loops, pings, running })
     }
 
     /// Rereads the certificates, for the next connection.
@@ -120,6 +123,10 @@ impl Worker {
 
     /// Reports that are still queued are not lost: the next worker reports on every allocation.
     pub async fn shutdown(self, tasks: Tasks) {
+        if tasks == Tasks::Keep {
+            self.site.leaving.cancel();
+            self.transfers.finish().await;
+        }
         self.loops.abort();
         // It was either cancelled, or has panicked and said so.
         let _ = self.loops.await;

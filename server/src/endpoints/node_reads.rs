@@ -113,7 +113,8 @@ fn migrate_token(state: &State, id: AllocId) -> Option<String> {
     let alloc = state.alloc(id)?;
     let previous = state.alloc(alloc.previous_allocation.get()?)?;
     let disk = state.job_of(alloc)?.group(&alloc.task_group)?.ephemeral_disk;
-    if !disk.migrate || alloc.is_terminal() || previous.node_id == alloc.node_id {
+    // One that is stopped before it starts still fetches the disk, for its own replacement.
+    if !disk.migrate || alloc.client_status.is_terminal() || previous.node_id == alloc.node_id {
         return None;
     }
     Some(MigrateToken::new(state.node(previous.node_id)?.secret, previous.id).text())

@@ -53,16 +53,19 @@ impl Allocs {
     fn collectable(&self, now: Timestamp) -> Vec<Handle> {
         let (mut finished, living): (Vec<_>, Vec<_>) =
             self.all().into_iter().partition(Handle::is_finished);
-        let unstarted = living.iter().filter(|handle| {
-            handle.report().task_states.values().all(|task| task.started_at.get().is_none())
+        // A replacement takes its lease only once its runner has got to work.
+        let heirs = living.iter().filter(|handle| {
+            handle.assignment().is_sticky()
+                && handle.report().task_states.values().all(|task| task.started_at.get().is_none())
         });
         let awaited: BTreeSet<AllocId> =
-            unstarted.filter_map(|handle| handle.assignment().previous()).collect();
+            heirs.filter_map(|handle| handle.assignment().previous()).collect();
         finished.retain(|handle| {
             let assignment = handle.assignment();
-            let disk = assignment.group().map(|group| group.ephemeral_disk).unwrap_or_default();
-            let is_wanted = awaited.contains(&assignment.id) || now < handle.end() + STICKY_GRACE;
-            !((disk.sticky || disk.migrate) && is_wanted)
+            // No other node could fetch it while this agent was down.
+            let is_spared =
+                assignment.is_sticky() && now < handle.end().max(self.started) + STICKY_GRACE;
+            !is_spared && !awaited.contains(&assignment.id) && handle.leases.is_closed()
         });
         finished.sort_by_cached_key(Handle::end);
         finished

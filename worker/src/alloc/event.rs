@@ -60,6 +60,14 @@ pub fn migrating(id: AllocId) -> TaskEvent {
     message("Task Setup", &format!("Migrating the disk of allocation {id:.8}"))
 }
 
+pub fn migration_retry(id: AllocId, reason: &str) -> TaskEvent {
+    message("Task Setup", &format!("Still trying for the disk of allocation {id:.8}: {reason}"))
+}
+
+pub fn waiting_for_disk_space(reason: &str) -> TaskEvent {
+    message("Task Setup", &format!("Waiting for disk space: {reason}"))
+}
+
 pub fn not_migrated(id: AllocId, reason: &str) -> TaskEvent {
     message("Task Setup", &format!("Starting without the disk of allocation {id:.8}: {reason}"))
 }
@@ -112,7 +120,7 @@ pub fn started() -> TaskEvent {
     event("Started", "Task started by client")
 }
 
-pub fn terminated(Exit { code, signal, out_of_memory }: Exit) -> TaskEvent {
+pub fn terminated(Exit { code, signal, out_of_memory, .. }: Exit) -> TaskEvent {
     let by = if signal == 0 { String::new() } else { format!(", Signal: {signal}") };
     let why = if out_of_memory { ", Exit Message: \"OOM Killed\"" } else { "" };
     let details = [
@@ -130,6 +138,10 @@ pub fn terminated(Exit { code, signal, out_of_memory }: Exit) -> TaskEvent {
 
 pub fn lost() -> TaskEvent {
     message("Failed Restoring Task", "The task ended with its supervisor, and left no exit code")
+}
+
+pub fn interrupted() -> TaskEvent {
+    message("Failed Restoring Task", "The task was ended by a shutdown of the machine")
 }
 
 pub fn restarting(reason: &str, delay: Span) -> TaskEvent {

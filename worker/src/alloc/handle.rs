@@ -62,6 +62,13 @@ pub struct Handle {
     pub(super) requests: mpsc::Sender<Pending>,
     pub(super) report: watch::Receiver<AllocReport>,
     pub(super) checks: watch::Receiver<Results>,
+    /// Has a receiver for each [`DiskLease`].
+    pub(super) leases: watch::Sender<()>,
+}
+
+/// Keeps an allocation's files from being deleted.
+pub struct DiskLease {
+    _held: watch::Receiver<()>,
 }
 
 impl Handle {
@@ -93,12 +100,21 @@ impl Handle {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.report.borrow().client_status.is_terminal() || self.requests.is_closed()
+        self.report.borrow().client_status.is_terminal()
     }
 
-    pub(super) async fn finished(&self) {
-        // An error means that the runner is gone, which ends the wait as well.
-        let _ = self.report.clone().wait_for(|report| report.client_status.is_terminal()).await;
+    pub async fn finished(&self) {
+        if self.report.clone().wait_for(|it| it.client_status.is_terminal()).await.is_err() {
+            // The worker is shutting down, and the tasks run on.
+            std::future::pending().await
+        }
+    }
+
+    /// `None` if the files are already being deleted.
+    pub fn lease_disk(&self) -> Option<DiskLease> {
+        // In this order, since a runner learns its fate first, and then waits for the leases.
+        let lease = DiskLease { _held: self.leases.subscribe() };
+        (self.wish.borrow().fate < Fate::Collect).then_some(lease)
     }
 
     pub(super) fn seal(&self, fate: Fate) {

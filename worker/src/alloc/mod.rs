@@ -21,14 +21,14 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{AllocId, AllocReport, ClientStatus, Index};
+use drover_model::{AllocId, AllocReport, ClientStatus, Index, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 pub use self::dir::{AllocDir, Ownership, entry_names, open_entry, open_path, prepare_root};
 pub use self::env::Environment;
+pub use self::handle::{DiskLease, Handle, Wishes};
 use self::handle::{Fate, Wish};
-pub use self::handle::{Handle, Wishes};
 pub use self::launch::build_directories;
 pub use self::needs::UNSUPPORTED;
 pub use self::note::{Helper, Note, Notes, Reaction, TaskNote};
@@ -42,8 +42,10 @@ pub struct Allocs {
     site: Arc<Site>,
     /// One that is being removed stays until it has stopped, since others may be waiting for it.
     handles: Mutex<BTreeMap<AllocId, Handle>>,
-    /// Those that the servers still list, and whose files are gone. It is locked after `handles`.
-    collected: Mutex<BTreeSet<AllocId>>,
+    /// Those that the servers still list, and whose files are gone. Each has its last report
+    /// here if that could not be saved. It is locked after `handles`.
+    collected: Mutex<BTreeMap<AllocId, Option<AllocReport>>>,
+    started: Timestamp,
     arrivals: Notify,
 }
 
@@ -53,6 +55,7 @@ impl Allocs {
             site,
             handles: Mutex::default(),
             collected: Mutex::default(),
+            started: Timestamp::now(),
             arrivals: Notify::new(),
         }
     }
@@ -62,7 +65,7 @@ impl Allocs {
         saved: Vec<(Assignment, Progress)>,
         collected: BTreeSet<AllocId>,
     ) {
-        *self.collected.lock() = collected;
+        *self.collected.lock() = collected.into_iter().map(|id| (id, None)).collect();
         // The lock is held throughout, so that each runner finds its predecessors.
         let mut handles = self.handles.lock();
         for (assignment, progress) in saved {
@@ -78,8 +81,8 @@ impl Allocs {
                 handle.wish.send_modify(|wish| {
                     wish.assignment = Arc::new(assignment.succeeding(&wish.assignment));
                 });
-            } else if self.collected.lock().contains(&assignment.id) {
-                self.repeat_last_report(&assignment);
+            } else if let Some(unsaved) = self.collected.lock().get(&assignment.id) {
+                self.repeat_last_report(&assignment, unsaved.clone());
             } else if !assignment.client_status.is_terminal() || self.site.store.has(assignment.id)
             {
                 handles.insert(assignment.id, self.spawn(assignment, None));
@@ -89,16 +92,16 @@ impl Allocs {
     }
 
     /// The servers may never have heard it, or have gone back to a snapshot.
-    fn repeat_last_report(&self, Assignment { id, client_status, .. }: &Assignment) {
+    fn repeat_last_report(&self, assignment: &Assignment, unsaved: Option<AllocReport>) {
+        let Assignment { id, client_status, .. } = assignment;
         if !client_status.is_terminal() {
-            self.site.outbox.put(self.site.store.last_report(*id).unwrap_or_else(|error| {
-                AllocReport {
-                    id: *id,
-                    node_id: self.site.node().id,
-                    client_status: ClientStatus::Failed,
-                    client_description: format!("It has ended, and its record is damaged: {error}"),
-                    ..AllocReport::default()
-                }
+            let report = unsaved.map_or_else(|| self.site.store.last_report(*id), Ok);
+            self.site.outbox.put(report.unwrap_or_else(|error| AllocReport {
+                id: *id,
+                node_id: self.site.node().id,
+                client_status: ClientStatus::Failed,
+                client_description: format!("It has ended, and its record is damaged: {error}"),
+                ..AllocReport::default()
             }));
         }
     }
@@ -121,27 +124,25 @@ impl Allocs {
     pub fn remove(&self, id: AllocId) {
         let handles = self.handles.lock();
         handles.get(&id).inspect(|handle| handle.seal(Fate::Remove));
-        if self.collected.lock().remove(&id) && !handles.contains_key(&id) {
+        if self.collected.lock().remove(&id).is_some() && !handles.contains_key(&id) {
             self.site.store.forget_last_report(id);
             self.site.outbox.forget(id);
         }
     }
 
     /// For a runner that has deleted its files.
-    fn retire(&self, id: AllocId) {
+    fn retire(&self, id: AllocId, unsaved: Option<AllocReport>) {
         let mut handles = self.handles.lock();
         if handles.remove(&id).is_some_and(|handle| handle.wish.borrow().fate == Fate::Collect) {
-            self.collected.lock().insert(id);
+            self.collected.lock().insert(id, unsaved);
         } else {
             self.site.store.forget_last_report(id);
             self.site.outbox.forget(id);
         }
     }
 
-    /// Whether it is on this node, or has been.
-    fn knows(&self, id: AllocId) -> bool {
-        let handles = self.handles.lock();
-        handles.contains_key(&id) || self.collected.lock().contains(&id)
+    fn is_collected(&self, id: AllocId) -> bool {
+        self.collected.lock().contains_key(&id)
     }
 
     pub fn get(&self, id: AllocId) -> Option<Handle> {
@@ -156,7 +157,7 @@ impl Allocs {
     pub fn versions(&self) -> BTreeMap<AllocId, Index> {
         let handles = self.handles.lock();
         let kept = handles.iter().map(|(id, handle)| (*id, handle.assignment().alloc_modify_index));
-        self.collected.lock().iter().map(|id| (*id, 0)).chain(kept).collect()
+        self.collected.lock().keys().map(|id| (*id, 0)).chain(kept).collect()
     }
 
     /// Stops every task, and waits until all are dead.
@@ -164,7 +165,10 @@ impl Allocs {
         let handles = self.all();
         handles.iter().for_each(|handle| handle.seal(Fate::Halt));
         for handle in handles {
-            handle.finished().await;
+            tokio::select! {
+                () = handle.finished() => {}
+                () = handle.requests.closed() => {}
+            }
         }
     }
 

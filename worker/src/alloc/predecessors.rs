@@ -1,21 +1,25 @@
 //! What comes before an allocation's first task: others stop, and a sticky disk is handed on.
+//!
+//! One that is stopped while it waits still sees this through. So in a chain of replacements each
+//! needs to know only the one before it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{AllocId, ClientStatus, NodeId};
+use drover_model::{AllocId, ClientStatus, DesiredStatus, NodeId};
 use drover_rpc::methods::alloc::GetAlloc;
 use drover_rpc::{Kind, Method};
 use serde::{Deserialize, Serialize};
 
-use super::{Allocs, Note, Notes, event};
-use crate::assignment::Assignment;
+use super::{Allocs, Handle, Note, Notes, Wishes, event};
 use crate::disk;
 use crate::link::Follower;
 use crate::site::Site;
 
 /// Keeps the events of an allocation that hardly waits from saying that it did.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
+/// How far back to look through previous allocations that never reached this node.
+const MAX_CHAIN: usize = 100;
 
 /// `Alloc.GetAlloc`, with no more of the reply than is needed.
 #[derive(Serialize, Deserialize)]
@@ -34,6 +38,14 @@ struct Whereabouts {
     #[serde(rename = "NodeID")]
     node_id: NodeId,
     client_status: ClientStatus,
+    desired_status: DesiredStatus,
+    previous_allocation: AllocId,
+}
+
+impl Whereabouts {
+    fn is_active(&self) -> bool {
+        matches!(self.client_status, ClientStatus::Pending | ClientStatus::Running)
+    }
 }
 
 impl Method for Locate {
@@ -42,60 +54,145 @@ impl Method for Locate {
     type Reply = Located;
 }
 
-pub async fn await_all(allocs: Arc<Allocs>, assignment: Arc<Assignment>, notes: Notes) {
-    let site = &allocs.site;
-    for id in assignment.predecessors() {
-        if let Some(handle) = allocs.get(id).filter(|handle| !handle.is_finished()) {
-            notes.send(Note::News(event::waiting_for(id))).await;
-            handle.finished().await;
+pub async fn await_all(allocs: Arc<Allocs>, wishes: Wishes, notes: Notes) {
+    let wait = Wait { allocs: &allocs, site: &allocs.site, wishes: &wishes, notes: &notes };
+    let assignment = wishes.assignment();
+    let preempted = async {
+        // These were on this node, but the one that it replaces can be anywhere.
+        for handle in assignment.preempted().filter_map(|id| allocs.get(id)) {
+            wait.for_local(&handle).await;
         }
-    }
-    // What it preempted was on this node, but the one that it replaces can be anywhere.
-    if let Some(previous) = assignment.previous() {
-        let is_here = allocs.knows(previous);
-        let elsewhere = if is_here { None } else { await_end(site, previous, &notes).await };
-        let wanted = assignment.group().map(|group| group.ephemeral_disk).unwrap_or_default();
-        let inherited = match elsewhere {
-            None if is_here && (wanted.sticky || wanted.migrate) => {
-                disk::inherit(site, &assignment, previous).await
-            }
-            Some(end) if wanted.migrate && end.node_id != site.node().id => {
-                notes.send(Note::News(event::migrating(previous))).await;
-                match end.client_status {
-                    ClientStatus::Lost | ClientStatus::Unknown => Err("its node is down".into()),
-                    _ => disk::fetch(site, &assignment, previous, end.node_id).await,
-                }
-            }
-            _ => Ok(()),
-        };
+    };
+    let previous = async {
+        let Some(previous) = assignment.previous() else { return };
         // As in Nomad, a sticky disk is a best effort: the tasks start without it.
-        if let Err(reason) = inherited {
+        if let Err(reason) = wait.succeed(previous).await {
             tracing::warn!(alloc_id = %assignment.id, reason, "cannot take over a sticky disk");
             notes.send(Note::News(event::not_migrated(previous, &reason))).await;
         }
-    }
+    };
+    tokio::join!(previous, preempted);
     notes.send(Note::Cleared).await;
 }
 
-/// Waits until the servers say that it has stopped or is out of their reach. `None` if they do not
-/// know it.
-async fn await_end(site: &Site, id: AllocId, notes: &Notes) -> Option<Whereabouts> {
-    let follow = async {
+struct Wait<'a> {
+    allocs: &'a Allocs,
+    site: &'a Arc<Site>,
+    wishes: &'a Wishes,
+    notes: &'a Notes,
+}
+
+impl Wait<'_> {
+    /// Waits for the previous allocation, and takes its disk. An error says why that is lost.
+    async fn succeed(&self, mut previous: AllocId) -> Result<(), String> {
+        for _ in 0..MAX_CHAIN {
+            if let Some(result) = self.succeed_locally(previous).await {
+                return result;
+            }
+            let end = self.unless_kept(previous, self.for_remote(previous)).await;
+            let Some(end) = end.flatten() else { return Ok(()) };
+            if end.node_id != self.site.node().id {
+                return self.migrate(previous, &end).await;
+            }
+            // It has arrived meanwhile, or else was given up before this node ever heard of it.
+            if let Some(result) = self.succeed_locally(previous).await {
+                return result;
+            }
+            let Some(earlier) = end.previous_allocation.get() else { break };
+            previous = earlier;
+        }
+        Ok(())
+    }
+
+    /// `None` unless it is on this node, or has been.
+    async fn succeed_locally(&self, previous: AllocId) -> Option<Result<(), String>> {
+        let is_sticky = self.wishes.assignment().is_sticky();
+        let mut lease = None;
+        if let Some(handle) = self.allocs.get(previous) {
+            lease = handle.lease_disk().filter(|_| is_sticky);
+            if !self.for_local(&handle).await {
+                return Some(Ok(()));
+            }
+        } else if !self.allocs.is_collected(previous) {
+            return None;
+        }
+        Some(match lease {
+            Some(lease) => {
+                disk::inherit(self.site, &self.wishes.assignment(), previous, lease, self.notes)
+                    .await
+            }
+            None if is_sticky => Err(disk::GONE.to_owned()),
+            None => Ok(()),
+        })
+    }
+
+    async fn migrate(&self, previous: AllocId, end: &Whereabouts) -> Result<(), String> {
+        if !self.wishes.assignment().migrates() {
+            return Ok(());
+        }
+        self.notes.send(Note::News(event::migrating(previous))).await;
+        match end.client_status {
+            ClientStatus::Lost | ClientStatus::Unknown => Err("its node is down".into()),
+            _ => disk::fetch(self.site, self.wishes, previous, end.node_id, self.notes).await,
+        }
+    }
+
+    /// Whether it has stopped, as opposed to being kept.
+    async fn for_local(&self, handle: &Handle) -> bool {
+        if handle.is_finished() {
+            return true;
+        }
+        let id = handle.assignment().id;
+        self.notes.send(Note::News(event::waiting_for(id))).await;
+        self.unless_kept(id, handle.finished()).await.is_some()
+    }
+
+    /// Waits until the servers say that it has stopped or is out of their reach. `None` if they do
+    /// not know it.
+    async fn for_remote(&self, id: AllocId) -> Option<Whereabouts> {
+        let mut follow = std::pin::pin!(self.follow(id, |alloc| !alloc.is_active()));
+        if let Ok(end) = tokio::time::timeout(BRIEF_WAIT, &mut follow).await {
+            return end;
+        }
+        self.notes.send(Note::News(event::waiting_for(id))).await;
+        follow.await
+    }
+
+    /// Gives up `wait` if the servers stop this allocation and keep `id`, as after a reconnection.
+    async fn unless_kept<T>(&self, id: AllocId, wait: impl Future<Output = T>) -> Option<T> {
+        let kept = async {
+            let mut wishes = self.wishes.clone();
+            while wishes.assignment().should_run() {
+                wishes.changed().await;
+            }
+            // The servers are asked, because this node may have fetched only one of the two changes.
+            let is_kept =
+                |it: &Whereabouts| it.desired_status == DesiredStatus::Run && it.is_active();
+            if self.follow(id, is_kept).await.is_none() {
+                std::future::pending().await
+            }
+        };
+        tokio::select! {
+            biased;
+            done = wait => Some(done),
+            () = kept => None,
+        }
+    }
+
+    /// `None` if the servers do not know it.
+    async fn follow(
+        &self,
+        id: AllocId,
+        until: impl Fn(&Whereabouts) -> bool,
+    ) -> Option<Whereabouts> {
         let (mut follower, args) = (Follower::default(), Locate(GetAlloc { alloc_id: id }));
         loop {
-            let Ok(Located { alloc }) = follower.next(site, site.options(), &args).await else {
-                continue;
-            };
-            let alloc = alloc?;
-            if !matches!(alloc.client_status, ClientStatus::Pending | ClientStatus::Running) {
-                return Some(alloc);
+            if let Ok(Located { alloc }) =
+                follower.next(self.site, self.site.options(), &args).await
+                && alloc.as_ref().is_none_or(&until)
+            {
+                return alloc;
             }
         }
-    };
-    let mut follow = std::pin::pin!(follow);
-    if let Ok(end) = tokio::time::timeout(BRIEF_WAIT, &mut follow).await {
-        return end;
     }
-    notes.send(Note::News(event::waiting_for(id))).await;
-    follow.await
 }

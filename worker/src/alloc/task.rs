@@ -146,6 +146,16 @@ impl TaskRun {
         self.record(event::started(), now);
     }
 
+    /// Takes back a start that has not happened, to try it again later.
+    pub fn postpone(&mut self, until: Timestamp) {
+        self.phase = Phase::Waiting { until };
+    }
+
+    /// Meaningful before its first start, when nothing else sets a time to wait for.
+    pub fn is_postponed(&self) -> bool {
+        matches!(self.phase, Phase::Waiting { until } if until != Timestamp::NEVER)
+    }
+
     /// Ends the task for a reason that another try would not cure.
     pub fn fail(&mut self, cause: TaskEvent, now: Timestamp) {
         let says_so = cause.fails_task;
@@ -197,8 +207,8 @@ impl TaskRun {
     }
 
     /// The task vanished while no agent ran, as in a reboot. That is not held against it.
-    pub fn cut_off(&mut self, now: Timestamp) {
-        self.record(event::lost(), now);
+    pub fn cut_off(&mut self, cause: TaskEvent, now: Timestamp) {
+        self.record(cause, now);
         match self.phase {
             Phase::Stopping { then: Then::End, .. } => self.end(now),
             _ => self.restart("", Span::ZERO, now),

@@ -57,6 +57,7 @@ impl Play {
             ["batch"] => self.assignment.job.kind = JobType::Batch,
             ["deploy"] => self.assignment.deployment_id = DeploymentId::random(),
             ["blocked"] => self.is_cleared = false,
+            ["refuse"] => self.progress.refuse("unsupported".to_owned()),
             ["unblocked"] => self.is_cleared = true,
             ["checks", verdict] => self.checks = (verdict == "pass").then_some(now),
             ["link", state] => self.cut_off = (state == "down").then_some(now),
@@ -70,7 +71,7 @@ impl Play {
             ["confirm"] => self.progress.confirm(),
             ["reboot"] => {
                 let running = self.progress.tasks.values_mut().filter(|task| task.has_process());
-                running.for_each(|task| task.cut_off(now));
+                running.for_each(|task| task.cut_off(super::event::lost(), now));
                 self.progress.await_confirmation(now);
             }
             [order @ ("restart" | "unhealthy"), name] => {
@@ -306,8 +307,11 @@ fn a_replacement_waits() {
         unblocked => start:t | running
         timer 10s => | running healthy";
     play(json!({"Tasks": [{"Name": "t"}]}), waited);
-    let progress = play(with_every_hook(), "blocked => | pending \n stop => | complete");
+    let stopped = "blocked => | pending \n stop => \n unblocked => | complete";
+    let progress = play(with_every_hook(), stopped);
     assert_eq!(progress.tasks["clean"].state.state, TaskStatus::Dead);
+    play(with_every_hook(), "blocked, refuse => | pending \n unblocked => | failed unhealthy");
+    play(with_every_hook(), "blocked => | pending \n halt => | complete");
 }
 
 #[test]

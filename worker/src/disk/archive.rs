@@ -3,15 +3,19 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use drover_model::AllocId;
 use tar::{Archive, Builder, EntryType, Header};
 
-use crate::alloc::{AllocDir, entry_names, open_entry, open_path};
+use crate::alloc::{AllocDir, open_entry, open_path};
 use crate::assignment::Assignment;
+use crate::tree::{self, Visitor};
 
-const MAX_DEPTH: usize = 128;
+/// The time to unpack a path grows with the square of its depth.
+const MAX_DEPTH: usize = 512;
+/// The receiver puts its own directory in front, and the whole has to fit in `PATH_MAX`.
+const MAX_PATH: usize = 3800;
 const BLOCK: usize = 512;
 const MAX_ERROR_TEXT: u64 = 1024;
 
@@ -23,12 +27,12 @@ fn error_file(id: AllocId) -> String {
 pub fn pack(dir: &AllocDir, assignment: &Assignment, to: impl Write) -> io::Result<()> {
     let mut archive = Builder::new(to);
     let packed = super::sticky_parts(assignment).try_for_each(|(parent, name)| {
-        // An allocation that never started has no directories.
-        let Ok(opened) = dir.open(parent) else { return Ok(()) };
-        if !super::is_directory(&open_path(&opened).join(name)) {
-            return Ok(());
-        }
-        append(&mut archive, &opened, name.as_ref(), &Path::new(parent).join(name))
+        let Some(opened) = super::open_parent(dir, parent, name)? else { return Ok(()) };
+        tree::walk(
+            opened,
+            name.as_ref(),
+            &mut Packer { archive: &mut archive, path: parent.into() },
+        )
     });
     if let Err(error) = &packed {
         let (mut header, text) = (Header::new_gnu(), error.to_string());
@@ -38,29 +42,51 @@ pub fn pack(dir: &AllocDir, assignment: &Assignment, to: impl Write) -> io::Resu
     archive.into_inner()?.flush().and(packed)
 }
 
-/// Follows no link, and leaves out sockets, FIFOs and devices.
-fn append(
-    archive: &mut Builder<impl Write>,
-    parent: &File,
-    name: &OsStr,
-    path: &Path,
-) -> io::Result<()> {
-    let here = open_path(parent).join(name);
-    let (metadata, mut header) = (here.symlink_metadata()?, Header::new_gnu());
-    header.set_metadata(&metadata);
-    if metadata.is_symlink() {
-        archive.append_link(&mut header, path, fs::read_link(here)?)?;
-    } else if metadata.is_file() {
-        archive.append_data(&mut header, path, open_entry(parent, name)?.take(metadata.len()))?;
-    } else if metadata.is_dir() {
-        if path.iter().count() > MAX_DEPTH {
-            return Err(io::Error::other(format!("directories nest more than {MAX_DEPTH} deep")));
+/// Leaves out sockets, FIFOs and devices.
+struct Packer<'a, W: Write> {
+    archive: &'a mut Builder<W>,
+    /// Of the directory that the walk is in.
+    path: PathBuf,
+}
+
+impl<W: Write> Packer<'_, W> {
+    fn append(&mut self, parent: &File, name: &OsStr) -> io::Result<()> {
+        let (here, path) = (open_path(parent).join(name), self.path.join(name));
+        if path.iter().count() > MAX_DEPTH || path.as_os_str().len() > MAX_PATH {
+            return Err(io::Error::other(format!(
+                "a path in it is more than {MAX_DEPTH} deep or {MAX_PATH} bytes long"
+            )));
         }
-        archive.append_data(&mut header, path, io::empty())?;
-        let dir = open_entry(parent, name)?;
-        entry_names(&dir)?.try_for_each(|name| append(archive, &dir, &name, &path.join(&name)))?;
+        let (metadata, mut header) = (here.symlink_metadata()?, Header::new_gnu());
+        header.set_metadata(&metadata);
+        if metadata.is_symlink() {
+            self.archive.append_link(&mut header, path, fs::read_link(here)?)
+        } else if metadata.is_file() {
+            let content = open_entry(parent, name)?.take(metadata.len());
+            self.archive.append_data(&mut header, path, content)
+        } else if metadata.is_dir() {
+            self.archive.append_data(&mut header, path, io::empty())
+        } else {
+            Ok(())
+        }
     }
-    Ok(())
+}
+
+impl<W: Write> Visitor for Packer<'_, W> {
+    fn file(&mut self, parent: &File, name: &OsStr) -> io::Result<()> {
+        self.append(parent, name)
+    }
+
+    fn enter(&mut self, parent: &File, name: &OsStr) -> io::Result<bool> {
+        self.append(parent, name)?;
+        self.path.push(name);
+        Ok(true)
+    }
+
+    fn leave(&mut self, _: &File, _: &OsStr) -> io::Result<()> {
+        self.path.pop();
+        Ok(())
+    }
 }
 
 /// Writes nothing outside `into`, through a link either.
@@ -70,7 +96,8 @@ pub fn unpack(from: impl Read, into: &Path, previous: AllocId) -> io::Result<()>
     for entry in archive.entries()? {
         let mut entry = entry?;
         if entry.path()? == Path::new(&error_file(previous)) {
-            return Err(io::Error::other(io::read_to_string(entry.take(MAX_ERROR_TEXT))?));
+            let reason = io::read_to_string(entry.take(MAX_ERROR_TEXT))?;
+            return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
         }
         let kinds = [EntryType::Regular, EntryType::Directory, EntryType::Symlink];
         if kinds.contains(&entry.header().entry_type()) {
@@ -78,7 +105,7 @@ pub fn unpack(from: impl Read, into: &Path, previous: AllocId) -> io::Result<()>
         }
     }
     // An archive ends in two empty blocks, of which one has been read.
-    let short = |_| io::Error::other("the archive is cut short, or would fill half the free disk");
+    let short = |_| io::Error::other("the archive is cut short");
     archive.into_inner().read_exact(&mut [0; BLOCK]).map_err(short)
 }
 
@@ -89,7 +116,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::assignment;
+    use crate::testing::{assignment, nest};
 
     #[test]
     fn only_the_sticky_parts_travel_and_only_whole() {
@@ -112,6 +139,24 @@ mod tests {
         assert!(new.join("alloc/data/a").is_file() && new.join("alloc/data/link").is_symlink());
         assert!(!new.join("t/secrets").exists() && !new.join("t/other").exists());
         assert!(unpack(&packed[..packed.len() - 2 * BLOCK], &new, alloc.id).is_err());
+    }
+
+    #[test]
+    fn a_deep_tree_travels_and_one_that_is_too_deep_says_so() {
+        let alloc = assignment(json!({"Tasks": [{"Name": "t"}]}));
+        for (depth, expected) in [(300, "Ok"), (600, "more than 512 deep")] {
+            let (old, new) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+            let dir = AllocDir::at(old.path().canonicalize().unwrap().join("a"));
+            dir.build(&alloc.tasks()[0]).unwrap();
+            nest(&dir.shared().join("data"), depth);
+            let mut packed = Vec::new();
+            let sent = pack(&dir, &alloc, &mut packed);
+            tree::remove(dir.path()).unwrap();
+            for result in [sent, unpack(&packed[..], new.path(), alloc.id)] {
+                assert!(format!("{result:?}").contains(expected), "{result:?}");
+            }
+            assert!(new.path().join("alloc/data").join("d/".repeat(300)).is_dir());
+        }
     }
 
     #[test]

@@ -158,7 +158,7 @@ fn set(dir: &Path, name: &str, value: impl ToString) -> io::Result<()> {
 }
 
 fn at(path: &Path, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+    crate::files::context(path.display(), error)
 }
 
 #[cfg(test)]

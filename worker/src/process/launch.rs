@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -15,6 +15,8 @@ use nix::unistd::{self, Pid, User};
 use serde::{Deserialize, Serialize};
 
 use super::Cgroup;
+use super::logs::{LogWriter, Stream};
+use crate::files;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -81,6 +83,13 @@ impl Launch {
         // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.
         unsafe { command.pre_exec(settle_in) };
         Ok(command)
+    }
+
+    /// `None` if logs are disabled.
+    pub(super) fn log(&self, stream: Stream) -> io::Result<Option<LogWriter>> {
+        let open = || LogWriter::open(&self.alloc_dir, &self.task, stream, self.logs);
+        let opened = (!self.logs.disabled).then(open).transpose();
+        opened.map_err(|error| files::context("cannot open the task's log", error))
     }
 
     pub fn failure(&self) -> String {

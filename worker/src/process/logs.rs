@@ -82,8 +82,10 @@ impl LogWriter {
     }
 
     fn rotate(&mut self) -> io::Result<()> {
-        self.number = self.number.checked_add(1).ok_or(io::ErrorKind::StorageFull)?;
-        (self.file, self.size) = append_to(&self.dir, &format!("{}{}", self.prefix, self.number))?;
+        let next = self.number.checked_add(1).ok_or(io::ErrorKind::StorageFull)?;
+        (self.file, self.size) = append_to(&self.dir, &format!("{}{next}", self.prefix))?;
+        // Only now, or each failure would count as a file, and push out a real one.
+        self.number = next;
         for old in log_files(&self.dir, &self.prefix)? {
             if self.number.saturating_sub(old) >= self.max_files {
                 let name = format!("{}{old}", self.prefix);

@@ -11,6 +11,8 @@
 //! | `process.json` | Which process the task is |
 //! | `outcome.json` | How it ended |
 //!
+//! The agent reserves room for the last two, so that a full disk does not lose them.
+//!
 //! A supervisor from one version of Drover goes on under the next, so these formats only grow.
 
 mod cgroup;
@@ -29,6 +31,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::stat::Mode;
 use nix::unistd::Pid;
@@ -42,7 +45,7 @@ pub use self::guest::{Guest, Pipes, Terminal};
 pub use self::launch::Launch;
 pub use self::logs::{Stream, log_files};
 pub use self::supervisor::supervise;
-use crate::{blocking, files, host};
+use crate::{blocking, files, host, tree};
 
 /// The first argument with which the program has to call [`supervise`].
 pub const SUPERVISOR_COMMAND: &str = "supervise-task";
@@ -56,6 +59,7 @@ const OUTCOME: &str = "outcome.json";
 const STARTED: u8 = 0;
 /// After this long a silent supervisor counts as started, so that its task can still be stopped.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
@@ -63,6 +67,12 @@ pub enum Outcome {
     NotStarted(String),
     /// The supervisor ended without a word, as it does when the machine goes down.
     Lost,
+}
+
+impl Outcome {
+    pub fn is_after_sigterm(&self) -> bool {
+        matches!(self, Self::Exited(exit) if exit.after_sigterm)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,12 +83,15 @@ pub struct Exit {
     /// The kernel killed it, or one of its children, at its memory limit.
     #[serde(default)]
     pub out_of_memory: bool,
+    /// The supervisor got `SIGTERM` shortly before, as every process does when the machine shuts down.
+    #[serde(default)]
+    pub after_sigterm: bool,
 }
 
 impl From<ExitStatus> for Exit {
     fn from(status: ExitStatus) -> Self {
         let signal = status.signal().unwrap_or(0);
-        Self { code: status.code().unwrap_or(128 + signal), signal, out_of_memory: false }
+        Self { code: status.code().unwrap_or(128 + signal), signal, ..Self::default() }
     }
 }
 
@@ -107,8 +120,14 @@ impl Process {
     pub async fn launch(dir: PathBuf, launch: Launch) -> io::Result<Self> {
         let prepared = dir.clone();
         let reader = blocking(move || {
-            files::remove_tree(&prepared)?;
+            tree::remove(&prepared)?;
             files::private_dir(&prepared)?;
+            files::reserve(&prepared.join(PROCESS))?;
+            files::reserve(&prepared.join(OUTCOME))?;
+            // Here a full disk can be told from other faults, which the supervisor gives as text.
+            for stream in [Stream::Stdout, Stream::Stderr] {
+                launch.log(stream)?;
+            }
             std::fs::write(prepared.join(LAUNCH), serde_json::to_vec(&launch)?)?;
             std::fs::write(prepared.join(CGROUP), serde_json::to_vec(&launch.cgroup)?)?;
             nix::unistd::mkfifo(&prepared.join(CONTROL), Mode::S_IRUSR | Mode::S_IWUSR)?;
@@ -180,8 +199,7 @@ impl Process {
                 return std::future::pending().await;
             }
         }
-        let path = self.dir.join(OUTCOME);
-        if let Ok(outcome) = blocking(move || files::load(&path)).await {
+        if let Some(outcome) = self.recorded_outcome().await {
             return outcome;
         }
         // A task without its supervisor has no logs and no exit code, and would run twice.
@@ -193,6 +211,20 @@ impl Process {
         let dir = self.dir.clone();
         blocking(move || cgroup(&dir).inspect(Cgroup::destroy)).await;
         Outcome::Lost
+    }
+
+    /// A shortage in the agent says nothing about the task, and so is waited out.
+    async fn recorded_outcome(&self) -> Option<Outcome> {
+        loop {
+            let path = self.dir.join(OUTCOME);
+            let loaded = blocking(move || files::load(&path)).await;
+            match loaded.as_ref().err().and_then(io::Error::raw_os_error).map(Errno::from_raw) {
+                Some(Errno::EMFILE | Errno::ENFILE | Errno::ENOMEM) => {
+                    tokio::time::sleep(READ_RETRY).await;
+                }
+                _ => return loaded.ok(),
+            }
+        }
     }
 }
 

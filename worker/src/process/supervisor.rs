@@ -5,7 +5,7 @@ use std::io::{self, PipeWriter, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::{Child, ExitCode, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use nix::errno::Errno;
@@ -25,6 +25,11 @@ use crate::{files, host};
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
 /// How long the task's orphans may take to die. One that is stuck in the kernel never does.
 const LAST_ORPHAN: Duration = Duration::from_secs(5);
+/// A task that ends within this time of our `SIGTERM` may have ended because of a shutdown. systemd
+/// waits 90 s before it kills.
+const SHUTDOWN_WINDOW: Duration = Duration::from_secs(120);
+/// A shutdown signals processes one by one, so the task can end before our signal arrives.
+const SIGTERM_LAG: Duration = Duration::from_millis(20);
 const READ_BUFFER: usize = 32 << 10;
 
 /// Runs one task to its end. The last of `args` is the directory that the agent prepared.
@@ -37,7 +42,15 @@ pub fn supervise(args: Vec<OsString>) -> ExitCode {
     let ran = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(dir)));
     let outcome = ran.unwrap_or_else(|error| Outcome::NotStarted(format!("{error:#}")));
     cgroup(dir).inspect(Cgroup::destroy);
-    files::save(&dir.join(OUTCOME), &outcome).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    loop {
+        match files::save(&dir.join(OUTCOME), &outcome) {
+            Ok(()) => return ExitCode::SUCCESS,
+            // Reserved room does not help where a file system copies on write. Without this record
+            // the task would run again.
+            Err(error) if files::is_disk_full(&error) => std::thread::sleep(files::WRITE_RETRY),
+            Err(_) => return ExitCode::FAILURE,
+        }
+    }
 }
 
 /// An error means that the task never ran.
@@ -45,9 +58,10 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     // What is meant for the agent or its terminal must not end its tasks. Catching these, unlike
     // ignoring them, also gives the task their default actions.
     unistd::setsid()?;
-    for caught in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM] {
+    for caught in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
         drop(signal(SignalKind::from_raw(caught as i32))?);
     }
+    let (mut sigterm, mut last_sigterm) = (signal(SignalKind::terminate())?, None);
     // A daemon that the task starts becomes our child, and so stays within reach.
     nix::sys::prctl::set_child_subreaper(true)?;
     let mut child_changed = signal(SignalKind::child())?;
@@ -67,6 +81,7 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     while reap_others(pid) {
         tokio::select! {
             _ = child_changed.recv() => {}
+            _ = sigterm.recv() => last_sigterm = Some(Instant::now()),
             Ok(number) = control.read_u8() => {
                 // It fails only for a task that has just ended.
                 let _ = Signal::try_from(i32::from(number)).and_then(|signal| kill(pid, signal));
@@ -89,7 +104,9 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     let _ = tokio::time::timeout(LAST_ORPHAN, kill_orphans).await;
     let _ = tokio::time::timeout(LAST_OUTPUT, copiers.join_all()).await;
     let out_of_memory = !status.success() && cgroup.is_some_and(|it| it.ran_out_of_memory());
-    Ok(Outcome::Exited(Exit { out_of_memory, ..status.into() }))
+    let after_sigterm = last_sigterm.is_some_and(|at| at.elapsed() < SHUTDOWN_WINDOW)
+        || tokio::time::timeout(SIGTERM_LAG, sigterm.recv()).await.is_ok();
+    Ok(Outcome::Exited(Exit { out_of_memory, after_sigterm, ..status.into() }))
 }
 
 /// Reaps each child that has ended, except `task`. False once that has ended, or no child is left.
@@ -115,24 +132,19 @@ fn reap_others(task: Pid) -> bool {
 
 fn spawn(launch: Launch, copiers: &mut JoinSet<()>) -> anyhow::Result<Child> {
     let (user, mut command) = (launch.user()?, launch.command(false)?);
-    let mut output = |stream| {
-        if launch.logs.disabled {
-            return Ok(Stdio::null());
-        }
-        let pipe = log_pipe(&launch, stream, user.as_ref(), copiers);
-        pipe.map(Stdio::from).context("cannot open the task's log")
+    let mut output = |stream| match launch.log(stream)? {
+        Some(log) => log_pipe(log, user.as_ref(), copiers).map(Stdio::from),
+        None => Ok(Stdio::null()),
     };
     command.stdin(Stdio::null()).stdout(output(Stream::Stdout)?).stderr(output(Stream::Stderr)?);
     command.spawn().with_context(|| launch.failure())
 }
 
 fn log_pipe(
-    launch: &Launch,
-    stream: Stream,
+    mut log: LogWriter,
     user: Option<&User>,
     copiers: &mut JoinSet<()>,
 ) -> io::Result<PipeWriter> {
-    let mut log = LogWriter::open(&launch.alloc_dir, &launch.task, stream, launch.logs)?;
     let (reader, writer) = io::pipe()?;
     if unistd::geteuid().is_root() {
         // Or the task could not open /dev/stdout.

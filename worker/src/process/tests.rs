@@ -69,7 +69,7 @@ impl Bench {
 }
 
 fn exited(code: i32, signal: i32) -> Outcome {
-    Outcome::Exited(Exit { code, signal, out_of_memory: false })
+    Outcome::Exited(Exit { code, signal, ..Exit::default() })
 }
 
 #[tokio::test]
@@ -185,4 +185,18 @@ fn logs_rotate_at_line_ends_and_the_oldest_go() {
         .unwrap();
     assert!(open().is_err());
     assert!(!bench.root.path().join("outside").exists());
+}
+
+#[test]
+fn a_rotation_that_fails_costs_no_older_log() {
+    let bench = Bench::new();
+    let config = LogConfig { max_files: 2, max_file_size_mb: 1, disabled: false };
+    let mut log = LogWriter::open(bench.dir.path(), "t", Stream::Stdout, config).unwrap();
+    log.write(&[b'x'; 1 << 20]).unwrap();
+    fs::create_dir(bench.log_path("t.stdout.1")).unwrap();
+    assert!(log.write(b"lost").is_err());
+    fs::remove_dir(bench.log_path("t.stdout.1")).unwrap();
+    log.write(b"next").unwrap();
+    assert!(bench.log_path("t.stdout.0").exists());
+    assert_eq!(bench.log("t.stdout.1"), "next");
 }

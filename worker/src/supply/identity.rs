@@ -2,6 +2,7 @@
 //! signed on request and renewed.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
 use drover_model::{Span, Task, Timestamp};
@@ -9,7 +10,7 @@ use drover_rpc::Error;
 use drover_rpc::methods::identity::{SignIdentities, Signed, Wanted};
 use serde::{Deserialize, Serialize};
 
-use super::{Supplier, reaction};
+use super::{REWRITE_PAUSE, Supplier, reaction};
 use crate::alloc::{TaskNote, event};
 use crate::assignment::Assignment;
 use crate::blocks::{ChangeScript, Identity, TaskBlocks};
@@ -60,11 +61,19 @@ pub async fn keep(supplier: &Arc<Supplier>, mut tokens: Tokens) {
         if let Some(identity) = renewed {
             tokens.insert(identity.name.clone(), sign(supplier, identity).await);
         }
-        let react = |()| match renewed {
+        // The token in the task's file would run out before the next renewal.
+        let mut has_complained = false;
+        while let Err(reason) = write(supplier, &tokens).await {
+            if !std::mem::replace(&mut has_complained, true) {
+                supplier.tell(TaskNote::News(event::identity(&reason))).await;
+            }
+            tokio::time::sleep(REWRITE_PAUSE).await;
+        }
+        let react = match renewed {
             Some(it) => reaction(it.change_mode, &it.change_signal, &ChangeScript::default()),
             None => Ok(None),
         };
-        match write(supplier, &tokens).await.and_then(react) {
+        match react {
             Ok(None) => {}
             Ok(Some(how)) => supplier.tell(TaskNote::Changed("Identity renewed", how)).await,
             Err(reason) => supplier.tell(TaskNote::News(event::identity(&reason))).await,
@@ -147,7 +156,7 @@ async fn write(supplier: &Arc<Supplier>, tokens: &Tokens) -> Result<(), String> 
             show(
                 &blocks.identity,
                 "secrets/nomad_token".into(),
-                default_token(&assignment, task)?,
+                default_token(&assignment, task).map_err(io::Error::other)?,
             )?;
         }
         for identity in named(blocks).filter(|identity| identity.file) {
@@ -158,7 +167,7 @@ async fn write(supplier: &Arc<Supplier>, tokens: &Tokens) -> Result<(), String> 
             return Ok(());
         }
         let saved = files::save(&supplier.record(RECORD), &tokens);
-        saved.map_err(|error| format!("cannot save the task's identities: {error}"))
+        saved.map_err(|error| files::context("cannot save the task's identities", error))
     };
-    supplier.on_disk(write).await
+    supplier.store(write).await
 }

@@ -10,22 +10,27 @@ pub mod script;
 mod templates;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::Task;
+use tokio::time::{Instant, sleep};
 
 use crate::alloc::{
-    Environment, Note, Notes, Ownership, Reaction, TaskNote, Wishes, build_directories,
+    Environment, Note, Notes, Ownership, Reaction, TaskNote, Wishes, build_directories, event,
 };
 use crate::assignment::Assignment;
-use crate::blocking;
 use crate::blocks::{ChangeMode, ChangeScript, TaskBlocks};
 use crate::process::parse_signal;
 use crate::site::Site;
+use crate::{blocking, files};
 
 /// Servers take 16 KiB unless they are configured otherwise.
 const MAX_PAYLOAD: usize = 16 << 20;
+/// The pause before the files of a running task are written again, after a failure.
+const REWRITE_PAUSE: Duration = Duration::from_secs(10);
 /// The longest template or environment file that is read.
 const MAX_FILE: u64 = 8 << 20;
 
@@ -46,7 +51,7 @@ pub async fn run(site: Arc<Site>, wishes: Wishes, task: Task, is_awaited: bool, 
         let (blocks, notes) = (TaskBlocks::of(&task)?, notes.clone());
         let supplier = Arc::new(Supplier { site, wishes, task, blocks, notes, is_awaited });
         if is_awaited {
-            supplier.on_disk(Supplier::begin).await?;
+            supplier.store(Supplier::begin).await?;
         }
         let tokens = identity::obtain(&supplier).await?;
         let render = async {
@@ -102,7 +107,7 @@ fn reaction(
 }
 
 impl Supplier {
-    fn begin(&self) -> Result<(), String> {
+    fn begin(&self) -> io::Result<()> {
         let assignment = self.wishes.assignment();
         build_directories(&self.site, &assignment)?;
         let (file, packed) = (&self.blocks.dispatch_payload.file, &assignment.job.payload);
@@ -113,7 +118,8 @@ impl Supplier {
             Ok(..=MAX_PAYLOAD) => snap::raw::Decoder::new().decompress_vec(packed).ok(),
             _ => None,
         };
-        let payload = payload.ok_or("the dispatch payload is damaged or too large")?;
+        let payload = payload
+            .ok_or_else(|| io::Error::other("the dispatch payload is damaged or too large"))?;
         self.write(&format!("local/{file}"), &payload, self.ownership(0o644))
     }
 
@@ -131,10 +137,10 @@ impl Supplier {
         read.map_err(|error| format!("cannot read {path}: {error}"))
     }
 
-    fn write(&self, path: &str, content: &[u8], ownership: Ownership) -> Result<(), String> {
+    fn write(&self, path: &str, content: &[u8], ownership: Ownership) -> io::Result<()> {
         let dir = self.site.alloc_dir(self.wishes.assignment().id);
         let written = dir.write(&place(dir.path(), &self.task, path), content, ownership);
-        written.map_err(|error| format!("cannot write {path}: {error}"))
+        written.map_err(|error| files::context(format!("cannot write {path}"), error))
     }
 
     /// One of this task's records in the state directory.
@@ -148,6 +154,27 @@ impl Supplier {
     ) -> T {
         let supplier = self.clone();
         blocking(move || work(&supplier)).await
+    }
+
+    /// Runs writes, and repeats them for a while if the disk is full.
+    async fn store(
+        self: &Arc<Self>,
+        writes: impl Fn(&Self) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Result<(), String> {
+        let (writes, mut full_since) = (Arc::new(writes), None::<Instant>);
+        loop {
+            let writes = writes.clone();
+            let Err(error) = self.on_disk(move |it| writes(it)).await else { return Ok(()) };
+            let has_waited = full_since.is_some_and(|it| it.elapsed() > files::FULL_DISK_TIMEOUT);
+            if has_waited || !files::is_disk_full(&error) {
+                return Err(error.to_string());
+            }
+            if full_since.is_none() {
+                full_since = Some(Instant::now());
+                self.tell(TaskNote::News(event::waiting_for_disk_space(&error.to_string()))).await;
+            }
+            sleep(files::WRITE_RETRY).await;
+        }
     }
 
     async fn tell(&self, note: TaskNote) {

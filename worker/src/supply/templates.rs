@@ -9,7 +9,7 @@ use drover_template::{Answer, Inputs, Output, Query, Template};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::queries::Queries;
-use super::{Supplier, env_file, reaction};
+use super::{REWRITE_PAUSE, Supplier, env_file, reaction};
 use crate::alloc::{Ownership, Reaction, TaskNote, event};
 use crate::blocks::TemplateBlock;
 use crate::files;
@@ -17,7 +17,6 @@ use crate::files;
 const RECORD: &str = "rendered";
 /// A first answer usually comes sooner, and then no event need say that it was missing.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
-const WRITE_RETRY: Duration = Duration::from_secs(10);
 
 /// A digest of what was last written to each destination. A task may change its own files, and
 /// that is no reason to restart it.
@@ -91,7 +90,7 @@ impl Renderer {
             }
             if let Err(failure) = self.write(std::mem::take(&mut round.changed)).await {
                 self.complain(Some(failure)).await;
-                sleep(WRITE_RETRY).await;
+                sleep(REWRITE_PAUSE).await;
                 continue;
             }
             if reactions.contains(&Reaction::Restart) {
@@ -155,14 +154,14 @@ impl Renderer {
         }
         let write = move |supplier: &Supplier| {
             let mut digests = digests(supplier);
-            for (file, text) in changed {
+            for (file, text) in &changed {
                 supplier.write(&file.destination, text.as_bytes(), file.ownership)?;
-                digests.insert(file.destination.clone(), digest(&text));
+                digests.insert(file.destination.clone(), digest(text));
             }
             let saved = files::save(&supplier.record(RECORD), &digests);
-            saved.map_err(|error| format!("cannot record what was rendered: {error}"))
+            saved.map_err(|error| files::context("cannot record what was rendered", error))
         };
-        self.supplier.on_disk(write).await
+        self.supplier.store(write).await
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use drover_config::AgentConfig;
-use drover_model::{AllocId, AllocReport, ClientStatus, DesiredStatus, Index, Span};
+use drover_model::{AllocId, AllocReport, ClientStatus, DesiredStatus, Index, NodeId, Span};
 use drover_rpc::methods::alloc::{GetAlloc, GetAllocs};
 use drover_rpc::methods::node::{
     ClientAllocs, GetClientAllocs, Register, Update, UpdateAlloc, UpdateStatus,
@@ -39,6 +39,7 @@ struct Cluster {
     lists: usize,
     is_down: bool,
     knows_node: bool,
+    node_id: NodeId,
     refuses_registration: bool,
     refusals: usize,
     heartbeats: usize,
@@ -66,7 +67,10 @@ impl Service for StandIn {
                 Err(Error::invalid("the node is too large"))
             }
             Register::NAME => {
-                self.change(|cluster| (cluster.knows_node, cluster.session) = (true, session));
+                let node_id = request.decode::<Register>()?.node.unwrap().id;
+                self.change(|it| {
+                    (it.knows_node, it.node_id, it.session) = (true, node_id, session)
+                });
                 Ok(granted)
             }
             UpdateStatus::NAME if self.0.borrow().knows_node => {
@@ -79,7 +83,14 @@ impl Service for StandIn {
                 let mut changes = self.0.subscribe();
                 let cluster =
                     changes.wait_for(|it| it.index > options.min_query_index).await.unwrap();
-                let alloc = cluster.elsewhere.get(&alloc_id).map(|it| json!({"ClientStatus": it}));
+                let elsewhere =
+                    cluster.elsewhere.get(&alloc_id).map(|it| json!({"ClientStatus": it}));
+                let here = cluster.allocs.get(&alloc_id).map(|it| {
+                    let mut alloc = json!(it);
+                    alloc["NodeID"] = json!(cluster.node_id);
+                    alloc
+                });
+                let alloc = here.or(elsewhere);
                 Ok(Answer::at(cluster.index, json!({"Alloc": alloc})).encode())
             }
             GetClientAllocs::NAME if self.0.borrow().lists_stale => {

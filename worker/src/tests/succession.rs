@@ -59,28 +59,64 @@ async fn a_replacement_waits_for_its_previous_one_on_another_node() {
     rig.stop(worker, Tasks::Stop).await;
 }
 
+fn sticky() -> Assignment {
+    let script = "echo x | tee -a local/marks >>../alloc/data/marks; exec sleep 100";
+    let task = json!({"Name": "t", "Config": {"command": "sh", "args": ["-c", script]}});
+    assignment(json!({"EphemeralDisk": {"Sticky": true}, "Tasks": [task]}))
+}
+
+fn after(previous: &Assignment) -> Assignment {
+    Assignment { previous_allocation: previous.id, ..sticky() }
+}
+
+async fn marks(rig: &Rig, id: AllocId, expected: &str) {
+    let has = |file| fs::read_to_string(rig.files(id).join(file)).is_ok_and(|it| it == expected);
+    until("the marks", || (has("t/local/marks") && has("alloc/data/marks")).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_stopped_replacement_leaves_alone_an_original_that_is_kept() {
+    let (rig, original) = (Rig::new().await, sticky());
+    let (worker, extra) = (rig.start().await, after(&original));
+    let pid = rig.run(&original).await;
+    rig.put(&extra);
+    rig.await_event(extra.id, "Waiting for allocation").await;
+    rig.put(&stopped(&extra));
+    rig.reported(extra.id, ClientStatus::Complete).await;
+    marks(&rig, original.id, "x\n").await;
+    assert!(is_running(pid));
+    rig.stop(worker, Tasks::Stop).await;
+}
+
+#[tokio::test]
+async fn a_sticky_disk_passes_a_refused_replacement_and_one_that_never_arrived() {
+    let (rig, first) = (Rig::new().await, sticky());
+    let worker = rig.start().await;
+    rig.run(&first).await;
+    marks(&rig, first.id, "x\n").await;
+    let mut refused = after(&first);
+    refused.job.task_groups[0].tasks[0].driver = "docker".into();
+    let lost = Assignment { client_status: ClientStatus::Lost, ..stopped(&after(&refused)) };
+    let last = after(&lost);
+    [&refused, &lost, &last].into_iter().for_each(|it| rig.put(it));
+    rig.await_event(last.id, &format!("Waiting for allocation {:.8}", refused.id)).await;
+    rig.put(&stopped(&first));
+    marks(&rig, last.id, "x\nx\n").await;
+    rig.reported(refused.id, ClientStatus::Failed).await;
+    rig.stop(worker, Tasks::Stop).await;
+}
+
 #[tokio::test]
 async fn a_sticky_disk_outlasts_collection_and_passes_to_the_replacement() {
     let mut rig = Rig::new().await;
     rig.config.client.gc_max_allocs = 0;
-    let sticky = || {
-        let script = "echo x | tee -a local/marks >>../alloc/data/marks; exec sleep 100";
-        let task = json!({"Name": "t", "Config": {"command": "sh", "args": ["-c", script]}});
-        assignment(json!({"EphemeralDisk": {"Sticky": true}, "Tasks": [task]}))
-    };
-    let marks = async |id, expected: &str| {
-        let has =
-            |file| fs::read_to_string(rig.files(id).join(file)).is_ok_and(|it| it == expected);
-        until("the marks", || (has("t/local/marks") && has("alloc/data/marks")).then_some(()))
-            .await;
-    };
     let (worker, old) = (rig.start().await, sticky());
     rig.run(&old).await;
-    marks(old.id, "x\n").await;
+    marks(&rig, old.id, "x\n").await;
     let next = Assignment { previous_allocation: finished(&rig, old).await, ..sticky() };
     finished(&rig, sleeper()).await;
     rig.put(&next);
-    marks(next.id, "x\nx\n").await;
+    marks(&rig, next.id, "x\nx\n").await;
     rig.stop(worker, Tasks::Stop).await;
 }
 

@@ -25,11 +25,15 @@ pub struct Progress {
     unconfirmed: bool,
     stage: Stage,
     health: Option<HealthWatch>,
+    /// Why it is to fail once it has left the queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refusal: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Stage {
-    /// Waiting for its predecessors.
+    /// Waiting for its predecessors. It cannot finish here, even if it is stopped or refused: its
+    /// own replacement waits for it alone, and takes the disk from it.
     Queued,
     Active,
     /// The tasks are stopped in order, from the end of the group's shutdown delay.
@@ -78,6 +82,7 @@ impl Progress {
             unconfirmed: false,
             stage: Stage::Queued,
             health: None,
+            refusal: None,
         }
     }
 
@@ -104,9 +109,13 @@ impl Progress {
         }
     }
 
-    /// Fails the allocation before anything has run.
-    pub fn refuse(&mut self, reason: &str, now: Timestamp) {
-        self.tasks.values_mut().for_each(|task| task.fail(event::setup_failure(reason), now));
+    pub fn has_begun(&self) -> bool {
+        self.tasks.values().any(|task| task.has_started)
+    }
+
+    /// Has the allocation fail before anything runs.
+    pub fn refuse(&mut self, reason: String) {
+        self.refusal.get_or_insert(reason);
     }
 
     /// A new agent knows nothing of the checks so far, and so judges health from the beginning.
@@ -134,9 +143,16 @@ impl Progress {
 
     /// Takes every step that is due.
     pub fn advance(&mut self, situation: &Situation) -> Vec<Action> {
+        if self.stage == Stage::Queued && !situation.is_cleared && !situation.halted {
+            return Vec::new();
+        }
+        if let Some(reason) = self.refusal.take().filter(|_| !self.has_begun()) {
+            let cause = event::setup_failure(&reason);
+            self.tasks.values_mut().for_each(|task| task.fail(cause.clone(), situation.now));
+        }
         self.consider_stranding(situation);
         self.consider_ending(situation);
-        if self.stage == Stage::Queued && situation.is_cleared {
+        if self.stage == Stage::Queued {
             self.begin(situation.now);
         }
         self.judge_health(situation);
@@ -148,7 +164,7 @@ impl Progress {
             let is_due = self.tasks.get(&task.name).is_some_and(|run| self.may_start(run, now));
             let Some(run) = self.tasks.get_mut(&task.name) else { continue };
             if is_due && run.supplies != Supplies::Awaited {
-                if run.state.started_at.get().is_none() {
+                if run.state.started_at.get().is_none() && !run.is_postponed() {
                     run.record(event::building_directory(), now);
                 }
                 run.phase = Phase::Starting;
@@ -170,7 +186,8 @@ impl Progress {
                     Evidence { tasks: self.tasks.values().collect(), checks: situation.checks };
                 [stranded, self.health.as_ref().and_then(|health| health.deadline(&evidence))]
             }
-            _ => [stranded, None],
+            Stage::Active => [stranded, None],
+            Stage::Queued => [None, None],
         };
         self.tasks.values().map(|task| task.deadline(now)).chain(own).flatten().min()
     }

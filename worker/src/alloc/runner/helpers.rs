@@ -51,14 +51,14 @@ impl Runner {
     /// Once, when the runner knows what it has taken over.
     pub(super) fn engage_helpers(&mut self) {
         // Where the record was damaged, tasks can be running in an allocation that looks new.
-        let has_begun = self.progress.tasks.values().any(|task| task.has_started);
+        let has_begun = self.progress.has_begun();
         self.declare_services(has_begun || !self.progress.is_queued());
         if self.progress.is_queued()
             && !has_begun
             && self.assignment.predecessors().next().is_some()
         {
             let (allocs, notes) = (self.allocs.clone(), self.helpers.notes.clone());
-            let wait = predecessors::await_all(allocs, self.assignment.clone(), notes);
+            let wait = predecessors::await_all(allocs, Wishes(self.wishes.clone()), notes);
             self.helpers.usher = Some(Helper::spawn(wait));
         }
     }
@@ -70,10 +70,10 @@ impl Runner {
         let Err(reason) = self.helpers.services.declare(&self.assignment, may_be_registered) else {
             return;
         };
-        if self.progress.tasks.values().any(|task| task.has_started) {
+        if self.progress.has_begun() {
             self.progress.tell_living(event::unregistered(&reason), Timestamp::now());
         } else {
-            self.progress.refuse(&reason, Timestamp::now());
+            self.progress.refuse(reason);
         }
     }
 

@@ -1,21 +1,24 @@
 //! Carries out one allocation's decisions: each is saved, then done, then reported.
 
 mod helpers;
+mod record;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use drover_model::{AllocReport, ClientStatus, TaskEvent, Timestamp};
+use drover_model::{AllocReport, ClientStatus, Span, Timestamp};
 use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use self::helpers::Helpers;
+use self::record::Record;
 use super::dir::is_task_name;
 use super::handle::{Fate, Handle, MAX_REQUESTS, Pending, Request, Wish};
+use super::launch::Failure;
 use super::progress::{Action, Progress, Situation};
 use super::task::{Phase, Step, TaskRun, Then};
 use super::{Allocs, Selection};
@@ -23,9 +26,11 @@ use super::{event, launch, needs};
 use crate::assignment::Assignment;
 use crate::process::{Outcome, Process};
 use crate::site::Site;
-use crate::{blocking, files, sleep_until};
+use crate::{blocking, files, sleep_until, tree};
 
 const ATTACH_RETRY: Duration = Duration::from_secs(1);
+/// How long an exit is held back that may be part of the machine's shutdown.
+const SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Runner {
     allocs: Arc<Allocs>,
@@ -35,12 +40,14 @@ pub struct Runner {
     reports: watch::Sender<AllocReport>,
     assignment: Arc<Assignment>,
     progress: Progress,
-    /// What is on disk.
-    saved: Option<Progress>,
-    /// The servers have changed the allocation, and perhaps what they hold of its status.
+    record: Record,
+    /// What the servers hold of its status may differ from the last report.
     owes_report: bool,
     processes: BTreeMap<String, Arc<Process>>,
     exits: JoinSet<(String, Outcome)>,
+    /// The tasks that a full disk keeps from starting.
+    full_since: BTreeMap<String, Instant>,
+    leases: watch::Sender<()>,
     helpers: Helpers,
 }
 
@@ -49,24 +56,28 @@ impl Runner {
         let (site, assignment) = (allocs.site.clone(), wish.assignment.clone());
         let (wish, wishes) = watch::channel(wish);
         let (requester, requests) = mpsc::channel(MAX_REQUESTS);
-        let (reports, report) = watch::channel(AllocReport::default());
+        let last_known = saved.as_ref().map(|it| it.report(assignment.id, site.node().id));
+        let (reports, report) = watch::channel(last_known.unwrap_or_default());
+        let leases = watch::Sender::new(());
         let (results, checks) = watch::channel(BTreeMap::new());
         let fresh = || Progress::new(&assignment, &site.boot_id, Timestamp::now());
         let runner = Self {
             progress: saved.clone().unwrap_or_else(fresh),
             helpers: Helpers::new(site.clone(), results),
+            record: Record::new(saved.map(|progress| (assignment.clone(), progress))),
             allocs,
             site,
             wishes,
             requests,
             reports,
             assignment,
-            saved,
-            owes_report: false,
+            owes_report: true,
             processes: BTreeMap::new(),
             exits: JoinSet::new(),
+            full_since: BTreeMap::new(),
+            leases: leases.clone(),
         };
-        (runner, Handle { wish, requests: requester, report, checks })
+        (runner, Handle { wish, requests: requester, report, checks, leases })
     }
 
     pub async fn run(mut self) {
@@ -91,7 +102,8 @@ impl Runner {
             let actions = self.progress.advance(&situation);
             // And after, so that services leave the registry before their tasks get a signal.
             self.direct_helpers(now);
-            self.save().await;
+            // If it fails the runner goes on: on a full disk, tasks still have to be stopped.
+            self.record.save(&self.site, &self.assignment, &self.progress).await;
             if !actions.is_empty() || was_queued != self.progress.is_queued() {
                 self.perform(actions).await;
                 continue;
@@ -102,6 +114,7 @@ impl Runner {
             self.report();
             tokio::select! {
                 () = sleep_until(self.progress.deadline(&situation)) => {}
+                () = tokio::time::sleep(files::WRITE_RETRY), if self.record.failure().is_some() => {}
                 () = detach.cancelled() => {}
                 Ok(()) = cut_off.changed() => {}
                 Ok(()) = self.wishes.changed() => {}
@@ -118,12 +131,11 @@ impl Runner {
     /// Picks up whatever an earlier agent left running.
     async fn take_over(&mut self) {
         let now = Timestamp::now();
-        let is_restored = self.saved.is_some();
+        let is_restored = self.record.exists();
         if !is_restored {
-            self.save_assignment().await;
             let refusal = needs::refusal(&self.assignment, &self.site.node());
             if let Some(reason) = refusal.filter(|_| self.assignment.should_run()) {
-                return self.progress.refuse(&reason, now);
+                self.progress.refuse(reason);
             }
         }
         let boot_id = std::mem::replace(&mut self.progress.boot_id, self.site.boot_id.clone());
@@ -154,10 +166,14 @@ impl Runner {
             }
             let outcome = process.ended().await;
             // A machine that shuts down in order ends its tasks by signal, and supervisors record that.
-            let is_interrupted = has_rebooted && !task.is_done(&outcome, self.assignment.job.kind);
-            if outcome == Outcome::Lost || is_interrupted {
+            // An exit code of 0 may then be no more than the task's answer to the signal.
+            let is_done =
+                task.is_done(&outcome, self.assignment.job.kind) && !outcome.is_after_sigterm();
+            if outcome == Outcome::Lost {
                 was_cut_off = true;
-                self.change(&name, |task| task.cut_off(now));
+                self.change(&name, |task| task.cut_off(event::lost(), now));
+            } else if has_rebooted && !is_done {
+                self.change(&name, |task| task.cut_off(event::interrupted(), now));
             } else {
                 self.ended(&name, outcome);
             }
@@ -187,7 +203,6 @@ impl Runner {
         if !Arc::ptr_eq(&wish.assignment, &self.assignment) {
             self.assignment = wish.assignment;
             self.owes_report = true;
-            self.save_assignment().await;
             self.declare_services(false);
             if self.assignment.client_status == ClientStatus::Unknown {
                 self.progress.tell_living(event::reconnected(), Timestamp::now());
@@ -221,23 +236,47 @@ impl Runner {
                 Action::Signal(name, signal) => {
                     self.processes.get(&name).inspect(|process| process.signal(signal));
                 }
-                Action::Launch(name) => match self.launch(&name).await {
-                    Ok(process) => {
-                        tracing::info!(alloc_id = %self.assignment.id, task = name, "task started");
-                        self.change(&name, |task| task.started(Timestamp::now()));
-                        self.watch(name, process);
-                    }
-                    Err(cause) => {
-                        let (alloc_id, reason) = (self.assignment.id, &cause.display_message);
-                        tracing::warn!(%alloc_id, task = name, reason, "task failed to start");
-                        self.change(&name, |task| task.fail(*cause, Timestamp::now()));
-                    }
-                },
+                Action::Launch(name) => self.start(name).await,
             }
         }
     }
 
-    async fn launch(&mut self, name: &str) -> Result<Process, Box<TaskEvent>> {
+    async fn start(&mut self, name: String) {
+        let (launched, now) = (self.launch(&name).await, Timestamp::now());
+        let full_since = self.full_since.remove(&name);
+        let cause = match launched {
+            Ok(process) => {
+                tracing::info!(alloc_id = %self.assignment.id, task = name, "task started");
+                self.change(&name, |task| task.started(now));
+                return self.watch(name, process);
+            }
+            Err(Failure::Final(cause)) => *cause,
+            Err(Failure::DiskFull(error)) => {
+                let (reason, since) = (error.to_string(), full_since.unwrap_or_else(Instant::now));
+                if since.elapsed() > files::FULL_DISK_TIMEOUT {
+                    event::setup_failure(&reason)
+                } else {
+                    self.change(&name, |task| {
+                        if full_since.is_none() {
+                            task.record(event::waiting_for_disk_space(&reason), now);
+                        }
+                        task.postpone(now + Span::from(files::WRITE_RETRY));
+                    });
+                    self.full_since.insert(name, since);
+                    return;
+                }
+            }
+        };
+        let (alloc_id, reason) = (self.assignment.id, &cause.display_message);
+        tracing::warn!(%alloc_id, task = name, reason, "task failed to start");
+        self.change(&name, |task| task.fail(cause, now));
+    }
+
+    async fn launch(&mut self, name: &str) -> Result<Process, Failure> {
+        // The next agent would run a task again whose start is not on record.
+        if let Some(error) = self.record.failure() {
+            return Err(Failure::of(error, event::setup_failure));
+        }
         let (site, assignment, owned) =
             (self.site.clone(), self.assignment.clone(), name.to_owned());
         let (launch, warning) =
@@ -246,13 +285,24 @@ impl Runner {
             self.change(name, |task| task.record(warning, Timestamp::now()));
         }
         let launched = Process::launch(self.run_dir(name), launch).await;
-        launched.map_err(|error| event::driver_failure(&error.to_string()).into())
+        launched.map_err(|error| Failure::of(error, event::driver_failure))
     }
 
     fn watch(&mut self, name: String, process: Process) {
-        let process = Arc::new(process);
+        let (process, leaving) = (Arc::new(process), self.site.leaving.clone());
         self.processes.insert(name.clone(), process.clone());
-        self.exits.spawn(async move { (name, process.ended().await) });
+        self.exits.spawn(async move {
+            let outcome = process.ended().await;
+            if outcome.is_after_sigterm() {
+                // If the machine is shutting down, this agent is next. Only the one after it can
+                // tell, by the boot ID, whether the task was cut off.
+                tokio::time::sleep(SHUTDOWN_WAIT).await;
+                if leaving.is_cancelled() {
+                    std::future::pending().await
+                }
+            }
+            (name, outcome)
+        });
     }
 
     fn ended(&mut self, name: &str, outcome: Outcome) {
@@ -270,31 +320,6 @@ impl Runner {
         self.progress.tasks.get_mut(name).map(change);
     }
 
-    /// If it fails the runner goes on: on a full disk, tasks still have to be stopped.
-    async fn save(&mut self) {
-        if self.saved.as_ref() == Some(&self.progress) {
-            return;
-        }
-        let (site, id, progress) = (self.site.clone(), self.assignment.id, self.progress.clone());
-        let saved = blocking(move || {
-            // After a crash, the last run's outcome must not pass for that of the one to come.
-            for (name, _) in progress.tasks.iter().filter(|(_, task)| task.phase == Phase::Starting)
-            {
-                files::remove_tree(&site.store.run_dir(id, name))?;
-            }
-            site.store.save_progress(id, &progress).map(|()| progress)
-        });
-        self.saved =
-            saved.await.inspect_err(|error| self.complain("save its progress", error)).ok();
-    }
-
-    async fn save_assignment(&self) {
-        let (site, assignment) = (self.site.clone(), self.assignment.clone());
-        if let Err(error) = blocking(move || site.store.save_assignment(&assignment)).await {
-            self.complain("save the allocation", &error);
-        }
-    }
-
     fn report(&mut self) {
         let report = self.progress.report(self.assignment.id, self.site.node().id);
         if std::mem::take(&mut self.owes_report) || *self.reports.borrow() != report {
@@ -306,20 +331,24 @@ impl Runner {
     async fn delete(mut self, fate: Fate) {
         let (site, id) = (self.site.clone(), self.assignment.id);
         self.report();
+        if site.detach.run_until_cancelled(self.leases.closed()).await.is_none() {
+            return;
+        }
         let last = self.reports.borrow().clone();
         // The record goes last, so that the next agent finishes what this one does not. On a full
         // disk there is room for the report only once the directory has gone.
         let deleted = blocking(move || {
-            files::remove_tree(site.alloc_dir(id).path())?;
+            tree::remove(site.alloc_dir(id).path())?;
             if fate == Fate::Collect {
                 site.store.save_last_report(&last)?;
             }
             site.store.forget(id)
         });
-        if let Err(error) = deleted.await {
+        let unsaved = deleted.await.err().map(|error| {
             self.complain("delete the allocation's files", &error);
-        }
-        self.allocs.retire(id);
+            self.reports.borrow().clone()
+        });
+        self.allocs.retire(id, unsaved);
     }
 
     fn run_dir(&self, task: &str) -> PathBuf {
