@@ -138,7 +138,7 @@ enum Fault {
 }
 
 fn advertised(api: Api, node: &Agent) -> SocketAddr {
-    text(&api.node(&api.await_node(node.name(), "ready"))["HTTPAddr"]).parse().unwrap()
+    text(&api.node(api.await_node(node.name(), "ready"))["HTTPAddr"]).parse().unwrap()
 }
 
 fn read_head(from: &mut impl BufRead) -> io::Result<String> {

@@ -16,7 +16,10 @@ use crate::worker::{await_event, await_file, gate, open_gate, retrying};
 fn worker_on_small_disk(isolation: &Isolation, server: &Agent) -> Agent {
     let mut worker = Config::worker("w1", &[server]).prepare();
     fs::create_dir(worker.data_dir()).unwrap();
-    isolation.run(&format!("mount -t tmpfs -o size=40m tmpfs {}", worker.data_dir().display()));
+    isolation.run(&format!(
+        "mount -t tmpfs -o size=40m,nr_inodes=20000 tmpfs {}",
+        worker.data_dir().display()
+    ));
     worker.spawn();
     worker
 }
@@ -99,6 +102,37 @@ fn a_task_waits_out_a_full_disk_before_it_starts() {
             assert_eq!(api.await_alloc(id, "complete"), alloc);
             assert_eq!(runs(&worker, id).len(), 1);
         }
+    });
+}
+
+#[test]
+fn a_sticky_disk_is_handed_on_once_a_full_disk_has_room() {
+    isolated(|isolation| {
+        let cluster = Cluster::start(1);
+        let (api, worker) = (cluster[0].api(), worker_on_small_disk(isolation, &cluster[0]));
+        let version = |name: &str| {
+            let job =
+                batch(&worker, "db").script(&format!("echo {name} >>local/trail; exec sleep 300"));
+            job.group("EphemeralDisk", json!({"SizeMB": 10, "Sticky": true}))
+        };
+        api.run(&version("first"));
+        let first = api.await_alloc("db", "running");
+        worker.await_task_file(&first, "local/trail", "first");
+        // Here a directory takes an inode, and no block.
+        let filler = worker.data_dir().join("filler");
+        fs::create_dir(&filler).unwrap();
+        (0..).find(|number: &u32| File::create(filler.join(number.to_string())).is_err());
+
+        api.run(&version("second"));
+        let second = eventually("the replacement", || {
+            api.alloc(&first)["NextAllocation"]
+                .as_str()
+                .filter(|id| !id.is_empty())
+                .map(String::from)
+        });
+        await_event(api, &second, "No space left");
+        fs::remove_dir_all(filler).unwrap();
+        assert_eq!(worker.await_task_file(&second, "local/trail", "second"), "first\nsecond\n");
     });
 }
 
