@@ -20,7 +20,7 @@ use drover_storage::Disk;
 use tokio::time::{sleep, timeout};
 
 use crate::audit::AuditLog;
-use crate::door::Door;
+use crate::connection_limiter::Door;
 use crate::events::Streams;
 use crate::intake::Intake;
 use crate::pipeline::{Core, Peers};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_rpc::Error;
 use tokio::sync::Semaphore;
 
-use crate::turn::in_turn;
+use crate::blocking::in_turn;
 
 pub struct Intake(Arc<Semaphore>);
 

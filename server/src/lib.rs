@@ -9,15 +9,14 @@
 
 mod acl_upkeep;
 mod audit;
+mod blocking;
+mod connection_limiter;
 mod data_dir;
-mod door;
-mod endpoints;
 mod engine;
 mod events;
 mod founding;
 mod http;
 mod intake;
-mod lacking;
 mod listeners;
 mod membership;
 mod metrics;
@@ -25,12 +24,13 @@ mod pipeline;
 mod recovery;
 mod relay;
 mod repair;
+mod resources;
 mod rpc;
 mod server;
 mod snapshot;
 #[cfg(test)]
 mod tests;
-mod turn;
+mod unsupported;
 
 pub use engine::{Departure, Engine, Host};
 pub use founding::EmptyDataDir;

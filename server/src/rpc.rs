@@ -14,10 +14,10 @@ use drover_rpc::{Body, Budget, Call, Connection, Error, ErrorKind, Protocol, Ser
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::door::{Door, Place, eighths_of_files};
+use crate::connection_limiter::{Door, Place, eighths_of_files};
 use crate::listeners::{accept, note_failure, refusal};
 use crate::pipeline::{self, Core, Origin};
-use crate::{endpoints, events, lacking, relay, snapshot};
+use crate::{events, relay, resources, snapshot, unsupported};
 
 /// How long a caller with the wrong certificate may stay, to be told so.
 const REFUSED_FOR: Duration = Duration::from_secs(10);
@@ -150,11 +150,11 @@ impl Rpc {
 
 impl Service for Rpc {
     async fn call(&self, call: Call) -> Result<Body, Error> {
-        if let Some(answer) = endpoints::dispatch(&self.core, self.origin, self.from, &call) {
+        if let Some(answer) = resources::dispatch(&self.core, self.origin, self.from, &call) {
             return answer.await;
         }
         let method = relay::plain_method(&call.method);
-        let method = method.ok_or_else(|| lacking::method(&call.method))?;
+        let method = method.ok_or_else(|| unsupported::method(&call.method))?;
         let relayed = self.call_of(&call.request)?;
         Box::pin(relay::call(&relayed, method, call.request)).await
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use drover_rpc::methods::event::Subscribe;
 
-use crate::{endpoints, http, lacking, relay, snapshot};
+use crate::{http, relay, resources, snapshot, unsupported};
 
 #[test]
 fn the_access_table_has_every_method_and_route() {
-    let offered: BTreeSet<_> = (endpoints::NAMES.iter().map(|name| format!("RPC {name}")))
+    let offered: BTreeSet<_> = (resources::NAMES.iter().map(|name| format!("RPC {name}")))
         .chain(relay::methods::all())
         .chain([format!("STREAM {}", Subscribe::NAME)])
         .chain(snapshot::wire::METHODS.map(|name| format!("STREAM {name}")))
@@ -34,7 +34,7 @@ fn name_of(row: &str) -> String {
 #[test]
 fn the_docs_list_every_route_that_is_refused_by_name() {
     let page = include_str!("../../docs/compatibility.md");
-    for feature in lacking::FEATURES {
+    for feature in unsupported::FEATURES {
         let state = format!("| Refused: {} |", feature.name);
         let row = page.lines().find(|row| row.ends_with(&state)).unwrap_or_default();
         for route in feature.routes {

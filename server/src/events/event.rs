@@ -15,9 +15,9 @@ use drover_storage::{AclRow, Change, JobRecord, Row};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::endpoints::shown_job;
-use crate::http::token_as_json;
 use crate::membership::describe;
+use crate::resources::shown_job;
+use crate::resources::token_as_json;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]

@@ -23,8 +23,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::cursor::{Cursor, Start};
 use self::filter::Filter;
+use crate::blocking::in_turn;
 use crate::pipeline::{Call, Core, Pass};
-use crate::turn::in_turn;
 
 const MAX_STREAMS: usize = 1024;
 /// A stream starts with an empty object, and has one whenever it has been idle for this long.

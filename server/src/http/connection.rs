@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::{Sleep, sleep, timeout};
 
-use crate::door::{Door, Place};
+use crate::connection_limiter::{Door, Place};
 use crate::listeners::{note_failure, refusal};
 use crate::pipeline::Core;
 

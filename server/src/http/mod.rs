@@ -1,21 +1,13 @@
 //! Nomad's HTTP API, as a thin mapping onto the RPC methods.
 
-mod acl;
-mod agent;
 mod alloc;
-mod any_case;
+pub mod any_case;
 mod body;
-mod client;
 mod connection;
 mod deployment;
 mod eval;
-mod events;
-mod exec;
-mod job;
 mod keyring;
-mod metrics;
 mod namespace;
-mod node;
 mod operator;
 mod other_sites;
 mod pool;
@@ -24,8 +16,6 @@ mod routes;
 mod scaling;
 mod search;
 mod service;
-mod snapshot;
-mod ui;
 mod variable;
 mod version;
 
@@ -42,14 +32,14 @@ use actix_web::dev::AppConfig;
 use actix_web::{App, HttpResponse, web};
 use drover_rpc::Error;
 
-pub use self::acl::shown as token_as_json;
 use self::connection::{Admitted, LINGER};
-use self::request::Request;
-use self::routes::Routes;
-use crate::door::{Door, eighths_of_files};
+pub use self::request::Request;
+pub use self::routes::Routes;
+use crate::connection_limiter::{Door, eighths_of_files};
 use crate::pipeline::Core;
+use crate::resources::{acl, agent, client, event, job, metrics, node, snapshot, ui};
 
-type Response = Result<HttpResponse, Error>;
+pub type Response = Result<HttpResponse, Error>;
 
 const MAX_THREADS: usize = 4;
 /// Longer than Go's clients keep an idle connection, so that they are the ones to close it.
@@ -99,7 +89,7 @@ pub fn routes() -> Routes {
         client::routes,
         deployment::routes,
         eval::routes,
-        events::routes,
+        event::routes,
         job::routes,
         keyring::routes,
         metrics::routes,

@@ -12,8 +12,8 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::{Request, Response};
-use crate::lacking::FEATURES;
 use crate::pipeline::Core;
+use crate::unsupported::FEATURES;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verb {

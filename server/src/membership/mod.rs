@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 pub use self::failures::drop_dead_connections;
 pub use self::join::{join, retry_join, start_join};
-use crate::door::Door;
+use crate::connection_limiter::Door;
 use crate::listeners::{accept, note_failure, refusal};
 use crate::pipeline::Core;
 

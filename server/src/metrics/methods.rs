@@ -6,7 +6,7 @@ use drover_actors::{Counter, Timer};
 use drover_rpc::Error;
 
 use super::{Series, Value};
-use crate::{endpoints, relay};
+use crate::{relay, resources};
 
 pub struct Calls {
     /// The endpoints in the order of their table, and then the methods that nodes answer.
@@ -23,7 +23,7 @@ struct Timed {
 
 impl Default for Calls {
     fn default() -> Self {
-        let names = endpoints::NAMES.iter().copied().chain(relay::methods::plain_names());
+        let names = resources::NAMES.iter().copied().chain(relay::methods::plain_names());
         let timed = |method| Timed { method, metric: metric_for(method), timer: Timer::default() };
         let methods = names.map(timed).collect();
         Self { methods, requests: Counter::default(), failures: Counter::default() }
@@ -38,7 +38,7 @@ impl Calls {
 
     /// The same for a method that went on to a node.
     pub fn relayed(&self, method: &str, start: Instant) {
-        let mut relayed = self.methods[endpoints::NAMES.len()..].iter();
+        let mut relayed = self.methods[resources::NAMES.len()..].iter();
         relayed.find(|timed| timed.method == method).inspect(|timed| timed.timer.since(start));
     }
 
@@ -74,7 +74,7 @@ impl Calls {
 /// A method's place in the table of endpoints, found while compiling.
 pub const fn slot_of(method: &str) -> usize {
     let mut slot = 0;
-    while !endpoints::NAMES[slot].as_bytes().eq_ignore_ascii_case(method.as_bytes()) {
+    while !resources::NAMES[slot].as_bytes().eq_ignore_ascii_case(method.as_bytes()) {
         slot += 1;
     }
     slot

@@ -17,8 +17,8 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub use self::methods::{Calls, slot_of};
+use crate::blocking::in_turn;
 use crate::pipeline::Core;
-use crate::turn::in_turn;
 
 /// What the server records beside its actors.
 pub struct Telemetry {

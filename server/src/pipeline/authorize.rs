@@ -8,8 +8,8 @@ use drover_rpc::{Error, Kind, Options};
 use drover_storage::State;
 use tokio::time::timeout;
 
-use super::errand::{Errand, Facts};
-use super::pass::{Demand, Pass};
+use super::dyn_endpoint::{Errand, Facts};
+use super::grant::{Demand, Pass};
 use super::{Call, Origin, Subject};
 
 pub(super) struct Verdict {

@@ -7,7 +7,7 @@ use drover_rpc::{Error, ErrorKind, Kind, Options, Session};
 use rand::seq::SliceRandom;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::errand::{AnyReply, Errand, Facts, typed};
+use super::dyn_endpoint::{AnyReply, Errand, Facts, typed};
 use super::{Call, Endpoint, Origin, Reply};
 
 /// How long a call is held for want of a leader. An election takes a third of it.

@@ -2,11 +2,13 @@
 
 mod authenticate;
 mod authorize;
-mod errand;
+mod dyn_endpoint;
 mod forward;
 mod gate;
-mod pass;
+mod grant;
+pub mod page;
 mod peers;
+pub mod scan;
 mod subject;
 
 use std::net::SocketAddr;
@@ -26,8 +28,8 @@ use parking_lot::Mutex;
 
 use self::authorize::Verdict;
 pub use self::authorize::permit;
-use self::errand::{AnyReply, Errand, typed};
-pub use self::pass::Pass;
+use self::dyn_endpoint::{AnyReply, Errand, typed};
+pub use self::grant::Pass;
 pub use self::peers::Peers;
 pub use self::subject::{Names, Subject};
 use crate::WorkerStats;
@@ -78,7 +80,7 @@ pub enum AnsweredBy {
     AnyServer,
 }
 
-/// A method's entry in the table of [`crate::endpoints`].
+/// A method's entry in the table of [`crate::resources`].
 pub trait Guarded {
     const PERMISSION: Permission;
     /// Its place in that table, and so among the timers.

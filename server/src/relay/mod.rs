@@ -1,11 +1,11 @@
 //! Calls to a node. They go down the node's own connection, from whichever server holds it, and
 //! no server looks further into them than it must to find the way.
 
-mod admit;
+mod authorize;
 mod connections;
+mod locate;
 pub mod methods;
 mod monitor;
-mod search;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,10 +15,10 @@ use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, Session, StreamFram
 use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
 
-use self::admit::admit;
+use self::authorize::admit;
 pub use self::connections::Connections;
+use self::locate::{Way, no_path};
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
-use self::search::{Way, no_path};
 use crate::pipeline::{Call, Origin, Pass};
 
 /// How long a node has to answer.
@@ -143,7 +143,7 @@ async fn route(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Ho
         return Ok(to_node(session, request, None));
     }
     let (node, pass) = admit(call, method, request.decode()?).await?;
-    Ok(match search::find(core, node).await? {
+    Ok(match locate::find(core, node).await? {
         Way::Direct(session) => to_node(session, request, Some(pass)),
         Way::Through(server) => {
             to_server(server, request.merged(&Body::encode(&Destination { node })), Some(pass))

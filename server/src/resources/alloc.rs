@@ -1,0 +1,125 @@
+//! `Alloc.*`
+
+use std::sync::Arc;
+
+use drover_filter::Lazy;
+use drover_model::{AllocId, Allocation, ClientStatus, Job, Trigger};
+use drover_rpc::methods::alloc::*;
+use drover_rpc::{Answer, Error};
+use drover_storage::{Command, Refusal, State, Topic};
+use serde::Serialize;
+
+use super::{named, require};
+use crate::pipeline::page::Shown;
+use crate::pipeline::scan::Scan;
+use crate::pipeline::{Call, Endpoint, Reply};
+
+pub const MISSING_ID: &str = "AllocID: missing allocation ID";
+
+impl Endpoint for GetAlloc {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        call.read(Topic::Alloc(id), |state| {
+            let mut alloc = state.alloc(id).and_then(|alloc| view(state, alloc));
+            // A node waits on its predecessors elsewhere, and has no need of their jobs' settings.
+            if let (Some(view), Some(node)) = (&mut alloc, call.caller().node())
+                && view.alloc.node_id != node
+            {
+                view.job = Arc::default();
+            }
+            Ok(OneAlloc { alloc })
+        })
+        .await
+    }
+}
+
+impl Endpoint for GetAllocs {
+    fn validate(&self) -> Result<(), Error> {
+        require(!self.alloc_ids.iter().any(AllocId::is_unset), "AllocIDs: missing allocation ID")
+    }
+
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let look = |state: &State| {
+            let allocs = self.alloc_ids.iter().filter_map(|id| for_node(state, state.alloc(*id)?));
+            Ok(AllocViews { allocs: allocs.collect() })
+        };
+        let mut answer = call.read(Topic::Allocs, look).await?;
+        call.sign_default_identities(&mut answer.value.allocs).await?;
+        Ok(answer)
+    }
+}
+
+impl Endpoint for List {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let fields = self.fields.clone().unwrap_or(StubFields::USUAL);
+        let page = move |scan: &Scan| {
+            scan.page_by_age(
+                |ages| scan.state.allocs_by_age(ages),
+                |ids| scan.state.allocs(ids),
+                |alloc: &Allocation| (alloc.create_index, alloc.id),
+                |alloc| listed(scan, alloc, &fields),
+            )
+        };
+        call.list(Topic::Allocs, page, |allocations| AllocStubs { allocations }).await
+    }
+
+    fn length(reply: &AllocStubs) -> usize {
+        reply.allocations.len()
+    }
+}
+
+pub fn listed(scan: &Scan, alloc: &Allocation, fields: &StubFields) -> Shown<AllocStub> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Owner<'a> {
+        job: Option<&'a Arc<Job>>,
+    }
+
+    let owner = Lazy(|| Owner { job: scan.state.job_of(alloc) });
+    let stub = || Some(AllocStub::new(alloc, scan.state.job_of(alloc)?, fields));
+    let is_listed = scan.covers(&alloc.namespace) && scan.keeps(&[alloc, &owner, &Lazy(stub)])?;
+    Ok(is_listed.then(stub).flatten())
+}
+
+impl Endpoint for Stop {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        let command = Command::MigrateAllocs {
+            allocs: vec![id],
+            trigger: Trigger::AllocStop,
+            no_shutdown_delay: self.no_shutdown_delay,
+        };
+        let applied = call.leader()?.commit(command).await?;
+        let eval_id = *applied.evals.first().ok_or_else(|| unknown_alloc(id))?;
+        Ok(Answer::at(applied.index, Stopped { eval_id }))
+    }
+}
+
+pub fn unknown_alloc(id: AllocId) -> Error {
+    Error::not_found(Refusal::AllocNotFound(id))
+}
+
+pub fn view(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
+    Some(AllocView::new(alloc, state.job_of(alloc)?))
+}
+
+fn for_node(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
+    let job = state.job_of(alloc)?.with_only(&alloc.task_group);
+    if !state.is_unheard_since_restore(alloc) {
+        return Some(AllocView::new(alloc, &job));
+    }
+    let unknown = Allocation {
+        // It may have ended since the snapshot was taken. This status makes its client say so.
+        client_status: ClientStatus::Unknown,
+        // A stock client that has forgotten it would take these over, and never start its tasks.
+        task_states: Default::default(),
+        ..Allocation::clone(alloc)
+    };
+    Some(AllocView::new(&Arc::new(unknown), &job))
+}
+
+pub fn stubs<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Allocation>>) -> AllocStubs {
+    let stub =
+        |alloc: &Arc<_>| Some(AllocStub::new(alloc, state.job_of(alloc)?, &StubFields::USUAL));
+    AllocStubs { allocations: allocs.filter_map(stub).collect() }
+}

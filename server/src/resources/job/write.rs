@@ -1,0 +1,189 @@
+//! The `Job` methods that submit, check and stop jobs.
+
+use std::sync::Arc;
+
+use drover_model::{Capability, Job, JobId, JobKey, JobProblems, JobSource};
+use drover_rpc::methods::job::*;
+use drover_rpc::{Answer, Error, ErrorKind};
+use drover_storage::{Applied, Command, Preserve, State};
+
+use crate::pipeline::{Call, Endpoint, Reply, permit};
+use crate::resources::{named, require};
+
+impl Call<'_> {
+    pub fn job_key(&self, id: &JobId) -> Result<JobKey, Error> {
+        require(!id.is_empty(), "missing job ID")?;
+        Ok(JobKey::new(self.options.namespace.clone(), id.clone()))
+    }
+
+    /// An operator can close the cluster to new work from all but management tokens.
+    pub fn require_open_registration(&self) -> Result<(), Error> {
+        const CLOSED: &str =
+            "Job registration, dispatch, and scale are disabled by the scheduler configuration";
+        let is_exempt = self.core.config.acl.enabled && self.caller().is_management();
+        let is_closed =
+            self.core.consensus.store().state().scheduler_config().reject_job_registration;
+        if is_closed && !is_exempt { Err(Error::new(ErrorKind::Denied, CLOSED)) } else { Ok(()) }
+    }
+
+    /// Completes and checks a submitted job, giving it back with warnings for its author.
+    pub async fn admit(
+        &self,
+        job: &Option<Job>,
+    ) -> Result<Result<(Job, Vec<String>), JobProblems>, Error> {
+        let mut job = named(job.clone(), "missing job for registration")?;
+        let namespace = &self.options.namespace;
+        if !job.namespace.is_empty() && job.namespace != *namespace {
+            let (asked, own) = (&**namespace, &*job.namespace);
+            return Err(Error::invalid(format_args!(
+                "mismatched request namespace in request: {asked:?}, {own:?}"
+            )));
+        }
+        (job.namespace, job.region) = (namespace.clone(), self.options.region.clone());
+        let config = self.core.config.clone();
+        let admitted = self.core.intake.in_turn(move || {
+            let warnings = [job.admit()?, job.integrate(&config.integrations())?].concat();
+            Ok((job, warnings))
+        });
+        admitted.await
+    }
+}
+
+impl Endpoint for Register {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let eval_priority = eval_priority(self.eval_priority)?;
+        call.require_open_registration()?;
+        let (job, mut warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
+        permit(call.caller().may_run(&job))?;
+        let vault_token = self.job.as_ref().and_then(Job::submitters_vault_token);
+        call.permit_vault_policies(&job, vault_token.unwrap_or_default()).await?;
+        let leader = call.leader()?;
+        let state = call.core.consensus.store().state();
+        let preserve =
+            Preserve { counts: self.preserve_counts, resources: self.preserve_resources };
+        let preserve = Some(preserve).filter(|what| *what != Preserve::default());
+        if !self.preserve_resources {
+            warnings.extend(oversubscription_warnings(&state, &job));
+        }
+        let key = job.key();
+        let enforce_index = self.enforce_index.then_some(self.job_modify_index);
+        let source = source(self, call.core.config.server.job_max_source_size, &mut warnings)
+            .or_else(|| source_before_stop(&state, &job));
+        let command = Command::RegisterJob {
+            job: Arc::new(job),
+            source,
+            enforce_index,
+            eval_priority,
+            preserve,
+        };
+        let mut answer = submitted(call, &key, leader.commit(command).await?);
+        answer.value.warnings = warning_text(&warnings);
+        Ok(answer)
+    }
+}
+
+/// The job's text, if it is to be kept.
+fn source(asked: &Register, most: usize, warnings: &mut Vec<String>) -> Option<Arc<JobSource>> {
+    let source = asked.submission.clone().filter(|sent| most > 0 && !sent.source.is_empty())?;
+    let size = source.size();
+    if size > most {
+        warnings.push(format!(
+            "job source size of {size} bytes exceeds maximum of {most} and will be discarded"
+        ));
+    }
+    (size <= most).then_some(source)
+}
+
+/// `nomad job start` submits the stopped job again, without its text.
+fn source_before_stop(state: &State, job: &Job) -> Option<Arc<JobSource>> {
+    let stopped = state.job(&job.key()).filter(|current| current.stop)?;
+    let is_only_started = stopped.same_spec(&Job { stop: true, ..job.clone() });
+    state.job_source(stopped).filter(|_| is_only_started).cloned()
+}
+
+impl Endpoint for Deregister {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let job = call.job_key(&self.job_id)?;
+        permit(!self.purge || call.caller().may(Some(&job.namespace), Capability::PurgeJob))?;
+        let command = Command::StopJob {
+            job: job.clone(),
+            purge: self.purge,
+            no_shutdown_delay: self.no_shutdown_delay,
+            eval_priority: eval_priority(self.eval_priority)?,
+        };
+        match call.leader()?.commit(command).await {
+            Ok(applied) => Ok(submitted(call, &job, applied)),
+            // As in Nomad, so that a caller can repeat a purge whose answer it never got.
+            Err(error) if error.kind == ErrorKind::NotFound => {
+                Ok(Answer::at(0, Submitted::default()))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Endpoint for Evaluate {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let job = call.job_key(&self.job_id)?;
+        let force_reschedule = self.eval_options.force_reschedule;
+        let command = Command::EvaluateJob { job: job.clone(), force_reschedule };
+        Ok(submitted(call, &job, call.leader()?.commit(command).await?))
+    }
+}
+
+impl Endpoint for Validate {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let validation = match call.admit(&self.job).await? {
+            Ok((job, warnings)) => match call.core.consensus.store().state().has_pool_for(&job) {
+                Ok(()) => Validation::passed(warning_text(&warnings)),
+                Err(refusal) => Validation::from(&JobProblems::one(refusal)),
+            },
+            Err(problems) => Validation::from(&problems),
+        };
+        Ok(Answer::at(0, validation))
+    }
+}
+
+/// Zero leaves the job's own.
+fn eval_priority(asked: i32) -> Result<Option<i32>, Error> {
+    require((0..=100).contains(&asked), "Eval priority must be between 1 and 100 inclusively")?;
+    Ok((asked > 0).then_some(asked))
+}
+
+pub fn submitted(call: &Call<'_>, key: &JobKey, applied: Applied) -> Answer<Submitted> {
+    let state = call.core.consensus.store().state();
+    // The job may have changed again since, and that change is not the caller's.
+    let version =
+        state.job_versions(key).map(|job| job.job_modify_index).find(|at| *at <= applied.index);
+    let submitted = Submitted {
+        eval_id: applied.evals.first().copied().unwrap_or_default(),
+        eval_create_index: applied.index,
+        job_modify_index: version.filter(|_| state.job(key).is_some()).unwrap_or(applied.index),
+        warnings: String::new(),
+    };
+    Answer::at(applied.index, submitted)
+}
+
+fn oversubscription_warnings(state: &State, job: &Job) -> Vec<String> {
+    if state.scheduler_config().memory_oversubscription_enabled {
+        return Vec::new();
+    }
+    let tasks =
+        job.task_groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task)));
+    tasks
+        .filter(|(_, task)| task.resources.memory_max_mb != 0)
+        .map(|(group, task)| {
+            let task = format!("{}.{}", group.name, task.name);
+            format!("Memory oversubscription is not enabled; Task {task:?} memory_max value will be ignored")
+        })
+        .collect()
+}
+
+pub fn warning_text(warnings: &[String]) -> String {
+    let list: String = warnings.iter().map(|warning| format!("\n* {warning}")).collect();
+    match warnings.len() {
+        0 => String::new(),
+        1 => format!("1 warning:\n{list}"),
+        count => format!("{count} warnings:\n{list}"),
+    }
+}

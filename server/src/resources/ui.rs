@@ -1,0 +1,115 @@
+//! The web page: its files, which are in the binary, and the lists that only it reads.
+
+use std::sync::LazyLock;
+
+use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use actix_web::http::header::*;
+use drover_rpc::Error;
+use drover_rpc::methods::browse::*;
+
+use crate::http::{Request, Response, Routes};
+use crate::pipeline::Endpoint;
+
+/// Nothing from elsewhere, nothing inline, no frame around it, and no way from text to markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+macro_rules! files {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../ui/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = files! {
+    "index.html" "icon.svg" "style/theme.css" "style/layout.css" "style/parts.css"
+    "api.js" "app.js" "dom.js" "format.js" "keys.js" "links.js" "live.js" "routes.js" "shell.js"
+    "parts/basics.js" "parts/deployment.js" "parts/dialog.js" "parts/listing.js" "parts/logs.js"
+    "parts/placement.js" "parts/states.js" "parts/token.js"
+    "views/allocation.js" "views/allocations.js" "views/deployments.js" "views/evaluations.js"
+    "views/job.js" "views/jobs.js" "views/node.js" "views/nodes.js" "views/servers.js"
+    "views/variables.js"
+};
+
+/// Changes with any file, so that a browser asks each time and is sent them once per build.
+static VERSION: LazyLock<String> = LazyLock::new(|| {
+    let mut hash = blake2b_simd::Params::new().hash_length(16).to_state();
+    for (_, text) in FILES {
+        hash.update(text.as_bytes());
+    }
+    format!("\"{}\"", hash.finalize().to_hex())
+});
+
+pub fn routes(routes: &mut Routes) {
+    routes.get("/", lead_in);
+    routes.get("/ui", lead_in);
+    routes.get("/ui/*", async |r| file(&r));
+
+    routes.get("/ui/data/nodes", async |r| {
+        list(&r, Nodes { sieve: sieve(&r)?, node_id: r.param("node")?.unwrap_or_default() }).await
+    });
+    routes.get("/ui/data/jobs", async |r| {
+        list(&r, Jobs { sieve: sieve(&r)?, parent_id: r.text("parent").into() }).await
+    });
+    routes.get("/ui/data/allocations", async |r| {
+        let (job_id, node_id) = (r.text("job").into(), r.param("node")?.unwrap_or_default());
+        list(&r, Allocs { sieve: sieve(&r)?, job_id, node_id }).await
+    });
+    routes.get("/ui/data/deployments", async |r| {
+        list(&r, Deployments { sieve: sieve(&r)?, job_id: r.text("job").into() }).await
+    });
+    routes.get("/ui/data/evaluations", async |r| {
+        list(&r, Evals { sieve: sieve(&r)?, job_id: r.text("job").into() }).await
+    });
+}
+
+fn require_enabled(request: &Request) -> Result<(), Error> {
+    if request.core.config.ui.enabled {
+        return Ok(());
+    }
+    Err(Error::not_found("the web page is turned off on this server, by ui { enabled = false }"))
+}
+
+async fn lead_in(request: Request) -> Response {
+    require_enabled(&request)?;
+    let query = request.http.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+    Ok(HttpResponse::TemporaryRedirect().insert_header((LOCATION, format!("/ui/{query}"))).finish())
+}
+
+/// Any path outside `files/` is a view, which the page picks by itself.
+fn file(request: &Request) -> Response {
+    require_enabled(request)?;
+    let wanted = request.subject.strip_prefix("files/").unwrap_or("index.html");
+    let found = FILES.iter().find(|(name, _)| *name == wanted);
+    let (name, text) = found.ok_or_else(|| Error::not_found("the web page has no such file"))?;
+    let kind = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    let mut response = HttpResponse::Ok();
+    response
+        .insert_header((CONTENT_TYPE, kind))
+        .insert_header((CONTENT_SECURITY_POLICY, POLICY))
+        .insert_header((X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .insert_header((REFERRER_POLICY, "same-origin"))
+        .insert_header((CACHE_CONTROL, "no-cache"))
+        .insert_header((ETAG, VERSION.as_str()));
+    if request.header(IF_NONE_MATCH.as_str()) == Some(&VERSION) {
+        return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
+    }
+    Ok(response.body(*text))
+}
+
+fn sieve(request: &Request) -> Result<Sieve, Error> {
+    Ok(Sieve {
+        search: request.text("search").to_owned(),
+        state: request.text("state").to_owned(),
+        page: request.param("page")?.unwrap_or_default(),
+    })
+}
+
+async fn list(request: &Request, args: impl Endpoint) -> Response {
+    require_enabled(request)?;
+    request.part(args, |listing| listing).await
+}
