@@ -13,7 +13,8 @@ use drover_model::{
 use nix::net::if_::InterfaceFlags;
 use nix::sys::signal::Signal;
 
-use crate::alloc::{RAW_EXEC, UNSUPPORTED};
+use crate::alloc::UNSUPPORTED;
+use crate::driver::RAW_EXEC;
 use crate::host;
 use crate::process::Cgroup;
 use crate::store::Identity;

@@ -2,31 +2,38 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `link` | Calls the servers: heartbeats, the list of allocations, and reports on them |
+//! | `sync` | Calls the servers: heartbeats, the list of allocations, and reports on them |
 //! | `alloc` | Decides what each allocation's tasks do next, and carries it out |
 //! | `process` | Runs a task under a supervisor process, which outlives the agent |
-//! | `supply` | Gives a task its payload, identities and templates |
+//! | `hooks` | Gives a task its payload, identities and templates |
 //! | `service` | Registers services, and runs their checks |
 //! | `disk` | Hands a sticky disk to a replacement, here or on another node |
-//! | `answer` | Answers the servers' calls: files, logs, commands, signals and statistics |
+//! | `endpoints` | Answers the servers' calls: files, logs, commands, signals and statistics |
 //!
 //! This crate is internal to Drover and has no stable interface.
 
 mod alloc;
-mod answer;
+mod alloc_dir;
 mod assignment;
 mod blocks;
+mod connection;
+mod context;
 mod disk;
+mod driver;
+mod endpoints;
+mod env;
+mod event;
 mod files;
 mod fingerprint;
+mod hooks;
 mod host;
 mod http;
-mod link;
+mod mailbox;
 mod process;
 mod service;
-mod site;
+mod state;
 mod store;
-mod supply;
+mod sync;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]

@@ -23,10 +23,10 @@ use std::str::FromStr;
 use anyhow::{Context, bail};
 use drover_model::{AllocId, AllocReport, NodeId, NodeSecret};
 
-use crate::alloc::Progress;
 use crate::assignment::Assignment;
+use crate::context::DynamicMeta;
 use crate::files::{draft, load, private_dir, replace, save};
-use crate::site::DynamicMeta;
+use crate::state::Progress;
 use crate::tree;
 
 /// Raised for any change that an older build would misread.

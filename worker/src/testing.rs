@@ -7,7 +7,7 @@ use std::time::Duration;
 use drover_model::{AllocId, from_json};
 use serde_json::{Value, json};
 
-use crate::alloc::open_path;
+use crate::alloc_dir::open_path;
 use crate::assignment::Assignment;
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -12,7 +12,7 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 
-use crate::alloc::{open_entry, open_path};
+use crate::alloc_dir::{open_entry, open_path};
 
 /// Each method is given an entry of the directory `parent`.
 pub trait Visitor {

@@ -9,11 +9,11 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
 use crate::alloc::Allocs;
-use crate::answer::Answerer;
 use crate::blocking;
+use crate::context::{Site, load_tls};
 use crate::disk::{Offer, Transfers};
-use crate::link::Link;
-use crate::site::{Site, load_tls};
+use crate::endpoints::Answerer;
+use crate::sync::Link;
 
 /// A running worker. Dropping it leaves its tasks running.
 pub struct Worker {

@@ -7,9 +7,9 @@ use drover_rpc::Error;
 use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::Selection;
 use crate::assignment::Assignment;
 use crate::service::Results;
+use crate::state::Selection;
 
 /// Operators' requests that may wait for one allocation. Further callers wait their turn.
 pub(super) const MAX_REQUESTS: usize = 4;

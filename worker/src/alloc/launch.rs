@@ -5,11 +5,12 @@ use std::io;
 
 use drover_model::{AllocId, Task, TaskEvent, TaskResources};
 
-use super::{Environment, event, raw_exec};
 use crate::assignment::Assignment;
-use crate::process::{self, Launch};
-use crate::site::Site;
-use crate::{files, supply};
+use crate::context::Site;
+use crate::driver::raw_exec;
+use crate::env::Environment;
+use crate::process::Launch;
+use crate::{event, files, hooks, process};
 
 /// Why a task was not started.
 pub enum Failure {
@@ -88,7 +89,7 @@ pub fn build_directories(site: &Site, assignment: &Assignment) -> io::Result<()>
 
 fn environment(site: &Site, assignment: &Assignment, task: &Task) -> Result<Environment, String> {
     let plain = Environment::of(site, assignment, Some(task), BTreeMap::new());
-    let supplied = supply::variables(site, assignment, task, &plain)?;
+    let supplied = hooks::variables(site, assignment, task, &plain)?;
     Ok(Environment::of(site, assignment, Some(task), supplied))
 }
 

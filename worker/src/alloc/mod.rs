@@ -1,22 +1,13 @@
 //! The allocations on this node. Each has a runner, which carries out what its progress decides.
 
-mod collect;
-mod dir;
-mod env;
-pub mod event;
+mod admission;
+mod background;
+mod gc;
 mod handle;
-mod health;
 pub mod launch;
-mod needs;
-mod note;
 mod predecessors;
-mod progress;
-mod raw_exec;
-mod restart;
+mod record;
 mod runner;
-mod task;
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -25,18 +16,14 @@ use drover_model::{AllocId, AllocReport, ClientStatus, Index, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use self::dir::{AllocDir, Ownership, entry_names, open_entry, open_path, prepare_root};
-pub use self::env::Environment;
+pub use self::admission::UNSUPPORTED;
 pub use self::handle::{DiskLease, Handle, Wishes};
 use self::handle::{Fate, Wish};
 pub use self::launch::build_directories;
-pub use self::needs::UNSUPPORTED;
-pub use self::note::{Helper, Note, Notes, Reaction, TaskNote};
-pub use self::progress::{Progress, Selection};
-pub use self::raw_exec::RAW_EXEC;
 use self::runner::Runner;
 use crate::assignment::Assignment;
-use crate::site::Site;
+use crate::context::Site;
+use crate::state::Progress;
 
 pub struct Allocs {
     site: Arc<Site>,

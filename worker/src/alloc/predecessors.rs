@@ -11,10 +11,12 @@ use drover_rpc::methods::alloc::GetAlloc;
 use drover_rpc::{Kind, Method};
 use serde::{Deserialize, Serialize};
 
-use super::{Allocs, Handle, Note, Notes, Wishes, event};
-use crate::disk;
-use crate::link::Follower;
-use crate::site::Site;
+use super::Allocs;
+use super::handle::{Handle, Wishes};
+use crate::connection::Follower;
+use crate::context::Site;
+use crate::mailbox::{Note, Notes};
+use crate::{disk, event};
 
 /// Keeps the events of an allocation that hardly waits from saying that it did.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use drover_model::AllocId;
 use tar::{Archive, Builder, EntryType, Header};
 
-use crate::alloc::{AllocDir, open_entry, open_path};
+use crate::alloc_dir::{AllocDir, open_entry, open_path};
 use crate::assignment::Assignment;
-use crate::tree::{self, Visitor};
+use crate::tree;
+use crate::tree::Visitor;
 
 /// The time to unpack a path grows with the square of its depth.
 const MAX_DEPTH: usize = 512;

@@ -14,13 +14,16 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Bridge, HEAD_TIMEOUT, TOKEN_HEADER, adopt, archive, offer};
-use crate::alloc::{AllocDir, Note, Notes, Wishes, build_directories, event};
+use super::bridge::Bridge;
+use super::{HEAD_TIMEOUT, TOKEN_HEADER, adopt, archive, server};
+use crate::alloc::{Wishes, build_directories};
+use crate::alloc_dir::AllocDir;
 use crate::assignment::Assignment;
-use crate::http::{self, Head};
-use crate::link::Follower;
-use crate::site::Site;
-use crate::{blocking, files, host, tree};
+use crate::connection::Follower;
+use crate::context::Site;
+use crate::http::Head;
+use crate::mailbox::{Note, Notes};
+use crate::{blocking, event, files, host, http, tree};
 
 /// The pauses after the first tries, which are made whatever the error is: a node whose agent has
 /// just started may deny that it has the disk. The last pause repeats.
@@ -115,7 +118,7 @@ async fn download(
 ) -> io::Result<()> {
     let refusal = |reason: String| io::Error::new(io::ErrorKind::Unsupported, reason);
     // Version 1.0, so that the archive does not come in chunks.
-    let line = ["GET", &offer::path(previous), "HTTP/1.0"];
+    let line = ["GET", &server::path(previous), "HTTP/1.0"];
     let headers = [("Host", &*peer.address), (TOKEN_HEADER, &heir.migrate_token)];
     let request = http::request(line, &headers, "").map_err(refusal)?;
     let ask = async {

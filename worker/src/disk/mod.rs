@@ -5,7 +5,7 @@
 mod archive;
 mod bridge;
 mod fetch;
-mod offer;
+mod server;
 
 use std::fs::{self, File};
 use std::io;
@@ -14,13 +14,14 @@ use std::time::Duration;
 
 use drover_model::AllocId;
 
-use self::bridge::Bridge;
 pub use self::fetch::fetch;
-pub use self::offer::{Offer, Transfers};
-use crate::alloc::{AllocDir, DiskLease, Note, Notes, build_directories, event, open_path};
+pub use self::server::{Offer, Transfers};
+use crate::alloc::{DiskLease, build_directories};
+use crate::alloc_dir::{AllocDir, open_path};
 use crate::assignment::Assignment;
-use crate::site::Site;
-use crate::{blocking, files};
+use crate::context::Site;
+use crate::mailbox::{Note, Notes};
+use crate::{blocking, event, files};
 
 pub const GONE: &str = "its directory is gone";
 const TOKEN_HEADER: &str = "X-Nomad-Token";

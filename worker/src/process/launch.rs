@@ -14,7 +14,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{self, Pid, User};
 use serde::{Deserialize, Serialize};
 
-use super::Cgroup;
+use super::cgroup::Cgroup;
 use super::logs::{LogWriter, Stream};
 use crate::files;
 

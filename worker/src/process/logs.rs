@@ -9,7 +9,7 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::alloc::{AllocDir, entry_names};
+use crate::alloc_dir::{AllocDir, entry_names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {

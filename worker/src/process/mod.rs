@@ -16,7 +16,7 @@
 //! A supervisor from one version of Drover goes on under the next, so these formats only grow.
 
 mod cgroup;
-mod guest;
+mod exec;
 mod launch;
 mod logs;
 mod supervisor;
@@ -41,7 +41,7 @@ use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
 
 pub use self::cgroup::Cgroup;
-pub use self::guest::{Guest, Pipes, Terminal};
+pub use self::exec::{Guest, Pipes, Terminal};
 pub use self::launch::Launch;
 pub use self::logs::{Stream, log_files};
 pub use self::supervisor::supervise;

@@ -17,8 +17,10 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
+use super::cgroup::Cgroup;
+use super::launch::Launch;
 use super::logs::{LogWriter, Stream};
-use super::{Cgroup, Exit, LAUNCH, Launch, OUTCOME, Outcome, PROCESS, ProcessId, STARTED, cgroup};
+use super::{Exit, LAUNCH, OUTCOME, Outcome, PROCESS, ProcessId, STARTED, cgroup};
 use crate::{files, host};
 
 /// How long output is still read after the task's end, from a process that was handed its pipes.

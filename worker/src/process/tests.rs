@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::logs::LogWriter;
 use super::*;
-use crate::alloc::AllocDir;
+use crate::alloc_dir::AllocDir;
 use crate::testing::{is_running, until};
 
 pub const RUN_DIR: &str = "DROVER_TEST_RUN_DIR";

@@ -12,9 +12,10 @@ use drover_rpc::methods::client::{CheckResult, CheckStatus};
 use tokio::sync::watch;
 
 use self::resolve::{Check, Service};
-use crate::alloc::{Helper, Notes, Progress, Selection};
 use crate::assignment::Assignment;
-use crate::site::Site;
+use crate::context::Site;
+use crate::mailbox::{Helper, Notes};
+use crate::state::{Progress, Selection};
 
 /// The latest result of each running check, by its ID.
 pub type Results = BTreeMap<String, CheckResult>;

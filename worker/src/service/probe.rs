@@ -9,8 +9,8 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::resolve::Check;
-use crate::alloc::{Note, Notes};
 use crate::http::Head;
+use crate::mailbox::{Note, Notes};
 
 /// Servers refuse less than a second. This only keeps a zero from making a busy loop.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);

@@ -8,9 +8,10 @@ use drover_rpc::methods::service::{Delete, Upsert};
 use drover_rpc::{Error, Options};
 use tokio::sync::watch;
 
-use crate::alloc::{Note, Notes, event};
-use crate::link::{CALL_TIMEOUT, Retries, is_outage};
-use crate::site::Site;
+use crate::context::Site;
+use crate::event;
+use crate::mailbox::{Note, Notes};
+use crate::sync::{CALL_TIMEOUT, Retries, is_outage};
 
 struct Registrar {
     site: Arc<Site>,

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use drover_model::{ServiceRegistration, Span, Task, authority};
 use drover_rpc::methods::client::{CheckResult, CheckStatus};
 
-use crate::alloc::{Environment, Selection};
 use crate::assignment::Assignment;
 use crate::blocks::{CheckBlock, CheckRestart, ServiceBlock};
+use crate::context::Site;
+use crate::env::Environment;
 use crate::http;
-use crate::site::Site;
+use crate::state::Selection;
 
 pub struct Service {
     /// `None` for one of the group's.

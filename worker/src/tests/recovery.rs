@@ -7,8 +7,8 @@ use drover_rpc::methods::client::{ApplyMeta, StreamLogs};
 use drover_rpc::{Limits, StreamFrame};
 
 use super::*;
-use crate::alloc::Progress;
 use crate::process::Process;
+use crate::state::Progress;
 use crate::testing::is_running;
 use crate::{files, host};
 

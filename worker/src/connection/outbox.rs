@@ -1,0 +1,86 @@
+//! Reports that wait for a server.
+
+use std::collections::BTreeMap;
+
+use drover_model::{AllocId, AllocReport};
+use drover_rpc::methods::node::UpdateAlloc;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::context::Site;
+use crate::sync::{CALL_TIMEOUT, Retries};
+
+const MAX_BATCH: usize = 128;
+
+/// Holds only the latest report on each allocation, which bounds it however long an outage lasts.
+#[derive(Default)]
+pub struct Outbox {
+    unsent: Mutex<BTreeMap<AllocId, AllocReport>>,
+    filled: Notify,
+}
+
+impl Outbox {
+    pub fn put(&self, report: AllocReport) {
+        self.unsent.lock().insert(report.id, report);
+        self.filled.notify_one();
+    }
+
+    pub fn forget(&self, id: AllocId) {
+        self.unsent.lock().remove(&id);
+    }
+
+    fn batch(&self) -> Vec<AllocReport> {
+        self.unsent.lock().values().take(MAX_BATCH).cloned().collect()
+    }
+
+    /// A report that was replaced while its batch was under way stays.
+    fn delivered(&self, batch: &[AllocReport]) {
+        let mut unsent = self.unsent.lock();
+        for report in batch {
+            if unsent.get(&report.id) == Some(report) {
+                unsent.remove(&report.id);
+            }
+        }
+    }
+}
+
+pub async fn run(site: &Site) {
+    let outbox = &site.outbox;
+    let mut retries = Retries::default();
+    loop {
+        let args = UpdateAlloc { alloc: outbox.batch(), ..UpdateAlloc::default() };
+        if args.alloc.is_empty() {
+            outbox.filled.notified().await;
+            continue;
+        }
+        match site.servers.call(&site.options(), &args, 2 * CALL_TIMEOUT).await {
+            Ok(_) => {
+                retries.reset();
+                outbox.delivered(&args.alloc);
+            }
+            Err(error) => retries.pause("report on allocations", &error).await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_model::ClientStatus::{Complete, Pending, Running};
+
+    use super::*;
+
+    #[test]
+    fn the_latest_report_stays_until_it_is_delivered() {
+        let (outbox, id) = (Outbox::default(), AllocId::random());
+        let report = |client_status| AllocReport { id, client_status, ..AllocReport::default() };
+        outbox.put(report(Pending));
+        outbox.put(report(Running));
+        let batch = outbox.batch();
+        assert_eq!(batch, [report(Running)]);
+        outbox.put(report(Complete));
+        outbox.delivered(&batch);
+        assert_eq!(outbox.batch(), [report(Complete)]);
+        outbox.delivered(&outbox.batch());
+        assert_eq!(outbox.batch(), []);
+    }
+}

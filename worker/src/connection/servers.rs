@@ -1,0 +1,246 @@
+//! One connection at a time, and the choice of the next when it fails.
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_rpc::{Answer, Dialer, Error, ErrorKind, Method, Options, Session};
+use parking_lot::Mutex;
+use rand::seq::SliceRandom;
+use tokio::time::timeout;
+
+use crate::endpoints::Answerer;
+
+const DEFAULT_PORT: u16 = 4647;
+/// Short, so that several dead servers can be passed over within a heartbeat's grace.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Servers {
+    dialer: Arc<dyn Dialer>,
+    /// Only while the worker runs, since it leads back to this.
+    answerer: Mutex<Option<Arc<Answerer>>>,
+    roster: Mutex<Roster>,
+    session: Mutex<Option<Session>>,
+    /// The untried addresses of the roster's current entry. It is held while connecting, so that
+    /// callers who arrive meanwhile share the connection.
+    untried: tokio::sync::Mutex<Vec<SocketAddr>>,
+}
+
+impl Servers {
+    pub fn new(mut configured: Vec<String>, dialer: Arc<dyn Dialer>) -> Self {
+        // Nodes with one configuration should not all choose the same server.
+        configured.shuffle(&mut rand::rng());
+        Self {
+            dialer,
+            answerer: Mutex::default(),
+            roster: Mutex::new(Roster::new(&configured)),
+            session: Mutex::default(),
+            untried: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub fn open(&self, answerer: Answerer) {
+        *self.answerer.lock() = Some(Arc::new(answerer));
+    }
+
+    /// Tries once. After any failure, the next call goes to another server.
+    pub async fn call<M: Method>(
+        &self,
+        options: &Options,
+        args: &M,
+        limit: Duration,
+    ) -> Result<Answer<M::Reply>, Error> {
+        self.try_once(options, args, limit, |_| true).await
+    }
+
+    /// The same for a call that one job causes, and that may be refused through that job's fault.
+    /// The node does not lose its connection over that.
+    pub async fn call_for_task<M: Method>(
+        &self,
+        options: &Options,
+        args: &M,
+        limit: Duration,
+    ) -> Result<Answer<M::Reply>, Error> {
+        self.try_once(options, args, limit, |kind| kind == ErrorKind::Unavailable).await
+    }
+
+    async fn try_once<M: Method>(
+        &self,
+        options: &Options,
+        args: &M,
+        limit: Duration,
+        blames_server: fn(ErrorKind) -> bool,
+    ) -> Result<Answer<M::Reply>, Error> {
+        let session = self.session().await?;
+        let interrupted = |why| Err(Error::new(ErrorKind::Interrupted, why));
+        let result = tokio::select! {
+            biased;
+            result = session.call(options, args) => result,
+            () = session.closed() => interrupted("the connection closed"),
+            () = tokio::time::sleep(limit) => interrupted("the server did not answer in time"),
+        };
+        match result.as_ref().map_err(|error| error.kind) {
+            Err(ErrorKind::Interrupted) => session.close(),
+            Err(kind) if blames_server(kind) => self.pass_over(&session),
+            _ => {}
+        }
+        result
+    }
+
+    /// Leaves the current server for having given an answer that is of no use.
+    pub fn distrust(&self) {
+        let session = self.session.lock().clone();
+        session.inspect(|session| self.pass_over(session));
+    }
+
+    /// A sole server keeps its connection, which may be carrying logs.
+    fn pass_over(&self, session: &Session) {
+        if self.roster.lock().has_choice() {
+            session.close();
+        }
+    }
+
+    pub fn close(&self) {
+        self.answerer.lock().take();
+        self.session.lock().take().inspect(Session::close);
+    }
+
+    pub fn learn(&self, mut addresses: Vec<String>) {
+        addresses.shuffle(&mut rand::rng());
+        self.roster.lock().learn(&addresses);
+    }
+
+    pub fn known(&self) -> Vec<String> {
+        self.roster.lock().known()
+    }
+
+    async fn session(&self) -> Result<Session, Error> {
+        let mut untried = self.untried.lock().await;
+        if let Some(session) = self.session.lock().clone().filter(|open| !open.is_closed()) {
+            return Ok(session);
+        }
+        if untried.is_empty() {
+            let next = self.roster.lock().next();
+            *untried =
+                resolve(&next.ok_or(Error::unavailable("no servers are configured"))?).await?;
+        }
+        let address = untried.pop().ok_or(Error::unavailable("a server's name has no address"))?;
+        let answerer = self.answerer.lock().clone();
+        let answerer = answerer.ok_or(Error::unavailable("the worker is stopping"))?;
+        let connect = Session::connect(&*self.dialer, address, answerer);
+        let late = |_| Error::unavailable(format_args!("cannot reach {address}: timed out"));
+        let session = timeout(CONNECT_TIMEOUT, connect).await.map_err(late)??;
+        tracing::debug!(%address, "connected to a server");
+        *self.session.lock() = Some(session.clone());
+        // The worker may have stopped meanwhile.
+        if self.answerer.lock().is_none() {
+            session.close();
+        }
+        Ok(session)
+    }
+}
+
+async fn resolve(server: &str) -> Result<Vec<SocketAddr>, Error> {
+    let found = timeout(RESOLVE_TIMEOUT, tokio::net::lookup_host(server)).await;
+    let unknown = |error| Error::unavailable(format_args!("cannot resolve {server}: {error}"));
+    let mut addresses: Vec<_> =
+        found.unwrap_or_else(|late| Err(late.into())).map_err(unknown)?.collect();
+    addresses.shuffle(&mut rand::rng());
+    Ok(addresses)
+}
+
+/// The order in which servers are tried. The configured ones stay in it, because all that the
+/// cluster named may have been replaced while this node was cut off.
+struct Roster {
+    configured: Vec<String>,
+    learned: Vec<String>,
+    /// The one that was tried longest ago is in front.
+    turns: VecDeque<String>,
+}
+
+impl Roster {
+    fn new(configured: &[String]) -> Self {
+        let configured = configured.iter().map(|server| with_port(server)).collect();
+        let mut roster = Self { configured, learned: Vec::new(), turns: VecDeque::new() };
+        roster.arrange();
+        roster
+    }
+
+    fn learn(&mut self, addresses: &[String]) {
+        if !addresses.is_empty() {
+            self.learned = addresses.iter().map(|server| with_port(server)).collect();
+            self.arrange();
+        }
+    }
+
+    fn arrange(&mut self) {
+        self.turns
+            .retain(|server| self.learned.contains(server) || self.configured.contains(server));
+        for server in self.learned.iter().chain(&self.configured).rev() {
+            if !self.turns.contains(server) {
+                self.turns.push_front(server.clone());
+            }
+        }
+    }
+
+    fn next(&mut self) -> Option<String> {
+        let server = self.turns.pop_front()?;
+        self.turns.push_back(server.clone());
+        Some(server)
+    }
+
+    /// Until a server has listed its peers, one name may stand for several.
+    fn has_choice(&self) -> bool {
+        self.turns.len() > 1 || self.turns.iter().any(|only| only.parse::<SocketAddr>().is_err())
+    }
+
+    fn known(&self) -> Vec<String> {
+        let mut known =
+            if self.learned.is_empty() { &self.configured } else { &self.learned }.clone();
+        known.sort();
+        known
+    }
+}
+
+fn with_port(server: &str) -> String {
+    match server.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(ip) => SocketAddr::new(ip, DEFAULT_PORT).to_string(),
+        Err(_) if server.contains(':') => server.to_owned(),
+        Err(_) => format!("{server}:{DEFAULT_PORT}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_port_is_optional() {
+        for (given, expected) in [
+            ("10.0.0.1", "10.0.0.1:4647"),
+            ("10.0.0.1:1", "10.0.0.1:1"),
+            ("::1", "[::1]:4647"),
+            ("[::1]", "[::1]:4647"),
+            ("[::1]:1", "[::1]:1"),
+            ("servers.test", "servers.test:4647"),
+            ("servers.test:1", "servers.test:1"),
+        ] {
+            assert_eq!(with_port(given), expected);
+        }
+    }
+
+    #[test]
+    fn learned_servers_replace_each_other_and_configured_ones_stay() {
+        let names = |text: &str| text.split_whitespace().map(String::from).collect::<Vec<_>>();
+        let mut roster = Roster::new(&names("seed:1"));
+        roster.learn(&names("a:1 b:1"));
+        assert_eq!(roster.next().unwrap(), "a:1");
+        roster.learn(&names("a:1 c:1"));
+        roster.learn(&[]);
+        let order: Vec<_> = (0..4).filter_map(|_| roster.next()).collect();
+        assert_eq!(order, names("c:1 seed:1 a:1 c:1"));
+        assert_eq!(roster.known(), names("a:1 c:1"));
+    }
+}

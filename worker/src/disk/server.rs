@@ -1,0 +1,164 @@
+//! The worker's one port, on which the node of a replacement fetches a sticky disk.
+
+use std::io::{self, BufWriter, Write};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use drover_config::AgentConfig;
+use drover_model::{AllocId, MigrateToken, authority};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::bridge::Bridge;
+use super::{HEAD_TIMEOUT, TOKEN_HEADER, archive};
+use crate::alloc::{Allocs, DiskLease};
+use crate::assignment::Assignment;
+use crate::context::Site;
+use crate::http::{Chunked, Head};
+use crate::{blocking, http};
+
+const PATH: [&str; 2] = ["/v1/client/allocation/", "/snapshot"];
+/// Further callers wait in the kernel's queue.
+const MAX_CONNECTIONS: usize = 64;
+const WRITE_BUFFER: usize = 64 << 10;
+/// How long a request waits for its allocation to stop.
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long transfers may hold up the agent's shutdown. systemd kills it after 90 s.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Offer(TcpListener);
+
+/// Has a receiver for each disk that is being sent.
+#[derive(Clone, Default)]
+pub struct Transfers(watch::Sender<()>);
+
+impl Transfers {
+    /// Waits a while for them to end, since a stock client never tries a second time.
+    pub async fn finish(&self) {
+        if !self.0.is_closed() {
+            tracing::info!("waiting for sticky disks that are being sent");
+        }
+        if timeout(SHUTDOWN_TIMEOUT, self.0.closed()).await.is_err() {
+            tracing::warn!("shutting down while a sticky disk is being sent");
+        }
+    }
+}
+
+pub fn path(id: AllocId) -> String {
+    PATH.join(&id.to_string())
+}
+
+impl Offer {
+    /// Listens, unless that is turned off, and gives the node its HTTP address.
+    pub async fn open(config: &AgentConfig, site: &Site) -> anyhow::Result<Option<Self>> {
+        let (host, port) = (config.addresses.http.as_ref(), config.client.migration_port);
+        let host = host.unwrap_or(&config.bind_addr).trim_matches(['[', ']']);
+        let listener = match port {
+            0 => return Ok(None),
+            _ => match TcpListener::bind((host, port)).await {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                    tracing::warn!(port, "client.migration_port is taken; using a free port");
+                    TcpListener::bind((host, 0)).await
+                }
+                bound => bound,
+            },
+        };
+        let listener =
+            listener.with_context(|| format!("cannot listen on {host} for migration"))?;
+        let bound = listener.local_addr()?;
+        let advertised = (config.advertise.http.as_deref().map(without_port))
+            .or_else(|| (!bound.ip().is_unspecified()).then(|| bound.ip().to_string()))
+            .or_else(|| Some(site.node().node_resources.networks.first()?.ip.clone()));
+        let address = authority(&advertised.unwrap_or_default(), bound.port());
+        site.node.send_modify(|node| Arc::make_mut(node).http_addr = address);
+        Ok(Some(Self(listener)))
+    }
+
+    /// Never ends.
+    pub async fn serve(&self, site: &Arc<Site>, allocs: &Arc<Allocs>, transfers: &Transfers) {
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                Some(_) = connections.join_next() => {}
+                accepted = self.0.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                    Ok((stream, _)) => {
+                        connections.spawn(answer(stream, site.clone(), allocs.clone(), transfers.clone()));
+                    }
+                    // Such as too many open files, which would otherwise make a busy loop.
+                    Err(_) => tokio::time::sleep(HEAD_TIMEOUT / 10).await,
+                }
+            }
+        }
+    }
+}
+
+async fn answer(
+    stream: TcpStream,
+    site: Arc<Site>,
+    allocs: Arc<Allocs>,
+    transfers: Transfers,
+) -> io::Result<()> {
+    let mut stream = BufReader::new(timeout(HEAD_TIMEOUT, site.tls.accept_http(stream)).await??);
+    let head = timeout(HEAD_TIMEOUT, Head::read(&mut stream)).await??;
+    // The stock CLI tries a node first for logs and the like. Only no answer at all makes it go
+    // through a server.
+    let Some((path, token)) = head.get_request(TOKEN_HEADER) else { return Ok(()) };
+    let id = path.strip_prefix(PATH[0]).and_then(|rest| rest.strip_suffix(PATH[1])?.parse().ok());
+    let Some(id) = id else { return Ok(()) };
+
+    let (assignment, _lease) = match await_disk(&site, &allocs, id, token).await {
+        Ok(found) => found,
+        Err(status) => {
+            stream.write_all(http::response_head(status, false).as_bytes()).await?;
+            return stream.shutdown().await;
+        }
+    };
+    let _under_way = transfers.0.subscribe();
+    // Without chunks, a stock client takes an archive that is cut between two files for a whole one.
+    let is_chunked = head.accepts_chunks();
+    stream.write_all(http::response_head("200 OK", is_chunked).as_bytes()).await?;
+    let (mut to, _open) = Bridge::new(stream);
+    let sent = blocking(move || {
+        let pack = |to: &mut dyn Write| {
+            let to = BufWriter::with_capacity(WRITE_BUFFER, to);
+            archive::pack(&site.alloc_dir(id), &assignment, to)
+        };
+        if !is_chunked {
+            return pack(&mut to);
+        }
+        let mut chunks = Chunked(to);
+        pack(&mut chunks)?;
+        chunks.finish()
+    });
+    sent.await
+        .inspect_err(|error| tracing::warn!(alloc_id = %id, %error, "cannot send a sticky disk"))
+}
+
+/// An error is the status to answer with.
+async fn await_disk(
+    site: &Site,
+    allocs: &Allocs,
+    id: AllocId,
+    token: &[u8],
+) -> Result<(Arc<Assignment>, DiskLease), &'static str> {
+    if !MigrateToken::new(site.node().secret, id).matches(token) {
+        return Err("403 Permission denied");
+    }
+    let found = allocs.get(id).and_then(|handle| Some((handle.lease_disk()?, handle)));
+    let (lease, handle) = found.ok_or("404 Unknown allocation")?;
+    // The servers can be ahead of this node, and a stock client asks only once.
+    let finished = timeout(STOP_TIMEOUT, handle.finished()).await;
+    finished.map_err(|_| "503 The allocation has not stopped")?;
+    Ok((handle.assignment(), lease))
+}
+
+fn without_port(address: &str) -> String {
+    let is_bare = address.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    let host = address.rsplit_once(':').filter(|_| !is_bare).map_or(address, |(host, _)| host);
+    host.trim_matches(['[', ']']).to_owned()
+}

@@ -1,0 +1,247 @@
+//! A task's environment, and the `${...}` in its settings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{AllocatedPort, Node, Region, Task, authority};
+
+use crate::alloc_dir::AllocDir;
+use crate::assignment::Assignment;
+use crate::context::Site;
+
+/// The agent's credentials and its line to systemd, which tasks do not inherit.
+const WITHHELD: [&str; 16] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "CONSUL_HTTP_TOKEN",
+    "CONSUL_LICENSE",
+    "CONSUL_TOKEN",
+    "DROVER_TOKEN",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "NOMAD_CLIENT_INTRO_TOKEN",
+    "NOMAD_LICENSE",
+    "NOMAD_TOKEN",
+    "NOTIFY_SOCKET",
+    "VAULT_LICENSE",
+    "VAULT_TOKEN",
+    "WATCHDOG_PID",
+    "WATCHDOG_USEC",
+];
+
+pub struct Environment {
+    node: Arc<Node>,
+    region: Region,
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Environment {
+    /// A task's, or else its group's. `supplied` comes from identities and templates.
+    pub fn of(
+        site: &Site,
+        assignment: &Assignment,
+        task: Option<&Task>,
+        supplied: BTreeMap<String, String>,
+    ) -> Self {
+        let inherited = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let env = Self::new(site.node(), site.region.clone(), inherited);
+        env.within(assignment, task, &site.alloc_dir(assignment.id), supplied)
+    }
+
+    /// Starts from what the agent itself has, in `inherited`.
+    pub fn new(
+        node: Arc<Node>,
+        region: Region,
+        inherited: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
+        let passed = inherited.into_iter().filter(|(name, _)| !WITHHELD.contains(&name.as_str()));
+        Self { node, region, variables: passed.collect() }
+    }
+
+    fn within(
+        mut self,
+        assignment: &Assignment,
+        task: Option<&Task>,
+        dir: &AllocDir,
+        supplied: BTreeMap<String, String>,
+    ) -> Self {
+        let (job, id) = (&assignment.job, assignment.id.to_string());
+        let index = assignment.name.rsplit_once('[').map_or("0", |(_, n)| n.trim_end_matches(']'));
+        self.set("NOMAD_ALLOC_ID", &id);
+        self.set("NOMAD_SHORT_ALLOC_ID", format_args!("{id:.8}"));
+        self.set("NOMAD_ALLOC_NAME", &assignment.name);
+        self.set("NOMAD_ALLOC_INDEX", index);
+        self.set("NOMAD_NAMESPACE", &*assignment.namespace);
+        self.set("NOMAD_JOB_ID", &*job.id);
+        self.set("NOMAD_JOB_NAME", &job.name);
+        if !job.parent_id.is_empty() {
+            self.set("NOMAD_JOB_PARENT_ID", &*job.parent_id);
+        }
+        self.set("NOMAD_GROUP_NAME", &*assignment.task_group);
+        self.set("NOMAD_DC", self.node.datacenter.clone());
+        self.set("NOMAD_REGION", self.region.clone());
+        self.set("NOMAD_ALLOC_DIR", dir.shared().display());
+        let given = &assignment.allocated_resources;
+        given.shared.ports.iter().for_each(|port| self.set_port(port));
+        if let Some(task) = task {
+            self.set("NOMAD_TASK_NAME", &task.name);
+            self.set("NOMAD_TASK_DIR", dir.task(&task.name).join("local").display());
+            self.set("NOMAD_SECRETS_DIR", dir.task(&task.name).join("secrets").display());
+        }
+        if let Some(resources) = task.and_then(|task| given.tasks.get(&task.name)) {
+            self.set("NOMAD_CPU_LIMIT", resources.cpu.cpu_shares);
+            self.set("NOMAD_MEMORY_LIMIT", resources.memory.mb);
+            if resources.memory.max_mb > 0 {
+                self.set("NOMAD_MEMORY_MAX_LIMIT", resources.memory.max_mb);
+            }
+        }
+
+        let group_meta = assignment.group().into_iter().flat_map(|group| &group.meta);
+        let meta = job.meta.iter().chain(group_meta).chain(task.iter().flat_map(|task| &task.meta));
+        for (key, value) in self.expand_all(meta) {
+            self.set(&format!("NOMAD_META_{}", key.to_uppercase()), &value);
+            self.set(&format!("NOMAD_META_{key}"), value);
+        }
+        let mut own = self.expand_all(task.iter().flat_map(|task| &task.env));
+        own.retain(|(name, _)| !supplied.contains_key(name));
+        self.variables.extend(own.iter().cloned().chain(supplied));
+        // A second pass lets one entry use another.
+        let open = own.iter().filter(|(name, value)| !value.contains(&format!("${{{name}}}")));
+        let resolved = self.expand_all(open.map(|(name, value)| (name, value)));
+        self.variables.extend(resolved);
+        self
+    }
+
+    fn set_port(&mut self, port: &AllocatedPort) {
+        let AllocatedPort { label, value, host_ip: ip, .. } = port;
+        let address = authority(ip, *value);
+        let inside = if port.to > 0 { port.to } else { i32::from(*value) };
+        for prefix in ["NOMAD", "NOMAD_HOST"] {
+            self.set(&format!("{prefix}_IP_{label}"), ip);
+            self.set(&format!("{prefix}_ADDR_{label}"), &address);
+        }
+        self.set(&format!("NOMAD_HOST_PORT_{label}"), value);
+        self.set(&format!("NOMAD_PORT_{label}"), inside);
+        self.set(&format!("NOMAD_ALLOC_PORT_{label}"), inside);
+    }
+
+    fn set(&mut self, name: &str, value: impl ToString) {
+        self.variables.insert(variable_name(name), value.to_string());
+    }
+
+    /// Entries do not see each other here, so their order cannot matter.
+    fn expand_all<'e>(
+        &self,
+        entries: impl IntoIterator<Item = (&'e String, &'e String)>,
+    ) -> Vec<(String, String)> {
+        entries.into_iter().map(|(key, value)| (self.expand(key), self.expand(value))).collect()
+    }
+
+    /// For all but a driver's settings, where an unknown name stays as it is written.
+    pub fn expand(&self, text: &str) -> String {
+        let (mut expanded, mut rest) = (String::new(), text);
+        while let Some((before, name, after)) = next_reference(rest) {
+            expanded.push_str(before);
+            expanded.push_str(&self.lookup(name).unwrap_or_else(|| format!("${{{name}}}")));
+            rest = after;
+        }
+        expanded + rest
+    }
+
+    /// For a driver's settings, where an unknown name is an error and HCL's escapes apply.
+    pub fn expand_setting(&self, text: &str) -> Result<String, String> {
+        let text = text.replace("%%{", "%{");
+        let (mut expanded, mut rest) = (String::new(), text.as_str());
+        while let Some((before, name, after)) = next_reference(rest) {
+            expanded.push_str(before);
+            if before.ends_with('$') {
+                expanded.push('{');
+                rest = &rest[before.len() + "${".len()..];
+                continue;
+            }
+            let name = name.trim();
+            let quoted = name.strip_prefix("env[\"").and_then(|name| name.strip_suffix("\"]"));
+            let unknown = || format!("Unknown variable: There is no variable named {name:?}.");
+            expanded.push_str(&self.lookup(quoted.unwrap_or(name)).ok_or_else(unknown)?);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    pub fn lookup(&self, name: &str) -> Option<String> {
+        let node = &self.node;
+        match name.split_once('.') {
+            Some(("attr", key)) => node.attributes.get(key).cloned(),
+            Some(("meta", key)) => node.meta.get(key).cloned(),
+            Some(("node", "unique.id")) => Some(node.id.to_string()),
+            Some(("node", "unique.name")) => Some(node.name.clone()),
+            Some(("node", "datacenter")) => Some(node.datacenter.clone()),
+            Some(("node", "region")) => Some(self.region.to_string()),
+            Some(("node", "class")) => Some(node.node_class.clone()),
+            Some(("node", "pool")) => Some(node.node_pool.clone()),
+            _ => self.variables.get(name).or(self.variables.get(&variable_name(name))).cloned(),
+        }
+    }
+}
+
+/// Splits `text` around its first `${name}`.
+fn next_reference(text: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = text.split_once("${")?;
+    let (name, after) = rest.split_once('}')?;
+    Some((before, name, after))
+}
+
+fn variable_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::assignment;
+
+    #[test]
+    fn tasks_see_their_allocation_and_node() {
+        let mut assignment = assignment(json!({
+            "Meta": {"owner": "group", "tier-name": "${NOMAD_TASK_NAME}-${node.datacenter}"},
+            "Tasks": [{
+                "Name": "t",
+                "Meta": {"owner": "task"},
+                "Env": {
+                    "A": "${NOMAD_PORT_a-b} ${meta.rack} ${meta.absent} ${NOMAD_META_owner}",
+                    "B-1": "${C}",
+                    "C": "${KEPT}",
+                    "D": "${D}:d",
+                    "E": "overridden",
+                },
+            }],
+        }));
+        let port = json!({"Label": "a-b", "Value": 9999, "To": 80, "HostIP": "::1"});
+        assignment.allocated_resources.shared.ports.push(drover_model::from_json(port).unwrap());
+        let meta = [("rack".into(), "r1".into())].into();
+        let (node, region) =
+            (Node { datacenter: "dc1".into(), meta, ..Node::default() }, "r".into());
+        let inherited = ["KEPT", "NOMAD_TOKEN"].map(|name| (name.to_owned(), "1".to_owned()));
+        let dir = AllocDir::at("/a".into());
+        let env = Environment::new(node.into(), region, inherited);
+        let supplied = [("E".into(), "${KEPT}".into())].into();
+        let env = env.within(&assignment, assignment.tasks().first(), &dir, supplied);
+
+        for (setting, expected) in [
+            ("${A}", Some("80 r1 ${meta.absent} task")),
+            ("${NOMAD_META_TIER_NAME}", Some("t-dc1")),
+            ("${NOMAD_ADDR_a_b} ${NOMAD_HOST_PORT_a_b}", Some("[::1]:9999 9999")),
+            ("${NOMAD_TASK_DIR} ${NOMAD_ALLOC_INDEX}", Some("/a/t/local 3")),
+            ("$KEPT ${ KEPT } ${env[\"KEPT\"]} $${X:-${KEPT}}", Some("$KEPT 1 1 ${X:-1}")),
+            ("${env[\"B-1\"]} ${D} %%{x}", Some("1 ${D}:d %{x}")),
+            ("${E}", Some("${KEPT}")),
+            ("${NOMAD_TOKEN}", None),
+            ("${meta.absent}", None),
+        ] {
+            assert_eq!(env.expand_setting(setting).ok().as_deref(), expected, "{setting}");
+        }
+    }
+}
