@@ -47,7 +47,8 @@ fuzz:
 # Whole clusters under simulated faults. `make sim SEEDS=7 ARGS='--log info,openraft=off'` shows one.
 sim:
 	scripts/setup build
-	cargo run --release --locked -p drover-sim -- $(or $(SEEDS),0..1000) $(ARGS)
+	cargo run --release --config profile.release.package.drover-storage.debug-assertions=true \
+		--locked -p drover-sim -- $(or $(SEEDS),0..1000) $(ARGS)
 
 # Drover beside Nomad, for about 20 minutes. `make bench ARGS=--help` lists the other scenarios.
 bench:

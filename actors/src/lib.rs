@@ -28,7 +28,7 @@ pub use consensus::{Consensus, RaftStatus, ServerStatus};
 pub use identity::Identity;
 pub use keyring::{Algorithm, Cipher, RootKeys, Verified, json_web_key};
 pub use lanes::Lanes;
-pub use leader::{BrakeState, Leader, Leadership, Liveness, Restore};
+pub use leader::{BrakeState, Leader, Leadership, Liveness, Restore, refused};
 pub use members::{Directory, MemberHistory, Members, MembershipEvent, SendPacket};
 pub use metrics::{Counter, Metrics, Summary, Timer};
 pub use store::Store;

@@ -4,12 +4,13 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{problem} {word:?}")]
 pub struct UnknownKeyword {
-    pub(crate) problem: &'static str,
-    pub(crate) word: String,
+    pub problem: &'static str,
+    pub word: String,
 }
 
 /// Declares such an enum. The first variant is the default, which empty text also decodes to,
 /// since that is how Go writes an unset field. The literal after the name starts the error text.
+#[macro_export]
 macro_rules! keywords {
     ($($(#[$doc:meta])* $name:ident $problem:literal {
         $(#[$first_doc:meta])* $first:ident = $first_word:literal,

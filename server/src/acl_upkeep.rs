@@ -98,7 +98,7 @@ fn changes(
         AclRow::Token(token) => token.global,
         row => !matches!(row, AclRow::Bootstrap(_)),
     };
-    let own = state.acl().rows().filter(is_copied);
+    let own = state.acl_rows().filter(is_copied);
     let mut own: BTreeMap<_, _> = own.map(|row| (row.key(), row.stamped(0, 0))).collect();
     let theirs = (policies.into_iter().map(AclRow::Policy))
         .chain(roles.into_iter().map(AclRow::Role))

@@ -1,133 +1,70 @@
-//! The commands in the Raft log, and what comes of them.
+//! How commands are declared, the types of their arguments, and their results.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocReport, Arguments, DeploymentId, DrainStrategy, Eligibility, EvalId, GroupName,
-    Index, Job, JobKey, JobSource, KeyId, Lock, LockId, Namespace, NamespaceInfo, Node, NodeEvent,
-    NodeId, NodePool, NodeStatus, Plan, RootKey, ScalingEvent, SchedulerConfig, Sealed,
-    SealedVariable, ServiceId, ServiceRegistration, Span, Time, Timestamp, Trigger, VariableKey,
-    VaultAccessor, VersionTag,
+    AllocId, DeploymentId, DrainStrategy, EvalId, GroupName, Index, Job, JobKey, KeyId, Lock,
+    LockId, NodeId, RootKey, Sealed, SealedVariable, Timestamp, VariableKey, VersionTag,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{AclCommand, EntryVersion, Refusal, Row};
+use crate::{Refusal, Row};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Command {
-    RegisterNode(Arc<Node>),
-    SetNodeStatus {
-        node: NodeId,
-        status: NodeStatus,
-    },
-    /// Marks a node down for missing its heartbeat.
-    ExpireNode(NodeId),
-    DeregisterNodes(Vec<NodeId>),
-    SetDrain(DrainChange),
-    /// Ends the drain that began at `started_at`, and no later one.
-    FinishDrain {
-        node: NodeId,
-        started_at: Time,
-        deadline_reached: bool,
-    },
-    SetEligibility {
-        node: NodeId,
-        eligibility: Eligibility,
-    },
-    EvaluateNode(NodeId),
-    RecordNodeEvents(BTreeMap<NodeId, Vec<NodeEvent>>),
+/// Declares an enum of commands. Names of variants and of fields in braces are stored in the log.
+/// After each variant come three expressions, which can use its fields:
+///
+/// - `since`: the first [`EntryVersion`](crate::EntryVersion) that knows the command.
+/// - `cause`: the [`EventType`](crate::EventType) for the nodes, jobs, evaluations, deployments and
+///   allocations that it writes. With `None` they make no event.
+/// - `=>`: how it is applied.
+macro_rules! commands {
+    (
+        for $txn:ident;
+        pub enum $name:ident {$(
+            $(#[$doc:meta])* $variant:ident
+            $(($($item:ident: $item_type:ty),*))?
+            $({$($(#[$attribute:meta])* $field:ident: $field_type:ty),* $(,)?})?
+            since $since:expr, cause $cause:expr => $apply:expr;
+        )*}
+        $(domains { $($domain:ident($command:ty, $refusal:ty),)* })?
+    ) => {
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$doc])* $variant $(($($item_type),*))? $({$($(#[$attribute])* $field: $field_type),*})?,)*
+            $($($domain($command),)*)?
+        }
 
-    /// With `enforce_index`, succeeds only if that is the current version's index; 0 means no job.
-    RegisterJob {
-        job: Arc<Job>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        source: Option<Arc<JobSource>>,
-        enforce_index: Option<Index>,
-        eval_priority: Option<i32>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        preserve: Option<Preserve>,
-    },
-    StopJob {
-        job: JobKey,
-        purge: bool,
-        no_shutdown_delay: bool,
-        eval_priority: Option<i32>,
-    },
-    EvaluateJob {
-        job: JobKey,
-        force_reschedule: bool,
-    },
-    /// `suffix` makes the new job's ID unique.
-    DispatchJob {
-        job: JobKey,
-        arguments: Arguments,
-        suffix: String,
-    },
-    LaunchJobs(Vec<Launch>),
-    /// Launches a periodic job now, whatever its schedule and its running children.
-    ForceLaunch(JobKey),
-    ChangeVersion {
-        job: JobKey,
-        version: u64,
-        change: VersionChange,
-        /// With it, succeeds only if the version is still the one that the caller looked at.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        seen: Option<SeenVersion>,
-    },
-    /// Records the event, and sets the group's count if the event has one.
-    ScaleJob {
-        job: JobKey,
-        group: GroupName,
-        event: ScalingEvent,
-        enforce_index: Option<Index>,
-    },
+        impl $name {
+            /// The first version that knows the command.
+            #[allow(unused_variables)]
+            pub fn since(&self) -> crate::EntryVersion {
+                use crate::EntryVersion::*;
+                match self {
+                    $(Self::$variant $(($($item),*))? $({$($field),*})? => $since,)*
+                    $($(Self::$domain(command) => command.since(),)*)?
+                }
+            }
 
-    SteerDeployment(DeploymentId, DeploymentAction),
-    /// Fails those that are past their progress deadline.
-    ExpireDeployments(Vec<DeploymentId>),
+            #[allow(unused_variables, unused_imports)]
+            pub(crate) fn cause(&self) -> Option<crate::EventType> {
+                use crate::EventType::*;
+                match self {
+                    $(Self::$variant $(($($item),*))? $({$($field),*})? => $cause,)*
+                    $($(Self::$domain(command) => command.cause(),)*)?
+                }
+            }
 
-    ApplyPlans(Vec<Plan>),
-    ReportAllocs(Vec<AllocReport>),
-    /// Asks the scheduler to stop and replace these.
-    MigrateAllocs {
-        allocs: Vec<AllocId>,
-        trigger: Trigger,
-        no_shutdown_delay: bool,
-    },
-    /// Asks the scheduler to replace these, and to leave them running meanwhile.
-    HandOverAllocs(Vec<AllocId>),
-
-    RegisterServices(Vec<ServiceRegistration>),
-    DeregisterService {
-        namespace: Namespace,
-        id: ServiceId,
-    },
-
-    Acl(AclCommand),
-    ChangeKeyring(KeyChange),
-    WriteVariable(VariableWrite),
-    AddVaultAccessors(Vec<VaultAccessor>),
-    /// Forgets tokens that Vault has revoked.
-    RemoveVaultAccessors(Vec<String>),
-
-    PutNamespaces(Vec<NamespaceInfo>),
-    DeleteNamespaces(Vec<Namespace>),
-    PutNodePools(Vec<NodePool>),
-    DeleteNodePools(Vec<String>),
-    SetSchedulerConfig {
-        config: SchedulerConfig,
-        enforce_index: Option<Index>,
-    },
-    /// Tells the next leader how long a node may stay silent on this one's word.
-    SetLongestTtl(Span),
-    Collect(Garbage),
-    /// Removes evaluations, even open ones, at an operator's word.
-    DeleteEvals(Vec<EvalId>),
-    Restore(RestoreStep),
-    /// Puts a version in force, for every entry after this one.
-    Upgrade(EntryVersion),
+            pub(crate) fn apply(self, $txn: &mut crate::apply::Txn) -> Result<(), crate::Refusal> {
+                match self {
+                    $(Self::$variant $(($($item),*))? $({$($field),*})? => $apply,)*
+                    $($(Self::$domain(command) => command.apply($txn)?,)*)?
+                }
+                Ok(())
+            }
+        }
+    };
 }
+pub(crate) use commands;
 
 /// What a new version takes over from the current one, whatever its file says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

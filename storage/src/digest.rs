@@ -7,13 +7,13 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use drover_model::{Id, Index};
+use drover_model::Id;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::state::Changes;
-use crate::{AclRow, EntryVersion, LogId, Position, Row, State};
+use crate::{EntryVersion, LogId, Position, State};
 
 /// A server that is further behind than this is compared once it has caught up.
 const KEPT_DIGESTS: usize = 4096;
@@ -53,7 +53,7 @@ impl State {
             return;
         }
         let before = self.position.digest.map_or_else(
-            || sum(self.rows().map(|row| hash(&row.key(), modify_index(&row)))),
+            || sum(self.rows().map(|row| hash(&row.key(), row.modify_index()))),
             |digest| digest.0,
         );
         let changed = sum(changes.rows.iter().map(|(key, row)| hash(key, row.is_some().into())));
@@ -69,26 +69,4 @@ fn hash(value: &impl Serialize, seed: u64) -> u64 {
 /// A sum does not depend on the order.
 fn sum(hashes: impl Iterator<Item = u64>) -> u64 {
     hashes.fold(0, u64::wrapping_add)
-}
-
-fn modify_index(row: &Row) -> Index {
-    match row {
-        Row::Node(node) => node.modify_index,
-        Row::Job(record) => record.modify_index,
-        Row::JobVersion(job) => job.modify_index,
-        Row::Alloc(alloc) => alloc.modify_index,
-        Row::Eval(eval) => eval.modify_index,
-        Row::Deployment(deployment) => deployment.modify_index,
-        Row::Service(service) => service.modify_index,
-        Row::Acl(AclRow::Policy(policy)) => policy.source.modify_index,
-        Row::Acl(AclRow::Role(role)) => role.modify_index,
-        Row::Acl(AclRow::Token(token)) => token.modify_index,
-        Row::Acl(AclRow::Bootstrap(index)) => *index,
-        Row::RootKey(key) => key.modify_index,
-        Row::Variable(variable) => variable.meta.modify_index,
-        Row::Namespace(namespace) => namespace.modify_index,
-        Row::NodePool(pool) => pool.modify_index,
-        Row::SchedulerConfig(config) => config.modify_index,
-        Row::Submission(_) | Row::Scaling(_) | Row::VaultAccessor(_) | Row::LongestTtl(_) => 0,
-    }
 }

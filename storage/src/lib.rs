@@ -4,7 +4,6 @@
 //! so every replica reaches the same state. This crate is internal to Drover and has no stable
 //! interface.
 
-mod acl;
 mod apply;
 mod command;
 mod digest;
@@ -15,24 +14,21 @@ mod position;
 mod proposal;
 mod raft;
 mod refusal;
-mod row;
 mod state;
 #[cfg(test)]
 mod testing;
-mod topic;
 mod version;
 
-pub use acl::{Acl, AclCommand, AclKey, AclRefusal, AclRow};
+pub use apply::Command;
 pub use command::*;
 pub use digest::{Digest, Digests};
 pub use disk::snapshot::{Fingerprint, Snapshot, SnapshotError, SnapshotHeader, write_snapshot};
 pub use disk::{Bookmark, Change, Disk, DiskError, LocalKey, LogStore, Passage, Recovery, Repair};
+pub use event::{EventPayload, EventSubject};
 pub use machine::Machine;
 pub use position::*;
 pub use proposal::Proposal;
 pub use raft::*;
-pub use refusal::Refusal;
-pub use row::{JobRecord, Row, Submission};
-pub use state::{Assignment, Cohort, State};
-pub use topic::Topic;
+pub use refusal::{Refusal, RefusalKind};
+pub use state::*;
 pub use version::EntryVersion;

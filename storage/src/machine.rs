@@ -9,7 +9,7 @@ use crate::disk::Effects;
 use crate::raft::command_of;
 use crate::state::Changes;
 use crate::{
-    Applied, Command, Digests, Disk, DiskError, Entry, Outcome, RestoreStep, State, Topic, event,
+    Applied, Command, Digests, Disk, DiskError, Entry, Outcome, RestoreStep, State, Topic,
 };
 
 pub struct Machine {
@@ -42,7 +42,7 @@ impl Machine {
     ) -> Result<(Vec<Outcome>, HashSet<Topic>), DiskError> {
         let (mut changes, mut outcomes, mut effects) = (Changes::default(), Vec::new(), Vec::new());
         for entry in entries {
-            let cause = event::cause_of(&entry);
+            let cause = command_of(&entry).and_then(Command::cause);
             outcomes.push(self.apply_one(entry, &mut changes, &mut effects)?);
             self.digests.note(self.state.position());
             // Kept apart, so that every server has the same events however it batches the log.
@@ -92,7 +92,8 @@ impl Machine {
 
 impl State {
     pub(crate) fn apply_entry(&mut self, entry: Entry, changes: &mut Changes) -> Outcome {
-        self.position.applied = Some(entry.log_id);
+        let last = self.position.applied.replace(entry.log_id);
+        debug_assert!(last.is_none_or(|last| last.index < entry.log_id.index), "applied twice");
         let (mut seed, mut outcome) = Default::default();
         match entry.payload {
             EntryPayload::Normal(proposal) => {

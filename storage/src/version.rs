@@ -4,8 +4,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Command;
-
 /// It is also the version of the database and of the snapshots that hold a state under those rules.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "u32", into = "u32")]
@@ -50,57 +48,5 @@ impl TryFrom<u32> for EntryVersion {
 impl fmt::Display for EntryVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         u32::from(*self).fmt(f)
-    }
-}
-
-impl Command {
-    /// The first version that knows the command. It has no wildcard, so that each new one is placed.
-    pub fn since(&self) -> EntryVersion {
-        use Command::*;
-        match self {
-            Upgrade(version) => *version,
-            RegisterJob { preserve: Some(_), .. } | ChangeVersion { seen: Some(_), .. } => {
-                EntryVersion::V2
-            }
-            RegisterNode(_)
-            | SetNodeStatus { .. }
-            | ExpireNode(_)
-            | DeregisterNodes(_)
-            | SetDrain(_)
-            | FinishDrain { .. }
-            | SetEligibility { .. }
-            | EvaluateNode(_)
-            | RecordNodeEvents(_)
-            | RegisterJob { .. }
-            | StopJob { .. }
-            | EvaluateJob { .. }
-            | DispatchJob { .. }
-            | LaunchJobs(_)
-            | ForceLaunch(_)
-            | ChangeVersion { .. }
-            | ScaleJob { .. }
-            | SteerDeployment(..)
-            | ExpireDeployments(_)
-            | ApplyPlans(_)
-            | ReportAllocs(_)
-            | MigrateAllocs { .. }
-            | HandOverAllocs(_)
-            | RegisterServices(_)
-            | DeregisterService { .. }
-            | Acl(_)
-            | ChangeKeyring(_)
-            | WriteVariable(_)
-            | AddVaultAccessors(_)
-            | RemoveVaultAccessors(_)
-            | PutNamespaces(_)
-            | DeleteNamespaces(_)
-            | PutNodePools(_)
-            | DeleteNodePools(_)
-            | SetSchedulerConfig { .. }
-            | SetLongestTtl(_)
-            | Collect(_)
-            | DeleteEvals(_)
-            | Restore(_) => EntryVersion::V1,
-        }
     }
 }

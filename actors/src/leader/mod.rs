@@ -29,7 +29,7 @@ use drover_config::{self as config, AgentConfig};
 use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId};
 use drover_rpc::{Error, ErrorKind};
 use drover_scheduler::collect::Thresholds;
-use drover_storage::{Applied, Command, EntryVersion, Refusal};
+use drover_storage::{Applied, Command, EntryVersion, Outcome, Refusal};
 use tokio::sync::{Semaphore, watch};
 
 use self::batch::{BatchUpdater, Report};
@@ -37,7 +37,8 @@ pub use self::heartbeats::{BrakeState, Liveness};
 use self::node::Nodes;
 pub use self::restore::Restore;
 use self::restore::{Ending, Restorer};
-use self::term::{Term, refused};
+use self::term::Term;
+pub use self::term::refused;
 use crate::consensus::{HEARTBEAT_INTERVAL, Reign, outcome_unknown};
 use crate::lanes::run_on;
 use crate::mailbox::Mailbox;
@@ -180,10 +181,15 @@ impl Leader {
 
     /// Commits a command that needs no actor's turn.
     pub async fn commit(&self, command: Command) -> Result<Applied, Error> {
+        self.try_commit(command).await?.map_err(|refusal| refused(&refusal))
+    }
+
+    /// The same, for a caller that acts on why the command was refused.
+    pub async fn try_commit(&self, command: Command) -> Result<Outcome, Error> {
         let busy =
             |_| Error::retry(ErrorKind::Unavailable, "the leader has too many writes waiting");
         let _place = self.writes.try_acquire().map_err(busy)?;
-        self.term.commit(command).await
+        self.term.try_commit(command).await
     }
 
     /// The same for a node's own command, which waits its turn: a stock client that cannot register

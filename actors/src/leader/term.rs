@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context};
 use actix_rt::ArbiterHandle;
 use drover_rpc::{Error, ErrorKind};
-use drover_storage::{Applied, Command, Refusal};
+use drover_storage::{Applied, Command, Outcome, Refusal, RefusalKind};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
@@ -46,6 +46,10 @@ impl Term {
 
     /// Returns once the command is durable on a quorum and shows in the [`Store`], or the term ends.
     pub async fn commit(&self, command: Command) -> Result<Applied, Error> {
+        self.try_commit(command).await?.map_err(|refusal| refused(&refusal))
+    }
+
+    pub async fn try_commit(&self, command: Command) -> Result<Outcome, Error> {
         let _writing = self.writing.read().await;
         if self.ended.is_cancelled() {
             return Err(Error::no_leader());
@@ -59,7 +63,7 @@ impl Term {
             )));
         }
         let outcome = self.ended.run_until_cancelled(self.consensus.propose(self.reign, command));
-        outcome.await.ok_or_else(outcome_unknown)??.map_err(|refusal| refused(&refusal))
+        outcome.await.ok_or_else(outcome_unknown)?
     }
 
     /// Returns once none of the term's commands can enter the log any more.
@@ -86,22 +90,13 @@ impl Term {
     }
 }
 
-pub(super) fn refused(refusal: &Refusal) -> Error {
-    use Refusal::*;
-    match refusal {
-        NodeNotFound
-        | JobNotFound
-        | AllocNotFound(_)
-        | ServiceNotFound
-        | NamespaceNotFound
-        | DeploymentNotFound
-        | VersionNotFound { .. }
-        | PoolNotFound(_)
-        | KeyNotFound
-        | ParameterizedJobNotFound => Error::not_found(refusal),
-        NodeSecretMismatch | ServiceOfAnotherNode => Error::new(ErrorKind::Denied, refusal),
-        VariableChanged | VariableLocked => Error::new(ErrorKind::Conflict, refusal),
-        KeyRotated | VersionOutdated => Error::retry(ErrorKind::Unavailable, refusal),
-        _ => Error::invalid(refusal),
+/// The error that tells a caller of a refusal.
+pub fn refused(refusal: &Refusal) -> Error {
+    match refusal.kind() {
+        RefusalKind::Invalid => Error::invalid(refusal),
+        RefusalKind::NotFound => Error::not_found(refusal),
+        RefusalKind::Denied => Error::new(ErrorKind::Denied, refusal),
+        RefusalKind::Conflict => Error::new(ErrorKind::Conflict, refusal),
+        RefusalKind::Retry => Error::retry(ErrorKind::Unavailable, refusal),
     }
 }

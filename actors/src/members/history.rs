@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use drover_gossip::{Change, Member};
-use drover_model::{EventType, Index, Timestamp};
-use drover_storage::{DiskError, LocalKey};
+use drover_model::{Index, Timestamp};
+use drover_storage::{DiskError, EventType, LocalKey};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 

@@ -11,9 +11,9 @@ use drover_gossip::{
     Error, Founding, Gossip, KeyOperation, KeyReport, Keyring, Member, Memory, Output, Profile,
     Settings, Ticket, Waiting,
 };
-use drover_model::{EventType, ServerId};
+use drover_model::ServerId;
 use drover_rpc::Dialer;
-use drover_storage::{LocalKey, Peer};
+use drover_storage::{EventType, LocalKey, Peer};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::io::Write;
 
 use drover_actors::{MemberHistory, MembershipEvent};
-use drover_model::{Caller, EventTopic, Index};
+use drover_model::{Caller, Index};
 use drover_rpc::Error;
-use drover_storage::{Bookmark, Disk, Passage, State};
+use drover_storage::{Bookmark, Disk, EventTopic, Passage, State};
 use serde_json::json;
 
 use super::event::Event;

@@ -1,17 +1,16 @@
-//! An event as Nomad shows it. Only what is listed here can reach a reader, and no secret is.
+//! An event as Nomad shows it. Each table in `storage` says what its events are about.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_actors::MembershipEvent;
 use drover_model::{
-    AclPolicy, AclRole, AclToken, Allocation, Deployment, Evaluation, EventTopic, EventType, Index,
-    Job, Namespace, NodePool, ServiceRegistration, Time, TokenSecret,
+    AclPolicy, AclRole, AclToken, Allocation, Index, Job, Namespace, Time, TokenSecret,
 };
 use drover_rpc::methods::alloc::{AllocView, FlatResources};
 use drover_rpc::methods::node::NodeView;
 use drover_rpc::methods::status::Member;
-use drover_storage::{AclRow, Change, JobRecord, Row};
+use drover_storage::{Change, EventPayload, EventSubject, EventTopic, EventType, JobRecord, Row};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -26,9 +25,9 @@ pub(super) struct Event {
     #[serde(rename = "Type")]
     kind: EventType,
     pub key: String,
-    /// Empty for what is in none.
+    /// Empty for something that belongs to no namespace.
     pub namespace: Namespace,
-    /// Other keys that it can be asked for by.
+    /// Other keys by which a subscriber can ask for it.
     pub filter_keys: Option<Vec<String>>,
     index: Index,
     payload: Payload,
@@ -37,8 +36,9 @@ pub(super) struct Event {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Payload {
+    /// One entry, named after the topic.
     #[serde(flatten)]
-    subject: Subject,
+    subject: BTreeMap<EventTopic, View>,
     /// Tells a job that is gone from one that is only stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     deleted: bool,
@@ -47,19 +47,14 @@ struct Payload {
 }
 
 #[derive(Serialize)]
-enum Subject {
+#[serde(untagged)]
+enum View {
+    Row(#[serde(serialize_with = "Row::serialize_value")] Row),
     Job(Box<Job>),
-    Evaluation(Arc<Evaluation>),
-    Deployment(Arc<Deployment>),
     Allocation(AllocWithoutJob),
-    Service(Arc<ServiceRegistration>),
     Node(Box<NodeView>),
-    NodePool(Arc<NodePool>),
-    #[serde(rename = "ACLPolicy")]
     AclPolicy(AclPolicy),
-    #[serde(rename = "ACLRole")]
     AclRole(Arc<AclRole>),
-    #[serde(rename = "ACLToken")]
     AclToken(Value),
     Member(Member),
 }
@@ -74,65 +69,36 @@ struct AllocWithoutJob {
 }
 
 impl Event {
-    pub fn of_change(
-        index: Index,
-        Change { topic, kind, removed, row, job }: Change,
-    ) -> Option<Self> {
-        let event = |key: &dyn ToString,
-                     namespace: Option<&Namespace>,
-                     others: &[&dyn ToString],
-                     subject| Self {
-            topic,
-            kind,
-            key: key.to_string(),
-            namespace: namespace.cloned().unwrap_or_default(),
-            filter_keys: (!others.is_empty())
-                .then(|| others.iter().map(|key| key.to_string()).collect()),
-            index,
-            payload: Payload { subject, deleted: removed && topic == EventTopic::Job, time: None },
-        };
-        Some(match &row {
-            Row::Job(record) => {
-                let job = shown_job(&job.unwrap_or_else(|| outline(record).into()), record);
-                event(&record.key.id, Some(&record.key.namespace), &[], Subject::Job(job.into()))
-            }
-            Row::Eval(it) => {
-                let subject = Subject::Evaluation(it.clone());
-                event(&it.id, Some(&it.namespace), &[&it.job_id, &it.deployment_id], subject)
-            }
-            Row::Deployment(it) => {
-                event(&it.id, Some(&it.namespace), &[&it.job_id], Subject::Deployment(it.clone()))
-            }
-            Row::Alloc(it) => {
+    pub fn of_change(index: Index, change: Change) -> Option<Self> {
+        let Change { topic, kind, removed, row, job } = change;
+        let EventSubject { key, namespace, filter_keys, payload } = row.event_subject()?;
+        let view = match payload {
+            EventPayload::Row(row) => View::Row(row),
+            EventPayload::Job(record) => View::Job(
+                shown_job(&job.unwrap_or_else(|| outline(&record).into()), &record).into(),
+            ),
+            EventPayload::Allocation(alloc) => {
                 let AllocView { alloc, resources, task_resources, .. } =
-                    AllocView::new(it, &Arc::default());
-                let subject =
-                    Subject::Allocation(AllocWithoutJob { alloc, resources, task_resources });
-                event(&it.id, Some(&it.namespace), &[&it.job_id, &it.deployment_id], subject)
+                    AllocView::new(&alloc, &Arc::default());
+                View::Allocation(AllocWithoutJob { alloc, resources, task_resources })
             }
-            Row::Service(it) => {
-                let subject = Subject::Service(it.clone());
-                event(&it.id, Some(&it.namespace), &[&it.job_id, &it.service_name], subject)
+            EventPayload::Node(node) => View::Node(Box::new((&node).into())),
+            EventPayload::AclPolicy(policy) => View::AclPolicy(policy.source.clone()),
+            EventPayload::AclRole(role) => View::AclRole(role),
+            EventPayload::AclToken(token) => {
+                let token = AclToken { secret: TokenSecret::default(), ..AclToken::clone(&token) };
+                View::AclToken(token_as_json(&token))
             }
-            Row::Node(it) => event(&it.id, None, &[], Subject::Node(Box::new(it.into()))),
-            Row::NodePool(it) => event(&it.name, None, &[], Subject::NodePool(it.clone())),
-            Row::Acl(AclRow::Policy(it)) => {
-                event(&it.source.name, None, &[], Subject::AclPolicy(it.source.clone()))
-            }
-            Row::Acl(AclRow::Role(it)) => {
-                event(&it.id, None, &[&it.name], Subject::AclRole(it.clone()))
-            }
-            Row::Acl(AclRow::Token(it)) => {
-                let token = AclToken { secret: TokenSecret::default(), ..AclToken::clone(it) };
-                event(&it.accessor, None, &[], Subject::AclToken(token_as_json(&token)))
-            }
-            _ => return None,
-        })
+        };
+        let filter_keys = (!filter_keys.is_empty()).then_some(filter_keys);
+        let deleted = removed && topic == EventTopic::Job;
+        let payload = Payload { subject: [(topic, view)].into(), deleted, time: None };
+        Some(Self { topic, kind, key, namespace, filter_keys, index, payload })
     }
 
     pub fn of_member(index: Index, event: &MembershipEvent) -> Self {
         let MembershipEvent { member, at, .. } = event;
-        let subject = Subject::Member(describe(member));
+        let subject = [(EventTopic::Member, View::Member(describe(member)))].into();
         Self {
             topic: EventTopic::Member,
             kind: event.kind,

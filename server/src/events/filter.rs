@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Access, Caller, Capability, EventTopic, Namespace, Permission};
+use drover_model::{Access, Caller, Namespace, Permission};
 use drover_rpc::Error;
 use drover_rpc::methods::event::Subscribe;
+use drover_storage::EventTopic;
 
 use super::event::Event;
 
@@ -29,12 +30,14 @@ impl Filter {
         }
         let (mut keys, mut permissions) = (BTreeMap::new(), Vec::new());
         for (name, wanted) in &request.topics {
-            if !SILENT_TOPICS.contains(&name.as_str()) {
-                let topic = (name != ANY).then(|| name.parse()).transpose();
-                keys.insert(topic.map_err(Error::invalid)?, wanted.iter().cloned().collect());
-            }
+            let topic = match (name != ANY).then(|| name.parse::<EventTopic>()).transpose() {
+                Err(_) if SILENT_TOPICS.contains(&name.as_str()) => continue,
+                topic => topic.map_err(Error::invalid)?,
+            };
+            keys.insert(topic, wanted.iter().cloned().collect());
         }
-        for permission in keys.keys().copied().map(permission_for) {
+        for topic in keys.keys() {
+            let permission = topic.map_or(Permission::Management, EventTopic::permission);
             if !permissions.contains(&permission) {
                 permissions.push(permission);
             }
@@ -59,27 +62,20 @@ impl Filter {
 
     pub fn admits(&self, event: &Event, caller: &Caller) -> bool {
         let Event { namespace, key, filter_keys, .. } = event;
-        let is_in_reach = namespace.is_empty()
+        let is_allowed = || match event.topic.permission() {
+            Permission::Namespace(capability) => caller.may(Some(namespace), capability),
+            _ => true,
+        };
+        let is_in_scope = namespace.is_empty()
             || ((&*self.namespace == Namespace::ALL || self.namespace == *namespace)
-                && caller.may(Some(namespace), Capability::ReadJob));
+                && is_allowed());
         let own = || filter_keys.iter().flatten().chain([key]);
-        is_in_reach
+        is_in_scope
             && (self.keys_of(event.topic))
                 .any(|wanted| wanted.contains(ANY) || own().any(|key| wanted.contains(key)))
     }
 
     fn keys_of(&self, topic: EventTopic) -> impl Iterator<Item = &BTreeSet<String>> {
         [Some(topic), None].into_iter().filter_map(|topic| self.keys.get(&topic))
-    }
-}
-
-fn permission_for(topic: Option<EventTopic>) -> Permission {
-    use EventTopic::*;
-    match topic {
-        Some(Job | Evaluation | Deployment | Allocation | Service) => {
-            Permission::Namespace(Capability::ReadJob)
-        }
-        Some(Node | Member) => Permission::Node(Access::Read),
-        Some(NodePool | AclPolicy | AclRole | AclToken) | None => Permission::Management,
     }
 }

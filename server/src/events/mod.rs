@@ -12,9 +12,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_actors::MemberHistory;
-use drover_model::{EventTopic, Index};
+use drover_model::Index;
 use drover_rpc::methods::event::{EventFrame, FROM_NOW, Subscribe};
 use drover_rpc::{Body, Error, Limits, Wire};
+use drover_storage::EventTopic;
 use futures::future::select_all;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};

@@ -151,13 +151,13 @@ impl Endpoint for SetScheduler {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let enforce_index = self.check_index.then_some(self.config.modify_index);
         let command = Command::SetSchedulerConfig { config: self.config.clone(), enforce_index };
-        match call.leader()?.commit(command).await {
+        match call.leader()?.try_commit(command).await? {
             Ok(applied) => Ok(Answer::at(applied.index, Updated { updated: true })),
-            Err(error) if error.message == Refusal::ConfigChanged.to_string() => Ok(Answer::at(
+            Err(Refusal::ConfigChanged) => Ok(Answer::at(
                 call.core.consensus.store().state().index(),
                 Updated { updated: false },
             )),
-            Err(error) => Err(error),
+            Err(refusal) => Err(drover_actors::refused(&refusal)),
         }
     }
 }

@@ -1,11 +1,12 @@
 //! `Variables.*`
 
+use drover_actors::refused;
 use drover_filter::Lazy;
 use drover_model::VariableCapability::{self, Destroy, Write};
 use drover_model::{Caller, Index, Lock, LockId, Timestamp, Variable, VariableKey, VariableMeta};
 use drover_rpc::methods::variable::*;
 use drover_rpc::{Answer, Error, ErrorKind};
-use drover_storage::{Command, Refusal, State, Topic, VariableChange, VariableWrite};
+use drover_storage::{Command, Refusal, RefusalKind, State, Topic, VariableChange, VariableWrite};
 use serde_json::json;
 
 use super::{named, require};
@@ -48,7 +49,7 @@ impl Endpoint for Apply {
             VariableChange::Put { lock, .. } => lock,
             _ => None,
         };
-        match leader.commit(Command::WriteVariable(write)).await {
+        match leader.try_commit(Command::WriteVariable(write)).await? {
             Ok(done) => {
                 let output = (!deletes).then(|| {
                     let mut meta = written(&store.state(), key, done.index);
@@ -57,8 +58,8 @@ impl Endpoint for Apply {
                 });
                 Ok(Answer::at(done.index, Applied { op: self.op, output, ..Applied::default() }))
             }
-            Err(error) if error.kind == ErrorKind::Conflict => conflict(self.op, call, key, &error),
-            Err(error) => Err(error),
+            Err(why) if why.kind() == RefusalKind::Conflict => conflict(self.op, call, key, &why),
+            Err(why) => Err(refused(&why)),
         }
     }
 }
@@ -95,10 +96,10 @@ fn write(
 }
 
 /// Shows what is there instead, unless it is a lock that stood in the way.
-fn conflict(op: Op, call: &Call<'_>, key: VariableKey, refusal: &Error) -> Reply<Apply> {
+fn conflict(op: Op, call: &Call<'_>, key: VariableKey, refusal: &Refusal) -> Reply<Apply> {
     let state = call.core.consensus.store().state();
     let stored = state.variable(&key);
-    let stored = stored.filter(|_| refusal.message == Refusal::VariableChanged.to_string());
+    let stored = stored.filter(|_| *refusal == Refusal::VariableChanged);
     let (result, mut conflict) = match stored {
         Some(stored) if call.may_on(&key, VariableCapability::Read) => {
             (Verdict::Conflict, call.core.keys.unseal(&state, stored)?)

@@ -3,9 +3,8 @@
 use drover_model::{AllocId, DeploymentId, EvalId, Index, JobKey, NodeId};
 
 use super::Txn;
-use crate::row::Key;
-use crate::state::count;
-use crate::{Garbage, JobRecord, Row};
+use crate::state::counter_for;
+use crate::{Garbage, JobRecord, Key, Row};
 
 impl Txn<'_> {
     pub(super) fn collect(&mut self, garbage: Garbage) {
@@ -44,7 +43,7 @@ impl Txn<'_> {
         if let Some(record) = self.state.job_record(&key).filter(|_| counted) {
             let mut record = JobRecord::clone(record);
             let counts = record.absent.entry(alloc.task_group.clone()).or_default();
-            *count(counts, alloc.client_status) += 1;
+            *counter_for(counts, alloc.client_status) += 1;
             // Its time stays, or each collected allocation would put off the job's own collection.
             record.modify_index = self.index;
             self.put(Row::Job(record.into()));

@@ -5,6 +5,7 @@ use drover_model::{
 };
 
 use super::Txn;
+use crate::state::adjust;
 
 /// The first version of Nomad whose clients judge the allocations of system jobs.
 const JUDGES_SYSTEM_JOBS: (u32, u32) = (1, 11);
@@ -98,9 +99,9 @@ impl Txn<'_> {
         if group.placed_allocs == 0 || healthy > 0 || falls_behind {
             group.restart_deadline(self.now);
         }
-        group.placed_allocs = group.placed_allocs.saturating_add_signed(placed);
-        group.healthy_allocs = group.healthy_allocs.saturating_add_signed(healthy);
-        group.unhealthy_allocs = group.unhealthy_allocs.saturating_add_signed(unhealthy);
+        adjust(&mut group.placed_allocs, placed);
+        adjust(&mut group.healthy_allocs, healthy);
+        adjust(&mut group.unhealthy_allocs, unhealthy);
         if placed > 0 && alloc.is_canary() {
             group.placed_canaries.push(alloc.id);
         }

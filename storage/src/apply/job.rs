@@ -8,8 +8,7 @@ use drover_model::{
 
 use super::Txn;
 use super::children::keeps_its_role;
-use crate::row::Key;
-use crate::{EntryVersion, JobRecord, Refusal, Row, Submission};
+use crate::{EntryVersion, EventTopic, JobRecord, Key, Refusal, Row, Submission};
 
 /// How many versions of a job are kept, beside those in use, tagged, or latest stable.
 const KEPT_VERSIONS: usize = 6;
@@ -153,6 +152,10 @@ impl Txn<'_> {
         for row in deployments.chain(scaling).collect::<Vec<_>>() {
             self.remove(row);
         }
+        // The event of the removal shows the last version, which may be gone when it is read.
+        if let Some((job, cause)) = self.state.job(key).zip(self.cause) {
+            self.changes.removed.push(((EventTopic::Job, cause), Row::JobVersion(job.clone())));
+        }
         self.remove(Key::Job(key.clone()));
     }
 
@@ -212,9 +215,9 @@ impl Txn<'_> {
             .map(|(_, job)| job.clone())
             .collect();
         for job in unneeded {
-            self.remove(Key::JobVersion(key.clone(), job.job_modify_index));
+            self.remove(Key::JobVersion((key.clone(), job.job_modify_index)));
             if self.state.job_source(&job).is_some() {
-                self.remove(Key::Submission(key.clone(), job.job_modify_index));
+                self.remove(Key::Submission((key.clone(), job.job_modify_index)));
             }
         }
     }

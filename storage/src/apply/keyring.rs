@@ -5,8 +5,7 @@ use std::sync::Arc;
 use drover_model::{KeyId, KeyState, RootKey, SealedVariable};
 
 use super::Txn;
-use crate::row::Key;
-use crate::{KeyChange, Refusal, Row};
+use crate::{Key, KeyChange, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn change_keyring(&mut self, change: KeyChange) -> Result<(), Refusal> {

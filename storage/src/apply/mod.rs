@@ -3,10 +3,10 @@
 //! A command checks first and writes after, so a refusal changes nothing. Whatever follows from it
 //! (evaluations, a job's status, the end of services) happens in the same command.
 
-mod acl;
 mod alloc;
 mod children;
 mod collect;
+mod commands;
 mod deployment;
 mod disconnect;
 mod health;
@@ -32,25 +32,26 @@ use drover_model::{
     Timestamp, Trigger,
 };
 
-use crate::row::Key;
+pub use self::commands::Command;
 use crate::state::Changes;
-use crate::{Applied, Command, EntryVersion, Outcome, Proposal, Refusal, Row, State};
+use crate::{Applied, EntryVersion, EventType, Key, Outcome, Proposal, Row, State};
 
 /// One command being applied.
-struct Txn<'a> {
-    state: &'a mut State,
+pub(crate) struct Txn<'a> {
+    pub state: &'a mut State,
     changes: &'a mut Changes,
-    index: Index,
+    pub index: Index,
     /// What a command does under a released version never changes, so a new rule checks this.
-    version: EntryVersion,
-    now: Timestamp,
+    pub version: EntryVersion,
+    pub now: Timestamp,
     seed: EvalId,
+    cause: Option<EventType>,
     /// A command makes at most one evaluation for each job.
     evals: BTreeMap<JobKey, Evaluation>,
     /// The jobs whose status has to be worked out again.
     touched: BTreeSet<JobKey>,
-    /// The deployments whose counts have changed. Stored for each allocation, one of many groups
-    /// would cost their square.
+    /// The deployments whose counts have changed. Each is stored once, since storing it for every
+    /// allocation would take time quadratic in its groups.
     recounted: BTreeMap<DeploymentId, Deployment>,
     /// The deployments that may have a step to take.
     progressed: BTreeSet<DeploymentId>,
@@ -75,6 +76,7 @@ impl State {
             changes,
             now: proposal.at,
             seed: proposal.seed,
+            cause: proposal.command.cause(),
             evals: BTreeMap::new(),
             touched: BTreeSet::new(),
             recounted: BTreeMap::new(),
@@ -83,91 +85,16 @@ impl State {
             reverted_to: None,
             dispatched: None,
         };
-        txn.run(proposal.command)?;
+        let written = txn.changes.rows.len();
+        if let Err(refusal) = proposal.command.apply(&mut txn) {
+            debug_assert_eq!(txn.changes.rows.len(), written, "a refused command wrote: {refusal}");
+            return Err(refusal);
+        }
         Ok(txn.finish())
     }
 }
 
 impl Txn<'_> {
-    fn run(&mut self, command: Command) -> Result<(), Refusal> {
-        match command {
-            Command::RegisterNode(node) => self.register_node(Arc::unwrap_or_clone(node))?,
-            Command::SetNodeStatus { node, status } => self.set_node_status(node, status)?,
-            Command::ExpireNode(node) => self.expire_node(node)?,
-            Command::DeregisterNodes(nodes) => self.deregister_nodes(&nodes)?,
-            Command::SetDrain(change) => self.set_drain(change)?,
-            Command::FinishDrain { node, started_at, deadline_reached } => {
-                self.finish_drain(node, started_at, deadline_reached)?;
-            }
-            Command::SetEligibility { node, eligibility } => {
-                self.set_eligibility(node, eligibility)?;
-            }
-            Command::EvaluateNode(node) => self.evaluate_node(&self.node(node)?),
-            Command::RecordNodeEvents(events) => self.record_node_events(events)?,
-
-            Command::RegisterJob { job, source, enforce_index, eval_priority, preserve } => {
-                let job = self.preserving(Arc::unwrap_or_clone(job), preserve)?;
-                self.submit_job(job, source, enforce_index, eval_priority)?;
-            }
-            Command::StopJob { job, purge, no_shutdown_delay, eval_priority } => {
-                self.stop_job(&job, purge, no_shutdown_delay, eval_priority)?;
-            }
-            Command::EvaluateJob { job, force_reschedule } => {
-                self.evaluate_job(&job, force_reschedule)?;
-            }
-            Command::DispatchJob { job, arguments, suffix } => {
-                self.dispatch_job(&job, arguments, &suffix)?;
-            }
-            Command::LaunchJobs(launches) => launches.into_iter().for_each(|it| self.launch(it)),
-            Command::ForceLaunch(job) => self.force_launch(&job)?,
-            Command::ChangeVersion { job, version, change, seen } => {
-                self.change_version(&job, version, change, seen)?;
-            }
-            Command::ScaleJob { job, group, event, enforce_index } => {
-                self.scale_job(&job, group, event, enforce_index)?;
-            }
-
-            Command::SteerDeployment(id, action) => self.steer_deployment(id, action)?,
-            Command::ExpireDeployments(ids) => self.expire_deployments(ids),
-
-            Command::ApplyPlans(plans) => self.apply_plans(plans),
-            Command::ReportAllocs(reports) => reports.into_iter().for_each(|r| self.report(r)),
-            Command::MigrateAllocs { allocs, trigger, no_shutdown_delay } => {
-                self.migrate_allocs(&allocs, trigger, no_shutdown_delay);
-            }
-            Command::HandOverAllocs(allocs) => self.hand_over_allocs(&allocs),
-
-            Command::RegisterServices(services) => self.register_services(services)?,
-            Command::DeregisterService { namespace, id } => {
-                self.deregister_service(namespace, id)?
-            }
-
-            Command::Acl(command) => self.change_acl(command)?,
-            Command::ChangeKeyring(change) => self.change_keyring(change)?,
-            Command::WriteVariable(write) => self.write_variable(write)?,
-            Command::AddVaultAccessors(tokens) => {
-                tokens.into_iter().for_each(|token| self.put(Row::VaultAccessor(token.into())));
-            }
-            Command::RemoveVaultAccessors(names) => {
-                names.into_iter().for_each(|name| self.remove(Key::VaultAccessor(name)));
-            }
-
-            Command::PutNamespaces(namespaces) => self.put_namespaces(namespaces),
-            Command::DeleteNamespaces(names) => self.delete_namespaces(names)?,
-            Command::PutNodePools(pools) => pools.into_iter().for_each(|pool| self.put_pool(pool)),
-            Command::DeleteNodePools(names) => self.delete_pools(names)?,
-            Command::SetSchedulerConfig { config, enforce_index } => {
-                self.set_scheduler_config(config, enforce_index)?;
-            }
-            Command::SetLongestTtl(ttl) => self.put(Row::LongestTtl(ttl)),
-            Command::Collect(garbage) => self.collect(garbage),
-            Command::Restore(step) => self.restore(step)?,
-            Command::DeleteEvals(ids) => ids.into_iter().for_each(|id| self.delete_eval(id)),
-            Command::Upgrade(version) => self.state.position.version = version.max(self.version),
-        }
-        Ok(())
-    }
-
     fn finish(mut self) -> Applied {
         self.store_counts();
         for id in std::mem::take(&mut self.progressed) {
@@ -190,18 +117,16 @@ impl Txn<'_> {
         Applied { index, evals, void_plans, reverted_to, dispatched }
     }
 
-    fn put(&mut self, row: Row) {
-        self.set(row.key(), Some(row));
+    pub fn put(&mut self, row: Row) {
+        self.state.put(&row, &mut self.changes.topics);
+        self.changes.rows.insert(row.key(), Some(row));
     }
 
-    fn remove(&mut self, key: Key) {
-        self.changes.removed.extend(self.state.parting_rows(&key));
-        self.set(key, None);
-    }
-
-    fn set(&mut self, key: Key, row: Option<Row>) {
-        self.state.set(&key, row.clone(), &mut self.changes.topics);
-        self.changes.rows.insert(key, row);
+    pub fn remove(&mut self, key: Key) {
+        if let Some(row) = self.state.remove(&key, &mut self.changes.topics) {
+            self.changes.removed.extend(row.removed_event(self.cause).map(|name| (name, row)));
+        }
+        self.changes.rows.insert(key, None);
     }
 
     /// The command's `nth` ID. Evaluations count up from zero, and scaling policies down.

@@ -9,8 +9,7 @@ use drover_model::{
 };
 
 use super::Txn;
-use crate::row::Key;
-use crate::{DrainChange, Refusal, Row};
+use crate::{DrainChange, Key, Refusal, Row};
 
 const CLUSTER: &str = "Cluster";
 const DRAIN: &str = "Drain";

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use drover_model::{JobStatus, NodePool};
 
 use super::Txn;
-use crate::row::Key;
-use crate::{Refusal, Row};
+use crate::{Key, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn put_pool(&mut self, mut pool: NodePool) {

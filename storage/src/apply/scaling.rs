@@ -8,8 +8,7 @@ use drover_model::{
 };
 
 use super::Txn;
-use crate::row::Key;
-use crate::{Preserve, Refusal, Row};
+use crate::{Key, Preserve, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn scale_job(

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use drover_model::{Allocation, Namespace, ServiceId, ServiceRegistration};
 
 use super::Txn;
-use crate::row::Key;
-use crate::{Refusal, Row};
+use crate::{Key, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn register_services(
@@ -54,7 +53,7 @@ impl Txn<'_> {
         id: ServiceId,
     ) -> Result<(), Refusal> {
         self.state.service(&namespace, &id).ok_or(Refusal::ServiceNotFound)?;
-        self.remove(Key::Service(namespace, id));
+        self.remove(Key::Service((namespace, id)));
         Ok(())
     }
 
@@ -62,7 +61,7 @@ impl Txn<'_> {
         let ids: Vec<_> =
             self.state.alloc_services(alloc).map(|service| service.id.clone()).collect();
         for id in ids {
-            self.remove(Key::Service(alloc.namespace.clone(), id));
+            self.remove(Key::Service((alloc.namespace.clone(), id)));
         }
     }
 }

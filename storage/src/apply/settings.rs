@@ -5,8 +5,7 @@ use std::sync::Arc;
 use drover_model::{Index, Namespace, NamespaceInfo, SchedulerConfig};
 
 use super::Txn;
-use crate::row::Key;
-use crate::{Refusal, Row};
+use crate::{Key, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn put_namespaces(&mut self, namespaces: Vec<NamespaceInfo>) {

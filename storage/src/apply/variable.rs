@@ -5,8 +5,7 @@ use std::sync::Arc;
 use drover_model::{KeyState, Sealed, SealedVariable, VariableMeta};
 
 use super::Txn;
-use crate::row::Key;
-use crate::{Refusal, Row, VariableChange, VariableWrite};
+use crate::{Key, Refusal, Row, VariableChange, VariableWrite};
 
 impl Txn<'_> {
     pub(super) fn write_variable(&mut self, write: VariableWrite) -> Result<(), Refusal> {

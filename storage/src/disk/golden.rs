@@ -145,9 +145,10 @@ fn entries(version: EntryVersion) -> Vec<Entry> {
     log_of(commands.into_iter().filter(|command| command.since() <= version))
 }
 
-pub(super) fn rows() -> Vec<Row> {
+/// A row of each table that `version` has.
+pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
     let key = json!({"namespace": "team", "id": "web"});
-    let rows = [
+    let since_v1 = vec![
         json!({"Node": node()}),
         json!({"Job": {"key": key, "absent": {"g": {"Queued": 2}}}}),
         json!({"JobVersion": job()}),
@@ -169,7 +170,9 @@ pub(super) fn rows() -> Vec<Row> {
         json!({"Scaling": {"job": key, "policies": [{}], "events": {"g": [{}]}}}),
         json!({"Submission": {"job": key, "source": {"VariableFlags": {"a": "b"}}}}),
     ];
-    rows.map(|row| from_json(row).unwrap()).into()
+    let since_v2 = vec![];
+    let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
+    known.map(|row| from_json(row).unwrap()).collect()
 }
 
 fn position(version: EntryVersion) -> Position {
@@ -188,7 +191,7 @@ async fn write_sample(disk: &Disk, version: EntryVersion) {
     log.save_vote(&Vote::new_committed(1, id(1))).await.unwrap();
     log.purge(log_id(0)).await.unwrap();
     log.blocking_append(entries(version)).await.unwrap();
-    let rows = rows().into_iter().map(|row| (row.key(), Some(row))).collect();
+    let rows = rows(version).into_iter().map(|row| (row.key(), Some(row))).collect();
     disk.write_changes(&position(version), vec![Effects { rows, ..Effects::default() }]).unwrap();
     for key in [LocalKey::ServerId, LocalKey::ClusterId, LocalKey::Founders, LocalKey::Gossip] {
         disk.set_local(key, &"its owner's").unwrap();
@@ -233,6 +236,15 @@ async fn each_format_is_as_pinned() {
     for version in 1..=EntryVersion::LATEST.into() {
         assert_pinned(version.try_into().unwrap()).await;
     }
+}
+
+#[test]
+fn every_table_has_a_sample() {
+    // Serde lists the variants when it is given another.
+    let unknown = serde_json::from_value::<Row>(json!("")).unwrap_err().to_string();
+    let tables = unknown.split_once("expected one of").unwrap().1.split(',').count();
+    let sampled = BTreeSet::from_iter(rows(EntryVersion::LATEST).iter().map(Row::topic));
+    assert_eq!(sampled.len(), tables, "add a row of the new table to `rows`");
 }
 
 async fn assert_pinned(version: EntryVersion) {

@@ -57,8 +57,7 @@ use self::recent::Recent;
 pub use self::recover::Recovery;
 pub use self::repair::Repair;
 use self::synced::Synced;
-use crate::row::Key;
-use crate::{EntryVersion, Position, Row, State};
+use crate::{EntryVersion, Key, Position, Row, State};
 
 /// The newest version of anything that is stored. Until it rises, an older build can take over again.
 const FORMAT: &str = "format";

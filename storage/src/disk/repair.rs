@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::JOURNAL;
 use super::{ALL_ROWS, Disk, DiskError, LocalKey, encode};
-use crate::{Position, State};
+use crate::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Repair {
@@ -29,7 +29,7 @@ impl Disk {
 
     /// Drops the state, the log and the journal, for a leader to send them again.
     pub fn start_rebuilding(&self) -> Result<(), DiskError> {
-        self.replace_state(&State::at(Position::default()), |batch| {
+        self.replace_state(&State::default(), |batch| {
             batch.put(LocalKey::Repair.name(), encode(&Repair::Rebuilding)?);
             batch.delete(LocalKey::Founders.name());
             batch.delete_range_cf(self.family(JOURNAL), ALL_ROWS.start, ALL_ROWS.end);

@@ -228,7 +228,7 @@ mod tests {
 
     fn sample(header: &SnapshotHeader) -> (State, Vec<u8>) {
         let mut state = State::at(Position::default());
-        rows().into_iter().for_each(|row| state.load(row));
+        rows(EntryVersion::LATEST).into_iter().for_each(|row| state.load(row));
         let mut file = Vec::new();
         let written = write_snapshot(&state, header, &mut file).unwrap();
         assert_eq!(written.sha256[..], Sha256::digest(&file)[..]);

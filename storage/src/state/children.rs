@@ -35,7 +35,9 @@ impl Children {
     pub fn remove(&mut self, child: &JobRecord) {
         let Some(parent) = child.parent_key() else { return };
         let key = (parent.clone(), child.status);
-        if let Some(count @ 2..) = self.counts.remove(&key) {
+        // This mirrors `add` for the very same record, so no stored data can break it.
+        let count = self.counts.remove(&key).expect("a stored child is counted");
+        if count > 1 {
             self.counts.insert(key, count - 1);
         }
         self.tokens.remove(&(parent, child.idempotency_token.clone()));
@@ -43,11 +45,18 @@ impl Children {
 }
 
 impl State {
-    /// The dead include those that are collected.
+    /// Collected children count as dead. A parent that was purged and registered again has more
+    /// children than its record says.
     pub fn child_summary(&self, parent: &JobKey) -> ChildSummary {
         let [pending, running, stored_dead] =
             [JobStatus::Pending, JobStatus::Running, JobStatus::Dead].map(|status| {
-                self.children.counts.get(&(parent.clone(), status)).copied().unwrap_or(0)
+                self.jobs
+                    .indexes
+                    .children
+                    .counts
+                    .get(&(parent.clone(), status))
+                    .copied()
+                    .unwrap_or(0)
             });
         let all = self.job_record(parent).map_or(0, |record| record.children);
         ChildSummary {
@@ -58,6 +67,6 @@ impl State {
     }
 
     pub(crate) fn dispatched_with(&self, parent: &JobKey, token: &str) -> Option<&Arc<Job>> {
-        self.job(self.children.tokens.get(&(parent.clone(), token.to_owned()))?)
+        self.job(self.jobs.indexes.children.tokens.get(&(parent.clone(), token.to_owned()))?)
     }
 }

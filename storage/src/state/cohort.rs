@@ -18,7 +18,7 @@ impl Cohort {
         self.0.range(ids).map(|(_, node)| &**node)
     }
 
-    /// One node, to speak for all.
+    /// A node that represents the whole cohort.
     pub fn example(&self) -> &Node {
         &self.0.get_min().expect("an empty cohort is removed").1
     }
@@ -34,9 +34,7 @@ pub(super) struct Cohorts(OrdMap<String, Cohort>);
 
 impl Cohorts {
     pub fn add(&mut self, node: &Arc<Node>) {
-        if node.accepts_work() {
-            self.0.entry(node.computed_class.clone()).or_default().0.insert(node.id, node.clone());
-        }
+        self.0.entry(node.computed_class.clone()).or_default().0.insert(node.id, node.clone());
     }
 
     pub fn example_for(&self, node: &Node) -> Option<&Node> {
@@ -54,10 +52,10 @@ impl Cohorts {
 
 impl State {
     pub fn cohorts(&self) -> impl Iterator<Item = &Cohort> {
-        self.cohorts.0.values()
+        self.nodes.indexes.cohorts.0.values()
     }
 
     pub fn cohort_count(&self) -> usize {
-        self.cohorts.0.len()
+        self.nodes.indexes.cohorts.0.len()
     }
 }

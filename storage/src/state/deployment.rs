@@ -1,6 +1,5 @@
-//! Deployments, and when each has to have made progress.
+//! Deployments, and the deadlines by which they must make progress.
 
-use std::collections::HashSet;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
@@ -8,9 +7,31 @@ use drover_model::{
     Allocation, Deployment, DeploymentGroup, DeploymentId, DeploymentStatus, Index, JobKey,
     Timestamp,
 };
+use imbl::{OrdMap, OrdSet};
 
-use super::State;
-use crate::Topic;
+use super::{EventTopic, EventType, Row, RowChange, State, Topic, Topics};
+use crate::event::{Events, job_event};
+use crate::{EventPayload, EventSubject};
+
+pub(super) const EVENTS: Events<Arc<Deployment>> = Events {
+    written: |it, cause| {
+        let applies = |cause| it.is_active() || cause == EventType::DeploymentPromotion;
+        job_event(EventTopic::Deployment, cause, EventType::DeploymentStatusUpdate, applies)
+    },
+    subject: |it| {
+        let subject = EventSubject::new(it.id, EventPayload::Row(Row::Deployment(it.clone())));
+        Some(subject.within(&it.namespace).also(&it.job_id))
+    },
+    ..Events::NONE
+};
+
+#[derive(Clone, Default)]
+pub(super) struct Indexes {
+    by_age: OrdSet<(Index, DeploymentId)>,
+    /// By job version.
+    by_job: OrdMap<(JobKey, Index), DeploymentId>,
+    running: OrdSet<DeploymentId>,
+}
 
 impl State {
     pub fn deployment(&self, id: DeploymentId) -> Option<&Arc<Deployment>> {
@@ -24,23 +45,32 @@ impl State {
         self.deployments.range(ids).map(|(_, deployment)| deployment)
     }
 
+    /// From the oldest to the newest, so that a page of a list needs no sorting.
+    pub fn deployments_by_age(
+        &self,
+        ages: impl RangeBounds<(Index, DeploymentId)>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Deployment>> {
+        self.deployments.indexes.by_age.range(ages).filter_map(|(_, id)| self.deployment(*id))
+    }
+
     /// Newest first.
     pub fn job_deployments(
         &self,
         key: &JobKey,
     ) -> impl Iterator<Item = &Arc<Deployment>> + use<'_> {
-        let versions = self.deployments_by_job.range((key.clone(), 0)..=(key.clone(), Index::MAX));
+        let versions =
+            self.deployments.indexes.by_job.range((key.clone(), 0)..=(key.clone(), Index::MAX));
         versions.rev().filter_map(|(_, id)| self.deployment(*id))
     }
 
     /// The deployment of the job's current version. No other can be active.
     pub fn current_deployment(&self, key: &JobKey) -> Option<&Arc<Deployment>> {
         let version = (key.clone(), self.job_record(key)?.job_modify_index);
-        self.deployment(*self.deployments_by_job.get(&version)?)
+        self.deployment(*self.deployments.indexes.by_job.get(&version)?)
     }
 
     pub fn running_deployments(&self) -> impl Iterator<Item = &Arc<Deployment>> {
-        self.running_deployments.iter().filter_map(|id| self.deployment(*id))
+        self.deployments.indexes.running.iter().filter_map(|id| self.deployment(*id))
     }
 
     pub fn deployment_allocs<'a>(
@@ -71,29 +101,19 @@ impl State {
         canaries.filter(|canary| canary.is_proven()).count() as u32
     }
 
-    pub(super) fn set_deployment(
+    pub(super) fn deployment_changed(
         &mut self,
-        id: DeploymentId,
-        new: Option<Arc<Deployment>>,
-        topics: &mut HashSet<Topic>,
+        change: RowChange<Arc<Deployment>>,
+        topics: &mut Topics,
     ) {
-        let old = self.deployments.remove(&id);
-        let Some(either) = new.as_ref().or(old.as_ref()) else { return };
-        self.by_age.deployments.note(id, [&old, &new].map(|row| Some(row.as_ref()?.create_index)));
-        let version = (either.job_key(), either.job_modify_index);
-        self.change_job(&version.0, topics, |_| {});
-        self.running_deployments.remove(&id);
-        match new {
-            Some(deployment) => {
-                if deployment.status == DeploymentStatus::Running {
-                    self.running_deployments.insert(id);
-                }
-                self.deployments_by_job.insert(version, id);
-                self.deployments.insert(id, deployment);
-            }
-            None => drop(self.deployments_by_job.remove(&version)),
-        }
-        self.touch(Topic::Deployments, topics);
+        let (id, indexes) = (change.row.id, &mut self.deployments.indexes);
+        change.update_set(&mut indexes.by_age, |it| Some((it.create_index, id)));
+        change
+            .update_map(&mut indexes.by_job, |it| Some(((it.job_key(), it.job_modify_index), id)));
+        change.update_set(&mut indexes.running, |it| {
+            (it.status == DeploymentStatus::Running).then_some(id)
+        });
+        self.change_job(&change.row.job_key(), topics, |_| {});
         topics.insert(Topic::Deployment(id));
     }
 }

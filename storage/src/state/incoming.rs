@@ -5,13 +5,13 @@ use std::sync::Arc;
 use drover_model::{Allocation, Index};
 
 use super::State;
-use crate::{Position, Row};
+use crate::Row;
 
 impl State {
     /// Forgets any rows that have gathered, and makes room for those to be restored at `index`.
     pub(crate) fn expect_restore(&mut self, index: Option<Index>) {
         self.position.restores.incoming = index;
-        self.incoming = index.map(|_| Arc::new(Self::at(Position::default())));
+        self.incoming = index.map(|_| Arc::default());
     }
 
     /// Those that have gathered so far. They are no part of [`State::rows`].

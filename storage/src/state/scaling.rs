@@ -1,12 +1,10 @@
 //! Each job's scaling policies and events.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use drover_model::{JobKey, JobScaling, ScalingPolicy, ScalingPolicyId};
 
-use super::State;
-use crate::Topic;
+use super::{RowChange, State, Topic, Topics};
 
 impl State {
     pub fn job_scaling(&self, key: &JobKey) -> Option<&Arc<JobScaling>> {
@@ -22,20 +20,15 @@ impl State {
         self.scaling_policies().find(|(_, policy)| policy.id == id)
     }
 
-    pub(super) fn set_scaling(
+    pub(super) fn scaling_changed(
         &mut self,
-        key: &JobKey,
-        new: Option<Arc<JobScaling>>,
-        topics: &mut HashSet<Topic>,
+        change: RowChange<Arc<JobScaling>>,
+        topics: &mut Topics,
     ) {
-        let old = match &new {
-            Some(scaling) => self.scaling.insert(key.clone(), scaling.clone()),
-            None => self.scaling.remove(key),
-        };
-        let [before, after] = [&old, &new].map(|row| row.as_ref().map_or(&[][..], |s| &s.policies));
-        if before != after {
+        let [old, new] = [change.old, change.new].map(|row| row.map_or(&[][..], |it| &it.policies));
+        if old != new {
             self.touch(Topic::ScalingPolicies, topics);
         }
-        self.change_job(key, topics, |_| {});
+        self.change_job(&change.row.job, topics, |_| {});
     }
 }

@@ -1,6 +1,5 @@
 //! The tables of root keys, variables and Vault tokens.
 
-use std::collections::HashSet;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
@@ -10,32 +9,20 @@ use drover_model::{
 };
 use imbl::OrdMap;
 
-use super::State;
-use crate::{Row, Topic};
+use super::{RowChange, State, Topic, Topics};
 
 #[derive(Clone, Default)]
-pub(super) struct Secrets {
-    keys: OrdMap<KeyId, Arc<RootKey>>,
-    variables: OrdMap<VariableKey, Arc<SealedVariable>>,
-    accessors: OrdMap<String, Arc<VaultAccessor>>,
+pub(super) struct VariableIndexes {
     locks: OrdMap<VariableKey, Lock>,
-}
-
-impl Secrets {
-    pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
-        (self.keys.values().cloned().map(Row::RootKey))
-            .chain(self.variables.values().cloned().map(Row::Variable))
-            .chain(self.accessors.values().cloned().map(Row::VaultAccessor))
-    }
 }
 
 impl State {
     pub fn root_key(&self, id: KeyId) -> Option<&Arc<RootKey>> {
-        self.secrets.keys.get(&id)
+        self.root_keys.get(&id)
     }
 
     pub fn root_keys(&self) -> impl Iterator<Item = &Arc<RootKey>> {
-        self.secrets.keys.values()
+        self.root_keys.values()
     }
 
     /// There is one from the moment that the cluster's first leader takes office.
@@ -50,7 +37,7 @@ impl State {
     }
 
     pub fn variable(&self, key: &VariableKey) -> Option<&Arc<SealedVariable>> {
-        self.secrets.variables.get(key)
+        self.variables.get(key)
     }
 
     /// By namespace and then path.
@@ -58,7 +45,7 @@ impl State {
         &self,
         keys: impl RangeBounds<VariableKey>,
     ) -> impl DoubleEndedIterator<Item = &Arc<SealedVariable>> {
-        self.secrets.variables.range(keys).map(|(_, variable)| variable)
+        self.variables.range(keys).map(|(_, variable)| variable)
     }
 
     pub fn has_variables_in(&self, namespace: &Namespace) -> bool {
@@ -67,16 +54,16 @@ impl State {
     }
 
     pub fn variables_sealed_by(&self, key: KeyId) -> impl Iterator<Item = &Arc<SealedVariable>> {
-        let variables = self.secrets.variables.values();
+        let variables = self.variables.values();
         variables.filter(move |variable| variable.items.as_ref().is_some_and(|by| by.key == key))
     }
 
     pub fn locks(&self) -> impl Iterator<Item = (&VariableKey, &Lock)> {
-        self.secrets.locks.iter()
+        self.variables.indexes.locks.iter()
     }
 
     pub fn vault_accessors(&self) -> impl Iterator<Item = &Arc<VaultAccessor>> {
-        self.secrets.accessors.values()
+        self.vault_accessors.values()
     }
 
     /// Whether the allocation's tasks may have Vault tokens.
@@ -86,43 +73,13 @@ impl State {
         node.is_some_and(|node| node.status != NodeStatus::Down)
     }
 
-    pub(super) fn set_root_key(
+    pub(super) fn variable_changed(
         &mut self,
-        id: KeyId,
-        key: Option<Arc<RootKey>>,
-        topics: &mut HashSet<Topic>,
+        change: RowChange<Arc<SealedVariable>>,
+        topics: &mut Topics,
     ) {
-        replace(&mut self.secrets.keys, id, key);
-        self.touch(Topic::Keyring, topics);
+        let locks = &mut self.variables.indexes.locks;
+        change.update_map(locks, |it| it.meta.lock.map(|lock| (it.meta.key(), lock)));
+        topics.insert(Topic::Variable(change.row.meta.key()));
     }
-
-    pub(super) fn set_variable(
-        &mut self,
-        key: &VariableKey,
-        variable: Option<Arc<SealedVariable>>,
-        topics: &mut HashSet<Topic>,
-    ) {
-        let lock = variable.as_ref().and_then(|variable| variable.meta.lock);
-        replace(&mut self.secrets.locks, key.clone(), lock);
-        replace(&mut self.secrets.variables, key.clone(), variable);
-        self.touch(Topic::Variables, topics);
-        topics.insert(Topic::Variable(key.clone()));
-    }
-
-    pub(super) fn set_vault_accessor(
-        &mut self,
-        name: &str,
-        accessor: Option<Arc<VaultAccessor>>,
-        topics: &mut HashSet<Topic>,
-    ) {
-        replace(&mut self.secrets.accessors, name.to_owned(), accessor);
-        self.touch(Topic::VaultAccessors, topics);
-    }
-}
-
-fn replace<K: Ord + Clone, V: Clone>(table: &mut OrdMap<K, V>, key: K, value: Option<V>) {
-    match value {
-        Some(value) => table.insert(key, value),
-        None => table.remove(&key),
-    };
 }

@@ -56,7 +56,7 @@ impl World {
         let mut reloaded = State::at(self.state.position().clone());
         let kept = before.rows().filter(|row| !changes.rows.contains_key(&row.key()));
         kept.chain(changes.rows.values().flatten().cloned()).for_each(|row| reloaded.load(row));
-        for topic in topics(&before).chain(topics(&self.state)) {
+        for topic in BTreeSet::from_iter(topics(&before).chain(topics(&self.state))) {
             let [was, is] = [&before, &self.state].map(|state| read(state, &topic));
             assert_eq!(is, read(&reloaded, &topic), "a restart changes {topic:?}");
             let [old, new] = [&before, &self.state].map(|state| state.index_of(&topic));
@@ -194,6 +194,7 @@ fn topics(state: &State) -> impl Iterator<Item = Topic> {
         )
         .chain(state.evals(..).flat_map(|eval| [Eval(eval.id), Job(eval.job_key())]))
         .chain(state.job_records(..).map(|job| Job(job.key.clone())))
+        .chain(state.rows().map(|row| row.topic()))
         .chain([Deployments, ScalingPolicies])
         .chain(state.deployments(..).map(|deployment| Deployment(deployment.id)))
         .chain([Keyring, Variables, VaultAccessors])
@@ -240,7 +241,7 @@ fn read(state: &State, topic: &Topic) -> String {
         .concat(),
         Topic::Services => all(state.services()),
         Topic::Service(namespace, name) => all(state.service_instances(namespace, name)),
-        Topic::Acl => all(state.acl().rows()),
+        Topic::Acl => all(state.acl_rows()),
         Topic::Keyring => all(state.root_keys()),
         Topic::Variables => all(state.variables(..)) + &all(state.locks()),
         Topic::Variable(key) => all(state.variable(key).map(|variable| &variable.meta)),
@@ -249,5 +250,6 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::SchedulerConfig => all([state.scheduler_config()]),
         Topic::NodePools => all(state.node_pools()),
         Topic::Capacity | Topic::Schedules => unreachable!("a hint, with nothing to read"),
+        table => all(state.rows().filter(|row| row.topic() == *table)),
     }
 }

@@ -10,7 +10,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{EventTopic, EventType, Index, Job};
+use drover_model::{Index, Job};
 use rocksdb::{
     ColumnFamily, DBCompactionStyle, FifoCompactOptions, Options, ReadOptions, WriteBatch,
 };
@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{Disk, DiskError, decode, encode, stage_row};
-use crate::row::Key;
-use crate::{JobRecord, Row, State, event};
+use crate::event::EventName;
+use crate::{EventTopic, EventType, JobRecord, Key, Row, State};
 
 pub(super) const JOURNAL: &str = "journal";
 
@@ -36,8 +36,7 @@ pub(crate) struct Effects {
     pub index: Index,
     pub cause: Option<EventType>,
     pub rows: Vec<(Key, Option<Row>)>,
-    /// The last form of those whose removal is an event.
-    pub removed: Vec<Row>,
+    pub removed: Vec<(EventName, Row)>,
 }
 
 /// A tuple, to spare each row the names of the fields. The flag says that the row was removed.
@@ -106,14 +105,12 @@ impl Disk {
         Effects { index, cause, rows, removed }: Effects,
     ) -> Result<(), DiskError> {
         let mut stored = Vec::with_capacity(rows.len());
-        for row in removed {
-            if let Some((topic, kind)) = event::removed(&row, cause) {
-                stored.push(Stored(topic, kind, true, encode(&row)?.into()));
-            }
+        for ((topic, kind), row) in removed {
+            stored.push(Stored(topic, kind, true, encode(&row)?.into()));
         }
         for (key, row) in rows {
             let bytes = stage_row(batch, state, &key, row.as_ref())?;
-            let event = row.and_then(|row| event::written(&row, cause));
+            let event = row.and_then(|row| row.written_event(cause));
             if let Some(((topic, kind), bytes)) = event.zip(bytes) {
                 stored.push(Stored(topic, kind, false, bytes.into()));
             }

@@ -1,4 +1,6 @@
-//! The tables of access control, and the commands that change them.
+//! Access control: policies, roles and tokens, which share one table.
+
+mod commands;
 
 use std::sync::Arc;
 
@@ -9,52 +11,28 @@ use drover_model::{
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum AclCommand {
-    /// Makes the first token. To do it again, `reset_index` must be the last bootstrap's index.
-    Bootstrap {
-        token: AclToken,
-        reset_index: Option<Index>,
-    },
-    PutPolicies(Vec<ParsedPolicy>),
-    DeletePolicies(Vec<PolicyName>),
-    CreateRole(AclRole),
-    UpdateRole(AclRole),
-    DeleteRoles(Vec<RoleId>),
-    CreateToken(AclToken),
-    /// Changes a token's name, type, policies and roles.
-    UpdateToken(AclToken),
-    DeleteTokens(Vec<AccessorId>),
-    /// Follows the authoritative region, which has made all the checks.
-    Replicate {
-        put: Vec<AclRow>,
-        remove: Vec<AclKey>,
-    },
-}
+pub use self::commands::{AclCommand, AclRefusal};
+use super::table::replace;
+use super::{EventTopic, EventType, RowChange, State, Topics};
+use crate::event::Events;
+use crate::{EventPayload, EventSubject};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-pub enum AclRefusal {
-    #[error("ACL bootstrap already done (reset index: {0})")]
-    Bootstrapped(Index),
-    #[error("Invalid bootstrap reset index (specified {given}, reset index: {wanted})")]
-    WrongResetIndex { given: Index, wanted: Index },
-    #[error("that secret is another token's")]
-    SecretInUse,
-    #[error("cannot find policy {0}")]
-    NoPolicy(PolicyName),
-    #[error("cannot find role {0}")]
-    NoRole(String),
-    #[error("role with name {0} already exists")]
-    RoleExists(String),
-    #[error("cannot find token {0}")]
-    NoToken(AccessorId),
-    #[error("cannot toggle global mode of {0}")]
-    TokenScopeChanged(AccessorId),
-    #[error("cannot update expiration of {0}")]
-    TokenExpiryChanged(AccessorId),
-    #[error("Cannot delete nonexistent tokens: {0}")]
-    NoTokenToDelete(AccessorId),
-}
+pub(super) const EVENTS: Events<AclRow> = Events {
+    written: |row, _| row.event_names().map(|(topic, upserted, _)| (topic, upserted)),
+    removed: |row, _| row.event_names().map(|(topic, _, deleted)| (topic, deleted)),
+    subject: |row| {
+        Some(match row {
+            AclRow::Policy(it) => {
+                EventSubject::new(&it.source.name, EventPayload::AclPolicy(it.clone()))
+            }
+            AclRow::Role(it) => {
+                EventSubject::new(it.id, EventPayload::AclRole(it.clone())).also(&it.name)
+            }
+            AclRow::Token(it) => EventSubject::new(it.accessor, EventPayload::AclToken(it.clone())),
+            AclRow::Bootstrap(_) => return None,
+        })
+    },
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum AclRow {
@@ -82,6 +60,34 @@ impl AclRow {
         }
     }
 
+    pub(super) fn kind(&self) -> &'static str {
+        match self {
+            Self::Policy(_) => "ACL policies",
+            Self::Role(_) => "ACL roles",
+            Self::Token(_) => "ACL tokens",
+            Self::Bootstrap(_) => "Settings",
+        }
+    }
+
+    pub(super) fn modify_index(&self) -> Index {
+        match self {
+            Self::Policy(policy) => policy.source.modify_index,
+            Self::Role(role) => role.modify_index,
+            Self::Token(token) => token.modify_index,
+            Self::Bootstrap(index) => *index,
+        }
+    }
+
+    fn event_names(&self) -> Option<(EventTopic, EventType, EventType)> {
+        use EventType::*;
+        match self {
+            Self::Policy(_) => Some((EventTopic::AclPolicy, AclPolicyUpserted, AclPolicyDeleted)),
+            Self::Role(_) => Some((EventTopic::AclRole, AclRoleUpserted, AclRoleDeleted)),
+            Self::Token(_) => Some((EventTopic::AclToken, AclTokenUpserted, AclTokenDeleted)),
+            Self::Bootstrap(_) => None,
+        }
+    }
+
     /// The same row with other indexes of creation and change.
     pub fn stamped(mut self, created: Index, modified: Index) -> Self {
         let (create_index, modify_index) = match &mut self {
@@ -104,6 +110,7 @@ impl AclRow {
     }
 }
 
+/// The table's rows, indexed by kind.
 #[derive(Clone, Default)]
 pub struct Acl {
     policies: OrdMap<PolicyName, Arc<ParsedPolicy>>,
@@ -181,14 +188,7 @@ impl Acl {
         })
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = AclRow> + '_ {
-        (self.policies().cloned().map(AclRow::Policy))
-            .chain(self.roles().cloned().map(AclRow::Role))
-            .chain(self.tokens().cloned().map(AclRow::Token))
-            .chain(self.bootstrap.map(AclRow::Bootstrap))
-    }
-
-    pub(crate) fn create_index(&self, key: &AclKey) -> Option<Index> {
+    fn create_index(&self, key: &AclKey) -> Option<Index> {
         match key {
             AclKey::Policy(name) => Some(self.policy(name)?.source.create_index),
             AclKey::Role(id) => Some(self.role(*id)?.create_index),
@@ -196,39 +196,38 @@ impl Acl {
             AclKey::Bootstrap => None,
         }
     }
+}
 
-    pub(crate) fn put(&mut self, row: AclRow) {
-        self.remove(&row.key());
-        match row {
-            AclRow::Policy(policy) => {
-                let name = policy.source.name.clone();
-                if policy.source.workloads.is_some() {
-                    self.for_workloads.insert(name.clone(), policy.clone());
-                }
-                self.policies.insert(name, policy);
-            }
-            AclRow::Role(role) => drop(self.roles.insert(role.id, role)),
-            AclRow::Token(token) => {
-                self.by_secret.insert(token.secret, token.clone());
-                self.tokens.insert(token.accessor, token);
-            }
-            AclRow::Bootstrap(index) => self.bootstrap = Some(index),
-        }
+impl State {
+    pub fn acl(&self) -> &Acl {
+        &self.acl.indexes
     }
 
-    pub(crate) fn remove(&mut self, key: &AclKey) {
-        match key {
-            AclKey::Policy(name) => {
-                self.policies.remove(name);
-                self.for_workloads.remove(name);
+    pub fn acl_rows(&self) -> impl Iterator<Item = AclRow> + '_ {
+        self.acl.values().cloned()
+    }
+
+    pub(super) fn acl_changed(&mut self, change: RowChange<AclRow>, _: &mut Topics) {
+        let (acl, is_stored) = (&mut self.acl.indexes, change.new.is_some());
+        if let Some(AclRow::Token(old)) = change.old {
+            acl.by_secret.remove(&old.secret);
+        }
+        match change.row {
+            AclRow::Policy(policy) => {
+                let (name, policy) = (&policy.source.name, is_stored.then_some(policy));
+                replace(&mut acl.policies, name, policy);
+                replace(
+                    &mut acl.for_workloads,
+                    name,
+                    policy.filter(|it| it.source.workloads.is_some()),
+                );
             }
-            AclKey::Role(id) => drop(self.roles.remove(id)),
-            AclKey::Token(accessor) => {
-                if let Some(token) = self.tokens.remove(accessor) {
-                    self.by_secret.remove(&token.secret);
-                }
+            AclRow::Role(role) => _ = replace(&mut acl.roles, &role.id, is_stored.then_some(role)),
+            AclRow::Token(token) => {
+                replace(&mut acl.tokens, &token.accessor, is_stored.then_some(token));
+                replace(&mut acl.by_secret, &token.secret, is_stored.then_some(token));
             }
-            AclKey::Bootstrap => self.bootstrap = None,
+            AclRow::Bootstrap(index) => acl.bootstrap = is_stored.then_some(*index),
         }
     }
 }

@@ -1,0 +1,154 @@
+//! The commands that change policies, roles and tokens.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use drover_model::{
+    AccessorId, AclRole, AclToken, Index, ParsedPolicy, PolicyName, RoleId, RoleLink,
+};
+
+use crate::apply::Txn;
+use crate::command::commands;
+use crate::refusal::refusals;
+use crate::{AclKey, AclRow, Key, Row};
+
+commands! { for txn; pub enum AclCommand {
+    /// Makes the first token. To do it again, `reset_index` must be the last bootstrap's index.
+    Bootstrap { token: AclToken, reset_index: Option<Index> } since V1, cause None
+        => txn.bootstrap(token, reset_index)?;
+    PutPolicies(policies: Vec<ParsedPolicy>) since V1, cause None
+        => policies.into_iter().for_each(|it| txn.put_acl(AclRow::Policy(it.into())));
+    DeletePolicies(names: Vec<PolicyName>) since V1, cause None
+        => txn.remove_acl(names.into_iter().map(AclKey::Policy));
+    CreateRole(role: AclRole) since V1, cause None => txn.put_role(role)?;
+    UpdateRole(role: AclRole) since V1, cause None => txn.update_role(role)?;
+    DeleteRoles(ids: Vec<RoleId>) since V1, cause None => txn.delete_roles(ids)?;
+    CreateToken(token: AclToken) since V1, cause None => txn.create_token(token)?;
+    /// Changes a token's name, type, policies and roles.
+    UpdateToken(token: AclToken) since V1, cause None => txn.update_token(token)?;
+    DeleteTokens(accessors: Vec<AccessorId>) since V1, cause None => txn.delete_tokens(accessors)?;
+    /// Follows the authoritative region, which has made all the checks.
+    Replicate { put: Vec<AclRow>, remove: Vec<AclKey> } since V1, cause None => {
+        txn.remove_acl(remove.into_iter());
+        put.into_iter().for_each(|row| txn.put_acl(row));
+    };
+}}
+
+refusals! { #[derive(thiserror::Error)] pub enum AclRefusal {
+    #[error("ACL bootstrap already done (reset index: {0})")]
+    Bootstrapped(Index) => Invalid,
+    #[error("Invalid bootstrap reset index (specified {given}, reset index: {wanted})")]
+    WrongResetIndex { given: Index, wanted: Index } => Invalid,
+    #[error("that secret is another token's")]
+    SecretInUse => Invalid,
+    #[error("cannot find policy {0}")]
+    NoPolicy(PolicyName) => Invalid,
+    #[error("cannot find role {0}")]
+    NoRole(String) => Invalid,
+    #[error("role with name {0} already exists")]
+    RoleExists(String) => Invalid,
+    #[error("cannot find token {0}")]
+    NoToken(AccessorId) => Invalid,
+    #[error("cannot toggle global mode of {0}")]
+    TokenScopeChanged(AccessorId) => Invalid,
+    #[error("cannot update expiration of {0}")]
+    TokenExpiryChanged(AccessorId) => Invalid,
+    #[error("Cannot delete nonexistent tokens: {0}")]
+    NoTokenToDelete(AccessorId) => Invalid,
+}}
+
+type Checked<T = ()> = Result<T, AclRefusal>;
+
+impl Txn<'_> {
+    fn bootstrap(&mut self, token: AclToken, reset_index: Option<Index>) -> Checked {
+        self.state.acl().may_bootstrap(reset_index)?;
+        self.create_token(token)?;
+        self.put_acl(AclRow::Bootstrap(self.index));
+        Ok(())
+    }
+
+    fn put_role(&mut self, mut role: AclRole) -> Checked {
+        let acl = self.state.acl();
+        if acl.role_named(&role.name).is_some_and(|other| other.id != role.id) {
+            return Err(AclRefusal::RoleExists(role.name));
+        }
+        if let Some(link) = role.policies.iter().find(|link| acl.policy(&link.name).is_none()) {
+            return Err(AclRefusal::NoPolicy(link.name.clone()));
+        }
+        role.policies.sort();
+        role.policies.dedup();
+        self.put_acl(AclRow::Role(Arc::new(role)));
+        Ok(())
+    }
+
+    fn update_role(&mut self, role: AclRole) -> Checked {
+        self.state.acl().role(role.id).ok_or_else(|| AclRefusal::NoRole(role.id.to_string()))?;
+        self.put_role(role)
+    }
+
+    fn delete_roles(&mut self, ids: Vec<RoleId>) -> Checked {
+        if let Some(id) = ids.iter().find(|id| self.state.acl().role(**id).is_none()) {
+            return Err(AclRefusal::NoRole(id.to_string()));
+        }
+        self.remove_acl(ids.into_iter().map(AclKey::Role));
+        Ok(())
+    }
+
+    fn delete_tokens(&mut self, accessors: Vec<AccessorId>) -> Checked {
+        if let Some(accessor) = accessors.iter().find(|id| self.state.acl().token(**id).is_none()) {
+            return Err(AclRefusal::NoTokenToDelete(*accessor));
+        }
+        self.remove_acl(accessors.into_iter().map(AclKey::Token));
+        Ok(())
+    }
+
+    fn create_token(&mut self, token: AclToken) -> Checked {
+        if self.state.acl().token_with_secret(token.secret).is_some() {
+            return Err(AclRefusal::SecretInUse);
+        }
+        let token = AclToken { roles: self.resolve(&token.roles)?, ..token };
+        self.put_acl(AclRow::Token(Arc::new(token)));
+        Ok(())
+    }
+
+    fn update_token(&mut self, new: AclToken) -> Checked {
+        let old = self.state.acl().token(new.accessor).ok_or(AclRefusal::NoToken(new.accessor))?;
+        if new.global != old.global {
+            return Err(AclRefusal::TokenScopeChanged(new.accessor));
+        }
+        if (new.ttl.0 != 0 && new.ttl != old.ttl)
+            || (new.expiry().is_some() && new.expiry() != old.expiry())
+        {
+            return Err(AclRefusal::TokenExpiryChanged(new.accessor));
+        }
+        let roles = self.resolve(&new.roles)?;
+        let AclToken { name, kind, policies, .. } = new;
+        let token = AclToken { name, kind, policies, roles, ..AclToken::clone(old) };
+        self.put_acl(AclRow::Token(Arc::new(token)));
+        Ok(())
+    }
+
+    /// Fills in each link from whichever of its fields is given.
+    fn resolve(&self, links: &[RoleLink]) -> Checked<Vec<RoleLink>> {
+        let acl = self.state.acl();
+        let resolve = |link: &RoleLink| {
+            let (role, asked) = match link.id.get() {
+                Some(id) => (acl.role(id), id.to_string()),
+                None => (acl.role_named(&link.name), link.name.clone()),
+            };
+            let role = role.ok_or(AclRefusal::NoRole(asked))?;
+            Ok(RoleLink { id: role.id, name: role.name.clone() })
+        };
+        let resolved: BTreeSet<_> = links.iter().map(resolve).collect::<Checked<_>>()?;
+        Ok(resolved.into_iter().collect())
+    }
+
+    fn put_acl(&mut self, row: AclRow) {
+        let created = self.state.acl().create_index(&row.key()).unwrap_or(self.index);
+        self.put(Row::Acl(row.stamped(created, self.index)));
+    }
+
+    fn remove_acl(&mut self, keys: impl Iterator<Item = AclKey>) {
+        keys.for_each(|key| self.remove(Key::Acl(key)));
+    }
+}

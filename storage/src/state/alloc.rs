@@ -1,0 +1,106 @@
+//! Allocations.
+
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use drover_model::{AllocId, Allocation, ClientStatus, Disconnect, Index, JobKey};
+use imbl::OrdSet;
+
+use super::{Assignment, EventTopic, EventType, RowChange, State, Topic, Topics};
+use crate::event::{Events, job_event};
+use crate::{EventPayload, EventSubject};
+
+pub(super) const EVENTS: Events<Arc<Allocation>> = Events {
+    written: |_, cause| {
+        job_event(EventTopic::Allocation, cause, EventType::AllocationUpdated, |_| true)
+    },
+    subject: |it| {
+        let subject = EventSubject::new(it.id, EventPayload::Allocation(it.clone()));
+        Some(subject.within(&it.namespace).also(&it.job_id).also(it.deployment_id))
+    },
+    ..Events::NONE
+};
+
+#[derive(Clone, Default)]
+pub(super) struct Indexes {
+    by_age: OrdSet<(Index, AllocId)>,
+}
+
+impl State {
+    pub fn alloc(&self, id: AllocId) -> Option<&Arc<Allocation>> {
+        self.allocs.get(&id)
+    }
+
+    pub fn allocs(
+        &self,
+        ids: impl RangeBounds<AllocId>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Allocation>> {
+        self.allocs.range(ids).map(|(_, alloc)| alloc)
+    }
+
+    /// From the oldest to the newest, so that a page of a list needs no sorting.
+    pub fn allocs_by_age(
+        &self,
+        ages: impl RangeBounds<(Index, AllocId)>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Allocation>> {
+        self.allocs.indexes.by_age.range(ages).filter_map(|(_, id)| self.alloc(*id))
+    }
+
+    /// All allocations under this key, those of a purged job included.
+    pub fn job_allocs(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Allocation>> + use<'_> {
+        let ids = self.jobs.indexes.work.get(key).into_iter().flat_map(|index| &index.allocs);
+        ids.filter_map(|id| self.alloc(*id))
+    }
+
+    /// Whether its node is silent or removed, or has said nothing of it since it was.
+    pub fn is_cut_off(&self, alloc: &Allocation) -> bool {
+        alloc.client_status == ClientStatus::Unknown
+            || self.node(alloc.node_id).is_none_or(|node| node.status.is_silent())
+    }
+
+    /// The `disconnect` block that the allocation's client knows.
+    pub fn disconnect_of(&self, alloc: &Allocation) -> Option<Disconnect> {
+        self.job_of(alloc)?.group(&alloc.task_group)?.disconnect
+    }
+
+    pub(super) fn alloc_changed(
+        &mut self,
+        change: RowChange<Arc<Allocation>>,
+        topics: &mut Topics,
+    ) {
+        let RowChange { old, new, row } = change;
+        debug_assert!(
+            old.is_none_or(|old| old.node_id == row.node_id && old.job_key() == row.job_key()),
+            "an allocation never changes its node or its job"
+        );
+        change.update_set(&mut self.allocs.indexes.by_age, |it| Some((it.create_index, it.id)));
+
+        let [held, holds] = [old, new]
+            .map(|alloc| alloc.filter(|a| a.holds_resources()).map(|a| &a.allocated_resources));
+        let [was, is] = [old, new].map(|alloc| alloc.map(|alloc| Assignment::of(alloc)));
+        let freed = (held.is_some() && held != holds).then(|| self.position.index());
+        self.change_node(row.node_id, was != is, topics, |node| {
+            node.freed = freed.unwrap_or(node.freed);
+            match is {
+                _ if was == is => {}
+                Some(assignment) => _ = node.allocs.insert(row.id, assignment),
+                None => _ = node.allocs.remove(&row.id),
+            }
+            if held != holds {
+                let usage = Arc::make_mut(&mut node.usage);
+                held.into_iter().for_each(|resources| usage.remove(resources));
+                holds.into_iter().for_each(|resources| usage.add(resources));
+            }
+        });
+        if freed.is_some() {
+            self.touch(Topic::Capacity, topics);
+        }
+
+        self.change_job(&row.job_key(), topics, |job| {
+            change.update_set(&mut job.allocs, |alloc| Some(alloc.id));
+            old.into_iter().for_each(|alloc| job.tally(alloc, -1));
+            new.into_iter().for_each(|alloc| job.tally(alloc, 1));
+        });
+        topics.insert(Topic::Alloc(row.id));
+    }
+}
