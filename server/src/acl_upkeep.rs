@@ -1,18 +1,19 @@
 //! What a leader does for ACLs unasked: it copies the authoritative region's, and forgets tokens
 //! that have expired.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_actors::Leader;
-use drover_model::{Index, NamespaceInfo, Span, Timestamp};
-use drover_rpc::methods::acl::{GetReplica, Replica};
+use drover_model::{Index, Span, Timestamp};
+use drover_rpc::methods::acl::GetReplica;
 use drover_rpc::{Error, Options};
-use drover_storage::{AclCommand, AclRow, Command, State};
+use drover_storage::{AclCommand, Command};
 use tokio::time::sleep;
 
-use crate::pipeline::{Call, Core, Origin};
+use crate::Core;
+use crate::pipeline::{Call, Origin};
+use crate::resources::replication_commands;
 
 /// Each round carries the whole set, so a burst of changes should share one.
 const ROUND_PAUSE: Duration = Duration::from_millis(250);
@@ -42,7 +43,7 @@ async fn forget_expired(core: &Core, leader: &Leader) {
 
 /// Removes the tokens that expired `threshold` ago, but for those that another region looks after.
 pub async fn forget_tokens(core: &Core, leader: &Leader, threshold: Span) -> Result<(), Error> {
-    let (state, now) = (core.consensus.store().state(), Timestamp::now());
+    let (state, now) = (core.ungated_state(), Timestamp::now());
     let expired: Vec<_> = (state.acl().tokens())
         .filter(|token| !token.global || core.config.authority().is_none())
         .filter(|token| token.expiry().is_some_and(|expiry| expiry + threshold <= now))
@@ -70,7 +71,7 @@ async fn follow(core: &Core, leader: &Leader) {
         };
         let round = async {
             let answer = Call::new(core, Origin::Client, options).run(&GetReplica {}).await?;
-            for command in changes(&core.consensus.store().state(), answer.value) {
+            for command in replication_commands(&core.ungated_state(), answer.value) {
                 leader.commit(command).await?;
             }
             Ok::<_, Error>(answer.meta.index)
@@ -87,43 +88,4 @@ async fn follow(core: &Core, leader: &Leader) {
         }
         sleep(if failures == 0 { ROUND_PAUSE } else { RETRY_PAUSE }).await;
     }
-}
-
-/// What makes `state` like the replica. Indexes differ between regions, and do not count.
-fn changes(
-    state: &State,
-    Replica { policies, roles, tokens, namespaces }: Replica,
-) -> Vec<Command> {
-    let is_copied = |row: &AclRow| match row {
-        AclRow::Token(token) => token.global,
-        row => !matches!(row, AclRow::Bootstrap(_)),
-    };
-    let own = state.acl_rows().filter(is_copied);
-    let mut own: BTreeMap<_, _> = own.map(|row| (row.key(), row.stamped(0, 0))).collect();
-    let theirs = (policies.into_iter().map(AclRow::Policy))
-        .chain(roles.into_iter().map(AclRow::Role))
-        .chain(tokens.into_iter().map(AclRow::Token))
-        .map(|row| row.stamped(0, 0));
-    let put: Vec<_> = theirs.filter(|row| own.remove(&row.key()).as_ref() != Some(row)).collect();
-    let remove: Vec<_> = own.into_keys().collect();
-    let mut commands = Vec::new();
-    // One command, since half of a change may allow what neither the old nor the new rules do.
-    if !(put.is_empty() && remove.is_empty()) {
-        commands.push(Command::Acl(AclCommand::Replicate { put, remove }));
-    }
-
-    let differs = |info: &&Arc<NamespaceInfo>| {
-        let own = state.namespace(&info.name);
-        own.is_none_or(|own| own.description != info.description || own.meta != info.meta)
-    };
-    let put: Vec<_> = namespaces.iter().filter(differs).map(|info| (**info).clone()).collect();
-    commands.extend((!put.is_empty()).then_some(Command::PutNamespaces(put)));
-    // One that still has live jobs or variables here stays until they are gone.
-    let gone = state.namespaces().map(|info| &info.name).filter(|name| {
-        !namespaces.iter().any(|info| info.name == **name)
-            && state.job_alive_in(name).is_none()
-            && !state.has_variables_in(name)
-    });
-    commands.extend(gone.map(|name| Command::DeleteNamespaces(vec![name.clone()])));
-    commands
 }

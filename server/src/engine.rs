@@ -17,14 +17,14 @@ use drover_model::ServerId;
 use drover_rpc::Connection;
 use drover_rpc::tls::{Roles, Tls};
 use drover_storage::Disk;
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use crate::audit::AuditLog;
-use crate::connection_limiter::Door;
+use crate::connection_limiter::ConnectionLimiter;
 use crate::events::Streams;
-use crate::intake::Intake;
-use crate::pipeline::{Core, Peers};
-use crate::{WorkerStats, membership, repair, rpc};
+use crate::network::Network;
+use crate::pipeline::AuditLog;
+use crate::{Core, WorkerStats, membership, repair, rpc};
 
 /// How long a server that leaves waits to lose its vote.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -82,9 +82,11 @@ impl Engine {
         )
         .await
         .context("cannot start Raft")?;
-        keys.check(&consensus.store().state())?;
+        #[expect(clippy::disallowed_methods)]
+        let state = consensus.store().state();
+        keys.check(&state)?;
         if config.server.bootstrap_expect > 0 {
-            keys.prepare_to_found(&consensus.store().state()).await?;
+            keys.prepare_to_found(&state).await?;
         }
         let vault = Vault::start(&lanes, &config.vault)?;
         let members = Members::start(
@@ -104,19 +106,16 @@ impl Engine {
             (keys.clone(), vault.clone()),
         );
         let core = Arc::new(Core {
-            peers: Peers::new(identity.clone(), tls.clone()),
-            tls,
-            connections: Arc::default(),
+            network: Network::new(identity.clone(), tls, members, directory),
             audit: audit.transpose()?,
             streams: Streams::new(cores),
-            intake: Intake::new(cores),
+            // With a single permit, one large job would hold up every other.
+            job_checks: Semaphore::new(cores.max(2)).into(),
             telemetry: Default::default(),
             config,
             profile,
             identity,
             consensus,
-            directory,
-            members,
             leadership,
             keys,
             vault,
@@ -136,13 +135,13 @@ impl Engine {
 
     /// Takes what arrives at the gossip port.
     pub fn members(&self) -> &Members {
-        &self.core.members
+        &self.core.network.members
     }
 
     /// Serves a connection to the RPC port that has no TLS.
     pub async fn serve(self, connection: Connection, from: SocketAddr) -> io::Result<()> {
-        let place = Door::new(usize::MAX, usize::MAX).admit(from.ip())?;
-        rpc::serve_opened(self.core, connection, from, Roles::Unchecked, &place).await
+        let permit = ConnectionLimiter::new(usize::MAX, usize::MAX).admit(from.ip())?;
+        rpc::serve_opened(self.core, connection, from, Roles::Unchecked, &permit).await
     }
 
     pub async fn retry_join(self) -> Result<()> {
@@ -156,7 +155,7 @@ impl Engine {
             tracing::warn!(%error, "cannot hand leadership over");
         }
         if departure == Departure::Leave {
-            if let Err(error) = self.core.members.leave().await {
+            if let Err(error) = self.core.network.members.leave().await {
                 tracing::warn!(%error, "cannot tell the others that this server leaves");
             }
             // Its own vote may be needed to commit its removal.

@@ -1,25 +1,24 @@
-//! A server: its start-up, the pipeline that every request takes, its endpoints, and HTTP.
+//! A server: its start-up, the pipeline that every request takes, and its resources.
 //!
 //! ```text
-//! rpc, http -> pipeline (forward, authorize, read gate) -> endpoints -> actors
+//! rpc, http -> pipeline (forward, authorize, read gate) -> resources -> actors
 //!           -> relay -> the node's own connection
 //! ```
 //!
 //! This crate is internal to Drover and has no stable interface.
 
 mod acl_upkeep;
-mod audit;
 mod blocking;
 mod connection_limiter;
 mod data_dir;
 mod engine;
 mod events;
-mod founding;
 mod http;
-mod intake;
+mod import;
 mod listeners;
 mod membership;
 mod metrics;
+mod network;
 mod pipeline;
 mod recovery;
 mod relay;
@@ -27,14 +26,16 @@ mod repair;
 mod resources;
 mod rpc;
 mod server;
+mod shared;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 mod unsupported;
 
 pub use engine::{Departure, Engine, Host};
-pub use founding::EmptyDataDir;
+pub use import::EmptyDataDir;
 pub use recovery::Recovery;
 pub use repair::{MustRestart, trust_copy};
 pub use server::{Server, WorkerStats};
+use shared::Core;
 pub use snapshot::SnapshotSummary;

@@ -98,7 +98,7 @@ pub fn refusal(why: String) -> io::Error {
 }
 
 /// Warns of refusals, a few each second at most, since a misconfigured fleet tries without end.
-pub fn note_failure(port: &str, from: SocketAddr, outcome: io::Result<()>) {
+pub fn log_failure(port: &str, from: SocketAddr, outcome: io::Result<()>) {
     static WARNED: Mutex<Option<Instant>> = Mutex::new(None);
     let Err(error) = outcome else { return };
     let mut warned = WARNED.lock();
@@ -145,12 +145,12 @@ fn own_address() -> Option<IpAddr> {
 /// What to tell an operator whose server can be reached from other machines, and lacks a protection.
 pub fn exposure(bound: &[SocketAddr], protections: [(&str, bool); 2]) -> Option<String> {
     let address = bound.iter().find(|address| !address.ip().to_canonical().is_loopback())?;
-    let lacking: Vec<_> = protections.iter().filter(|(_, on)| !on).map(|(name, _)| *name).collect();
-    (!lacking.is_empty()).then(|| {
+    let missing: Vec<_> = protections.iter().filter(|(_, on)| !on).map(|(name, _)| *name).collect();
+    (!missing.is_empty()).then(|| {
         format!(
             "listening on {address} without {}, so whoever reaches it can take over the cluster; \
              see docs/security.md",
-            lacking.join(" or ")
+            missing.join(" or ")
         )
     })
 }

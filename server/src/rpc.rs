@@ -14,9 +14,10 @@ use drover_rpc::{Body, Budget, Call, Connection, Error, ErrorKind, Protocol, Ser
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::connection_limiter::{Door, Place, eighths_of_files};
-use crate::listeners::{accept, note_failure, refusal};
-use crate::pipeline::{self, Core, Origin};
+use crate::Core;
+use crate::connection_limiter::{ConnectionLimiter, ConnectionPermit, eighths_of_files};
+use crate::listeners::{accept, log_failure, refusal};
+use crate::pipeline::{self, Origin};
 use crate::{events, relay, resources, snapshot, unsupported};
 
 /// How long a caller with the wrong certificate may stay, to be told so.
@@ -25,17 +26,19 @@ const REFUSED_FOR: Duration = Duration::from_secs(10);
 /// Accepts on the calling thread, and spreads connections over `threads` new ones.
 pub fn listen(core: &Arc<Core>, listener: TcpListener, threads: usize) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
-    let lanes: Vec<_> = (0..threads).map(|_| Arbiter::new().handle()).collect();
-    let door = Door::new(core.config.limits.rpc_max_conns_per_client, eighths_of_files(6)?);
+    let arbiters: Vec<_> = (0..threads).map(|_| Arbiter::new().handle()).collect();
+    let limiter =
+        ConnectionLimiter::new(core.config.limits.rpc_max_conns_per_client, eighths_of_files(6)?);
     let core = core.clone();
     tokio::spawn(async move {
-        for lane in lanes.iter().cycle() {
+        for thread in arbiters.iter().cycle() {
             let (stream, from) = accept(&listener).await;
-            let (core, stream, place) = (core.clone(), stream.into_std(), door.admit(from.ip()));
-            lane.spawn(async move {
+            let (core, stream, permit) =
+                (core.clone(), stream.into_std(), limiter.admit(from.ip()));
+            thread.spawn(async move {
                 let served =
-                    async { serve(core, TcpStream::from_std(stream?)?, from, place?).await };
-                note_failure("RPC", from, served.await);
+                    async { serve(core, TcpStream::from_std(stream?)?, from, permit?).await };
+                log_failure("RPC", from, served.await);
             });
         }
     });
@@ -46,12 +49,13 @@ async fn serve(
     core: Arc<Core>,
     stream: TcpStream,
     from: SocketAddr,
-    place: Place,
+    permit: ConnectionPermit,
 ) -> io::Result<()> {
     let handshake = core.config.limits.rpc_handshake_timeout;
     // Boxed, so that a connection does not keep the room for its handshakes all its life.
-    let (connection, roles) = Box::pin(timeout(handshake, core.tls.accept(stream))).await??;
-    serve_opened(core, connection, from, roles, &place).await
+    let (connection, roles) =
+        Box::pin(timeout(handshake, core.network.tls.accept(stream))).await??;
+    serve_opened(core, connection, from, roles, &permit).await
 }
 
 /// Serves a connection that is past TLS.
@@ -60,21 +64,21 @@ pub async fn serve_opened(
     mut connection: Connection,
     from: SocketAddr,
     roles: Roles,
-    place: &Place,
+    permit: &ConnectionPermit,
 ) -> io::Result<()> {
     let protocol = Protocol::read(&mut connection).await?;
     if protocol == Protocol::Peer {
         return Box::pin(serve_peer(core, connection, from, roles)).await;
     }
-    if protocol == Protocol::Streaming && place.spare < LimitsConfig::KEPT_FOR_CALLS {
+    if protocol == Protocol::Streaming && permit.spare < LimitsConfig::KEPT_FOR_CALLS {
         return Err(refusal("its address has too many streams; see docs/limits.md".to_owned()));
     }
-    let budget = place.budget.clone();
+    let budget = permit.budget.clone();
     if let Err(why) = roles.require(Role::Client, Some(&core.config.region))
         && !roles.has(Role::Server, None)
     {
-        note_failure("RPC", from, Err(refusal(why.clone())));
-        let service = Arc::new(Refuse { why, budget });
+        log_failure("RPC", from, Err(refusal(why.clone())));
+        let service = Arc::new(Refusing { why, budget });
         return Box::pin(timeout(REFUSED_FOR, drover_rpc::serve(protocol, connection, service)))
             .await?;
     }
@@ -111,12 +115,12 @@ async fn serve_peer(
 }
 
 /// Answers every call with the reason why its connection is not served.
-struct Refuse {
+struct Refusing {
     why: String,
     budget: Budget,
 }
 
-impl Service for Refuse {
+impl Service for Refusing {
     async fn call(&self, _: Call) -> Result<Body, Error> {
         Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {}", self.why)))
     }

@@ -15,9 +15,9 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
 use tokio::time::timeout;
 
+use crate::Core;
 use crate::engine::{Departure, Engine, Host};
 use crate::listeners::{Listeners, exposure};
-use crate::pipeline::Core;
 use crate::{MustRestart, acl_upkeep, data_dir, http, membership, metrics, rpc};
 
 /// How long a server that stops waits for its audit log to be written.
@@ -87,7 +87,7 @@ impl Server {
 
     /// Rereads the certificates. Open connections go on as they are.
     pub fn reload(&self, config: &AgentConfig) -> Result<()> {
-        self.core.tls.renew(&load_tls(config)?);
+        self.core.network.tls.renew(&load_tls(config)?);
         Ok(())
     }
 

@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 
 use drover_rpc::methods::event::Subscribe;
 
-use crate::{http, relay, resources, snapshot, unsupported};
+use crate::{relay, resources, snapshot, unsupported};
 
 #[test]
 fn the_access_table_has_every_method_and_route() {
-    let offered: BTreeSet<_> = (resources::NAMES.iter().map(|name| format!("RPC {name}")))
+    let names: BTreeSet<_> = resources::endpoint_names().collect();
+    assert_eq!(names.len(), resources::endpoint_names().count(), "two methods share a name");
+    let offered: BTreeSet<_> = (resources::endpoint_names().map(|name| format!("RPC {name}")))
         .chain(relay::methods::all())
         .chain([format!("STREAM {}", Subscribe::NAME)])
         .chain(snapshot::wire::METHODS.map(|name| format!("STREAM {name}")))
-        .chain(http::routes().names())
+        .chain(resources::routes().names())
         .collect();
     let rows = include_str!("../../tests/suite/access.txt").lines();
     let rows = rows.filter(|row| !row.is_empty() && !row.starts_with('#'));

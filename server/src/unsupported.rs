@@ -7,7 +7,7 @@ pub struct Feature {
     pub name: &'static str,
     /// Patterns, as in [`crate::http`], whatever the verb.
     pub routes: &'static [&'static str],
-    /// What a stock client's own HTTP port makes of them. A method has one of these in its name.
+    /// Parts of the names of the RPC methods that a stock client turns those routes into.
     methods: &'static [&'static str],
 }
 

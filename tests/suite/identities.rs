@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use drover_model::{AllocId, ClientStatus};
 use drover_rpc::methods::alloc::GetAllocs;
-use drover_rpc::methods::identity::{SignIdentities, Wanted};
+use drover_rpc::methods::identity::{IdentityRequest, SignIdentities};
 use drover_rpc::methods::node::UpdateStatus;
 use drover_rpc::{ErrorKind, Options};
 use drover_tests::{Cluster, Config, Job, SimNode, assert_contains, items, text, until};
@@ -112,11 +112,11 @@ fn only_an_allocations_node_has_its_identities_signed_and_only_while_it_runs() {
     let other = SimNode::ready("n2", &cluster[0]);
 
     let sign = |by: &SimNode, alloc_id, name: &str| {
-        let identities = vec![Wanted {
+        let identities = vec![IdentityRequest {
             alloc_id,
             identity_name: "consul-service_db-${NOMAD_ALLOC_INDEX}-".into(),
             workload: "db-${NOMAD_ALLOC_INDEX}".into(),
-            kind: Wanted::SERVICE,
+            kind: IdentityRequest::SERVICE,
             interpolated: name.into(),
         }];
         let mut reply = by.call(&SignIdentities { identities }).map_err(|e| e.message)?.value;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use drover_model::Deployment;
-use drover_rpc::methods::deployment::Steered;
+use drover_rpc::methods::deployment::DeploymentUpdate;
 use serde_json::{Value, json};
 
 use super::follow::{self, Follow};
@@ -115,7 +115,13 @@ impl Promotion {
     }
 }
 
-fn steer(api: &Api, prefix: &str, verb: &str, mut order: Value, done: &str) -> Result<Steered> {
+fn steer(
+    api: &Api,
+    prefix: &str,
+    verb: &str,
+    mut order: Value,
+    done: &str,
+) -> Result<DeploymentUpdate> {
     let id = DEPLOYMENTS.id(api, prefix)?;
     order["DeploymentID"] = json!(id);
     let steered = api.at(&["deployment", verb, &id]).put(Some(&order))?.decode()?;

@@ -20,7 +20,7 @@ methods! {
 
 messages! {
     /// Which rows are wanted. Each field that is unset lets all through.
-    Sieve {
+    Selection {
         /// Words, each of which starts the row's ID or is part of one of its names.
         search: String,
         state: String,
@@ -28,19 +28,19 @@ messages! {
         page: usize,
     }
 
-    Nodes { sieve: Sieve, #[serde(rename = "NodeID")] node_id: NodeId }
+    Nodes { sieve: Selection, #[serde(rename = "NodeID")] node_id: NodeId }
 
-    Jobs { sieve: Sieve, #[serde(rename = "ParentID")] parent_id: JobId }
+    Jobs { sieve: Selection, #[serde(rename = "ParentID")] parent_id: JobId }
 
     Allocs {
-        sieve: Sieve,
+        sieve: Selection,
         #[serde(rename = "JobID")] job_id: JobId,
         #[serde(rename = "NodeID")] node_id: NodeId,
     }
 
-    Deployments { sieve: Sieve, #[serde(rename = "JobID")] job_id: JobId }
+    Deployments { sieve: Selection, #[serde(rename = "JobID")] job_id: JobId }
 
-    Evals { sieve: Sieve, #[serde(rename = "JobID")] job_id: JobId }
+    Evals { sieve: Selection, #[serde(rename = "JobID")] job_id: JobId }
 
     NodeListing {
         #[serde(flatten)] listing: Listing<NodeRow>,

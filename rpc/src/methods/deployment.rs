@@ -13,11 +13,11 @@ methods! {
     Read "Deployment.Allocations": Allocations => AllocStubs;
     Read "Job.Deployments": OfJob => Deployments;
     Read "Job.LatestDeployment": LatestOfJob => OneDeployment;
-    Write "Deployment.Promote": Promote => Steered;
-    Write "Deployment.Pause": Pause => Steered;
-    Write "Deployment.Fail": Fail => Steered;
-    Write "Deployment.SetAllocHealth": SetAllocHealth => Steered;
-    Write "Deployment.Unblock": Unblock => Steered;
+    Write "Deployment.Promote": Promote => DeploymentUpdate;
+    Write "Deployment.Pause": Pause => DeploymentUpdate;
+    Write "Deployment.Fail": Fail => DeploymentUpdate;
+    Write "Deployment.SetAllocHealth": SetAllocHealth => DeploymentUpdate;
+    Write "Deployment.Unblock": Unblock => DeploymentUpdate;
 }
 
 messages! {
@@ -54,7 +54,7 @@ messages! {
 
     Unblock { #[serde(rename = "DeploymentID")] deployment_id: DeploymentId }
 
-    Steered {
+    DeploymentUpdate {
         #[serde(rename = "EvalID")] eval_id: EvalId,
         eval_create_index: Index,
         deployment_modify_index: Index,

@@ -13,14 +13,14 @@ methods! {
 }
 
 messages! {
-    SignIdentities { identities: Vec<Wanted> }
+    SignIdentities { identities: Vec<IdentityRequest> }
 
-    Wanted {
+    IdentityRequest {
         #[serde(rename = "AllocID")] alloc_id: AllocId,
         identity_name: String,
         /// The name of a task or a service.
         #[serde(rename = "WorkloadIdentifier")] workload: String,
-        /// [`Wanted::TASK`] or [`Wanted::SERVICE`].
+        /// [`IdentityRequest::TASK`] or [`IdentityRequest::SERVICE`].
         #[serde(rename = "WorkloadType")] kind: u8,
         /// A service's name, with its variables filled in.
         #[serde(rename = "InterpolatedWorkloadIdentifier")] interpolated: String,
@@ -28,9 +28,9 @@ messages! {
 
     Signatures { signed_identities: Vec<Signed>, rejections: Vec<Rejection> }
 
-    Signed { #[serde(flatten)] wanted: Wanted, #[serde(rename = "JWT")] jwt: String, expiration: Time }
+    Signed { #[serde(flatten)] wanted: IdentityRequest, #[serde(rename = "JWT")] jwt: String, expiration: Time }
 
-    Rejection { #[serde(flatten)] wanted: Wanted, reason: String }
+    Rejection { #[serde(flatten)] wanted: IdentityRequest, reason: String }
 
     Introduce {
         node_name: String,
@@ -54,7 +54,7 @@ messages! {
     Failure { #[serde(rename = "Err")] message: String, recoverable: bool }
 }
 
-impl Wanted {
+impl IdentityRequest {
     pub const TASK: u8 = 0;
     pub const SERVICE: u8 = 1;
 }

@@ -24,13 +24,16 @@ pub mod version;
 
 /// Binds argument types to their names, kinds and replies.
 macro_rules! methods {
-    ($($kind:ident $name:literal: $args:ty => $reply:ty;)*) => {$(
-        impl $crate::Method for $args {
+    ($($kind:ident $name:literal: $args:ident => $reply:ty;)*) => {
+        /// This module's methods. Whoever answers them matches on it, so that none is forgotten.
+        pub enum MethodName { $($args),* }
+
+        $(impl $crate::Method for $args {
             const NAME: &'static str = $name;
             const KIND: $crate::Kind = $crate::Kind::$kind;
             type Reply = $reply;
-        }
-    )*};
+        })*
+    };
 }
 
 /// Declares messages: every field is public, optional, and in PascalCase unless it is renamed.

@@ -7,19 +7,19 @@ use serde::{Deserialize, Serialize};
 use super::{messages, methods};
 
 methods! {
-    Read "Search.PrefixSearch": ByPrefix => Prefixed;
-    Read "Search.FuzzySearch": ByText => Found;
+    Read "Search.PrefixSearch": ByPrefix => PrefixReply;
+    Read "Search.FuzzySearch": ByText => FuzzyReply;
 }
 
 messages! {
     /// The prefix travels in the options.
     ByPrefix { context: Context }
 
-    Prefixed { matches: BTreeMap<Context, Vec<String>>, truncations: BTreeMap<Context, bool> }
+    PrefixReply { matches: BTreeMap<Context, Vec<String>>, truncations: BTreeMap<Context, bool> }
 
     ByText { text: String, context: Context }
 
-    Found { matches: BTreeMap<Context, Vec<Match>>, truncations: BTreeMap<Context, bool> }
+    FuzzyReply { matches: BTreeMap<Context, Vec<Match>>, truncations: BTreeMap<Context, bool> }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -13,9 +13,9 @@ methods! {
 
 messages! {
     /// With no jobs named, it is about all.
-    List { jobs: Vec<Named>, include_children: bool }
+    List { jobs: Vec<JobRef>, include_children: bool }
 
-    Named { #[serde(rename = "ID")] id: JobId, namespace: Namespace }
+    JobRef { #[serde(rename = "ID")] id: JobId, namespace: Namespace }
 
     Statuses { jobs: Vec<Status> }
 

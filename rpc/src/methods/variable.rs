@@ -27,7 +27,7 @@ pub enum Op {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum OpResult {
     #[default]
     Ok,
     Conflict,
@@ -38,7 +38,7 @@ pub enum Verdict {
 messages! {
     Apply { op: Op, var: Option<Variable> }
 
-    Applied { op: Op, result: Verdict, conflict: Option<Variable>, output: Option<Variable> }
+    Applied { op: Op, result: OpResult, conflict: Option<Variable>, output: Option<Variable> }
 
     RenewLock { path: String, #[serde(rename = "LockID")] lock_id: LockId }
 

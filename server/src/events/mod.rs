@@ -24,15 +24,16 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::cursor::{Cursor, Start};
 use self::filter::Filter;
-use crate::blocking::in_turn;
-use crate::pipeline::{Call, Core, Pass};
+use crate::Core;
+use crate::blocking::run_blocking;
+use crate::pipeline::{Call, Grant};
 
 const MAX_STREAMS: usize = 1024;
 /// A stream starts with an empty object, and has one whenever it has been idle for this long.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 const HEARTBEAT: &[u8] = b"{}";
 /// How long the server of another region may be silent.
-const PATIENCE: Duration = Duration::from_secs(60);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Lines without their ends. It goes on until there is an error.
 pub type Lines = BoxStream<'static, Result<Vec<u8>, Error>>;
@@ -101,10 +102,12 @@ async fn from_other_region(call: &Call<'_>, request: &Subscribe) -> Result<Lines
     let request = Body::encode(request).merged(&Body::encode(&call.options));
     let silent = |_| Error::unavailable("the server of that region has fallen silent");
     let session = call.region_session().await?;
-    let wire =
-        timeout(PATIENCE, session.stream(Subscribe::NAME, &request)).await.map_err(silent)??;
+    let wire = timeout(REPLY_TIMEOUT, session.stream(Subscribe::NAME, &request))
+        .await
+        .map_err(silent)??;
     let next = move |(mut wire, place): (Wire, OwnedSemaphorePermit)| async move {
-        let frame = timeout(PATIENCE, wire.expect(Limits::REQUEST)).await.map_err(silent)??;
+        let frame =
+            timeout(REPLY_TIMEOUT, wire.expect(Limits::REQUEST)).await.map_err(silent)??;
         Ok::<_, Error>(Some((EventFrame::decode(&frame)?, (wire, place))))
     };
     let mut lines = stream::try_unfold((wire, place), next).boxed();
@@ -116,7 +119,7 @@ async fn from_other_region(call: &Call<'_>, request: &Subscribe) -> Result<Lines
 struct Reader {
     core: Arc<Core>,
     /// One for each permission that the topics need.
-    passes: Vec<Arc<Pass>>,
+    grants: Vec<Arc<Grant>>,
     cursor: Cursor,
     members: watch::Receiver<MemberHistory>,
     rendered: VecDeque<Vec<u8>>,
@@ -130,16 +133,16 @@ impl Reader {
         filter: Filter,
         index: u64,
     ) -> Result<Self, Error> {
-        let mut passes = Vec::new();
+        let mut grants = Vec::new();
         for permission in filter.permissions() {
-            passes.push(call.authorize(Subscribe::NAME, *permission, Vec::new(), false).await?);
+            grants.push(call.authorize(Subscribe::NAME, *permission, Vec::new(), false).await?);
         }
-        let next = || core.consensus.store().state().index() + 1;
+        let next = || core.index() + 1;
         // Only the leader can tell an index that this server lacks from one that is yet to come.
         if (next() + 1..FROM_NOW).contains(&index) {
             call.catch_up_with_leader().await?;
         }
-        let members = core.members.history();
+        let members = core.network.members.history();
         let history = members.borrow().clone();
         let start = match next() {
             next if index == 0 => {
@@ -150,7 +153,7 @@ impl Reader {
         };
         let cursor = Cursor::new(core.identity.disk.clone(), filter, start, &history);
         let (rendered, _place) = (VecDeque::new(), core.streams.admit()?);
-        Ok(Self { core: core.clone(), passes, cursor, members, rendered, _place })
+        Ok(Self { core: core.clone(), grants, cursor, members, rendered, _place })
     }
 
     async fn next(mut self) -> Result<(Vec<u8>, Self), Error> {
@@ -176,19 +179,20 @@ impl Reader {
         let render = move || {
             // In this order, so that no member's event is ahead of the state.
             let history = self.members.borrow_and_update().clone();
-            let state = self.core.consensus.store().state();
-            let renewed = self.passes.iter().map(|pass| pass.renewed(&state).map(Arc::new));
-            self.passes = renewed.collect::<Option<_>>().ok_or_else(Error::denied)?;
-            let caller = &self.passes[0].caller;
+            let state = self.core.ungated_state();
+            let renewed = self.grants.iter().map(|grant| grant.renewed(&state).map(Arc::new));
+            self.grants = renewed.collect::<Option<_>>().ok_or_else(Error::denied)?;
+            let caller = &self.grants[0].caller;
             let is_caught_up = self.cursor.advance(&state, &history, caller, &mut self.rendered)?;
             Ok((self, is_caught_up))
         };
-        in_turn(turn, render).await?
+        run_blocking(turn, render).await?
     }
 
     async fn wait(&mut self, until: Instant) {
         let (store, filter) = (self.core.consensus.store(), self.cursor.filter());
-        let revoked = self.passes.iter().map(|pass| Box::pin(pass.clone().revoked(store.clone())));
+        let revoked =
+            self.grants.iter().map(|grant| Box::pin(grant.clone().revoked(store.clone())));
         let revoked = select_all(revoked);
         // A state without entries has the index 1 too.
         let next = self.cursor.next_index().max(2);

@@ -13,17 +13,17 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::{Sleep, sleep, timeout};
 
-use crate::connection_limiter::{Door, Place};
-use crate::listeners::{note_failure, refusal};
-use crate::pipeline::Core;
+use crate::Core;
+use crate::connection_limiter::{ConnectionLimiter, ConnectionPermit};
+use crate::listeners::{log_failure, refusal};
 
 /// How long a caller may leave a reply unread.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a caller who is refused may go on sending. Closing with its request unread would reset
 /// the connection, and lose the answer.
 pub const LINGER: Duration = Duration::from_secs(5);
-/// So many callers at a time are told that they have too many connections. The rest are cut off.
-static TURNING_AWAY: Semaphore = Semaphore::const_new(32);
+/// How many callers at once are sent a 429. Beyond that, a refused connection is just closed.
+static REJECTING: Semaphore = Semaphore::const_new(32);
 
 const USE_HTTPS: &[u8] =
     b"HTTP/1.0 400 Bad Request\r\n\r\nClient sent an HTTP request to an HTTPS server.\n";
@@ -33,56 +33,58 @@ const TOO_MANY: &[u8] = b"HTTP/1.1 429 Too Many Requests\r\nContent-Type: text/p
 
 pub struct Admitted {
     io: Connection,
-    pub place: Place,
-    patience: Duration,
+    pub permit: ConnectionPermit,
+    time_limit: Duration,
     /// Runs while a write is waiting.
     stall: Option<Pin<Box<Sleep>>>,
 }
 
 pub async fn open(
     core: Arc<Core>,
-    door: Arc<Door>,
+    limiter: Arc<ConnectionLimiter>,
     stream: TcpStream,
 ) -> Result<(Admitted, Option<SocketAddr>), ()> {
     let from = stream.peer_addr().map_err(drop)?;
-    let opened = match door.admit(from.ip()) {
-        Ok(place) => secure(&core, stream).await.map(|io| Admitted::new(io, place, STALL_TIMEOUT)),
+    let opened = match limiter.admit(from.ip()) {
+        Ok(permit) => {
+            secure(&core, stream).await.map(|io| Admitted::new(io, permit, STALL_TIMEOUT))
+        }
         Err(refusal) => {
-            if let Ok(_turn) = TURNING_AWAY.try_acquire() {
-                let told = async { turn_away(secure(&core, stream).await?, TOO_MANY).await };
+            if let Ok(_permit) = REJECTING.try_acquire() {
+                let told = async { reject(secure(&core, stream).await?, TOO_MANY).await };
                 // It is refused whether or not it listens.
                 let _ = timeout(LINGER, told).await;
             }
             Err(refusal)
         }
     };
-    opened.map(|it| (it, Some(from))).map_err(|error| note_failure("HTTP", from, Err(error)))
+    opened.map(|it| (it, Some(from))).map_err(|error| log_failure("HTTP", from, Err(error)))
 }
 
 async fn secure(core: &Core, stream: TcpStream) -> io::Result<Connection> {
     let handshake = async {
         let mut first = [0];
-        if core.tls.secures_http() {
+        if core.network.tls.secures_http() {
             stream.peek(&mut first).await?;
         }
         if first[0].is_ascii_uppercase() {
-            turn_away(Box::new(stream), USE_HTTPS).await?;
+            reject(Box::new(stream), USE_HTTPS).await?;
             return Err(refusal("it does not use TLS".to_owned()));
         }
-        core.tls.accept_http(stream).await
+        core.network.tls.accept_http(stream).await
     };
     timeout(core.config.limits.https_handshake_timeout, handshake).await?
 }
 
-async fn turn_away(mut connection: Connection, answer: &[u8]) -> io::Result<()> {
+async fn reject(mut connection: Connection, answer: &[u8]) -> io::Result<()> {
     connection.write_all(answer).await?;
     connection.shutdown().await?;
     timeout(LINGER, tokio::io::copy(&mut connection, &mut tokio::io::sink())).await?.map(drop)
 }
 
 impl Admitted {
-    fn new(io: Connection, place: Place, patience: Duration) -> Self {
-        Self { io, place, patience, stall: None }
+    fn new(io: Connection, permit: ConnectionPermit, time_limit: Duration) -> Self {
+        Self { io, permit, time_limit, stall: None }
     }
 
     fn unless_stalled<T>(
@@ -91,7 +93,7 @@ impl Admitted {
         attempt: Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         if attempt.is_pending() {
-            let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(self.patience)));
+            let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(self.time_limit)));
             ready!(stall.as_mut().poll(cx));
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         }
@@ -138,8 +140,8 @@ mod tests {
     #[tokio::test]
     async fn a_write_that_nobody_reads_fails() {
         let (near, _far) = tokio::io::duplex(8);
-        let place = Door::new(1, 1).admit([10, 0, 0, 1].into()).unwrap();
-        let mut connection = Admitted::new(Box::new(near), place, Duration::from_millis(1));
+        let permit = ConnectionLimiter::new(1, 1).admit([10, 0, 0, 1].into()).unwrap();
+        let mut connection = Admitted::new(Box::new(near), permit, Duration::from_millis(1));
         connection.write_all(&[0; 8]).await.unwrap();
         assert_eq!(connection.write_all(&[0]).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
     }

@@ -1,23 +1,11 @@
-//! Nomad's HTTP API, as a thin mapping onto the RPC methods.
+//! Nomad's HTTP API, as a thin mapping onto the RPC methods. Each resource has its own routes.
 
-mod alloc;
 pub mod any_case;
 mod body;
 mod connection;
-mod deployment;
-mod eval;
-mod keyring;
-mod namespace;
-mod operator;
-mod other_sites;
-mod pool;
+mod cross_site;
 mod request;
 mod routes;
-mod scaling;
-mod search;
-mod service;
-mod variable;
-mod version;
 
 use std::io;
 use std::net::TcpListener;
@@ -35,9 +23,8 @@ use drover_rpc::Error;
 use self::connection::{Admitted, LINGER};
 pub use self::request::Request;
 pub use self::routes::Routes;
-use crate::connection_limiter::{Door, eighths_of_files};
-use crate::pipeline::Core;
-use crate::resources::{acl, agent, client, event, job, metrics, node, snapshot, ui};
+use crate::connection_limiter::{ConnectionLimiter, eighths_of_files};
+use crate::{Core, resources};
 
 pub type Response = Result<HttpResponse, Error>;
 
@@ -48,13 +35,14 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// It is built from actix-web's parts, whose own server fixes its certificates at the start.
 pub fn listen(core: &Arc<Core>, listener: TcpListener, cores: usize) -> io::Result<ServerHandle> {
-    let door = Door::new(core.config.limits.http_max_conns_per_client, eighths_of_files(1)?);
+    let limiter =
+        ConnectionLimiter::new(core.config.limits.http_max_conns_per_client, eighths_of_files(1)?);
     let core = core.clone();
     let service = move || {
-        let (core, door, routes) = (core.clone(), door.clone(), Rc::new(routes()));
+        let (core, limiter, routes) = (core.clone(), limiter.clone(), Rc::new(resources::routes()));
         let open = fn_service({
             let core = core.clone();
-            move |stream| connection::open(core.clone(), door.clone(), stream)
+            move |stream| connection::open(core.clone(), limiter.clone(), stream)
         });
         let app = App::new().default_service(web::to(move |http, payload| {
             routes.clone().answer(core.clone(), http, payload)
@@ -63,7 +51,7 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, cores: usize) -> io::Resu
             .keep_alive(KEEP_ALIVE)
             .client_request_timeout(HEADER_TIMEOUT)
             .client_disconnect_timeout(LINGER)
-            .on_connect_ext(|it: &Admitted, data| _ = data.insert(it.place.budget.clone()))
+            .on_connect_ext(|it: &Admitted, data| _ = data.insert(it.permit.budget.clone()))
             // Otherwise a blocking query outlives its caller.
             .h1_allow_half_closed(false)
             .h1(map_config(app, |()| AppConfig::default()));
@@ -78,33 +66,4 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, cores: usize) -> io::Resu
     let handle = server.handle();
     actix_rt::spawn(server);
     Ok(handle)
-}
-
-pub fn routes() -> Routes {
-    let mut routes = Routes::default();
-    let parts = [
-        acl::routes,
-        agent::routes,
-        alloc::routes,
-        client::routes,
-        deployment::routes,
-        eval::routes,
-        event::routes,
-        job::routes,
-        keyring::routes,
-        metrics::routes,
-        namespace::routes,
-        node::routes,
-        operator::routes,
-        pool::routes,
-        scaling::routes,
-        search::routes,
-        service::routes,
-        snapshot::routes,
-        ui::routes,
-        variable::routes,
-        version::routes,
-    ];
-    parts.iter().for_each(|add| add(&mut routes));
-    routes
 }

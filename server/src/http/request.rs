@@ -16,7 +16,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Response, any_case, body};
-use crate::pipeline::{Call, Core, Endpoint, Origin, Pass, Reply};
+use crate::Core;
+use crate::pipeline::{Call, Endpoint, Grant, Origin, Reply, require};
 
 const MAX_AUDITED_PATH: usize = 256;
 
@@ -25,7 +26,7 @@ pub struct Request {
     pub http: HttpRequest,
     pub options: Options,
     /// What the `*` of the route stands for.
-    pub subject: String,
+    pub path_arg: String,
     query: Vec<(String, String)>,
     payload: Cell<Option<Payload>>,
     /// What the body holds of the caller's budget.
@@ -37,14 +38,14 @@ impl Request {
         core: Arc<Core>,
         http: HttpRequest,
         payload: Payload,
-        subject: &str,
+        path_arg: &str,
     ) -> Result<Self, Error> {
-        let subject = percent_decode_str(subject).decode_utf8();
-        let subject = subject.map_err(|_| Error::invalid("the path is not UTF-8"))?.into_owned();
+        let path_arg = percent_decode_str(path_arg).decode_utf8();
+        let path_arg = path_arg.map_err(|_| Error::invalid("the path is not UTF-8"))?.into_owned();
         let Query(query) = Query::from_query(http.query_string()).map_err(Error::invalid)?;
         let payload = Cell::new(Some(payload));
         let (options, charge) = Default::default();
-        let mut request = Self { core, http, options, subject, query, payload, charge };
+        let mut request = Self { core, http, options, path_arg, query, payload, charge };
         request.options = Options {
             region: request.text("region").into(),
             namespace: request.text("namespace").into(),
@@ -95,19 +96,24 @@ impl Request {
         self.values(name).next().map(parse).transpose()
     }
 
-    /// Whether a flag is given as true, in so many words.
+    /// Whether a flag is given as true, with an explicit value.
     pub fn is_set(&self, name: &str) -> Result<bool, Error> {
         Ok(self.flag(name)? == Some(true) && !self.text(name).is_empty())
     }
 
-    /// The subject, as a UUID.
+    /// The path argument, as a UUID.
     pub fn id<T: FromStr<Err: Display>>(&self) -> Result<T, Error> {
-        self.subject.parse().map_err(Error::invalid)
+        self.path_arg.parse().map_err(Error::invalid)
     }
 
-    /// The subject, as a name.
+    /// The path argument, as a name.
     pub fn name<T: for<'a> From<&'a str>>(&self) -> T {
-        self.subject.as_str().into()
+        self.path_arg.as_str().into()
+    }
+
+    /// Fails if the path names something, and the body gives it another name.
+    pub fn require_same_name(&self, in_body: &str, problem: &str) -> Result<(), Error> {
+        require(self.path_arg.is_empty() || self.path_arg == in_body, problem)
     }
 
     pub fn payload(&self) -> Result<Payload, Error> {
@@ -126,7 +132,7 @@ impl Request {
         Ok(bytes)
     }
 
-    /// The body as it came, but that `names` are spelt this way.
+    /// The body as it came, except that the fields in `names` are given exactly that case.
     pub async fn json(&self, names: &[&str]) -> Result<Value, Error> {
         let bytes = self.bytes().await?;
         let mut object = body::parse(&bytes, self.budget(), &mut self.charge.borrow_mut())?;
@@ -138,13 +144,13 @@ impl Request {
         any_case::decode(self.json(&[]).await?)
     }
 
-    /// A body whose `field` is the subject. It may leave that out, but not say otherwise.
-    pub async fn body_about<T: DeserializeOwned>(&self, field: &str) -> Result<T, Error> {
+    /// A body whose `field` is set from the path. It may leave that field out, but not contradict it.
+    pub async fn body_with_id<T: DeserializeOwned>(&self, field: &str) -> Result<T, Error> {
         let mut body = self.json(&[field]).await?;
-        if body[field].as_str().is_some_and(|own| !own.is_empty() && own != self.subject) {
+        if body[field].as_str().is_some_and(|own| !own.is_empty() && own != self.path_arg) {
             return Err(Error::invalid(format_args!("{field} does not match the path")));
         }
-        body[field] = self.subject.as_str().into();
+        body[field] = self.path_arg.as_str().into();
         any_case::decode(body)
     }
 
@@ -157,15 +163,15 @@ impl Request {
             .coming_from(self.http.peer_addr())
     }
 
-    /// For a route that this server answers without a method. The pass tells when to end a stream.
-    pub async fn authorize(&self, permission: Permission) -> Result<Arc<Pass>, Error> {
+    /// For a route that this server answers without a method. The grant tells when to end a stream.
+    pub async fn authorize(&self, permission: Permission) -> Result<Arc<Grant>, Error> {
         let (verb, path) = (self.http.method(), self.http.path());
         let action = format!("{verb} {}", &path[..path.floor_char_boundary(MAX_AUDITED_PATH)]);
         self.as_call().authorize(&action, permission, Vec::new(), !verb.is_safe()).await
     }
 
     /// Answers with one part of the method's reply.
-    pub async fn part<E: Endpoint, T: Serialize>(
+    pub async fn reply_with<E: Endpoint, T: Serialize>(
         &self,
         args: E,
         pick: impl FnOnce(E::Reply) -> T,
@@ -175,7 +181,7 @@ impl Request {
     }
 
     /// Answers with one part of the reply, or says that `what` is not found.
-    pub async fn found<E: Endpoint, T: Serialize>(
+    pub async fn reply_or_404<E: Endpoint, T: Serialize>(
         &self,
         args: E,
         what: &str,
@@ -188,7 +194,7 @@ impl Request {
     }
 
     /// Answers with the whole reply, its index included.
-    pub async fn whole<E: Endpoint>(&self, args: E) -> Response {
+    pub async fn reply<E: Endpoint>(&self, args: E) -> Response {
         #[derive(Serialize)]
         struct Whole<'a, T> {
             #[serde(flatten)]
@@ -201,7 +207,7 @@ impl Request {
     }
 
     /// Answers with no body.
-    pub async fn done<E: Endpoint>(&self, args: E) -> Response {
+    pub async fn reply_empty<E: Endpoint>(&self, args: E) -> Response {
         let index = self.call(args).await?.meta.index;
         Ok(HttpResponse::Ok().insert_header(("X-Nomad-Index", index)).finish())
     }

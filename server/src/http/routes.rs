@@ -12,7 +12,7 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::{Request, Response};
-use crate::pipeline::Core;
+use crate::Core;
 use crate::unsupported::FEATURES;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,12 +66,12 @@ impl Routes {
         http: HttpRequest,
         body: Payload,
     ) -> HttpResponse {
-        let is_asked_for = |pattern: &&str| subject(pattern, http.uri().path()).is_some();
+        let is_asked_for = |pattern: &&str| path_arg(pattern, http.uri().path()).is_some();
         if let Some(feature) = FEATURES.iter().find(|it| it.routes.iter().any(is_asked_for)) {
             return failure(feature.refusal());
         }
-        let (route, subject) = match self.find(http.method(), http.uri().path()) {
-            Ok((route, subject)) => (route, subject.to_owned()),
+        let (route, path_arg) = match self.find(http.method(), http.uri().path()) {
+            Ok((route, path_arg)) => (route, path_arg.to_owned()),
             Err(status @ StatusCode::NOT_FOUND) => {
                 return text(
                     status,
@@ -81,9 +81,9 @@ impl Routes {
             Err(status) => return text(status, "Invalid method".to_owned()),
         };
         let answered = async {
-            let request = Request::new(core, http, body, &subject)?;
+            let request = Request::new(core, http, body, &path_arg)?;
             if route.verb != Verb::Get || request.header("upgrade").is_some() {
-                request.refuse_other_sites()?;
+                request.refuse_cross_site()?;
             }
             (route.handler)(request).await
         };
@@ -99,19 +99,19 @@ impl Routes {
             _ => None,
         };
         let matching =
-            self.0.iter().filter_map(|route| Some((route, subject(route.pattern, path)?)));
+            self.0.iter().filter_map(|route| Some((route, path_arg(route.pattern, path)?)));
         let best =
-            matching.min_by_key(|(route, subject)| (subject.len(), Some(route.verb) != verb));
-        let (route, subject) = best.ok_or(StatusCode::NOT_FOUND)?;
+            matching.min_by_key(|(route, path_arg)| (path_arg.len(), Some(route.verb) != verb));
+        let (route, path_arg) = best.ok_or(StatusCode::NOT_FOUND)?;
         if Some(route.verb) == verb {
-            Ok((route, subject))
+            Ok((route, path_arg))
         } else {
             Err(StatusCode::METHOD_NOT_ALLOWED)
         }
     }
 }
 
-fn subject<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
+fn path_arg<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
     match pattern.split_once('*') {
         Some((before, after)) => path.strip_prefix(before)?.strip_suffix(after),
         None => (pattern == path).then_some(""),
@@ -137,9 +137,9 @@ mod tests {
 
     #[test]
     fn the_closest_pattern_wins() {
-        let routes = crate::http::routes();
+        let routes = crate::resources::routes();
         let find = |method, path| {
-            routes.find(&method, path).map(|(route, subject)| (route.pattern, subject))
+            routes.find(&method, path).map(|(route, path_arg)| (route.pattern, path_arg))
         };
         assert_eq!(find(Method::GET, "/v1/job/a/b"), Ok(("/v1/job/*", "a/b")));
         assert_eq!(find(Method::GET, "/v1/job/a/b/summary"), Ok(("/v1/job/*/summary", "a/b")));

@@ -8,8 +8,8 @@ use drover_config::{Ports, ServerJoin};
 use drover_gossip::Error;
 use futures::future::join_all;
 
+use crate::Core;
 use crate::listeners::resolve;
-use crate::pipeline::Core;
 
 #[derive(Default)]
 pub struct Joined {
@@ -30,7 +30,8 @@ pub async fn join(core: &Core, hosts: &[String]) -> Joined {
             Err(error) => joined.failures.push(format!("{error:#}")),
         }
     }
-    let results = join_all(addresses.iter().map(|address| core.members.join(*address))).await;
+    let results =
+        join_all(addresses.iter().map(|address| core.network.members.join(*address))).await;
     for (address, result) in addresses.iter().zip(results) {
         match result {
             Ok(_) => joined.count += 1,
@@ -57,7 +58,7 @@ pub async fn retry_join(core: Arc<Core>) -> Result<()> {
     for attempt in 1.. {
         let Joined { count, failures, .. } = join(&core, retry_join).await;
         if attempt == 1 {
-            core.members.first_join_pass_ended();
+            core.network.members.first_join_pass_ended();
         }
         if count > 0 || retry_join.is_empty() {
             break;

@@ -18,9 +18,9 @@ use tokio::time::timeout;
 
 pub use self::failures::drop_dead_connections;
 pub use self::join::{join, retry_join, start_join};
-use crate::connection_limiter::Door;
-use crate::listeners::{accept, note_failure, refusal};
-use crate::pipeline::Core;
+use crate::Core;
+use crate::connection_limiter::ConnectionLimiter;
+use crate::listeners::{accept, log_failure, refusal};
 
 /// Further connections to the gossip port wait in the kernel's backlog.
 const MAX_EXCHANGES: usize = 64;
@@ -36,10 +36,11 @@ pub fn sender(socket: &UdpSocket) -> io::Result<SendPacket> {
     }))
 }
 
-pub fn listen(lane: &ArbiterHandle, core: &Arc<Core>, packets: UdpSocket, calls: TcpListener) {
+pub fn listen(thread: &ArbiterHandle, core: &Arc<Core>, packets: UdpSocket, calls: TcpListener) {
     let core = core.clone();
-    lane.spawn(async move {
-        let served = tokio::try_join!(receive(&core.members, packets), answer(&core, calls));
+    thread.spawn(async move {
+        let served =
+            tokio::try_join!(receive(&core.network.members, packets), answer(&core, calls));
         // Only handing a socket to the runtime can fail, and a server cannot do without gossip.
         served.expect("the gossip port is served");
     });
@@ -60,21 +61,21 @@ async fn receive(members: &Members, socket: UdpSocket) -> io::Result<()> {
 
 async fn answer(core: &Arc<Core>, listener: TcpListener) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
-    let room = Arc::new(Semaphore::new(MAX_EXCHANGES));
+    let exchanges = Arc::new(Semaphore::new(MAX_EXCHANGES));
     // So that one address cannot take all the room.
-    let door = Door::new(MAX_EXCHANGES / 2, MAX_EXCHANGES);
-    while let Ok(turn) = room.clone().acquire_owned().await {
+    let limiter = ConnectionLimiter::new(MAX_EXCHANGES / 2, MAX_EXCHANGES);
+    while let Ok(exchange) = exchanges.clone().acquire_owned().await {
         let ((stream, from), core) = (accept(&listener).await, core.clone());
-        let place = door.admit(from.ip());
+        let permit = limiter.admit(from.ip());
         tokio::spawn(async move {
             let answered = async {
-                let (_place, handshake) = (place?, core.tls.accept(stream));
+                let (_permit, handshake) = (permit?, core.network.tls.accept(stream));
                 let (connection, roles) = timeout(HANDSHAKE_TIMEOUT, handshake).await??;
                 roles.require(Role::Server, None).map_err(refusal)?;
-                core.members.answer(from, connection).await
+                core.network.members.answer(from, connection).await
             };
-            note_failure("gossip", from, answered.await);
-            drop(turn);
+            log_failure("gossip", from, answered.await);
+            drop(exchange);
         });
     }
     Ok(())

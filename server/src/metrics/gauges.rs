@@ -6,7 +6,7 @@ use drover_model::{Amounts, Capability, JobStatus, NodeStatus};
 use drover_storage::State;
 
 use super::{Scrape, Series};
-use crate::pipeline::Core;
+use crate::Core;
 
 type Gauges = Vec<Series<'static>>;
 
@@ -16,7 +16,7 @@ pub(super) fn all(scrape: &Scrape) -> Gauges {
     let raft = core.consensus.status();
     let mut all = own(core, &raft);
     if let Some(liveness) = scrape.liveness {
-        let state = core.consensus.store().state();
+        let state = core.ungated_state();
         all.extend(
             [duties(core, liveness), followers(core, &raft), nodes(&state)].into_iter().flatten(),
         );
@@ -39,10 +39,10 @@ fn own(core: &Core, raft: &RaftStatus) -> Gauges {
         ("drover.raft.term", "The current term", raft.term),
         ("drover.raft.has_leader", "1 while this server knows a leader", leader.is_some().into()),
         ("drover.raft.is_leader", "1 while this server leads", (leader == Some(core.identity.id)).into()),
-        ("drover.rpc.connected_nodes", "Nodes connected to this server", core.connections.count() as u64),
+        ("drover.rpc.connected_nodes", "Nodes connected to this server", core.network.nodes.count() as u64),
         ("drover.events.streams", "Open event streams", core.streams.count() as u64),
     ]);
-    let members = core.directory.members();
+    let members = core.network.directory.members();
     all.extend([Status::Alive, Status::Leaving, Status::Left, Status::Failed].map(|status| {
         let count = members.iter().filter(|member| member.status == status).count();
         Series::gauge("drover.members", "Servers of all regions", count as f64)

@@ -9,7 +9,7 @@ use super::{Series, Value};
 use crate::{relay, resources};
 
 pub struct Calls {
-    /// The endpoints in the order of their table, and then the methods that nodes answer.
+    /// The endpoints in the order of their slots, and then the methods that nodes answer.
     methods: Vec<Timed>,
     requests: Counter,
     failures: Counter,
@@ -23,7 +23,7 @@ struct Timed {
 
 impl Default for Calls {
     fn default() -> Self {
-        let names = resources::NAMES.iter().copied().chain(relay::methods::plain_names());
+        let names = resources::endpoint_names().chain(relay::methods::plain_names());
         let timed = |method| Timed { method, metric: metric_for(method), timer: Timer::default() };
         let methods = names.map(timed).collect();
         Self { methods, requests: Counter::default(), failures: Counter::default() }
@@ -38,8 +38,9 @@ impl Calls {
 
     /// The same for a method that went on to a node.
     pub fn relayed(&self, method: &str, start: Instant) {
-        let mut relayed = self.methods[resources::NAMES.len()..].iter();
-        relayed.find(|timed| timed.method == method).inspect(|timed| timed.timer.since(start));
+        if let Some(timed) = self.methods.iter().rfind(|timed| timed.method == method) {
+            timed.timer.since(start);
+        }
     }
 
     /// Counts a call, whichever server answered it.
@@ -69,15 +70,6 @@ impl Calls {
             ],
         )
     }
-}
-
-/// A method's place in the table of endpoints, found while compiling.
-pub const fn slot_of(method: &str) -> usize {
-    let mut slot = 0;
-    while !resources::NAMES[slot].as_bytes().eq_ignore_ascii_case(method.as_bytes()) {
-        slot += 1;
-    }
-    slot
 }
 
 /// Nomad's name: the method's own in snake case, but with `client` for `Node`.

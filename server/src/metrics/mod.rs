@@ -16,9 +16,9 @@ use drover_rpc::Error;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-pub use self::methods::{Calls, slot_of};
-use crate::blocking::in_turn;
-use crate::pipeline::Core;
+pub use self::methods::Calls;
+use crate::Core;
+use crate::blocking::run_blocking;
 
 /// What the server records beside its actors.
 pub struct Telemetry {
@@ -113,8 +113,8 @@ impl Scrape {
 
     /// It walks the nodes and the jobs, so it has a thread of its own.
     async fn render<T: Send + 'static>(self, form: fn(Self) -> T) -> Result<T, Error> {
-        let turn = self.core.telemetry.scraping.clone().acquire_owned().await;
-        in_turn(turn, move || form(self)).await
+        let permit = self.core.telemetry.scraping.clone().acquire_owned().await;
+        run_blocking(permit, move || form(self)).await
     }
 
     /// In order of name.

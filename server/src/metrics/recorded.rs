@@ -4,7 +4,7 @@ use drover_model::JobType;
 
 use super::Value::{Counter, Timer};
 use super::{Series, Value};
-use crate::pipeline::Core;
+use crate::Core;
 
 pub(super) fn all(core: &Core) -> Vec<Series<'_>> {
     let actors = core.consensus.metrics();

@@ -1,4 +1,5 @@
-//! Judges a call. No server turns a caller away for want of what the leader already knows.
+//! Authorizes a call. A server catches up with the leader before it denies one, in case the
+//! caller's token or rights are too new for it.
 
 use std::sync::Arc;
 
@@ -8,73 +9,76 @@ use drover_rpc::{Error, Kind, Options};
 use drover_storage::State;
 use tokio::time::timeout;
 
-use super::dyn_endpoint::{Errand, Facts};
-use super::grant::{Demand, Pass};
-use super::{Call, Origin, Subject};
+use super::endpoint::{DynEndpoint, MethodInfo};
+use super::grant::{AccessRequest, Grant};
+use super::{Call, Origin, Subjects, audit, authenticate};
 
-pub(super) struct Verdict {
-    pub pass: Arc<Pass>,
+pub(super) struct Decision {
+    pub grant: Arc<Grant>,
     pub outcome: Result<(), Error>,
 }
 
 impl Call<'_> {
-    /// By this server's state, whatever its age.
-    pub(super) fn judge(&self, args: &dyn Errand) -> Verdict {
-        let state = self.core.consensus.store().state();
-        let Facts { permission, kind, .. } = *args.facts();
-        let demand = self.demand(permission, args.subjects(), kind == Kind::Write);
-        let mut verdict = self.weigh(&state, demand, args.speaker(&self.options));
-        if verdict.outcome.is_err() {
-            let caller = verdict.pass.caller.clone();
-            verdict.outcome = args.appeal(self, &caller, &state);
-            if verdict.outcome.is_ok() {
-                let demand = Arc::new(Demand {
-                    permission: Permission::Anyone,
-                    ..Demand::clone(&verdict.pass.demand)
-                });
-                verdict.pass = Arc::new(Pass { caller, demand });
+    /// Authorizes a call to an endpoint by this server's state, whatever its age.
+    pub(super) fn decide(&self, args: &dyn DynEndpoint) -> Decision {
+        let state = self.core.ungated_state();
+        let MethodInfo { permission, kind, .. } = *args.info();
+        let request = self.access_request(permission, args.subjects(), kind == Kind::Write);
+        let mut decision = self.check_permission(&state, request, args.claimed_node(&self.options));
+        if decision.outcome.is_err() {
+            let Grant { caller, request } = &*decision.grant;
+            decision.outcome = args.on_denied(self, caller, &state);
+            if decision.outcome.is_ok() {
+                let request =
+                    AccessRequest { permission: Permission::Anyone, ..(**request).clone() };
+                decision.grant =
+                    Arc::new(Grant { caller: caller.clone(), request: request.into() });
             }
         }
-        verdict
+        decision
     }
 
-    /// For what is no endpoint: a call to a node, or a route about this server itself.
+    /// Authorizes and audits what has no endpoint: a stream, a call to a node, or a route about
+    /// this server itself.
     pub async fn authorize(
         &self,
         action: &str,
         permission: Permission,
-        subjects: Vec<Subject>,
+        subjects: Subjects,
         writes: bool,
-    ) -> Result<Arc<Pass>, Error> {
-        let judge = || {
-            let demand = self.demand(permission, subjects.clone(), writes);
-            self.weigh(&self.core.consensus.store().state(), demand, None)
+    ) -> Result<Arc<Grant>, Error> {
+        let decide = || {
+            let request = self.access_request(permission, subjects.clone(), writes);
+            self.check_permission(&self.core.ungated_state(), request, None)
         };
-        let Verdict { pass, outcome } = self.settle(judge).await?;
-        self.audit(action, &pass, outcome.is_ok())?.note(&outcome);
-        outcome.map(|()| pass)
+        let Decision { grant, outcome } = self.confirm_denial(decide).await?;
+        audit::begin(self, action, &grant, outcome.is_ok())?.note(&outcome);
+        outcome.map(|()| grant)
     }
 
-    /// Lets a refusal stand only once this server has caught up with the leader.
-    pub(super) async fn settle(&self, judge: impl Fn() -> Verdict) -> Result<Verdict, Error> {
-        let verdict = judge();
-        if verdict.outcome.is_ok() || !self.is_worth_asking(&verdict) {
-            return Ok(verdict);
+    /// Runs `decide`. If that denies the call, catches up with the leader and runs it again.
+    pub(super) async fn confirm_denial(
+        &self,
+        decide: impl Fn() -> Decision,
+    ) -> Result<Decision, Error> {
+        let decision = decide();
+        if !self.leader_may_allow(&decision) {
+            return Ok(decision);
         }
         match Box::pin(self.catch_up_with_leader()).await {
-            Ok(()) => Ok(judge()),
-            Err(_) if verdict.pass.is_recognized() => Ok(verdict),
+            Ok(()) => Ok(decide()),
+            Err(_) if decision.grant.is_recognized() => Ok(decision),
             Err(error) => Err(error),
         }
     }
 
-    /// Whether the leader may know better. Without one, only a caller who is unknown here, or
-    /// has seen a later state, waits for an election.
-    pub(super) fn is_worth_asking(&self, refusal: &Verdict) -> bool {
-        let consensus = &self.core.consensus;
-        consensus.leader().is_some_and(|id| id != self.core.identity.id)
-            || !refusal.pass.is_recognized()
-            || consensus.store().state().index() < self.options.min_query_index
+    /// Whether this is a denial that a newer state could reverse. With no leader, a caller waits for
+    /// an election only if it is unknown here or has seen a later state.
+    pub(super) fn leader_may_allow(&self, decision: &Decision) -> bool {
+        decision.outcome.is_err()
+            && (self.core.remote_leader().is_some()
+                || !decision.grant.is_recognized()
+                || self.core.index() < self.options.min_query_index)
     }
 
     /// Returns once this server has all that was committed before the call.
@@ -85,57 +89,59 @@ impl Call<'_> {
             if leader == core.identity.id {
                 return core.consensus.confirm_leadership().await;
             }
-            let member = core.directory.member(leader).ok_or_else(Error::no_leader)?;
-            let session = core.peers.session(&member.profile).await?;
+            let member = core.network.directory.member(leader).ok_or_else(Error::no_leader)?;
+            let session = core.network.session(&member.profile).await?;
             let answer = session.call(&Options::default(), &CommittedIndex {}).await;
-            core.consensus
-                .store()
-                .reaches(answer.map_err(|_| Error::no_leader())?.meta.index)
-                .await;
+            let index = answer.map_err(|_| Error::no_leader())?.meta.index;
+            core.consensus.store().reaches(index).await;
             Ok(())
         };
         timeout(self.hold(), caught_up).await.map_err(|_| Error::no_leader())?
     }
 
-    fn demand(&self, permission: Permission, subjects: Vec<Subject>, writes: bool) -> Demand {
-        Demand {
+    fn access_request(
+        &self,
+        permission: Permission,
+        subjects: Subjects,
+        writes: bool,
+    ) -> AccessRequest {
+        AccessRequest {
             permission,
             subjects,
             namespace: self.options.namespace.clone(),
             writes,
             from_server: self.origin != Origin::Client,
-            enforced: self.core.config.acl.enabled,
+            acls_enabled: self.core.config.acl.enabled,
         }
     }
 
-    fn weigh(&self, state: &State, demand: Demand, node: Option<(NodeId, NodeSecret)>) -> Verdict {
-        let principal = self.authenticate(state, node, &demand.subjects);
-        let pass = Pass::new(principal, Arc::new(demand), state);
-        let outcome = if pass.is_good(state) { Ok(()) } else { Err(Error::denied()) };
-        Verdict { pass: Arc::new(pass), outcome }
+    fn check_permission(
+        &self,
+        state: &State,
+        request: AccessRequest,
+        node: Option<(NodeId, NodeSecret)>,
+    ) -> Decision {
+        let principal = authenticate(self, state, node, &request.subjects);
+        let grant = Grant::new(principal, Arc::new(request), state);
+        let outcome = super::permit(grant.is_valid(state));
+        Decision { grant: Arc::new(grant), outcome }
     }
 
-    /// Judges the call again, by the state that it is about to be answered from.
-    pub(super) fn renew(&self, state: &State) -> Result<(), Error> {
-        let mut pass = self.pass.lock();
-        if let Some(pass) = &mut *pass {
-            *pass = Arc::new(pass.renewed(state).ok_or_else(Error::denied)?);
+    /// Authorizes the call again, by the state that it is about to be answered from.
+    pub(super) fn renew_grant(&self, state: &State) -> Result<(), Error> {
+        if let Some(grant) = &mut *self.grant.lock() {
+            *grant = Arc::new(grant.renewed(state).ok_or_else(Error::denied)?);
         }
         Ok(())
     }
 
     /// `None` until the call has reached its endpoint.
-    pub fn pass(&self) -> Option<Arc<Pass>> {
-        self.pass.lock().clone()
+    pub(super) fn grant(&self) -> Option<Arc<Grant>> {
+        self.grant.lock().clone()
     }
 
-    /// Who is calling, and with what rights. Inside a read, as of the state that it looks at.
+    /// Who is calling, and with what rights. Inside a read, this is as of the state being read.
     pub fn caller(&self) -> Caller {
-        self.pass().map(|pass| pass.caller.clone()).unwrap_or_default()
+        self.grant().map(|grant| grant.caller.clone()).unwrap_or_default()
     }
-}
-
-/// For what an endpoint demands beyond its permission.
-pub fn permit(allowed: bool) -> Result<(), Error> {
-    if allowed { Ok(()) } else { Err(Error::denied()) }
 }

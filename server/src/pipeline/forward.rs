@@ -7,33 +7,33 @@ use drover_rpc::{Error, ErrorKind, Kind, Options, Session};
 use rand::seq::SliceRandom;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::dyn_endpoint::{AnyReply, Errand, Facts, typed};
+use super::endpoint::{AnyReply, DynEndpoint, MethodInfo, downcast};
 use super::{Call, Endpoint, Origin, Reply};
 
 /// How long a call is held for want of a leader. An election takes a third of it.
-const HOLD: Duration = Duration::from_secs(5);
+const MAX_HOLD: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// How long a deposed leader has to say what became of a write.
-const LAST_WORD: Duration = Duration::from_secs(1);
+const DEPOSED_GRACE: Duration = Duration::from_secs(1);
 /// How long another server may take to answer, beyond the time that the call asks to block.
-const PATIENCE: Duration = Duration::from_secs(30);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Call<'_> {
-    pub(super) async fn on_leader(&self, args: &dyn Errand) -> AnyReply {
-        // The sender holds the call, and knows better where to try next.
+    pub(super) async fn on_leader(&self, args: &dyn DynEndpoint) -> AnyReply {
+        // The server that forwarded the call retries it, and knows better where to try next.
         if self.origin == Origin::Sibling {
             self.leader()?;
-            return self.here(args).await;
+            return self.answer_here(args).await;
         }
         let mut held_until = None;
         loop {
-            let result = match self.core.consensus.leader() {
-                Some(id) if id != self.core.identity.id => Box::pin(self.through(id, args)).await,
-                _ if self.leader().is_ok() => self.here(args).await,
+            let result = match self.core.remote_leader() {
+                Some(id) => Box::pin(self.forward_to(id, args)).await,
+                _ if self.leader().is_ok() => self.answer_here(args).await,
                 _ => Err(Error::no_leader()),
             };
             match result {
-                Err(error) if may_repeat(args.facts(), &error) => {
+                Err(error) if may_repeat(args.info(), &error) => {
                     let deadline = *held_until.get_or_insert_with(|| Instant::now() + self.hold());
                     timeout_at(deadline, sleep(RETRY_PAUSE)).await.map_err(|_| error)?;
                 }
@@ -42,18 +42,17 @@ impl Call<'_> {
         }
     }
 
-    /// For a stream, which cannot be tried twice: a connection to the server that it goes on to, or
-    /// `None` if this one answers it.
+    /// Connects to the server that a stream is forwarded to, or returns `None` if this server
+    /// answers it. A stream cannot be retried, so the choice is made before it starts.
     pub async fn next_server(&self, needs_leader: bool) -> Result<Option<Session>, Error> {
         if !self.is_for_this_region() {
             return self.region_session().await.map(Some);
         }
         let (core, deadline) = (self.core, Instant::now() + self.hold());
         while needs_leader && self.leader().is_err() {
-            let may_go_on = |id: &_| *id != core.identity.id && self.origin != Origin::Sibling;
-            let leader = core.consensus.leader().filter(may_go_on);
-            if let Some(leader) = leader.and_then(|id| core.directory.member(id))
-                && let Ok(session) = core.peers.session(&leader.profile).await
+            let leader = core.remote_leader().filter(|_| self.origin != Origin::Sibling);
+            if let Some(leader) = leader.and_then(|id| core.network.directory.member(id))
+                && let Ok(session) = core.network.session(&leader.profile).await
             {
                 return Ok(Some(session));
             }
@@ -64,20 +63,20 @@ impl Call<'_> {
 
     /// How long the call may wait for a server that can answer it.
     pub(super) fn hold(&self) -> Duration {
-        self.longest_wait().min(HOLD)
+        self.longest_wait().min(MAX_HOLD)
     }
 
-    async fn through(&self, leader: ServerId, args: &dyn Errand) -> AnyReply {
-        let member = self.core.directory.member(leader).ok_or_else(Error::no_leader)?;
+    async fn forward_to(&self, leader: ServerId, args: &dyn DynEndpoint) -> AnyReply {
+        let member = self.core.network.directory.member(leader).ok_or_else(Error::no_leader)?;
         let replaced = || self.core.consensus.leader_is(|now| now != Some(leader));
         let session = tokio::select! {
-            session = self.core.peers.session(&member.profile) => session?,
+            session = self.core.network.session(&member.profile) => session?,
             () = replaced() => return Err(Error::no_leader()),
         };
         let deposed = async {
             replaced().await;
-            if args.facts().kind == Kind::Write {
-                sleep(LAST_WORD).await;
+            if args.info().kind == Kind::Write {
+                sleep(DEPOSED_GRACE).await;
             }
         };
         tokio::select! {
@@ -86,7 +85,7 @@ impl Call<'_> {
         }
     }
 
-    pub(super) async fn in_other_region(&self, args: &dyn Errand) -> AnyReply {
+    pub(super) async fn in_other_region(&self, args: &dyn DynEndpoint) -> AnyReply {
         self.send(self.region_session().await?, args).await
     }
 
@@ -102,7 +101,7 @@ impl Call<'_> {
             region.ok_or_else(|| Error::failed("regions differ on authoritative_region"))?;
         let options = Options { region: region.clone(), redirected: true, ..self.options.clone() };
         let call = Call::new(self.core, Origin::Client, options);
-        typed::<E>(Box::pin(call.in_other_region(args)).await)
+        downcast::<E>(Box::pin(call.in_other_region(args)).await)
     }
 
     /// A connection to any server of the region that the call names.
@@ -110,22 +109,22 @@ impl Call<'_> {
         let region = &self.options.region;
         let mut session = Err(Error::failed(format_args!("No path to region {:?}", &**region)));
         if self.origin == Origin::Client {
-            let mut servers = self.core.directory.live_servers(region);
+            let mut servers = self.core.network.directory.live_servers(region);
             servers.shuffle(&mut rand::rng());
             while let (Err(_), Some(server)) = (&session, servers.pop()) {
-                session = self.core.peers.session(&server).await;
+                session = self.core.network.session(&server).await;
             }
         }
         session
     }
 
-    async fn send(&self, session: Session, args: &dyn Errand) -> AnyReply {
-        let Facts { name, kind, decode_reply, .. } = *args.facts();
+    async fn send(&self, session: Session, args: &dyn DynEndpoint) -> AnyReply {
+        let MethodInfo { name, kind, decode_reply, .. } = *args.info();
         let blocks = kind == Kind::Read && self.options.min_query_index > 0;
         let blocking = if blocks { self.longest_wait() * 2 } else { Duration::ZERO };
         let request = args.encode(&self.options);
         let reply = session.call_decoding(name, &request, &self.options, decode_reply);
-        match timeout(blocking + PATIENCE, reply).await {
+        match timeout(blocking + REPLY_TIMEOUT, reply).await {
             Ok(Err(error)) if error.is_connection_failure() => {
                 Err(Error::outcome_unknown("the connection to the next server was lost"))
             }
@@ -136,7 +135,7 @@ impl Call<'_> {
 }
 
 /// A write is repeated only if it is known to have done nothing, or if doing it twice is harmless.
-fn may_repeat(method: &Facts, error: &Error) -> bool {
+fn may_repeat(method: &MethodInfo, error: &Error) -> bool {
     error.kind == ErrorKind::Unavailable
         || (error.kind == ErrorKind::Interrupted && method.is_idempotent)
 }

@@ -6,65 +6,68 @@ use drover_actors::Store;
 use drover_model::{Caller, Namespace, Permission, Principal, Rights, Timestamp};
 use drover_storage::{State, Topic};
 
-use super::Subject;
+use super::{Scope, Subjects};
 
 /// What a call asks for.
-#[derive(Clone, Debug)]
-pub struct Demand {
+#[derive(Clone)]
+pub struct AccessRequest {
     pub permission: Permission,
-    /// With none, the call is about the request's namespace.
-    pub subjects: Vec<Subject>,
+    /// If there are none, the call is about the request's namespace.
+    pub subjects: Subjects,
     pub namespace: Namespace,
     pub writes: bool,
     pub from_server: bool,
-    /// Whether ACLs are on.
-    pub enforced: bool,
+    pub acls_enabled: bool,
 }
 
-/// A caller and its demand, as one state shows them.
-#[derive(Debug)]
-pub struct Pass {
+/// What a caller asks for, and its rights as of one state.
+pub struct Grant {
     pub caller: Caller,
-    pub demand: Arc<Demand>,
+    pub request: Arc<AccessRequest>,
 }
 
-impl Pass {
-    pub(super) fn new(principal: Principal, demand: Arc<Demand>, state: &State) -> Self {
+impl Grant {
+    pub(super) fn new(principal: Principal, request: Arc<AccessRequest>, state: &State) -> Self {
         let principal = current(principal, state);
-        let rights = if demand.enforced { state.acl().rights(&principal) } else { Rights::All };
-        Self { caller: Caller { principal, rights }, demand }
+        let rights =
+            if request.acls_enabled { state.acl().rights(&principal) } else { Rights::All };
+        Self { caller: Caller { principal, rights }, request }
     }
 
-    /// The same pass in a later state, unless it is no longer good.
+    /// The same grant in a later state, unless it is no longer valid.
     pub fn renewed(&self, state: &State) -> Option<Self> {
-        let renewed = Self::new(self.caller.principal.clone(), self.demand.clone(), state);
-        renewed.is_good(state).then_some(renewed)
+        let renewed = Self::new(self.caller.principal.clone(), self.request.clone(), state);
+        renewed.is_valid(state).then_some(renewed)
     }
 
-    pub(super) fn is_good(&self, state: &State) -> bool {
-        let meddles = self.demand.writes && self.caller.node().is_some() && !self.owns_all(state);
-        !meddles && self.has(self.demand.permission, state)
+    pub(super) fn is_valid(&self, state: &State) -> bool {
+        let writes_for_other_node =
+            self.request.writes && self.caller.node().is_some() && !self.owns_all(state);
+        !writes_for_other_node && self.has(self.request.permission, state)
     }
 
     fn has(&self, permission: Permission, state: &State) -> bool {
-        let Self { caller, demand } = self;
-        let Demand { subjects, namespace: asked, .. } = &**demand;
+        let Self { caller, request } = self;
+        let AccessRequest { subjects, namespace: requested, .. } = &**request;
         match permission {
             Permission::Anyone => true,
             Permission::Recognized => caller.is_management() || self.is_recognized(),
             Permission::Client => caller.node().is_some() && self.owns_all(state),
             Permission::AnyClient => caller.node().is_some(),
             Permission::Workload => caller.workload().is_some(),
-            Permission::Server => demand.from_server,
+            Permission::Server => request.from_server,
             Permission::Namespace(wanted) if subjects.is_empty() => {
-                caller.may(Some(asked).filter(|asked| &***asked != Namespace::ALL), wanted)
+                caller.may(Some(requested).filter(|requested| &***requested != Namespace::ALL), wanted)
             }
             Permission::Namespace(wanted) => {
-                subjects.iter().all(|it| caller.may(it.namespace(state, asked), wanted))
+                subjects.iter().all(|it| match it.scope(state) {
+Scope::Own(namespace) => caller.may(namespace, wanted),
+Scope::Request | Scope::Named(_) => caller.may(Some(requested), wanted),
+})
             }
             Permission::NodePool(wanted) if subjects.is_empty() => caller.may_in_pool(None, wanted),
             Permission::NodePool(wanted) => subjects.iter().all(
-                |it| matches!(it, Subject::Name(pool) if caller.may_in_pool(Some(pool), wanted)),
+                |it| matches!(it.scope(state), Scope::Named(pool) if caller.may_in_pool(Some(pool), wanted)),
             ),
             Permission::Node(access) => caller.may_on_nodes(access),
             Permission::Agent(access) => caller.may_on_agents(access),
@@ -87,7 +90,7 @@ impl Pass {
                 _ => caller.may_see(namespace),
             }
         }
-        covers(&self.caller, self.demand.permission, namespace)
+        covers(&self.caller, self.request.permission, namespace)
     }
 
     pub(super) fn is_recognized(&self) -> bool {
@@ -96,17 +99,18 @@ impl Pass {
 
     /// Whether the call names nothing of another node's.
     fn owns_all(&self, state: &State) -> bool {
-        let Demand { subjects, namespace, .. } = &*self.demand;
+        let AccessRequest { subjects, namespace, .. } = &*self.request;
         let mut owners = subjects.iter().filter_map(|it| it.owner(state, namespace));
         owners.all(|owner| Some(owner) == self.caller.node())
     }
 
     /// Whether a change of the ACLs, or the passing of time, can take it away.
     pub fn is_revocable(&self) -> bool {
-        self.demand.enforced && self.caller.node().is_none()
+        self.request.acls_enabled && self.caller.node().is_none()
     }
 
-    /// Returns as soon as the pass is no longer good.
+    /// Returns as soon as the grant is no longer valid.
+    #[expect(clippy::disallowed_methods)]
     pub async fn revoked(self: Arc<Self>, store: Store) {
         if !self.is_revocable() {
             return std::future::pending().await;
@@ -134,7 +138,7 @@ impl Pass {
     }
 }
 
-/// A token as it is now, and no principal that has run out.
+/// Replaces a token with its present version, and marks a principal that has expired.
 fn current(principal: Principal, state: &State) -> Principal {
     match principal {
         Principal::Token(token) => match state.acl().token(token.accessor) {

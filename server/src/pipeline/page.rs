@@ -5,39 +5,24 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use drover_model::{Id, Index, Namespace};
-use drover_rpc::{Answer, Error};
-use drover_storage::Topic;
+use drover_rpc::Error;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use crate::pipeline::Call;
-use crate::pipeline::scan::Scan;
+use super::Scan;
 
-/// Of the longest name, in the widest characters.
+/// The most characters in a name. Repeating the highest one this often sorts after any name.
 const MAX_NAME_CHARS: usize = 128;
-/// A token is made of names, which may hold anything, and it travels in a header.
+/// A page token travels in a header, and is made of names, which may hold any character.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b' ').add(b'\'');
 
 pub struct Page<T> {
     pub items: Vec<T>,
-    next_token: String,
+    /// Percent-encoded. It is empty on the last page.
+    pub(super) next_token: String,
 }
 
 /// A row as the caller sees it, or `None` if it is not to be listed.
-pub type Shown<T> = Result<Option<T>, Error>;
-
-impl Call<'_> {
-    /// A blocking read of one page, which `wrap` makes into the reply.
-    pub async fn list<T: Send + 'static, R>(
-        &self,
-        topic: Topic,
-        page: impl Fn(&Scan) -> Result<Page<T>, Error> + Send + 'static,
-        wrap: impl FnOnce(Vec<T>) -> R,
-    ) -> Result<Answer<R>, Error> {
-        let Answer { mut meta, value } = self.scan(topic, page).await?;
-        meta.next_token = utf8_percent_encode(&value.next_token, ESCAPED).to_string();
-        Ok(Answer { meta, value: wrap(value.items) })
-    }
-}
+pub type Listed<T> = Result<Option<T>, Error>;
 
 impl Scan {
     /// Takes a page from the front of `rows`, or from their back. They are in order, and begin or
@@ -46,14 +31,15 @@ impl Scan {
         &self,
         mut rows: impl DoubleEndedIterator<Item = R>,
         token: impl Fn(R) -> String,
-        show: impl Fn(R) -> Shown<T>,
+        show: impl Fn(R) -> Listed<T>,
     ) -> Result<Page<T>, Error> {
         let (per_page, mut items) = (self.options.per_page as usize, Vec::new());
         while let Some(row) = if self.options.reverse { rows.next_back() } else { rows.next() } {
-            self.step()?;
+            self.check_time()?;
             let Some(item) = show(row)? else { continue };
             if per_page > 0 && items.len() == per_page {
-                return Ok(Page { items, next_token: token(row) });
+                let next_token = utf8_percent_encode(&token(row), ESCAPED).to_string();
+                return Ok(Page { items, next_token });
             }
             items.push(item);
         }
@@ -65,16 +51,18 @@ impl Scan {
         &self,
         rows: impl Iterator<Item = R>,
         token: impl Fn(R) -> String,
-        show: impl Fn(R) -> Shown<T>,
+        show: impl Fn(R) -> Listed<T>,
     ) -> Result<Page<T>, Error> {
         let (from, mut ahead) = (self.token(), Vec::new());
         for row in rows {
-            self.step()?;
+            self.check_time()?;
             let own = token(row);
             if from.is_empty() || if self.options.reverse { *own <= *from } else { *own >= *from } {
                 ahead.push((own, row));
             }
         }
+        // The rows may have come from a walk, which ends early when the time runs out.
+        self.check_time()?;
         ahead.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         self.page(ahead.iter().map(|(_, row)| *row), token, show)
     }
@@ -85,14 +73,14 @@ impl Scan {
         by_age: impl Fn(RangeInclusive<(Index, I)>) -> Aged,
         by_id: impl Fn(RangeInclusive<I>) -> Prefixed,
         age: impl Fn(&R) -> (Index, I),
-        show: impl Fn(&'a Arc<R>) -> Shown<T>,
+        show: impl Fn(&'a Arc<R>) -> Listed<T>,
     ) -> Result<Page<T>, Error>
     where
         Aged: DoubleEndedIterator<Item = &'a Arc<R>>,
         Prefixed: DoubleEndedIterator<Item = &'a Arc<R>>,
     {
         if !self.options.prefix.is_empty() {
-            let rows = self.ids()?.into_iter().flat_map(by_id);
+            let rows = self.id_range()?.into_iter().flat_map(by_id);
             return self.page(rows, |row| age(row).1.to_string(), show);
         }
         let all = (0, I::from_bits(0))..=(Index::MAX, I::from_bits(u128::MAX));
@@ -104,13 +92,13 @@ impl Scan {
     }
 
     /// The IDs that have the prefix and are yet to be listed.
-    pub fn ids<I: Id>(&self) -> Result<Option<RangeInclusive<I>>, Error> {
+    pub fn id_range<I: Id>(&self) -> Result<Option<RangeInclusive<I>>, Error> {
         let all = I::with_prefix(&self.options.prefix);
         all.map_or(Ok(None), |all| self.rest_of(all, |token| token.parse().ok()))
     }
 
-    /// The same for names within namespaces. Across namespaces it cannot heed the prefix.
-    pub fn names<K: Ord>(
+    /// The same for names within namespaces. For all namespaces, the range ignores the prefix.
+    pub fn name_range<K: Ord>(
         &self,
         key: impl Fn(Namespace, String) -> K,
     ) -> Result<Option<RangeInclusive<K>>, Error> {
@@ -130,7 +118,7 @@ impl Scan {
         percent_decode_str(&self.options.next_token).decode_utf8_lossy()
     }
 
-    /// What the caller's token leaves of `all`, if anything.
+    /// The part of `all` from the caller's page token onward, if any is left.
     fn rest_of<K: Ord>(
         &self,
         all: RangeInclusive<K>,

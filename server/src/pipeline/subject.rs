@@ -1,126 +1,61 @@
-//! What a call is about. It decides in which namespace, or on which node, the caller needs rights.
+//! What a call is about. This decides in which namespace, or on which node, the caller needs rights.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use drover_model::{
-    AccessorId, AllocId, AllocReport, DeploymentId, EvalId, Job, JobId, Namespace, Node, NodeEvent,
-    NodeId, PolicyName, RoleId, ScalingPolicyId, ServiceId, ServiceRegistration,
-};
+use drover_model::{Namespace, NodeId};
 use drover_storage::State;
-use serde::Serialize;
+use serde_json::Value;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub enum Subject {
-    Node(NodeId),
-    Alloc(AllocId),
-    Eval(EvalId),
-    Deployment(DeploymentId),
-    ScalingPolicy(ScalingPolicyId),
-    Namespace(Namespace),
-    /// In the request's namespace.
-    Job(JobId),
-    /// In the request's namespace.
-    Service(ServiceId),
-    /// Anything else, such as a node pool or a variable.
-    Name(String),
-    Policy(PolicyName),
-    Role(RoleId),
-    Token(AccessorId),
-}
+/// An ID or a name among a method's arguments. The resource that owns the type implements this.
+pub trait Subject: Send + Sync {
+    fn scope<'a>(&'a self, state: &'a State) -> Scope<'a>;
 
-impl Subject {
-    /// `None` for what does not exist, and so is in no namespace.
-    pub(super) fn namespace<'a>(
-        &'a self,
-        state: &'a State,
-        asked: &'a Namespace,
-    ) -> Option<&'a Namespace> {
-        match self {
-            Self::Alloc(id) => Some(&state.alloc(*id)?.namespace),
-            Self::Eval(id) => Some(&state.eval(*id)?.namespace),
-            Self::Deployment(id) => Some(&state.deployment(*id)?.namespace),
-            Self::ScalingPolicy(id) => Some(&state.scaling_policy(*id)?.0.namespace),
-            Self::Namespace(name) => Some(name),
-            _ => Some(asked),
-        }
-    }
+    /// How the audit log shows it.
+    fn label(&self, state: &State) -> Value;
 
-    /// The node that it belongs to, if any.
-    pub(super) fn owner(&self, state: &State, asked: &Namespace) -> Option<NodeId> {
-        match self {
-            Self::Node(id) => id.get(),
-            Self::Alloc(id) => Some(state.alloc(*id)?.node_id),
-            Self::Service(id) => Some(state.service(asked, id)?.node_id),
-            _ => None,
-        }
+    /// The node that it belongs to, if any. A node may change only what is its own.
+    fn owner(&self, _: &State, _requested: &Namespace) -> Option<NodeId> {
+        None
     }
 }
 
-/// An argument that names what its call is about.
-pub trait Names {
-    fn subjects(&self) -> Vec<Subject>;
+/// Where the caller needs rights in order to act on a subject.
+pub enum Scope<'a> {
+    /// In the request's namespace. This is wrong for an object that is found by its ID alone.
+    Request,
+    /// In the object's own namespace, which is `None` if the object does not exist.
+    Own(Option<&'a Namespace>),
+    /// In the node pool of this name, or in the request's namespace if the method needs no pool.
+    Named(&'a str),
 }
 
-macro_rules! names {
-    ($($type:ty: |$it:ident| $subject:expr;)*) => {$(
-        impl Names for $type {
-            fn subjects(&self) -> Vec<Subject> {
-                let $it = self;
-                vec![$subject]
+pub type Subjects = Vec<Arc<dyn Subject>>;
+
+/// Drops consecutive repeats.
+pub fn subjects<S: Subject + PartialEq + 'static>(keys: impl IntoIterator<Item = S>) -> Subjects {
+    let mut keys = Vec::from_iter(keys);
+    keys.dedup();
+    keys.into_iter().map(|key| Arc::new(key) as _).collect()
+}
+
+/// Implements [`Subject`] for a key, from its kind in the audit log, its scope and any owner.
+macro_rules! subject {
+    ($key:ty, $kind:literal, |$id:pat_param, $state:pat_param| $scope:expr $(, $owner:item)?) => {
+        impl $crate::pipeline::Subject for $key {
+            fn scope<'a>(&'a self, $state: &'a drover_storage::State) -> Scope<'a> {
+                let $id = self;
+                $scope
             }
+
+            fn label(&self, _: &drover_storage::State) -> serde_json::Value {
+                serde_json::json!({ $kind: self })
+            }
+
+            $($owner)?
         }
-    )*};
-}
-
-names! {
-    NodeId: |id| Subject::Node(*id);
-    Node: |node| Subject::Node(node.id);
-    AllocReport: |report| Subject::Node(report.node_id);
-    AllocId: |id| Subject::Alloc(*id);
-    ServiceRegistration: |service| Subject::Alloc(service.alloc_id);
-    EvalId: |id| Subject::Eval(*id);
-    DeploymentId: |id| Subject::Deployment(*id);
-    ScalingPolicyId: |id| Subject::ScalingPolicy(*id);
-    Namespace: |name| Subject::Namespace(name.clone());
-    drover_model::NamespaceInfo: |info| Subject::Namespace(info.name.clone());
-    JobId: |id| Subject::Job(id.clone());
-    Job: |job| Subject::Job(job.id.clone());
-    ServiceId: |id| Subject::Service(id.clone());
-    String: |name| Subject::Name(name.clone());
-    drover_model::Variable: |variable| match &variable.meta {
-        meta if meta.namespace.is_empty() => Subject::Name(meta.path.clone()),
-        meta => Subject::Name(format!("{}@{}", meta.path, meta.namespace)),
-    };
-    drover_model::KeyId: |id| Subject::Name(id.to_string());
-    drover_rpc::methods::identity::Wanted: |wanted| Subject::Alloc(wanted.alloc_id);
-    drover_model::NodePool: |pool| Subject::Name(pool.name.clone());
-    PolicyName: |name| Subject::Policy(name.clone());
-    drover_model::AclPolicy: |policy| Subject::Policy(policy.name.clone());
-    RoleId: |id| Subject::Role(*id);
-    drover_model::AclRole: |role| Subject::Name(role.name.clone());
-    AccessorId: |id| Subject::Token(*id);
-    drover_model::AclToken: |token| match token.accessor.get() {
-        Some(accessor) => Subject::Token(accessor),
-        None => Subject::Name(token.name.clone()),
     };
 }
 
-impl<T: Names> Names for Vec<T> {
-    fn subjects(&self) -> Vec<Subject> {
-        let mut subjects: Vec<_> = self.iter().flat_map(T::subjects).collect();
-        subjects.dedup();
-        subjects
-    }
-}
+pub(crate) use subject;
 
-impl<T: Names> Names for Option<T> {
-    fn subjects(&self) -> Vec<Subject> {
-        self.as_ref().map(T::subjects).unwrap_or_default()
-    }
-}
-
-impl Names for BTreeMap<NodeId, Vec<NodeEvent>> {
-    fn subjects(&self) -> Vec<Subject> {
-        self.keys().copied().map(Subject::Node).collect()
-    }
-}
+subject!(String, "Name", |name, _| Scope::Named(name));

@@ -8,8 +8,8 @@ use drover_storage::State;
 use serde::Deserialize;
 
 use super::{NodeMethod, methods};
-use crate::pipeline::{Call, Pass, Subject};
-use crate::resources::{named, unknown_alloc};
+use crate::pipeline::{Call, Grant, required, subjects};
+use crate::resources::unknown_alloc;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -22,25 +22,24 @@ pub struct Target {
     task: String,
 }
 
-/// Finds the node and judges the caller. An allocation never changes its node or its namespace, so
-/// any state that has the subject will do. Only the leader's can show that there is no such thing.
-pub async fn admit(
+/// Finds the node and authorizes the call. An allocation never changes its node or its namespace,
+/// so any state that has it will do. Only the leader's state can show that it does not exist.
+pub async fn authorize(
     call: &Call<'_>,
     method: &NodeMethod,
     Target { alloc, node, task }: Target,
-) -> Result<(NodeId, Arc<Pass>), Error> {
-    let state = || call.core.consensus.store().state();
-    let subject = if method.is_about_an_alloc() {
-        Subject::Alloc(named(alloc.get(), "AllocID: missing allocation ID")?)
+) -> Result<(NodeId, Arc<Grant>), Error> {
+    let state = || call.core.ungated_state();
+    let is_about_an_alloc = method.is_about_an_alloc();
+    let subjects = if is_about_an_alloc {
+        subjects([required(alloc.get(), "AllocID: missing allocation ID")?])
     } else {
-        Subject::Node(named(node.get(), "NodeID: missing node ID")?)
+        subjects([required(node.get(), "NodeID: missing node ID")?])
     };
-    let find = || match subject {
-        Subject::Alloc(id) => {
-            state().alloc(id).map(|alloc| alloc.node_id).ok_or_else(|| unknown_alloc(id))
-        }
-        _ => (state().node(node).map(|node| node.id))
-            .ok_or_else(|| Error::not_found(format_args!("Unknown node {node}"))),
+    let unknown_node = || Error::not_found(format_args!("Unknown node {node}"));
+    let find = || match is_about_an_alloc {
+        true => state().alloc(alloc).map(|it| it.node_id).ok_or_else(|| unknown_alloc(alloc)),
+        false => state().node(node).map(|it| it.id).ok_or_else(unknown_node),
     };
     if find().is_err() {
         call.catch_up_with_leader().await?;
@@ -50,8 +49,8 @@ pub async fn admit(
     if method.name == methods::EXEC.name && runs_on_the_host(&state(), alloc, &task) {
         permission = methods::EXEC_ON_THE_HOST;
     }
-    let pass = call.authorize(method.name, permission, vec![subject], method.writes()).await?;
-    Ok((found?, pass))
+    let grant = call.authorize(method.name, permission, subjects, method.writes()).await?;
+    Ok((found?, grant))
 }
 
 /// Whether nothing is known to isolate the task, so that a shell in it may be a shell on the node.

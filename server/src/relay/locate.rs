@@ -10,7 +10,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
 
-use crate::pipeline::Core;
+use crate::Core;
 
 /// A node that has been silent on a connection for longer may have moved on to another server,
 /// leaving one that is dead and not yet seen to be.
@@ -20,26 +20,26 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The same, once there is a connection to fall back on.
 const BETTER_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub enum Way {
+pub enum Path {
     /// The node's own connection.
     Direct(Session),
     /// A connection to the server that holds it.
     Through(Session),
 }
 
-pub async fn find(core: &Core, node: NodeId) -> Result<Way, Error> {
-    let mut best = core.connections.get(node).map(|(own, silence)| (Way::Direct(own), silence));
-    let servers = core.directory.live_servers(&core.config.region).into_iter();
+pub async fn find(core: &Core, node: NodeId) -> Result<Path, Error> {
+    let mut best = core.network.nodes.get(node).map(|(own, silence)| (Path::Direct(own), silence));
+    let servers = core.live_servers().into_iter();
     let others = servers.filter(|server| server.id != core.identity.id);
     let mut answers: FuturesUnordered<_> = others.map(|server| ask(core, server, node)).collect();
     let mut failure = no_path(node);
     loop {
-        let patience = match &best {
+        let time_limit = match &best {
             Some((_, silence)) if *silence <= TRUSTED_SILENCE => break,
             Some(_) => BETTER_ANSWER_TIMEOUT,
             None => Duration::MAX,
         };
-        match timeout(patience, answers.next()).await {
+        match timeout(time_limit, answers.next()).await {
             Ok(Some(Ok(found))) => best = best.into_iter().chain(found).min_by_key(|way| way.1),
             Ok(Some(Err(unanswered))) => failure = unanswered,
             Ok(None) | Err(_) => break,
@@ -53,11 +53,11 @@ async fn ask(
     core: &Core,
     server: Profile,
     node_id: NodeId,
-) -> Result<Option<(Way, Duration)>, Error> {
+) -> Result<Option<(Path, Duration)>, Error> {
     let ask = async {
-        let session = core.peers.session(&server).await?;
+        let session = core.network.session(&server).await?;
         let held = session.call(&Options::default(), &HasNodeConnection { node_id }).await?.value;
-        Ok(held.connected.then(|| (Way::Through(session), held.silent_for.to_std())))
+        Ok(held.connected.then(|| (Path::Through(session), held.silent_for.to_std())))
     };
     let answer = timeout(ANSWER_TIMEOUT, ask).await;
     answer.unwrap_or_else(|_| Err(Error::failed("it did not answer"))).map_err(|error| {

@@ -15,16 +15,16 @@ use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, Session, StreamFram
 use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
 
-use self::authorize::admit;
+use self::authorize::authorize;
 pub use self::connections::Connections;
-use self::locate::{Way, no_path};
+use self::locate::{Path, no_path};
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
-use crate::pipeline::{Call, Origin, Pass};
+use crate::pipeline::{Call, Grant, Origin};
 
 /// How long a node has to answer.
-const PATIENCE: Duration = Duration::from_secs(30);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same, for a call that may wait for tasks to stop.
-const PATIENCE_WITH_TASKS: Duration = Duration::from_mins(10);
+const TASK_REPLY_TIMEOUT: Duration = Duration::from_mins(10);
 /// How much of a stream may be on its way to a caller whose rights end.
 const GUARDED_BUFFER: usize = 64 << 10;
 
@@ -40,39 +40,39 @@ struct Hop {
     session: Session,
     method: String,
     request: Body,
-    /// Only the first server of the node's region judges the call.
-    pass: Option<Arc<Pass>>,
+    /// Only the first server of the node's region authorizes the call.
+    grant: Option<Arc<Grant>>,
 }
 
 pub async fn call(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Body, Error> {
-    let patience = if method.writes() { PATIENCE_WITH_TASKS } else { PATIENCE };
+    let time_limit = if method.writes() { TASK_REPLY_TIMEOUT } else { REPLY_TIMEOUT };
     let start = Instant::now();
     let hop = route(call, method, request).await?;
-    let reply = within(patience, hop.session.relay(&hop.method, &hop.request)).await;
+    let reply = within(time_limit, hop.session.relay(&hop.method, &hop.request)).await;
     call.core.telemetry.calls.relayed(method.name, start);
     reply
 }
 
 /// A frozen node's kernel keeps its connection open.
 async fn within<T>(
-    patience: Duration,
+    time_limit: Duration,
     answer: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     let silent = || Err(Error::new(ErrorKind::Interrupted, "the node did not answer"));
-    tokio::time::timeout(patience, answer).await.unwrap_or_else(|_| silent())
+    tokio::time::timeout(time_limit, answer).await.unwrap_or_else(|_| silent())
 }
 
 /// The stream ends with an error if the caller loses the right to it.
 pub async fn open(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Wire, Error> {
-    let (node, pass) =
+    let (node, grant) =
         if method.name == methods::MONITOR.name && monitor::is_for_a_server(&request)? {
             monitor::open(call, &request).await?
         } else {
-            let Hop { session, method, request, pass } = route(call, method, request).await?;
-            (within(PATIENCE, session.stream(&method, &request)).await?, pass)
+            let Hop { session, method, request, grant } = route(call, method, request).await?;
+            (within(REPLY_TIMEOUT, session.stream(&method, &request)).await?, grant)
         };
-    let Some(pass) = pass.filter(|pass| pass.is_revocable()) else { return Ok(node) };
-    let revoked = pass.revoked(call.core.consensus.store().clone());
+    let Some(grant) = grant.filter(|grant| grant.is_revocable()) else { return Ok(node) };
+    let revoked = grant.revoked(call.core.consensus.store().clone());
     let (near, far) = tokio::io::duplex(GUARDED_BUFFER);
     tokio::spawn(join(Wire::new(Box::new(far)), node, revoked));
     Ok(Wire::new(Box::new(near)))
@@ -131,22 +131,22 @@ async fn copy(
 async fn route(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Hop, Error> {
     let core = call.core;
     let to_node =
-        |session, request, pass| Hop { session, method: method.name_on_node(), request, pass };
+        |session, request, grant| Hop { session, method: method.name_on_node(), request, grant };
     let to_server =
-        |session, request, pass| Hop { session, method: method.name.to_owned(), request, pass };
+        |session, request, grant| Hop { session, method: method.name.to_owned(), request, grant };
     if !call.is_for_this_region() {
         return Ok(to_server(call.region_session().await?, request, None));
     }
     if call.origin == Origin::Sibling {
         let Destination { node } = request.decode()?;
-        let (session, _) = core.connections.get(node).ok_or_else(|| no_path(node))?;
+        let (session, _) = core.network.nodes.get(node).ok_or_else(|| no_path(node))?;
         return Ok(to_node(session, request, None));
     }
-    let (node, pass) = admit(call, method, request.decode()?).await?;
+    let (node, grant) = authorize(call, method, request.decode()?).await?;
     Ok(match locate::find(core, node).await? {
-        Way::Direct(session) => to_node(session, request, Some(pass)),
-        Way::Through(server) => {
-            to_server(server, request.merged(&Body::encode(&Destination { node })), Some(pass))
+        Path::Direct(session) => to_node(session, request, Some(grant)),
+        Path::Through(server) => {
+            to_server(server, request.merged(&Body::encode(&Destination { node })), Some(grant))
         }
     })
 }

@@ -8,8 +8,9 @@ use drover_rpc::monitor::Reader;
 use drover_rpc::{Body, Error, Wire};
 
 use super::methods::MONITOR;
-use super::{GUARDED_BUFFER, PATIENCE, within};
-use crate::pipeline::{Call, Core, Origin, Pass};
+use super::{GUARDED_BUFFER, REPLY_TIMEOUT, within};
+use crate::Core;
+use crate::pipeline::{Call, Grant, Origin};
 
 pub fn is_for_a_server(request: &Body) -> Result<bool, Error> {
     let Monitor { node_id, server, .. } = request.decode()?;
@@ -19,25 +20,25 @@ pub fn is_for_a_server(request: &Body) -> Result<bool, Error> {
     Ok(node_id.is_unset())
 }
 
-/// As for a node, the first server of the region judges the caller.
-pub async fn open(call: &Call<'_>, request: &Body) -> Result<(Wire, Option<Arc<Pass>>), Error> {
+/// As for a node, the first server of the region authorizes the caller.
+pub async fn open(call: &Call<'_>, request: &Body) -> Result<(Wire, Option<Arc<Grant>>), Error> {
     if !call.is_for_this_region() {
         let session = call.region_session().await?;
-        return Ok((within(PATIENCE, session.stream(MONITOR.name, request)).await?, None));
+        return Ok((within(REPLY_TIMEOUT, session.stream(MONITOR.name, request)).await?, None));
     }
     let asked: Monitor = request.decode()?;
     if call.origin == Origin::Sibling {
         return Ok((own_log(asked)?, None));
     }
-    let pass = call.authorize(MONITOR.name, MONITOR.permission, Vec::new(), false).await?;
+    let grant = call.authorize(MONITOR.name, MONITOR.permission, Vec::new(), false).await?;
     let log = match other_server(call.core, &asked.server)? {
         Some(server) => {
-            let session = call.core.peers.session(&server).await?;
-            within(PATIENCE, session.stream(MONITOR.name, request)).await?
+            let session = call.core.network.session(&server).await?;
+            within(REPLY_TIMEOUT, session.stream(MONITOR.name, request)).await?
         }
         None => own_log(asked)?,
     };
-    Ok((log, Some(pass)))
+    Ok((log, Some(grant)))
 }
 
 /// `None` if `name` is this server's, or empty.
@@ -49,7 +50,7 @@ fn other_server(core: &Core, name: &str) -> Result<Option<Profile>, Error> {
         "leader" => core.consensus.leader() == Some(server.id),
         _ => name == server.name || name == server.full_name() || name == server.id.to_string(),
     };
-    let found = core.directory.live_servers(&core.config.region).into_iter().find(is_named);
+    let found = core.live_servers().into_iter().find(is_named);
     let unknown = || Error::not_found(format_args!("no live server of this region is {name:?}"));
     Ok(Some(found.ok_or_else(unknown)?).filter(|server| server.id != core.identity.id))
 }

@@ -7,25 +7,25 @@ use drover_gossip::{Key, KeyOperation, KeyReport, Status};
 use drover_model::Access::{Read, Write};
 use drover_model::Permission::{Agent, Anyone};
 use drover_model::Span;
-use drover_rpc::Error;
-use drover_rpc::methods::status;
 use serde_json::{Value, json};
 
-use crate::http::{Request, Response, Routes};
-use crate::membership::{self, describe};
-use crate::pipeline::Core;
+use super::operator::raft_servers;
+use super::prelude::*;
+use crate::membership::describe;
+use crate::{Core, membership};
+
+pub const RESOURCE: Resource = Resource { endpoints: &[], routes, search: None };
 
 const MAX_JOIN_ADDRESSES: usize = 64;
 
-pub fn routes(routes: &mut Routes) {
-    routes.get("/v1/agent/self", about);
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/agent/self", agent_self);
     routes.get("/v1/agent/health", health);
-    routes.get("/v1/agent/members", async |r| r.part(status::Members {}, |list| list).await);
     routes.put("/v1/agent/join", join);
     routes.put("/v1/agent/force-leave", async |r| {
         r.authorize(Agent(Write)).await?;
-        let name = r.param("node")?.ok_or_else(|| Error::invalid("missing node to force leave"))?;
-        r.core.members.force_leave(name, r.is_set("prune")?).await?;
+        let name = required(r.param("node")?, "missing node to force leave")?;
+        r.core.network.members.force_leave(name, r.is_set("prune")?).await?;
         Ok(HttpResponse::Ok().finish())
     });
     routes.get("/v1/agent/keyring/list", async |r| keys(&r, None).await);
@@ -62,7 +62,8 @@ async fn keys(request: &Request, change: Option<fn(Key) -> KeyOperation>) -> Res
         Some(change) => change(key(request).await?),
         None => KeyOperation::List,
     };
-    let KeyReport { members, keys, failures } = request.core.members.manage_keys(operation).await?;
+    let KeyReport { members, keys, failures } =
+        request.core.network.members.manage_keys(operation).await?;
     if !failures.is_empty() {
         let causes: Vec<_> =
             failures.iter().map(|(name, cause)| format!("{name}: {cause}")).collect();
@@ -93,8 +94,9 @@ async fn health(request: Request) -> Response {
         }
         _ => {}
     }
-    let verdict = |problem: Option<&str>| json!({ "ok": problem.is_none(), "message": problem.unwrap_or("ok") });
-    let report: Value = parts.iter().map(|(part, problem)| (*part, verdict(*problem))).collect();
+    let describe_part = |problem: Option<&str>| json!({ "ok": problem.is_none(), "message": problem.unwrap_or("ok") });
+    let report: Value =
+        parts.iter().map(|(part, problem)| (*part, describe_part(*problem))).collect();
     let mut response = request.respond(None, &report)?;
     if parts.iter().any(|(_, problem)| problem.is_some()) {
         *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
@@ -102,7 +104,7 @@ async fn health(request: Request) -> Response {
     Ok(response)
 }
 
-async fn about(request: Request) -> Response {
+async fn agent_self(request: Request) -> Response {
     request.authorize(Agent(Read)).await?;
     let core = &request.core;
     let (config, own) = (&core.config, &core.profile);
@@ -126,7 +128,7 @@ async fn about(request: Request) -> Response {
     if let Some(worker) = &core.worker {
         stats["client"] = json!(worker());
     }
-    let about = json!({
+    let agent_self = json!({
         "config": {
             "Region": config.region,
             "Datacenter": config.datacenter,
@@ -136,20 +138,20 @@ async fn about(request: Request) -> Response {
             "UI": { "Enabled": config.ui.enabled, "ShowCLIHints": config.ui.show_cli_hints },
             "Version": { "Version": own.build },
         },
-        "member": core.directory.member(own.id).as_ref().map(describe),
+        "member": core.network.directory.member(own.id).as_ref().map(describe),
         "stats": stats,
     });
-    request.respond(None, &about)
+    request.respond(None, &agent_self)
 }
 
 fn server_stats(core: &Core) -> Value {
-    let leader = core.raft_servers().into_iter().find(|server| server.leader);
+    let leader = raft_servers(core).into_iter().find(|server| server.leader);
     json!({
         "server": true,
         "leader": core.consensus.leader() == Some(core.identity.id),
         "leader_addr": leader.map(|leader| leader.address).unwrap_or_default(),
         "bootstrap": core.config.server.bootstrap_expect == 1,
-        "known_regions": core.directory.regions().len(),
+        "known_regions": core.network.directory.regions().len(),
     })
 }
 
@@ -165,10 +167,10 @@ fn raft_stats(core: &Core) -> Value {
         servers_index,
         servers,
     } = core.consensus.status();
-    let position = core.consensus.store().state().position().clone();
+    let position = core.ungated_state().position().clone();
     let peers = servers.iter().filter(|(id, server)| server.voter && **id != core.identity.id);
     let last_contact = core.consensus.last_contact().map(|since| Span::from(since).to_string());
-    let listed = core.raft_servers().into_iter().map(|server| {
+    let listed = raft_servers(core).into_iter().map(|server| {
         let suffrage = if server.voter { "Voter" } else { "Nonvoter" };
         format!("{{Suffrage:{suffrage} ID:{} Address:{}}}", server.id, server.address)
     });
@@ -192,13 +194,13 @@ fn raft_stats(core: &Core) -> Value {
 }
 
 async fn gossip_stats(core: &Core) -> Result<Value, Error> {
-    let members = core.directory.members();
+    let members = core.network.directory.members();
     let count = |status| members.iter().filter(|member| member.status == status).count();
     Ok(json!({
         "members": members.len(),
         "failed": count(Status::Failed),
         "left": count(Status::Left),
-        "encrypted": core.members.is_encrypted().await?,
+        "encrypted": core.network.members.is_encrypted().await?,
     }))
 }
 

@@ -3,22 +3,36 @@
 use std::sync::Arc;
 
 use drover_filter::Lazy;
-use drover_model::{AllocId, Allocation, ClientStatus, Job, Trigger};
+use drover_model::{AllocId, Allocation, ClientStatus, Job, Namespace, NodeId, Trigger};
 use drover_rpc::methods::alloc::*;
-use drover_rpc::{Answer, Error};
 use drover_storage::{Command, Refusal, State, Topic};
 use serde::Serialize;
 
-use super::{named, require};
-use crate::pipeline::page::Shown;
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::identity::sign_default_identities;
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };
+
+endpoints! {
+    alloc;
+    GetAllocs: Client, each(alloc_ids);
+    GetAlloc: AnyOf(&[Namespace(ReadJob), AnyClient]), one(alloc_id);
+    List: Namespace(ReadJob), none;
+    Stop: Namespace(AllocLifecycle), one(alloc_id);
+}
+
+subject! {
+    AllocId, "Alloc", |id, state| Scope::Own(state.alloc(*id).map(|alloc| &alloc.namespace)),
+    fn owner(&self, state: &State, _: &Namespace) -> Option<NodeId> {
+        Some(state.alloc(*self)?.node_id)
+    }
+}
 
 pub const MISSING_ID: &str = "AllocID: missing allocation ID";
 
 impl Endpoint for GetAlloc {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        let id = required(self.alloc_id.get(), MISSING_ID)?;
         call.read(Topic::Alloc(id), |state| {
             let mut alloc = state.alloc(id).and_then(|alloc| view(state, alloc));
             // A node waits on its predecessors elsewhere, and has no need of their jobs' settings.
@@ -39,12 +53,12 @@ impl Endpoint for GetAllocs {
     }
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let look = |state: &State| {
+        let query = |state: &State| {
             let allocs = self.alloc_ids.iter().filter_map(|id| for_node(state, state.alloc(*id)?));
             Ok(AllocViews { allocs: allocs.collect() })
         };
-        let mut answer = call.read(Topic::Allocs, look).await?;
-        call.sign_default_identities(&mut answer.value.allocs).await?;
+        let mut answer = call.read(Topic::Allocs, query).await?;
+        sign_default_identities(call, &mut answer.value.allocs).await?;
         Ok(answer)
     }
 }
@@ -63,12 +77,12 @@ impl Endpoint for List {
         call.list(Topic::Allocs, page, |allocations| AllocStubs { allocations }).await
     }
 
-    fn length(reply: &AllocStubs) -> usize {
+    fn row_count(reply: &AllocStubs) -> usize {
         reply.allocations.len()
     }
 }
 
-pub fn listed(scan: &Scan, alloc: &Allocation, fields: &StubFields) -> Shown<AllocStub> {
+pub fn listed(scan: &Scan, alloc: &Allocation, fields: &StubFields) -> Listed<AllocStub> {
     #[derive(Serialize)]
     #[serde(rename_all = "PascalCase")]
     struct Owner<'a> {
@@ -77,19 +91,20 @@ pub fn listed(scan: &Scan, alloc: &Allocation, fields: &StubFields) -> Shown<All
 
     let owner = Lazy(|| Owner { job: scan.state.job_of(alloc) });
     let stub = || Some(AllocStub::new(alloc, scan.state.job_of(alloc)?, fields));
-    let is_listed = scan.covers(&alloc.namespace) && scan.keeps(&[alloc, &owner, &Lazy(stub)])?;
+    let is_listed =
+        scan.covers(&alloc.namespace) && scan.passes_filter(&[alloc, &owner, &Lazy(stub)])?;
     Ok(is_listed.then(stub).flatten())
 }
 
 impl Endpoint for Stop {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        let id = required(self.alloc_id.get(), MISSING_ID)?;
         let command = Command::MigrateAllocs {
             allocs: vec![id],
             trigger: Trigger::AllocStop,
             no_shutdown_delay: self.no_shutdown_delay,
         };
-        let applied = call.leader()?.commit(command).await?;
+        let applied = call.commit(command).await?;
         let eval_id = *applied.evals.first().ok_or_else(|| unknown_alloc(id))?;
         Ok(Answer::at(applied.index, Stopped { eval_id }))
     }
@@ -123,3 +138,37 @@ pub fn stubs<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Allocation>
         |alloc: &Arc<_>| Some(AllocStub::new(alloc, state.job_of(alloc)?, &StubFields::USUAL));
     AllocStubs { allocations: allocs.filter_map(stub).collect() }
 }
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/allocations", async |r| {
+        let fields = StubFields {
+            resources: r.is_set("resources")?,
+            task_states: r.flag("task_states")?.unwrap_or(true),
+        };
+        r.reply_with(List { fields: Some(fields) }, |list| list.allocations).await
+    });
+    routes.get("/v1/allocation/*", async |r| {
+        r.reply_or_404(GetAlloc { alloc_id: r.id()? }, "alloc", |one| one.alloc).await
+    });
+    routes.put("/v1/allocation/*/stop", async |r| {
+        let no_shutdown_delay = r.is_set("no_shutdown_delay")?;
+        r.reply(Stop { alloc_id: r.id()?, no_shutdown_delay }).await
+    });
+}
+
+const SEARCH: Search = Search {
+    context: Context::Allocs,
+    is_allowed: |scan| may_search(scan, READ_JOB),
+    by_prefix: |scan, found| {
+        let rows = found.id_range::<AllocId>().flat_map(|ids| scan.state.allocs(ids));
+        found.add(rows, |it| is_visible(scan, &it.namespace, READ_JOB).then_some(it.id))
+    },
+    by_name: Some(|scan, found| {
+        for alloc in scan.walk(scan.state.allocs(..)) {
+            if is_visible(scan, &alloc.namespace, READ_JOB) {
+                found.offer(Context::Allocs, &alloc.name, &[&alloc.namespace, &alloc.id]);
+            }
+        }
+        Ok(())
+    }),
+};

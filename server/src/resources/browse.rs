@@ -7,15 +7,23 @@ use std::sync::Arc;
 use drover_model::{
     Allocation, Deployment, Eligibility, Evaluation, Id, JobId, JobKey, JobStatus, Node, NodeStatus,
 };
-use drover_rpc::Error;
 use drover_rpc::methods::alloc::{AllocStub, StubFields};
 use drover_rpc::methods::browse::*;
 use drover_storage::{JobRecord, State, Topic};
 
-use super::job::read as job_reads;
-use super::require;
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::prelude::*;
+use super::ui::require_enabled;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
+
+endpoints! {
+    browse;
+    Nodes: Node(Read), none;
+    Jobs: Namespace(ListJobs), none;
+    Allocs: Namespace(ReadJob), none;
+    Deployments: Namespace(ReadJob), none;
+    Evals: Namespace(ReadJob), none;
+}
 
 const PER_PAGE: usize = 50;
 const MAX_SEARCH_WORDS: usize = 8;
@@ -28,7 +36,7 @@ impl Endpoint for Nodes {
         let asked = self.clone();
         call.scan(only.map_or(Topic::Nodes, Topic::Node), move |scan| {
             let state = &scan.state;
-            let search = Search::new(&asked.sieve)?;
+            let search = Keywords::new(&asked.sieve)?;
             let nodes: Rows<Node> = match only {
                 Some(id) => Box::new(state.node(id).into_iter()),
                 None => Box::new(state.nodes(..)),
@@ -36,7 +44,7 @@ impl Endpoint for Nodes {
             let mut load = Load::default();
             let found = scan.walk(nodes).filter(|node| {
                 let Node { name, datacenter, node_pool, node_class, http_addr, .. } = &***node;
-                search.finds(node.id, &[name, datacenter, node_pool, node_class, http_addr])
+                search.matches(node.id, &[name, datacenter, node_pool, node_class, http_addr])
             });
             let found = found.inspect(|node| {
                 if !node.status.is_silent() {
@@ -45,7 +53,7 @@ impl Endpoint for Nodes {
             });
             let row = |node: &Arc<Node>| Some(node_row(state, node));
             let listing =
-                cut(scan, &asked.sieve, found, node_state, |node| (&node.name, node.id), row)?;
+                paginate(scan, &asked.sieve, found, node_state, |node| (&node.name, node.id), row)?;
             Ok(NodeListing { listing, load })
         })
         .await
@@ -91,7 +99,7 @@ impl Endpoint for Jobs {
         let asked = self.clone();
         call.scan(Topic::Jobs, move |scan| {
             let state = &scan.state;
-            let search = Search::new(&asked.sieve)?;
+            let search = Keywords::new(&asked.sieve)?;
             // A job's children can be many, so they show under it, in a search, or once it is gone.
             let is_listed = |record: &JobRecord| {
                 let parent = || JobKey::new(record.key.namespace.clone(), record.parent.clone());
@@ -102,14 +110,15 @@ impl Endpoint for Jobs {
             let found = scan.walk(state.job_records(..)).filter(|record| {
                 is_listed(record)
                     && scan.covers(&record.key.namespace)
-                    && search.finds_named(&[&record.key.id])
+                    && search.matches_name(&[&record.key.id])
             });
             let newest = |record: &JobRecord| {
                 let child = Some(&record.key).filter(|_| !record.parent.is_empty());
                 child.and_then(|key| state.job(key)).map(|job| Reverse(job.create_index))
             };
-            let row = |record: &Arc<JobRecord>| job_reads::stub(state, record, &Default::default());
-            cut(scan, &asked.sieve, found, job_state, |it| (newest(it), &it.key), row)
+            let row =
+                |record: &Arc<JobRecord>| super::job::stub(state, record, &Default::default());
+            paginate(scan, &asked.sieve, found, job_state, |it| (newest(it), &it.key), row)
         })
         .await
     }
@@ -127,7 +136,7 @@ impl Endpoint for Allocs {
         let asked = self.clone();
         call.scan(topic.unwrap_or(Topic::Allocs), move |scan| {
             let state = &scan.state;
-            let search = Search::new(&asked.sieve)?;
+            let search = Keywords::new(&asked.sieve)?;
             let allocs: Rows<Allocation> = match (&job, node) {
                 (Some(job), _) => Box::new(state.job_allocs(job)),
                 (None, Some(node)) => Box::new(state.node_allocs(node)),
@@ -136,10 +145,10 @@ impl Endpoint for Allocs {
             let found = scan.walk(allocs).filter(|alloc| {
                 scan.covers(&alloc.namespace)
                     && node.is_none_or(|node| alloc.node_id == node)
-                    && search.finds(alloc.id, &[&alloc.name, &alloc.node_name])
+                    && search.matches(alloc.id, &[&alloc.name, &alloc.node_name])
             });
             let fields = StubFields { resources: false, task_states: false };
-            cut(
+            paginate(
                 scan,
                 &asked.sieve,
                 found,
@@ -158,16 +167,17 @@ impl Endpoint for Deployments {
         let asked = self.clone();
         call.scan(job.clone().map_or(Topic::Deployments, Topic::Job), move |scan| {
             let state = &scan.state;
-            let search = Search::new(&asked.sieve)?;
+            let search = Keywords::new(&asked.sieve)?;
             let all: Rows<Deployment> = match &job {
                 Some(job) => Box::new(state.job_deployments(job)),
                 None => Box::new(state.deployments(..)),
             };
-            cut(
+            paginate(
                 scan,
                 &asked.sieve,
-                scan.walk(all)
-                    .filter(|it| scan.covers(&it.namespace) && search.finds(it.id, &[&it.job_id])),
+                scan.walk(all).filter(|it| {
+                    scan.covers(&it.namespace) && search.matches(it.id, &[&it.job_id])
+                }),
                 |it| it.status.as_str(),
                 |it| (!it.is_active(), Reverse(it.create_index), it.id),
                 |it| Some(it.clone()),
@@ -183,16 +193,16 @@ impl Endpoint for Evals {
         let asked = self.clone();
         call.scan(job.clone().map_or(Topic::Evals, Topic::Job), move |scan| {
             let state = &scan.state;
-            let search = Search::new(&asked.sieve)?;
+            let search = Keywords::new(&asked.sieve)?;
             let all: Rows<Evaluation> = match &job {
                 Some(job) => Box::new(state.job_evals(job)),
                 None => Box::new(state.evals(..)),
             };
             let found = scan.walk(all).filter(|eval| {
                 scan.covers(&eval.namespace)
-                    && search.finds(eval.id, &[&eval.job_id, eval.triggered_by.as_str()])
+                    && search.matches(eval.id, &[&eval.job_id, eval.triggered_by.as_str()])
             });
-            cut(
+            paginate(
                 scan,
                 &asked.sieve,
                 found,
@@ -209,10 +219,10 @@ fn one_job(call: &Call<'_>, id: &JobId) -> Option<JobKey> {
     (!id.is_empty()).then(|| JobKey::new(call.options.namespace.clone(), id.clone()))
 }
 
-struct Search<'a>(Vec<&'a str>);
+struct Keywords<'a>(Vec<&'a str>);
 
-impl<'a> Search<'a> {
-    fn new(sieve: &'a Sieve) -> Result<Self, Error> {
+impl<'a> Keywords<'a> {
+    fn new(sieve: &'a Selection) -> Result<Self, Error> {
         let words: Vec<_> = sieve.search.split_whitespace().take(MAX_SEARCH_WORDS + 1).collect();
         let problem = format!("a search has at most {MAX_SEARCH_WORDS} words");
         require(words.len() <= MAX_SEARCH_WORDS, &problem).map(|()| Self(words))
@@ -222,11 +232,11 @@ impl<'a> Search<'a> {
         self.0.is_empty()
     }
 
-    fn finds(&self, id: impl Id, names: &[&str]) -> bool {
-        self.0.iter().all(|word| is_in(word, names) || starts(word, id))
+    fn matches(&self, id: impl Id, names: &[&str]) -> bool {
+        self.0.iter().all(|word| is_in(word, names) || is_id_prefix(word, id))
     }
 
-    fn finds_named(&self, names: &[&str]) -> bool {
+    fn matches_name(&self, names: &[&str]) -> bool {
         self.0.iter().all(|word| is_in(word, names))
     }
 }
@@ -237,7 +247,7 @@ fn is_in(word: &str, names: &[&str]) -> bool {
 }
 
 /// A shorter word, such as `db`, would start many IDs by chance.
-fn starts(word: &str, id: impl Id) -> bool {
+fn is_id_prefix(word: &str, id: impl Id) -> bool {
     let mut digits = word.chars().filter(|c| *c != '-');
     let own = (0..32).rev().map(|place| (id.bits() >> (4 * place)) as u32 & 0xf);
     digits.clone().count() >= 4
@@ -245,10 +255,10 @@ fn starts(word: &str, id: impl Id) -> bool {
         && digits.next().is_none()
 }
 
-/// Counts `found` by state, and shows the page that the sieve asks for.
-fn cut<'a, T: 'a, K: Ord, R: Default>(
+/// Counts `found` by state, and shows the page that the caller selects.
+fn paginate<'a, T: 'a, K: Ord, R: Default>(
     scan: &Scan,
-    sieve: &Sieve,
+    sieve: &Selection,
     found: impl Iterator<Item = &'a Arc<T>>,
     state_of: impl Fn(&T) -> &'static str,
     order: impl Fn(&'a T) -> K,
@@ -262,7 +272,7 @@ fn cut<'a, T: 'a, K: Ord, R: Default>(
             rows.push((order(row), row));
         }
     }
-    scan.step()?;
+    scan.check_time()?;
     let page = sieve.page.min(rows.len().saturating_sub(1) / PER_PAGE);
     let (matching, by_key) = (rows.len(), |a: &(K, _), b: &(K, _)| a.0.cmp(&b.0));
     let (start, end) = (page * PER_PAGE, matching.min((page + 1) * PER_PAGE));
@@ -278,4 +288,36 @@ fn cut<'a, T: 'a, K: Ord, R: Default>(
         per_page: PER_PAGE,
         rows: rows[start..end].iter().filter_map(|(_, row)| show(row)).collect(),
     })
+}
+
+fn routes(routes: &mut Routes) {
+    routes.get("/ui/data/nodes", async |r| {
+        list(&r, Nodes { sieve: sieve(&r)?, node_id: r.param("node")?.unwrap_or_default() }).await
+    });
+    routes.get("/ui/data/jobs", async |r| {
+        list(&r, Jobs { sieve: sieve(&r)?, parent_id: r.text("parent").into() }).await
+    });
+    routes.get("/ui/data/allocations", async |r| {
+        let (job_id, node_id) = (r.text("job").into(), r.param("node")?.unwrap_or_default());
+        list(&r, Allocs { sieve: sieve(&r)?, job_id, node_id }).await
+    });
+    routes.get("/ui/data/deployments", async |r| {
+        list(&r, Deployments { sieve: sieve(&r)?, job_id: r.text("job").into() }).await
+    });
+    routes.get("/ui/data/evaluations", async |r| {
+        list(&r, Evals { sieve: sieve(&r)?, job_id: r.text("job").into() }).await
+    });
+}
+
+fn sieve(request: &Request) -> Result<Selection, Error> {
+    Ok(Selection {
+        search: request.text("search").to_owned(),
+        state: request.text("state").to_owned(),
+        page: request.param("page")?.unwrap_or_default(),
+    })
+}
+
+async fn list(request: &Request, args: impl Endpoint) -> Response {
+    require_enabled(request)?;
+    request.reply_with(args, |listing| listing).await
 }

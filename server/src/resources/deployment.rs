@@ -2,21 +2,39 @@
 
 use drover_model::{Deployment, DeploymentId};
 use drover_rpc::methods::deployment::*;
-use drover_rpc::{Answer, Error};
 use drover_storage::{Command, DeploymentAction, State, Topic};
 
 use super::alloc::stubs;
-use super::{named, require};
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::job::read_job;
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };
+
+endpoints! {
+    deployment;
+    GetDeployment: Namespace(ReadJob), one(deployment_id);
+    List: Namespace(ReadJob), none;
+    Allocations: Namespace(ReadJob), one(deployment_id);
+    OfJob: Namespace(ReadJob), one(job_id);
+    LatestOfJob: Namespace(ReadJob), one(job_id);
+    Promote: Namespace(PromoteDeployment), one(deployment_id);
+    Pause: Namespace(PauseDeployment), one(deployment_id);
+    Fail: Namespace(FailDeployment), one(deployment_id);
+    SetAllocHealth: Namespace(SetAllocHealth), one(deployment_id);
+    Unblock: Namespace(UnblockDeployment), one(deployment_id);
+}
+
+subject! {
+    DeploymentId, "Deployment", |id, state| Scope::Own(state.deployment(*id).map(|it| &it.namespace))
+}
 
 const MISSING_ID: &str = "DeploymentID: missing deployment ID";
 
 impl Endpoint for GetDeployment {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.deployment_id.get(), MISSING_ID)?;
-        let look = |state: &State| Ok(OneDeployment { deployment: state.deployment(id).cloned() });
-        call.read(Topic::Deployment(id), look).await
+        let id = required(self.deployment_id.get(), MISSING_ID)?;
+        let query = |state: &State| Ok(OneDeployment { deployment: state.deployment(id).cloned() });
+        call.read(Topic::Deployment(id), query).await
     }
 }
 
@@ -27,20 +45,20 @@ impl Endpoint for List {
                 |ages| scan.state.deployments_by_age(ages),
                 |ids| scan.state.deployments(ids),
                 |row: &Deployment| (row.create_index, row.id),
-                |row| Ok((scan.covers(&row.namespace) && scan.keeps(&[row])?).then(|| row.clone())),
+                |row| scan.listed(&row.namespace, row),
             )
         };
         call.list(Topic::Deployments, page, |deployments| Deployments { deployments }).await
     }
 
-    fn length(reply: &Deployments) -> usize {
+    fn row_count(reply: &Deployments) -> usize {
         reply.deployments.len()
     }
 }
 
 impl Endpoint for Allocations {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.deployment_id.get(), MISSING_ID)?;
+        let id = required(self.deployment_id.get(), MISSING_ID)?;
         call.read(Topic::Allocs, |state| {
             let deployment = state.deployment(id).into_iter();
             Ok(stubs(state, deployment.flat_map(|found| state.deployment_allocs(found))))
@@ -51,7 +69,7 @@ impl Endpoint for Allocations {
 
 impl Endpoint for OfJob {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_job(&self.job_id, |state, key| Deployments {
+        read_job(call, &self.job_id, |state, key| Deployments {
             deployments: state.job_deployments(key).cloned().collect(),
         })
         .await
@@ -60,7 +78,7 @@ impl Endpoint for OfJob {
 
 impl Endpoint for LatestOfJob {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_job(&self.job_id, |state, key| OneDeployment {
+        read_job(call, &self.job_id, |state, key| OneDeployment {
             deployment: state.job_deployments(key).next().cloned(),
         })
         .await
@@ -71,20 +89,20 @@ impl Endpoint for Promote {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(self.all || !self.groups.is_empty(), "must specify All or at least one group")?;
         let groups = (!self.all).then(|| self.groups.clone());
-        steer(call, self.deployment_id, DeploymentAction::Promote(groups)).await
+        update(call, self.deployment_id, DeploymentAction::Promote(groups)).await
     }
 }
 
 impl Endpoint for Pause {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let action = if self.pause { DeploymentAction::Pause } else { DeploymentAction::Resume };
-        steer(call, self.deployment_id, action).await
+        update(call, self.deployment_id, action).await
     }
 }
 
 impl Endpoint for Fail {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        steer(call, self.deployment_id, DeploymentAction::Fail).await
+        update(call, self.deployment_id, DeploymentAction::Fail).await
     }
 }
 
@@ -95,7 +113,7 @@ impl Endpoint for SetAllocHealth {
             !healthy.is_empty() || !unhealthy.is_empty(),
             "must specify at least one healthy/unhealthy allocation ID",
         )?;
-        steer(call, deployment_id, DeploymentAction::SetHealth { healthy, unhealthy }).await
+        update(call, deployment_id, DeploymentAction::SetHealth { healthy, unhealthy }).await
     }
 }
 
@@ -105,15 +123,52 @@ impl Endpoint for Unblock {
     }
 }
 
-async fn steer(call: &Call<'_>, id: DeploymentId, action: DeploymentAction) -> Reply<Fail> {
-    let command = Command::SteerDeployment(named(id.get(), MISSING_ID)?, action);
-    let applied = call.leader()?.commit(command).await?;
+async fn update(call: &Call<'_>, id: DeploymentId, action: DeploymentAction) -> Reply<Fail> {
+    let command = Command::SteerDeployment(required(id.get(), MISSING_ID)?, action);
+    let applied = call.commit(command).await?;
     let eval = applied.evals.first();
-    let steered = Steered {
+    let update = DeploymentUpdate {
         eval_id: eval.copied().unwrap_or_default(),
         eval_create_index: eval.map_or(0, |_| applied.index),
         deployment_modify_index: applied.index,
         reverted_job_version: applied.reverted_to,
     };
-    Ok(Answer::at(applied.index, steered))
+    Ok(Answer::at(applied.index, update))
 }
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/deployments", async |r| r.reply_with(List {}, |list| list.deployments).await);
+    routes.get("/v1/deployment/*", async |r| {
+        r.reply_or_404(GetDeployment { deployment_id: r.id()? }, "deployment", |one| one.deployment)
+            .await
+    });
+    routes.get("/v1/deployment/allocations/*", async |r| {
+        r.reply_with(Allocations { deployment_id: r.id()? }, |list| list.allocations).await
+    });
+    routes.put("/v1/deployment/promote/*", update_route::<Promote>);
+    routes.put("/v1/deployment/pause/*", update_route::<Pause>);
+    routes.put("/v1/deployment/fail/*", update_route::<Fail>);
+    routes.put("/v1/deployment/allocation-health/*", update_route::<SetAllocHealth>);
+    routes.put("/v1/deployment/unblock/*", update_route::<Unblock>);
+
+    routes.get("/v1/job/*/deployments", async |r| {
+        r.reply_with(OfJob { job_id: r.name() }, |list| list.deployments).await
+    });
+    routes.get("/v1/job/*/deployment", async |r| {
+        r.reply_with(LatestOfJob { job_id: r.name() }, |one| one.deployment).await
+    });
+}
+
+async fn update_route<E: Endpoint>(request: Request) -> Response {
+    request.reply::<E>(request.body_with_id("DeploymentID").await?).await
+}
+
+const SEARCH: Search = Search {
+    context: Context::Deployment,
+    is_allowed: |scan| may_search(scan, READ_JOB),
+    by_prefix: |scan, found| {
+        let rows = found.id_range::<DeploymentId>().flat_map(|ids| scan.state.deployments(ids));
+        found.add(rows, |it| is_visible(scan, &it.namespace, READ_JOB).then_some(it.id))
+    },
+    by_name: None,
+};

@@ -5,21 +5,31 @@ use std::sync::Arc;
 
 use drover_model::{EvalId, Evaluation};
 use drover_rpc::methods::eval::*;
-use drover_rpc::{Answer, Error};
 use drover_scheduler::collect::MAX_GARBAGE;
 use drover_storage::{Command, State, Topic};
+use serde::Deserialize;
 
 use super::alloc::stubs;
-use super::{named, require};
-use crate::pipeline::page::{Page, Shown};
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };
+
+endpoints! {
+    eval;
+    GetEval: Namespace(ReadJob), one(eval_id);
+    List: Namespace(ReadJob), none;
+    Allocations: Namespace(ReadJob), one(eval_id);
+    Count: Namespace(ReadJob), none;
+    Delete: Management, each(eval_ids);
+}
+
+subject!(EvalId, "Eval", |id, state| Scope::Own(state.eval(*id).map(|it| &it.namespace)));
 
 const MISSING_ID: &str = "EvalID: missing evaluation ID";
 
 impl Endpoint for GetEval {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.eval_id.get(), MISSING_ID)?;
+        let id = required(self.eval_id.get(), MISSING_ID)?;
         call.read(Topic::Eval(id), |state| {
             let view = |eval: &Arc<Evaluation>| EvalView {
                 eval: eval.clone(),
@@ -33,13 +43,13 @@ impl Endpoint for GetEval {
 
 /// The others in its chain of blocked and delayed evaluations, the nearest first.
 fn related(state: &State, eval: &Arc<Evaluation>) -> Vec<Arc<Evaluation>> {
-    let mut sequels: HashMap<EvalId, Vec<EvalId>> = HashMap::new();
+    let mut successors: HashMap<EvalId, Vec<EvalId>> = HashMap::new();
     for other in state.job_evals(&eval.job_key()).filter(|other| !other.previous_eval.is_unset()) {
-        sequels.entry(other.previous_eval).or_default().push(other.id);
+        successors.entry(other.previous_eval).or_default().push(other.id);
     }
     let (mut chain, mut seen, mut done) = (vec![eval.clone()], HashSet::from([eval.id]), 0);
     while let Some(next) = chain.get(done) {
-        let mut links = sequels.remove(&next.id).unwrap_or_default();
+        let mut links = successors.remove(&next.id).unwrap_or_default();
         links.extend([next.previous_eval, next.blocked_eval]);
         links.retain(|id| seen.insert(*id));
         chain.extend(links.into_iter().filter_map(|id| state.eval(id)).cloned());
@@ -60,7 +70,7 @@ impl Endpoint for List {
         call.list(Topic::Evals, page, |evaluations| Evals { evaluations }).await
     }
 
-    fn length(reply: &Evals) -> usize {
+    fn row_count(reply: &Evals) -> usize {
         reply.evaluations.len()
     }
 }
@@ -70,20 +80,16 @@ fn page(scan: &Scan, wanted: impl Fn(&Evaluation) -> bool) -> Result<Page<Arc<Ev
         |ages| scan.state.evals_by_age(ages),
         |ids| scan.state.evals(ids),
         |eval: &Evaluation| (eval.create_index, eval.id),
-        |eval| if wanted(eval) { listed(scan, eval) } else { Ok(None) },
+        |eval| if wanted(eval) { scan.listed(&eval.namespace, eval) } else { Ok(None) },
     )
-}
-
-pub fn listed(scan: &Scan, eval: &Arc<Evaluation>) -> Shown<Arc<Evaluation>> {
-    Ok((scan.covers(&eval.namespace) && scan.keeps(&[eval])?).then(|| eval.clone()))
 }
 
 /// All that a list would hold, whatever its pages.
 fn matching(scan: &Scan) -> Result<Vec<EvalId>, Error> {
     let mut ids = Vec::new();
-    for eval in scan.ids::<EvalId>()?.into_iter().flat_map(|ids| scan.state.evals(ids)) {
-        scan.step()?;
-        ids.extend(listed(scan, eval)?.map(|eval| eval.id));
+    for eval in scan.id_range::<EvalId>()?.into_iter().flat_map(|ids| scan.state.evals(ids)) {
+        scan.check_time()?;
+        ids.extend(scan.listed(&eval.namespace, eval)?.map(|eval| eval.id));
     }
     Ok(ids)
 }
@@ -104,7 +110,7 @@ impl Endpoint for Delete {
         let chosen = call.scan(Topic::Evals, move |scan| deletable(scan, &asked)).await?;
         let mut index = chosen.meta.index;
         for some in chosen.value.chunks(MAX_GARBAGE) {
-            index = call.leader()?.commit(Command::DeleteEvals(some.to_vec())).await?.index;
+            index = call.commit(Command::DeleteEvals(some.to_vec())).await?.index;
         }
         Ok(Answer::at(index, Counted { count: chosen.value.len() }))
     }
@@ -118,7 +124,7 @@ fn deletable(scan: &Scan, asked: &[EvalId]) -> Result<Vec<EvalId>, Error> {
     )?;
     let mut needed = HashSet::new();
     for alloc in scan.state.allocs(..) {
-        scan.step()?;
+        scan.check_time()?;
         needed.extend(alloc.holds_resources().then_some(alloc.eval_id));
         let awaited = scan.state.eval(alloc.followup_eval_id).filter(|eval| eval.is_open());
         needed.extend(awaited.map(|eval| eval.id));
@@ -140,7 +146,7 @@ fn deletable(scan: &Scan, asked: &[EvalId]) -> Result<Vec<EvalId>, Error> {
 
 impl Endpoint for Allocations {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.eval_id.get(), MISSING_ID)?;
+        let id = required(self.eval_id.get(), MISSING_ID)?;
         call.read(Topic::Allocs, |state| {
             let job = state.eval(id).map(|eval| eval.job_key());
             let allocs = job.iter().flat_map(|job| state.job_allocs(job));
@@ -149,3 +155,43 @@ impl Endpoint for Allocations {
         .await
     }
 }
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/evaluations", async |r| {
+        let (job_id, status) = (r.text("job").to_owned(), r.text("status").to_owned());
+        r.reply_with(List { job_id, status }, |list| list.evaluations).await
+    });
+    routes.delete("/v1/evaluations", delete_evals);
+    routes.get("/v1/evaluations/count", async |r| r.reply(Count {}).await);
+    routes.get("/v1/evaluation/*", async |r| {
+        let lookup = GetEval { eval_id: r.id()?, include_related: r.is_set("related")? };
+        r.reply_or_404(lookup, "eval", |one| one.eval).await
+    });
+    routes.get("/v1/evaluation/*/allocations", async |r| {
+        r.reply_with(Allocations { eval_id: r.id()? }, |list| list.allocations).await
+    });
+}
+
+async fn delete_evals(mut request: Request) -> Response {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct RequestBody {
+        #[serde(flatten)]
+        ids: Delete,
+        filter: String,
+    }
+
+    let RequestBody { ids, filter } = request.body().await?;
+    request.options.filter = filter;
+    request.reply(ids).await
+}
+
+const SEARCH: Search = Search {
+    context: Context::Evals,
+    is_allowed: |scan| may_search(scan, READ_JOB),
+    by_prefix: |scan, found| {
+        let rows = found.id_range::<EvalId>().flat_map(|ids| scan.state.evals(ids));
+        found.add(rows, |it| is_visible(scan, &it.namespace, READ_JOB).then_some(it.id))
+    },
+    by_name: None,
+};

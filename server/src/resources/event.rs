@@ -9,10 +9,13 @@ use drover_rpc::methods::event::Subscribe;
 use futures::StreamExt;
 use serde_json::json;
 
-use crate::events::{self, Opened};
-use crate::http::{Request, Response, Routes};
+use super::prelude::*;
+use crate::events;
+use crate::events::Opened;
 
-pub fn routes(routes: &mut Routes) {
+pub const RESOURCE: Resource = Resource { endpoints: &[], routes, search: None };
+
+fn routes(routes: &mut Routes) {
     routes.get("/v1/event/stream", stream);
 }
 

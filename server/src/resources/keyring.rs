@@ -1,13 +1,25 @@
 //! `Keyring.*`
 
-use drover_actors::Algorithm;
-use drover_model::Timestamp;
+use drover_actors::{Algorithm, json_web_key};
+use drover_model::{KeyId, Timestamp};
 use drover_rpc::methods::keyring::*;
-use drover_rpc::{Answer, Empty};
 use drover_storage::{Command, KeyChange, Topic};
+use serde_json::json;
 
-use super::{named, require};
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
+
+endpoints! {
+    keyring;
+    Rotate: Operation(KeyringRotate), none;
+    Delete: Operation(KeyringDelete), one(key_id);
+    List: Operation(KeyringRead), none;
+    ListPublic: Anyone, none;
+    GetConfig: Anyone, none;
+}
+
+subject!(KeyId, "Name", |_, _| Scope::Request);
 
 impl Endpoint for Rotate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
@@ -17,22 +29,23 @@ impl Endpoint for Rotate {
             !self.full || self.publish_time == Timestamp::NEVER,
             "keyring cannot be prepublished and full rotated at the same time",
         )?;
-        let (leader, store) = (call.leader()?, call.core.consensus.store());
-        let mut key = call.core.keys.generate(&store.state()).await?;
+        let leader = call.leader()?;
+        let mut key = call.core.keys.generate(&call.state_before_commit()).await?;
         key.publish_time = self.publish_time;
         let made = KeyMeta::new(&key);
         let add = KeyChange::Add { key, rekey: self.full };
-        let index = leader.commit(Command::ChangeKeyring(add)).await?.index;
-        let key = store.state().root_key(made.key_id).map_or(made, |key| KeyMeta::new(key));
-        Ok(Answer::at(index, Rotated { key }))
+        let applied = leader.commit(Command::ChangeKeyring(add)).await?;
+        let key =
+            call.state_after(&applied).root_key(made.key_id).map_or(made, |key| KeyMeta::new(key));
+        Ok(Answer::at(applied.index, Rotated { key }))
     }
 }
 
 impl Endpoint for Delete {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let key = named(self.key_id.get(), "root key ID is required")?;
+        let key = required(self.key_id.get(), "root key ID is required")?;
         let command = Command::ChangeKeyring(KeyChange::Remove { key, force: self.force });
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        call.write(command).await
     }
 }
 
@@ -76,4 +89,44 @@ impl Endpoint for GetConfig {
         });
         Ok(Answer::at(0, Config { discovery }))
     }
+}
+
+fn routes(routes: &mut Routes) {
+    routes
+        .get("/v1/operator/keyring/keys", async |r| r.reply_with(List {}, |list| list.keys).await);
+    routes.put("/v1/operator/keyring/rotate", async |r| {
+        let rotate = Rotate {
+            algorithm: r.text("algo").to_owned(),
+            full: r.flag("full")?.unwrap_or_default(),
+            publish_time: drover_model::Timestamp(r.param("publish_time")?.unwrap_or_default()),
+        };
+        r.reply(rotate).await
+    });
+    routes.delete("/v1/operator/keyring/key/*", async |r| {
+        r.reply(Delete { key_id: r.id()?, force: r.is_set("force")? }).await
+    });
+    routes.get("/.well-known/jwks.json", key_set);
+    routes.get("/.well-known/openid-configuration", discovery);
+}
+
+async fn key_set(request: Request) -> Response {
+    let set = |list: PublicKeys| {
+        let keys = list.public_keys.iter();
+        let keys = keys.filter_map(|key| json_web_key(&key.algorithm, &key.name, &key.public_key));
+        json!({"keys": Vec::from_iter(keys)})
+    };
+    request.reply_with(ListPublic {}, set).await
+}
+
+async fn discovery(request: Request) -> Response {
+    let off = || Error::not_found("OIDC Discovery endpoint disabled; set server.oidc_issuer");
+    let found = request.call(GetConfig {}).await?.value.discovery.ok_or_else(off)?;
+    let document = json!({
+        "issuer": found.issuer,
+        "jwks_uri": found.jwks,
+        "id_token_signing_alg_values_supported": found.algorithms,
+        "response_types_supported": found.response_types,
+        "subject_types_supported": found.subjects,
+    });
+    request.respond(None, &document)
 }

@@ -4,12 +4,13 @@ use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
 use drover_model::Permission;
-use drover_rpc::Error;
 
-use crate::http::{Request, Response, Routes};
+use super::prelude::*;
 use crate::metrics::Scrape;
 
-pub fn routes(routes: &mut Routes) {
+pub const RESOURCE: Resource = Resource { endpoints: &[], routes, search: None };
+
+fn routes(routes: &mut Routes) {
     routes.get("/v1/metrics", metrics);
 }
 

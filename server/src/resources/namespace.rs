@@ -1,13 +1,24 @@
 //! `Namespace.*`
 
-use drover_model::NamespaceInfo;
+use std::sync::Arc;
+
+use drover_model::{Namespace, NamespaceInfo};
 use drover_rpc::methods::namespace::*;
-use drover_rpc::{Answer, Empty, Error};
 use drover_storage::{Command, Topic};
 
-use super::require;
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply, permit};
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };
+
+endpoints! {
+    namespace;
+    Upsert: Management, each(namespaces.name);
+    Delete: Management, each(namespaces);
+    Get: Recognized, one(name);
+    List: Recognized, none;
+}
+
+subject!(Namespace, "Namespace", |name, _| Scope::Own(Some(name)));
 
 impl Endpoint for Upsert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
@@ -16,8 +27,7 @@ impl Endpoint for Upsert {
         }
         require(!self.namespaces.is_empty(), "must specify at least one namespace")?;
         self.namespaces.iter().try_for_each(NamespaceInfo::validate).map_err(Error::invalid)?;
-        let command = Command::PutNamespaces(self.namespaces.clone());
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        call.write(Command::PutNamespaces(self.namespaces.clone())).await
     }
 }
 
@@ -27,8 +37,7 @@ impl Endpoint for Delete {
             return call.in_authoritative_region(self).await;
         }
         require(!self.namespaces.is_empty(), "must specify at least one namespace to delete")?;
-        let command = Command::DeleteNamespaces(self.namespaces.clone());
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        call.write(Command::DeleteNamespaces(self.namespaces.clone())).await
     }
 }
 
@@ -45,14 +54,45 @@ impl Endpoint for Get {
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let page = |scan: &Scan| {
-            let visible = (scan.state.namespaces())
-                .filter(|info| scan.has_prefix(&info.name) && scan.caller().may_see(&info.name));
             scan.sorted_page(
-                visible,
+                visible(scan).filter(|info| scan.has_prefix(&info.name)),
                 |info| info.name.to_string(),
-                |info| Ok(scan.keeps(&[info])?.then(|| info.clone())),
+                |info| Ok(scan.passes_filter(&[info])?.then(|| info.clone())),
             )
         };
         call.list(Topic::Namespaces, page, |namespaces| Namespaces { namespaces }).await
     }
+}
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/namespaces", async |r| r.reply_with(List {}, |list| list.namespaces).await);
+    routes.get("/v1/namespace/*", async |r| {
+        r.reply_or_404(Get { name: r.name() }, "Namespace", |one| one.namespace).await
+    });
+    routes.put("/v1/namespace", upsert);
+    routes.put("/v1/namespace/*", upsert);
+    routes.delete("/v1/namespace/*", async |r| {
+        r.reply_empty(Delete { namespaces: vec![r.name()] }).await
+    });
+}
+
+async fn upsert(request: Request) -> Response {
+    let body = request.json(&["Name", "Description", "Meta"]).await?;
+    let namespace: NamespaceInfo = any_case::decode(body)?;
+    request.require_same_name(&namespace.name, "Namespace name does not match request path")?;
+    request.reply_empty(Upsert { namespaces: vec![namespace] }).await
+}
+
+const SEARCH: Search = Search {
+    context: Context::Namespaces,
+    is_allowed: has_any_policy,
+    by_prefix: |scan, found| found.add(visible(scan), |info| Some(&info.name)),
+    by_name: Some(|scan, found| {
+        visible(scan).for_each(|info| found.offer(Context::Namespaces, &info.name, &[]));
+        Ok(())
+    }),
+};
+
+fn visible(scan: &Scan) -> impl Iterator<Item = &Arc<NamespaceInfo>> {
+    scan.walk(scan.state.namespaces()).filter(|info| scan.caller().may_see(&info.name))
 }

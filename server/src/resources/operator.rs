@@ -1,74 +1,81 @@
 //! `Operator.*` and `System.*`
 
-use drover_model::{Span, Time, Timestamp};
+use actix_web::http::StatusCode;
+use drover_model::{Access, Permission, SchedulerConfig, Span, Time, Timestamp};
 use drover_rpc::methods::operator::*;
-use drover_rpc::{Answer, Empty, Error};
 use drover_storage::{Command, Refusal, Topic};
+use serde_json::json;
 
-use super::require;
-use crate::acl_upkeep;
-use crate::pipeline::{AnsweredBy, Call, Core, Endpoint, Reply};
+use super::prelude::*;
+use crate::{Core, acl_upkeep};
 
-impl Core {
-    /// Raft's members, as this server knows them.
-    pub fn raft_servers(&self) -> Vec<RaftServer> {
-        let leader = self.consensus.leader();
-        let servers = self.consensus.status().servers.into_iter().map(|(id, server)| {
-            // Gossip knows a new address before a quorum can record it.
-            let gossiped = self.directory.member(id).map(|member| member.profile.rpc_address);
-            RaftServer {
-                id,
-                node: server.peer.name,
-                address: gossiped
-                    .or(server.peer.address)
-                    .map(|at| at.to_string())
-                    .unwrap_or_default(),
-                leader: leader == Some(id),
-                voter: server.voter,
-                raft_protocol: "3".to_owned(),
-            }
-        });
-        servers.collect()
-    }
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
 
-    fn raft_server(&self, peer: &PeerRef) -> Result<RaftServer, Error> {
-        let by_id = !peer.id.is_unset();
-        require(by_id == peer.address.is_empty(), "must specify either an ID or an address")?;
-        let mut named = (self.raft_servers().into_iter()).filter(|server| {
-            if by_id { server.id == peer.id } else { server.address == peer.address }
-        });
-        let found = named.next();
-        // A wiped server shares its address with its former self.
-        require(named.next().is_none(), "several servers have that address; give an ID")?;
-        found.ok_or_else(|| {
-            let (what, name) =
-                if by_id { ("id", peer.id.to_string()) } else { ("address", peer.address.clone()) };
-            Error::not_found(format_args!(
-                "{what} {name:?} was not found in the Raft configuration"
-            ))
-        })
-    }
+endpoints! {
+    operator;
+    GetRaft: Management, none;
+    RemovePeer: Management, none;
+    TransferLeadership: Management, none;
+    GetAutopilot: Operator(Read), none;
+    GetHealth: Operator(Read), none;
+    GetScheduler: Operator(Read), none;
+    SetScheduler: Operator(Write), none;
+    GarbageCollect: Management, none;
+    ReconcileSummaries: Management, none;
+}
+
+/// Raft's members, as this server knows them.
+pub fn raft_servers(core: &Core) -> Vec<RaftServer> {
+    let leader = core.consensus.leader();
+    let servers = core.consensus.status().servers.into_iter().map(|(id, server)| {
+        // Gossip knows a new address before a quorum can record it.
+        let gossiped = core.network.directory.member(id).map(|member| member.profile.rpc_address);
+        RaftServer {
+            id,
+            node: server.peer.name,
+            address: gossiped.or(server.peer.address).map(|at| at.to_string()).unwrap_or_default(),
+            leader: leader == Some(id),
+            voter: server.voter,
+            raft_protocol: "3".to_owned(),
+        }
+    });
+    servers.collect()
+}
+
+fn raft_server(core: &Core, peer: &PeerRef) -> Result<RaftServer, Error> {
+    let by_id = !peer.id.is_unset();
+    require(by_id == peer.address.is_empty(), "must specify either an ID or an address")?;
+    let mut matching = (raft_servers(core).into_iter())
+        .filter(|server| if by_id { server.id == peer.id } else { server.address == peer.address });
+    let found = matching.next();
+    // A wiped server shares its address with its former self.
+    require(matching.next().is_none(), "several servers have that address; give an ID")?;
+    found.ok_or_else(|| {
+        let (what, name) =
+            if by_id { ("id", peer.id.to_string()) } else { ("address", peer.address.clone()) };
+        Error::not_found(format_args!("{what} {name:?} was not found in the Raft configuration"))
+    })
 }
 
 impl Endpoint for GetRaft {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let index = call.state().await?.index();
-        Ok(Answer::at(index, RaftConfiguration { servers: call.core.raft_servers() }))
+        let index = call.gated_state().await?.index();
+        Ok(Answer::at(index, RaftConfiguration { servers: raft_servers(call.core) }))
     }
 }
 
 impl Endpoint for RemovePeer {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let server = call.core.raft_server(&self.peer)?;
+        let server = raft_server(call.core, &self.peer)?;
         require(!server.leader, "that server is the leader; transfer leadership first")?;
         call.leader()?.remove_server(server.id).await?;
-        Ok(Answer::at(call.core.consensus.store().state().index(), Empty {}))
+        Ok(Answer::at(call.core.index(), Empty {}))
     }
 }
 
 impl Endpoint for TransferLeadership {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (own, to) = (&call.core.profile, call.core.raft_server(&self.peer)?);
+        let (own, to) = (&call.core.profile, raft_server(call.core, &self.peer)?);
         require(to.voter, "that server is not a voter")?;
         if !to.leader {
             call.core.consensus.transfer_leadership(to.id).await?;
@@ -92,7 +99,7 @@ impl Endpoint for GetAutopilot {
             max_trailing_logs: settings.max_trailing_logs,
             min_quorum: settings.min_quorum as u64,
         };
-        Ok(Answer::at(call.state().await?.index(), config))
+        Ok(Answer::at(call.gated_state().await?.index(), config))
     }
 }
 
@@ -100,13 +107,13 @@ impl Endpoint for GetHealth {
     const ANSWERED_BY: AnsweredBy = AnsweredBy::Leader;
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (core, index) = (call.core, call.state().await?.index());
-        let (verdicts, raft) = (call.leader()?.server_health(), core.consensus.status());
+        let (core, index) = (call.core, call.gated_state().await?.index());
+        let (checks, raft) = (call.leader()?.server_health(), core.consensus.status());
         let describe = |RaftServer { id, node, address, leader, voter, .. }| {
-            let (status, verdict) = (raft.servers.get(&id)?, verdicts.get(&id));
-            let member = core.directory.member(id);
+            let (status, check) = (raft.servers.get(&id)?, checks.get(&id));
+            let member = core.network.directory.member(id);
             let gossip = member.as_ref().map(|member| member.status.to_string());
-            let since = verdict.map_or(Span::ZERO, |verdict| verdict.since.elapsed().into());
+            let since = check.map_or(Span::ZERO, |check| check.since.elapsed().into());
             Some(ServerHealth {
                 id,
                 name: node,
@@ -119,12 +126,12 @@ impl Endpoint for GetHealth {
                 last_contact: status.silent_for.into(),
                 last_term: status.matched.map_or(0, |_| raft.term),
                 last_index: status.matched.unwrap_or_default(),
-                healthy: verdict.is_some_and(|verdict| verdict.is_healthy),
+                healthy: check.is_some_and(|check| check.is_healthy),
                 voter,
                 stable_since: Time(Timestamp::now() + Span(-since.0)),
             })
         };
-        let servers: Vec<_> = core.raft_servers().into_iter().filter_map(describe).collect();
+        let servers: Vec<_> = raft_servers(core).into_iter().filter_map(describe).collect();
         let voters = || servers.iter().filter(|server| server.voter);
         let quorum = voters().count() / 2 + 1;
         let health = Health {
@@ -153,10 +160,9 @@ impl Endpoint for SetScheduler {
         let command = Command::SetSchedulerConfig { config: self.config.clone(), enforce_index };
         match call.leader()?.try_commit(command).await? {
             Ok(applied) => Ok(Answer::at(applied.index, Updated { updated: true })),
-            Err(Refusal::ConfigChanged) => Ok(Answer::at(
-                call.core.consensus.store().state().index(),
-                Updated { updated: false },
-            )),
+            Err(Refusal::ConfigChanged) => {
+                Ok(Answer::at(call.core.index(), Updated { updated: false }))
+            }
             Err(refusal) => Err(drover_actors::refused(&refusal)),
         }
     }
@@ -167,13 +173,72 @@ impl Endpoint for GarbageCollect {
         let leader = call.leader()?;
         leader.collect_now().await?;
         acl_upkeep::forget_tokens(call.core, &leader, Span::ZERO).await?;
-        Ok(Answer::at(call.core.consensus.store().state().index(), Empty {}))
+        Ok(Answer::at(call.core.index(), Empty {}))
     }
 }
 
 impl Endpoint for ReconcileSummaries {
     /// A summary is counted from the allocations as they change, so it is already what this asks for.
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        Ok(Answer::at(call.state().await?.index(), Empty {}))
+        Ok(Answer::at(call.gated_state().await?.index(), Empty {}))
     }
+}
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/operator/raft/configuration", async |r| r.reply(GetRaft {}).await);
+    routes.delete("/v1/operator/raft/peer", async |r| {
+        r.reply_empty(RemovePeer { peer: peer(&r)? }).await
+    });
+    routes.put("/v1/operator/raft/transfer-leadership", async |r| {
+        r.reply(TransferLeadership { peer: peer(&r)? }).await
+    });
+    routes.get("/v1/operator/autopilot/configuration", autopilot);
+    routes.put("/v1/operator/autopilot/configuration", async |r| {
+        r.authorize(Permission::Operator(Access::Write)).await?;
+        Err(Error::unsupported(
+            "set autopilot in the servers' configuration files, not through the API",
+        ))
+    });
+    routes.get("/v1/operator/autopilot/health", health);
+    routes.get("/v1/operator/scheduler/configuration", async |r| r.reply(GetScheduler {}).await);
+    routes.put("/v1/operator/scheduler/configuration", async |r| {
+        let (mut config, expected): (SchedulerConfig, _) = (r.body().await?, r.param("cas")?);
+        config.modify_index = expected.unwrap_or_default();
+        r.reply(SetScheduler { config, check_index: expected.is_some() }).await
+    });
+    routes.put("/v1/system/gc", async |r| r.reply_empty(GarbageCollect {}).await);
+    routes.put("/v1/system/reconcile/summaries", async |r| {
+        r.reply_empty(ReconcileSummaries {}).await
+    });
+}
+
+fn peer(request: &Request) -> Result<PeerRef, Error> {
+    let id = request.param("id")?.unwrap_or_default();
+    Ok(PeerRef { id, address: request.text("address").to_owned() })
+}
+
+/// For autopilot alone, the API writes durations as text.
+async fn autopilot(request: Request) -> Response {
+    let shown = |config: AutopilotConfig| {
+        let mut shown = json!(config);
+        shown["LastContactThreshold"] = config.last_contact_threshold.to_string().into();
+        shown["ServerStabilizationTime"] = config.server_stabilization_time.to_string().into();
+        shown
+    };
+    request.reply_with(GetAutopilot {}, shown).await
+}
+
+async fn health(request: Request) -> Response {
+    let health = request.call(GetHealth {}).await?.value;
+    let mut shown = json!(health);
+    for (position, server) in health.servers.iter().enumerate() {
+        let shown = &mut shown["Servers"][position];
+        shown["LastContact"] = server.last_contact.to_string().into();
+        shown["SerfStatus"] = json!(GOSSIP_STATUSES.get(server.serf_status));
+    }
+    let mut response = request.respond(None, &shown)?;
+    if !health.healthy {
+        *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+    }
+    Ok(response)
 }

@@ -1,19 +1,29 @@
 //! `NodePool.*`
 
+use std::sync::Arc;
+
 use drover_model::{ALL_NODE_POOLS, Caller, NodePool, PoolCapability};
 use drover_rpc::methods::job::JobStubs;
 use drover_rpc::methods::node::NodeStubs;
 use drover_rpc::methods::pool::*;
-use drover_rpc::{Answer, Empty, Error};
+use drover_rpc::methods::{job, node};
 use drover_storage::{Command, Topic};
 
-use super::job::read as job_reads;
-use super::node::read as node_reads;
-use super::require;
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply, permit};
+use super::prelude::*;
 
-pub fn may_read(caller: &Caller, pool: &str) -> bool {
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };
+
+endpoints! {
+    pool;
+    Upsert: NodePool(PoolCapability::Write), each(node_pools.name);
+    Delete: NodePool(PoolCapability::Delete), each(names);
+    Get: NodePool(PoolCapability::Read), one(name);
+    List: Recognized, none;
+    ListNodes: AllOf(&[NodePool(PoolCapability::Read), Node(Read)]), one(name);
+    ListJobs: Namespace(ListJobs), none;
+}
+
+fn may_read(caller: &Caller, pool: &str) -> bool {
     caller.may_in_pool(Some(pool), PoolCapability::Read)
 }
 
@@ -21,16 +31,14 @@ impl Endpoint for Upsert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.node_pools.is_empty(), "must specify at least one node pool")?;
         self.node_pools.iter().try_for_each(NodePool::validate).map_err(Error::invalid)?;
-        let command = Command::PutNodePools(self.node_pools.clone());
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        call.write(Command::PutNodePools(self.node_pools.clone())).await
     }
 }
 
 impl Endpoint for Delete {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.names.is_empty(), "must specify at least one node pool to delete")?;
-        let command = Command::DeleteNodePools(self.names.clone());
-        Ok(Answer::at(call.leader()?.commit(command).await?.index, Empty {}))
+        call.write(Command::DeleteNodePools(self.names.clone())).await
     }
 }
 
@@ -46,12 +54,10 @@ impl Endpoint for Get {
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let page = |scan: &Scan| {
-            let visible = (scan.state.node_pools())
-                .filter(|pool| scan.has_prefix(&pool.name) && may_read(scan.caller(), &pool.name));
             scan.sorted_page(
-                visible,
+                visible(scan).filter(|pool| scan.has_prefix(&pool.name)),
                 |pool| pool.name.clone(),
-                |pool| Ok(scan.keeps(&[pool])?.then(|| pool.clone())),
+                |pool| Ok(scan.passes_filter(&[pool])?.then(|| pool.clone())),
             )
         };
         call.list(Topic::NodePools, page, |node_pools| Pools { node_pools }).await
@@ -62,12 +68,14 @@ impl Endpoint for ListNodes {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let Self { name, fields } = self.clone();
         let page = move |scan: &Scan| {
-            node_reads::page(scan, &fields, |node| name == ALL_NODE_POOLS || name == node.node_pool)
+            super::node::page(scan, &fields, |node| {
+                name == ALL_NODE_POOLS || name == node.node_pool
+            })
         };
         call.list(Topic::Nodes, page, |nodes| NodeStubs { nodes }).await
     }
 
-    fn length(reply: &NodeStubs) -> usize {
+    fn row_count(reply: &NodeStubs) -> usize {
         reply.nodes.len()
     }
 }
@@ -76,11 +84,50 @@ impl Endpoint for ListJobs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let Self { name, fields } = self.clone();
         permit(may_read(&call.caller(), &name))?;
-        let page = move |scan: &Scan| job_reads::page(scan, &fields, |job| job.node_pool == name);
+        let page = move |scan: &Scan| super::job::page(scan, &fields, |job| job.node_pool == name);
         call.list(Topic::Jobs, page, |jobs| JobStubs { jobs }).await
     }
 
-    fn length(reply: &JobStubs) -> usize {
+    fn row_count(reply: &JobStubs) -> usize {
         reply.jobs.len()
     }
+}
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/node/pools", async |r| r.reply_with(List {}, |list| list.node_pools).await);
+    routes.put("/v1/node/pools", upsert);
+    routes.get("/v1/node/pool/*", async |r| {
+        r.reply_or_404(Get { name: r.name() }, "node pool", |one| one.node_pool).await
+    });
+    routes.put("/v1/node/pool/*", upsert);
+    routes
+        .delete("/v1/node/pool/*", async |r| r.reply_empty(Delete { names: vec![r.name()] }).await);
+    routes.get("/v1/node/pool/*/nodes", async |r| {
+        let fields = node::StubFields { resources: r.is_set("resources")?, os: r.is_set("os")? };
+        r.reply_with(ListNodes { name: r.name(), fields }, |list| list.nodes).await
+    });
+    routes.get("/v1/node/pool/*/jobs", async |r| {
+        let fields = job::StubFields { meta: r.is_set("meta")? };
+        r.reply_with(ListJobs { name: r.name(), fields }, |list| list.jobs).await
+    });
+}
+
+async fn upsert(request: Request) -> Response {
+    let pool: NodePool = request.body().await?;
+    request.require_same_name(&pool.name, "Node pool name does not match request path")?;
+    request.reply_empty(Upsert { node_pools: vec![pool] }).await
+}
+
+const SEARCH: Search = Search {
+    context: Context::NodePools,
+    is_allowed: |scan| scan.caller().may_in_pool(None, PoolCapability::Read),
+    by_prefix: |scan, found| found.add(visible(scan), |pool| Some(&pool.name)),
+    by_name: Some(|scan, found| {
+        visible(scan).for_each(|pool| found.offer(Context::NodePools, &pool.name, &[&pool.name]));
+        Ok(())
+    }),
+};
+
+fn visible(scan: &Scan) -> impl Iterator<Item = &Arc<NodePool>> {
+    scan.walk(scan.state.node_pools()).filter(|pool| may_read(scan.caller(), &pool.name))
 }

@@ -2,25 +2,42 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{ClientStatus, JobKey, ScalingEvent, ScalingPolicy};
+use drover_model::{
+    Capability, ClientStatus, JobKey, ScalingEvent, ScalingPolicy, ScalingPolicyId,
+};
 use drover_rpc::methods::scaling::*;
 use drover_storage::{Command, State, Topic};
 use serde_json::json;
 
-use super::job::write::submitted;
-use super::{named, require};
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::job::{job_key, read_job, require_open_registration, submitted};
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };
+
+endpoints! {
+    scaling;
+    Scale: Namespace(ScaleJob), one(job_id);
+    GetStatus: Namespace(ReadJobScaling), one(job_id);
+    ListPolicies:
+        AnyOf(&[Namespace(ListScalingPolicies), AllOf(&[Namespace(ListJobs), Namespace(ReadJob)])]),
+        none;
+    GetPolicy: Namespace(ReadScalingPolicy), one(id);
+}
+
+subject! {
+    ScalingPolicyId, "ScalingPolicy",
+    |id, state| Scope::Own(state.scaling_policy(*id).map(|(job, _)| &job.namespace))
+}
 
 const MAX_EVENT_BYTES: usize = 16 << 10;
 
 impl Endpoint for Scale {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.require_open_registration()?;
-        let job = call.job_key(&self.job_id)?;
+        require_open_registration(call)?;
+        let job = job_key(call, &self.job_id)?;
         let target =
             |part: &str| self.target.get(part).map(String::as_str).filter(|s| !s.is_empty());
-        let group = named(target("Group"), "missing task group name for scaling action")?;
+        let group = required(target("Group"), "missing task group name for scaling action")?;
         require(
             target("Job").is_none_or(|id| *id == *job.id),
             "job ID in payload did not match URL",
@@ -51,14 +68,16 @@ impl Endpoint for Scale {
         let enforce_index = Some(self.job_modify_index).filter(|index| *index > 0);
         let command =
             Command::ScaleJob { job: job.clone(), group: group.into(), event, enforce_index };
-        Ok(submitted(call, &job, call.leader()?.commit(command).await?))
+        Ok(submitted(call, &job, call.commit(command).await?))
     }
 }
 
 impl Endpoint for GetStatus {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_job(&self.job_id, |state, key| OneStatus { job_scale_status: status(state, key) })
-            .await
+        read_job(call, &self.job_id, |state, key| OneStatus {
+            job_scale_status: status(state, key),
+        })
+        .await
     }
 }
 
@@ -101,7 +120,7 @@ impl Endpoint for ListPolicies {
                         && (asked.job.is_empty() || asked.job == job.id)
                         && policy.kind.starts_with(&asked.kind)
                         && scan.has_prefix(&policy.id.to_string());
-                    Ok((is_asked_for && scan.keeps(&[policy])?).then(|| stub(policy)))
+                    Ok((is_asked_for && scan.passes_filter(&[policy])?).then(|| stub(policy)))
                 },
             )
         };
@@ -122,10 +141,37 @@ fn stub(policy: &ScalingPolicy) -> PolicyStub {
 
 impl Endpoint for GetPolicy {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.id.get(), "ID: missing scaling policy ID")?;
+        let id = required(self.id.get(), "ID: missing scaling policy ID")?;
         call.read(Topic::ScalingPolicies, |state| {
             Ok(OnePolicy { policy: state.scaling_policy(id).map(|(_, policy)| policy.clone()) })
         })
         .await
     }
 }
+
+fn routes(routes: &mut Routes) {
+    routes.put("/v1/job/*/scale", async |r| r.reply::<Scale>(r.body_with_id("JobID").await?).await);
+    routes.get("/v1/job/*/scale", async |r| {
+        r.reply_or_404(GetStatus { job_id: r.name() }, "job", |one| one.job_scale_status).await
+    });
+    routes.get("/v1/scaling/policies", async |r| {
+        let (job, kind) = (r.text("job").into(), r.text("type").to_owned());
+        r.reply_with(ListPolicies { job, kind }, |list| list.policies).await
+    });
+    routes.get("/v1/scaling/policy/*", async |r| {
+        r.reply_or_404(GetPolicy { id: r.id()? }, "policy", |one| one.policy).await
+    });
+}
+
+const FINDS_POLICIES: &[Capability] = &[Capability::ListScalingPolicies, Capability::ReadJob];
+const SEARCH: Search = Search {
+    context: Context::ScalingPolicy,
+    is_allowed: |scan| may_search(scan, FINDS_POLICIES),
+    by_prefix: |scan, found| {
+        let rows = scan.state.scaling_policies();
+        found.add(rows, |(job, it)| {
+            is_visible(scan, &job.namespace, FINDS_POLICIES).then_some(it.id)
+        })
+    },
+    by_name: None,
+};

@@ -3,16 +3,33 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{Namespace, ServiceName, ServiceRegistration};
+use drover_model::{Namespace, NodeId, ServiceId, ServiceName, ServiceRegistration};
 use drover_rpc::methods::service::*;
-use drover_rpc::{Answer, Empty, Error};
-use drover_storage::{Command, Refusal, Topic};
+use drover_storage::{Command, Refusal, State, Topic};
 use md5::{Digest, Md5};
 
 use super::alloc::{MISSING_ID, unknown_alloc};
-use super::{named, require};
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::job::job_key;
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
+
+endpoints! {
+    service;
+    Upsert: Client, each(services.alloc_id);
+    Delete: AnyOf(&[Namespace(DeleteService), Client]), one(id);
+    List: AnyOf(&[Namespace(ReadJob), Workload]), none;
+    GetService: AnyOf(&[Namespace(ReadJob), Workload]), none;
+    OfJob: Namespace(ReadJob), one(job_id);
+    OfAlloc: Namespace(ReadJob), one(alloc_id);
+}
+
+subject! {
+    ServiceId, "Service", |_, _| Scope::Request,
+    fn owner(&self, state: &State, requested: &Namespace) -> Option<NodeId> {
+        Some(state.service(requested, self)?.node_id)
+    }
+}
 
 impl Endpoint for Upsert {
     /// A stock client that gives up on this call fails the allocation.
@@ -21,21 +38,21 @@ impl Endpoint for Upsert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.services.is_empty(), "must register at least one service")?;
         self.services.iter().try_for_each(ServiceRegistration::validate).map_err(Error::invalid)?;
-        let (leader, store) = (call.leader()?, call.core.consensus.store());
-        if self.services.iter().any(|service| store.state().alloc(service.alloc_id).is_none()) {
+        let (leader, state) = (call.leader()?, || call.state_before_commit());
+        if self.services.iter().any(|service| state().alloc(service.alloc_id).is_none()) {
             // An allocation that is missing after this was collected, and is not merely too new.
             call.catch_up_with_leader().await?;
         }
         // A restarted client registers its services before it hears of a stop. An error would
         // fail the allocation, and skip its poststop tasks.
         let is_live = |service: &ServiceRegistration| {
-            store.state().alloc(service.alloc_id).is_some_and(|alloc| !alloc.is_terminal())
+            state().alloc(service.alloc_id).is_some_and(|alloc| !alloc.is_terminal())
         };
         let mut services = self.services.clone();
         loop {
             services.retain(is_live);
             if services.is_empty() {
-                return Ok(Answer::at(store.state().index(), Empty {}));
+                return Ok(Answer::at(call.core.index(), Empty {}));
             }
             match leader.commit_for_node(Command::RegisterServices(services.clone())).await {
                 // One of them has ended meanwhile.
@@ -61,10 +78,10 @@ impl Endpoint for List {
             let mut tags: BTreeMap<&Namespace, BTreeMap<&ServiceName, BTreeSet<_>>> =
                 BTreeMap::new();
             for service in scan.state.services() {
-                scan.step()?;
+                scan.check_time()?;
                 let is_asked_for =
                     scan.covers(&service.namespace) && scan.has_prefix(&service.service_name);
-                if !is_asked_for || !scan.keeps(&[service])? {
+                if !is_asked_for || !scan.passes_filter(&[service])? {
                     continue;
                 }
                 let named = tags.entry(&service.namespace).or_default();
@@ -96,7 +113,7 @@ impl Endpoint for GetService {
             scan.sorted_page(
                 instances,
                 |service| service.id.to_string(),
-                |service| Ok(scan.keeps(&[service])?.then(|| service.clone())),
+                |service| Ok(scan.passes_filter(&[service])?.then(|| service.clone())),
             )
         };
         let chosen = |mut services| {
@@ -106,14 +123,14 @@ impl Endpoint for GetService {
         call.list(topic, page, chosen).await
     }
 
-    fn length(reply: &Instances) -> usize {
+    fn row_count(reply: &Instances) -> usize {
         reply.services.len()
     }
 }
 
 impl Endpoint for OfJob {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let key = call.job_key(&self.job_id)?;
+        let key = job_key(call, &self.job_id)?;
         call.read(Topic::Services, |state| {
             state.job(&key).ok_or_else(|| Error::not_found(Refusal::JobNotFound))?;
             let services = state.job_allocs(&key).flat_map(|alloc| state.alloc_services(alloc));
@@ -125,7 +142,7 @@ impl Endpoint for OfJob {
 
 impl Endpoint for OfAlloc {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        let id = required(self.alloc_id.get(), MISSING_ID)?;
         call.read(Topic::Services, |state| {
             let alloc = state.alloc(id).ok_or_else(|| unknown_alloc(id))?;
             Ok(Instances { services: state.alloc_services(alloc).cloned().collect() })
@@ -145,7 +162,7 @@ impl<'a> Choice<'a> {
         let parsed = text.split_once('|').and_then(|(count, key)| {
             (!key.is_empty()).then_some(Self { count: count.parse().ok()?, key })
         });
-        named(parsed, "Parameter for choose must be in form '<number>|<key>'")
+        required(parsed, "Parameter for choose must be in form '<number>|<key>'")
     }
 
     fn make(&self, services: &mut Vec<Arc<ServiceRegistration>>) {
@@ -158,4 +175,23 @@ impl<'a> Choice<'a> {
         });
         services.truncate(self.count);
     }
+}
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/services", async |r| r.reply_with(List {}, |list| list.services).await);
+    routes.get("/v1/service/*", async |r| {
+        let lookup = GetService { service_name: r.name(), choose: r.text("choose").to_owned() };
+        r.reply_with(lookup, |list| list.services).await
+    });
+    routes.delete("/v1/service/*", async |r| {
+        let named = r.path_arg.split_once('/');
+        let (_, id) = required(named, "missing service id")?;
+        r.reply_empty(Delete { id: id.into() }).await
+    });
+    routes.get("/v1/job/*/services", async |r| {
+        r.reply_with(OfJob { job_id: r.name() }, |list| list.services).await
+    });
+    routes.get("/v1/allocation/*/services", async |r| {
+        r.reply_with(OfAlloc { alloc_id: r.id()? }, |list| list.services).await
+    });
 }

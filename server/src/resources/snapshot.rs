@@ -3,13 +3,15 @@
 use actix_web::HttpResponse;
 use actix_web::body::SizedStream;
 use actix_web::http::header::{CACHE_CONTROL, ContentType};
-use drover_rpc::Error;
 use futures::TryStreamExt;
 
-use crate::http::{Request, Response, Routes};
-use crate::snapshot::{self, Download};
+use super::prelude::*;
+use crate::snapshot;
+use crate::snapshot::Download;
 
-pub fn routes(routes: &mut Routes) {
+pub const RESOURCE: Resource = Resource { endpoints: &[], routes, search: None };
+
+fn routes(routes: &mut Routes) {
     routes.get("/v1/operator/snapshot", save);
     routes.put("/v1/operator/snapshot", restore);
 }

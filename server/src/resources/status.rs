@@ -3,11 +3,25 @@
 use drover_model::{Principal, Span};
 use drover_rpc::methods::acl::OwnToken;
 use drover_rpc::methods::status::*;
-use drover_rpc::{Answer, Empty};
 
 use super::acl::shown_token;
+use super::operator::raft_servers;
+use super::prelude::*;
 use crate::membership::describe;
-use crate::pipeline::{AnsweredBy, Call, Endpoint, Reply};
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
+
+endpoints! {
+    status;
+    Ping: Anyone, none;
+    Leader: Anyone, none;
+    Peers: Anyone, none;
+    Regions: Anyone, none;
+    WhoAmI: Recognized, none;
+    Members: Node(Read), none;
+    HasNodeConnection: Server, none;
+    CommittedIndex: Server, none;
+}
 
 impl Endpoint for Ping {
     async fn answer(&self, _: &Call<'_>) -> Reply<Self> {
@@ -19,7 +33,7 @@ impl Endpoint for Leader {
     const ANSWERED_BY: AnsweredBy = AnsweredBy::LeaderUnlessStale;
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let leader = call.core.raft_servers().into_iter().find(|server| server.leader);
+        let leader = raft_servers(call.core).into_iter().find(|server| server.leader);
         Ok(Answer::at(0, leader.map(|leader| leader.address).unwrap_or_default()))
     }
 }
@@ -30,7 +44,7 @@ impl Endpoint for Peers {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         Ok(Answer::at(
             0,
-            call.core.raft_servers().into_iter().map(|server| server.address).collect(),
+            raft_servers(call.core).into_iter().map(|server| server.address).collect(),
         ))
     }
 }
@@ -42,7 +56,7 @@ impl Endpoint for Members {
             server_name: own.name.clone(),
             server_region: own.region.clone(),
             server_datacenter: own.datacenter.clone(),
-            members: call.core.directory.members().iter().map(describe).collect(),
+            members: call.core.network.directory.members().iter().map(describe).collect(),
         };
         Ok(Answer::at(0, list))
     }
@@ -50,7 +64,7 @@ impl Endpoint for Members {
 
 impl Endpoint for HasNodeConnection {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let silence = call.core.connections.get(self.node_id).map(|(_, silence)| silence);
+        let silence = call.core.network.nodes.get(self.node_id).map(|(_, silence)| silence);
         let silent_for = silence.map_or(Span::ZERO, Span::from);
         Ok(Answer::at(0, NodeConnection { connected: silence.is_some(), silent_for }))
     }
@@ -58,20 +72,20 @@ impl Endpoint for HasNodeConnection {
 
 impl Endpoint for CommittedIndex {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        Ok(Answer::at(call.state().await?.index(), Empty {}))
+        Ok(Answer::at(call.gated_state().await?.index(), Empty {}))
     }
 }
 
 impl Endpoint for Regions {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        Ok(Answer::at(0, call.core.directory.regions().into_iter().collect()))
+        Ok(Answer::at(0, call.core.network.directory.regions().into_iter().collect()))
     }
 }
 
 impl Endpoint for WhoAmI {
     /// A stock client asks before each template query, and goes no further without an identity.
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let state = call.core.consensus.store().state();
+        let state = call.core.ungated_state();
         let mut identity = Identity::default();
         match call.caller().principal {
             Principal::Workload(task) => {
@@ -91,4 +105,12 @@ impl Endpoint for WhoAmI {
         }
         Ok(Answer::at(state.index(), Caller { identity }))
     }
+}
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/status/leader", async |r| r.reply_with(Leader {}, |leader| leader).await);
+    routes.get("/v1/status/peers", async |r| r.reply_with(Peers {}, |peers| peers).await);
+    routes.get("/v1/regions", async |r| r.reply_with(Regions {}, |regions| regions).await);
+
+    routes.get("/v1/agent/members", async |r| r.reply_with(Members {}, |list| list).await);
 }

@@ -7,17 +7,22 @@ use drover_model::{Allocation, Index, Job, JobKey, JobStatus};
 use drover_rpc::methods::statuses::*;
 use drover_storage::{JobRecord, State, Topic};
 
-use super::job::read::is_listed;
-use crate::pipeline::page::name_token;
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::job::is_listed;
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
+
+endpoints! {
+    statuses;
+    List: Namespace(ReadJob), none;
+}
 
 /// Of each status. The count of dead children includes those collected, and so only grows.
 const MAX_CHILDREN: u64 = 1000;
 
 impl Endpoint for List {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let key = |job: &Named| {
+        let key = |job: &JobRef| {
             let namespace = Some(&job.namespace).filter(|name| !name.is_empty());
             JobKey::new(namespace.unwrap_or(&call.options.namespace).clone(), job.id.clone())
         };
@@ -42,7 +47,7 @@ impl Endpoint for List {
         call.list(Topic::Jobs, page, |jobs| Statuses { jobs }).await
     }
 
-    fn length(reply: &Statuses) -> usize {
+    fn row_count(reply: &Statuses) -> usize {
         reply.jobs.iter().map(|job| 1 + job.allocs.len()).sum()
     }
 }
@@ -113,4 +118,14 @@ fn brief_deployment(deployment: &drover_model::Deployment) -> Deployment {
         requires_promotion: deployment.is_active()
             && groups().any(|group| group.awaits_promotion()),
     }
+}
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/jobs/statuses", async |r| list(&r, Vec::new()).await);
+    routes.put("/v1/jobs/statuses", async |r| list(&r, r.body::<List>().await?.jobs).await);
+}
+
+async fn list(request: &Request, jobs: Vec<JobRef>) -> Response {
+    let include_children = request.is_set("include_children")?;
+    request.reply_with(List { jobs, include_children }, |list| list.jobs).await
 }

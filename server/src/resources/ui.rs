@@ -1,15 +1,14 @@
-//! The web page: its files, which are in the binary, and the lists that only it reads.
+//! The web page: its files, which are in the binary.
 
 use std::sync::LazyLock;
 
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::*;
-use drover_rpc::Error;
-use drover_rpc::methods::browse::*;
 
-use crate::http::{Request, Response, Routes};
-use crate::pipeline::Endpoint;
+use super::prelude::*;
+
+pub const RESOURCE: Resource = Resource { endpoints: &[], routes, search: None };
 
 /// Nothing from elsewhere, nothing inline, no frame around it, and no way from text to markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -39,37 +38,20 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
     format!("\"{}\"", hash.finalize().to_hex())
 });
 
-pub fn routes(routes: &mut Routes) {
-    routes.get("/", lead_in);
-    routes.get("/ui", lead_in);
+fn routes(routes: &mut Routes) {
+    routes.get("/", redirect);
+    routes.get("/ui", redirect);
     routes.get("/ui/*", async |r| file(&r));
-
-    routes.get("/ui/data/nodes", async |r| {
-        list(&r, Nodes { sieve: sieve(&r)?, node_id: r.param("node")?.unwrap_or_default() }).await
-    });
-    routes.get("/ui/data/jobs", async |r| {
-        list(&r, Jobs { sieve: sieve(&r)?, parent_id: r.text("parent").into() }).await
-    });
-    routes.get("/ui/data/allocations", async |r| {
-        let (job_id, node_id) = (r.text("job").into(), r.param("node")?.unwrap_or_default());
-        list(&r, Allocs { sieve: sieve(&r)?, job_id, node_id }).await
-    });
-    routes.get("/ui/data/deployments", async |r| {
-        list(&r, Deployments { sieve: sieve(&r)?, job_id: r.text("job").into() }).await
-    });
-    routes.get("/ui/data/evaluations", async |r| {
-        list(&r, Evals { sieve: sieve(&r)?, job_id: r.text("job").into() }).await
-    });
 }
 
-fn require_enabled(request: &Request) -> Result<(), Error> {
+pub fn require_enabled(request: &Request) -> Result<(), Error> {
     if request.core.config.ui.enabled {
         return Ok(());
     }
     Err(Error::not_found("the web page is turned off on this server, by ui { enabled = false }"))
 }
 
-async fn lead_in(request: Request) -> Response {
+async fn redirect(request: Request) -> Response {
     require_enabled(&request)?;
     let query = request.http.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
     Ok(HttpResponse::TemporaryRedirect().insert_header((LOCATION, format!("/ui/{query}"))).finish())
@@ -78,7 +60,7 @@ async fn lead_in(request: Request) -> Response {
 /// Any path outside `files/` is a view, which the page picks by itself.
 fn file(request: &Request) -> Response {
     require_enabled(request)?;
-    let wanted = request.subject.strip_prefix("files/").unwrap_or("index.html");
+    let wanted = request.path_arg.strip_prefix("files/").unwrap_or("index.html");
     let found = FILES.iter().find(|(name, _)| *name == wanted);
     let (name, text) = found.ok_or_else(|| Error::not_found("the web page has no such file"))?;
     let kind = match name.rsplit('.').next() {
@@ -99,17 +81,4 @@ fn file(request: &Request) -> Response {
         return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
     }
     Ok(response.body(*text))
-}
-
-fn sieve(request: &Request) -> Result<Sieve, Error> {
-    Ok(Sieve {
-        search: request.text("search").to_owned(),
-        state: request.text("state").to_owned(),
-        page: request.param("page")?.unwrap_or_default(),
-    })
-}
-
-async fn list(request: &Request, args: impl Endpoint) -> Response {
-    require_enabled(request)?;
-    request.part(args, |listing| listing).await
 }

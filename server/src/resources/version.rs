@@ -4,24 +4,36 @@ use std::sync::Arc;
 
 use drover_model::{Allocation, Capability, Job, JobDiff, JobId, Time, Timestamp, VersionTag};
 use drover_rpc::methods::version::*;
-use drover_rpc::{Answer, Empty, Error};
 use drover_scheduler::dry_run;
 use drover_storage::{Applied, Command, EntryVersion, Refusal, VersionChange};
+use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::alloc::stubs;
-use super::job::read::shown;
-use super::job::write::{submitted, warning_text};
-use super::require;
-use crate::blocking::in_turn;
-use crate::pipeline::{Call, Endpoint, Reply, permit};
+use super::identity::vault::permit_vault_policies;
+use super::job::{
+    admit, job_key, read_job, require_open_registration, shown, submitted, warning_text,
+};
+use super::prelude::*;
+use crate::blocking::run_blocking;
+
+pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
+
+endpoints! {
+    version;
+    GetVersions: Namespace(ReadJob), one(job_id);
+    Plan: Namespace(PlanJob), each(job.id);
+    Revert: Namespace(RevertJob), one(job_id);
+    SetStable: Namespace(StableJob), one(job_id);
+    Tag: Namespace(TagJobVersion), one(job_id);
+}
 
 const MAX_TAG_NAME_BYTES: usize = 512;
 const MAX_TAG_DESCRIPTION_BYTES: usize = 4096;
 
 impl Endpoint for GetVersions {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let read = call.read_job(&self.job_id, |state, key| {
+        let read = read_job(call, &self.job_id, |state, key| {
             let history = state.job_history(key);
             history.filter_map(|job| Some(Arc::new(shown(job, state.job_record(key)?)))).collect()
         });
@@ -29,7 +41,7 @@ impl Endpoint for GetVersions {
         let mut diffs = Vec::new();
         if self.diffs && !versions.is_empty() {
             let (base, versions) = (base(self, &versions)?, versions.clone());
-            diffs = at_leisure(move || compare(&versions, base.as_deref())).await?;
+            diffs = run_slow(move || compare(&versions, base.as_deref())).await?;
         }
         Ok(Answer { meta, value: Versions { versions, diffs } })
     }
@@ -53,23 +65,23 @@ fn compare(versions: &[Arc<Job>], base: Option<&Job>) -> Vec<JobDiff> {
     }
 }
 
-/// Runs what may take seconds for a large job, away from the threads that answer calls.
-async fn at_leisure<T: Send + 'static>(
+/// Runs work that may take seconds for a large job, two at a time on other threads.
+async fn run_slow<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
-    static TURNS: Semaphore = Semaphore::const_new(2);
-    in_turn(TURNS.acquire().await, work).await
+    static PERMITS: Semaphore = Semaphore::const_new(2);
+    run_blocking(PERMITS.acquire().await, work).await
 }
 
 impl Endpoint for Plan {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (job, warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
-        let state = call.state().await?;
+        let (job, warnings) = admit(call, &self.job).await?.map_err(Error::invalid)?;
+        let state = call.gated_state().await?;
         let job_modify_index = state.job(&job.key()).map_or(0, |job| job.job_modify_index);
         let now = Timestamp::now();
         let next_launch = job.schedule().and_then(|schedule| schedule.next(now));
         let copy = state.clone();
-        let run = at_leisure(move || dry_run(&copy, Arc::new(job), now, rand::random()));
+        let run = run_slow(move || dry_run(&copy, Arc::new(job), now, rand::random()));
         let run = run.await?.map_err(Error::invalid)?;
         let caller = call.caller();
         let readable =
@@ -90,14 +102,14 @@ impl Endpoint for Plan {
 
 impl Endpoint for Revert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.require_open_registration()?;
-        let (job, version) = (call.job_key(&self.job_id)?, self.job_version);
-        let state = call.state().await?;
+        require_open_registration(call)?;
+        let (job, version) = (job_key(call, &self.job_id)?, self.job_version);
+        let state = call.gated_state().await?;
         let target = state.job_history(&job).find(|old| old.version == version);
         let missing = || Error::not_found(Refusal::VersionNotFound { job: job.clone(), version });
         let target = target.ok_or_else(missing)?;
         permit(call.caller().may_run(target))?;
-        call.permit_vault_policies(target, &self.vault_token).await?;
+        permit_vault_policies(call, target, &self.vault_token).await?;
         let revert = VersionChange::Revert { from: self.enforce_prior_version };
         Ok(submitted(call, &job, change(call, &self.job_id, version, revert, Some(target)).await?))
     }
@@ -113,7 +125,7 @@ impl Endpoint for SetStable {
 
 impl Endpoint for Tag {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (key, name) = (call.job_key(&self.job_id)?, &self.name);
+        let (key, name) = (job_key(call, &self.job_id)?, &self.name);
         require(
             (1..=MAX_TAG_NAME_BYTES).contains(&name.len()),
             "a tag's name must have 1 to 512 bytes",
@@ -126,14 +138,14 @@ impl Endpoint for Tag {
                 change(call, &self.job_id, self.version, tag, None).await?
             }
             None => {
-                let tagged = call.state().await?.tagged_version(&key, name).cloned();
+                let tagged = call.gated_state().await?.tagged_version(&key, name).cloned();
                 let missing = format!("tag {name:?} not found on job {:?}", &*key.id);
                 let tagged = tagged.ok_or_else(|| Error::not_found(missing))?;
                 change(call, &self.job_id, tagged.version, VersionChange::Untag, Some(&tagged))
                     .await?
             }
         };
-        let state = call.core.consensus.store().state();
+        let state = call.state_after(&applied);
         let tag = state.tagged_version(&key, name).and_then(|job| job.version_tag.clone());
         Ok(Answer::at(applied.index, tag.unwrap_or_default()))
     }
@@ -148,7 +160,50 @@ async fn change(
     seen: Option<&Job>,
 ) -> Result<Applied, Error> {
     // A revert is not refused for the length of an upgrade, when it may be needed most.
-    let is_known = call.core.consensus.store().state().version() >= EntryVersion::V2;
-    let (job, seen) = (call.job_key(id)?, seen.filter(|_| is_known).map(Into::into));
-    call.leader()?.commit(Command::ChangeVersion { job, version, change, seen }).await
+    let is_known = call.state_before_commit().version() >= EntryVersion::V2;
+    let (job, seen) = (job_key(call, id)?, seen.filter(|_| is_known).map(Into::into));
+    call.commit(Command::ChangeVersion { job, version, change, seen }).await
+}
+
+fn routes(routes: &mut Routes) {
+    routes.get("/v1/job/*/versions", async |r| {
+        let versions = GetVersions {
+            job_id: r.name(),
+            diffs: r.is_set("diffs")?,
+            diff_version: r.param("diff_version")?,
+            diff_tag_name: r.text("diff_tag").to_owned(),
+        };
+        r.reply_or_404(versions, "job versions", |all| (!all.versions.is_empty()).then_some(all))
+            .await
+    });
+    routes
+        .put("/v1/job/*/revert", async |r| r.reply::<Revert>(r.body_with_id("JobID").await?).await);
+    routes.put("/v1/job/*/stable", async |r| {
+        r.reply::<SetStable>(r.body_with_id("JobID").await?).await
+    });
+    routes.put("/v1/job/*/tag", tag);
+    routes.delete("/v1/job/*/tag", async |r| {
+        let (job_id, name) = job_and_tag(&r)?;
+        r.reply(Tag { job_id, name, ..Tag::default() }).await
+    });
+}
+
+async fn tag(request: Request) -> Response {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct RequestBody {
+        version: u64,
+        description: String,
+    }
+
+    let (job_id, name) = job_and_tag(&request)?;
+    let RequestBody { version, description } = request.body().await?;
+    let tag = Some(VersionTag { description, ..VersionTag::default() });
+    request.reply(Tag { job_id, name, tag, version }).await
+}
+
+fn job_and_tag(request: &Request) -> Result<(JobId, String), Error> {
+    let parts = request.path_arg.rsplit_once("/versions/");
+    let malformed = || Error::invalid("the path must be /v1/job/ID/versions/NAME/tag");
+    parts.map(|(job, tag)| (job.into(), tag.to_owned())).ok_or_else(malformed)
 }

@@ -19,7 +19,7 @@ use drover_storage::{SnapshotHeader, State};
 pub use self::restore::restore;
 pub use self::save::{Download, save};
 pub use self::summary::SnapshotSummary;
-use crate::pipeline::Core;
+use crate::Core;
 
 /// How long either end of a transfer may pause.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);

@@ -15,8 +15,9 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::{STALL_TIMEOUT, SnapshotSummary, blocking, wire};
+use crate::Core;
 use crate::data_dir;
-use crate::pipeline::{Call, Core};
+use crate::pipeline::Call;
 
 const MAX_FILE_BYTES: u64 = 16 << 30;
 const SPOOL_BUFFER: usize = 256 << 10;
@@ -33,7 +34,7 @@ impl<S: Stream<Item = Result<Bytes, Error>>> Upload for S {}
 pub async fn restore(call: &Call<'_>, upload: impl Upload) -> Result<Index, Error> {
     let mut upload = pin!(upload.fuse());
     let restored = match call.next_server(true).await {
-        Ok(Some(server)) => wire::hand_on(&server, &call.options, &mut upload).await,
+        Ok(Some(server)) => wire::forward_upload(&server, &call.options, &mut upload).await,
         Ok(None) => restore_here(call, &mut upload).await,
         Err(error) => Err(error),
     };
@@ -43,13 +44,13 @@ pub async fn restore(call: &Call<'_>, upload: impl Upload) -> Result<Index, Erro
 
 async fn restore_here(call: &Call<'_>, upload: impl Upload + Unpin) -> Result<Index, Error> {
     let core = call.core;
-    let pass = call.authorize(wire::RESTORE, Permission::Management, Vec::new(), true).await?;
+    let grant = call.authorize(wire::RESTORE, Permission::Management, Vec::new(), true).await?;
     let restore = call.leader()?.begin_restore()?;
     let file = spool(core, upload).await?;
     let (summary, file) =
         blocking(move || Ok((SnapshotSummary::read(&file).map_err(refused)?, file))).await?;
     check(core, &summary)?;
-    pass.renewed(&core.consensus.store().state()).ok_or_else(Error::denied)?;
+    grant.renewed(&core.ungated_state()).ok_or_else(Error::denied)?;
 
     tracing::warn!(taken_at = summary.taken_at, index = summary.index, "restoring a snapshot");
     let (sender, batches) = mpsc::channel(1);
@@ -96,7 +97,7 @@ fn check(core: &Core, snapshot: &SnapshotSummary) -> Result<(), Error> {
             &*snapshot.region, &*core.config.region
         )));
     }
-    if snapshot.format_version > core.consensus.store().state().version() {
+    if snapshot.format_version > core.ungated_state().version() {
         return Err(Error::invalid(format_args!(
             "the snapshot has format version {}, which not every server knows yet: upgrade them all",
             snapshot.format_version

@@ -28,11 +28,11 @@ pub async fn save(call: &Call<'_>) -> Result<Download, Error> {
         return wire::fetch(&server, &call.options).await;
     }
     let permission = Permission::Operation(Operation::SnapshotSave);
-    let pass = call.authorize(wire::SAVE, permission, Vec::new(), false).await?;
-    let state = call.state().await?;
-    pass.renewed(&state).ok_or_else(Error::denied)?;
+    let grant = call.authorize(wire::SAVE, permission, Vec::new(), false).await?;
+    let state = call.gated_state().await?;
+    grant.renewed(&state).ok_or_else(Error::denied)?;
     let busy = |_| Error::new(ErrorKind::Unavailable, "too many snapshots are being saved at once");
-    let turn = SAVES.try_acquire().map_err(busy)?;
+    let permit = SAVES.try_acquire().map_err(busy)?;
 
     // The digest goes ahead of the file. Encoding twice needs neither memory nor a disk with room.
     let header = header(call.core, &state);
@@ -44,7 +44,7 @@ pub async fn save(call: &Call<'_>) -> Result<Download, Error> {
             length: whole.length,
             ..wire::Reply::default()
         };
-        Ok(Download { head, bytes: encode(state, header, turn) })
+        Ok(Download { head, bytes: encode(state, header, permit) })
     })
     .await
 }
@@ -53,14 +53,14 @@ pub async fn save(call: &Call<'_>) -> Result<Download, Error> {
 fn encode(
     state: Arc<State>,
     header: SnapshotHeader,
-    turn: SemaphorePermit<'static>,
+    permit: SemaphorePermit<'static>,
 ) -> BoxStream<'static, io::Result<Bytes>> {
     let (written, mut to_pass_on) = mpsc::channel(1);
     tokio::task::spawn_blocking(move || {
         if let Err(error) = write_snapshot(&state, &header, Chunks(written)) {
             tracing::warn!(%error, "a snapshot was not sent whole");
         }
-        drop(turn);
+        drop(permit);
     });
     let (passed_on, mut chunks) = mpsc::channel(1);
     tokio::spawn(async move {

@@ -14,9 +14,9 @@ use drover_storage::{Disk, LocalKey, SnapshotHeader, State, write_snapshot};
 use tokio::time::sleep;
 
 use super::{blocking, header, header_for};
+use crate::Core;
 use crate::data_dir;
 use crate::engine::server_name;
-use crate::pipeline::Core;
 
 const CHECK_FOR_LEADER: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_mins(1);
@@ -36,9 +36,9 @@ pub async fn run(core: Arc<Core>) {
             sleep(CHECK_FOR_LEADER).await;
             continue;
         };
-        let (core, shelf) = (core.clone(), Shelf::new(&directory, "drover", cluster));
-        let turn = blocking(move || take_if_due(&core, &shelf, interval).map_err(Error::failed));
-        let pause = turn.await.unwrap_or_else(|error| {
+        let (core, files) = (core.clone(), SnapshotFiles::new(&directory, "drover", cluster));
+        let saved = blocking(move || take_if_due(&core, &files, interval).map_err(Error::failed));
+        let pause = saved.await.unwrap_or_else(|error| {
             tracing::error!(%error, path = %directory.display(), "cannot save a scheduled snapshot");
             interval.min(RETRY_PAUSE)
         });
@@ -47,17 +47,17 @@ pub async fn run(core: Arc<Core>) {
 }
 
 /// Gives the time until the next is due. That goes by the files, so restarts do not put it off.
-fn take_if_due(core: &Core, shelf: &Shelf, interval: Duration) -> io::Result<Duration> {
-    shelf.create()?;
-    if let Some(newest) = shelf.files()?.pop()
+fn take_if_due(core: &Core, files: &SnapshotFiles, interval: Duration) -> io::Result<Duration> {
+    files.create()?;
+    if let Some(newest) = files.files()?.pop()
         && let Ok(age) = newest.metadata()?.modified()?.elapsed()
         && age < interval
     {
         return Ok(interval - age);
     }
-    let state = core.consensus.store().state();
+    let state = core.ungated_state();
     let retain = core.config.server.snapshots.retain;
-    let path = shelf.add(core.identity.id, &header(core, &state), &state, retain)?;
+    let path = files.add(core.identity.id, &header(core, &state), &state, retain)?;
     tracing::info!(path = %path.display(), "saved a scheduled snapshot");
     Ok(interval)
 }
@@ -66,9 +66,9 @@ fn take_if_due(core: &Core, shelf: &Shelf, interval: Duration) -> io::Result<Dur
 pub fn save_differing(config: &AgentConfig, disk: &Disk, state: &State) -> io::Result<PathBuf> {
     let directory = data_dir::snapshots(config.data_dir.as_ref().expect("a server has one"));
     let header = header_for(config, server_name(config)?, disk.local(LocalKey::ClusterId)?, state);
-    let shelf = Shelf::new(&directory, "differed", header.cluster);
-    shelf.create()?;
-    shelf.add(disk.local(LocalKey::ServerId)?.unwrap_or_default(), &header, state, KEPT_DIFFERING)
+    let files = SnapshotFiles::new(&directory, "differed", header.cluster);
+    files.create()?;
+    files.add(disk.local(LocalKey::ServerId)?.unwrap_or_default(), &header, state, KEPT_DIFFERING)
 }
 
 /// `path` comes to hold all of it, or does not appear.
@@ -93,12 +93,12 @@ fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// One cluster's files. A new, empty cluster must not push out those of the one that was lost.
-struct Shelf {
+struct SnapshotFiles {
     directory: PathBuf,
     prefix: String,
 }
 
-impl Shelf {
+impl SnapshotFiles {
     fn new(directory: &Path, kind: &str, cluster: ClusterId) -> Self {
         Self { directory: directory.to_owned(), prefix: format!("{kind}-{cluster:.8}-") }
     }

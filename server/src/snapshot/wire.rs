@@ -25,7 +25,7 @@ pub const RESTORE: &str = "Operator.SnapshotRestore";
 pub const METHODS: [&str; 2] = [SAVE, RESTORE];
 
 /// How long the next server may work on a snapshot before it answers.
-const PATIENCE: Duration = Duration::from_mins(30);
+const REPLY_TIMEOUT: Duration = Duration::from_mins(30);
 const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ impl From<Error> for Reply {
 impl Reply {
     async fn read(wire: &mut Wire<impl AsyncRead + Unpin>) -> Result<Self, Error> {
         let silent = |_| Error::new(ErrorKind::Interrupted, "the next server did not answer");
-        let body = timeout(PATIENCE, wire.expect(Limits::HEADER)).await.map_err(silent)??;
+        let body = timeout(REPLY_TIMEOUT, wire.expect(Limits::HEADER)).await.map_err(silent)??;
         match body.decode::<Self>()? {
             reply if reply.error_msg.is_empty() => Ok(reply),
             reply => Err(Error::from_status(reply.error_code, &reply.error_msg)),
@@ -114,7 +114,7 @@ async fn read_chunk(mut from: Connection) -> io::Result<Option<(Bytes, Connectio
     Ok((length > 0).then(|| (chunk.freeze(), from)))
 }
 
-pub(super) async fn hand_on(
+pub(super) async fn forward_upload(
     server: &Session,
     options: &Options,
     mut upload: impl Upload + Unpin,

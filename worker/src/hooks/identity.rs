@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use drover_model::{Span, Task, Timestamp};
 use drover_rpc::Error;
-use drover_rpc::methods::identity::{SignIdentities, Signed, Wanted};
+use drover_rpc::methods::identity::{IdentityRequest, SignIdentities, Signed};
 use serde::{Deserialize, Serialize};
 
 use super::{REWRITE_PAUSE, Supplier, reaction};
@@ -114,12 +114,12 @@ fn default_token<'a>(assignment: &'a Assignment, task: &Task) -> Result<&'a str,
 async fn sign(supplier: &Supplier, identity: &Identity) -> Token {
     let (Supplier { site, task, .. }, name) = (supplier, &identity.name);
     let alloc_id = supplier.wishes.assignment().id;
-    let wanted = Wanted {
+    let wanted = IdentityRequest {
         alloc_id,
         workload: task.name.clone(),
         identity_name: name.clone(),
-        kind: Wanted::TASK,
-        ..Wanted::default()
+        kind: IdentityRequest::TASK,
+        ..IdentityRequest::default()
     };
     let args = SignIdentities { identities: vec![wanted] };
     let (mut retries, mut has_complained) = (Retries::default(), false);

@@ -66,7 +66,7 @@ impl Import {
         );
         say!("Writing {}", path.display())?;
         let index = state.index();
-        data_dir.found(state)?;
+        data_dir.import(state)?;
         say!("Imported. Indexes go on from {index}.")?;
         say!(
             "Once every Nomad server is stopped, start this server at the address of one of them."

@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use drover_model::{ANONYMOUS_POLICY, AclPolicy, Caller, ParsedPolicy, Principal};
 use drover_rpc::methods::acl::*;
-use drover_rpc::{Answer, Empty, Error};
 use drover_storage::{Acl, AclCommand};
 
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply, permit};
-use crate::resources::require;
+use super::{change_acl, list_acl, read_acl};
+use crate::resources::prelude::*;
 
 impl Endpoint for UpsertPolicies {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
@@ -21,7 +19,7 @@ impl Endpoint for UpsertPolicies {
         let policies = self.policies.clone();
         let parsed = tokio::task::spawn_blocking(|| policies.into_iter().map(parse).collect());
         let parsed: Result<_, _> = parsed.await.map_err(Error::failed)?;
-        Ok(Answer::at(call.change_acl(AclCommand::PutPolicies(parsed?)).await?, Empty {}))
+        Ok(Answer::at(change_acl(call, AclCommand::PutPolicies(parsed?)).await?.index, Empty {}))
     }
 }
 
@@ -39,7 +37,7 @@ impl Endpoint for DeletePolicies {
         }
         require(!self.names.is_empty(), "must specify at least one policy")?;
         let command = AclCommand::DeletePolicies(self.names.clone());
-        Ok(Answer::at(call.change_acl(command).await?, Empty {}))
+        Ok(Answer::at(change_acl(call, command).await?.index, Empty {}))
     }
 }
 
@@ -54,17 +52,17 @@ impl Endpoint for ListPolicies {
                 |policy| policy.name.to_string(),
                 |policy| {
                     let stub = || AclPolicy { rules: String::new(), ..policy.clone() };
-                    Ok(scan.keeps(&[policy])?.then(stub))
+                    Ok(scan.passes_filter(&[policy])?.then(stub))
                 },
             )
         };
-        call.list_acl(page, |policies| Policies { policies }).await
+        list_acl(call, page, |policies| Policies { policies }).await
     }
 }
 
 impl Endpoint for GetPolicy {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_acl(|acl, caller| {
+        read_acl(call, |acl, caller| {
             permit(&*self.name == ANONYMOUS_POLICY || readable(acl, caller)(&self.name))?;
             Ok(OnePolicy { policy: acl.policy(&self.name).map(|policy| policy.source.clone()) })
         })
@@ -74,7 +72,7 @@ impl Endpoint for GetPolicy {
 
 impl Endpoint for GetPolicies {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_acl(|acl, caller| {
+        read_acl(call, |acl, caller| {
             let names: BTreeSet<_> = self.names.iter().map(|name| &**name).collect();
             permit(names.iter().copied().all(readable(acl, caller)))?;
             Ok(by_name(names.into_iter().filter_map(|name| acl.policy(name))))
@@ -85,7 +83,7 @@ impl Endpoint for GetPolicies {
 
 impl Endpoint for GetClaimPolicies {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_acl(|_, caller| Ok(by_name(caller.policies().iter()))).await
+        read_acl(call, |_, caller| Ok(by_name(caller.policies().iter()))).await
     }
 }
 

@@ -4,20 +4,17 @@ use std::sync::Arc;
 
 use drover_model::{AclRole, Caller, Principal, RoleId};
 use drover_rpc::methods::acl::*;
-use drover_rpc::{Answer, Empty, Error};
 use drover_storage::AclCommand;
 
-use super::sole;
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply, permit};
-use crate::resources::{named, require};
+use super::{change_acl, exactly_one, list_acl, read_acl};
+use crate::resources::prelude::*;
 
 impl Endpoint for UpsertRoles {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         if call.is_replica() {
             return call.in_authoritative_region(self).await;
         }
-        let role = sole(&self.roles, "role")?;
+        let role = exactly_one(&self.roles, "role")?;
         role.validate().map_err(|why| Error::invalid(format_args!("invalid role: {why}")))?;
         let (id, command) = match role.id.get() {
             Some(id) => (id, AclCommand::UpdateRole(role)),
@@ -26,10 +23,10 @@ impl Endpoint for UpsertRoles {
                 (id, AclCommand::CreateRole(AclRole { id, ..role }))
             }
         };
-        let index = call.change_acl(command).await?;
-        let state = call.core.consensus.store().state();
-        let stored = named(state.acl().role(id), "the role has been deleted since")?;
-        Ok(Answer::at(index, Roles { roles: vec![AclRole::clone(stored)] }))
+        let applied = change_acl(call, command).await?;
+        let state = call.state_after(&applied);
+        let stored = required(state.acl().role(id), "the role has been deleted since")?;
+        Ok(Answer::at(applied.index, Roles { roles: vec![AclRole::clone(stored)] }))
     }
 }
 
@@ -39,7 +36,10 @@ impl Endpoint for DeleteRoles {
             return call.in_authoritative_region(self).await;
         }
         require(!self.ids.is_empty(), "must specify at least one role")?;
-        Ok(Answer::at(call.change_acl(AclCommand::DeleteRoles(self.ids.clone())).await?, Empty {}))
+        Ok(Answer::at(
+            change_acl(call, AclCommand::DeleteRoles(self.ids.clone())).await?.index,
+            Empty {},
+        ))
     }
 }
 
@@ -52,29 +52,29 @@ impl Endpoint for ListRoles {
             scan.sorted_page(
                 listed,
                 |role| role.id.to_string(),
-                |role| Ok(scan.keeps(&[role])?.then(|| owned(role))),
+                |role| Ok(scan.passes_filter(&[role])?.then(|| owned(role))),
             )
         };
-        call.list_acl(page, |roles| Roles { roles }).await
+        list_acl(call, page, |roles| Roles { roles }).await
     }
 }
 
 impl Endpoint for GetRole {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.id.get(), "missing ACL role ID")?;
-        call.read_acl(|acl, caller| one(caller, acl.role(id))).await
+        let id = required(self.id.get(), "missing ACL role ID")?;
+        read_acl(call, |acl, caller| one(caller, acl.role(id))).await
     }
 }
 
 impl Endpoint for GetRoleByName {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_acl(|acl, caller| one(caller, acl.role_named(&self.name))).await
+        read_acl(call, |acl, caller| one(caller, acl.role_named(&self.name))).await
     }
 }
 
 impl Endpoint for GetRoles {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_acl(|acl, caller| {
+        read_acl(call, |acl, caller| {
             permit(self.ids.iter().all(|id| holds(caller, Some(*id))))?;
             let roles = self.ids.iter().filter_map(|id| Some((*id, owned(acl.role(*id)?))));
             Ok(RolesById { roles: roles.collect() })

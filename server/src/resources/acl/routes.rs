@@ -1,63 +1,67 @@
 //! ACL policies, roles and tokens.
 
 use drover_model::{AclPolicy, AclRole, AclToken, Span};
-use drover_rpc::Error;
 use drover_rpc::methods::acl::*;
 use drover_rpc::methods::status::WhoAmI;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::http::{Request, Response, Routes, any_case};
+use crate::resources::prelude::*;
 
 const TTL: &str = "ExpirationTTL";
 
 pub fn routes(routes: &mut Routes) {
     routes.put("/v1/acl/bootstrap", async |r| {
-        r.part(r.body::<Bootstrap>().await?, |made| made.tokens.first().map(shown)).await
+        r.reply_with(r.body::<Bootstrap>().await?, |made| made.tokens.first().map(token_as_json))
+            .await
     });
 
-    routes.get("/v1/acl/policies", async |r| r.part(ListPolicies {}, |all| all.policies).await);
+    routes
+        .get("/v1/acl/policies", async |r| r.reply_with(ListPolicies {}, |all| all.policies).await);
     routes.get("/v1/acl/policy/self", own_policies);
     routes.get("/v1/acl/policy/*", async |r| {
-        r.found(GetPolicy { name: r.name() }, "ACL policy", |one| one.policy).await
+        r.reply_or_404(GetPolicy { name: r.name() }, "ACL policy", |one| one.policy).await
     });
     routes.put("/v1/acl/policy/*", async |r| {
         let policy: AclPolicy = r.body().await?;
-        if *policy.name != r.subject {
-            return Err(Error::invalid("ACL policy name does not match request path"));
-        }
-        r.done(UpsertPolicies { policies: vec![policy] }).await
+        require(*policy.name == r.path_arg, "ACL policy name does not match request path")?;
+        r.reply_empty(UpsertPolicies { policies: vec![policy] }).await
     });
     routes.delete("/v1/acl/policy/*", async |r| {
-        r.done(DeletePolicies { names: vec![r.name()] }).await
+        r.reply_empty(DeletePolicies { names: vec![r.name()] }).await
     });
 
-    routes.get("/v1/acl/roles", async |r| r.part(ListRoles {}, |all| all.roles).await);
+    routes.get("/v1/acl/roles", async |r| r.reply_with(ListRoles {}, |all| all.roles).await);
     routes.get("/v1/acl/role/*", async |r| {
-        r.found(GetRole { id: r.id()? }, "ACL role", |one| one.role).await
+        r.reply_or_404(GetRole { id: r.id()? }, "ACL role", |one| one.role).await
     });
     routes.get("/v1/acl/role/name/*", async |r| {
-        r.found(GetRoleByName { name: r.name() }, "ACL role", |one| one.role).await
+        r.reply_or_404(GetRoleByName { name: r.name() }, "ACL role", |one| one.role).await
     });
     routes.put("/v1/acl/role", upsert_role);
     routes.put("/v1/acl/role/*", upsert_role);
-    routes.delete("/v1/acl/role/*", async |r| r.done(DeleteRoles { ids: vec![r.id()?] }).await);
+    routes.delete("/v1/acl/role/*", async |r| {
+        r.reply_empty(DeleteRoles { ids: vec![r.id()?] }).await
+    });
 
     routes.get("/v1/acl/tokens", async |r| {
         let list = ListTokens { global_only: r.is_set("global")? };
-        r.part(list, |all| Vec::from_iter(all.tokens.iter().map(shown))).await
+        r.reply_with(list, |all| Vec::from_iter(all.tokens.iter().map(token_as_json))).await
     });
     routes.get("/v1/acl/token/self", async |r| {
-        r.found(WhoAmI {}, "ACL token", |caller| caller.identity.token.as_ref().map(shown)).await
+        r.reply_or_404(WhoAmI {}, "ACL token", |caller| {
+            caller.identity.token.as_ref().map(token_as_json)
+        })
+        .await
     });
     routes.get("/v1/acl/token/*", async |r| {
         let lookup = GetToken { accessor: r.id()? };
-        r.found(lookup, "ACL token", |one| one.token.as_ref().map(shown)).await
+        r.reply_or_404(lookup, "ACL token", |one| one.token.as_ref().map(token_as_json)).await
     });
     routes.put("/v1/acl/token", upsert_token);
     routes.put("/v1/acl/token/*", upsert_token);
     routes.delete("/v1/acl/token/*", async |r| {
-        r.done(DeleteTokens { accessors: vec![r.id()?] }).await
+        r.reply_empty(DeleteTokens { accessors: vec![r.id()?] }).await
     });
 }
 
@@ -65,15 +69,16 @@ pub fn routes(routes: &mut Routes) {
 async fn own_policies(request: Request) -> Response {
     let token = request.call(WhoAmI {}).await?.value.identity.token;
     let holds_none = matches!(token, Some(OwnToken::Stored(token)) if token.is_management());
-    request.part(ListPolicies {}, |all| if holds_none { Vec::new() } else { all.policies }).await
+    request
+        .reply_with(ListPolicies {}, |all| if holds_none { Vec::new() } else { all.policies })
+        .await
 }
 
 async fn upsert_role(request: Request) -> Response {
     let role: AclRole = request.body().await?;
-    if !request.subject.is_empty() && role.id != request.id()? {
-        return Err(Error::invalid("ACL role ID does not match request path"));
-    }
-    request.part(UpsertRoles { roles: vec![role] }, |mut made| made.roles.pop()).await
+    let is_same = request.path_arg.is_empty() || role.id == request.id()?;
+    require(is_same, "ACL role ID does not match request path")?;
+    request.reply_with(UpsertRoles { roles: vec![role] }, |mut made| made.roles.pop()).await
 }
 
 async fn upsert_token(request: Request) -> Response {
@@ -83,14 +88,17 @@ async fn upsert_token(request: Request) -> Response {
         body[TTL] = json!(ttl.map_err(|error| Error::invalid(format_args!("{TTL}: {error}")))?);
     }
     let token: AclToken = any_case::decode(body)?;
-    if !request.subject.is_empty() && token.accessor != request.id()? {
-        return Err(Error::invalid("ACL token accessor does not match request path"));
-    }
-    request.part(UpsertTokens { tokens: vec![token] }, |made| made.tokens.first().map(shown)).await
+    let is_same = request.path_arg.is_empty() || token.accessor == request.id()?;
+    require(is_same, "ACL token accessor does not match request path")?;
+    request
+        .reply_with(UpsertTokens { tokens: vec![token] }, |made| {
+            made.tokens.first().map(token_as_json)
+        })
+        .await
 }
 
 /// The API writes a token's TTL as text.
-pub fn shown(token: &impl Serialize) -> Value {
+pub fn token_as_json(token: &impl Serialize) -> Value {
     let mut token = json!(token);
     let ttl = token[TTL].as_i64().filter(|nanos| *nanos != 0);
     token[TTL] = ttl.map(|nanos| Span(nanos).to_string()).unwrap_or_default().into();

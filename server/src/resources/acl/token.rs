@@ -7,25 +7,22 @@ use drover_model::{
     AccessorId, AclToken, Index, Principal, RoleLink, Span, Time, Timestamp, TokenSecret, TokenType,
 };
 use drover_rpc::methods::acl::*;
-use drover_rpc::{Answer, Empty, Error};
-use drover_storage::{Acl, AclCommand};
+use drover_storage::{Acl, AclCommand, State};
+use serde_json::{Value, json};
 
-use super::sole;
+use super::{change_acl, exactly_one, list_acl, may_see_global_secrets, read_acl, require_acls};
 use crate::data_dir;
-use crate::pipeline::page::age_token;
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{AnsweredBy, Call, Endpoint, Reply, permit};
-use crate::resources::{named, require};
+use crate::resources::prelude::*;
 
 impl Endpoint for Bootstrap {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         if call.is_replica() {
             return call.in_authoritative_region(self).await;
         }
-        call.require_acls()?;
+        require_acls(call)?;
         let reset_index = reset_index(call).await?;
-        // Anyone may call this, so what is bound to be refused stays out of the log.
-        call.state().await?.acl().may_bootstrap(reset_index).map_err(Error::invalid)?;
+        // Anyone may call this, so keep a command that is sure to be refused out of the log.
+        call.gated_state().await?.acl().may_bootstrap(reset_index).map_err(Error::invalid)?;
         let token = AclToken {
             accessor: AccessorId::random(),
             secret: self.bootstrap_secret.get().unwrap_or_else(TokenSecret::random),
@@ -46,7 +43,9 @@ async fn reset_index(call: &Call<'_>) -> Result<Option<Index>, Error> {
     };
     let read = tokio::task::spawn_blocking(|| std::fs::read_to_string(path));
     match read.await.map_err(Error::failed)? {
-        Ok(text) => named(text.trim().parse().ok(), "acl-bootstrap-reset holds no index").map(Some),
+        Ok(text) => {
+            required(text.trim().parse().ok(), "acl-bootstrap-reset holds no index").map(Some)
+        }
         Err(error) if error.kind() == NotFound => Ok(None),
         Err(error) => Err(Error::failed(format_args!("cannot read acl-bootstrap-reset: {error}"))),
     }
@@ -54,7 +53,7 @@ async fn reset_index(call: &Call<'_>) -> Result<Option<Index>, Error> {
 
 impl Endpoint for UpsertTokens {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let token = sole(&self.tokens, "token")?;
+        let token = exactly_one(&self.tokens, "token")?;
         if token.global && call.is_replica() {
             return call.in_authoritative_region(self).await;
         }
@@ -98,17 +97,17 @@ async fn store(
     accessor: AccessorId,
     command: AclCommand,
 ) -> Result<Answer<Tokens>, Error> {
-    let index = call.change_acl(command).await?;
-    let state = call.core.consensus.store().state();
-    let token = named(state.acl().token(accessor), "the token has been deleted since")?;
-    Ok(Answer::at(index, Tokens { tokens: vec![shown(state.acl(), token)] }))
+    let applied = change_acl(call, command).await?;
+    let state = call.state_after(&applied);
+    let token = required(state.acl().token(accessor), "the token has been deleted since")?;
+    Ok(Answer::at(applied.index, Tokens { tokens: vec![shown(state.acl(), token)] }))
 }
 
 impl Endpoint for DeleteTokens {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.accessors.is_empty(), "must specify at least one token")?;
         if call.is_replica() {
-            let state = call.core.consensus.store().state();
+            let state = call.state_before_commit();
             // One that is not here may be a global one that has yet to arrive.
             let is_local = |id: &AccessorId| state.acl().token(*id).is_some_and(|it| !it.global);
             if !self.accessors.iter().any(is_local) {
@@ -118,7 +117,7 @@ impl Endpoint for DeleteTokens {
             require(all_local, "cannot delete mixed global and non-global tokens")?;
         }
         let command = AclCommand::DeleteTokens(self.accessors.clone());
-        Ok(Answer::at(call.change_acl(command).await?, Empty {}))
+        Ok(Answer::at(change_acl(call, command).await?.index, Empty {}))
     }
 }
 
@@ -137,23 +136,23 @@ impl Endpoint for ListTokens {
                         return Ok(None);
                     }
                     let token = AclToken { secret: TokenSecret::default(), ..shown(acl, token) };
-                    Ok(scan.keeps(&[&token])?.then_some(token))
+                    Ok(scan.passes_filter(&[&token])?.then_some(token))
                 },
             )
         };
-        call.list_acl(page, |tokens| Tokens { tokens }).await
+        list_acl(call, page, |tokens| Tokens { tokens }).await
     }
 }
 
 impl Endpoint for GetToken {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let accessor = named(self.accessor.get(), "missing token accessor ID")?;
-        call.read_acl(|acl, caller| {
+        let accessor = required(self.accessor.get(), "missing token accessor ID")?;
+        read_acl(call, |acl, caller| {
             let is_own =
                 matches!(&caller.principal, Principal::Token(it) if it.accessor == accessor);
             permit(is_own || caller.is_management())?;
             permit(
-                acl.token(accessor).is_none_or(|it| !it.global) || call.may_see_global_secrets(),
+                acl.token(accessor).is_none_or(|it| !it.global) || may_see_global_secrets(call),
             )?;
             Ok(OneToken { token: acl.token(accessor).map(|token| shown(acl, token)) })
         })
@@ -166,7 +165,7 @@ impl Endpoint for ResolveToken {
     const ANSWERED_BY: AnsweredBy = AnsweredBy::Leader;
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_acl(|acl, _| {
+        read_acl(call, |acl, _| {
             let token = acl.token_with_secret(self.secret);
             let valid = token.filter(|token| !token.is_expired(Timestamp::now()));
             Ok(OneToken { token: valid.map(|token| shown(acl, token)) })
@@ -180,4 +179,26 @@ pub fn shown(acl: &Acl, token: &AclToken) -> AclToken {
     let roles = token.roles.iter().filter_map(|link| acl.role(link.id));
     let roles = roles.map(|role| RoleLink { id: role.id, name: role.name.clone() }).collect();
     AclToken { roles, ..token.clone() }
+}
+
+impl Subject for AccessorId {
+    fn scope(&self, _: &State) -> Scope<'_> {
+        Scope::Request
+    }
+
+    /// A caller may give a secret in place of an accessor, so an unknown one is not logged.
+    fn label(&self, state: &State) -> Value {
+        let token = state.acl().token(*self);
+        token.map_or_else(|| json!({ "Name": "(no such token)" }), |_| json!({ "Token": self }))
+    }
+}
+
+impl Subject for AclToken {
+    fn scope(&self, _: &State) -> Scope<'_> {
+        Scope::Request
+    }
+
+    fn label(&self, state: &State) -> Value {
+        self.accessor.get().map_or_else(|| self.name.label(state), |id| id.label(state))
+    }
 }

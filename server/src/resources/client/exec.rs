@@ -7,15 +7,16 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use drover_model::from_json;
 use drover_rpc::methods::client::Exec;
-use drover_rpc::{Body, Connection, Error, Limits, StreamFrame, Wire};
+use drover_rpc::{Body, Connection, Limits, StreamFrame, Wire};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_bytes::ByteBuf;
 use serde_json::Value;
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
-use crate::http::{Request, Response};
-use crate::relay::{self, methods::EXEC};
+use crate::relay;
+use crate::relay::methods::EXEC;
+use crate::resources::prelude::*;
 
 const MAX_MESSAGE: usize = 1 << 20;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -75,7 +76,7 @@ async fn run(mut request: Request, exec: Exec) -> Response {
     let (response, socket, incoming) =
         actix_ws::handle(&request.http, request.payload()?).map_err(Error::invalid)?;
     let incoming = incoming.max_frame_size(MAX_MESSAGE).aggregate_continuations();
-    let mut caller = Caller { socket, incoming: incoming.max_continuation_size(MAX_MESSAGE) };
+    let mut caller = Socket { socket, incoming: incoming.max_continuation_size(MAX_MESSAGE) };
     actix_rt::spawn(async move {
         let run = async {
             // A browser cannot set a header on a WebSocket.
@@ -92,15 +93,15 @@ async fn run(mut request: Request, exec: Exec) -> Response {
     Ok(response)
 }
 
-struct Caller {
+struct Socket {
     socket: Session,
     incoming: AggregatedMessageStream,
 }
 
-impl Caller {
+impl Socket {
     async fn token(&mut self) -> Result<String, Error> {
         let first = timeout(HANDSHAKE_TIMEOUT, self.next()).await.unwrap_or(Ok(None))?;
-        let first = first.ok_or_else(|| Error::invalid("no handshake message came"))?;
+        let first = required(first, "no handshake message came")?;
         Ok(first["auth_token"].as_str().unwrap_or_default().to_owned())
     }
 

@@ -10,42 +10,46 @@ use actix_web::http::header::{ContentType, X_CONTENT_TYPE_OPTIONS};
 use bytes::Bytes;
 use drover_model::{AllocId, NodeId};
 use drover_rpc::methods::client::*;
-use drover_rpc::{Body, Error, Limits, StreamFrame, Wire};
+use drover_rpc::{Body, Limits, StreamFrame, Wire};
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::http::{Request, Response, Routes};
+use super::prelude::*;
+use crate::relay;
+use crate::relay::NodeMethod;
 use crate::relay::methods::*;
-use crate::relay::{self, NodeMethod};
+
+pub const RESOURCE: Resource = Resource { endpoints: &[], routes, search: None };
 
 /// How long the status line waits for a node's first frame, which may be an error.
 const FIRST_FRAME: Duration = Duration::from_secs(2);
 
-pub fn routes(routes: &mut Routes) {
-    routes.get("/v1/client/stats", async |r| r.ask(HOST_STATS, r.node()?, "/HostStats").await);
-    routes.get("/v1/client/gc", async |r| r.order(COLLECT_ALL, r.node()?).await);
-    routes.put("/v1/client/gc", async |r| r.order(COLLECT_ALL, r.node()?).await);
-    routes.get("/v1/client/metadata", async |r| r.ask(READ_META, r.node()?, "").await);
+fn routes(routes: &mut Routes) {
+    routes
+        .get("/v1/client/stats", async |r| r.relay_read(HOST_STATS, r.node()?, "/HostStats").await);
+    routes.get("/v1/client/gc", async |r| r.relay_write(COLLECT_ALL, r.node()?).await);
+    routes.put("/v1/client/gc", async |r| r.relay_write(COLLECT_ALL, r.node()?).await);
+    routes.get("/v1/client/metadata", async |r| r.relay_read(READ_META, r.node()?, "").await);
     routes.put("/v1/client/metadata", apply_meta);
-    routes.get("/v1/client/identity", async |r| r.ask(READ_IDENTITY, r.node()?, "").await);
+    routes.get("/v1/client/identity", async |r| r.relay_read(READ_IDENTITY, r.node()?, "").await);
     routes.put("/v1/client/identity/renew", renew_identity);
 
     routes.get("/v1/client/allocation/*/stats", async |r| {
         let stats = GetAllocStats { alloc_id: r.id()?, task: r.text("task").to_owned() };
-        r.ask(ALLOC_STATS, stats, "/Stats").await
+        r.relay_read(ALLOC_STATS, stats, "/Stats").await
     });
     for pattern in ["/v1/client/allocation/*/checks", "/v1/allocation/*/checks"] {
         routes.get(pattern, async |r| {
-            r.ask(CHECKS, GetChecks { alloc_id: r.id()? }, "/Results").await
+            r.relay_read(CHECKS, GetChecks { alloc_id: r.id()? }, "/Results").await
         });
     }
     routes.put("/v1/client/allocation/*/restart", async |r| {
-        r.order(RESTART, Restart { alloc_id: r.id()?, ..r.body().await? }).await
+        r.relay_write(RESTART, Restart { alloc_id: r.id()?, ..r.body().await? }).await
     });
     routes.put("/v1/client/allocation/*/signal", async |r| {
-        r.order(SIGNAL, Signal { alloc_id: r.id()?, ..r.body().await? }).await
+        r.relay_write(SIGNAL, Signal { alloc_id: r.id()?, ..r.body().await? }).await
     });
     routes.get("/v1/client/allocation/*/gc", collect_alloc);
     routes.put("/v1/client/allocation/*/gc", collect_alloc);
@@ -53,21 +57,21 @@ pub fn routes(routes: &mut Routes) {
 
     routes.get("/v1/client/fs/ls/*", async |r| {
         let path = r.param("path")?.unwrap_or_else(|| "/".to_owned());
-        r.ask(LIST_FILES, ListFiles { alloc_id: r.id()?, path }, "/Files").await
+        r.relay_read(LIST_FILES, ListFiles { alloc_id: r.id()?, path }, "/Files").await
     });
     routes.get("/v1/client/fs/stat/*", async |r| {
-        r.ask(STAT_FILE, StatFile { alloc_id: r.id()?, path: path(&r)? }, "/Info").await
+        r.relay_read(STAT_FILE, StatFile { alloc_id: r.id()?, path: path(&r)? }, "/Info").await
     });
     routes.get("/v1/client/fs/cat/*", async |r| {
-        r.pass_on(STREAM_FILE, StreamFile { plain_text: true, ..file(&r)? }).await
+        r.relay_stream(STREAM_FILE, StreamFile { plain_text: true, ..file(&r)? }).await
     });
     routes.get("/v1/client/fs/readat/*", async |r| {
         let limit = r.param("limit")?.unwrap_or_default();
-        r.pass_on(STREAM_FILE, StreamFile { plain_text: true, limit, ..file(&r)? }).await
+        r.relay_stream(STREAM_FILE, StreamFile { plain_text: true, limit, ..file(&r)? }).await
     });
     routes.get("/v1/client/fs/stream/*", async |r| {
         let follow = r.flag("follow")?.unwrap_or(true);
-        r.pass_on(STREAM_FILE, StreamFile { follow, ..file(&r)? }).await
+        r.relay_stream(STREAM_FILE, StreamFile { follow, ..file(&r)? }).await
     });
     routes.get("/v1/client/fs/logs/*", logs);
     routes.get("/v1/agent/monitor", monitor);
@@ -78,21 +82,21 @@ impl Request {
     fn node(&self) -> Result<Value, Error> {
         let own = || self.core.worker.as_ref()?().get("node_id")?.parse().ok();
         let id: Option<NodeId> = self.param("node_id")?.or_else(own);
-        Ok(json!({ "NodeID": id.ok_or_else(|| Error::invalid("missing node_id"))? }))
+        Ok(json!({ "NodeID": required(id, "missing node_id")? }))
     }
 
     /// A node checks the caller's token itself, so the options travel with the arguments.
-    pub fn for_node(&self, args: impl Serialize) -> Body {
+    fn for_node(&self, args: impl Serialize) -> Body {
         Body::encode(&args).merged(&Body::encode(&self.as_call().options))
     }
 
     /// Answers with the part of the node's reply that the JSON pointer `part` names.
-    async fn ask(&self, method: &NodeMethod, args: impl Serialize, part: &str) -> Response {
+    async fn relay_read(&self, method: &NodeMethod, args: impl Serialize, part: &str) -> Response {
         let reply = relay::call(&self.as_call(), method, self.for_node(args)).await?;
         self.respond(None, &reply.to_json()?.pointer(part))
     }
 
-    async fn order(&self, method: &NodeMethod, args: impl Serialize) -> Response {
+    async fn relay_write(&self, method: &NodeMethod, args: impl Serialize) -> Response {
         if self.http.method().is_safe() {
             self.refuse_browsers()?;
         }
@@ -100,7 +104,7 @@ impl Request {
         self.respond(None, &json!({}))
     }
 
-    async fn pass_on(&self, method: &NodeMethod, args: impl Serialize) -> Response {
+    async fn relay_stream(&self, method: &NodeMethod, args: impl Serialize) -> Response {
         let mut wire = relay::open(&self.as_call(), method, self.for_node(args)).await?;
         let first = timeout(FIRST_FRAME, payload(&mut wire)).await.unwrap_or(Ok(None))?;
         let rest = stream::try_unfold(wire, async |mut wire| {
@@ -141,22 +145,22 @@ async fn apply_meta(request: Request) -> Response {
         serde_json::from_value(request.json(&["NodeID", "Meta"]).await?).map_err(Error::invalid)?;
     let mut args = if node.is_unset() { request.node()? } else { json!({ "NodeID": node }) };
     args["Meta"] = json!(meta);
-    request.ask(APPLY_META, args, "").await
+    request.relay_read(APPLY_META, args, "").await
 }
 
 async fn renew_identity(request: Request) -> Response {
     let named = request.json(&["NodeID"]).await?["NodeID"].take();
     let is_named = named.as_str().is_some_and(|id| !id.is_empty());
     let node = if is_named { json!({ "NodeID": named }) } else { request.node()? };
-    request.order(RENEW_IDENTITY, node).await
+    request.relay_write(RENEW_IDENTITY, node).await
 }
 
 async fn collect_alloc(request: Request) -> Response {
-    request.order(COLLECT_ALLOC, json!({ "AllocID": request.id::<AllocId>()? })).await
+    request.relay_write(COLLECT_ALLOC, json!({ "AllocID": request.id::<AllocId>()? })).await
 }
 
 fn path(request: &Request) -> Result<String, Error> {
-    request.param("path")?.ok_or_else(|| Error::invalid("must provide a file name"))
+    required(request.param("path")?, "must provide a file name")
 }
 
 fn origin(request: &Request) -> Result<String, Error> {
@@ -184,14 +188,14 @@ async fn logs(request: Request) -> Response {
     }
     let logs = StreamLogs {
         alloc_id: request.id()?,
-        task: request.param("task")?.ok_or_else(|| Error::invalid("must provide task name"))?,
+        task: required(request.param("task")?, "must provide task name")?,
         log_type,
         origin: origin(&request)?,
         offset: request.param("offset")?.unwrap_or_default(),
         follow: request.is_set("follow")?,
         plain_text: request.is_set("plain")?,
     };
-    request.pass_on(LOGS, logs).await
+    request.relay_stream(LOGS, logs).await
 }
 
 async fn monitor(request: Request) -> Response {
@@ -203,5 +207,5 @@ async fn monitor(request: Request) -> Response {
         log_include_location: request.is_set("log_include_location")?,
         plain_text: request.is_set("plain")?,
     };
-    request.pass_on(MONITOR, monitor).await
+    request.relay_stream(MONITOR, monitor).await
 }

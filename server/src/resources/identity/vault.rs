@@ -5,34 +5,31 @@ use std::collections::BTreeSet;
 use drover_actors::{TokenOrder, Vault};
 use drover_model::{Allocation, Job, NodeId, NodeSecret};
 use drover_rpc::methods::identity::{DeriveVaultToken, Failure, VaultTokens};
-use drover_rpc::{Answer, Error, ErrorKind, Options};
+use drover_rpc::{ErrorKind, Options};
 use drover_storage::State;
 
-use crate::pipeline::{Call, Endpoint, Reply};
 use crate::resources::alloc::{MISSING_ID, unknown_alloc};
-use crate::resources::{named, require};
+use crate::resources::prelude::*;
 
-impl Call<'_> {
-    fn vault(&self) -> Result<&Vault, Error> {
-        named(self.core.vault.as_ref(), "the servers have no Vault token")
-    }
+fn vault<'a>(call: &Call<'a>) -> Result<&'a Vault, Error> {
+    required(call.core.vault.as_ref(), "the servers have no Vault token")
+}
 
-    /// Checks the policies of the tasks whose tokens the servers would make.
-    pub async fn permit_vault_policies(&self, job: &Job, token: &str) -> Result<(), Error> {
-        let tasks = job.task_groups.iter().flat_map(|group| &group.tasks);
-        let uses = tasks.filter_map(|task| task.derived_vault());
-        let policies: BTreeSet<_> = uses.flat_map(|vault| vault.policies).collect();
-        if policies.is_empty() { Ok(()) } else { self.vault()?.permit(&policies, token).await }
-    }
+/// Checks the policies of the tasks whose tokens the servers would make.
+pub async fn permit_vault_policies(call: &Call<'_>, job: &Job, token: &str) -> Result<(), Error> {
+    let tasks = job.task_groups.iter().flat_map(|group| &group.tasks);
+    let uses = tasks.filter_map(|task| task.derived_vault());
+    let policies: BTreeSet<_> = uses.flat_map(|vault| vault.policies).collect();
+    if policies.is_empty() { Ok(()) } else { vault(call)?.permit(&policies, token).await }
 }
 
 impl Endpoint for DeriveVaultToken {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let node = named(self.node_id.get(), "missing node ID")?;
-        let id = named(self.alloc_id.get(), MISSING_ID)?;
+        let node = required(self.node_id.get(), "missing node ID")?;
+        let id = required(self.alloc_id.get(), MISSING_ID)?;
         require(!self.tasks.is_empty(), "no tasks specified")?;
         let leader = call.leader()?;
-        let state = call.core.consensus.store().state();
+        let state = call.state_before_commit();
         if state.node(node).is_none_or(|node| node.secret != self.secret) {
             return Err(Error::new(ErrorKind::Denied, "SecretID mismatch"));
         }
@@ -50,16 +47,16 @@ impl Endpoint for DeriveVaultToken {
         }
         let orders = orders(&self.tasks, &state, alloc)?;
         drop(state);
-        let tasks = leader.derive_vault_tokens(call.vault()?, id, orders).await?;
-        let index = call.core.consensus.store().state().index();
+        let tasks = leader.derive_vault_tokens(vault(call)?, id, orders).await?;
+        let index = call.core.index();
         Ok(Answer::at(index, VaultTokens { tasks, error: None }))
     }
 
-    fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
+    fn claimed_node(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
         Some((self.node_id, self.secret))
     }
 
-    fn failure(error: Error) -> Reply<Self> {
+    fn on_error(error: Error) -> Reply<Self> {
         let failure = Failure { recoverable: error.kind.status() == 503, message: error.message };
         Ok(Answer::at(0, VaultTokens { error: Some(failure), ..VaultTokens::default() }))
     }

@@ -2,10 +2,10 @@
 
 use drover_model::{Arguments, EvalId, Timestamp};
 use drover_rpc::methods::job::{Dispatch, Dispatched, ForceLaunch, Submitted};
-use drover_rpc::{Answer, Error};
 use drover_storage::Command;
 
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::write::{job_key, require_open_registration};
+use crate::resources::prelude::*;
 
 impl Endpoint for Dispatch {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
@@ -13,12 +13,12 @@ impl Endpoint for Dispatch {
             self.clone();
         let arguments =
             Arguments { payload, meta, priority, id_prefix_template, idempotency_token };
-        call.require_open_registration()?;
+        require_open_registration(call)?;
         // What is too large does not enter the log.
         arguments.check().map_err(Error::invalid)?;
         let suffix = format!("{}-{:.8}", Timestamp::now().unix_secs(), EvalId::random());
-        let command = Command::DispatchJob { job: call.job_key(&job_id)?, arguments, suffix };
-        let applied = call.leader()?.commit(command).await?;
+        let command = Command::DispatchJob { job: job_key(call, &job_id)?, arguments, suffix };
+        let applied = call.commit(command).await?;
         let (job, job_create_index) = applied.dispatched.unwrap_or_default();
         let (eval_id, eval_create_index) =
             applied.evals.first().map(|eval| (*eval, applied.index)).unwrap_or_default();
@@ -30,8 +30,7 @@ impl Endpoint for Dispatch {
 
 impl Endpoint for ForceLaunch {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let applied =
-            call.leader()?.commit(Command::ForceLaunch(call.job_key(&self.job_id)?)).await?;
+        let applied = call.commit(Command::ForceLaunch(job_key(call, &self.job_id)?)).await?;
         let eval_id = applied.evals.first().copied().unwrap_or_default();
         let launched =
             Submitted { eval_id, eval_create_index: applied.index, ..Submitted::default() };

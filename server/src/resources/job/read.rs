@@ -1,34 +1,34 @@
 //! The `Job` methods that read.
 
+use std::sync::Arc;
+
 use drover_filter::Lazy;
 use drover_model::{Capability, Index, Job, JobId, JobKey, JobStatus, from_json};
-use drover_rpc::methods::alloc::{self, AllocStubs};
+use drover_rpc::methods::alloc;
+use drover_rpc::methods::alloc::AllocStubs;
 use drover_rpc::methods::eval::Evals;
 use drover_rpc::methods::job::*;
-use drover_rpc::{Answer, Error};
 use drover_storage::{JobRecord, Refusal, State, Topic};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::pipeline::page::{Page, name_token};
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
+use super::write::job_key;
+use crate::resources::alloc::listed;
+use crate::resources::prelude::*;
 
-impl Call<'_> {
-    /// A blocking read of what belongs to one job.
-    pub async fn read_job<T>(
-        &self,
-        id: &JobId,
-        look: impl FnOnce(&State, &JobKey) -> T,
-    ) -> Result<Answer<T>, Error> {
-        let key = self.job_key(id)?;
-        self.read(Topic::Job(key.clone()), |state| Ok(look(state, &key))).await
-    }
+/// A blocking read of what belongs to one job.
+pub async fn read_job<T>(
+    call: &Call<'_>,
+    id: &JobId,
+    query: impl FnOnce(&State, &JobKey) -> T,
+) -> Result<Answer<T>, Error> {
+    let key = job_key(call, id)?;
+    call.read(Topic::Job(key.clone()), |state| Ok(query(state, &key))).await
 }
 
 impl Endpoint for GetJob {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_job(&self.job_id, |state, key| OneJob {
+        read_job(call, &self.job_id, |state, key| OneJob {
             job: state.job(key).zip(state.job_record(key)).map(|(job, record)| shown(job, record)),
         })
         .await
@@ -42,9 +42,14 @@ impl Endpoint for List {
         call.list(Topic::Jobs, page, |jobs| JobStubs { jobs }).await
     }
 
-    fn length(reply: &JobStubs) -> usize {
+    fn row_count(reply: &JobStubs) -> usize {
         reply.jobs.len()
     }
+}
+
+/// The jobs that the request's namespace, prefix and page token leave.
+pub fn in_range(scan: &Scan) -> Result<impl DoubleEndedIterator<Item = &Arc<JobRecord>>, Error> {
+    Ok(scan.name_range(JobKey::new)?.into_iter().flat_map(|keys| scan.state.job_records(keys)))
 }
 
 pub fn page(
@@ -52,10 +57,8 @@ pub fn page(
     fields: &StubFields,
     wanted: impl Fn(&Job) -> bool,
 ) -> Result<Page<JobStub>, Error> {
-    let records =
-        scan.names(JobKey::new)?.into_iter().flat_map(|keys| scan.state.job_records(keys));
     scan.page(
-        records,
+        in_range(scan)?,
         |record| name_token(&record.key.namespace, &record.key.id),
         |record| {
             let is_listed = is_listed(scan, record, &wanted)?;
@@ -83,7 +86,7 @@ pub fn is_listed(
                 (job.periodic.is_some(), job.parameterized_job.is_some());
             json!({"Periodic": periodic.then_some(true), "ParameterizedJob": parameterized.then_some(true)})
         });
-        return scan.keeps(&[&roles, &stub]);
+        return scan.passes_filter(&[&roles, &stub]);
     }
     let current = Current { status: record.status, modify_index: record.modify_index };
     let left_out = Lazy(|| {
@@ -92,10 +95,10 @@ pub fn is_listed(
             "ConsulNamespace": "", "StatusDescription": "", "VaultNamespace": "",
         })
     });
-    scan.keeps(&[&current, job, &stub, &left_out])
+    scan.passes_filter(&[&current, job, &stub, &left_out])
 }
 
-/// What a stored version does not know of its job.
+/// The fields that a stored version lacks, since they change after it is stored.
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Current {
@@ -105,9 +108,9 @@ struct Current {
 
 impl Endpoint for Explain {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let Answer { meta, value: (state, job) } = call
-            .read_job(&self.job_id, |state, key| (state.clone(), state.job(key).cloned()))
-            .await?;
+        let Answer { meta, value: (state, job) } =
+            read_job(call, &self.job_id, |state, key| (state.clone(), state.job(key).cloned()))
+                .await?;
         // It asks every node, which would hold up the heartbeats that share this thread.
         let explain = move || job.map(|job| drover_scheduler::explain(&state, &job));
         let explanation = tokio::task::spawn_blocking(explain).await.map_err(Error::failed)?;
@@ -117,14 +120,14 @@ impl Endpoint for Explain {
 
 impl Endpoint for GetSummary {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        call.read_job(&self.job_id, |state, key| OneSummary { job_summary: summary(state, key) })
+        read_job(call, &self.job_id, |state, key| OneSummary { job_summary: summary(state, key) })
             .await
     }
 }
 
 impl Endpoint for Allocations {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (key, all) = (call.job_key(&self.job_id)?, self.all);
+        let (key, all) = (job_key(call, &self.job_id)?, self.all);
         let topic = Topic::Job(key.clone());
         let page = move |scan: &Scan| {
             let since = scan.state.job(&key).filter(|_| !all).map_or(0, |job| job.create_index);
@@ -133,33 +136,33 @@ impl Endpoint for Allocations {
             scan.sorted_page(
                 allocs,
                 |alloc| alloc.id.to_string(),
-                |alloc| crate::resources::alloc::listed(scan, alloc, &alloc::StubFields::USUAL),
+                |alloc| listed(scan, alloc, &alloc::StubFields::USUAL),
             )
         };
         call.list(topic, page, |allocations| AllocStubs { allocations }).await
     }
 
-    fn length(reply: &AllocStubs) -> usize {
+    fn row_count(reply: &AllocStubs) -> usize {
         reply.allocations.len()
     }
 }
 
 impl Endpoint for Evaluations {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let key = call.job_key(&self.job_id)?;
+        let key = job_key(call, &self.job_id)?;
         let topic = Topic::Job(key.clone());
         let page = move |scan: &Scan| {
             let evals = scan.state.job_evals(&key);
             scan.sorted_page(
                 evals,
                 |eval| eval.id.to_string(),
-                |eval| crate::resources::eval::listed(scan, eval),
+                |eval| scan.listed(&eval.namespace, eval),
             )
         };
         call.list(topic, page, |evaluations| Evals { evaluations }).await
     }
 
-    fn length(reply: &Evals) -> usize {
+    fn row_count(reply: &Evals) -> usize {
         reply.evaluations.len()
     }
 }
@@ -176,14 +179,14 @@ impl Endpoint for GetSubmission {
                 job_modify_index: job.job_modify_index,
             })
         };
-        call.read_job(&self.job_id, |state, key| OneSubmission { submission: find(state, key) })
+        read_job(call, &self.job_id, |state, key| OneSubmission { submission: find(state, key) })
             .await
     }
 }
 
 impl Endpoint for GetActions {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let read = call.read_job(&self.job_id, |state, key| state.job(key).cloned());
+        let read = read_job(call, &self.job_id, |state, key| state.job(key).cloned());
         let Answer { meta, value: job } = read.await?;
         let job = job.ok_or_else(|| Error::not_found(Refusal::JobNotFound))?;
         let mut actions = Vec::new();

@@ -2,39 +2,33 @@
 
 use drover_jobspec::{self as job_file, VarFile};
 use drover_model::{Capability, Job, JobProblems, Namespace, Payload, Permission};
-use drover_rpc::Error;
 use drover_rpc::methods::job::*;
-use drover_rpc::methods::statuses;
 use drover_rpc::methods::version::Plan;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use crate::blocking::in_turn;
-use crate::http::{Request, Response, Routes, any_case};
+use crate::blocking::run_blocking;
 use crate::resources::client::exec;
+use crate::resources::prelude::*;
 
 /// The region that the stock CLI writes into a job that names none.
 const UNNAMED_REGION: &str = "global";
 /// The fields of a body that [`take_job`] reads.
-const AROUND_A_JOB: &[&str] = &["Job", "Region", "Namespace"];
+const ENVELOPE_FIELDS: &[&str] = &["Job", "Region", "Namespace"];
 
 pub fn routes(routes: &mut Routes) {
     routes.get("/v1/jobs", async |r| {
         let fields = StubFields { meta: r.is_set("meta")? };
-        r.part(List { fields }, |list| list.jobs).await
+        r.reply_with(List { fields }, |list| list.jobs).await
     });
     routes.put("/v1/jobs", register);
     routes.put("/v1/jobs/parse", parse);
-    routes.get("/v1/jobs/statuses", async |r| list_statuses(&r, Vec::new()).await);
-    routes.put("/v1/jobs/statuses", async |r| {
-        list_statuses(&r, r.body::<statuses::List>().await?.jobs).await
-    });
     routes.put("/v1/validate/job", validate);
 
     routes.get("/v1/job/*", async |r| {
-        r.found(GetJob { job_id: r.name() }, "job", |one| one.job).await
+        r.reply_or_404(GetJob { job_id: r.name() }, "job", |one| one.job).await
     });
     routes.put("/v1/job/*", register);
     routes.put("/v1/job/*/plan", plan);
@@ -45,83 +39,80 @@ pub fn routes(routes: &mut Routes) {
             no_shutdown_delay: r.is_set("no_shutdown_delay")?,
             eval_priority: r.param("eval_priority")?.unwrap_or_default(),
         };
-        r.whole(stop).await
+        r.reply(stop).await
     });
     routes.put("/v1/job/*/evaluate", async |r| {
-        r.whole(Evaluate { job_id: r.name(), ..r.body().await? }).await
+        r.reply(Evaluate { job_id: r.name(), ..r.body().await? }).await
     });
     routes.put("/v1/job/*/dispatch", async |r| dispatch(&r, r.body().await?).await);
     routes.put("/v1/job/*/dispatch/payload", async |r| {
         dispatch(&r, Dispatch { payload: Payload(r.bytes().await?), ..Dispatch::default() }).await
     });
     routes.get("/v1/job/*/submission", async |r| {
-        let version = r.param("version")?.ok_or_else(|| Error::invalid("missing version"))?;
-        r.found(GetSubmission { job_id: r.name(), version }, "job source", |one| one.submission)
-            .await
+        let version = required(r.param("version")?, "missing version")?;
+        r.reply_or_404(GetSubmission { job_id: r.name(), version }, "job source", |one| {
+            one.submission
+        })
+        .await
     });
     routes.get("/v1/job/*/actions", async |r| {
-        r.part(GetActions { job_id: r.name() }, |list| list.actions).await
+        r.reply_with(GetActions { job_id: r.name() }, |list| list.actions).await
     });
     routes.get("/v1/job/*/action", exec::action);
     routes
-        .put("/v1/job/*/periodic/force", async |r| r.whole(ForceLaunch { job_id: r.name() }).await);
+        .put("/v1/job/*/periodic/force", async |r| r.reply(ForceLaunch { job_id: r.name() }).await);
     routes.get("/v1/job/*/explain", async |r| {
-        r.found(Explain { job_id: r.name() }, "job", |one| one.explanation).await
+        r.reply_or_404(Explain { job_id: r.name() }, "job", |one| one.explanation).await
     });
     routes.get("/v1/job/*/summary", async |r| {
-        r.found(GetSummary { job_id: r.name() }, "job", |one| one.job_summary).await
+        r.reply_or_404(GetSummary { job_id: r.name() }, "job", |one| one.job_summary).await
     });
     routes.get("/v1/job/*/allocations", async |r| {
-        r.part(Allocations { job_id: r.name(), all: r.is_set("all")? }, |list| list.allocations)
-            .await
+        r.reply_with(Allocations { job_id: r.name(), all: r.is_set("all")? }, |list| {
+            list.allocations
+        })
+        .await
     });
     routes.get("/v1/job/*/evaluations", async |r| {
-        r.part(Evaluations { job_id: r.name() }, |list| list.evaluations).await
+        r.reply_with(Evaluations { job_id: r.name() }, |list| list.evaluations).await
     });
 }
 
 async fn register(mut request: Request) -> Response {
     let (job, rest) = submission(&mut request).await?;
-    request.whole(Register { job: Some(job), ..rest }).await
+    request.reply(Register { job: Some(job), ..rest }).await
 }
 
 async fn plan(mut request: Request) -> Response {
     let (job, rest) = submission(&mut request).await?;
-    request.whole(Plan { job: Some(job), ..rest }).await
+    request.reply(Plan { job: Some(job), ..rest }).await
 }
 
 /// The job in the body, and the body's other fields.
 async fn submission<T: DeserializeOwned>(request: &mut Request) -> Result<(Job, T), Error> {
-    let mut body = request.json(AROUND_A_JOB).await?;
+    let mut body = request.json(ENVELOPE_FIELDS).await?;
     let vault_token = body["Job"][Job::VAULT_TOKEN].as_str().map(Value::from);
     let mut job = take_job(request, &mut body).await?.map_err(Error::invalid)?;
     job.extra.extend(vault_token.map(|token| (Job::VAULT_TOKEN.to_owned(), token)));
-    if !request.subject.is_empty() && *job.id != request.subject {
-        return Err(Error::invalid("Job ID does not match name"));
-    }
+    request.require_same_name(&job.id, "Job ID does not match name")?;
     Ok((job, any_case::decode(body)?))
 }
 
-async fn list_statuses(request: &Request, jobs: Vec<statuses::Named>) -> Response {
-    let include_children = request.is_set("include_children")?;
-    request.part(statuses::List { jobs, include_children }, |list| list.jobs).await
-}
-
 async fn dispatch(request: &Request, mut dispatch: Dispatch) -> Response {
-    if !dispatch.job_id.is_empty() && *dispatch.job_id != request.subject {
+    if !dispatch.job_id.is_empty() && *dispatch.job_id != request.path_arg {
         return Err(Error::invalid("Job ID does not match"));
     }
     dispatch.job_id = request.name();
     if let Some(token) = request.param("idempotency_token")? {
         dispatch.idempotency_token = token;
     }
-    request.whole(dispatch).await
+    request.reply(dispatch).await
 }
 
 async fn validate(mut request: Request) -> Response {
-    let mut body = request.json(AROUND_A_JOB).await?;
+    let mut body = request.json(ENVELOPE_FIELDS).await?;
     match take_job(&mut request, &mut body).await? {
-        Ok(job) => request.whole(Validate { job: Some(job) }).await,
+        Ok(job) => request.reply(Validate { job: Some(job) }).await,
         Err(problems) => request.respond(None, &Validation::from(&problems)),
     }
 }
@@ -133,7 +124,7 @@ async fn take_job(
     body: &mut Value,
 ) -> Result<Result<Job, JobProblems>, Error> {
     let job = body.as_object_mut().and_then(|body| body.remove("Job")).filter(Value::is_object);
-    let mut job = job.ok_or_else(|| Error::invalid("Job must be specified"))?;
+    let mut job = required(job, "Job must be specified")?;
     any_case::respell(&mut job, &["Region", "Namespace"]);
     let text = |object: &Value, field| object[field].as_str().unwrap_or_default().to_owned();
     let first =
@@ -155,14 +146,17 @@ async fn take_job(
     (job["Region"], job["Namespace"]) = (Value::Null, Value::Null);
 
     let (region, namespace) = (options.region.clone(), options.namespace.clone());
-    request.core.intake.in_turn(move || Job::from_api(job, &region, &namespace)).await
+    run_blocking(request.core.job_checks.clone().acquire_owned().await, move || {
+        Job::from_api(job, &region, &namespace)
+    })
+    .await
 }
 
 async fn parse(request: Request) -> Response {
     /// A large file takes seconds, and none of this is urgent.
     static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
     /// Each that waits holds its body.
-    static PLACES: Semaphore = Semaphore::const_new(32);
+    static QUEUE: Semaphore = Semaphore::const_new(32);
 
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "PascalCase")]
@@ -175,18 +169,16 @@ async fn parse(request: Request) -> Response {
 
     request.authorize(Permission::Namespace(Capability::ParseJob)).await?;
     let busy = |_| Error::unavailable("too many job files are waiting to be parsed");
-    let _place = PLACES.try_acquire().map_err(busy)?;
+    let _queued = QUEUE.try_acquire().map_err(busy)?;
     let Source { hcl, variables, canonicalize } = request.body().await?;
-    if hcl.is_empty() {
-        return Err(Error::invalid("Job spec is empty"));
-    }
+    require(!hcl.is_empty(), "Job spec is empty")?;
     let options = job_file::Options {
         file: "input.hcl".to_owned(),
         var_files: vec![VarFile { name: "variables.hcl".to_owned(), source: variables }],
         lenient: true,
         ..job_file::Options::default()
     };
-    let parsed = in_turn(ONE_AT_A_TIME.acquire().await, move || {
+    let parsed = run_blocking(ONE_AT_A_TIME.acquire().await, move || {
         let job = job_file::parse(&hcl, &options).map_err(Error::invalid)?;
         if !canonicalize {
             return Ok(job);

@@ -3,62 +3,60 @@
 use std::sync::Arc;
 
 use drover_model::{Capability, Job, JobId, JobKey, JobProblems, JobSource};
+use drover_rpc::ErrorKind;
 use drover_rpc::methods::job::*;
-use drover_rpc::{Answer, Error, ErrorKind};
 use drover_storage::{Applied, Command, Preserve, State};
 
-use crate::pipeline::{Call, Endpoint, Reply, permit};
-use crate::resources::{named, require};
+use crate::blocking::run_blocking;
+use crate::resources::identity::vault::permit_vault_policies;
+use crate::resources::prelude::*;
 
-impl Call<'_> {
-    pub fn job_key(&self, id: &JobId) -> Result<JobKey, Error> {
-        require(!id.is_empty(), "missing job ID")?;
-        Ok(JobKey::new(self.options.namespace.clone(), id.clone()))
-    }
+pub fn job_key(call: &Call<'_>, id: &JobId) -> Result<JobKey, Error> {
+    require(!id.is_empty(), "missing job ID")?;
+    Ok(JobKey::new(call.options.namespace.clone(), id.clone()))
+}
 
-    /// An operator can close the cluster to new work from all but management tokens.
-    pub fn require_open_registration(&self) -> Result<(), Error> {
-        const CLOSED: &str =
-            "Job registration, dispatch, and scale are disabled by the scheduler configuration";
-        let is_exempt = self.core.config.acl.enabled && self.caller().is_management();
-        let is_closed =
-            self.core.consensus.store().state().scheduler_config().reject_job_registration;
-        if is_closed && !is_exempt { Err(Error::new(ErrorKind::Denied, CLOSED)) } else { Ok(()) }
-    }
+/// An operator can close the cluster to new work from all but management tokens.
+pub fn require_open_registration(call: &Call<'_>) -> Result<(), Error> {
+    const CLOSED: &str =
+        "Job registration, dispatch, and scale are disabled by the scheduler configuration";
+    let is_exempt = call.core.config.acl.enabled && call.caller().is_management();
+    let is_closed = call.state_before_commit().scheduler_config().reject_job_registration;
+    if is_closed && !is_exempt { Err(Error::new(ErrorKind::Denied, CLOSED)) } else { Ok(()) }
+}
 
-    /// Completes and checks a submitted job, giving it back with warnings for its author.
-    pub async fn admit(
-        &self,
-        job: &Option<Job>,
-    ) -> Result<Result<(Job, Vec<String>), JobProblems>, Error> {
-        let mut job = named(job.clone(), "missing job for registration")?;
-        let namespace = &self.options.namespace;
-        if !job.namespace.is_empty() && job.namespace != *namespace {
-            let (asked, own) = (&**namespace, &*job.namespace);
-            return Err(Error::invalid(format_args!(
-                "mismatched request namespace in request: {asked:?}, {own:?}"
-            )));
-        }
-        (job.namespace, job.region) = (namespace.clone(), self.options.region.clone());
-        let config = self.core.config.clone();
-        let admitted = self.core.intake.in_turn(move || {
-            let warnings = [job.admit()?, job.integrate(&config.integrations())?].concat();
-            Ok((job, warnings))
-        });
-        admitted.await
+/// Completes and checks a submitted job, giving it back with warnings for its author.
+pub async fn admit(
+    call: &Call<'_>,
+    job: &Option<Job>,
+) -> Result<Result<(Job, Vec<String>), JobProblems>, Error> {
+    let mut job = required(job.clone(), "missing job for registration")?;
+    let namespace = &call.options.namespace;
+    if !job.namespace.is_empty() && job.namespace != *namespace {
+        let (asked, own) = (&**namespace, &*job.namespace);
+        return Err(Error::invalid(format_args!(
+            "mismatched request namespace in request: {asked:?}, {own:?}"
+        )));
     }
+    (job.namespace, job.region) = (namespace.clone(), call.options.region.clone());
+    let config = call.core.config.clone();
+    let admitted = run_blocking(call.core.job_checks.clone().acquire_owned().await, move || {
+        let warnings = [job.admit()?, job.integrate(&config.integrations())?].concat();
+        Ok((job, warnings))
+    });
+    admitted.await
 }
 
 impl Endpoint for Register {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let eval_priority = eval_priority(self.eval_priority)?;
-        call.require_open_registration()?;
-        let (job, mut warnings) = call.admit(&self.job).await?.map_err(Error::invalid)?;
+        require_open_registration(call)?;
+        let (job, mut warnings) = admit(call, &self.job).await?.map_err(Error::invalid)?;
         permit(call.caller().may_run(&job))?;
         let vault_token = self.job.as_ref().and_then(Job::submitters_vault_token);
-        call.permit_vault_policies(&job, vault_token.unwrap_or_default()).await?;
+        permit_vault_policies(call, &job, vault_token.unwrap_or_default()).await?;
         let leader = call.leader()?;
-        let state = call.core.consensus.store().state();
+        let state = call.state_before_commit();
         let preserve =
             Preserve { counts: self.preserve_counts, resources: self.preserve_resources };
         let preserve = Some(preserve).filter(|what| *what != Preserve::default());
@@ -103,7 +101,7 @@ fn source_before_stop(state: &State, job: &Job) -> Option<Arc<JobSource>> {
 
 impl Endpoint for Deregister {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let job = call.job_key(&self.job_id)?;
+        let job = job_key(call, &self.job_id)?;
         permit(!self.purge || call.caller().may(Some(&job.namespace), Capability::PurgeJob))?;
         let command = Command::StopJob {
             job: job.clone(),
@@ -111,7 +109,7 @@ impl Endpoint for Deregister {
             no_shutdown_delay: self.no_shutdown_delay,
             eval_priority: eval_priority(self.eval_priority)?,
         };
-        match call.leader()?.commit(command).await {
+        match call.commit(command).await {
             Ok(applied) => Ok(submitted(call, &job, applied)),
             // As in Nomad, so that a caller can repeat a purge whose answer it never got.
             Err(error) if error.kind == ErrorKind::NotFound => {
@@ -124,17 +122,17 @@ impl Endpoint for Deregister {
 
 impl Endpoint for Evaluate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let job = call.job_key(&self.job_id)?;
+        let job = job_key(call, &self.job_id)?;
         let force_reschedule = self.eval_options.force_reschedule;
         let command = Command::EvaluateJob { job: job.clone(), force_reschedule };
-        Ok(submitted(call, &job, call.leader()?.commit(command).await?))
+        Ok(submitted(call, &job, call.commit(command).await?))
     }
 }
 
 impl Endpoint for Validate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let validation = match call.admit(&self.job).await? {
-            Ok((job, warnings)) => match call.core.consensus.store().state().has_pool_for(&job) {
+        let validation = match admit(call, &self.job).await? {
+            Ok((job, warnings)) => match call.core.ungated_state().has_pool_for(&job) {
                 Ok(()) => Validation::passed(warning_text(&warnings)),
                 Err(refusal) => Validation::from(&JobProblems::one(refusal)),
             },
@@ -151,7 +149,7 @@ fn eval_priority(asked: i32) -> Result<Option<i32>, Error> {
 }
 
 pub fn submitted(call: &Call<'_>, key: &JobKey, applied: Applied) -> Answer<Submitted> {
-    let state = call.core.consensus.store().state();
+    let state = call.state_after(&applied);
     // The job may have changed again since, and that change is not the caller's.
     let version =
         state.job_versions(key).map(|job| job.job_modify_index).find(|at| *at <= applied.index);

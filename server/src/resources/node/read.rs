@@ -6,21 +6,18 @@ use drover_model::{
 };
 use drover_rpc::methods::alloc::AllocViews;
 use drover_rpc::methods::node::*;
-use drover_rpc::{Answer, Error, ErrorKind, Options};
+use drover_rpc::{ErrorKind, Options};
 use drover_storage::{Refusal, State, Topic};
 use serde_json::json;
 
-use crate::pipeline::page::Page;
-use crate::pipeline::scan::Scan;
-use crate::pipeline::{Call, Endpoint, Reply};
 use crate::resources::alloc::view;
-use crate::resources::{named, require};
+use crate::resources::prelude::*;
 
 const MISSING_ID: &str = "missing node ID";
 
 impl Endpoint for GetNode {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.node_id.get(), MISSING_ID)?;
+        let id = required(self.node_id.get(), MISSING_ID)?;
         call.read(Topic::Node(id), |state| Ok(OneNode { node: state.node(id).map(Into::into) }))
             .await
     }
@@ -33,7 +30,7 @@ impl Endpoint for List {
         call.list(Topic::Nodes, page, |nodes| NodeStubs { nodes }).await
     }
 
-    fn length(reply: &NodeStubs) -> usize {
+    fn row_count(reply: &NodeStubs) -> usize {
         reply.nodes.len()
     }
 }
@@ -44,20 +41,20 @@ pub fn page(
     wanted: impl Fn(&Node) -> bool,
 ) -> Result<Page<NodeStub>, Error> {
     let hidden = json!({"SecretID": ""});
-    let nodes = scan.ids::<NodeId>()?.into_iter().flat_map(|ids| scan.state.nodes(ids));
+    let nodes = scan.id_range::<NodeId>()?.into_iter().flat_map(|ids| scan.state.nodes(ids));
     scan.page(
         nodes,
         |node| node.id.to_string(),
         |node| {
             let stub = || NodeStub::new(node, fields);
-            Ok((wanted(node) && scan.keeps(&[&hidden, node, &Lazy(stub)])?).then(stub))
+            Ok((wanted(node) && scan.passes_filter(&[&hidden, node, &Lazy(stub)])?).then(stub))
         },
     )
 }
 
 impl Endpoint for GetAllocs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.node_id.get(), MISSING_ID)?;
+        let id = required(self.node_id.get(), MISSING_ID)?;
         call.read(Topic::NodeAllocs(id), |state| {
             let caller = call.caller();
             let readable = state
@@ -74,12 +71,12 @@ impl Endpoint for GetClientAllocs {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let id = self.node_id;
         // A wrong secret should not have to wait for its answer.
-        prove(self, &call.core.consensus.store().state())?;
+        check_node_secret(self, &call.core.ungated_state())?;
         if let Some(leader) = call.core.leadership.current() {
             leader.note_index_seen(id, call.options.min_query_index).await;
         }
         call.read(Topic::Assignments(id), |state| {
-            prove(self, state)?;
+            check_node_secret(self, state)?;
             let versions = state.assignments(id).map(|(alloc, it)| (alloc, it.alloc_modify_index));
             let successors = state.assignments(id).filter(|(_, it)| it.has_predecessor);
             let tokens = successors.filter_map(|(it, _)| Some((it, migrate_token(state, it)?)));
@@ -88,18 +85,18 @@ impl Endpoint for GetClientAllocs {
         .await
     }
 
-    fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
+    fn claimed_node(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
         Some((self.node_id, self.secret))
     }
 
-    fn appeal(&self, _: &Call<'_>, _: &Caller, state: &State) -> Result<(), Error> {
-        prove(self, state)
+    fn on_denied(&self, _: &Call<'_>, _: &Caller, state: &State) -> Result<(), Error> {
+        check_node_secret(self, state)
     }
 }
 
 /// An unknown node gets an error, since an empty list would have it destroy all its work.
-fn prove(args: &GetClientAllocs, state: &State) -> Result<(), Error> {
-    let id = named(args.node_id.get(), MISSING_ID)?;
+fn check_node_secret(args: &GetClientAllocs, state: &State) -> Result<(), Error> {
+    let id = required(args.node_id.get(), MISSING_ID)?;
     require(!args.secret.is_unset(), "missing node secret ID for client status update")?;
     match state.node(id) {
         Some(node) if node.secret == args.secret => Ok(()),
@@ -122,9 +119,9 @@ fn migrate_token(state: &State, id: AllocId) -> Option<String> {
 
 impl Endpoint for GetDrain {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.node_id.get(), MISSING_ID)?;
+        let id = required(self.node_id.get(), MISSING_ID)?;
         // What a drain waits for can change with any node's allocations, so this never blocks.
-        let state = call.state().await?;
+        let state = call.gated_state().await?;
         let node = state.node(id).ok_or_else(|| Error::not_found(Refusal::NodeNotFound))?;
         let waits = drover_scheduler::drain::review(&state, Timestamp::now()).waiting;
         let caller = call.caller();

@@ -9,39 +9,39 @@ use drover_model::{
     Principal, Span,
 };
 use drover_rpc::methods::node::*;
-use drover_rpc::{Answer, Empty, Error, ErrorKind, Options};
+use drover_rpc::{ErrorKind, Options};
 use drover_storage::{Applied, Command, DrainChange, Refusal, State};
 
-use crate::pipeline::{Call, Endpoint, Reply, permit};
-use crate::resources::{named, require};
+use crate::resources::identity::{identity_needs_renewal, node_identity};
+use crate::resources::prelude::*;
 
 impl Endpoint for Register {
     const IS_IDEMPOTENT: bool = true;
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let mut node = named(self.node.clone(), "missing node for client registration")?;
+        let mut node = required(self.node.clone(), "missing node for client registration")?;
         node.admit().map_err(Error::invalid)?;
         let (leader, id) = (call.leader()?, node.id);
         let caller = call.caller();
         if call.core.config.acl.enforcement == Enforcement::Warn
             && caller.node() != Some(id)
-            && !is_vouched_for(call, &caller, &node)
+            && !token_admits(call, &caller, &node)
         {
             tracing::warn!(node = %id, name = node.name, "a new node has no introduction token");
         }
         let applied = leader.change_node(id, Command::RegisterNode(Arc::new(node))).await?;
         let (ttl, _) = leader.heartbeat(id, None).await?;
-        let mut answer = with_lease(call, id, ttl, update(Some(applied)));
-        answer.value.signed_identity = call.node_identity(id);
+        let mut answer = with_heartbeat_info(call, id, ttl, update(Some(applied)));
+        answer.value.signed_identity = node_identity(call, id);
         Ok(answer)
     }
 
-    fn speaker(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
+    fn claimed_node(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
         self.node.as_ref().map(|node| (node.id, node.secret))
     }
 
-    /// A known node has proved itself by the secret in its body, so this one is new or an impostor.
-    fn appeal(&self, call: &Call<'_>, caller: &Caller, state: &State) -> Result<(), Error> {
+    /// A known node is authenticated by the secret in its body, so this one is new or an impostor.
+    fn on_denied(&self, call: &Call<'_>, caller: &Caller, state: &State) -> Result<(), Error> {
         let Some(node) = &self.node else { return Ok(()) };
         if state.node(node.id).is_some() && !node.secret.is_unset() {
             return Err(Error::new(ErrorKind::Denied, Refusal::NodeSecretMismatch));
@@ -53,12 +53,12 @@ impl Endpoint for Register {
             Enforcement::Warn => matches!(caller.principal, Principal::Introduced(_)),
             Enforcement::Strict => true,
         };
-        permit(!needs_a_token || is_vouched_for(call, caller, node))
+        permit(!needs_a_token || token_admits(call, caller, node))
     }
 }
 
 /// Whether the caller's token lets this new node in.
-fn is_vouched_for(call: &Call<'_>, caller: &Caller, node: &Node) -> bool {
+fn token_admits(call: &Call<'_>, caller: &Caller, node: &Node) -> bool {
     match &caller.principal {
         Principal::Introduced(introduction) => introduction.admits(node),
         _ => call.core.config.acl.enabled && caller.may_register_nodes(),
@@ -71,19 +71,19 @@ impl Endpoint for UpdateStatus {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let (id, status) = heartbeat(self)?;
         let (ttl, applied) = call.leader()?.heartbeat(id, Some(status)).await?;
-        let mut answer = with_lease(call, id, ttl, update(applied));
-        if self.force_identity_renewal || call.identity_is_due() {
-            answer.value.signed_identity = call.node_identity(id);
+        let mut answer = with_heartbeat_info(call, id, ttl, update(applied));
+        if self.force_identity_renewal || identity_needs_renewal(call) {
+            answer.value.signed_identity = node_identity(call, id);
         }
         Ok(answer)
     }
 
-    fn speaker(&self, options: &Options) -> Option<(NodeId, NodeSecret)> {
+    fn claimed_node(&self, options: &Options) -> Option<(NodeId, NodeSecret)> {
         Some((self.node_id, options.auth_token.parse().unwrap_or_default()))
     }
 
     /// A stock client registers again after `node not found`, and never after `Permission denied`.
-    fn appeal(&self, _: &Call<'_>, caller: &Caller, state: &State) -> Result<(), Error> {
+    fn on_denied(&self, _: &Call<'_>, caller: &Caller, state: &State) -> Result<(), Error> {
         let (id, _) = heartbeat(self)?;
         if state.node(id).is_none() || caller.principal == Principal::Lapsed {
             return Err(Error::not_found(Refusal::NodeNotFound));
@@ -93,13 +93,13 @@ impl Endpoint for UpdateStatus {
 }
 
 fn heartbeat(args: &UpdateStatus) -> Result<(NodeId, NodeStatus), Error> {
-    let id = named(args.node_id.get(), "missing node ID for client status update")?;
+    let id = required(args.node_id.get(), "missing node ID for client status update")?;
     Ok((id, args.status.parse().map_err(Error::invalid)?))
 }
 
 impl Endpoint for Deregister {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let id = named(self.node_id.get(), "missing node ID for client deregistration")?;
+        let id = required(self.node_id.get(), "missing node ID for client deregistration")?;
         Ok(update(Some(call.leader()?.deregister_nodes(vec![id]).await?)))
     }
 }
@@ -113,7 +113,7 @@ impl Endpoint for BatchDeregister {
 
 impl Endpoint for UpdateDrain {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let node = named(self.node_id.get(), "missing node ID for drain update")?;
+        let node = required(self.node_id.get(), "missing node ID for drain update")?;
         require(self.node_event.is_none(), "node event must not be set")?;
         let at_once = DrainStrategy { deadline: Span::secs(-1), ..DrainStrategy::default() };
         let strategy = self.drain_strategy.or(self.drain.then_some(at_once));
@@ -131,10 +131,11 @@ impl Endpoint for UpdateDrain {
 
 impl Endpoint for UpdateEligibility {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let node = named(self.node_id.get(), "missing node ID for setting scheduling eligibility")?;
+        let node =
+            required(self.node_id.get(), "missing node ID for setting scheduling eligibility")?;
         require(self.node_event.is_none(), "node event must not be set")?;
         let eligibility: Eligibility = self.eligibility.parse().map_err(Error::invalid)?;
-        let known = call.state().await?.node(node).cloned();
+        let known = call.gated_state().await?.node(node).cloned();
         if let Some(known) = known.filter(|known| known.scheduling_eligibility == eligibility) {
             let unchanged = Update { node_modify_index: known.modify_index, ..Update::default() };
             return Ok(Answer::at(known.modify_index, unchanged));
@@ -146,8 +147,8 @@ impl Endpoint for UpdateEligibility {
 
 impl Endpoint for Evaluate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let node = named(self.node_id.get(), "missing node ID for evaluation")?;
-        Ok(update(Some(call.leader()?.commit(Command::EvaluateNode(node)).await?)))
+        let node = required(self.node_id.get(), "missing node ID for evaluation")?;
+        Ok(update(Some(call.commit(Command::EvaluateNode(node)).await?)))
     }
 }
 
@@ -160,7 +161,7 @@ impl Endpoint for UpdateAlloc {
     }
 
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (node_id, state) = (call.caller().node(), call.core.consensus.store().state());
+        let (node_id, state) = (call.caller().node(), call.state_before_commit());
         let node_id = node_id.ok_or_else(Error::denied)?;
         // A client repeats a refused batch for ever, so one stray report must not hold up the rest.
         // With the caller's ID on it, it is skipped.
@@ -183,7 +184,7 @@ impl Endpoint for EmitEvents {
         Ok(())
     }
 
-    fn appeal(&self, _: &Call<'_>, _: &Caller, state: &State) -> Result<(), Error> {
+    fn on_denied(&self, _: &Call<'_>, _: &Caller, state: &State) -> Result<(), Error> {
         let all_known = self.node_events.keys().all(|id| state.node(*id).is_some());
         Err(if all_known { Error::denied() } else { Error::not_found(Refusal::NodeNotFound) })
     }
@@ -207,16 +208,16 @@ fn update(applied: Option<Applied>) -> Answer<Update> {
     Answer::at(index, update)
 }
 
-/// Adds what a client needs in order to keep in touch.
-fn with_lease(
+/// Adds the heartbeat TTL and the list of servers.
+fn with_heartbeat_info(
     call: &Call<'_>,
     id: NodeId,
     ttl: Duration,
     mut answer: Answer<Update>,
 ) -> Answer<Update> {
     let (core, update) = (call.core, &mut answer.value);
-    let state = core.consensus.store().state();
-    let servers = core.directory.live_servers(&core.config.region).into_iter();
+    let state = core.ungated_state();
+    let servers = core.live_servers().into_iter();
     update.heartbeat_ttl = ttl.into();
     update.leader_rpc_addr = core.profile.rpc_address.to_string();
     update.servers = servers

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use drover_model::{Items, Variable, VariableKey};
-use drover_rpc::methods::variable::{Apply, Op, Read, Verdict};
+use drover_rpc::methods::variable::{Apply, Op, OpResult, Read};
 use drover_rpc::{Error, ErrorKind, Options};
 
 use crate::caller::{Caller, dawdle};
@@ -46,7 +46,7 @@ impl Scribe {
         let answer = self.caller.call(&Options::default(), &write).await;
         match &answer {
             Ok(answer) => {
-                let (index, is_new) = (answer.meta.index, answer.value.result == Verdict::Ok);
+                let (index, is_new) = (answer.meta.index, answer.value.result == OpResult::Ok);
                 require!(is_new, Check::WritesHappenOnce, "the write of {path} met itself");
                 require!(index > seen, Check::IndexesRise, "{path} got {index}, after {seen}");
                 self.witness.wrote(key(&path), Fate::Acknowledged);

@@ -32,7 +32,7 @@ impl EmptyDataDir {
     }
 
     /// A server that starts there leads a cluster of one. If this fails, nothing is left behind.
-    pub fn found(self, state: State) -> Result<()> {
+    pub fn import(self, state: State) -> Result<()> {
         let missing: Vec<_> = self.0.ancestors().take_while(|path| !path.exists()).collect();
         let written = self.write(state);
         if written.is_err() {

@@ -1,10 +1,10 @@
-//! Connections to other servers, for calls.
+//! How this server finds and reaches the other servers and its nodes.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_actors::Identity;
+use drover_actors::{Directory, Identity, Members};
 use drover_gossip::Profile;
 use drover_model::ServerId;
 use drover_rpc::peer::{self, Purpose};
@@ -13,25 +13,31 @@ use drover_rpc::{Error, ErrorKind, NoService, Pool, Session};
 use drover_storage::EntryVersion;
 use tokio::time::timeout;
 
-/// It includes the wait behind other callers' tries.
+use crate::relay::Connections;
+
+/// This includes waiting for other callers' attempts to connect.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Peers {
+pub struct Network {
+    pub tls: Tls,
+    pub members: Members,
+    pub directory: Directory,
+    pub nodes: Arc<Connections>,
     identity: Arc<Identity>,
-    tls: Tls,
-    /// By address too, since the connection to a server's old one may never be seen to end.
+    /// Keyed by address too, since a connection to a server's old address may never be seen to end.
     sessions: Pool<(ServerId, SocketAddr)>,
 }
 
-impl Peers {
-    pub fn new(identity: Arc<Identity>, tls: Tls) -> Self {
-        Self { identity, tls, sessions: Pool::default() }
+impl Network {
+    pub fn new(identity: Arc<Identity>, tls: Tls, members: Members, directory: Directory) -> Self {
+        Self { tls, members, directory, nodes: Arc::default(), identity, sessions: Pool::default() }
     }
 
     pub fn disconnect(&self, server: ServerId) {
         self.sessions.close(|(id, _)| *id == server);
     }
 
+    /// A connection to another server, for calls.
     pub async fn session(&self, server: &Profile) -> Result<Session, Error> {
         let connect = async {
             // Calls are as they were in the first version, and another region may still have it.

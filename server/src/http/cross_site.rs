@@ -8,7 +8,7 @@ use super::Request;
 
 impl Request {
     /// Browsers let any page post, or open a WebSocket, to any address, and say which page it was.
-    pub fn refuse_other_sites(&self) -> Result<(), Error> {
+    pub fn refuse_cross_site(&self) -> Result<(), Error> {
         let origin = self.header("origin").map(|it| it.split_once("://").unwrap_or(("", it)));
         // Browsers send this only over HTTPS or to loopback. Unlike `Host`, proxies leave it alone.
         let is_own = match (self.header("sec-fetch-site"), origin) {
@@ -49,7 +49,7 @@ impl Request {
 
     /// No browser adds a token by itself, so the page was given it.
     fn has_known_token(&self) -> bool {
-        let state = self.core.consensus.store().state();
+        let state = self.core.ungated_state();
         let secret = self.options.auth_token.parse();
         secret.is_ok_and(|secret| state.acl().token_with_secret(secret).is_some())
     }

@@ -1,4 +1,4 @@
-//! The audit log: a JSON line for each call that this server judges. It holds no secret.
+//! The audit log: a JSON line for each call that this server authorizes. It holds no secret.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -15,12 +15,12 @@ use drover_rpc::{Error, ErrorKind};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::pipeline::{Call, Pass, Subject};
+use super::{Call, Grant};
 
 /// With this many lines unwritten, calls are refused. Those under way still add theirs.
 const MAX_BACKLOG: usize = 4096;
 const MAX_SUBJECTS: usize = 32;
-/// Names come from callers, who need not be let in to be logged.
+/// Names come from callers, and even a caller who is denied is logged.
 const MAX_LINE: usize = 8 << 10;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -58,45 +58,41 @@ impl AuditLog {
     }
 }
 
-impl Call<'_> {
-    /// The line is written when the result is dropped, so a caller cannot avoid it by hanging up.
-    pub fn audit(&self, action: &str, pass: &Pass, allowed: bool) -> Result<Entry<'_>, Error> {
-        let (caller, demand) = (&pass.caller, &pass.demand);
-        let is_routine = match demand.permission {
-            Permission::Anyone => !demand.writes,
-            Permission::Server => true,
-            Permission::Client => caller.node().is_some(),
-            Permission::AnyOf(choices) if choices.contains(&Permission::Client) => {
-                caller.node().is_some()
-            }
-            _ => caller.node().is_some() && !demand.writes,
-        };
-        let Some(log) = self.core.audit.as_ref().filter(|_| !(allowed && is_routine)) else {
-            return Ok(Entry(None));
-        };
-        if log.backlog.load(Ordering::Relaxed) >= MAX_BACKLOG {
-            return Err(Error::failed("the audit log cannot be written; see the server's log"));
+/// Starts a line. It is written when the entry is dropped, so a caller cannot avoid it by hanging up.
+pub(super) fn begin<'a>(
+    call: &Call<'a>,
+    action: &str,
+    grant: &Grant,
+    allowed: bool,
+) -> Result<Entry<'a>, Error> {
+    let (caller, request) = (&grant.caller, &grant.request);
+    let is_routine = match request.permission {
+        Permission::Anyone => !request.writes,
+        Permission::Server => true,
+        Permission::Client => caller.node().is_some(),
+        Permission::AnyOf(choices) if choices.contains(&Permission::Client) => {
+            caller.node().is_some()
         }
-        let state = self.core.consensus.store().state();
-        // A caller may give a secret where its accessor belongs.
-        let safe = |subject: &Subject| match subject {
-            Subject::Token(id) if state.acl().token(*id).is_none() => {
-                Subject::Name("(no such token)".to_owned())
-            }
-            other => other.clone(),
-        };
-        let line = Line {
-            time: Time(Timestamp::now()),
-            caller: describe(&caller.principal),
-            address: self.options.caller_address.clone(),
-            action: action.to_owned(),
-            namespace: demand.namespace.to_string(),
-            subjects: demand.subjects.iter().take(MAX_SUBJECTS).map(safe).collect(),
-            allowed,
-            status: None,
-        };
-        Ok(Entry(Some((log, Box::new(line)))))
+        _ => caller.node().is_some() && !request.writes,
+    };
+    let Some(log) = call.core.audit.as_ref().filter(|_| !(allowed && is_routine)) else {
+        return Ok(Entry(None));
+    };
+    if log.backlog.load(Ordering::Relaxed) >= MAX_BACKLOG {
+        return Err(Error::failed("the audit log cannot be written; see the server's log"));
     }
+    let state = call.core.ungated_state();
+    let line = Line {
+        time: Time(Timestamp::now()),
+        caller: describe(&caller.principal),
+        address: call.options.caller_address.clone(),
+        action: action.to_owned(),
+        namespace: request.namespace.to_string(),
+        subjects: request.subjects.iter().take(MAX_SUBJECTS).map(|it| it.label(&state)).collect(),
+        allowed,
+        status: None,
+    };
+    Ok(Entry(Some((log, Box::new(line)))))
 }
 
 pub struct Entry<'a>(Option<(&'a AuditLog, Box<Line>)>);
@@ -109,9 +105,9 @@ struct Line {
     address: Option<String>,
     action: String,
     namespace: String,
-    subjects: Vec<Subject>,
+    subjects: Vec<Value>,
     allowed: bool,
-    /// As HTTP has it. An error's text is left out, since it may quote what the caller sent.
+    /// The HTTP status. An error's text is left out, since it may quote what the caller sent.
     status: Option<u16>,
 }
 
@@ -135,7 +131,7 @@ impl Drop for Entry<'_> {
         let mut text = serde_json::to_string(&line).unwrap_or_default();
         if text.len() > MAX_LINE {
             line.namespace.truncate(line.namespace.floor_char_boundary(128));
-            line.subjects = vec![Subject::Name("(too long to log)".to_owned())];
+            line.subjects = vec![json!({ "Name": "(too long to log)" })];
             text = serde_json::to_string(&line).unwrap_or_default();
         }
         log.backlog.fetch_add(1, Ordering::Relaxed);

@@ -1,0 +1,58 @@
+//! What all the requests of one server share.
+
+use std::sync::Arc;
+
+use drover_actors::{Consensus, Identity, Leadership, RootKeys, Vault};
+use drover_config::AgentConfig;
+use drover_gossip::Profile;
+use drover_model::{Index, ServerId};
+use drover_storage::State;
+use tokio::sync::Semaphore;
+
+use crate::WorkerStats;
+use crate::events::Streams;
+use crate::metrics::Telemetry;
+use crate::network::Network;
+use crate::pipeline::AuditLog;
+
+pub struct Core {
+    pub config: Arc<AgentConfig>,
+    pub profile: Profile,
+    pub identity: Arc<Identity>,
+    pub consensus: Consensus,
+    pub leadership: Leadership,
+    pub network: Network,
+    pub keys: RootKeys,
+    /// `None` unless this server has a Vault token.
+    pub vault: Option<Vault>,
+    pub audit: Option<AuditLog>,
+    pub telemetry: Telemetry,
+    pub streams: Streams,
+    /// Limits how many submitted jobs are checked at once, so that a flood of them takes neither
+    /// all the cores nor all the memory.
+    pub job_checks: Arc<Semaphore>,
+    pub worker: Option<WorkerStats>,
+}
+
+impl Core {
+    /// This server's state, which may be behind the leader's and behind what a caller has seen.
+    #[expect(clippy::disallowed_methods)]
+    pub fn ungated_state(&self) -> Arc<State> {
+        self.consensus.store().state()
+    }
+
+    /// The index that this server has applied.
+    pub fn index(&self) -> Index {
+        self.ungated_state().index()
+    }
+
+    /// The leader, unless that is this server.
+    pub fn remote_leader(&self) -> Option<ServerId> {
+        self.consensus.leader().filter(|id| *id != self.identity.id)
+    }
+
+    /// The live servers of this region, this one included.
+    pub fn live_servers(&self) -> Vec<Profile> {
+        self.network.directory.live_servers(&self.config.region)
+    }
+}
