@@ -18,8 +18,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    Direct, Remote, acl, alloc, config, deployment, eval, events, introspect, job, namespace, node,
-    operator, search, server, service, shell, system, tls, var,
+    ApiCommand, ApiGroup, acl, alloc, config, deployment, eval, events, introspect, job, namespace,
+    node, operator, search, server, service, shell, system, tls, var,
 };
 use crate::exit::Exit;
 use crate::terminal::say;
@@ -46,32 +46,32 @@ enum Command {
     /// Run a server, a worker or both
     Agent(agent::Flags),
     /// Run, inspect, change and stop jobs
-    Job(Remote<job::Command>),
+    Job(ApiGroup<job::Command>),
     /// Look into allocations, and steer their tasks
-    Alloc(Remote<alloc::Command>),
+    Alloc(ApiGroup<alloc::Command>),
     /// Inspect and drain the nodes that run jobs
-    Node(Remote<node::Command>),
+    Node(ApiGroup<node::Command>),
     /// List, watch, join and remove servers
-    Server(Remote<server::Command>),
+    Server(ApiGroup<server::Command>),
     /// Follow what happens to jobs, nodes and servers
     Events(events::Command),
     /// Follow and steer the rollout of a job's version
-    Deployment(Remote<deployment::Command>),
+    Deployment(ApiGroup<deployment::Command>),
     /// See what the scheduler decided
-    Eval(Remote<eval::Command>),
+    Eval(ApiGroup<eval::Command>),
     /// Look up registered services
-    Service(Remote<service::Command>),
+    Service(ApiGroup<service::Command>),
     /// Keep secrets and settings for jobs
-    Var(Remote<var::Command>),
+    Var(ApiGroup<var::Command>),
     /// Keep teams' jobs apart
-    Namespace(Remote<namespace::Command>),
+    Namespace(ApiGroup<namespace::Command>),
     /// Manage tokens, roles and policies
-    Acl(Remote<acl::Command>),
+    Acl(ApiGroup<acl::Command>),
     /// Look after Raft, gossip, keys and the scheduler
     #[command(subcommand)]
     Operator(operator::Command),
     /// Collect garbage
-    System(Remote<system::Command>),
+    System(ApiGroup<system::Command>),
     /// Check an agent's configuration
     #[command(subcommand)]
     Config(config::Command),
@@ -79,37 +79,37 @@ enum Command {
     #[command(subcommand)]
     Tls(tls::Command),
     /// Show a job, an allocation, a node, a deployment or an evaluation
-    Status(Direct<search::Status>),
+    Status(ApiCommand<search::Status>),
     /// Short for `job run`
-    Run(Direct<job::Run>),
+    Run(ApiCommand<job::Run>),
     /// Short for `job plan`
-    Plan(Direct<job::Plan>),
+    Plan(ApiCommand<job::Plan>),
     /// Short for `job validate`
     #[command(hide = true)]
-    Validate(Direct<job::Validate>),
+    Validate(ApiCommand<job::Validate>),
     /// Short for `job inspect`
     #[command(hide = true)]
-    Inspect(Direct<job::Inspect>),
+    Inspect(ApiCommand<job::Inspect>),
     /// Short for `job init`
     #[command(hide = true)]
     Init(job::Init),
     /// Short for `job stop`
-    Stop(Direct<job::Stop>),
+    Stop(ApiCommand<job::Stop>),
     /// Short for `job start`
-    Start(Direct<job::Start>),
+    Start(ApiCommand<job::Start>),
     /// Short for `job action`
-    Action(Direct<job::Action>),
+    Action(ApiCommand<job::Action>),
     /// Short for `alloc logs`
-    Logs(Direct<alloc::Logs>),
+    Logs(ApiCommand<alloc::Logs>),
     /// Short for `alloc exec`
-    Exec(Direct<alloc::Exec>),
+    Exec(ApiCommand<alloc::Exec>),
     /// Short for `alloc fs`
     #[command(hide = true)]
-    Fs(Direct<alloc::Fs>),
+    Fs(ApiCommand<alloc::Fs>),
     /// Print an agent's statistics
-    AgentInfo(Direct<introspect::Info>),
+    AgentInfo(ApiCommand<introspect::Info>),
     /// Follow an agent's log
-    Monitor(Direct<introspect::Monitor>),
+    Monitor(ApiCommand<introspect::Monitor>),
     /// Print a script that completes commands and flags in a shell
     Completion(shell::Completion),
     /// Print the manual page, in roff

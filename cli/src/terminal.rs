@@ -39,10 +39,10 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 /// Prints bytes as they are.
 pub fn raw(bytes: &[u8]) -> Result<()> {
-    written(io::stdout().lock(), bytes)
+    write_all(io::stdout().lock(), bytes)
 }
 
-fn written(mut output: impl Write, bytes: &[u8]) -> Result<()> {
+fn write_all(mut output: impl Write, bytes: &[u8]) -> Result<()> {
     match output.write_all(bytes).and_then(|()| output.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Exit::CLOSED_PIPE.into()),
         outcome => outcome.context("cannot write the output"),
@@ -51,16 +51,16 @@ fn written(mut output: impl Write, bytes: &[u8]) -> Result<()> {
 
 /// Prints data, such as a log: exactly to a pipe or a file, and with escapes to a terminal.
 pub fn data(bytes: impl AsRef<[u8]>) -> Result<()> {
-    Outlet::stdout().write(bytes.as_ref())
+    OutputStream::stdout().write(bytes.as_ref())
 }
 
 /// Like [`data`], for what comes in pieces.
-pub struct Outlet {
+pub struct OutputStream {
     output: Box<dyn Write>,
-    screen: Option<Screen>,
+    sanitizer: Option<Sanitizer>,
 }
 
-impl Outlet {
+impl OutputStream {
     pub fn stdout() -> Self {
         Self::new(io::stdout())
     }
@@ -70,19 +70,19 @@ impl Outlet {
     }
 
     fn new(output: impl Write + IsTerminal + 'static) -> Self {
-        Self { screen: output.is_terminal().then(Screen::default), output: Box::new(output) }
+        Self { sanitizer: output.is_terminal().then(Sanitizer::default), output: Box::new(output) }
     }
 
     /// Hands a terminal over, for a session in which the user has asked for just that.
-    pub fn unguarded(mut self) -> Self {
-        self.screen = None;
+    pub fn unsanitized(mut self) -> Self {
+        self.sanitizer = None;
         self
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        match &mut self.screen {
-            Some(screen) => written(&mut self.output, screen.render(bytes).as_bytes()),
-            None => written(&mut self.output, bytes),
+        match &mut self.sanitizer {
+            Some(sanitizer) => write_all(&mut self.output, sanitizer.render(bytes).as_bytes()),
+            None => write_all(&mut self.output, bytes),
         }
     }
 
@@ -97,10 +97,10 @@ impl Outlet {
     }
 }
 
-impl Drop for Outlet {
+impl Drop for OutputStream {
     /// Shows what was held back, and leaves the prompt a line of its own.
     fn drop(&mut self) {
-        if self.screen.as_ref().is_some_and(|screen| screen.within_line) {
+        if self.sanitizer.as_ref().is_some_and(|sanitizer| sanitizer.within_line) {
             let _ = self.write(b"\n");
         }
     }
@@ -108,12 +108,12 @@ impl Drop for Outlet {
 
 /// Makes bytes safe for a terminal, though their pieces may end within a character.
 #[derive(Default)]
-struct Screen {
+struct Sanitizer {
     unfinished: Vec<u8>,
     within_line: bool,
 }
 
-impl Screen {
+impl Sanitizer {
     fn render(&mut self, data: &[u8]) -> String {
         self.within_line = data.last().map_or(self.within_line, |last| *last != b'\n');
         let mut bytes = [&self.unfinished, data].concat();
@@ -140,11 +140,11 @@ pub fn warnings(text: &str) {
 
 /// Succeeds if the user agrees.
 pub fn confirm(question: impl Display) -> Result<()> {
-    ensure!(agrees(question)?, "nothing was changed; type \"yes\", or pass -yes");
+    ensure!(ask_yes(question)?, "nothing was changed; type \"yes\", or pass -yes");
     Ok(())
 }
 
-pub fn agrees(question: impl Display) -> Result<bool> {
+pub fn ask_yes(question: impl Display) -> Result<bool> {
     warn(format_args!("{question} Type \"yes\" to go on:"));
     let mut answer = Vec::new();
     io::stdin().lock().take(MAX_ANSWER_BYTES).read_until(b'\n', &mut answer)?;
@@ -196,8 +196,8 @@ mod tests {
     fn a_log_reads_the_same_wherever_its_frames_end() {
         let log = "é€\x1b[2J\u{9b}\ra\tb\r\n".as_bytes();
         for size in 1..=log.len() {
-            let mut screen = Screen::default();
-            let shown: String = log.chunks(size).map(|frame| screen.render(frame)).collect();
+            let mut sanitizer = Sanitizer::default();
+            let shown: String = log.chunks(size).map(|frame| sanitizer.render(frame)).collect();
             assert_eq!(shown, "é€\\u001b[2J\\u009b\\ra\tb\n", "frames of {size}");
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! The lowest ID proposes, and founds once every live server has promised itself to that proposal.
 //! A server holds one promise at a time, so two proposals that share a server cannot both succeed.
-//! The promiser keeps asking whether the proposal stands. A proposer therefore saves nothing: each
+//! The promiser keeps asking whether the proposal is still open. A proposer therefore saves nothing: each
 //! proposal has a random cluster ID, and one that it does not know is abandoned for good.
 
 mod reason;
@@ -18,7 +18,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
-pub use self::reason::{Refusal, Waiting};
+pub use self::reason::{ProposalRefusal, WaitReason};
 use self::view::View;
 use crate::{Member, Profile};
 
@@ -27,7 +27,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
 /// The decision to start a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Founding {
+pub struct NewCluster {
     pub cluster: ClusterId,
     /// The first voters, this server among them, by ID.
     pub founders: Vec<Profile>,
@@ -48,16 +48,18 @@ pub(crate) struct Proposal {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Question {
+pub(crate) enum BootstrapRequest {
     Propose(Proposal),
-    DoesItStand(ClusterId),
+    #[serde(rename = "DoesItStand")]
+    IsOpen(ClusterId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Answer {
+pub(crate) enum BootstrapReply {
     Promised,
-    Refused(Refusal),
-    Stands,
+    Refused(ProposalRefusal),
+    #[serde(rename = "Stands")]
+    Open,
     Abandoned,
 }
 
@@ -66,18 +68,18 @@ pub(crate) enum Action {
     Ask {
         peer: ServerId,
         address: SocketAddr,
-        question: Question,
+        question: BootstrapRequest,
     },
     /// The promise was released.
     Save,
-    Wait(Waiting),
-    Found(Founding),
+    Wait(WaitReason),
+    Bootstrap(NewCluster),
 }
 
 pub(crate) struct Bootstrap {
     state: State,
     joined: bool,
-    reported: Option<Waiting>,
+    reported: Option<WaitReason>,
     retry_after: Duration,
     rng: SmallRng,
     actions: Vec<Action>,
@@ -99,8 +101,8 @@ enum State {
 
 enum Round {
     Due(Instant),
-    /// The answers so far. None is silence.
-    Open(BTreeMap<ServerId, Option<Answer>>),
+    /// The answers so far. `None` means that no answer came.
+    Open(BTreeMap<ServerId, Option<BootstrapReply>>),
 }
 
 impl Bootstrap {
@@ -146,7 +148,7 @@ impl Bootstrap {
             self.state = State::InCluster(cluster);
         }
         if !matches!(self.state, State::InCluster(_))
-            && let Err(reason) = self.pursue(&View::new(local, members), now)
+            && let Err(reason) = self.step(&View::new(local, members), now)
             && self.reported.replace(reason.clone()).as_ref() != Some(&reason)
         {
             self.actions.push(Action::Wait(reason));
@@ -154,29 +156,29 @@ impl Bootstrap {
         std::mem::take(&mut self.actions)
     }
 
-    fn pursue(&mut self, view: &View, now: Instant) -> Result<(), Waiting> {
+    fn step(&mut self, view: &View, now: Instant) -> Result<(), WaitReason> {
         if let State::Promised { promise, ask_at } = &mut self.state {
             if let Some(proposer) = view.peer(promise.proposer) {
                 if ask_at.take_if(|at| *at <= now).is_some() {
-                    self.actions.push(ask(proposer, Question::DoesItStand(promise.cluster)));
+                    self.actions.push(ask(proposer, BootstrapRequest::IsOpen(promise.cluster)));
                 }
-                return Err(Waiting::Promised(proposer.full_name()));
+                return Err(WaitReason::Promised(proposer.full_name()));
             }
             self.release();
         }
         if !self.joined {
-            return Err(Waiting::FirstJoinPass);
+            return Err(WaitReason::FirstJoinPass);
         }
         let expect = view.turn_to_propose().inspect_err(|_| self.state = State::Free)?;
         if expect == NonZeroU32::MIN {
             let cluster = self.random_cluster();
-            self.found(cluster, vec![view.local.clone()]);
+            self.create_cluster(cluster, vec![view.local.clone()]);
             return Ok(());
         }
         self.propose(view, expect, now)
     }
 
-    fn propose(&mut self, view: &View, expect: NonZeroU32, now: Instant) -> Result<(), Waiting> {
+    fn propose(&mut self, view: &View, expect: NonZeroU32, now: Instant) -> Result<(), WaitReason> {
         let servers = view.alive().chain([view.local]).map(|server| server.id).collect();
         // With other servers it is still the same proposal, so the promises to it stay good.
         let (cluster, round) = match std::mem::replace(&mut self.state, State::Free) {
@@ -189,14 +191,14 @@ impl Bootstrap {
         let proposal = Proposal { cluster, expect, servers };
         let (round, outcome) = match round {
             Round::Due(at) if at <= now => {
-                let question = || Question::Propose(proposal.clone());
+                let question = || BootstrapRequest::Propose(proposal.clone());
                 self.actions.extend(view.alive().map(|peer| ask(peer, question())));
                 (Round::Open(BTreeMap::new()), Ok(()))
             }
             Round::Open(answers) if view.alive().all(|peer| answers.contains_key(&peer.id)) => {
                 match view.founders(expect, &answers) {
                     Ok(founders) => {
-                        self.found(cluster, founders);
+                        self.create_cluster(cluster, founders);
                         return Ok(());
                     }
                     Err(reason) => (Round::Due(now + back_off(&mut self.retry_after)), Err(reason)),
@@ -208,20 +210,26 @@ impl Bootstrap {
         outcome
     }
 
-    /// Takes the answer to an [`Action::Ask`]. None is silence.
-    pub fn hear(&mut self, peer: ServerId, asked: &Question, answer: Option<Answer>, now: Instant) {
+    /// Takes the answer to an [`Action::Ask`]. `None` means that no answer came.
+    pub fn on_reply(
+        &mut self,
+        peer: ServerId,
+        asked: &BootstrapRequest,
+        answer: Option<BootstrapReply>,
+        now: Instant,
+    ) {
         match (&mut self.state, asked) {
             (
                 State::Proposing { proposal, round: Round::Open(answers) },
-                Question::Propose(sent),
+                BootstrapRequest::Propose(sent),
             ) if sent == proposal => {
                 answers.insert(peer, answer);
             }
-            (State::Promised { promise, ask_at }, Question::DoesItStand(cluster))
+            (State::Promised { promise, ask_at }, BootstrapRequest::IsOpen(cluster))
                 if *cluster == promise.cluster =>
             {
                 match answer {
-                    Some(Answer::Abandoned) => self.release(),
+                    Some(BootstrapReply::Abandoned) => self.release(),
                     _ => *ask_at = Some(now + back_off(&mut self.retry_after)),
                 }
             }
@@ -233,40 +241,49 @@ impl Bootstrap {
     pub fn answer<'a>(
         &mut self,
         asker: &Profile,
-        question: &Question,
+        question: &BootstrapRequest,
         local: &'a Profile,
         members: impl Iterator<Item = &'a Member>,
         now: Instant,
-    ) -> Answer {
+    ) -> BootstrapReply {
         match question {
-            Question::Propose(proposal) => {
+            BootstrapRequest::Propose(proposal) => {
                 let promise = Promise { proposer: asker.id, cluster: proposal.cluster };
-                if let Err(refusal) = self.weigh(&promise, proposal, &View::new(local, members)) {
-                    return Answer::Refused(refusal);
+                if let Err(refusal) =
+                    self.check_proposal(&promise, proposal, &View::new(local, members))
+                {
+                    return BootstrapReply::Refused(refusal);
                 }
                 if self.promise().is_none() {
                     self.retry_after = FIRST_RETRY;
                     self.state = State::Promised { promise, ask_at: Some(now + FIRST_RETRY) };
                 }
-                Answer::Promised
+                BootstrapReply::Promised
             }
-            Question::DoesItStand(asked) => match &self.state {
-                State::InCluster(cluster) if cluster == asked => Answer::Stands,
-                State::Proposing { proposal, .. } if proposal.cluster == *asked => Answer::Stands,
-                _ => Answer::Abandoned,
+            BootstrapRequest::IsOpen(asked) => match &self.state {
+                State::InCluster(cluster) if cluster == asked => BootstrapReply::Open,
+                State::Proposing { proposal, .. } if proposal.cluster == *asked => {
+                    BootstrapReply::Open
+                }
+                _ => BootstrapReply::Abandoned,
             },
         }
     }
 
-    fn weigh(&self, wanted: &Promise, proposal: &Proposal, view: &View) -> Result<(), Refusal> {
+    fn check_proposal(
+        &self,
+        wanted: &Promise,
+        proposal: &Proposal,
+        view: &View,
+    ) -> Result<(), ProposalRefusal> {
         if let State::InCluster(cluster) = self.state {
-            return Err(Refusal::InCluster(cluster));
+            return Err(ProposalRefusal::InCluster(cluster));
         }
         if let Some(theirs) = view.local.bootstrap_expect.filter(|&n| n != proposal.expect) {
-            return Err(Refusal::Expects { theirs, ours: proposal.expect });
+            return Err(ProposalRefusal::Expects { theirs, ours: proposal.expect });
         }
         if !self.joined {
-            return Err(Refusal::FirstJoinPass);
+            return Err(ProposalRefusal::FirstJoinPass);
         }
         let holder = match &self.state {
             State::Promised { promise, .. } if promise != wanted => view.peer(promise.proposer),
@@ -274,15 +291,15 @@ impl Bootstrap {
             _ => None,
         };
         if let Some(holder) = holder {
-            return Err(Refusal::PromisedTo(holder.full_name()));
+            return Err(ProposalRefusal::PromisedTo(holder.full_name()));
         }
         if self.promise().is_some_and(|promise| promise != wanted)
             || view.alive().all(|peer| peer.id != wanted.proposer)
         {
-            return Err(Refusal::ProposerNotAlive);
+            return Err(ProposalRefusal::ProposerNotAlive);
         }
         match view.alive().find(|peer| !proposal.servers.contains(&peer.id)) {
-            Some(peer) => Err(Refusal::LeftOut(peer.full_name())),
+            Some(peer) => Err(ProposalRefusal::LeftOut(peer.full_name())),
             None => Ok(()),
         }
     }
@@ -292,9 +309,9 @@ impl Bootstrap {
         self.actions.push(Action::Save);
     }
 
-    fn found(&mut self, cluster: ClusterId, founders: Vec<Profile>) {
+    fn create_cluster(&mut self, cluster: ClusterId, founders: Vec<Profile>) {
         self.state = State::InCluster(cluster);
-        self.actions.push(Action::Found(Founding { cluster, founders }));
+        self.actions.push(Action::Bootstrap(NewCluster { cluster, founders }));
     }
 
     fn first_round(&mut self, now: Instant) -> Round {
@@ -307,7 +324,7 @@ impl Bootstrap {
     }
 }
 
-fn ask(peer: &Profile, question: Question) -> Action {
+fn ask(peer: &Profile, question: BootstrapRequest) -> Action {
     Action::Ask { peer: peer.id, address: peer.gossip_address, question }
 }
 

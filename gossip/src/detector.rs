@@ -23,7 +23,7 @@ const MAX_SWIM_BYTES: NonZeroUsize = NonZeroUsize::new(1200).unwrap();
 /// Long enough for all talk of a dead identity to die down.
 const FORGET_DOWN_AFTER: Duration = Duration::from_secs(600);
 
-/// One life of a server. Down is final in SWIM, so a server declared down takes the next one.
+/// One run of a server. Down is final in SWIM, so a server declared down takes a new identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub id: ServerId,
@@ -56,10 +56,10 @@ impl foca::Identity for Identity {
     }
 }
 
-pub(crate) type Sighting = foca::Member<Identity>;
+pub(crate) type SwimMember = foca::Member<Identity>;
 
-pub(crate) fn is_up(sighting: &Sighting) -> bool {
-    sighting.state() != State::Down
+pub(crate) fn is_up(swim_member: &SwimMember) -> bool {
+    swim_member.state() != State::Down
 }
 
 pub(crate) struct Detector {
@@ -105,7 +105,7 @@ impl Detector {
             remove_down_after: Some(FORGET_DOWN_AFTER),
             max_packet_size: MAX_SWIM_BYTES,
             periodic_gossip: Some(PeriodicParams { frequency: half_probe, num_members: FANOUT }),
-            // Knocks and syncs do these jobs. foca would also tell a member that it is down after
+            // Reconnects and syncs do these jobs. foca would also tell a member that it is down after
             // it refuted the suspicion, and stops announcing once it is alone.
             notify_down_members: false,
             periodic_announce: None,
@@ -121,12 +121,12 @@ impl Detector {
         *self.foca.identity()
     }
 
-    pub fn sightings(&self) -> impl ExactSizeIterator<Item = &Sighting> {
+    pub fn swim_members(&self) -> impl ExactSizeIterator<Item = &SwimMember> {
         self.foca.iter_membership_state()
     }
 
-    pub fn sighting(&self, id: ServerId) -> Option<&Sighting> {
-        self.sightings().find(|sighting| sighting.id().id == id)
+    pub fn swim_member(&self, id: ServerId) -> Option<&SwimMember> {
+        self.swim_members().find(|swim_member| swim_member.id().id == id)
     }
 
     pub fn receive(&mut self, data: &[u8], now: Instant) -> Result<(), Error> {
@@ -137,11 +137,11 @@ impl Detector {
         }
     }
 
-    pub fn apply(&mut self, sighting: Sighting, now: Instant) {
-        log(self.foca.apply_many([sighting].into_iter(), true, self.effects.at(now)));
+    pub fn apply(&mut self, swim_member: SwimMember, now: Instant) {
+        log(self.foca.apply_many([swim_member].into_iter(), true, self.effects.at(now)));
     }
 
-    pub fn assume(&mut self, identity: Identity, now: Instant) {
+    pub fn change_identity(&mut self, identity: Identity, now: Instant) {
         log(self.foca.change_identity(identity, self.effects.at(now)));
     }
 

@@ -2,7 +2,7 @@
 
 mod calls;
 mod keys;
-mod news;
+mod reports;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -20,7 +20,8 @@ use crate::record::{Intent, Record, Version};
 use crate::roster::{Roster, relist};
 use crate::wire::{Message, Packet, RequestBody};
 use crate::{
-    Change, Error, KeyReport, Keyring, Member, Memory, Output, Profile, Settings, Status, Ticket,
+    Change, Error, KeyReport, Keyring, Member, Output, Profile, RequestId, SavedState, Settings,
+    Status,
 };
 
 /// See the [crate's documentation](crate) for how to drive it.
@@ -35,14 +36,14 @@ pub struct Gossip {
     detector: Detector,
     roster: Roster,
     bootstrap: Bootstrap,
-    calls: BTreeMap<Ticket, Call>,
-    key_reports: BTreeMap<Ticket, KeyReport>,
+    calls: BTreeMap<RequestId, Call>,
+    key_reports: BTreeMap<RequestId, KeyReport>,
     /// When each member was last asked for news, while that is too recent to ask again.
     asked: BTreeMap<ServerId, Instant>,
     next_retry: Instant,
     next_sync: Instant,
-    next_outbid: Instant,
-    tickets: u64,
+    next_generation_raise: Instant,
+    last_request_id: u64,
     unsaved: bool,
     rng: SmallRng,
     outputs: Vec<Output>,
@@ -58,11 +59,11 @@ enum Phase {
 impl Gossip {
     /// Starts with the remembered peers listed as failed, and tries to reach them.
     ///
-    /// `keyring` counts only if `memory` holds none, since keys may have been rotated. `seed` must
+    /// `keyring` is used only if `saved` holds none, since keys may have been rotated. `seed` must
     /// be random at each start: cluster IDs come from it.
     pub fn new(
         profile: Profile,
-        memory: Memory,
+        saved: SavedState,
         keyring: Keyring,
         settings: Settings,
         seed: u64,
@@ -70,34 +71,34 @@ impl Gossip {
     ) -> Result<Self, Error> {
         profile.check()?;
         let mut rng = SmallRng::seed_from_u64(seed);
-        let version = Version { generation: memory.generation.saturating_add(1), edit: 0 };
+        let version = Version { generation: saved.generation.saturating_add(1), edit: 0 };
         let local = Record { profile, version, intent: Intent::Stay };
         let mut roster = Roster::default();
-        for peer in memory.peers.iter().filter(|peer| peer.id() != local.id()) {
+        for peer in saved.peers.iter().filter(|peer| peer.id() != local.id()) {
             roster.insert(peer, now);
         }
         let mut gossip = Self {
             listed: None,
             phase: Phase::Running,
-            former_address: memory.address,
-            keyring: if memory.keyring.is_empty() { keyring } else { memory.keyring },
+            former_address: saved.address,
+            keyring: if saved.keyring.is_empty() { keyring } else { saved.keyring },
             detector: Detector::new(Identity::of(&local), &settings, rng.random(), now),
             roster,
-            bootstrap: Bootstrap::new(memory.promise, rng.random(), now),
+            bootstrap: Bootstrap::new(saved.promise, rng.random(), now),
             calls: BTreeMap::new(),
             key_reports: BTreeMap::new(),
             asked: BTreeMap::new(),
             next_retry: now,
             next_sync: now + settings.sync_interval,
-            next_outbid: now,
-            tickets: 0,
+            next_generation_raise: now,
+            last_request_id: 0,
             unsaved: true,
             outputs: Vec::new(),
             local,
             settings,
             rng,
         };
-        gossip.settle(now);
+        gossip.process_changes(now);
         Ok(gossip)
     }
 
@@ -136,29 +137,29 @@ impl Gossip {
         self.detector.tick(now);
         if self.next_retry <= now {
             self.next_retry = now + self.settings.retry_interval;
-            self.knock_on_failed();
-            self.ask_strangers(now);
+            self.reconnect_failed();
+            self.sync_unknown(now);
         }
         if self.next_sync <= now {
             self.next_sync = now + self.settings.sync_interval;
             if let Some(peer) = self.roster.reachable().choose(&mut self.rng) {
-                self.ask_for_news(peer.id, peer.gossip_address, now);
+                self.request_sync(peer.id, peer.gossip_address, now);
             }
         }
-        self.settle(now);
+        self.process_changes(now);
     }
 
     /// Lets this server propose and promise.
     pub fn first_join_pass_ended(&mut self, now: Instant) {
         self.bootstrap.first_join_pass_ended();
-        self.settle(now);
+        self.process_changes(now);
     }
 
     /// Tells the others which cluster this server belongs to, and ends its part in bootstrap.
     pub fn set_cluster(&mut self, cluster: ClusterId, now: Instant) {
         if self.local.profile.cluster.replace(cluster) != Some(cluster) {
             self.publish_local();
-            self.settle(now);
+            self.process_changes(now);
         }
     }
 
@@ -171,9 +172,9 @@ impl Gossip {
         self.local.intent = Intent::Leave;
         self.publish_local();
         for peer in self.roster.reachable().cloned().collect::<Vec<_>>() {
-            self.sync(Some(peer.id), peer.gossip_address, Purpose::Farewell);
+            self.sync(Some(peer.id), peer.gossip_address, Purpose::Leave);
         }
-        self.settle(now);
+        self.process_changes(now);
     }
 
     /// Marks the member named `<name>.<region>` as left everywhere; `prune` also takes it off the
@@ -194,16 +195,16 @@ impl Gossip {
             .collect();
         for record in records {
             self.unsaved |= self.roster.insert(&record, now);
-            self.tell(self.report_on(&record), usize::MAX);
+            self.broadcast(self.report_on(&record), usize::MAX);
         }
-        self.settle(now);
+        self.process_changes(now);
         Ok(())
     }
 
-    /// Draws every consequence of the present state. Each entry point ends with it.
-    fn settle(&mut self, now: Instant) {
+    /// Updates the member list, advances bootstrap and saves. Each entry point ends with it.
+    fn process_changes(&mut self, now: Instant) {
         self.review(now);
-        let heard = !self.awaits(|purpose| matches!(purpose, Purpose::Farewell));
+        let heard = !self.awaits(|purpose| matches!(purpose, Purpose::Leave));
         match self.phase {
             Phase::Running => self.advance_bootstrap(now),
             Phase::Leaving { until } if until <= now || heard => {
@@ -215,7 +216,7 @@ impl Gossip {
             Phase::Leaving { .. } | Phase::Left => {}
         }
         if std::mem::take(&mut self.unsaved) {
-            self.outputs.push(Output::Save(Memory {
+            self.outputs.push(Output::Save(SavedState {
                 generation: self.local.version.generation,
                 address: Some(self.local.profile.gossip_address),
                 peers: self.roster.records().cloned().collect(),
@@ -235,7 +236,7 @@ impl Gossip {
         let review = self.roster.review(&self.local.profile, &self.detector, &self.settings, now);
         self.unsaved |= review.events.iter().any(|event| event.change == Change::Reap);
         self.outputs.extend(own.into_iter().chain(review.events).map(Output::Event));
-        for peer in review.doubted {
+        for peer in review.confirming {
             self.sync(Some(peer.id), peer.gossip_address, Purpose::Sync);
         }
     }
@@ -249,7 +250,7 @@ impl Gossip {
                 }
                 Action::Save => self.unsaved = true,
                 Action::Wait(reason) => self.outputs.push(Output::Waiting(reason)),
-                Action::Found(founding) => self.outputs.push(Output::Found(founding)),
+                Action::Bootstrap(new_cluster) => self.outputs.push(Output::Bootstrap(new_cluster)),
             }
         }
     }
@@ -258,8 +259,8 @@ impl Gossip {
         self.outputs.push(Output::Send { to, packet: packet.encode(&self.keyring) });
     }
 
-    fn ticket(&mut self) -> Ticket {
-        self.tickets += 1;
-        Ticket(self.tickets)
+    fn request_id(&mut self) -> RequestId {
+        self.last_request_id += 1;
+        RequestId(self.last_request_id)
     }
 }

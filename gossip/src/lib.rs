@@ -4,7 +4,7 @@
 //!
 //! # Driving it
 //!
-//! The owner of the gossip port makes one [`Gossip`], from the [`Memory`] that it saved last, and
+//! The owner of the gossip port makes one [`Gossip`], from the [`SavedState`] that it saved last, and
 //! tells it what happens:
 //!
 //! | When | Call |
@@ -41,11 +41,11 @@ mod settings;
 mod tests;
 mod wire;
 
-pub use bootstrap::{Founding, Refusal, Waiting};
+pub use bootstrap::{NewCluster, ProposalRefusal, WaitReason};
 pub use error::Error;
 pub use gossip::Gossip;
 pub use keyring::{Key, KeyOperation, KeyReport, Keyring};
 pub use member::{Change, Member, MemberEvent, Profile, Role, Status};
-pub use output::{Memory, Output, Ticket};
+pub use output::{Output, RequestId, SavedState};
 pub use settings::Settings;
 pub use wire::{MAX_MESSAGE, MAX_PACKET};

@@ -3,10 +3,10 @@
 use drover_model::ServerId;
 use serde::{Deserialize, Serialize};
 
-use crate::detector::Sighting;
+use crate::detector::SwimMember;
 use crate::{Profile, Status};
 
-/// Only the member itself raises its version, so it has the last word while it lives.
+/// Only the member itself raises its version, so its own record wins while it lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Version {
     /// Rises with each start.
@@ -54,5 +54,6 @@ impl Record {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Report {
     pub record: Record,
-    pub sighting: Option<Sighting>,
+    #[serde(rename = "sighting")]
+    pub swim_member: Option<SwimMember>,
 }

@@ -1,4 +1,4 @@
-//! The other members: their records, joined with the failure detector's verdicts.
+//! The other members: their records, joined with the failure detector's view.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -30,7 +30,7 @@ struct Entry {
 enum Presence {
     Up,
     /// Declared down, and being asked directly.
-    Doubted {
+    Confirming {
         until: Instant,
     },
     Down {
@@ -42,7 +42,7 @@ enum Presence {
 #[derive(Default)]
 pub(crate) struct Review {
     pub events: Vec<MemberEvent>,
-    pub doubted: Vec<Profile>,
+    pub confirming: Vec<Profile>,
 }
 
 impl Roster {
@@ -83,10 +83,10 @@ impl Roster {
         true
     }
 
-    /// When a doubted member's time is up.
+    /// When the next member that is being confirmed runs out of time.
     pub fn next_deadline(&self) -> Option<Instant> {
         let deadline = |entry: &Entry| match entry.presence {
-            Presence::Doubted { until } => Some(until),
+            Presence::Confirming { until } => Some(until),
             _ => None,
         };
         self.entries.values().filter_map(deadline).min()
@@ -102,12 +102,12 @@ impl Roster {
     ) -> Review {
         let mut review = Review::default();
         let running: BTreeMap<ServerId, u64> = detector
-            .sightings()
-            .filter(|sighting| is_up(sighting))
-            .map(|sighting| (sighting.id().id, sighting.id().generation))
+            .swim_members()
+            .filter(|swim_member| is_up(swim_member))
+            .map(|swim_member| (swim_member.id().id, swim_member.id().generation))
             .collect();
         self.entries.retain(|id, entry| {
-            entry.screen(local);
+            entry.update_excluded(local);
             entry.observe(running.get(id).copied(), settings, now, &mut review);
             let expired = entry.is_expired(settings, now);
             let status = entry.record.status(!matches!(entry.presence, Presence::Down { .. }));
@@ -126,7 +126,7 @@ impl Roster {
 }
 
 impl Entry {
-    fn screen(&mut self, local: &Profile) {
+    fn update_excluded(&mut self, local: &Profile) {
         let profile = &self.record.profile;
         let objection = match profile.role {
             Role::Server => local.check_cluster_of(profile).err().map(|error| error.to_string()),
@@ -154,10 +154,12 @@ impl Entry {
             }
             (_, Some(_)) => Presence::Up,
             (Presence::Up, None) if unexpected => {
-                review.doubted.push(self.record.profile.clone());
-                Presence::Doubted { until: now + settings.confirm_for }
+                review.confirming.push(self.record.profile.clone());
+                Presence::Confirming { until: now + settings.confirm_for }
             }
-            (doubted @ Presence::Doubted { until }, None) if unexpected && now < until => doubted,
+            (confirming @ Presence::Confirming { until }, None) if unexpected && now < until => {
+                confirming
+            }
             (down @ Presence::Down { .. }, None) => down,
             (_, None) => Presence::Down { since: now },
         };

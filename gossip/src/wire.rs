@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::bootstrap::{Answer, Question};
+use crate::bootstrap::{BootstrapReply, BootstrapRequest};
 use crate::record::{Report, Version};
 use crate::{Error, KeyOperation, Keyring};
 
@@ -57,7 +57,8 @@ pub(crate) enum Packet {
     /// A record changed.
     News(Report),
     /// Asks a failed member, by name, to get in touch.
-    Knock { from: Report, name: String },
+    #[serde(rename = "Knock")]
+    Reconnect { from: Report, name: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,7 +73,7 @@ pub(crate) struct Request {
 pub(crate) enum RequestBody {
     Sync(Vec<Report>),
     Keys(KeyOperation),
-    Bootstrap(Question),
+    Bootstrap(BootstrapRequest),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,7 +86,7 @@ pub(crate) struct Reply {
 pub(crate) enum ReplyBody {
     Sync(Vec<Report>),
     Keys(Keyring),
-    Bootstrap(Answer),
+    Bootstrap(BootstrapReply),
 }
 
 impl Message for Packet {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
+    is_connection_failure: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,13 +30,32 @@ pub enum ErrorKind {
     Failed,
 }
 
+/// What a call could not reach. Nomad's protocols carry this only as a fixed phrase in the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoPath {
+    #[error("No cluster leader")]
+    Leader,
+    #[error("No path to region")]
+    Region,
+    #[error("No path to node")]
+    Node,
+}
+
+impl NoPath {
+    /// Classifies the bare text of an error from any agent, stock or not.
+    pub fn in_text(text: &str) -> Option<Self> {
+        [Self::Leader, Self::Region, Self::Node]
+            .into_iter()
+            .find(|it| text.contains(&it.to_string()))
+    }
+}
+
 const CODED: &str = "RPC Error:: ";
-const NO_LEADER: &str = "No cluster leader";
-const CONNECTION_FAILED: &str = "connection failed";
+const NO_LEADER: NoPath = NoPath::Leader;
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), is_connection_failure: false }
     }
 
     pub fn invalid(message: impl Display) -> Self {
@@ -68,7 +88,7 @@ impl Error {
         Self::unavailable(NO_LEADER)
     }
 
-    /// The same, with the reason.
+    /// An error that stock clients repeat, as for [`Self::no_leader`], with its reason.
     pub fn retry(kind: ErrorKind, reason: impl Display) -> Self {
         Self::new(kind, format_args!("{NO_LEADER}: {reason}"))
     }
@@ -78,8 +98,8 @@ impl Error {
         Self::new(ErrorKind::Interrupted, format_args!("{cause}; a write may or may not stand"))
     }
 
-    /// Has a stock client repeat an interrupted call only if that does no harm. The error may come
-    /// from a server of version 0.1, which asks for every one to be repeated.
+    /// Words an interrupted call's error so that a stock client repeats the call only if it is
+    /// idempotent. The error may come from a server of version 0.1, which always asks for a repeat.
     pub fn for_caller(self, is_idempotent: bool) -> Self {
         if self.kind != ErrorKind::Interrupted {
             return self;
@@ -92,9 +112,9 @@ impl Error {
         Self::unsupported(format_args!("rpc: can't find method {method}"))
     }
 
-    /// Whether the call's stream broke, so that no answer came.
+    /// Whether this process's own stream broke, so that no answer came. It is never sent to a peer.
     pub fn is_connection_failure(&self) -> bool {
-        self.kind == ErrorKind::Interrupted && self.message.starts_with(CONNECTION_FAILED)
+        self.is_connection_failure
     }
 
     /// The same error, in the form from which a stock client's HTTP port takes its status.
@@ -114,18 +134,22 @@ impl Error {
             return error;
         }
         let says = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
-        let kind = if says(&[NO_LEADER]) {
+        let kind = if says(&[&NO_LEADER.to_string()]) {
             ErrorKind::Unavailable
         } else if says(&["Permission denied", "ACL token not found"]) {
             ErrorKind::Denied
-        } else if says(&["Unknown allocation", "no such file or directory", "No path to node"]) {
+        } else if says(&[
+            "Unknown allocation",
+            "no such file or directory",
+            &NoPath::Node.to_string(),
+        ]) {
             ErrorKind::NotFound
         } else if says(&["rpc: can't find", "Unknown rpc method"]) {
             ErrorKind::Unsupported
         } else {
             ErrorKind::Failed
         };
-        Self { kind, message: text }
+        Self::new(kind, text)
     }
 
     pub fn from_status(status: u16, message: &str) -> Self {
@@ -152,7 +176,8 @@ impl ErrorKind {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::new(ErrorKind::Interrupted, format_args!("{CONNECTION_FAILED}: {error}"))
+        let message = format!("connection failed: {error}");
+        Self { kind: ErrorKind::Interrupted, message, is_connection_failure: true }
     }
 }
 

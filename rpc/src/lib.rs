@@ -9,24 +9,24 @@ mod halves;
 mod method;
 pub mod methods;
 pub mod monitor;
+mod movable;
 mod mux;
+mod no_ping;
 pub mod peer;
 mod pool;
 mod serve;
 mod session;
-mod settling;
 mod streaming;
 #[cfg(test)]
 mod tests;
 pub mod tls;
 mod transport;
-mod unpinged;
 mod wire;
 
 pub use body::Body;
 pub use budget::{Budget, Charge};
 pub use drover_msgpack::Limits;
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, NoPath};
 pub use method::{Answer, Empty, Kind, Meta, Method, Options};
 pub use pool::Pool;
 pub use serve::{Call, NoService, Service, StreamCall, serve, serve_session};

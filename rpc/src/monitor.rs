@@ -41,8 +41,8 @@ pub struct Line {
     pub fields: Vec<(&'static str, String)>,
 }
 
-/// The most that any reader wants. `tracing` is told to ask again whenever it changes.
-pub fn wanted() -> LevelFilter {
+/// The most verbose level that any reader wants. `tracing` is told to ask again whenever it changes.
+pub fn max_level() -> LevelFilter {
     LEVELS.lock().iter().copied().max().unwrap_or(LevelFilter::OFF)
 }
 
@@ -150,7 +150,7 @@ impl Line {
 }
 
 fn change_levels<T>(change: impl FnOnce(&mut Vec<LevelFilter>) -> T) -> T {
-    /// Or an earlier change's cache could overwrite a later one's.
+    /// Without this, an earlier change could rebuild the cache after a later one.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let result = change(&mut LEVELS.lock());

@@ -51,9 +51,9 @@ pub async fn dial(
         Protocol::Peer.write(&mut connection).await?;
         let mut wire = Wire::new(connection);
         wire.write(&Body::encode(hello)).await?;
-        let verdict = timeout(HANDSHAKE_TIMEOUT, wire.expect(Limits::HEADER)).await??;
-        let verdict: Result<(), String> = verdict.decode_exact().map_err(io::Error::other)?;
-        verdict.map_err(io::Error::other)?;
+        let outcome = timeout(HANDSHAKE_TIMEOUT, wire.expect(Limits::HEADER)).await??;
+        let outcome: Result<(), String> = outcome.decode_exact().map_err(io::Error::other)?;
+        outcome.map_err(io::Error::other)?;
         Ok(wire.into_connection())
     };
     handshake.await.map_err(|error| unreachable_at(address, error))
@@ -65,15 +65,15 @@ pub async fn accept(
     check: impl AsyncFnOnce(&Hello) -> Result<(), String>,
 ) -> io::Result<(Hello, Connection)> {
     let mut wire = Wire::new(connection);
-    let greeting = timeout(HANDSHAKE_TIMEOUT, wire.expect(Limits::HEADER)).await??;
-    let Versioned { version } = greeting.decode_exact().map_err(io::Error::other)?;
-    let verdict = if version > VERSION {
+    let handshake = timeout(HANDSHAKE_TIMEOUT, wire.expect(Limits::HEADER)).await??;
+    let Versioned { version } = handshake.decode_exact().map_err(io::Error::other)?;
+    let outcome = if version > VERSION {
         Err(format!("protocol version {version} is newer than this server's {VERSION}: upgrade it"))
     } else {
-        let hello: Hello = greeting.decode_exact().map_err(io::Error::other)?;
+        let hello: Hello = handshake.decode_exact().map_err(io::Error::other)?;
         check(&hello).await.map(|()| hello)
     };
-    wire.write(&Body::encode(&verdict.as_ref().map(|_| ()))).await?;
+    wire.write(&Body::encode(&outcome.as_ref().map(|_| ()))).await?;
     let refused = |why| io::Error::new(io::ErrorKind::PermissionDenied, why);
-    Ok((verdict.map_err(refused)?, wire.into_connection()))
+    Ok((outcome.map_err(refused)?, wire.into_connection()))
 }

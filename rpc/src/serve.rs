@@ -8,8 +8,8 @@ use drover_msgpack::ScanError;
 use yamux::Mode;
 
 use crate::method::Header;
+use crate::no_ping::NoPing;
 use crate::streaming::{StreamAck, StreamHeader};
-use crate::unpinged::Unpinged;
 use crate::{Body, Budget, Charge, Connection, Empty, Error, Limits, Protocol, Session, Wire, mux};
 
 /// How long a call goes on after its caller has closed the stream. It may only have closed its
@@ -17,13 +17,17 @@ use crate::{Body, Budget, Charge, Connection, Empty, Error, Limits, Protocol, Se
 const HANG_UP_GRACE: Duration = Duration::from_secs(5);
 
 pub trait Service: Send + Sync + 'static {
-    /// Is dropped if the caller goes away, so work that must finish belongs in an actor.
+    /// The future is dropped if the caller goes away, so work that must finish belongs in an actor.
     fn call(&self, call: Call) -> impl Future<Output = Result<Body, Error>> + Send;
 
     /// Whether `method` is one that [`Service::stream`] takes.
-    fn streams(&self, method: &str) -> bool;
+    fn streams(&self, _method: &str) -> bool {
+        false
+    }
 
-    fn stream(&self, call: StreamCall) -> impl Future<Output = ()> + Send;
+    fn stream(&self, call: StreamCall) -> impl Future<Output = ()> + Send {
+        call.wire.close()
+    }
 
     /// What the caller's requests, and the replies that it has yet to read, may hold together.
     fn budget(&self) -> &Budget {
@@ -37,14 +41,6 @@ pub struct NoService;
 impl Service for NoService {
     async fn call(&self, call: Call) -> Result<Body, Error> {
         Err(Error::unknown_method(&call.method))
-    }
-
-    fn streams(&self, _: &str) -> bool {
-        false
-    }
-
-    async fn stream(&self, call: StreamCall) {
-        call.wire.close().await;
     }
 }
 
@@ -69,7 +65,7 @@ pub async fn serve(
     service: Arc<impl Service>,
 ) -> io::Result<()> {
     if protocol == Protocol::Multiplexed {
-        serve_session(Unpinged::wrap(connection), service).await;
+        serve_session(NoPing::wrap(connection), service).await;
         return Ok(());
     }
     // Boxed, so that nodes' connections do not pay for its size.
@@ -133,7 +129,9 @@ async fn answer_calls(
         let request = match read_request(wire, budget, &mut charge).await {
             Ok(request) => request,
             // Where the next message starts is lost, so the stream ends after saying why.
-            Err(error) => return reply(wire, header, Err(told(&error))).await.and(Err(error)),
+            Err(error) => {
+                return reply(wire, header, Err(error_for_sender(&error))).await.and(Err(error));
+            }
         };
         let call =
             Call { method: header.service_method.clone(), request, session: session.clone() };
@@ -165,7 +163,7 @@ fn is_refusal(error: &io::Error) -> bool {
 }
 
 /// What the sender of a request that cannot be read is told.
-fn told(error: &io::Error) -> Error {
+fn error_for_sender(error: &io::Error) -> Error {
     let over_budget = error.get_ref().and_then(|why| why.downcast_ref::<Error>());
     over_budget.cloned().unwrap_or_else(|| Error::invalid(error).coded())
 }

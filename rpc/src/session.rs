@@ -108,7 +108,7 @@ impl Session {
         self.call_decoding(M::NAME, &args.encode(options), options, decode).await
     }
 
-    /// The same for a caller that has set the method's type aside.
+    /// The same, for a caller that has erased the method's type.
     pub async fn call_decoding<T: Send + 'static>(
         &self,
         method: &str,
@@ -154,7 +154,7 @@ impl Session {
         match header.error_kind {
             _ if header.error.is_empty() => Ok(reply),
             Some(kind) => {
-                Err(Error::decoded(&header.error).unwrap_or(Error { kind, message: header.error }))
+                Err(Error::decoded(&header.error).unwrap_or_else(|| Error::new(kind, header.error)))
             }
             None => Err(Error::from_text(header.error)),
         }

@@ -33,7 +33,7 @@ pub struct StreamFailure {
 }
 
 impl From<Error> for StreamFailure {
-    fn from(Error { kind, message }: Error) -> Self {
+    fn from(Error { kind, message, .. }: Error) -> Self {
         Self { code: kind.status(), message }
     }
 }

@@ -9,7 +9,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::settling::Settling;
+use crate::movable::MovableStream;
 
 /// How long a connection may take to open, or to say what it is for.
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ impl Tcp {
     /// The same, for a connection that may yet be handed to another thread.
     pub(crate) fn accepted(stream: TcpStream) -> io::Result<Connection> {
         Self::tune(&stream)?;
-        Ok(Box::new(Settling::new(stream)))
+        Ok(Box::new(MovableStream::new(stream)))
     }
 
     fn tune(stream: &TcpStream) -> io::Result<()> {

@@ -125,14 +125,6 @@ impl Service for Refusing {
         Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {}", self.why)))
     }
 
-    fn streams(&self, _: &str) -> bool {
-        false
-    }
-
-    async fn stream(&self, call: StreamCall) {
-        call.wire.close().await;
-    }
-
     fn budget(&self) -> &Budget {
         &self.budget
     }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, SpawnHandle, WrapFuture};
 use drover_gossip::{
-    Error, Founding, Gossip, KeyOperation, KeyReport, Keyring, Member, Memory, Output, Profile,
-    Settings, Ticket, Waiting,
+    Error, Gossip, KeyOperation, KeyReport, Keyring, Member, NewCluster, Output, Profile,
+    RequestId, SavedState, Settings, WaitReason,
 };
 use drover_model::ServerId;
 use drover_rpc::Dialer;
@@ -44,8 +44,8 @@ pub(super) struct MemberTracker {
     /// Resolves once every save so far is on disk.
     saved: Shared<BoxFuture<'static, ()>>,
     complained: Option<Instant>,
-    joins: HashMap<Ticket, Reply<Result<Profile, Error>>>,
-    key_changes: HashMap<Ticket, Reply<Result<KeyReport, Error>>>,
+    joins: HashMap<RequestId, Reply<Result<Profile, Error>>>,
+    key_changes: HashMap<RequestId, Reply<Result<KeyReport, Error>>>,
     leaving: Vec<Reply<()>>,
 }
 
@@ -84,7 +84,7 @@ fn now() -> Instant {
 
 impl MemberTracker {
     pub fn new(profile: Profile, keyring: Keyring, world: World) -> io::Result<Self> {
-        let memory: Memory = world.identity.disk.local(LocalKey::Gossip)?.unwrap_or_default();
+        let memory: SavedState = world.identity.disk.local(LocalKey::Gossip)?.unwrap_or_default();
         let gossip =
             Gossip::new(profile, memory, keyring, Settings::default(), rand::random(), now());
         let gossip = gossip.map_err(io::Error::other)?;
@@ -125,12 +125,12 @@ impl MemberTracker {
     fn carry_out(&mut self, output: Output, ctx: &mut Context<Self>) {
         match output {
             Output::Send { to, packet } => (self.world.send)(&packet, to),
-            Output::Call { ticket, to, request } => {
+            Output::Call { request_id, to, request } => {
                 let dialer = self.world.dialer.clone();
                 let call = async move { exchange::call(&*dialer, to, &request).await };
                 ctx.spawn(call.into_actor(self).map(move |reply, tracker, ctx| {
                     tracker.gossip.complete(
-                        ticket,
+                        request_id,
                         reply.map_err(|error| error.to_string()),
                         now(),
                     );
@@ -144,25 +144,25 @@ impl MemberTracker {
                 tracing::info!(name, %address, "member {}", event.change);
                 self.emit(type_of(event.change), event.member);
             }
-            Output::Joined { ticket, result } => {
-                if let Some(caller) = self.joins.remove(&ticket) {
+            Output::Joined { request_id, result } => {
+                if let Some(caller) = self.joins.remove(&request_id) {
                     caller.send(result);
                 }
             }
-            Output::Keys { ticket, report } => {
-                if let Some(caller) = self.key_changes.remove(&ticket) {
+            Output::Keys { request_id, report } => {
+                if let Some(caller) = self.key_changes.remove(&request_id) {
                     caller.send(Ok(report));
                 }
             }
             // Every start passes through this one, and a join that fails warns by itself.
-            Output::Waiting(Waiting::FirstJoinPass) => {}
+            Output::Waiting(WaitReason::FirstJoinPass) => {}
             Output::Waiting(reason) => tracing::warn!("no cluster yet: {reason}"),
-            Output::Found(founding) => self.found(founding),
+            Output::Bootstrap(founding) => self.found(founding),
             Output::Left => self.leaving.drain(..).for_each(|caller| caller.send(())),
         }
     }
 
-    fn save(&mut self, memory: Memory) {
+    fn save(&mut self, memory: SavedState) {
         let (earlier, identity) = (self.saved.clone(), self.world.identity.clone());
         let save = async move {
             earlier.await;
@@ -173,7 +173,7 @@ impl MemberTracker {
         actix::spawn(self.saved.clone());
     }
 
-    fn found(&self, Founding { cluster, founders }: Founding) {
+    fn found(&self, NewCluster { cluster, founders }: NewCluster) {
         let voters = founders.iter().map(|profile| (profile.id, peer_of(profile))).collect();
         let consensus = self.world.consensus.clone();
         actix::spawn(async move {
@@ -336,7 +336,7 @@ impl Handler<Letter<ManageKeys>> for MemberTracker {
         ctx: &mut Context<Self>,
     ) {
         match self.gossip.manage_keys(operation, now()) {
-            Ok(ticket) => drop(self.key_changes.insert(ticket, reply)),
+            Ok(request_id) => drop(self.key_changes.insert(request_id, reply)),
             Err(error) => reply.send(Err(error)),
         }
         self.act(ctx);

@@ -39,7 +39,7 @@ impl Logs {
             (false, true) => format.without_time().with_level(false).with_target(false).boxed(),
             (false, false) => format.with_target(false).boxed(),
         };
-        let gate = Gate(level.clone());
+        let gate = LogFilter(level.clone());
         tracing::subscriber::set_global_default(Registry::default().with(gate).with(format))?;
         Ok(Self { level, collected: json || journal })
     }
@@ -65,32 +65,32 @@ impl Configured {
 }
 
 /// Lets through what is configured or what `monitor` asks for, and feeds the latter.
-struct Gate(Configured);
+struct LogFilter(Configured);
 
-impl Gate {
+impl LogFilter {
     /// A monitor turns up no library, which would log the sending of its own lines.
-    fn admits(&self, event: &Metadata<'_>) -> bool {
+    fn is_enabled(&self, event: &Metadata<'_>) -> bool {
         self.0.includes(event)
-            || (event.target().starts_with("drover") && *event.level() <= monitor::wanted())
+            || (event.target().starts_with("drover") && *event.level() <= monitor::max_level())
     }
 }
 
-impl Layer<Registry> for Gate {
+impl Layer<Registry> for LogFilter {
     fn register_callsite(&self, event: &'static Metadata<'static>) -> Interest {
-        if self.admits(event) { Interest::always() } else { Interest::never() }
+        if self.is_enabled(event) { Interest::always() } else { Interest::never() }
     }
 
     fn enabled(&self, event: &Metadata<'_>, _: Context<'_, Registry>) -> bool {
-        self.admits(event)
+        self.is_enabled(event)
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        self.0.read(Layer::<Registry>::max_level_hint).max(Some(monitor::wanted()))
+        self.0.read(Layer::<Registry>::max_level_hint).max(Some(monitor::max_level()))
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, Registry>) {
         let about = event.metadata();
-        if *about.level() > monitor::wanted() {
+        if *about.level() > monitor::max_level() {
             return;
         }
         let (mut message, mut fields) = (String::new(), Vec::new());

@@ -9,13 +9,14 @@ mod transfer;
 
 use std::env;
 use std::fmt::Display;
-use std::io::Read;
+use std::io::{self, Read};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_model::{Index, Namespace};
+use drover_rpc::NoPath;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -170,10 +171,14 @@ impl Api {
         })
     }
 
-    fn unreachable(&self, cause: impl Display) -> Failure {
-        let (address, cause) = (&self.address, cause.to_string());
-        let cause = cause.strip_prefix("io: ").unwrap_or(&cause);
-        if cause.to_lowercase().contains("certificate") {
+    fn unreachable(&self, cause: impl Into<anyhow::Error>) -> Failure {
+        let cause = match cause.into().downcast() {
+            Ok(ureq::Error::Io(error)) => error.into(),
+            Ok(error) => error.into(),
+            Err(error) => error,
+        };
+        let address = &self.address;
+        if is_about_a_certificate(&cause) {
             let flags = "-ca-cert, -tls-server-name and -client-cert";
             return Failure::Tls(format!("TLS failed with {address}: {cause}\nCheck {flags}."));
         }
@@ -182,6 +187,30 @@ impl Api {
              or give the HTTP address of one with -address or NOMAD_ADDR."
         ))
     }
+}
+
+fn is_about_a_certificate(error: &anyhow::Error) -> bool {
+    use rustls::AlertDescription::*;
+    let tls = match error.downcast_ref() {
+        Some(ureq::Error::Rustls(error)) => Some(error),
+        _ => error.downcast_ref::<io::Error>().and_then(|io| io.get_ref()?.downcast_ref()),
+    };
+    matches!(
+        tls,
+        Some(
+            rustls::Error::InvalidCertificate(_)
+                | rustls::Error::NoCertificatesPresented
+                | rustls::Error::AlertReceived(
+                    BadCertificate
+                        | CertificateExpired
+                        | CertificateRequired
+                        | CertificateRevoked
+                        | CertificateUnknown
+                        | NoCertificate
+                        | UnsupportedCertificate
+                )
+        )
+    )
 }
 
 /// Why a request did not succeed, and what to do about it.
@@ -257,7 +286,7 @@ impl Request<'_> {
     ) -> Result<R> {
         let mut index = 0;
         loop {
-            let reply = self.clone().after(index).persist()?;
+            let reply = self.clone().after(index).read_retrying()?;
             index = reply.index.max(1);
             if let Some(outcome) = step(reply.decode()?)? {
                 return Ok(outcome);
@@ -266,7 +295,7 @@ impl Request<'_> {
     }
 
     /// Reads, and tries again for a while if the cluster has no leader.
-    pub fn persist(self) -> Result<Reply> {
+    pub fn read_retrying(self) -> Result<Reply> {
         for _ in 0..WATCH_RETRIES {
             match self.clone().read() {
                 Err(error) if has_status(&error, StatusCode::SERVICE_UNAVAILABLE) => {
@@ -298,9 +327,9 @@ impl Request<'_> {
         self.call(Method::DELETE, None)
     }
 
-    /// Reads an answer that may never end. A silence longer than `patience` is an error.
-    pub fn stream(self, patience: Option<Duration>) -> Result<Stream> {
-        Ok(Stream::read(self.transfer(Method::GET, (), patience)?))
+    /// Reads an answer that may never end. A silence longer than `idle_timeout` is an error.
+    pub fn stream(self, idle_timeout: Option<Duration>) -> Result<Stream> {
+        Ok(Stream::read(self.transfer(Method::GET, (), idle_timeout)?))
     }
 
     /// Sends any bytes, and reads the answer as it comes, however long that takes.
@@ -337,15 +366,15 @@ impl Request<'_> {
         self.api.agent.run(config.timeout_global(Some(self.timeout)).build())
     }
 
-    /// For an exchange of any length, in which only a silence longer than `patience` is an error.
+    /// For an exchange of any length, in which only a silence longer than `idle_timeout` is an error.
     fn transfer(
         &self,
         method: Method,
         body: impl AsSendBody,
-        patience: Option<Duration>,
+        idle_timeout: Option<Duration>,
     ) -> Result<Response<ureq::Body>> {
         let config = self.api.agent.configure_request(self.build(method).body(body)?);
-        self.accept(self.api.agent.run(config.timeout_per_read(patience).build()))
+        self.accept(self.api.agent.run(config.timeout_per_read(idle_timeout).build()))
     }
 
     /// Turns all but a success into an error that says what to do.
@@ -363,18 +392,20 @@ impl Request<'_> {
 
     fn refused(&self, status: StatusCode, body: &[u8]) -> Failure {
         let reason = String::from_utf8_lossy(body.trim_ascii());
-        let advice = match status {
-            StatusCode::FORBIDDEN => "\nGive a token that allows this, with -token or NOMAD_TOKEN.",
-            _ if reason.contains("No cluster leader") => {
+        let advice = match NoPath::in_text(&reason) {
+            _ if status == StatusCode::FORBIDDEN => {
+                "\nGive a token that allows this, with -token or NOMAD_TOKEN."
+            }
+            Some(NoPath::Leader) => {
                 "\nMost servers must be up to elect one. `drover server members` shows which are."
             }
-            _ if reason.contains("No path to region") => {
+            Some(NoPath::Region) => {
                 "\nCheck -region or NOMAD_REGION. `drover server members` shows the regions."
             }
-            _ if reason.contains("No path to node") => {
+            Some(NoPath::Node) => {
                 "\nThe node is not connected. `drover node status` shows whether it is up."
             }
-            _ => "",
+            None => "",
         };
         let message = match &*reason {
             "" => format!("{} answered {status} to {}{advice}", self.api.address, self.target),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -26,7 +26,7 @@ pub type Socket = WebSocketStream<BufReader<Box<dyn Connection>>>;
 impl Request<'_> {
     pub async fn socket(self) -> Result<Socket> {
         let opened = timeout(self.timeout, self.upgrade()).await;
-        opened.map_err(|_| self.api.unreachable("timed out"))?
+        opened.map_err(|_| self.api.unreachable(anyhow!("timed out")))?
     }
 
     /// tungstenite's own handshake drops whatever of a refusal's text comes after its head.
@@ -62,7 +62,7 @@ impl Request<'_> {
         let (address, named): (Uri, Uri) = (self.api.address.parse()?, self.api.base.parse()?);
         let secure = address.scheme_str() == Some("https");
         let port = address.port_u16().unwrap_or(if secure { 443 } else { 80 });
-        let unreachable = |error| self.api.unreachable(error);
+        let unreachable = |error: std::io::Error| self.api.unreachable(error);
         let stream = TcpStream::connect((host(&address)?, port)).await.map_err(unreachable)?;
         stream.set_nodelay(true)?;
         if !secure {

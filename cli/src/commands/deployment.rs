@@ -42,30 +42,30 @@ pub enum Command {
     /// Accept the canaries, and roll out the rest
     Promote {
         #[command(flatten)]
-        which: Which,
+        which: Selector,
         #[command(flatten)]
         promotion: Promotion,
     },
     /// Give a deployment up. A job with auto_revert returns to its last stable version
     Fail {
         #[command(flatten)]
-        which: Which,
+        which: Selector,
         #[command(flatten)]
         follow: Follow,
     },
     /// Hold a deployment where it is
-    Pause(Which),
+    Pause(Selector),
     /// Let a paused deployment go on
     Resume {
         #[command(flatten)]
-        which: Which,
+        which: Selector,
         #[command(flatten)]
         follow: Follow,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct Selector {
     /// The deployment's ID, or the start of it
     deployment: String,
 }
@@ -90,18 +90,19 @@ impl Command {
             Self::Status { deployment: Some(prefix), format, .. } => status(api, &prefix, &format),
             Self::Promote { which, promotion } => promotion.run(api, &which.deployment),
             Self::Fail { which, follow } => {
-                let steered = steer(api, &which.deployment, "fail", json!({}), "failed")?;
+                let steered = update(api, &which.deployment, "fail", json!({}), "failed")?;
                 if let Some(version) = steered.reverted_job_version {
                     say!("The job returns to version {version}")?;
                 }
                 follow.placement(api, steered.eval_id)
             }
             Self::Pause(which) => {
-                steer(api, &which.deployment, "pause", json!({ "Pause": true }), "paused").map(drop)
+                update(api, &which.deployment, "pause", json!({ "Pause": true }), "paused")
+                    .map(drop)
             }
             Self::Resume { which, follow } => {
-                let order = json!({ "Pause": false });
-                let steered = steer(api, &which.deployment, "pause", order, "resumed")?;
+                let body = json!({ "Pause": false });
+                let steered = update(api, &which.deployment, "pause", body, "resumed")?;
                 follow.rollout(api, steered.eval_id)
             }
         }
@@ -110,21 +111,21 @@ impl Command {
 
 impl Promotion {
     pub(super) fn run(self, api: &Api, prefix: &str) -> Result<()> {
-        let order = json!({ "All": self.group.is_empty(), "Groups": self.group });
-        self.follow.rollout(api, steer(api, prefix, "promote", order, "promoted")?.eval_id)
+        let body = json!({ "All": self.group.is_empty(), "Groups": self.group });
+        self.follow.rollout(api, update(api, prefix, "promote", body, "promoted")?.eval_id)
     }
 }
 
-fn steer(
+fn update(
     api: &Api,
     prefix: &str,
     verb: &str,
-    mut order: Value,
+    mut body: Value,
     done: &str,
 ) -> Result<DeploymentUpdate> {
     let id = DEPLOYMENTS.id(api, prefix)?;
-    order["DeploymentID"] = json!(id);
-    let steered = api.at(&["deployment", verb, &id]).put(Some(&order))?.decode()?;
+    body["DeploymentID"] = json!(id);
+    let steered = api.at(&["deployment", verb, &id]).put(Some(&body))?.decode()?;
     say!("Deployment {} {done}", short(id))?;
     Ok(steered)
 }

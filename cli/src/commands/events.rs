@@ -32,11 +32,11 @@ pub struct Command {
 
 impl Command {
     pub fn run(self) -> Result<()> {
-        Feed::open(&self.target.connect()?, &self.topics, self.index)?.print(self.json)
+        EventStream::open(&self.target.connect()?, &self.topics, self.index)?.print(self.json)
     }
 }
 
-pub struct Feed {
+pub struct EventStream {
     lines: Stream,
     /// Where another stream would take over, if that is known.
     resume_at: Option<Index>,
@@ -60,7 +60,7 @@ struct Gap {
     to: Index,
 }
 
-impl Feed {
+impl EventStream {
     pub fn of_members(api: &Api) -> Result<Self> {
         Self::open(api, &["Member".to_owned()], None)
     }

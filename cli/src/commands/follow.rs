@@ -49,7 +49,7 @@ pub fn rollout(api: &Api, eval: EvalId) -> Result<()> {
 /// Prints what the scheduler did.
 fn placement(api: &Api, id: EvalId) -> Result<Evaluation> {
     let eval = outcome(api, id).context(LOST)?;
-    let allocs = api.at(&["evaluation", &eval.id.to_string(), "allocations"]).persist();
+    let allocs = api.at(&["evaluation", &eval.id.to_string(), "allocations"]).read_retrying();
     let mut allocs: Vec<AllocStub> = allocs.context(LOST)?.decode()?;
     allocs.sort_by(|one, other| one.name.cmp(&other.name));
     for alloc in allocs {
@@ -97,7 +97,7 @@ pub fn deployment(api: &Api, id: DeploymentId) -> Result<()> {
     let mut progress = Progress::start();
     let ended = api.at(&["deployment", &id.to_string()]).watch(|deployment: Deployment| {
         if deployment.is_active() {
-            progress.note(&title, &standing(&deployment))?;
+            progress.note(&title, &describe_progress(&deployment))?;
         }
         for (name, group) in &deployment.task_groups {
             let (total, what) = goal(group);
@@ -118,7 +118,7 @@ pub fn deployment(api: &Api, id: DeploymentId) -> Result<()> {
     }
 }
 
-fn standing(deployment: &Deployment) -> String {
+fn describe_progress(deployment: &Deployment) -> String {
     let id = short(deployment.id);
     let mut held = deployment.task_groups.values().filter(|g| g.awaits_promotion()).peekable();
     let is_ready = held.peek().is_some() && held.all(|g| g.healthy_allocs >= g.desired_canaries);

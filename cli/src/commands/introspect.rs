@@ -10,7 +10,7 @@ use super::{alloc, node};
 use crate::api::Api;
 use crate::format::Format;
 use crate::table::Table;
-use crate::terminal::Outlet;
+use crate::terminal::OutputStream;
 
 #[derive(clap::Args)]
 pub struct Info {
@@ -52,7 +52,7 @@ impl Metrics {
         let metrics = api.at(&["metrics"]);
         match self.text {
             Some(text) => {
-                Outlet::stdout().copy(metrics.with("format", text).open(Method::GET, ())?)
+                OutputStream::stdout().copy(metrics.with("format", text).open(Method::GET, ())?)
             }
             None => self.format.print(&metrics.read()?.json),
         }
@@ -82,6 +82,6 @@ impl Monitor {
             .optional("node_id", node)
             .optional("server_id", self.server_id)
             .switch("log_json", self.json);
-        alloc::print_frames(log, Outlet::stdout())
+        alloc::print_frames(log, OutputStream::stdout())
     }
 }

@@ -28,14 +28,14 @@ use crate::api::{Api, Target};
 
 // A group whose commands all talk to an agent.
 #[derive(clap::Args)]
-pub struct Remote<C: clap::Subcommand> {
+pub struct ApiGroup<C: clap::Subcommand> {
     #[command(subcommand)]
     command: C,
     #[command(flatten)]
     target: Box<Target>,
 }
 
-impl<C: clap::Subcommand> Remote<C> {
+impl<C: clap::Subcommand> ApiGroup<C> {
     pub fn run(self, run: impl FnOnce(C, &Api) -> Result<()>) -> Result<()> {
         run(self.command, &self.target.connect()?)
     }
@@ -43,14 +43,14 @@ impl<C: clap::Subcommand> Remote<C> {
 
 // One command that talks to an agent, outside such a group.
 #[derive(clap::Args)]
-pub struct Direct<A: clap::Args> {
+pub struct ApiCommand<A: clap::Args> {
     #[command(flatten)]
     args: A,
     #[command(flatten)]
     target: Box<Target>,
 }
 
-impl<A: clap::Args> Direct<A> {
+impl<A: clap::Args> ApiCommand<A> {
     pub fn run(self, run: impl FnOnce(A, &Api) -> Result<()>) -> Result<()> {
         run(self.args, &self.target.connect()?)
     }

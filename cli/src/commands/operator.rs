@@ -12,7 +12,7 @@ mod snapshot;
 use anyhow::Result;
 
 use super::introspect::Metrics;
-use super::{Direct, Remote};
+use super::{ApiCommand, ApiGroup};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,15 +28,15 @@ pub enum Command {
     /// Turn a snapshot of Nomad into a server's data directory
     Import(import::Import),
     /// Look after the keys that encrypt variables and sign identities
-    Root(Remote<root::Command>),
+    Root(ApiGroup<root::Command>),
     /// Read and change the scheduler's settings
-    Scheduler(Remote<scheduler::Command>),
+    Scheduler(ApiGroup<scheduler::Command>),
     /// See the servers' health, and how dead ones are cleaned up
-    Autopilot(Remote<autopilot::Command>),
+    Autopilot(ApiGroup<autopilot::Command>),
     /// Print an agent's metrics
-    Metrics(Direct<Metrics>),
+    Metrics(ApiCommand<Metrics>),
     /// Send any request to the HTTP API
-    Api(Direct<api::Call>),
+    Api(ApiCommand<api::Call>),
 }
 
 impl Command {

@@ -115,7 +115,7 @@ fn tag<'a>(member: &'a Member, name: &str) -> &'a str {
 
 fn watch(api: &Api, json: bool) -> Result<()> {
     // Opened first, so that no change falls between the list and the stream.
-    let changes = events::Feed::of_members(api)?;
+    let changes = events::EventStream::of_members(api)?;
     members(api, &Format { json, template: None })?;
     changes.print(json)
 }

@@ -68,7 +68,7 @@ pub enum Command {
 pub struct Output {
     /// The form to print. It is JSON in a pipe, unless this says otherwise
     #[arg(long, value_name = "FORM")]
-    out: Option<Form>,
+    out: Option<OutputFormat>,
     /// Short for -out json
     #[arg(long, conflicts_with = "out")]
     json: bool,
@@ -78,7 +78,7 @@ pub struct Output {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Form {
+enum OutputFormat {
     Table,
     Json,
     Hcl,
@@ -89,18 +89,18 @@ enum Form {
 
 impl Output {
     /// `on_terminal` is the form for a terminal, if no flag names one.
-    fn resolve(self, on_terminal: Form) -> (Form, Format) {
+    fn resolve(self, on_terminal: OutputFormat) -> (OutputFormat, Format) {
         let is_plain = io::stdout().is_terminal() && !self.json;
-        let form = self.out.unwrap_or(if is_plain { on_terminal } else { Form::Json });
-        (form, Format { json: form == Form::Json, template: self.template })
+        let form = self.out.unwrap_or(if is_plain { on_terminal } else { OutputFormat::Json });
+        (form, Format { json: form == OutputFormat::Json, template: self.template })
     }
 
-    fn print(self, reply: Reply, on_terminal: Form) -> Result<()> {
+    fn print(self, reply: Reply, on_terminal: OutputFormat) -> Result<()> {
         let (form, format) = self.resolve(on_terminal);
         format.show(reply, |variable: Variable| match form {
-            Form::None => Ok(()),
-            Form::Terse => terminal::line(&variable.meta.path),
-            Form::Hcl => terminal::paragraph(as_hcl(&variable)),
+            OutputFormat::None => Ok(()),
+            OutputFormat::Terse => terminal::line(&variable.meta.path),
+            OutputFormat::Hcl => terminal::paragraph(as_hcl(&variable)),
             _ => print_table(&variable),
         })
     }
@@ -110,12 +110,14 @@ impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
             Self::List { prefix, page, output } => {
-                let (form, format) = output.resolve(Form::Table);
+                let (form, format) = output.resolve(OutputFormat::Table);
                 let listed = page.read(api.at(&["vars"]).optional("prefix", prefix))?;
                 format.show(listed, |all: Vec<VariableMeta>| match form {
-                    Form::None => Ok(()),
-                    Form::Terse => all.iter().try_for_each(|meta| terminal::line(&meta.path)),
-                    Form::Hcl => bail!("a list has no HCL form; use table, terse or json"),
+                    OutputFormat::None => Ok(()),
+                    OutputFormat::Terse => {
+                        all.iter().try_for_each(|meta| terminal::line(&meta.path))
+                    }
+                    OutputFormat::Hcl => bail!("a list has no HCL form; use table, terse or json"),
                     _ => print_list(&all),
                 })
             }
@@ -123,7 +125,7 @@ impl Command {
                 let found = api.at(&["var", trimmed(&path)]).find()?.with_context(|| {
                     format!("there is no variable {path:?}; `drover var list` lists them")
                 })?;
-                let Some(key) = item else { return output.print(found, Form::Table) };
+                let Some(key) = item else { return output.print(found, OutputFormat::Table) };
                 terminal::data(found.json["Items"][&key].as_str().with_context(|| {
                     format!("it has no item {key:?}; without -item, this prints them all")
                 })?)
@@ -159,14 +161,14 @@ pub struct Put {
 
 /// What the arguments of `put` add up to.
 #[derive(Default)]
-struct Draft {
+struct PutArgs {
     path: Option<String>,
     namespace: Option<String>,
     index: Option<Index>,
     items: BTreeMap<String, String>,
 }
 
-impl Draft {
+impl PutArgs {
     fn gather(args: &[String]) -> Result<Self> {
         let from_stdin =
             args.iter().filter(|arg| arg.split_once('=').map_or(&***arg, |it| it.1) == "-");
@@ -216,7 +218,7 @@ fn unescaped(value: &str) -> String {
 
 impl Put {
     fn run(self, api: &Api) -> Result<()> {
-        let Draft { path, namespace, index, items } = Draft::gather(&self.args)?;
+        let PutArgs { path, namespace, index, items } = PutArgs::gather(&self.args)?;
         let path = path.context("give the variable's path first, or set `path` in its file")?;
         ensure!(!items.is_empty(), "give at least one item, as KEY=VALUE");
         let api = api.or_namespace(namespace.as_deref().unwrap_or(api.namespace()));
@@ -228,7 +230,7 @@ impl Put {
         if io::stdout().is_terminal() {
             say!("Variable \"{path}\" stored")?;
         }
-        self.output.print(stored, Form::None)
+        self.output.print(stored, OutputFormat::None)
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// Servers are given by their full names.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Waiting {
+pub enum WaitReason {
     FirstJoinPass,
     /// This server has no `bootstrap_expect`.
     ToBeAdded,
@@ -23,13 +23,13 @@ pub enum Waiting {
     Silence(String),
     Blocked {
         peer: String,
-        refusal: Refusal,
+        refusal: ProposalRefusal,
     },
 }
 
 /// Why a server does not promise itself to a proposer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Refusal {
+pub enum ProposalRefusal {
     InCluster(ClusterId),
     Expects {
         theirs: NonZeroU32,
@@ -42,7 +42,7 @@ pub enum Refusal {
     ProposerNotAlive,
 }
 
-impl fmt::Display for Waiting {
+impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::FirstJoinPass => f.write_str("waiting until each join address has been tried"),
@@ -66,7 +66,7 @@ impl fmt::Display for Waiting {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ProposalRefusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::InCluster(cluster) => write!(f, "already belongs to cluster {cluster}"),

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use drover_model::ServerId;
 
-use super::{Answer, Refusal, Waiting};
+use super::{BootstrapReply, ProposalRefusal, WaitReason};
 use crate::{Member, Profile, Status};
 
 /// This server, and the other members of its region that have not left.
@@ -29,29 +29,29 @@ impl<'a> View<'a> {
     }
 
     /// The number of founders to look for, if it is for this server to propose.
-    pub fn turn_to_propose(&self) -> Result<NonZeroU32, Waiting> {
+    pub fn turn_to_propose(&self) -> Result<NonZeroU32, WaitReason> {
         // A failed member counts here: its cluster may be running beyond a partition.
         for peer in &self.peers {
             if let Some(cluster) = peer.profile.cluster {
-                return Err(blocked(&peer.profile, Refusal::InCluster(cluster)));
+                return Err(blocked(&peer.profile, ProposalRefusal::InCluster(cluster)));
             }
         }
-        let ours = self.local.bootstrap_expect.ok_or(Waiting::ToBeAdded)?;
+        let ours = self.local.bootstrap_expect.ok_or(WaitReason::ToBeAdded)?;
         if ours == NonZeroU32::MIN {
             return Ok(ours);
         }
         for peer in self.alive() {
             if let Some(theirs) = peer.bootstrap_expect.filter(|&theirs| theirs != ours) {
-                return Err(blocked(peer, Refusal::Expects { theirs, ours }));
+                return Err(blocked(peer, ProposalRefusal::Expects { theirs, ours }));
             }
         }
         let known = self.alive().count() + 1;
         if known < ours.get() as usize {
-            return Err(Waiting::TooFew { known, expect: ours });
+            return Err(WaitReason::TooFew { known, expect: ours });
         }
         let candidates = self.alive().filter(|peer| peer.bootstrap_expect.is_some());
         match candidates.min_by_key(|peer| peer.id).filter(|peer| peer.id < self.local.id) {
-            Some(lowest) => Err(Waiting::ForProposer(lowest.full_name())),
+            Some(lowest) => Err(WaitReason::ForProposer(lowest.full_name())),
             None => Ok(ours),
         }
     }
@@ -60,21 +60,21 @@ impl<'a> View<'a> {
     pub fn founders(
         &self,
         expect: NonZeroU32,
-        answers: &BTreeMap<ServerId, Option<Answer>>,
-    ) -> Result<Vec<Profile>, Waiting> {
+        answers: &BTreeMap<ServerId, Option<BootstrapReply>>,
+    ) -> Result<Vec<Profile>, WaitReason> {
         let mut founders = vec![self.local.clone()];
         let mut missing = None;
         for peer in self.alive() {
             let reason = match answers.get(&peer.id).cloned().flatten() {
-                Some(Answer::Promised) => {
+                Some(BootstrapReply::Promised) => {
                     founders.push(peer.clone());
                     continue;
                 }
-                Some(Answer::Refused(refusal @ Refusal::InCluster(_))) => {
+                Some(BootstrapReply::Refused(refusal @ ProposalRefusal::InCluster(_))) => {
                     return Err(blocked(peer, refusal));
                 }
-                Some(Answer::Refused(refusal)) => blocked(peer, refusal),
-                _ => Waiting::Silence(peer.full_name()),
+                Some(BootstrapReply::Refused(refusal)) => blocked(peer, refusal),
+                _ => WaitReason::Silence(peer.full_name()),
             };
             if peer.bootstrap_expect.is_some() {
                 return Err(reason);
@@ -86,6 +86,6 @@ impl<'a> View<'a> {
     }
 }
 
-fn blocked(peer: &Profile, refusal: Refusal) -> Waiting {
-    Waiting::Blocked { peer: peer.full_name(), refusal }
+fn blocked(peer: &Profile, refusal: ProposalRefusal) -> WaitReason {
+    WaitReason::Blocked { peer: peer.full_name(), refusal }
 }

@@ -6,11 +6,11 @@ use std::time::Instant;
 use drover_model::ServerId;
 
 use super::{Gossip, Phase};
-use crate::bootstrap::Question;
-use crate::detector::Sighting;
+use crate::bootstrap::BootstrapRequest;
+use crate::detector::SwimMember;
 use crate::record::Report;
 use crate::wire::{Message, Reply, ReplyBody, Request, RequestBody};
-use crate::{Error, Output, Profile, Ticket};
+use crate::{Error, Output, Profile, RequestId};
 
 /// With this many calls open, requests for news are put off. Other calls number a few per member.
 const MAX_OPEN_CALLS: usize = 64;
@@ -23,16 +23,16 @@ pub(super) struct Call {
 pub(super) enum Purpose {
     Join,
     Sync,
-    Farewell,
-    Keys { operation: Ticket, member: String },
-    Bootstrap { peer: ServerId, question: Question },
+    Leave,
+    Keys { operation: RequestId, member: String },
+    Bootstrap { peer: ServerId, question: BootstrapRequest },
 }
 
 impl Gossip {
     /// Exchanges all state with the server at `address`. Ends in [`Output::Joined`].
     ///
     /// A list of addresses may well hold this server's own, which gives [`Error::OwnAddress`].
-    pub fn join(&mut self, address: SocketAddr) -> Ticket {
+    pub fn join(&mut self, address: SocketAddr) -> RequestId {
         self.sync(None, address, Purpose::Join)
     }
 
@@ -40,7 +40,7 @@ impl Gossip {
     /// the request was refused.
     pub fn answer(&mut self, request: &[u8], now: Instant) -> (Vec<u8>, Option<Error>) {
         let body = Request::decode(request, &self.keyring).and_then(|r| self.serve(r, now));
-        self.settle(now);
+        self.process_changes(now);
         // The caller is this server too, and reports that itself.
         let error = body.as_ref().err().filter(|&error| *error != Error::OwnAddress).cloned();
         let reply = Reply { from: self.own_report(), body: body.map_err(|e| e.to_string()) };
@@ -48,16 +48,21 @@ impl Gossip {
     }
 
     /// Takes the reply to an [`Output::Call`], or the reason why there is none.
-    pub fn complete(&mut self, ticket: Ticket, reply: Result<Vec<u8>, String>, now: Instant) {
-        let Some(Call { to, purpose }) = self.calls.remove(&ticket) else { return };
+    pub fn complete(
+        &mut self,
+        request_id: RequestId,
+        reply: Result<Vec<u8>, String>,
+        now: Instant,
+    ) {
+        let Some(Call { to, purpose }) = self.calls.remove(&request_id) else { return };
         let reply = reply.map_err(Error::NoAnswer).and_then(|reply| self.read(&reply, to, now));
         match purpose {
             Purpose::Join => {
                 let result = self.finish_sync(reply, now);
                 self.review(now);
-                self.outputs.push(Output::Joined { ticket, result });
+                self.outputs.push(Output::Joined { request_id, result });
             }
-            Purpose::Sync | Purpose::Farewell => {
+            Purpose::Sync | Purpose::Leave => {
                 if let Err(error) = self.finish_sync(reply, now) {
                     tracing::debug!(peer = ?to, %error, "could not compare members");
                 }
@@ -65,23 +70,23 @@ impl Gossip {
             Purpose::Keys { operation, member } => {
                 let keys = reply.and_then(|(_, body)| match body {
                     ReplyBody::Keys(keyring) => Ok(keyring),
-                    _ => Err(beside_the_point()),
+                    _ => Err(unexpected_reply()),
                 });
                 self.count_keys(operation, member, keys);
             }
             Purpose::Bootstrap { peer, question } => {
                 let answer = reply.and_then(|(_, body)| match body {
                     ReplyBody::Bootstrap(answer) => Ok(answer),
-                    _ => Err(beside_the_point()),
+                    _ => Err(unexpected_reply()),
                 });
-                self.bootstrap.hear(peer, &question, answer.ok(), now);
+                self.bootstrap.on_reply(peer, &question, answer.ok(), now);
             }
         }
-        self.settle(now);
+        self.process_changes(now);
     }
 
     fn serve(&mut self, request: Request, now: Instant) -> Result<ReplyBody, Error> {
-        let peer = self.meet(request.from.clone(), request.to, self.local.id(), now)?;
+        let peer = self.check_call(request.from.clone(), request.to, self.local.id(), now)?;
         match request.body {
             RequestBody::Sync(reports) => {
                 self.merge(reports, now)?;
@@ -93,7 +98,7 @@ impl Gossip {
             }
             RequestBody::Bootstrap(question) => {
                 // The asker may be news, and reason enough to drop a proposal of this server's own.
-                self.settle(now);
+                self.process_changes(now);
                 let (local, members) = (&self.local.profile, self.roster.members());
                 let before = self.bootstrap.promise().cloned();
                 let answer = self.bootstrap.answer(&peer, &question, local, members, now);
@@ -117,12 +122,12 @@ impl Gossip {
         {
             return Err(Error::Refused(refusal.clone()));
         }
-        let peer = self.meet(from, to, callee, now)?;
+        let peer = self.check_call(from, to, callee, now)?;
         Ok((peer, body.map_err(Error::Refused)?))
     }
 
     /// Checks the other end of a call that was `meant` for one server and reached `callee`.
-    fn meet(
+    fn check_call(
         &mut self,
         from: Report,
         meant: Option<ServerId>,
@@ -137,10 +142,10 @@ impl Gossip {
         }
         let peer = from.record.profile.clone();
         if peer.id != self.local.id() {
-            self.learn(from, now)?;
+            self.merge_report(from, now)?;
         }
         self.check_peer(&peer)?;
-        self.doubt_predecessors(&peer, now);
+        self.mark_predecessors_down(&peer, now);
         Ok(peer)
     }
 
@@ -155,16 +160,16 @@ impl Gossip {
         }
     }
 
-    /// A server under another's name and address is that server, wiped.
-    fn doubt_predecessors(&mut self, peer: &Profile, now: Instant) {
+    /// A new ID with a known name and address means that the old server was wiped.
+    fn mark_predecessors_down(&mut self, peer: &Profile, now: Instant) {
         let replaced: Vec<_> = (self.roster.reachable())
             .filter(|old| old.id != peer.id && old.gossip_address == peer.gossip_address)
             .filter(|old| old.full_name() == peer.full_name())
-            .filter_map(|old| self.detector.sighting(old.id))
-            .map(|sighting| Sighting::down(*sighting.id()))
+            .filter_map(|old| self.detector.swim_member(old.id))
+            .map(|swim_member| SwimMember::down(*swim_member.id()))
             .collect();
-        for sighting in replaced {
-            self.detector.apply(sighting, now);
+        for swim_member in replaced {
+            self.detector.apply(swim_member, now);
         }
     }
 
@@ -175,7 +180,7 @@ impl Gossip {
     fn merge(&mut self, mut reports: Vec<Report>, now: Instant) -> Result<(), Error> {
         // This server comes last, so that a refutation goes to the members just learnt of.
         reports.sort_by_key(|report| report.record.id() == self.local.id());
-        reports.into_iter().try_for_each(|report| self.learn(report, now))
+        reports.into_iter().try_for_each(|report| self.merge_report(report, now))
     }
 
     fn finish_sync(
@@ -183,7 +188,7 @@ impl Gossip {
         reply: Result<(Profile, ReplyBody), Error>,
         now: Instant,
     ) -> Result<Profile, Error> {
-        let (peer, ReplyBody::Sync(reports)) = reply? else { return Err(beside_the_point()) };
+        let (peer, ReplyBody::Sync(reports)) = reply? else { return Err(unexpected_reply()) };
         self.merge(reports, now)?;
         Ok(peer)
     }
@@ -193,7 +198,7 @@ impl Gossip {
         to: Option<ServerId>,
         address: SocketAddr,
         purpose: Purpose,
-    ) -> Ticket {
+    ) -> RequestId {
         self.call(to, address, RequestBody::Sync(self.reports()), purpose)
     }
 
@@ -203,12 +208,12 @@ impl Gossip {
         address: SocketAddr,
         body: RequestBody,
         purpose: Purpose,
-    ) -> Ticket {
-        let ticket = self.ticket();
+    ) -> RequestId {
+        let request_id = self.request_id();
         let request = Request { from: self.own_report(), to, body }.encode(&self.keyring);
-        self.calls.insert(ticket, Call { to, purpose });
-        self.outputs.push(Output::Call { ticket, to: address, request });
-        ticket
+        self.calls.insert(request_id, Call { to, purpose });
+        self.outputs.push(Output::Call { request_id, to: address, request });
+        request_id
     }
 
     pub(super) fn has_room_for_calls(&self) -> bool {
@@ -220,6 +225,6 @@ impl Gossip {
     }
 }
 
-fn beside_the_point() -> Error {
+fn unexpected_reply() -> Error {
     Error::malformed("the reply does not fit the request")
 }

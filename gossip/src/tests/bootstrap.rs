@@ -4,12 +4,12 @@ use drover_model::{Id, ServerId};
 use rand::RngExt;
 
 use super::network::*;
-use crate::bootstrap::{Answer, Bootstrap, Proposal, Question};
+use crate::bootstrap::{Bootstrap, BootstrapReply, BootstrapRequest, Proposal};
 use crate::*;
 
 /// Each founding, as the names of its founders.
 fn founded(net: &Network) -> Vec<String> {
-    let names = |f: &Founding| f.founders.iter().map(|p| &*p.name).collect::<Vec<_>>().join(" ");
+    let names = |f: &NewCluster| f.founders.iter().map(|p| &*p.name).collect::<Vec<_>>().join(" ");
     let mut foundings: Vec<_> = net.foundings.iter().map(names).collect();
     foundings.sort();
     foundings
@@ -100,7 +100,7 @@ fn a_promise_outlasts_restarts_until_its_proposer_is_forced_to_leave() {
     net.mute.clear();
     net.start(1, &[]);
     net.run(secs(30));
-    assert_eq!(net.servers[1].waiting, Some(Waiting::Promised("s0.global".into())));
+    assert_eq!(net.servers[1].waiting, Some(WaitReason::Promised("s0.global".into())));
     assert_eq!(net.foundings, []);
     net.act(2, |gossip, now| gossip.force_leave("s0.global", false, now)).unwrap();
     net.run(secs(5));
@@ -124,8 +124,8 @@ fn nobody_founds_beside_a_cluster_even_if_it_has_failed() {
         let mut net = net.assembled();
         net.kill(0);
         net.run(secs(20));
-        let refusal = Refusal::InCluster(cluster(1));
-        let reason = Waiting::Blocked { peer: "s0.global".into(), refusal };
+        let refusal = ProposalRefusal::InCluster(cluster(1));
+        let reason = WaitReason::Blocked { peer: "s0.global".into(), refusal };
         assert_eq!(net.servers[1].waiting, Some(reason));
         assert_eq!(net.foundings, []);
     }
@@ -143,26 +143,32 @@ fn a_server_promises_only_to_one_complete_proposal() {
         let servers = servers.iter().map(|&n| profile(n).id).collect();
         let proposal =
             Proposal { cluster: cluster(id), expect: expect.try_into().unwrap(), servers };
-        bootstrap.answer(&profile(from), &Question::Propose(proposal), &local, members.iter(), now)
+        bootstrap.answer(
+            &profile(from),
+            &BootstrapRequest::Propose(proposal),
+            &local,
+            members.iter(),
+            now,
+        )
     };
     let all = &[0, 1, 2, 3][..];
-    let refused = Answer::Refused;
-    let expects = Refusal::Expects { theirs: three, ours: 4.try_into().unwrap() };
+    let refused = BootstrapReply::Refused;
+    let expects = ProposalRefusal::Expects { theirs: three, ours: 4.try_into().unwrap() };
     for (from, id, expect, servers, answer) in [
         (0, 1, 4, all, refused(expects)),
-        (0, 1, 3, &[0, 1, 3], refused(Refusal::LeftOut("s2.global".into()))),
-        (7, 1, 3, all, refused(Refusal::ProposerNotAlive)),
-        (1, 1, 3, all, Answer::Promised),
-        (1, 1, 3, all, Answer::Promised),
-        (0, 2, 3, all, refused(Refusal::PromisedTo("s1.global".into()))),
+        (0, 1, 3, &[0, 1, 3], refused(ProposalRefusal::LeftOut("s2.global".into()))),
+        (7, 1, 3, all, refused(ProposalRefusal::ProposerNotAlive)),
+        (1, 1, 3, all, BootstrapReply::Promised),
+        (1, 1, 3, all, BootstrapReply::Promised),
+        (0, 2, 3, all, refused(ProposalRefusal::PromisedTo("s1.global".into()))),
         // It may be an older proposal that was delayed.
-        (1, 3, 3, all, refused(Refusal::PromisedTo("s1.global".into()))),
+        (1, 3, 3, all, refused(ProposalRefusal::PromisedTo("s1.global".into()))),
     ] {
         assert_eq!(ask(&mut bootstrap, from, id, expect, servers), answer);
     }
     let adopted = Profile { cluster: Some(cluster(1)), ..local.clone() };
     bootstrap.advance(&adopted, members.iter(), now);
-    assert_eq!(ask(&mut bootstrap, 0, 2, 3, all), refused(Refusal::InCluster(cluster(1))));
+    assert_eq!(ask(&mut bootstrap, 0, 2, 3, all), refused(ProposalRefusal::InCluster(cluster(1))));
 }
 
 #[test]

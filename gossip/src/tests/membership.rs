@@ -152,7 +152,7 @@ fn a_wiped_server_is_another_member() {
     for (seed, join) in [(0, &[0][..]), (1, &[])] {
         let mut net = three(seed);
         net.servers[2].profile.id = ServerId::from_bits(99);
-        net.servers[2].memory = Memory::default();
+        net.servers[2].saved = SavedState::default();
         net.start(2, join);
         let both = "s0 alive, s1 alive, s2 alive, s2 failed";
         let limit = secs(if join.is_empty() { 10 } else { 2 });
@@ -170,7 +170,7 @@ fn a_server_whose_memory_is_older_than_its_last_run_is_accepted() {
         net.start(2, &[]);
         net.run(secs(3));
     }
-    net.servers[2].memory = Memory::default();
+    net.servers[2].saved = SavedState::default();
     net.servers[2].profile.gossip_address = address(7);
     net.start(2, &[0]);
     net.expect("the new address", secs(3), Network::all_see_all);

@@ -44,17 +44,17 @@ pub fn profile(n: usize) -> Profile {
 
 pub struct Server {
     pub profile: Profile,
-    pub memory: Memory,
+    pub saved: SavedState,
     pub keyring: Keyring,
     pub gossip: Option<Gossip>,
     pub events: Vec<MemberEvent>,
     pub joins: Vec<Result<Profile, Error>>,
     pub refusals: Vec<Error>,
     pub key_report: Option<KeyReport>,
-    pub waiting: Option<Waiting>,
+    pub waiting: Option<WaitReason>,
     pub has_left: bool,
     run: u64,
-    first_joins: BTreeSet<Ticket>,
+    first_joins: BTreeSet<RequestId>,
     stalled_until: Instant,
 }
 
@@ -62,7 +62,7 @@ pub struct Server {
 struct Caller {
     server: usize,
     run: u64,
-    ticket: Ticket,
+    request_id: RequestId,
 }
 
 enum Delivery {
@@ -81,7 +81,7 @@ pub struct Network {
     pub cut_off: Vec<usize>,
     /// The servers whose TCP calls and replies, in either direction, are lost.
     pub mute: Vec<usize>,
-    pub foundings: Vec<Founding>,
+    pub foundings: Vec<NewCluster>,
     pub rng: SmallRng,
     seed: u64,
     in_flight: BTreeMap<(Instant, u64), (usize, SocketAddr, Delivery)>,
@@ -94,7 +94,7 @@ impl Network {
         let now = Instant::now();
         let server = |n| Server {
             profile: profile(n),
-            memory: Memory::default(),
+            saved: SavedState::default(),
             keyring: Keyring::default(),
             gossip: None,
             events: Vec::new(),
@@ -146,8 +146,9 @@ impl Network {
     /// Starts or restarts a server, and tries each of `join` once.
     pub fn start(&mut self, n: usize, join: &[usize]) {
         self.start_without_joining(n);
-        let tickets = self.act(n, |g, _| join.iter().map(|&to| g.join(address(to))).collect());
-        self.servers[n].first_joins = tickets;
+        let last_request_id =
+            self.act(n, |g, _| join.iter().map(|&to| g.join(address(to))).collect());
+        self.servers[n].first_joins = last_request_id;
         if join.is_empty() {
             self.act(n, Gossip::first_join_pass_ended);
         }
@@ -155,7 +156,7 @@ impl Network {
 
     pub fn start_without_joining(&mut self, n: usize) {
         let server = &mut self.servers[n];
-        let saved = rmp_serde::to_vec_named(&server.memory).unwrap();
+        let saved = rmp_serde::to_vec_named(&server.saved).unwrap();
         let gossip = Gossip::new(
             server.profile.clone(),
             rmp_serde::from_slice(&saved).unwrap(),
@@ -203,17 +204,17 @@ impl Network {
                     self.post(n, to, Delivery::Packet(packet), Duration::ZERO);
                 }
             }
-            Output::Call { ticket, to, request } => {
-                let caller = Caller { server: n, run: server.run, ticket };
+            Output::Call { request_id, to, request } => {
+                let caller = Caller { server: n, run: server.run, request_id };
                 let own = server.profile.gossip_address;
                 self.post(n, to, Delivery::Request(caller, request), Duration::ZERO);
                 self.post(n, own, Delivery::Reply(caller, Err("timed out".into())), CALL_TIMEOUT);
             }
-            Output::Save(memory) => server.memory = memory,
+            Output::Save(saved) => server.saved = saved,
             Output::Event(event) => server.events.push(event),
-            Output::Joined { ticket, result } => {
+            Output::Joined { request_id, result } => {
                 server.joins.push(result);
-                if server.first_joins.remove(&ticket) && server.first_joins.is_empty() {
+                if server.first_joins.remove(&request_id) && server.first_joins.is_empty() {
                     self.act(n, Gossip::first_join_pass_ended);
                 }
             }
@@ -222,9 +223,9 @@ impl Network {
                 assert_ne!(server.waiting.as_ref().filter(|_| server.run == 1), Some(&reason));
                 server.waiting = Some(reason);
             }
-            Output::Found(founding) => {
-                self.set_cluster(n, founding.cluster);
-                self.foundings.push(founding);
+            Output::Bootstrap(new_cluster) => {
+                self.set_cluster(n, new_cluster.cluster);
+                self.foundings.push(new_cluster);
             }
             Output::Left => server.has_left = true,
         }
@@ -259,7 +260,7 @@ impl Network {
             }
             Delivery::Reply(caller, reply) => {
                 if (caller.server, caller.run) == (n, self.servers[n].run) {
-                    self.act(n, |gossip, now| gossip.complete(caller.ticket, reply, now));
+                    self.act(n, |gossip, now| gossip.complete(caller.request_id, reply, now));
                 }
             }
         }

@@ -7,15 +7,15 @@ use crate::wire::{Message, Packet, Request};
 use crate::*;
 
 fn start(profile: Profile, keyring: &Keyring, now: Instant) -> Result<Gossip, Error> {
-    Gossip::new(profile, Memory::default(), keyring.clone(), Settings::default(), 0, now)
+    Gossip::new(profile, SavedState::default(), keyring.clone(), Settings::default(), 0, now)
 }
 
 /// A server, with a request and the kinds of packet that a peer sends it.
 fn conversation(keyring: &Keyring, now: Instant) -> (Gossip, Vec<u8>, Vec<Vec<u8>>) {
     let [mut server, mut peer] = [0, 1].map(|n| start(profile(n), keyring, now).unwrap());
-    let ticket = peer.join(address(0));
+    let request_id = peer.join(address(0));
     let Some(Output::Call { request, .. }) = peer.drain().pop() else { panic!("no call") };
-    peer.complete(ticket, Ok(server.answer(&request, now).0), now);
+    peer.complete(request_id, Ok(server.answer(&request, now).0), now);
     peer.set_cluster(cluster(1), now);
     peer.tick(now + secs(1));
     let packets = peer.drain().into_iter().filter_map(|output| match output {
@@ -91,9 +91,9 @@ fn the_largest_profile_fits_a_packet_and_a_full_list_of_them_a_message() {
     let name = profile.full_name();
     let version = Version { generation: u64::MAX, edit: u64::MAX };
     let record = Record { profile, version, intent: Intent::Leave };
-    let sighting = Some(detector::Sighting::alive(detector::Identity::of(&record)));
-    let from = Report { record, sighting };
+    let swim_member = Some(detector::SwimMember::alive(detector::Identity::of(&record)));
+    let from = Report { record, swim_member };
     let news = Packet::News(from.clone()).encode(&keyring);
     assert!(news.len() * (roster::MAX_MEMBERS + 1) <= MAX_MESSAGE);
-    assert!(Packet::Knock { from, name }.encode(&keyring).len() <= MAX_PACKET);
+    assert!(Packet::Reconnect { from, name }.encode(&keyring).len() <= MAX_PACKET);
 }

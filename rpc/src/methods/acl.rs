@@ -109,7 +109,7 @@ messages! {
     }
 
     /// What Nomad shows to a caller who has no token. Its accessor is no UUID.
-    StandIn {
+    SyntheticToken {
         #[serde(rename = "AccessorID")] accessor: String,
         name: String,
         #[serde(rename = "Type")] kind: TokenType,
@@ -121,20 +121,20 @@ messages! {
 #[serde(untagged)]
 pub enum OwnToken {
     Stored(AclToken),
-    StandIn(StandIn),
+    Synthetic(SyntheticToken),
 }
 
 impl OwnToken {
     pub fn anonymous() -> Self {
-        Self::stand_in("anonymous", "Anonymous Token", vec![ANONYMOUS_POLICY.into()])
+        Self::synthetic("anonymous", "Anonymous Token", vec![ANONYMOUS_POLICY.into()])
     }
 
     pub fn while_disabled() -> Self {
-        Self::stand_in("acls-disabled", "ACLs disabled token", Vec::new())
+        Self::synthetic("acls-disabled", "ACLs disabled token", Vec::new())
     }
 
-    fn stand_in(accessor: &str, name: &str, policies: Vec<PolicyName>) -> Self {
+    fn synthetic(accessor: &str, name: &str, policies: Vec<PolicyName>) -> Self {
         let (accessor, name) = (accessor.to_owned(), name.to_owned());
-        Self::StandIn(StandIn { accessor, name, policies, kind: TokenType::Client })
+        Self::Synthetic(SyntheticToken { accessor, name, policies, kind: TokenType::Client })
     }
 }

@@ -131,9 +131,9 @@ messages! {
     /// Drover's own: what a drain is waiting for.
     GetDrain { #[serde(rename = "NodeID")] node_id: NodeId }
 
-    DrainProgress { drain_strategy: Option<DrainStrategy>, waiting: Vec<Waiting> }
+    DrainProgress { drain_strategy: Option<DrainStrategy>, waiting: Vec<WaitingAlloc> }
 
-    Waiting {
+    WaitingAlloc {
         #[serde(rename = "AllocID")] alloc_id: AllocId,
         namespace: Namespace,
         #[serde(rename = "JobID")] job_id: JobId,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_model::ServerId;
-use drover_rpc::{Error, ErrorKind, Kind, Options, Session};
+use drover_rpc::{Error, ErrorKind, Kind, NoPath, Options, Session};
 use rand::seq::SliceRandom;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -107,7 +107,7 @@ impl Call<'_> {
     /// A connection to any server of the region that the call names.
     pub async fn region_session(&self) -> Result<Session, Error> {
         let region = &self.options.region;
-        let mut session = Err(Error::failed(format_args!("No path to region {:?}", &**region)));
+        let mut session = Err(Error::failed(format_args!("{} {:?}", NoPath::Region, &**region)));
         if self.origin == Origin::Client {
             let mut servers = self.core.network.directory.live_servers(region);
             servers.shuffle(&mut rand::rng());

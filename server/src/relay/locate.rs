@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_gossip::Profile;
 use drover_model::NodeId;
 use drover_rpc::methods::status::HasNodeConnection;
-use drover_rpc::{Error, Options, Session};
+use drover_rpc::{Error, NoPath, Options, Session};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
@@ -62,10 +62,10 @@ async fn ask(
     let answer = timeout(ANSWER_TIMEOUT, ask).await;
     answer.unwrap_or_else(|_| Err(Error::failed("it did not answer"))).map_err(|error| {
         let name = &server.name;
-        Error::unavailable(format_args!("No path to node {node_id}: cannot ask {name}: {error}"))
+        Error::unavailable(format_args!("{} {node_id}: cannot ask {name}: {error}", NoPath::Node))
     })
 }
 
 pub fn no_path(node: NodeId) -> Error {
-    Error::not_found(format_args!("No path to node {node}: it is connected to no server"))
+    Error::not_found(format_args!("{} {node}: it is connected to no server", NoPath::Node))
 }

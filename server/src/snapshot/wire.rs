@@ -42,7 +42,7 @@ pub struct Reply {
 }
 
 impl From<Error> for Reply {
-    fn from(Error { kind, message }: Error) -> Self {
+    fn from(Error { kind, message, .. }: Error) -> Self {
         Self { error_code: kind.status(), error_msg: message, ..Self::default() }
     }
 }

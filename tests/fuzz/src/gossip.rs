@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
-use drover_gossip::{Gossip, Keyring, Memory, Output, Profile, Role, Settings};
+use drover_gossip::{Gossip, Keyring, Output, Profile, Role, SavedState, Settings};
 use drover_model::{Id, ServerId};
 
 /// Stands between messages. A length before each would seldom survive a mutation.
@@ -25,7 +25,7 @@ fn server(number: u8, now: Instant) -> Gossip {
         cluster: None,
         role: Role::Server,
     };
-    let (memory, keys, settings) = (Memory::default(), Keyring::default(), Settings::default());
+    let (memory, keys, settings) = (SavedState::default(), Keyring::default(), Settings::default());
     let mut server = Gossip::new(profile, memory, keys, settings, 0, now).expect("a valid profile");
     server.first_join_pass_ended(now);
     server
@@ -39,8 +39,8 @@ pub fn conversation(bytes: &[u8]) {
         _ = server.receive(message, now);
         server.answer(message, now);
         for output in server.drain() {
-            if let Output::Call { ticket, .. } = output {
-                server.complete(ticket, Ok(message.to_vec()), now);
+            if let Output::Call { request_id, .. } = output {
+                server.complete(request_id, Ok(message.to_vec()), now);
             }
         }
         now += PAUSE;
@@ -73,9 +73,9 @@ fn deliver(from: &mut Gossip, to: &mut Gossip, now: Instant) -> Vec<(Vec<u8>, Op
     let outputs = from.drain();
     let deliver = |output| match output {
         Output::Send { packet, .. } => to.receive(&packet, now).ok().map(|()| (packet, None)),
-        Output::Call { ticket, request, .. } => {
+        Output::Call { request_id, request, .. } => {
             let (reply, _) = to.answer(&request, now);
-            from.complete(ticket, Ok(reply.clone()), now);
+            from.complete(request_id, Ok(reply.clone()), now);
             Some((request, Some(reply)))
         }
         _ => None,

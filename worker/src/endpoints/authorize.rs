@@ -41,7 +41,7 @@ impl Asker<'_> {
                 return Ok(Rights::All);
             }
             Some(OwnToken::Stored(token)) => (token.policies, token.roles),
-            Some(OwnToken::StandIn(token)) => (token.policies, Vec::new()),
+            Some(OwnToken::Synthetic(token)) => (token.policies, Vec::new()),
             None => return rights(self.ask(GetClaimPolicies {}).await?.policies.into_values()),
         };
         if !roles.is_empty() {

@@ -30,7 +30,7 @@ pub enum Command {
     /// Show a token
     Info {
         #[command(flatten)]
-        which: Which,
+        which: Selector,
         #[command(flatten)]
         format: Format,
     },
@@ -48,16 +48,16 @@ pub enum Command {
     /// Change a token. Policies or roles that are given replace those that it has
     Update {
         #[command(flatten)]
-        which: Which,
+        which: Selector,
         #[command(flatten)]
         fields: Fields,
     },
     /// Delete a token
-    Delete(Which),
+    Delete(Selector),
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct Selector {
     /// The token's accessor ID, or the start of it
     accessor: String,
 }
@@ -85,8 +85,9 @@ pub struct Fields {
 
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
-        let at =
-            |which: Which| anyhow::Ok(api.at(&["acl", "token", &TOKENS.id(api, &which.accessor)?]));
+        let at = |which: Selector| {
+            anyhow::Ok(api.at(&["acl", "token", &TOKENS.id(api, &which.accessor)?]))
+        };
         match self {
             Self::List(format) => format.show(api.at(TOKENS.list).read()?, print_list),
             Self::Own(format) => format.show(api.at(&["acl", "token", "self"]).read()?, print),

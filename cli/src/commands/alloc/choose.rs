@@ -16,7 +16,7 @@ pub const ALLOCS: Kind = Kind {
 };
 
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct AllocSelector {
     /// The allocation's ID, or the start of it
     alloc: String,
     /// Take that for a job's ID, and use one of its allocations
@@ -27,11 +27,11 @@ pub struct Choice {
     group: Option<String>,
 }
 
-impl Choice {
-    pub fn find(&self, api: &Api) -> Result<Chosen> {
+impl AllocSelector {
+    pub fn find(&self, api: &Api) -> Result<ChosenAlloc> {
         match self.job {
-            true => Chosen::of_job(&lookup::job(api, &self.alloc)?, self.group.as_deref()),
-            false => Chosen::by_id(api, &self.alloc),
+            true => ChosenAlloc::of_job(&lookup::job(api, &self.alloc)?, self.group.as_deref()),
+            false => ChosenAlloc::by_id(api, &self.alloc),
         }
     }
 }
@@ -51,12 +51,12 @@ impl Task {
     }
 }
 
-pub struct Chosen {
+pub struct ChosenAlloc {
     pub view: AllocView,
     pub id: String,
 }
 
-impl Chosen {
+impl ChosenAlloc {
     pub fn by_id(api: &Api, prefix: &str) -> Result<Self> {
         let view: AllocView = ALLOCS.read(api, prefix)?.decode()?;
         Ok(Self { id: view.alloc.id.to_string(), view })

@@ -14,11 +14,11 @@ use tokio::sync::mpsc;
 use tokio::{runtime, time};
 use tokio_tungstenite::tungstenite::{self, Message};
 
-use super::choose::Choice;
+use super::choose::AllocSelector;
 use crate::api::{Api, Request, Socket};
 use crate::exit::Exit;
 use crate::flags::Toggle;
-use crate::terminal::Outlet;
+use crate::terminal::OutputStream;
 
 /// Keeps proxies from closing a quiet session.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -27,7 +27,7 @@ const INPUT_PIECE_BYTES: usize = 32 << 10;
 #[derive(clap::Args)]
 pub struct Exec {
     #[command(flatten)]
-    choice: Choice,
+    choice: AllocSelector,
     /// The command and its arguments. Drover's own flags go before the allocation
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
@@ -71,13 +71,13 @@ impl Session {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let code = runtime.block_on(async {
             let socket = request.socket().await?;
-            converse(socket, read_input(input), escape, tty).await
+            run_session(socket, read_input(input), escape, tty).await
         })?;
         if code == 0 { Ok(()) } else { Err(Exit(u8::try_from(code).unwrap_or(u8::MAX)).into()) }
     }
 }
 
-async fn converse(socket: Socket, input: Input, escape: Escape, tty: bool) -> Result<i64> {
+async fn run_session(socket: Socket, input: Input, escape: Escape, tty: bool) -> Result<i64> {
     // Caught before the terminal changes, so that it is always put back.
     let mut terminated = signal(SignalKind::terminate())?;
     let _raw = tty.then(RawMode::enter).transpose()?;
@@ -147,8 +147,8 @@ async fn print_output(
     mut task: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
     tty: bool,
 ) -> Result<i64> {
-    let mut outlets = [("stdout", Outlet::stdout()), ("stderr", Outlet::stderr())]
-        .map(|(name, outlet)| (name, if tty { outlet.unguarded() } else { outlet }));
+    let mut outlets = [("stdout", OutputStream::stdout()), ("stderr", OutputStream::stderr())]
+        .map(|(name, outlet)| (name, if tty { outlet.unsanitized() } else { outlet }));
     while let Some(message) = task.next().await {
         let output: Value = match message.context("the session broke off")? {
             message @ (Message::Text(_) | Message::Binary(_)) => {

@@ -9,10 +9,10 @@ use drover_rpc::methods::client::FileInfo;
 use serde::Deserialize;
 use ureq::http::Method;
 
-use super::choose::{Choice, Chosen, Task};
+use super::choose::{AllocSelector, ChosenAlloc, Task};
 use crate::api::{Api, Request};
 use crate::table::{Table, date_if_set, size};
-use crate::terminal::Outlet;
+use crate::terminal::OutputStream;
 
 const TAIL_LINES: usize = 10;
 /// How much of a file's end is searched for the starts of lines: at first, and at most.
@@ -20,7 +20,7 @@ const FIRST_WINDOW: usize = 16 << 10;
 const MAX_WINDOW: usize = 64 << 20;
 
 #[derive(clap::Args, Clone, Copy)]
-struct Extent {
+struct TailFlags {
     /// Go on printing as more is written
     #[arg(short, long)]
     follow: bool,
@@ -35,12 +35,12 @@ struct Extent {
     bytes: Option<usize>,
 }
 
-impl Extent {
+impl TailFlags {
     fn is_whole(self) -> bool {
         !self.tail && self.lines.is_none() && self.bytes.is_none()
     }
 
-    fn print(self, file: Request, outlet: Outlet) -> Result<()> {
+    fn print(self, file: Request, outlet: OutputStream) -> Result<()> {
         let (origin, offset) = match self.bytes {
             _ if self.is_whole() => ("start", 0),
             Some(bytes) => ("end", bytes),
@@ -86,14 +86,14 @@ fn frames(request: Request) -> Result<impl Iterator<Item = Result<Vec<u8>>> + us
     Ok(frames.map(|frame| Ok(BASE64_STANDARD.decode(frame?.decode::<Frame>()?.data)?)))
 }
 
-pub fn print_frames(request: Request, mut outlet: Outlet) -> Result<()> {
+pub fn print_frames(request: Request, mut outlet: OutputStream) -> Result<()> {
     frames(request)?.try_for_each(|data| outlet.write(&data?))
 }
 
 #[derive(clap::Args)]
 pub struct Logs {
     #[command(flatten)]
-    choice: Choice,
+    choice: AllocSelector,
     #[command(flatten)]
     task: Task,
     /// Print the standard output. That is the default, but -f alone follows both
@@ -103,7 +103,7 @@ pub struct Logs {
     #[arg(long)]
     stderr: bool,
     #[command(flatten)]
-    extent: Extent,
+    extent: TailFlags,
 }
 
 #[derive(Clone)]
@@ -111,11 +111,11 @@ struct Log {
     api: Api,
     alloc: String,
     task: String,
-    extent: Extent,
+    extent: TailFlags,
 }
 
 impl Log {
-    fn print(&self, kind: &str, outlet: Outlet) -> Result<()> {
+    fn print(&self, kind: &str, outlet: OutputStream) -> Result<()> {
         let log = self.api.at(&["client", "fs", "logs", &self.alloc]);
         self.extent.print(log.with("task", &self.task).with("type", kind), outlet)
     }
@@ -123,7 +123,7 @@ impl Log {
     /// Each goes to the stream of its own name. The first error ends both.
     fn print_both(self) -> Result<()> {
         let (report, outcomes) = mpsc::channel();
-        let outlets: [fn() -> Outlet; 2] = [Outlet::stdout, Outlet::stderr];
+        let outlets: [fn() -> OutputStream; 2] = [OutputStream::stdout, OutputStream::stderr];
         for (kind, outlet) in ["stdout", "stderr"].into_iter().zip(outlets) {
             let (log, report) = (self.clone(), report.clone());
             thread::spawn(move || report.send(log.print(kind, outlet())));
@@ -139,9 +139,9 @@ impl Logs {
         let task = chosen.task(self.task.name())?.to_owned();
         let log = Log { api: api.clone(), alloc: chosen.id, task, extent: self.extent };
         match self {
-            Self { stderr: true, .. } => log.print("stderr", Outlet::stdout()),
-            Self { stdout: false, extent: Extent { follow: true, .. }, .. } => log.print_both(),
-            _ => log.print("stdout", Outlet::stdout()),
+            Self { stderr: true, .. } => log.print("stderr", OutputStream::stdout()),
+            Self { stdout: false, extent: TailFlags { follow: true, .. }, .. } => log.print_both(),
+            _ => log.print("stdout", OutputStream::stdout()),
         }
         .with_context(|| format!("cannot read the logs on node {:?}", chosen.view.alloc.node_name))
     }
@@ -150,7 +150,7 @@ impl Logs {
 #[derive(clap::Args)]
 pub struct Fs {
     #[command(flatten)]
-    choice: Choice,
+    choice: AllocSelector,
     /// A file or a directory, from the top of the allocation's own
     #[arg(default_value = "/")]
     path: String,
@@ -161,12 +161,12 @@ pub struct Fs {
     #[arg(short = 'H')]
     exact_sizes: bool,
     #[command(flatten)]
-    extent: Extent,
+    extent: TailFlags,
 }
 
 impl Fs {
     pub fn run(self, api: &Api) -> Result<()> {
-        let Chosen { id, .. } = self.choice.find(api)?;
+        let ChosenAlloc { id, .. } = self.choice.find(api)?;
         let at = |verb| api.at(&["client", "fs", verb, &id]).with("path", &self.path);
         let info: FileInfo = at("stat").get().with_context(|| {
             format!("cannot use {:?}; without a path, this lists the top directory", self.path)
@@ -176,9 +176,9 @@ impl Fs {
         } else if info.is_dir {
             self.print_list(at("ls").get()?)
         } else if self.extent.is_whole() && !self.extent.follow {
-            Outlet::stdout().copy(at("cat").open(Method::GET, ())?)
+            OutputStream::stdout().copy(at("cat").open(Method::GET, ())?)
         } else {
-            self.extent.print(at("stream"), Outlet::stdout())
+            self.extent.print(at("stream"), OutputStream::stdout())
         }
     }
 

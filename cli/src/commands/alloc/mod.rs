@@ -12,7 +12,7 @@ use drover_model::{AllocId, EvalId};
 use drover_rpc::methods::alloc::Stopped;
 use serde_json::json;
 
-pub(super) use self::choose::Chosen;
+pub(super) use self::choose::ChosenAlloc;
 use self::choose::{ALLOCS, Task};
 pub use self::exec::Exec;
 pub(super) use self::exec::Session;
@@ -41,14 +41,14 @@ pub enum Command {
     /// Show the latest result of each health check
     Checks {
         #[command(flatten)]
-        alloc: Which,
+        alloc: Selector,
         #[command(flatten)]
         format: Format,
     },
     /// Stop an allocation, and have it replaced
     Stop {
         #[command(flatten)]
-        alloc: Which,
+        alloc: Selector,
         /// Do not wait for the shutdown_delay of its group and tasks
         #[arg(long)]
         no_shutdown_delay: bool,
@@ -58,7 +58,7 @@ pub enum Command {
     /// Restart the running tasks where they are, or one of them
     Restart {
         #[command(flatten)]
-        alloc: Which,
+        alloc: Selector,
         #[command(flatten)]
         task: Task,
         /// Tasks that have finished too, in the order of their lifecycle
@@ -68,7 +68,7 @@ pub enum Command {
     /// Send a signal to the tasks, or to one of them
     Signal {
         #[command(flatten)]
-        alloc: Which,
+        alloc: Selector,
         #[command(flatten)]
         task: Task,
         /// The signal
@@ -78,12 +78,12 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct Selector {
     /// The allocation's ID, or the start of it
     alloc: String,
 }
 
-impl Which {
+impl Selector {
     fn id(&self, api: &Api) -> Result<AllocId> {
         Ok(ALLOCS.id(api, &self.alloc)?.parse()?)
     }
@@ -91,7 +91,7 @@ impl Which {
     /// Its ID, once it is known to have the task, if one is named.
     fn id_with(&self, api: &Api, task: Option<&str>) -> Result<AllocId> {
         let Some(task) = task else { return self.id(api) };
-        let chosen = Chosen::by_id(api, &self.alloc)?;
+        let chosen = ChosenAlloc::by_id(api, &self.alloc)?;
         chosen.task(Some(task)).map(|_| chosen.view.alloc.id)
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use drover_model::Allocation;
 
 use crate::api::Api;
-use crate::commands::alloc::{Chosen, Session};
+use crate::commands::alloc::{ChosenAlloc, Session};
 use crate::commands::lookup;
 
 #[derive(clap::Args)]
@@ -31,8 +31,8 @@ impl Action {
     pub fn run(self, api: &Api) -> Result<()> {
         let job = lookup::job(api, &self.job)?;
         let chosen = match &self.alloc {
-            Some(prefix) => Chosen::by_id(&job.api, prefix)?,
-            None => Chosen::of_job(&job, self.group.as_deref())?,
+            Some(prefix) => ChosenAlloc::by_id(&job.api, prefix)?,
+            None => ChosenAlloc::of_job(&job, self.group.as_deref())?,
         };
         let Allocation { id, job_id, task_group, .. } = &*chosen.view.alloc;
         ensure!(*job_id == job.id, "the allocation is of job \"{job_id}\"; give that with -job");

@@ -9,7 +9,7 @@ use drover_model::{Job, Timestamp};
 use drover_rpc::methods::job::{Dispatched, Submitted};
 use serde_json::json;
 
-use super::Which;
+use super::Selector;
 use crate::api::Api;
 use crate::commands::follow::Follow;
 use crate::flags::key_value;
@@ -19,7 +19,7 @@ use crate::table::{Table, short};
 #[derive(clap::Args)]
 pub struct Dispatch {
     #[command(flatten)]
-    job: Which,
+    job: Selector,
     /// A file that holds the payload, or - for the standard input
     payload: Option<PathBuf>,
     /// A value that the job asks for; repeatable
@@ -61,7 +61,7 @@ pub enum Periodic {
     /// Launch a periodic job now
     Force {
         #[command(flatten)]
-        job: Which,
+        job: Selector,
         #[command(flatten)]
         follow: Follow,
     },

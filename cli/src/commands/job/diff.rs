@@ -17,9 +17,13 @@ fn outline(job: &JobDiff, all: bool) -> Vec<String> {
     for group in &job.task_groups {
         let updates = group.updates.iter().filter(|(_, count)| **count > 0);
         let updates: Vec<_> = updates.map(|(what, count)| format!("{count} {what}")).collect();
-        outline.level(1, &format!("Group {:?}{}", group.own.name, aside(&updates)), &group.own);
+        outline.level(
+            1,
+            &format!("Group {:?}{}", group.own.name, in_parentheses(&updates)),
+            &group.own,
+        );
         for task in &group.tasks {
-            let title = format!("Task {:?}{}", task.own.name, aside(&task.annotations));
+            let title = format!("Task {:?}{}", task.own.name, in_parentheses(&task.annotations));
             outline.level(2, &title, &task.own);
         }
     }
@@ -47,7 +51,7 @@ impl Outline {
                 DiffKind::Deleted => format!("{old:?}"),
                 DiffKind::Edited => format!("{old:?} => {new:?}"),
             };
-            self.add(depth, *kind, &format!("{name}: {value}{}", aside(annotations)));
+            self.add(depth, *kind, &format!("{name}: {value}{}", in_parentheses(annotations)));
         }
         for object in &diff.objects {
             self.add(depth, object.kind, &object.name);
@@ -66,6 +70,6 @@ impl Outline {
     }
 }
 
-fn aside(notes: &[String]) -> String {
+fn in_parentheses(notes: &[String]) -> String {
     if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) }
 }

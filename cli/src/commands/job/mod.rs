@@ -82,7 +82,7 @@ pub enum Command {
     /// Accept the canaries of a job's deployment, and roll out the rest
     Promote {
         #[command(flatten)]
-        job: Which,
+        job: Selector,
         #[command(flatten)]
         promotion: Promotion,
     },
@@ -98,7 +98,7 @@ pub enum Command {
     /// Have the scheduler look at a job again
     Eval {
         #[command(flatten)]
-        job: Which,
+        job: Selector,
         /// Replace failed allocations now, whatever their reschedule policy says
         #[arg(long)]
         force_reschedule: bool,
@@ -110,12 +110,12 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct Selector {
     /// The job's ID, or the start of it
     job: String,
 }
 
-impl Which {
+impl Selector {
     fn find(&self, api: &Api) -> Result<FoundJob> {
         lookup::job(api, &self.job)
     }
@@ -124,7 +124,7 @@ impl Which {
 #[derive(clap::Args)]
 pub struct Read {
     #[command(flatten)]
-    job: Which,
+    job: Selector,
     #[command(flatten)]
     format: Format,
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use drover_model::{ClientStatus, DesiredStatus, InvalidSpan, Job, JobType, Span};
 use drover_rpc::methods::alloc::AllocStub;
 
-use super::Which;
+use super::Selector;
 use crate::api::Api;
 use crate::commands::lookup::FoundJob;
 use crate::commands::{alloc, eval, follow};
@@ -22,7 +22,7 @@ const MAX_AT_ONCE: usize = 256;
 #[derive(clap::Args)]
 pub struct Restart {
     #[command(flatten)]
-    job: Which,
+    job: Selector,
     /// How many allocations to restart at once: a number, or a share such as 25%
     #[arg(long, default_value = "1", value_name = "N")]
     batch_size: BatchSize,
@@ -112,7 +112,7 @@ impl Restart {
             let restart = |some| self.restart_all(&found, &job, some);
             let errors: usize = batch.chunks(MAX_AT_ONCE).map(restart).sum::<Result<_>>()?;
             (tried, failed) = (tried + batch.len(), failed + errors);
-            if tried < total && !self.goes_on(errors > 0)? {
+            if tried < total && !self.should_continue(errors > 0)? {
                 break;
             }
         }
@@ -216,16 +216,16 @@ impl Restart {
         })
     }
 
-    fn goes_on(&self, after_errors: bool) -> Result<bool> {
-        let agrees = |question| Ok(self.yes || terminal::agrees(question)?);
+    fn should_continue(&self, after_errors: bool) -> Result<bool> {
+        let ask_yes = |question| Ok(self.yes || terminal::ask_yes(question)?);
         if after_errors {
             let can_ask = self.on_error == OnError::Ask && (self.yes || io::stdin().is_terminal());
-            if !can_ask || !agrees("That batch had errors.")? {
+            if !can_ask || !ask_yes("That batch had errors.")? {
                 return Ok(false);
             }
         }
         match self.batch_wait {
-            BatchWait::Ask => agrees("The next batch is ready."),
+            BatchWait::Ask => ask_yes("The next batch is ready."),
             BatchWait::For(span) => {
                 thread::sleep(span.to_std());
                 Ok(true)

@@ -8,7 +8,7 @@ use drover_rpc::methods::job::Submitted;
 use drover_rpc::methods::scaling::Status;
 use serde_json::json;
 
-use super::Which;
+use super::Selector;
 use crate::api::Api;
 use crate::commands::follow::Follow;
 use crate::commands::lookup::FoundJob;
@@ -19,7 +19,7 @@ use crate::terminal::{self, say};
 #[derive(clap::Args)]
 pub struct Scale {
     #[command(flatten)]
-    job: Which,
+    job: Selector,
     /// The group, if the job has several, and the new count
     #[arg(required = true, num_args = 1..=2, value_name = "[GROUP] COUNT")]
     goal: Vec<String>,

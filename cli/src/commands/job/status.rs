@@ -62,7 +62,7 @@ impl Status {
         if self.evals || is_verbose() {
             eval::table(&evals).print_under("Evaluations")?;
         }
-        if let Some(eval) = standing_failure(&evals).filter(|_| !job.stop) {
+        if let Some(eval) = current_failure(&evals).filter(|_| !job.stop) {
             terminal::heading("Placement Failure")?;
             eval::print_failures(&eval.failed_groups)?;
             say!("`drover job explain {}` says which nodes come closest.", job.id)?;
@@ -168,7 +168,7 @@ fn print_children(parent: &FoundJob) -> Result<()> {
 }
 
 /// The latest failure to place, as long as an evaluation is blocked on it.
-fn standing_failure(evals: &[Evaluation]) -> Option<&Evaluation> {
+fn current_failure(evals: &[Evaluation]) -> Option<&Evaluation> {
     evals.iter().find(|eval| eval.status == EvalStatus::Blocked)?;
     evals.iter().filter(|eval| !eval.failed_groups.is_empty()).max_by_key(|eval| eval.modify_index)
 }

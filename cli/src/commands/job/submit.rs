@@ -5,7 +5,7 @@ use drover_model::{Index, Job, Timestamp};
 use drover_rpc::methods::job::{Submitted, Validation};
 use serde_json::{Value, json};
 
-use super::Which;
+use super::Selector;
 use super::file::{JobFile, Parsed};
 use crate::api::{Api, Failure};
 use crate::commands::follow::Follow;
@@ -185,7 +185,7 @@ impl Stop {
 #[derive(clap::Args)]
 pub struct Start {
     #[command(flatten)]
-    job: Which,
+    job: Selector,
     #[command(flatten)]
     follow: Follow,
     #[command(flatten)]

@@ -6,7 +6,7 @@ use drover_rpc::methods::job::Submitted;
 use serde_json::{Value, json};
 
 use super::submit::VaultToken;
-use super::{Which, diff, print_list};
+use super::{Selector, diff, print_list};
 use crate::api::{Api, Reply};
 use crate::commands::follow::Follow;
 use crate::commands::lookup::{self, FoundJob};
@@ -86,7 +86,7 @@ impl Inspect {
 #[derive(clap::Args)]
 pub struct History {
     #[command(flatten)]
-    job: Which,
+    job: Selector,
     /// Show how each version differs from the one before it
     #[arg(short = 'p')]
     diffs: bool,
@@ -157,7 +157,7 @@ fn print_version(job: &Job) -> Result<()> {
 #[derive(clap::Args)]
 pub struct Revert {
     #[command(flatten)]
-    job: Which,
+    job: Selector,
     /// The version's number or tag
     version: String,
     #[command(flatten)]
@@ -184,7 +184,7 @@ pub enum Tag {
     /// Give a version a tag
     Apply {
         #[command(flatten)]
-        job: Which,
+        job: Selector,
         /// The tag
         #[arg(long)]
         name: String,
@@ -198,7 +198,7 @@ pub enum Tag {
     /// Take a tag off its version
     Unset {
         #[command(flatten)]
-        job: Which,
+        job: Selector,
         /// The tag
         #[arg(long)]
         name: String,

@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use drover_model::{DrainStatus, Node, Span};
 use drover_rpc::methods::alloc::AllocView;
-use drover_rpc::methods::node::{DrainProgress, Waiting};
+use drover_rpc::methods::node::{DrainProgress, WaitingAlloc};
 use serde_json::json;
 use ureq::http::StatusCode;
 
-use super::Which;
+use super::Selector;
 use crate::api::{Api, has_status};
 use crate::flags::key_value;
 use crate::progress::Progress;
@@ -27,7 +27,7 @@ const POLL: Duration = Duration::from_millis(500);
 #[command(group = clap::ArgGroup::new("limit").conflicts_with_all(["disable", "monitor"]))]
 pub struct Drain {
     #[command(flatten)]
-    node: Which,
+    node: Selector,
     /// Start a drain, and follow it
     #[arg(long, group = "action")]
     enable: bool,
@@ -75,7 +75,7 @@ impl Drain {
             return say!("{title} is not being drained");
         }
         if !self.monitor {
-            self.order(api, &node)?;
+            self.submit(api, &node)?;
         }
         match self {
             Self { disable: true, .. } => say!("{title} is not being drained any more"),
@@ -84,7 +84,7 @@ impl Drain {
         }
     }
 
-    fn order(&self, api: &Api, node: &Node) -> Result<()> {
+    fn submit(&self, api: &Api, node: &Node) -> Result<()> {
         let id = node.id.to_string();
         let deadline = match self.deadline {
             _ if self.force => Span::secs(-1),
@@ -107,29 +107,32 @@ impl Drain {
         meta.extend(self.message.iter().map(|text| (key.to_owned(), text.clone())));
         meta.extend(self.meta.iter().cloned());
         let spec = json!({ "Deadline": deadline, "IgnoreSystemJobs": self.ignore_system });
-        let order = json!({
+        let submit = json!({
             "DrainSpec": self.enable.then_some(spec),
             "MarkEligible": self.disable && !self.keep_ineligible,
             "Meta": meta,
         });
-        api.at(&["node", &id, "drain"]).put(Some(&order)).map(drop)
+        api.at(&["node", &id, "drain"]).put(Some(&submit)).map(drop)
     }
 }
 
-pub fn standing(api: &Api, id: &str) -> Result<DrainProgress> {
-    match api.at(&["node", id, "drain"]).persist() {
-        Err(error) if has_status(&error, StatusCode::METHOD_NOT_ALLOWED) => what_is_left(api, id),
+pub fn read_progress(api: &Api, id: &str) -> Result<DrainProgress> {
+    match api.at(&["node", id, "drain"]).read_retrying() {
+        Err(error) if has_status(&error, StatusCode::METHOD_NOT_ALLOWED) => {
+            remaining_allocs(api, id)
+        }
         reply => reply?.decode(),
     }
 }
 
 /// A stock client's HTTP port lacks the route that gives the reasons.
-fn what_is_left(api: &Api, id: &str) -> Result<DrainProgress> {
-    let Node { drain_strategy, .. } = api.at(&["node", id]).persist()?.decode()?;
-    let mut left: Vec<AllocView> = api.at(&["node", id, "allocations"]).persist()?.decode()?;
+fn remaining_allocs(api: &Api, id: &str) -> Result<DrainProgress> {
+    let Node { drain_strategy, .. } = api.at(&["node", id]).read_retrying()?.decode()?;
+    let mut left: Vec<AllocView> =
+        api.at(&["node", id, "allocations"]).read_retrying()?.decode()?;
     let spares_system = drain_strategy.is_some_and(|drain| drain.ignore_system_jobs);
     left.retain(|it| it.alloc.holds_resources() && !(spares_system && it.job.kind.on_every_node()));
-    let waiting = left.into_iter().map(|AllocView { alloc, .. }| Waiting {
+    let waiting = left.into_iter().map(|AllocView { alloc, .. }| WaitingAlloc {
         alloc_id: alloc.id,
         namespace: alloc.namespace.clone(),
         job_id: alloc.job_id.clone(),
@@ -144,7 +147,7 @@ fn follow(api: &Api, id: &str, title: &str) -> Result<()> {
     let mut progress = Progress::start();
     let mut seen = BTreeSet::new();
     loop {
-        let drain = standing(api, id)?;
+        let drain = read_progress(api, id)?;
         if drain.drain_strategy.is_none() {
             break;
         }
@@ -157,7 +160,7 @@ fn follow(api: &Api, id: &str, title: &str) -> Result<()> {
         progress.measure(title, gone as u64, seen.len() as u64, "allocations gone")?;
         thread::sleep(POLL);
     }
-    let node: Node = api.at(&["node", id]).persist()?.decode()?;
+    let node: Node = api.at(&["node", id]).read_retrying()?.decode()?;
     ensure!(
         node.last_drain.is_none_or(|record| record.status != DrainStatus::Canceled),
         "the drain was called off; `drover node status {}` shows what still runs there",

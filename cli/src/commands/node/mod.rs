@@ -28,7 +28,7 @@ pub enum Command {
     #[command(group = clap::ArgGroup::new("change").required(true))]
     Eligibility {
         #[command(flatten)]
-        node: Which,
+        node: Selector,
         /// Let new work on
         #[arg(long, group = "change")]
         enable: bool,
@@ -45,7 +45,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args, Default)]
-pub struct Which {
+pub struct Selector {
     /// The node's ID, or the start of it
     node: Option<String>,
     /// The node of the agent that is asked
@@ -53,8 +53,8 @@ pub struct Which {
     own: bool,
 }
 
-impl Which {
-    fn named(&self, api: &Api) -> Result<Option<String>> {
+impl Selector {
+    fn prefix(&self, api: &Api) -> Result<Option<String>> {
         if !self.own {
             return self.node.as_ref().map(|prefix| NODES.id(api, prefix)).transpose();
         }
@@ -64,7 +64,7 @@ impl Which {
     }
 
     fn id(&self, api: &Api) -> Result<String> {
-        self.named(api)?.context("name a node, or pass -self; `drover node status` lists them")
+        self.prefix(api)?.context("name a node, or pass -self; `drover node status` lists them")
     }
 }
 

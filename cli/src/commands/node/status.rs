@@ -8,7 +8,7 @@ use drover_rpc::methods::alloc::{AllocStub, AllocView, StubFields};
 use drover_rpc::methods::client::HostStats;
 use drover_rpc::methods::node::{DrainProgress, NodeStub};
 
-use super::{NODES, Which, drain};
+use super::{NODES, Selector, drain};
 use crate::api::Api;
 use crate::commands::alloc;
 use crate::format::{Format, Page};
@@ -18,7 +18,7 @@ use crate::terminal::{self, say};
 #[derive(clap::Args, Default)]
 pub struct Status {
     #[command(flatten)]
-    node: Which,
+    node: Selector,
     /// Leave out all but the node's own fields
     #[arg(long)]
     short: bool,
@@ -36,11 +36,11 @@ pub struct Status {
 
 impl Status {
     pub fn of(node: String, format: Format) -> Self {
-        Self { node: Which { node: Some(node), own: false }, format, ..Self::default() }
+        Self { node: Selector { node: Some(node), own: false }, format, ..Self::default() }
     }
 
     pub fn run(self, api: &Api) -> Result<()> {
-        if let Some(id) = self.node.named(api)? {
+        if let Some(id) = self.node.prefix(api)? {
             return self.format.show(NODES.read(api, &id)?, |node| self.print(api, &node));
         }
         self.format.show(self.page.read(api.at(NODES.list))?, |nodes: Vec<NodeStub>| {
@@ -62,7 +62,7 @@ impl Status {
             print_use(&api.at(&["client", "stats"]).with("node_id", &id).get()?)?;
         }
         if node.drain_strategy.is_some() {
-            print_drain(&drain::standing(api, &id)?)?;
+            print_drain(&drain::read_progress(api, &id)?)?;
         }
         print_events(&node.events)?;
         if is_verbose() {

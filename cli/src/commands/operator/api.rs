@@ -7,7 +7,7 @@ use ureq::http::{HeaderName, HeaderValue, Method};
 
 use crate::api::Api;
 use crate::table::is_verbose;
-use crate::terminal::{self, Outlet};
+use crate::terminal::{self, OutputStream};
 
 #[derive(clap::Args)]
 #[command(after_help = "What is piped in is the body. Like curl, it exits with 0 on any answer.")]
@@ -58,6 +58,6 @@ impl Call {
         for (name, value) in response.headers().iter().filter(|_| is_verbose()) {
             terminal::warn(format_args!("< {name}: {}", String::from_utf8_lossy(value.as_bytes())));
         }
-        Outlet::stdout().copy(response.into_body().into_reader())
+        OutputStream::stdout().copy(response.into_body().into_reader())
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::api::Api;
-use crate::commands::Direct;
+use crate::commands::ApiCommand;
 use crate::format::Format;
 use crate::table::Table;
 use crate::terminal;
@@ -25,13 +25,13 @@ pub enum Keyring {
     /// Print a fresh key for server.encrypt
     Generate,
     /// List the keys, and how many servers have each
-    List(Direct<Format>),
+    List(ApiCommand<Format>),
     /// Give all servers another key to decrypt with
-    Install(Direct<Key>),
+    Install(ApiCommand<Key>),
     /// Have all servers encrypt with an installed key
-    Use(Direct<Key>),
+    Use(ApiCommand<Key>),
     /// Take a key that is no longer used from all servers
-    Remove(Direct<Key>),
+    Remove(ApiCommand<Key>),
 }
 
 #[derive(clap::Args)]

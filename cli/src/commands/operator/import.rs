@@ -48,8 +48,7 @@ impl Import {
         let config = config::load(&self.config)?.config;
         if self.dry_run {
             let Imported { report, .. } = self.read(&config)?;
-            let needs =
-                self.lacking_consent(&report).map(|flag| format!(" An import needs {flag}."));
+            let needs = self.missing_flag(&report).map(|flag| format!(" An import needs {flag}."));
             return say!("Nothing was written.{}", needs.unwrap_or_default());
         }
 
@@ -57,7 +56,7 @@ impl Import {
             .context("the configuration has no data_dir; pass -data-dir")?;
         let data_dir = EmptyDataDir::at(path)?;
         let Imported { state, report } = self.read(&config)?;
-        let lacking = self.lacking_consent(&report);
+        let lacking = self.missing_flag(&report);
         ensure!(
             lacking.is_none(),
             "nothing was written, since Drover cannot carry all of this snapshot. Mend what is \
@@ -90,7 +89,7 @@ impl Import {
     }
 
     /// The flag that would let the import go on.
-    fn lacking_consent(&self, report: &Report) -> Option<String> {
+    fn missing_flag(&self, report: &Report) -> Option<String> {
         let lost: BTreeSet<_> = report.losses.iter().map(|loss| loss.subject).collect();
         let names = Vec::from_iter(lost.iter().map(|subject| subject.name())).join(",");
         lost.iter().any(|subject| !self.drop.contains(subject)).then(|| format!("-drop={names}"))

@@ -8,7 +8,7 @@ use drover_rpc::methods::operator::{RaftConfiguration, Transferred};
 use drover_server::Recovery;
 
 use crate::api::{Api, Request};
-use crate::commands::Direct;
+use crate::commands::ApiCommand;
 use crate::format::Format;
 use crate::table::Table;
 use crate::terminal::{self, say};
@@ -16,15 +16,15 @@ use crate::terminal::{self, say};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the servers that hold the replicated log
-    ListPeers(Direct<ListPeers>),
+    ListPeers(ApiCommand<ListPeers>),
     /// Take a server that is gone for good out of the quorum
-    RemovePeer(Direct<Peer>),
+    RemovePeer(ApiCommand<Peer>),
     /// Make another server the leader
-    TransferLeadership(Direct<Peer>),
+    TransferLeadership(ApiCommand<Peer>),
     /// Make a stopped server a cluster of its own, after the quorum is lost for good
-    Recover(Stopped),
+    Recover(StoppedServer),
     /// Let a stopped server vote although its data is a copy, which may lack writes
-    TrustCopy(Stopped),
+    TrustCopy(StoppedServer),
 }
 
 impl Command {
@@ -32,7 +32,7 @@ impl Command {
         match self {
             Self::ListPeers(command) => command.run(ListPeers::run),
             Self::RemovePeer(command) => command.run(Peer::remove),
-            Self::TransferLeadership(command) => command.run(Peer::lead),
+            Self::TransferLeadership(command) => command.run(Peer::transfer_leadership),
             Self::Recover(server) => server.recover(),
             Self::TrustCopy(server) => server.trust_copy(),
         }
@@ -88,7 +88,7 @@ impl Peer {
         say!("The server is removed")
     }
 
-    fn lead(self, api: &Api) -> Result<()> {
+    fn transfer_leadership(self, api: &Api) -> Result<()> {
         let Transferred { to, noop, .. } =
             self.at(api, "transfer-leadership").put(None)?.decode()?;
         say!("The server at {} {} the leader", to.address, if noop { "was already" } else { "is" })
@@ -96,7 +96,7 @@ impl Peer {
 }
 
 #[derive(clap::Args)]
-pub struct Stopped {
+pub struct StoppedServer {
     /// The server's configuration, which names its data directory; repeatable
     #[arg(long, value_name = "PATH")]
     config: Vec<PathBuf>,
@@ -108,7 +108,7 @@ pub struct Stopped {
     yes: bool,
 }
 
-impl Stopped {
+impl StoppedServer {
     fn data_dir(&self) -> Result<PathBuf> {
         let configured = config::load(&self.config)?.config.data_dir;
         (self.data_dir.clone().or(configured))

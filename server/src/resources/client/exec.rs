@@ -151,7 +151,7 @@ async fn output(mut node: Wire<ReadHalf<Connection>>, mut socket: Session) -> Re
 }
 
 fn close_reason(result: Result<(), Error>) -> CloseReason {
-    let Err(Error { kind, mut message }) = result else { return CloseCode::Normal.into() };
+    let Err(Error { kind, mut message, .. }) = result else { return CloseCode::Normal.into() };
     message.truncate(message.floor_char_boundary(MAX_REASON));
     let code = if kind.status() < 500 { CloseCode::Policy } else { CloseCode::Error };
     CloseReason { code, description: Some(message) }

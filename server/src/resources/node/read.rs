@@ -128,7 +128,7 @@ impl Endpoint for GetDrain {
         let shown = waits.into_iter().filter(|wait| {
             wait.node == id && caller.may(Some(&wait.job.namespace), Capability::ReadJob)
         });
-        let waiting = shown.map(|wait| Waiting {
+        let waiting = shown.map(|wait| WaitingAlloc {
             alloc_id: wait.allocation,
             namespace: wait.job.namespace,
             job_id: wait.job.id,

@@ -16,18 +16,18 @@ use crate::Connection;
 const PING: [u8; 4] = [0, 2, 0, 1];
 const FRAME_BYTES: usize = 12;
 
-pub(crate) struct Unpinged {
+pub(crate) struct NoPing {
     connection: Connection,
     has_written: bool,
 }
 
-impl Unpinged {
+impl NoPing {
     pub fn wrap(connection: Connection) -> Connection {
         Box::new(Self { connection, has_written: false })
     }
 }
 
-impl AsyncRead for Unpinged {
+impl AsyncRead for NoPing {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -37,7 +37,7 @@ impl AsyncRead for Unpinged {
     }
 }
 
-impl AsyncWrite for Unpinged {
+impl AsyncWrite for NoPing {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
