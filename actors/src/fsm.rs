@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use actix::{Actor, Context, Handler};
 use actix_rt::ArbiterHandle;
-use drover_storage::{DiskError, Entry, LogId, Machine, Outcome, RaftTypes, State};
+use drover_storage::{CommandResult, DiskError, Entry, LogId, Machine, RaftTypes, State};
 use futures::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
@@ -30,7 +30,7 @@ struct Install(State);
 struct Checkpoint;
 
 messages! {
-    Apply => Result<Vec<Outcome>, DiskError>;
+    Apply => Result<Vec<CommandResult>, DiskError>;
     Install => Result<(), DiskError>;
     Checkpoint => Result<State, DiskError>;
 }

@@ -45,7 +45,7 @@ impl EmptyDataDir {
     fn write(&self, state: State) -> Result<()> {
         fs::create_dir_all(&self.0)?;
         let aside = tempfile::Builder::new().prefix("unfinished-import-").tempdir_in(&self.0)?;
-        data_dir::open(aside.path())?.found(state)?;
+        data_dir::open(aside.path())?.bootstrap(state)?;
         fs::rename(data_dir::database(aside.path()), data_dir::database(&self.0))?;
         Ok(File::open(&self.0)?.sync_all()?)
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    AllocId, DeploymentId, DrainStrategy, EvalId, GroupName, Index, Job, JobKey, KeyId, Lock,
-    LockId, NodeId, RootKey, Sealed, SealedVariable, Timestamp, VariableKey, VersionTag,
+    AllocId, DeploymentId, DrainStrategy, EvalId, GroupName, Index, Job, JobKey, Lock, LockId,
+    NodeId, Sealed, Timestamp, VariableKey, VersionTag,
 };
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,8 @@ macro_rules! commands {
     ) => {
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
         pub enum $name {
-            $($(#[$doc])* $variant $(($($item_type),*))? $({$($(#[$attribute])* $field: $field_type),*})?,)*
+            $($(#[$doc])* $variant
+                $(($($item_type),*))? $({$($(#[$attribute])* $field: $field_type),*})?,)*
             $($($domain($command),)*)?
         }
 
@@ -148,26 +149,6 @@ impl DeploymentAction {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum KeyChange {
-    /// The key is active at once, unless its time to be published is still to come. With `rekey`,
-    /// all variables are to move to it.
-    Add {
-        key: Box<RootKey>,
-        rekey: bool,
-    },
-    /// Makes a prepublished key the active one.
-    Activate(KeyId),
-    /// The same variables under the active key. One that has changed since is left alone.
-    Reseal(Vec<SealedVariable>),
-    FinishRekeying(KeyId),
-    /// With `force`, even if running tasks lose their identities.
-    Remove {
-        key: KeyId,
-        force: bool,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VariableWrite {
     pub key: VariableKey,
     /// The index that the variable must have; 0 means that there must be none.
@@ -188,14 +169,14 @@ pub enum VariableChange {
     Delete,
 }
 
-/// A periodic job whose time has come. It is passed over if that time is dealt with already.
+/// A periodic job whose time has come. It is skipped if that launch has been handled already.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub job: JobKey,
     pub due: Timestamp,
 }
 
-/// Things to forget. Each is left alone if it has come back to life since it was chosen.
+/// Rows to remove. Each is left alone if it has become active again since it was chosen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Garbage {
@@ -208,7 +189,7 @@ pub struct Garbage {
     pub nodes: Vec<NodeId>,
 }
 
-pub type Outcome = Result<Applied, Refusal>;
+pub type CommandResult = Result<Applied, Refusal>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Applied {

@@ -19,11 +19,16 @@ mod state;
 mod testing;
 mod version;
 
-pub use apply::Command;
+pub use apply::{Command, KeyChange};
 pub use command::*;
 pub use digest::{Digest, Digests};
-pub use disk::snapshot::{Fingerprint, Snapshot, SnapshotError, SnapshotHeader, write_snapshot};
-pub use disk::{Bookmark, Change, Disk, DiskError, LocalKey, LogStore, Passage, Recovery, Repair};
+pub use disk::snapshot::{
+    Snapshot, SnapshotChecksum, SnapshotError, SnapshotHeader, write_snapshot,
+};
+pub use disk::{
+    Disk, DiskError, JournalEvent, JournalPosition, JournalRead, LocalKey, LogStore, Recovery,
+    Repair,
+};
 pub use event::{EventPayload, EventSubject};
 pub use machine::Machine;
 pub use position::*;

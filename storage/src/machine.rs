@@ -9,7 +9,7 @@ use crate::disk::Effects;
 use crate::raft::command_of;
 use crate::state::Changes;
 use crate::{
-    Applied, Command, Digests, Disk, DiskError, Entry, Outcome, RestoreStep, State, Topic,
+    Applied, Command, CommandResult, Digests, Disk, DiskError, Entry, RestoreStep, State, Topic,
 };
 
 pub struct Machine {
@@ -39,7 +39,7 @@ impl Machine {
     pub fn apply(
         &mut self,
         entries: impl IntoIterator<Item = Entry>,
-    ) -> Result<(Vec<Outcome>, HashSet<Topic>), DiskError> {
+    ) -> Result<(Vec<CommandResult>, HashSet<Topic>), DiskError> {
         let (mut changes, mut outcomes, mut effects) = (Changes::default(), Vec::new(), Vec::new());
         for entry in entries {
             let cause = command_of(&entry).and_then(Command::cause);
@@ -60,7 +60,7 @@ impl Machine {
         entry: Entry,
         changes: &mut Changes,
         unwritten: &mut Vec<Effects>,
-    ) -> Result<Outcome, DiskError> {
+    ) -> Result<CommandResult, DiskError> {
         let Some(Command::Restore(step)) = command_of(&entry) else {
             return Ok(self.state.apply_entry(entry, changes));
         };
@@ -91,7 +91,7 @@ impl Machine {
 }
 
 impl State {
-    pub(crate) fn apply_entry(&mut self, entry: Entry, changes: &mut Changes) -> Outcome {
+    pub(crate) fn apply_entry(&mut self, entry: Entry, changes: &mut Changes) -> CommandResult {
         let last = self.position.applied.replace(entry.log_id);
         debug_assert!(last.is_none_or(|last| last.index < entry.log_id.index), "applied twice");
         let (mut seed, mut outcome) = Default::default();

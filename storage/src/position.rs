@@ -1,12 +1,15 @@
 //! A state's place in the log, and the index that clients see for it.
 
-use drover_model::{Index, Timestamp};
+use std::collections::BTreeMap;
+
+use drover_model::{Index, ServerId, Timestamp};
 use openraft::type_config::alias::StoredMembershipOf;
+use openraft::{Membership, StoredMembership};
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, EntryVersion, LogId, RaftTypes};
+use crate::{Digest, EntryVersion, LogId, Peer, RaftTypes};
 
-/// How far a state has come.
+/// What a state records about the log that it has applied.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     pub applied: Option<LogId>,
@@ -31,7 +34,7 @@ pub struct Restores {
     pub count: u64,
     /// The index at which the last one took effect.
     pub last: Index,
-    /// The index at which one that is under way will.
+    /// The index at which the one that is under way will take effect.
     pub incoming: Option<Index>,
 }
 
@@ -39,6 +42,12 @@ impl Position {
     /// Never 0, which to a client means "do not block".
     pub fn index(&self) -> Index {
         self.index_offset + self.applied.map_or(1, |id| id.index + 1)
+    }
+
+    pub(crate) fn set_only_voter(&mut self, server: ServerId, peer: Peer) {
+        let members = Membership::new(vec![[server].into()], BTreeMap::from([(server, peer)]));
+        self.membership =
+            StoredMembership::new(self.applied, members.expect("the voter is listed"));
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Command, EntryVersion};
 
-/// A command with all that its application may not make up.
+/// A command with its time and seed, since applying it may use no clock or randomness.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Versioned<Command>")]
 pub struct Proposal {
@@ -24,7 +24,7 @@ impl fmt::Display for Proposal {
     }
 }
 
-/// The version comes first, so that it is judged before a command that may be unreadable.
+/// The version comes first, so that it is checked before a command that may be unreadable.
 #[derive(Serialize, Deserialize)]
 struct Versioned<C> {
     version: EntryVersion,

@@ -7,13 +7,13 @@ use openraft::EntryPayload;
 use openraft::type_config::alias::{EntryOf, LogIdOf};
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Outcome, Proposal};
+use crate::{Command, CommandResult, Proposal};
 
 openraft::declare_raft_types!(
     pub RaftTypes:
         // Boxed, since openraft keeps room for thousands of entries.
         D = Box<Proposal>,
-        R = Outcome,
+        R = CommandResult,
         NodeId = ServerId,
         Node = Peer,
 );

@@ -19,7 +19,7 @@ use drover_config::ServerConfig;
 use drover_model::{ClusterId, EvalId, ServerId, Timestamp};
 use drover_rpc::{Connection, Dialer, Error};
 use drover_storage::{
-    Command, Digests, LocalKey, LogStore, Machine, Outcome, Peer, Proposal, RaftTypes,
+    Command, CommandResult, Digests, LocalKey, LogStore, Machine, Peer, Proposal, RaftTypes,
 };
 use openraft::errors::ClientWriteError;
 use openraft::impls::ProgressResponder;
@@ -160,7 +160,11 @@ impl Consensus {
 
     /// Commits and applies a command, unless `reign` has ended. It waits for as long as there is
     /// no quorum.
-    pub(crate) async fn propose(&self, reign: Reign, command: Command) -> Result<Outcome, Error> {
+    pub(crate) async fn propose(
+        &self,
+        reign: Reign,
+        command: Command,
+    ) -> Result<CommandResult, Error> {
         let proposal = Proposal { at: Timestamp::now(), seed: EvalId::random(), command };
         let start = Instant::now();
         self.metrics.proposals.add(1);

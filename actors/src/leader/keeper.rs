@@ -97,7 +97,7 @@ fn next_step(state: &State, now: Timestamp, settings: &KeyringConfig) -> Step {
     let unneeded = keys(KeyState::Inactive).find(|key| {
         now - key.retire_time >= settings.root_key_gc_threshold.into()
             && state.variables_sealed_by(key.id).next().is_none()
-            && !state.signed_for_live_work(key)
+            && !state.has_live_identities(key)
     });
     unneeded.map_or(Step::Wait(wait), |key| Step::Remove(key.id))
 }

@@ -29,7 +29,7 @@ use drover_config::{self as config, AgentConfig};
 use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId};
 use drover_rpc::{Error, ErrorKind};
 use drover_scheduler::collect::Thresholds;
-use drover_storage::{Applied, Command, EntryVersion, Outcome, Refusal};
+use drover_storage::{Applied, Command, CommandResult, EntryVersion, Refusal};
 use tokio::sync::{Semaphore, watch};
 
 use self::batch::{BatchUpdater, Report};
@@ -185,7 +185,7 @@ impl Leader {
     }
 
     /// The same, for a caller that acts on why the command was refused.
-    pub async fn try_commit(&self, command: Command) -> Result<Outcome, Error> {
+    pub async fn try_commit(&self, command: Command) -> Result<CommandResult, Error> {
         let busy =
             |_| Error::retry(ErrorKind::Unavailable, "the leader has too many writes waiting");
         let _place = self.writes.try_acquire().map_err(busy)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context};
 use actix_rt::ArbiterHandle;
 use drover_rpc::{Error, ErrorKind};
-use drover_storage::{Applied, Command, Outcome, Refusal, RefusalKind};
+use drover_storage::{Applied, Command, CommandResult, Refusal, RefusalKind};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
@@ -49,7 +49,7 @@ impl Term {
         self.try_commit(command).await?.map_err(|refusal| refused(&refusal))
     }
 
-    pub async fn try_commit(&self, command: Command) -> Result<Outcome, Error> {
+    pub async fn try_commit(&self, command: Command) -> Result<CommandResult, Error> {
         let _writing = self.writing.read().await;
         if self.ended.is_cancelled() {
             return Err(Error::no_leader());

@@ -1,4 +1,4 @@
-//! A reader's place in the journal and in the members' history, and the lines that lie ahead of it.
+//! A reader's position in the journal and in the members' history, from which it renders lines.
 
 use std::collections::VecDeque;
 use std::io::Write;
@@ -6,7 +6,7 @@ use std::io::Write;
 use drover_actors::{MemberHistory, MembershipEvent};
 use drover_model::{Caller, Index};
 use drover_rpc::Error;
-use drover_storage::{Bookmark, Disk, EventTopic, Passage, State};
+use drover_storage::{Disk, EventTopic, JournalPosition, JournalRead, State};
 use serde_json::json;
 
 use super::event::Event;
@@ -33,9 +33,9 @@ pub(super) enum Start {
 pub(super) struct Cursor {
     disk: Disk,
     filter: Filter,
-    bookmark: Bookmark,
-    /// A gap that ends before this index is no loss to the reader.
-    owed_from: Index,
+    position: JournalPosition,
+    /// A gap that ends before this index is not reported, since the reader did not ask for it.
+    report_gaps_from: Index,
     /// The index of the last page read, and what is left of that page.
     page: (Index, VecDeque<Event>),
     /// The number of the next membership event.
@@ -44,12 +44,12 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub fn new(disk: Disk, filter: Filter, start: Start, history: &MemberHistory) -> Self {
-        let (first, owed_from) = match start {
+        let (first, report_gaps_from) = match start {
             Start::At(index) => (index, index),
             Start::Recent { next, indexes } => (next.saturating_sub(indexes).max(1), next),
             Start::Now { next } => (next, next),
         };
-        // One that has the index before may have come after the reader's last line.
+        // An event with the previous index may have come after the reader's last line.
         let passed = history.iter().take_while(|event| event.index + 1 < first).last();
         let member = match start {
             Start::Now { .. } => history.back().map_or(0, |last| last.number + 1),
@@ -59,8 +59,8 @@ impl Cursor {
         Self {
             disk,
             filter,
-            bookmark: Bookmark::at(first),
-            owed_from,
+            position: JournalPosition::at(first),
+            report_gaps_from,
             page: Default::default(),
             member,
         }
@@ -71,7 +71,7 @@ impl Cursor {
     }
 
     pub fn next_index(&self) -> Index {
-        self.bookmark.index
+        self.position.index
     }
 
     /// Renders a turn's worth of lines, and says whether that was all there is.
@@ -91,11 +91,11 @@ impl Cursor {
             let last = member.map_or(applied, |member| member.index.min(applied)).max(self.page.0);
             let line = if !self.page.1.is_empty() {
                 let (index, events) = &mut self.page;
-                Some(line(*index, events, self.bookmark.index == *index)?)
-            } else if self.filter.needs_journal() && self.bookmark.index <= last {
-                self.turn_page(last, state, caller)?
+                Some(line(*index, events, self.position.index == *index)?)
+            } else if self.filter.needs_journal() && self.position.index <= last {
+                self.read_page(last, state, caller)?
             } else if let Some(member) = member {
-                self.tell_of(member, caller)?
+                self.render_member_event(member, caller)?
             } else {
                 return Ok(true);
             };
@@ -108,18 +108,18 @@ impl Cursor {
         Ok(false)
     }
 
-    /// Gives a line only for a gap.
-    fn turn_page(&mut self, last: Index, state: &State, caller: &Caller) -> Rendered {
-        let (index, filter) = (self.bookmark.index, &self.filter);
-        let read = self.disk.read_journal(&mut self.bookmark, last, state, |it| filter.has(it));
+    /// Reads the next page of the journal. It returns a line only if it finds a gap.
+    fn read_page(&mut self, last: Index, state: &State, caller: &Caller) -> Rendered {
+        let (index, filter) = (self.position.index, &self.filter);
+        let read = self.disk.read_journal(&mut self.position, last, state, |it| filter.has(it));
         match read.map_err(Error::failed)? {
-            Passage::Gap => {
-                let (from, to) = (index.max(self.owed_from), self.bookmark.index - 1);
+            JournalRead::Gap => {
+                let (from, to) = (index.max(self.report_gaps_from), self.position.index - 1);
                 Ok((from <= to).then(|| gap("*", from, to)))
             }
-            Passage::Page(changes) => {
-                let events = changes.into_iter().filter_map(|it| Event::of_change(index, it));
-                let mut events = Vec::from_iter(events.filter(|it| filter.admits(it, caller)));
+            JournalRead::Page(changes) => {
+                let events = changes.into_iter().filter_map(|it| Event::from_journal(index, it));
+                let mut events = Vec::from_iter(events.filter(|it| filter.matches(it, caller)));
                 events.sort_by(|a, b| (a.topic, &a.key).cmp(&(b.topic, &b.key)));
                 self.page = (index, events.into());
                 Ok(None)
@@ -127,24 +127,28 @@ impl Cursor {
         }
     }
 
-    fn tell_of(&mut self, member: &MembershipEvent, caller: &Caller) -> Rendered {
-        let index = member.index.max(self.bookmark.index - 1);
+    fn render_member_event(&mut self, member: &MembershipEvent, caller: &Caller) -> Rendered {
+        let index = member.index.max(self.position.index - 1);
         if self.member < member.number {
             self.member = member.number;
-            return Ok(Some(gap(EventTopic::Member.as_str(), self.owed_from.min(index), index)));
+            return Ok(Some(gap(
+                EventTopic::Member.as_str(),
+                self.report_gaps_from.min(index),
+                index,
+            )));
         }
         self.member += 1;
-        self.owed_from = self.owed_from.max(index);
-        let event = Some(Event::of_member(index, member));
-        let event = event.filter(|event| self.filter.admits(event, caller));
+        self.report_gaps_from = self.report_gaps_from.max(index);
+        let event = Some(Event::from_member(index, member));
+        let event = event.filter(|event| self.filter.matches(event, caller));
         event.map(|event| line(index, &mut [event].into(), false)).transpose()
     }
 }
 
 type Rendered = Result<Option<Vec<u8>>, Error>;
 
-/// Takes as many events as fit. `goes_on` says that the index has others beyond these.
-fn line(index: Index, events: &mut VecDeque<Event>, goes_on: bool) -> Result<Vec<u8>, Error> {
+/// Takes as many events as fit. `has_more` says that the index has others beyond these.
+fn line(index: Index, events: &mut VecDeque<Event>, has_more: bool) -> Result<Vec<u8>, Error> {
     let mut line = Vec::new();
     write!(line, r#"{{"Index":{index},"Events":["#)?;
     while let Some(event) = events.pop_front() {
@@ -154,12 +158,12 @@ fn line(index: Index, events: &mut VecDeque<Event>, goes_on: bool) -> Result<Vec
         }
         line.push(b',');
     }
-    let end = if goes_on || !events.is_empty() { r#"],"More":true}"# } else { "]}" };
+    let end = if has_more || !events.is_empty() { r#"],"More":true}"# } else { "]}" };
     line.extend(end.as_bytes());
     Ok(line)
 }
 
-/// It is no event, so that a stock reader finds nothing in it to trip over.
+/// A gap is not sent as an event, so a stock reader ignores it.
 fn gap(topic: &str, from: Index, to: Index) -> Vec<u8> {
     let gap = json!({ "Topic": topic, "From": from, "To": to });
     json!({ "Index": to, "Events": [], "Gap": gap }).to_string().into()

@@ -10,7 +10,9 @@ use drover_model::{
 use drover_rpc::methods::alloc::{AllocView, FlatResources};
 use drover_rpc::methods::node::NodeView;
 use drover_rpc::methods::status::Member;
-use drover_storage::{Change, EventPayload, EventSubject, EventTopic, EventType, JobRecord, Row};
+use drover_storage::{
+    EventPayload, EventSubject, EventTopic, EventType, JobRecord, JournalEvent, Row,
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -69,13 +71,13 @@ struct AllocWithoutJob {
 }
 
 impl Event {
-    pub fn of_change(index: Index, change: Change) -> Option<Self> {
-        let Change { topic, kind, removed, row, job } = change;
+    pub fn from_journal(index: Index, change: JournalEvent) -> Option<Self> {
+        let JournalEvent { topic, kind, removed, row, job } = change;
         let EventSubject { key, namespace, filter_keys, payload } = row.event_subject()?;
         let view = match payload {
             EventPayload::Row(row) => View::Row(row),
             EventPayload::Job(record) => View::Job(
-                shown_job(&job.unwrap_or_else(|| outline(&record).into()), &record).into(),
+                shown_job(&job.unwrap_or_else(|| job_from_record(&record).into()), &record).into(),
             ),
             EventPayload::Allocation(alloc) => {
                 let AllocView { alloc, resources, task_resources, .. } =
@@ -96,7 +98,7 @@ impl Event {
         Some(Self { topic, kind, key, namespace, filter_keys, index, payload })
     }
 
-    pub fn of_member(index: Index, event: &MembershipEvent) -> Self {
+    pub fn from_member(index: Index, event: &MembershipEvent) -> Self {
         let MembershipEvent { member, at, .. } = event;
         let subject = [(EventTopic::Member, View::Member(describe(member)))].into();
         Self {
@@ -114,8 +116,8 @@ impl Event {
     }
 }
 
-/// What is known of a job whose version is gone.
-fn outline(record: &JobRecord) -> Job {
+/// All that can be shown of a job whose version is no longer stored.
+fn job_from_record(record: &JobRecord) -> Job {
     Job {
         id: record.key.id.clone(),
         namespace: record.key.namespace.clone(),

@@ -60,7 +60,7 @@ impl Filter {
         self.keys.keys().any(|topic| *topic != Some(EventTopic::Member))
     }
 
-    pub fn admits(&self, event: &Event, caller: &Caller) -> bool {
+    pub fn matches(&self, event: &Event, caller: &Caller) -> bool {
         let Event { namespace, key, filter_keys, .. } = event;
         let is_allowed = || match event.topic.permission() {
             Permission::Namespace(capability) => caller.may(Some(namespace), capability),

@@ -1,6 +1,6 @@
 //! The event stream, as lines of JSON for HTTP and RPC alike.
 //!
-//! Nothing is pushed to a reader. It has a place in the journal, and events are rendered as it
+//! Nothing is pushed to a reader. It has a position in the journal, and events are rendered as it
 //! takes them, so one that stops reading holds a page and a few lines, and delays nobody.
 
 mod cursor;
@@ -40,30 +40,30 @@ pub type Lines = BoxStream<'static, Result<Vec<u8>, Error>>;
 
 pub struct Opened {
     pub lines: Lines,
-    /// The index before the first that it tells of. Unknown for another region's.
+    /// The index before the first one in the stream. Unknown for another region's.
     pub after: Option<Index>,
 }
 
 /// What all of a server's streams share.
 pub struct Streams {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     /// However many read, rendering leaves half of the cores to other work.
     renderers: Arc<Semaphore>,
 }
 
 impl Streams {
     pub fn new(cores: usize) -> Self {
-        let [places, renderers] = [MAX_STREAMS, cores.div_ceil(2)].map(Semaphore::new);
-        Self { places: places.into(), renderers: renderers.into() }
+        let [permits, renderers] = [MAX_STREAMS, cores.div_ceil(2)].map(Semaphore::new);
+        Self { permits: permits.into(), renderers: renderers.into() }
     }
 
     pub fn count(&self) -> usize {
-        MAX_STREAMS - self.places.available_permits()
+        MAX_STREAMS - self.permits.available_permits()
     }
 
-    fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
+    fn acquire(&self) -> Result<OwnedSemaphorePermit, Error> {
         let full = |_| Error::unavailable(format_args!("this server has {MAX_STREAMS} streams"));
-        self.places.clone().try_acquire_owned().map_err(full)
+        self.permits.clone().try_acquire_owned().map_err(full)
     }
 }
 
@@ -98,19 +98,19 @@ pub async fn send(mut wire: Wire, opened: Result<Opened, Error>) {
 }
 
 async fn from_other_region(call: &Call<'_>, request: &Subscribe) -> Result<Lines, Error> {
-    let place = call.core.streams.admit()?;
+    let permit = call.core.streams.acquire()?;
     let request = Body::encode(request).merged(&Body::encode(&call.options));
     let silent = |_| Error::unavailable("the server of that region has fallen silent");
     let session = call.region_session().await?;
     let wire = timeout(REPLY_TIMEOUT, session.stream(Subscribe::NAME, &request))
         .await
         .map_err(silent)??;
-    let next = move |(mut wire, place): (Wire, OwnedSemaphorePermit)| async move {
+    let next = move |(mut wire, permit): (Wire, OwnedSemaphorePermit)| async move {
         let frame =
             timeout(REPLY_TIMEOUT, wire.expect(Limits::REQUEST)).await.map_err(silent)??;
-        Ok::<_, Error>(Some((EventFrame::decode(&frame)?, (wire, place))))
+        Ok::<_, Error>(Some((EventFrame::decode(&frame)?, (wire, permit))))
     };
-    let mut lines = stream::try_unfold((wire, place), next).boxed();
+    let mut lines = stream::try_unfold((wire, permit), next).boxed();
     // Its first heartbeat, or its refusal.
     lines.try_next().await?;
     Ok(lines)
@@ -123,7 +123,7 @@ struct Reader {
     cursor: Cursor,
     members: watch::Receiver<MemberHistory>,
     rendered: VecDeque<Vec<u8>>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Reader {
@@ -152,8 +152,8 @@ impl Reader {
             _ => Start::At(index),
         };
         let cursor = Cursor::new(core.identity.disk.clone(), filter, start, &history);
-        let (rendered, _place) = (VecDeque::new(), core.streams.admit()?);
-        Ok(Self { core: core.clone(), grants, cursor, members, rendered, _place })
+        let (rendered, _permit) = (VecDeque::new(), core.streams.acquire()?);
+        Ok(Self { core: core.clone(), grants, cursor, members, rendered, _permit })
     }
 
     async fn next(mut self) -> Result<(Vec<u8>, Self), Error> {

@@ -27,14 +27,14 @@ impl Txn<'_> {
         if self.version >= EntryVersion::V2 && self.must_fetch_again(&old, &alloc) {
             alloc.alloc_modify_index = self.index;
         }
-        self.hear_verdict(&mut alloc, report.deployment_status);
+        self.record_reported_health(&mut alloc, report.deployment_status);
         if let Some(job) = self.state.job(&alloc.job_key()).filter(|job| !job.stop).cloned() {
             let has_changed = alloc.client_status != old.client_status;
             if has_changed && old.client_status == ClientStatus::Unknown {
                 self.evaluate(&job, Trigger::Reconnect);
-            } else if has_changed && wants_successor(&alloc, &job) {
+            } else if has_changed && needs_replacement(&alloc, &job) {
                 self.evaluate(&job, Trigger::AllocFailure);
-            } else if came_up(&old, &alloc, &job) && self.state.runs_older_version(&job) {
+            } else if became_available(&old, &alloc, &job) && self.state.runs_older_version(&job) {
                 match self.state.deployment(alloc.deployment_id).map(|d| d.eval_priority) {
                     Some(priority) => {
                         self.evaluate(&job, Trigger::DeploymentWatcher).priority = priority;
@@ -103,8 +103,8 @@ impl Txn<'_> {
     }
 }
 
-/// Whether its client has ended an allocation that the job may fill in for.
-fn wants_successor(alloc: &Allocation, job: &Job) -> bool {
+/// Whether its client has ended an allocation that the job may replace.
+fn needs_replacement(alloc: &Allocation, job: &Job) -> bool {
     let Some(group) = job.group(&alloc.task_group) else { return false };
     let leaves_a_gap = match alloc.client_status {
         ClientStatus::Failed => group.reschedule_policy.is_some_and(|policy| policy.is_enabled()),
@@ -114,7 +114,7 @@ fn wants_successor(alloc: &Allocation, job: &Job) -> bool {
     leaves_a_gap && alloc.desired_status == DesiredStatus::Run && alloc.next_allocation.is_unset()
 }
 
-/// Whether an allocation has just given a rolling update leave to go on.
-fn came_up(old: &Allocation, new: &Allocation, job: &Job) -> bool {
+/// Whether an allocation has just become available, which lets a rolling update go on.
+fn became_available(old: &Allocation, new: &Allocation, job: &Job) -> bool {
     !old.is_available(job.kind) && new.is_available(job.kind)
 }

@@ -1,4 +1,4 @@
-//! The jobs that come of periodic and parameterized ones.
+//! The child jobs of periodic and parameterized jobs.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// The record moves on in the command that launches, so a second leader cannot launch again.
+    /// The same command advances `launched_until`, so a new leader cannot repeat the launch.
     pub(super) fn launch(&mut self, Launch { job: key, due }: Launch) {
         let (Some(job), Some(record)) = (self.state.job(&key), self.state.job_record(&key)) else {
             return;
@@ -72,7 +72,7 @@ impl Txn<'_> {
 }
 
 /// A job cannot become periodic or parameterized, or cease to be.
-pub(super) fn keeps_its_role(old: &Job, new: &Job) -> Result<(), Refusal> {
+pub(super) fn check_role_unchanged(old: &Job, new: &Job) -> Result<(), Refusal> {
     let roles = |job: &Job| {
         [("periodic", job.periodic.is_some()), ("parameterized", job.is_parameterized())]
             .map(|(role, has)| if has { role.to_owned() } else { format!("non-{role}") })

@@ -1,4 +1,4 @@
-//! Forgets what the garbage collector chose, unless it has come back to life.
+//! Removes what the garbage collector chose, unless it has become active again.
 
 use drover_model::{AllocId, DeploymentId, EvalId, Index, JobKey, NodeId};
 
@@ -29,7 +29,7 @@ impl Txn<'_> {
         for row in allocs.chain(evals).collect::<Vec<_>>() {
             self.remove(row);
         }
-        self.forget_job(key);
+        self.purge_job(key);
         self.touched.insert(key.clone());
     }
 

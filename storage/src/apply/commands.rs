@@ -7,7 +7,7 @@ use drover_model::*;
 
 use crate::command::*;
 use crate::state::with_domains;
-use crate::{EntryVersion, Key, Row};
+use crate::{EntryVersion, Key, KeyChange, Row};
 
 with_domains! { commands! { for txn; pub enum Command {
     RegisterNode(node: Arc<Node>) since V1, cause Some(NodeRegistration)
@@ -39,7 +39,7 @@ with_domains! { commands! { for txn; pub enum Command {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         preserve: Option<Preserve>,
     } since if preserve.is_some() { V2 } else { V1 }, cause Some(JobRegistered) => {
-        let job = txn.preserving(Arc::unwrap_or_clone(job), preserve)?;
+        let job = txn.with_preserved(Arc::unwrap_or_clone(job), preserve)?;
         txn.submit_job(job, source, enforce_index, eval_priority)?;
     };
     StopJob { job: JobKey, purge: bool, no_shutdown_delay: bool, eval_priority: Option<i32> }
@@ -95,7 +95,8 @@ with_domains! { commands! { for txn; pub enum Command {
     DeregisterService { namespace: Namespace, id: ServiceId } since V1, cause None
         => txn.deregister_service(namespace, id)?;
 
-    ChangeKeyring(change: KeyChange) since V1, cause None => txn.change_keyring(change)?;
+    ChangeKeyring(change: KeyChange) since change.since(), cause change.cause()
+        => change.apply(txn)?;
     WriteVariable(write: VariableWrite) since V1, cause None => txn.write_variable(write)?;
     AddVaultAccessors(tokens: Vec<VaultAccessor>) since V1, cause None
         => tokens.into_iter().for_each(|token| txn.put(Row::VaultAccessor(token.into())));

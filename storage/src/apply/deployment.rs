@@ -1,4 +1,4 @@
-//! A deployment's course, from its first plan to its end.
+//! A deployment's life cycle, from its first plan to its end.
 //!
 //! Success, automatic promotion and a revert each happen in the command that causes them. Only the
 //! progress deadline needs a clock, and so a watcher.
@@ -51,7 +51,7 @@ impl Txn<'_> {
         self.put_deployment(Deployment { status, status_description: why.into(), ..deployment });
     }
 
-    /// Stores a new deployment. Of a known one, a plan decides only how much each group wants.
+    /// Stores a new deployment. For an existing one, a plan changes only the desired counts.
     pub(super) fn plan_deployment(&mut self, planned: Deployment) {
         let Some(mut known) = self.active_deployment(planned.id) else {
             let (create_index, create_time) = (self.index, self.now);
@@ -68,7 +68,7 @@ impl Txn<'_> {
         self.put_deployment(known);
     }
 
-    /// To be called before the job's current version gives way.
+    /// Call it before the job's current version is replaced.
     pub(super) fn cancel_deployment(&mut self, key: &JobKey, job_stops: bool) {
         let current = self.state.current_deployment(key);
         if let Some(deployment) = current.and_then(|current| self.active_deployment(current.id)) {
@@ -78,19 +78,19 @@ impl Txn<'_> {
     }
 
     /// Takes the steps that follow from the deployment's counts.
-    pub(super) fn settle_deployment(&mut self, id: DeploymentId) {
+    pub(super) fn advance_deployment(&mut self, id: DeploymentId) {
         let running = |deployment: &Deployment| deployment.status == DeploymentStatus::Running;
         let Some(mut deployment) = self.active_deployment(id).filter(running) else { return };
         let mut strict = deployment.task_groups.values();
         if strict.any(|group| group.progress_deadline <= Span::ZERO && group.unhealthy_allocs > 0) {
-            return self.fail_by_itself(deployment, FAILED_BY_HEALTH);
+            return self.auto_fail(deployment, FAILED_BY_HEALTH);
         }
         if deployment.promotes_itself() && self.promote(deployment.clone(), None).is_ok() {
             deployment = self.active_deployment(id).unwrap_or(deployment);
         }
         if deployment.task_groups.values().all(|group| group.is_complete()) {
             if let Some(job) = self.state.job(&deployment.job_key()) {
-                self.restamp(Job { stable: true, ..Job::clone(job) });
+                self.rewrite_version(Job { stable: true, ..Job::clone(job) });
             }
             self.end_deployment(deployment, DeploymentStatus::Successful, SUCCESSFUL);
         }
@@ -101,7 +101,7 @@ impl Txn<'_> {
         for id in ids {
             let Some(deployment) = self.active_deployment(id) else { continue };
             if self.state.progress_deadline(&deployment).is_some_and(|due| due <= self.now) {
-                self.fail_by_itself(deployment, FAILED_BY_DEADLINE);
+                self.auto_fail(deployment, FAILED_BY_DEADLINE);
             }
         }
     }
@@ -177,7 +177,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// An operator's verdicts. A bad one fails the deployment at once.
+    /// Sets health at an operator's request. One unhealthy allocation fails the deployment at once.
     fn set_health(
         &mut self,
         deployment: &Deployment,
@@ -189,16 +189,16 @@ impl Txn<'_> {
             Some(_) => Err(Refusal::OutsideDeployment { alloc: *id, deployment: deployment.id }),
             None => Err(Refusal::AllocNotFound(*id)),
         };
-        let judged = healthy.iter().chain(unhealthy).map(member).collect::<Result<Vec<_>, _>>()?;
+        let allocs = healthy.iter().chain(unhealthy).map(member).collect::<Result<Vec<_>, _>>()?;
         let reverts = |alloc: &Arc<Allocation>| {
             deployment.task_groups.get(&alloc.task_group).is_some_and(|group| group.auto_revert)
         };
-        let revert = judged[healthy.len()..].iter().any(reverts);
+        let revert = allocs[healthy.len()..].iter().any(reverts);
 
-        for (position, alloc) in judged.into_iter().enumerate() {
+        for (position, alloc) in allocs.into_iter().enumerate() {
             let mut alloc = Allocation::clone(&alloc);
             let healthy = Some(position < healthy.len());
-            self.judge(
+            self.record_health(
                 &mut alloc,
                 Health { healthy, timestamp: Time(self.now), ..Health::default() },
             );
@@ -212,16 +212,16 @@ impl Txn<'_> {
     }
 
     /// Only a group that is behind can ask for a revert.
-    fn fail_by_itself(&mut self, deployment: Deployment, why: &str) {
+    fn auto_fail(&mut self, deployment: Deployment, why: &str) {
         let mut groups = deployment.task_groups.values();
-        let revert = groups.any(|group| group.auto_revert && self.state.owes_progress(group));
+        let revert = groups.any(|group| group.auto_revert && self.state.needs_progress(group));
         self.fail(deployment, why, revert);
     }
 
     fn fail(&mut self, deployment: Deployment, why: &str, revert: bool) {
         let key = deployment.job_key();
         let is_failing = |job: &Job| self.state.job(&key).is_some_and(|now| now.same_spec(job));
-        let (target, sequel) = match self.state.stable_version(&key).cloned() {
+        let (target, suffix) = match self.state.stable_version(&key).cloned() {
             _ if !revert => (None, String::new()),
             None => (None, " - no stable job version to auto revert to".to_owned()),
             // Otherwise a stable version that has begun to fail would be reverted to without end.
@@ -229,16 +229,19 @@ impl Txn<'_> {
                 let same = "as current job has same specification";
                 (None, format!(" - not rolling back to stable job version {} {same}", job.version))
             }
-            Some(job) if self.version >= EntryVersion::V2 && self.has_place_for(&job).is_err() => {
+            Some(job)
+                if self.version >= EntryVersion::V2
+                    && self.check_namespace_and_pool(&job).is_err() =>
+            {
                 let gone = format!("as its node pool {:?} no longer exists", job.node_pool);
                 (None, format!(" - not rolling back to stable job version {} {gone}", job.version))
             }
             Some(job) => {
-                let sequel = format!(" - rolling back to job version {}", job.version);
-                (Some(job), sequel)
+                let suffix = format!(" - rolling back to job version {}", job.version);
+                (Some(job), suffix)
             }
         };
-        self.end_deployment(deployment.clone(), DeploymentStatus::Failed, &[why, &sequel].concat());
+        self.end_deployment(deployment.clone(), DeploymentStatus::Failed, &[why, &suffix].concat());
         if let Some(job) = target {
             self.reverted_to = Some(job.version);
             self.add_version(Job::clone(&job));

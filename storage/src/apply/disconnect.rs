@@ -5,8 +5,8 @@ use drover_model::{AllocId, Allocation, ClientStatus, NodeId, NodeStatus};
 use super::Txn;
 
 impl Txn<'_> {
-    /// Notes when the node's allocations were cut off. Gives the status that the node is to have.
-    pub(super) fn cut_off(&mut self, node: NodeId) -> NodeStatus {
+    /// Records when the node's allocations were disconnected, and returns the node's new status.
+    pub(super) fn disconnect_allocs(&mut self, node: NodeId) -> NodeStatus {
         let mut status = NodeStatus::Down;
         let live = self.state.node_allocs(node).filter(|alloc| !alloc.is_terminal());
         for alloc in live.cloned().collect::<Vec<_>>() {
@@ -32,8 +32,8 @@ impl Txn<'_> {
         status
     }
 
-    /// A disconnected node is down once nothing on it is waited for.
-    pub(super) fn give_up_on(&mut self, id: NodeId) {
+    /// A disconnected node is down once none of its allocations is expected to reconnect.
+    pub(super) fn mark_down_if_abandoned(&mut self, id: NodeId) {
         let is_awaited =
             |alloc: &Allocation| alloc.disconnected_at.is_some() && !alloc.is_terminal();
         if self.state.node(id).is_some_and(|node| node.status == NodeStatus::Disconnected)
@@ -47,7 +47,7 @@ impl Txn<'_> {
     }
 
     /// The allocation is back, and holds its slot as if it had never been away.
-    pub(super) fn reinstate(&mut self, id: AllocId) {
+    pub(super) fn reconnect_alloc(&mut self, id: AllocId) {
         // It may have been cut off again since the plan was made.
         let is_back = self.state.alloc(id).is_some_and(|alloc| !self.state.is_cut_off(alloc));
         self.change_alloc(id, |alloc| {

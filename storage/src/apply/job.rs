@@ -7,14 +7,14 @@ use drover_model::{
 };
 
 use super::Txn;
-use super::children::keeps_its_role;
+use super::children::check_role_unchanged;
 use crate::{EntryVersion, EventTopic, JobRecord, Key, Refusal, Row, Submission};
 
 /// How many versions of a job are kept, beside those in use, tagged, or latest stable.
 const KEPT_VERSIONS: usize = 6;
 
 impl Txn<'_> {
-    /// Registers a job that comes from outside, and so from no stored version, whatever it says.
+    /// Registers a submitted job. Its index is cleared, so it inherits no stored version's source.
     pub(super) fn submit_job(
         &mut self,
         job: Job,
@@ -43,9 +43,9 @@ impl Txn<'_> {
         enforce_index: Option<Index>,
         eval_priority: Option<i32>,
     ) -> Result<(), Refusal> {
-        self.has_place_for(&job)?;
+        self.check_namespace_and_pool(&job)?;
         let current = self.state.job(&job.key()).cloned();
-        current.as_ref().map_or(Ok(()), |current| keeps_its_role(current, &job))?;
+        current.as_ref().map_or(Ok(()), |current| check_role_unchanged(current, &job))?;
         match (enforce_index, current.as_ref().map(|job| job.job_modify_index)) {
             (Some(0), Some(_)) => return Err(Refusal::JobExists),
             (Some(asked @ 1..), None) => return Err(Refusal::JobMissing(asked)),
@@ -67,17 +67,17 @@ impl Txn<'_> {
     }
 
     /// A namespace or a pool can be deleted while it has only dead jobs and old versions.
-    pub(super) fn has_place_for(&self, job: &Job) -> Result<(), Refusal> {
+    pub(super) fn check_namespace_and_pool(&self, job: &Job) -> Result<(), Refusal> {
         if self.state.namespace(&job.namespace).is_none() {
             return Err(Refusal::JobOutsideNamespaces(job.key()));
         }
-        self.state.has_pool_for(job)
+        self.state.check_node_pool(job)
     }
 
     pub(super) fn add_version(&mut self, mut job: Job) -> Arc<Job> {
         let key = job.key();
         self.cancel_deployment(&key, job.stop);
-        self.adopt_scaling(&job);
+        self.sync_scaling_policies(&job);
         // A stop, a scaling or a revert keeps the source of the version that it copies.
         let source = self.state.job_source(&job).cloned();
         let current = self.state.job(&key);
@@ -126,7 +126,7 @@ impl Txn<'_> {
     ) -> Result<(), Refusal> {
         let mut job = self.state.job(key).cloned().ok_or(Refusal::JobNotFound)?;
         if purge {
-            self.forget_job(key);
+            self.purge_job(key);
         } else if !job.stop {
             job = self.add_version(Job { stop: true, ..Job::clone(&job) });
         }
@@ -145,8 +145,8 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// Removes the job with what means nothing without it. Its allocations have yet to be stopped.
-    pub(super) fn forget_job(&mut self, key: &JobKey) {
+    /// Removes the job with its deployments and scaling record. Its allocations are stopped later.
+    pub(super) fn purge_job(&mut self, key: &JobKey) {
         let deployments = self.state.job_deployments(key).map(|found| Key::Deployment(found.id));
         let scaling = self.state.job_scaling(key).map(|_| Key::Scaling(key.clone()));
         for row in deployments.chain(scaling).collect::<Vec<_>>() {
@@ -170,7 +170,7 @@ impl Txn<'_> {
             return Err(Refusal::JobIsParent(role.to_owned()));
         }
         if self.version >= EntryVersion::V2 && !job.stop {
-            self.has_place_for(&job)?;
+            self.check_namespace_and_pool(&job)?;
         }
         if force_reschedule {
             let unreplaced = |alloc: &Allocation| {
@@ -194,7 +194,7 @@ impl Txn<'_> {
     }
 
     /// Brings the job's status up to date, and drops the versions that nothing needs.
-    pub(super) fn settle_job(&mut self, key: &JobKey) {
+    pub(super) fn finalize_job(&mut self, key: &JobKey) {
         let current = self.state.job(key).cloned();
         if let (Some(job), Some(record)) = (&current, self.state.job_record(key)) {
             let status = self.status_of(job);

@@ -5,36 +5,41 @@ use std::sync::Arc;
 use drover_model::{KeyId, KeyState, RootKey, SealedVariable};
 
 use super::Txn;
-use crate::{Key, KeyChange, Refusal, Row};
+use crate::command::commands;
+use crate::{Key, Refusal, Row};
+
+commands! { for txn; pub enum KeyChange {
+    /// The key is active at once, unless its time to be published is still to come. With `rekey`,
+    /// all variables are to move to it.
+    Add { key: Box<RootKey>, rekey: bool } since V1, cause None => txn.add_key(*key, rekey);
+    /// Makes a prepublished key the active one.
+    Activate(id: KeyId) since V1, cause None => {
+        let key = txn.root_key(id)?;
+        if key.state == KeyState::Prepublished {
+            txn.activate(key, false);
+        }
+    };
+    /// The same variables under the active key. One that has changed since is left alone.
+    Reseal(variables: Vec<SealedVariable>) since V1, cause None
+        => variables.into_iter().for_each(|variable| txn.reseal(variable));
+    FinishRekeying(id: KeyId) since V1, cause None => {
+        let key = txn.root_key(id)?;
+        if key.state == KeyState::Rekeying && txn.state.variables_sealed_by(id).next().is_none() {
+            txn.put_key(key, KeyState::Inactive);
+        }
+    };
+    /// With `force`, even if running tasks lose their identities.
+    Remove { key: KeyId, force: bool } since V1, cause None => txn.remove_key(key, force)?;
+}}
 
 impl Txn<'_> {
-    pub(super) fn change_keyring(&mut self, change: KeyChange) -> Result<(), Refusal> {
-        match change {
-            KeyChange::Add { key, rekey } => {
-                let key = RootKey { create_index: self.index, create_time: self.now, ..*key };
-                if key.publish_time > self.now {
-                    self.put_key(key, KeyState::Prepublished);
-                } else {
-                    self.activate(key, rekey);
-                }
-            }
-            KeyChange::Activate(id) => {
-                let key = self.root_key(id)?;
-                if key.state == KeyState::Prepublished {
-                    self.activate(key, false);
-                }
-            }
-            KeyChange::Reseal(variables) => variables.into_iter().for_each(|v| self.reseal(v)),
-            KeyChange::FinishRekeying(id) => {
-                let key = self.root_key(id)?;
-                let emptied = self.state.variables_sealed_by(id).next().is_none();
-                if key.state == KeyState::Rekeying && emptied {
-                    self.put_key(key, KeyState::Inactive);
-                }
-            }
-            KeyChange::Remove { key, force } => self.remove_key(key, force)?,
+    fn add_key(&mut self, key: RootKey, rekey: bool) {
+        let key = RootKey { create_index: self.index, create_time: self.now, ..key };
+        if key.publish_time > self.now {
+            self.put_key(key, KeyState::Prepublished);
+        } else {
+            self.activate(key, rekey);
         }
-        Ok(())
     }
 
     fn root_key(&self, id: KeyId) -> Result<RootKey, Refusal> {
@@ -76,7 +81,7 @@ impl Txn<'_> {
         if self.state.variables_sealed_by(id).next().is_some() {
             return Err(Refusal::KeySealsVariables);
         }
-        if !force && self.state.signed_for_live_work(&key) {
+        if !force && self.state.has_live_identities(&key) {
             return Err(Refusal::KeySignedLiveWork);
         }
         self.remove(Key::RootKey(id));

@@ -33,8 +33,9 @@ use drover_model::{
 };
 
 pub use self::commands::Command;
+pub use self::keyring::KeyChange;
 use crate::state::Changes;
-use crate::{Applied, EntryVersion, EventType, Key, Outcome, Proposal, Row, State};
+use crate::{Applied, CommandResult, EntryVersion, EventType, Key, Proposal, Row, State};
 
 /// One command being applied.
 pub(crate) struct Txn<'a> {
@@ -62,13 +63,13 @@ pub(crate) struct Txn<'a> {
 
 impl State {
     /// Applies a command at the next index, with no log or disk: for what-if runs and tests.
-    pub fn apply_next(&mut self, proposal: Proposal) -> Outcome {
+    pub fn apply_next(&mut self, proposal: Proposal) -> CommandResult {
         self.position.index_offset += 1;
         self.apply(proposal, &mut Changes::default())
     }
 
     /// Applies a command at the index that the position already names.
-    pub(crate) fn apply(&mut self, proposal: Proposal, changes: &mut Changes) -> Outcome {
+    pub(crate) fn apply(&mut self, proposal: Proposal, changes: &mut Changes) -> CommandResult {
         let mut txn = Txn {
             index: self.index(),
             version: self.version(),
@@ -98,7 +99,7 @@ impl Txn<'_> {
     fn finish(mut self) -> Applied {
         self.store_counts();
         for id in std::mem::take(&mut self.progressed) {
-            self.settle_deployment(id);
+            self.advance_deployment(id);
             self.store_counts();
         }
         let mut derived = std::mem::take(&mut self.evals);
@@ -111,7 +112,7 @@ impl Txn<'_> {
         let evals = derived.values().map(|eval| eval.id).collect();
         derived.into_values().for_each(|eval| self.put_eval(eval));
         for key in std::mem::take(&mut self.touched) {
-            self.settle_job(&key);
+            self.finalize_job(&key);
         }
         let Self { index, void_plans, reverted_to, dispatched, .. } = self;
         Applied { index, evals, void_plans, reverted_to, dispatched }

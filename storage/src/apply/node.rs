@@ -52,7 +52,7 @@ impl Txn<'_> {
                     create_index: known.create_index,
                     ..described
                 };
-                let changed = !offers_the_same(known, &node);
+                let changed = !same_for_scheduling(known, &node);
                 (node, changed)
             }
             None => {
@@ -97,7 +97,7 @@ impl Txn<'_> {
         if node.status == status || (node.status.is_silent() && status.is_silent()) {
             return;
         }
-        node.status = if status.is_silent() { self.cut_off(node.id) } else { status };
+        node.status = if status.is_silent() { self.disconnect_allocs(node.id) } else { status };
         node.status_updated_at = self.now.unix_secs();
         if let Some(message) = event {
             node.record(self.event(CLUSTER, message));
@@ -140,12 +140,12 @@ impl Txn<'_> {
                     "Node drain strategy set"
                 };
                 node.record(self.event(DRAIN, message));
-                self.note_drain(&mut node, DrainStatus::Draining, change.meta);
+                self.record_drain(&mut node, DrainStatus::Draining, change.meta);
             }
             None => {
                 if running.is_some() {
                     node.record(self.event(DRAIN, "Node drain disabled"));
-                    self.note_drain(&mut node, DrainStatus::Canceled, change.meta);
+                    self.record_drain(&mut node, DrainStatus::Canceled, change.meta);
                     self.cancel_hand_overs(node.id);
                 }
                 if change.mark_eligible {
@@ -173,13 +173,13 @@ impl Txn<'_> {
                 event.details.insert("deadline_reached".to_owned(), "true".to_owned());
             }
             node.record(event);
-            self.note_drain(&mut node, DrainStatus::Complete, BTreeMap::new());
+            self.record_drain(&mut node, DrainStatus::Complete, BTreeMap::new());
             self.put_node(node);
         }
         Ok(())
     }
 
-    fn note_drain(&self, node: &mut Node, status: DrainStatus, meta: BTreeMap<String, String>) {
+    fn record_drain(&self, node: &mut Node, status: DrainStatus, meta: BTreeMap<String, String>) {
         let record = node.last_drain.get_or_insert_default();
         record.status = status;
         record.updated_at = Time(self.now);
@@ -235,7 +235,7 @@ impl Txn<'_> {
 }
 
 /// Whether a scheduler would treat the two descriptions of a node alike.
-fn offers_the_same(a: &Node, b: &Node) -> bool {
+fn same_for_scheduling(a: &Node, b: &Node) -> bool {
     let drivers = |node: &Node| -> Vec<_> {
         node.drivers.iter().map(|(name, d)| (name.clone(), d.detected, d.healthy)).collect()
     };

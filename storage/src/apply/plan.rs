@@ -48,8 +48,8 @@ impl Txn<'_> {
         let awaited = stopped.filter(|alloc| alloc.disconnected_at.is_some());
         let deserted: BTreeSet<_> = awaited.map(|alloc| alloc.node_id).collect();
         plan.stops.into_iter().for_each(|stop| self.stop(stop));
-        deserted.into_iter().for_each(|node| self.give_up_on(node));
-        plan.reconnected.into_iter().for_each(|id| self.reinstate(id));
+        deserted.into_iter().for_each(|node| self.mark_down_if_abandoned(node));
+        plan.reconnected.into_iter().for_each(|id| self.reconnect_alloc(id));
         plan.placements.into_iter().for_each(|placement| self.place(placement));
         for id in plan.in_place {
             let Some(mut alloc) = self.state.alloc(id).map(|a| Allocation::clone(a)) else {
@@ -57,7 +57,7 @@ impl Txn<'_> {
             };
             alloc.job_modify_index = plan.job_modify_index;
             alloc.alloc_modify_index = self.index;
-            self.enrol_updated(&mut alloc);
+            self.reassign_deployment(&mut alloc);
             self.put_alloc(alloc);
         }
         for (id, eval) in plan.followups {
@@ -65,7 +65,7 @@ impl Txn<'_> {
         }
         for eval in plan.evals {
             if eval.status != EvalStatus::Canceled && eval.snapshot_index > 0 {
-                self.note_queued(&eval);
+                self.record_queued(&eval);
             }
             self.put_eval(eval);
         }
@@ -97,7 +97,7 @@ impl Txn<'_> {
         alloc.create_index = self.index;
         alloc.alloc_modify_index = self.index;
         alloc.create_time = self.now;
-        self.enrol_placed(&mut alloc);
+        self.assign_deployment(&mut alloc);
         self.put_alloc(alloc);
     }
 
@@ -119,7 +119,7 @@ impl Txn<'_> {
     }
 
     /// An evaluation that a scheduler has run says how much of the job still waits for room.
-    fn note_queued(&mut self, eval: &Evaluation) {
+    fn record_queued(&mut self, eval: &Evaluation) {
         let Some(old) = self.state.job_record(&eval.job_key()) else { return };
         let mut absent = old.absent.clone();
         absent.values_mut().for_each(|counts| counts.queued = 0);

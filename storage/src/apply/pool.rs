@@ -15,7 +15,7 @@ impl Txn<'_> {
         self.put(Row::NodePool(Arc::new(pool)));
     }
 
-    /// A node brings its pool into being.
+    /// Creates a node's pool if it does not exist.
     pub(super) fn ensure_pool(&mut self, name: &str) {
         if !name.is_empty() && self.state.node_pool(name).is_none() {
             self.put_pool(NodePool { name: name.to_owned(), ..NodePool::default() });

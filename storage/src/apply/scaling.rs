@@ -45,7 +45,11 @@ impl Txn<'_> {
     }
 
     /// Keeps what an operator or an autoscaler has changed since the job's file was written.
-    pub(super) fn preserving(&self, mut job: Job, what: Option<Preserve>) -> Result<Job, Refusal> {
+    pub(super) fn with_preserved(
+        &self,
+        mut job: Job,
+        what: Option<Preserve>,
+    ) -> Result<Job, Refusal> {
         let Some((what, current)) = what.zip(self.state.job(&job.key())) else { return Ok(job) };
         for group in &mut job.task_groups {
             let Some(old) = current.group(&group.name) else { continue };
@@ -75,7 +79,7 @@ impl Txn<'_> {
     }
 
     /// Takes the policies from a new version. A policy keeps its ID as long as its target has one.
-    pub(super) fn adopt_scaling(&mut self, job: &Job) {
+    pub(super) fn sync_scaling_policies(&mut self, job: &Job) {
         let old = self.scaling_of(&job.key());
         let stamp = |(position, mut policy): (usize, ScalingPolicy)| {
             let mut known = old.policies.iter();

@@ -33,7 +33,7 @@ impl Txn<'_> {
             return Err(Refusal::AllocFinished(id));
         }
         self.state.node(alloc.node_id).ok_or(Refusal::NodeNotFound)?;
-        // An ID that names the allocation is its to take, or another node could claim it first.
+        // An allocation may take over an ID that contains its own, or another node could block it.
         let holder = self.state.service(&alloc.namespace, &service.id).map(|old| old.node_id);
         if holder.is_some_and(|node| node != alloc.node_id) && !service.id.contains(&id.to_string())
         {

@@ -31,22 +31,22 @@ impl Txn<'_> {
                 return Err(Refusal::RevertsToCurrent);
             }
             VersionChange::Revert { .. } => self.register_job(job, None, None)?,
-            VersionChange::SetStable(stable) => self.restamp(Job { stable, ..job }),
+            VersionChange::SetStable(stable) => self.rewrite_version(Job { stable, ..job }),
             VersionChange::Tag(tag) => {
                 let holder = self.state.tagged_version(key, &tag.name);
                 if holder.is_some_and(|holder| holder.version != version) {
                     return Err(Refusal::TagTaken { job: key.clone(), tag: tag.name });
                 }
                 let version_tag = Some(VersionTag { tagged_time: self.now, ..tag });
-                self.restamp(Job { version_tag, ..job });
+                self.rewrite_version(Job { version_tag, ..job });
             }
-            VersionChange::Untag => self.restamp(Job { version_tag: None, ..job }),
+            VersionChange::Untag => self.rewrite_version(Job { version_tag: None, ..job }),
         }
         Ok(())
     }
 
     /// Rewrites a version whose specification is unchanged.
-    pub(super) fn restamp(&mut self, job: Job) {
+    pub(super) fn rewrite_version(&mut self, job: Job) {
         if let Some(record) = self.state.job_record(&job.key()) {
             self.put_job_record(JobRecord::clone(record));
         }

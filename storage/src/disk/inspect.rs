@@ -4,12 +4,12 @@ use std::path::Path;
 
 use rocksdb::{DB, DBRecoveryMode, DEFAULT_COLUMN_FAMILY_NAME, Options};
 
-use super::synced::Note;
+use super::synced::SyncPoint;
 use super::{DiskError, FORMAT, LOG, decode};
 use crate::EntryVersion;
 
 /// Gives the mode in which RocksDB drops nothing that was synced.
-pub(super) fn inspect(path: &Path, synced: Option<Note>) -> Result<DBRecoveryMode, DiskError> {
+pub(super) fn inspect(path: &Path, synced: Option<SyncPoint>) -> Result<DBRecoveryMode, DiskError> {
     let Some(synced) = synced else {
         let mode = DBRecoveryMode::TolerateCorruptedTailRecords;
         // With nothing synced, a database that does not open is one that is still to be made.

@@ -9,7 +9,7 @@ use openraft::type_config::alias::VoteOf;
 use rocksdb::{Direction, IteratorMode, WriteBatch};
 use tokio::sync::mpsc;
 
-use super::recent::Recent;
+use super::recent::RecentEntries;
 use super::{Disk, DiskError, LOG, decode, encode};
 use crate::raft::command_of;
 use crate::{Command, Entry, LogId, RaftTypes};
@@ -81,7 +81,7 @@ impl Disk {
     }
 
     pub(super) fn stage_purge(&self, batch: &mut WriteBatch, upto: LogId) -> Result<(), DiskError> {
-        *self.recent.lock() = Recent::default();
+        *self.recent.lock() = RecentEntries::default();
         batch.put(PURGED, encode(&upto)?);
         batch.delete_range_cf(
             self.family(LOG),
@@ -92,7 +92,7 @@ impl Disk {
     }
 
     pub(super) fn stage_empty_log(&self, batch: &mut WriteBatch) {
-        *self.recent.lock() = Recent::default();
+        *self.recent.lock() = RecentEntries::default();
         batch.delete(PURGED);
         batch.delete_range_cf(self.family(LOG), 0_u64.to_be_bytes(), u64::MAX.to_be_bytes());
     }
@@ -175,7 +175,7 @@ impl RaftLogStorage<RaftTypes> for LogStore {
     }
 
     async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
-        *self.disk.recent.lock() = Recent::default();
+        *self.disk.recent.lock() = RecentEntries::default();
         let from = last_kept.map_or(0, |id| id.index + 1);
         let mut batch = WriteBatch::default();
         batch.delete_range_cf(self.disk.family(LOG), from.to_be_bytes(), u64::MAX.to_be_bytes());

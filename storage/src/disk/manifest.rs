@@ -1,4 +1,4 @@
-//! RocksDB's list of its files. With the end of it lost, RocksDB would delete those that it named.
+//! RocksDB's list of its files. If its end were lost, RocksDB would delete the files named there.
 
 use std::fs::{self, File};
 use std::io::{self, Read};

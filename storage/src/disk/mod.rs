@@ -14,11 +14,11 @@
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
 //! loses only a suffix of the writes.
 
+mod bootstrap;
 mod copy;
 #[cfg(test)]
 mod damage_tests;
 mod error;
-mod found;
 #[cfg(test)]
 mod golden;
 mod inspect;
@@ -51,9 +51,9 @@ pub use self::error::DiskError;
 use self::inspect::inspect;
 pub(crate) use self::journal::Effects;
 use self::journal::JOURNAL;
-pub use self::journal::{Bookmark, Change, Passage};
+pub use self::journal::{JournalEvent, JournalPosition, JournalRead};
 pub use self::log::LogStore;
-use self::recent::Recent;
+use self::recent::RecentEntries;
 pub use self::recover::Recovery;
 pub use self::repair::Repair;
 use self::synced::Synced;
@@ -101,7 +101,7 @@ impl LocalKey {
 #[derive(Clone)]
 pub struct Disk {
     db: Arc<DB>,
-    recent: Arc<Mutex<Recent>>,
+    recent: Arc<Mutex<RecentEntries>>,
     sizes: Arc<Mutex<tuning::Sizes>>,
     flipped: Arc<AtomicBool>,
     /// Dropped last, since it holds the directory.

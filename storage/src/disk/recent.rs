@@ -8,14 +8,14 @@ use crate::Entry;
 const MAX_ENTRIES: usize = 256;
 const MAX_BYTES: usize = 2 << 20;
 
-/// A run of entries without a gap, each with its size on disk.
+/// Consecutive entries, each with its size on disk.
 #[derive(Default)]
-pub(super) struct Recent {
+pub(super) struct RecentEntries {
     entries: VecDeque<(Entry, usize)>,
     bytes: usize,
 }
 
-impl Recent {
+impl RecentEntries {
     pub fn push(&mut self, entry: Entry, bytes: usize) {
         if self.entries.back().is_some_and(|(last, _)| last.log_id.index + 1 != entry.log_id.index)
         {

@@ -1,9 +1,6 @@
 //! Turns one survivor of a lost quorum into a cluster of its own.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use drover_model::{ClusterId, ServerId};
-use openraft::{Membership, StoredMembership};
 
 use super::{Disk, DiskError, LocalKey, encode};
 use crate::position::INDEX_JUMP;
@@ -46,12 +43,7 @@ impl Recovery {
     pub fn commit(mut self, cluster: ClusterId) -> Result<(), DiskError> {
         let position = &mut self.state.position;
         let peer = position.membership.get_node(&self.server).cloned().unwrap_or_default();
-        let alone = Membership::new(
-            vec![BTreeSet::from([self.server])],
-            BTreeMap::from([(self.server, peer)]),
-        );
-        position.membership =
-            StoredMembership::new(Some(self.last), alone.expect("the one voter is listed"));
+        position.set_only_voter(self.server, peer);
         position.index_offset += INDEX_JUMP;
 
         self.disk.replace_state(&self.state, |batch| {

@@ -1,4 +1,4 @@
-//! A server whose data cannot be relied on, until a leader has mended it.
+//! A server whose data cannot be relied on, until a leader has repaired it.
 
 use serde::{Deserialize, Serialize};
 

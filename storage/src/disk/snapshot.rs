@@ -67,9 +67,9 @@ pub struct SnapshotHeader {
     pub build: String,
 }
 
-/// What tells a whole file from any other.
+/// The length and hash of a whole file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fingerprint {
+pub struct SnapshotChecksum {
     pub length: u64,
     pub sha256: [u8; CHECKSUM_BYTES],
 }
@@ -79,8 +79,8 @@ pub fn write_snapshot(
     state: &State,
     header: &SnapshotHeader,
     out: impl Write,
-) -> io::Result<Fingerprint> {
-    let mut out = Summing::new(BufWriter::with_capacity(BUFFER_BYTES, out));
+) -> io::Result<SnapshotChecksum> {
+    let mut out = HashingWriter::new(BufWriter::with_capacity(BUFFER_BYTES, out));
     out.write_all(MAGIC)?;
     out.write_all(&u32::from(state.version()).to_be_bytes())?;
 
@@ -107,7 +107,7 @@ fn write_record(out: &mut impl Write, record: &[u8]) -> io::Result<()> {
 pub struct Snapshot<R: Read> {
     pub version: EntryVersion,
     pub header: SnapshotHeader,
-    pub fingerprint: Fingerprint,
+    pub checksum: SnapshotChecksum,
     records: FrameDecoder<Take<R>>,
     has_ended: bool,
 }
@@ -122,7 +122,7 @@ impl<R: Read + Seek> Snapshot<R> {
         let body = body.ok_or_else(|| damaged("it has no checksum"))?;
 
         file.rewind()?;
-        let mut sum = Summing::new(io::sink());
+        let mut sum = HashingWriter::new(io::sink());
         io::copy(&mut file.by_ref().take(PREAMBLE_BYTES + body), &mut sum)?;
         let mut checksum = [0; CHECKSUM_BYTES];
         file.read_exact(&mut checksum)?;
@@ -137,7 +137,7 @@ impl<R: Read + Seek> Snapshot<R> {
         if header.index > MAX_INDEX {
             return Err(damaged("its index is out of range"));
         }
-        Ok(Self { version, header, fingerprint: sum.so_far(), records, has_ended: false })
+        Ok(Self { version, header, checksum: sum.so_far(), records, has_ended: false })
     }
 
     /// The next rows, which took about `bytes` in the file before compression. None is the end.
@@ -189,23 +189,23 @@ fn decode_record<T: DeserializeOwned>(record: &[u8]) -> Result<T, SnapshotError>
 }
 
 /// Hashes and counts what it passes on.
-struct Summing<W> {
+struct HashingWriter<W> {
     out: W,
     hasher: Sha256,
     length: u64,
 }
 
-impl<W> Summing<W> {
+impl<W> HashingWriter<W> {
     fn new(out: W) -> Self {
         Self { out, hasher: Sha256::new(), length: 0 }
     }
 
-    fn so_far(&self) -> Fingerprint {
-        Fingerprint { length: self.length, sha256: self.hasher.clone().finalize().into() }
+    fn so_far(&self) -> SnapshotChecksum {
+        SnapshotChecksum { length: self.length, sha256: self.hasher.clone().finalize().into() }
     }
 }
 
-impl<W: Write> Write for Summing<W> {
+impl<W: Write> Write for HashingWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.out.write(bytes)?;
         self.hasher.update(&bytes[..written]);
@@ -246,7 +246,7 @@ mod tests {
         let (state, file) = sample(&header);
         let mut snapshot = Snapshot::open(Cursor::new(&file)).unwrap();
         assert_eq!(snapshot.header, header);
-        assert_eq!(snapshot.fingerprint, write_snapshot(&state, &header, io::sink()).unwrap());
+        assert_eq!(snapshot.checksum, write_snapshot(&state, &header, io::sink()).unwrap());
         for row in state.rows() {
             assert_eq!(snapshot.next_rows(1).unwrap(), [row]);
         }

@@ -18,7 +18,7 @@ use super::manifest::ManifestStart;
 
 pub(super) const FILE: &str = "SYNCED";
 
-pub(super) struct Note {
+pub(super) struct SyncPoint {
     /// RocksDB's sequence number, which never goes back in a database that is whole.
     pub last_write: u64,
     pub manifest: ManifestStart,
@@ -47,11 +47,11 @@ impl Synced {
     }
 
     /// `None` until the database has been opened once.
-    pub fn read(&self) -> Result<Option<Note>, DiskError> {
+    pub fn read(&self) -> Result<Option<SyncPoint>, DiskError> {
         let mut numbers = [[0; 8]; 4];
         let read = self.file.read_at(numbers.as_flattened_mut(), 0).map_err(|e| self.failed(&e))?;
         let [last_write, number, length, digest] = numbers.map(u64::from_be_bytes);
-        let note = Note { last_write, manifest: ManifestStart { number, length, digest } };
+        let note = SyncPoint { last_write, manifest: ManifestStart { number, length, digest } };
         Ok((read == size_of_val(&numbers) && last_write > 0).then_some(note))
     }
 

@@ -15,8 +15,8 @@ const MAX_BUFFER_BYTES: u64 = 16 << 20;
 const BUFFERS: i32 = 6;
 /// How many of a family's files are merged at a time.
 const MERGED_FILES: i32 = 8;
-/// Where RocksDB starts its diary and its manifest afresh. Left alone, the first grows for ever, and
-/// the second to 1 GiB, though a sync may have to read it.
+/// Where RocksDB starts a new info log and a new manifest. Left alone, the first grows for ever,
+/// and the second to 1 GiB, though a sync may have to read it.
 pub(super) const MAX_BOOKKEEPING_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq)]

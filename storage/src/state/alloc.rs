@@ -31,13 +31,6 @@ impl State {
         self.allocs.get(&id)
     }
 
-    pub fn allocs(
-        &self,
-        ids: impl RangeBounds<AllocId>,
-    ) -> impl DoubleEndedIterator<Item = &Arc<Allocation>> {
-        self.allocs.range(ids).map(|(_, alloc)| alloc)
-    }
-
     /// From the oldest to the newest, so that a page of a list needs no sorting.
     pub fn allocs_by_age(
         &self,
@@ -52,7 +45,7 @@ impl State {
         ids.filter_map(|id| self.alloc(*id))
     }
 
-    /// Whether its node is silent or removed, or has said nothing of it since it was.
+    /// Whether its node is silent or removed, or has come back but not yet reported it.
     pub fn is_cut_off(&self, alloc: &Allocation) -> bool {
         alloc.client_status == ClientStatus::Unknown
             || self.node(alloc.node_id).is_none_or(|node| node.status.is_silent())

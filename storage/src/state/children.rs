@@ -1,4 +1,4 @@
-//! What is known of a job's children without visiting them.
+//! Counts and idempotency tokens of each job's children.
 
 use std::sync::Arc;
 

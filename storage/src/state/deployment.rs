@@ -38,13 +38,6 @@ impl State {
         self.deployments.get(&id)
     }
 
-    pub fn deployments(
-        &self,
-        ids: impl RangeBounds<DeploymentId>,
-    ) -> impl DoubleEndedIterator<Item = &Arc<Deployment>> {
-        self.deployments.range(ids).map(|(_, deployment)| deployment)
-    }
-
     /// From the oldest to the newest, so that a page of a list needs no sorting.
     pub fn deployments_by_age(
         &self,
@@ -82,13 +75,13 @@ impl State {
 
     /// When the deployment fails, unless it makes progress first.
     pub fn progress_deadline(&self, deployment: &Deployment) -> Option<Timestamp> {
-        let groups = deployment.task_groups.values().filter(|group| self.owes_progress(group));
+        let groups = deployment.task_groups.values().filter(|group| self.needs_progress(group));
         let first = groups.filter_map(|group| group.require_progress_by.get()).min();
         first.filter(|_| deployment.status == DeploymentStatus::Running)
     }
 
     /// A group whose canaries are healthy may wait for its promotion as long as it likes.
-    pub(crate) fn owes_progress(&self, group: &DeploymentGroup) -> bool {
+    pub(crate) fn needs_progress(&self, group: &DeploymentGroup) -> bool {
         if group.awaits_promotion() {
             self.healthy_canaries(group) < group.desired_canaries
         } else {

@@ -35,13 +35,6 @@ impl State {
         self.evals.get(&id)
     }
 
-    pub fn evals(
-        &self,
-        ids: impl RangeBounds<EvalId>,
-    ) -> impl DoubleEndedIterator<Item = &Arc<Evaluation>> {
-        self.evals.range(ids).map(|(_, eval)| eval)
-    }
-
     /// From the oldest to the newest, so that a page of a list needs no sorting.
     pub fn evals_by_age(
         &self,

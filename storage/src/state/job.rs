@@ -1,7 +1,6 @@
 //! Jobs, their versions and their sources.
 
 use std::collections::BTreeMap;
-use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use drover_model::{
@@ -24,7 +23,7 @@ pub struct JobRecord {
     /// The current version.
     pub job_modify_index: Index,
     pub status: JobStatus,
-    /// What its allocations no longer show: those waiting for room, and those collected.
+    /// Counts of the allocations that have no row: those waiting for room, and those collected.
     pub absent: BTreeMap<GroupName, GroupSummary>,
     /// Copies from the job, since rows load in any order and the state indexes these.
     pub parent: JobId,
@@ -120,13 +119,6 @@ impl State {
 
     pub fn job_record(&self, key: &JobKey) -> Option<&Arc<JobRecord>> {
         self.jobs.get(key)
-    }
-
-    pub fn job_records(
-        &self,
-        keys: impl RangeBounds<JobKey>,
-    ) -> impl DoubleEndedIterator<Item = &Arc<JobRecord>> {
-        self.jobs.range(keys).map(|(_, record)| record)
     }
 
     /// The version that an allocation runs. It is kept while the allocation is, past a purge too.

@@ -28,18 +28,18 @@ pub use self::job::{JobRecord, Submission};
 pub use self::node::Assignment;
 pub(crate) use self::table::{Changes, adjust};
 use self::table::{RowChange, Topics, tables};
-use crate::event::Events;
+use crate::event::{EventName, Events};
 
 tables! {
     for row, state;
 
     Nodes {
-        name: "Nodes", field: nodes, row: Node(Arc<Node>),
+        name: "Nodes", field: nodes, range: nodes, row: Node(Arc<Node>),
         key: NodeId = row.id, modify_index: row.modify_index,
         events: node::EVENTS, indexes: node::Indexes, on_change: node_changed,
     }
     Jobs {
-        name: "Jobs", field: jobs, row: Job(Arc<JobRecord>),
+        name: "Jobs", field: jobs, range: job_records, row: Job(Arc<JobRecord>),
         key: JobKey = row.key.clone(), modify_index: row.modify_index,
         events: job::EVENTS, indexes: job::Indexes, on_change: job_changed,
     }
@@ -54,17 +54,18 @@ tables! {
         events: Events::NONE, on_change: submission_changed,
     }
     Allocs {
-        name: "Allocations", field: allocs, row: Alloc(Arc<Allocation>),
+        name: "Allocations", field: allocs, range: allocs, row: Alloc(Arc<Allocation>),
         key: AllocId = row.id, modify_index: row.modify_index,
         events: alloc::EVENTS, indexes: alloc::Indexes, on_change: alloc_changed,
     }
     Evals {
-        name: "Evaluations", field: evals, row: Eval(Arc<Evaluation>),
+        name: "Evaluations", field: evals, range: evals, row: Eval(Arc<Evaluation>),
         key: EvalId = row.id, modify_index: row.modify_index,
         events: eval::EVENTS, indexes: eval::Indexes, on_change: eval_changed,
     }
     Deployments {
-        name: "Deployments", field: deployments, row: Deployment(Arc<Deployment>),
+        name: "Deployments", field: deployments, range: deployments,
+        row: Deployment(Arc<Deployment>),
         key: DeploymentId = row.id, modify_index: row.modify_index,
         events: deployment::EVENTS, indexes: deployment::Indexes, on_change: deployment_changed,
     }
@@ -91,7 +92,7 @@ tables! {
         events: Events::NONE,
     }
     Variables {
-        name: "Variables", field: variables, row: Variable(Arc<SealedVariable>),
+        name: "Variables", field: variables, range: variables, row: Variable(Arc<SealedVariable>),
         key: VariableKey = row.meta.key(), modify_index: row.meta.modify_index,
         events: Events::NONE, indexes: secrets::VariableIndexes, on_change: variable_changed,
     }
@@ -127,15 +128,18 @@ tables! {
         NodeAllocs(id: NodeId) in Nodes => state.nodes.indexes.allocs.get(id).map(|it| it.changed),
         /// Which allocations a node has, and which version of each it should fetch. A client's own
         /// reports do not change it.
-        Assignments(id: NodeId) in Nodes => state.nodes.indexes.allocs.get(id).map(|it| it.assigned),
+        Assignments(id: NodeId) in Nodes
+            => state.nodes.indexes.allocs.get(id).map(|it| it.assigned),
         Alloc(id: AllocId) in Allocs => state.alloc(*id).map(|alloc| alloc.modify_index),
         Eval(id: EvalId) in Evals => state.eval(*id).map(|eval| eval.modify_index),
-        Deployment(id: DeploymentId) in Deployments => state.deployment(*id).map(|it| it.modify_index),
+        Deployment(id: DeploymentId) in Deployments
+            => state.deployment(*id).map(|it| it.modify_index),
         /// A job with its versions, allocations, evaluations, deployments and scaling events.
         Job(key: JobKey) in Jobs => state.jobs.indexes.work.get(key).map(|job| job.changed),
         Service(namespace: Namespace, name: ServiceName) in Services
             => state.service_index(namespace, name).map(|service| service.changed),
-        Variable(key: VariableKey) in Variables => state.variable(key).map(|it| it.meta.modify_index),
+        Variable(key: VariableKey) in Variables
+            => state.variable(key).map(|it| it.meta.modify_index),
     }
 
     // These change when an `on_change` method touches them.

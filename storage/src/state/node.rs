@@ -1,6 +1,5 @@
 //! Nodes, the allocations on each, and node pools.
 
-use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use drover_model::{AllocId, Allocation, Index, Job, Node, NodeId, NodePool, NodeSecret, Usage};
@@ -65,13 +64,6 @@ impl State {
         self.nodes.get(&id)
     }
 
-    pub fn nodes(
-        &self,
-        ids: impl RangeBounds<NodeId>,
-    ) -> impl DoubleEndedIterator<Item = &Arc<Node>> {
-        self.nodes.range(ids).map(|(_, node)| node)
-    }
-
     /// The newest of them, if a machine kept its secret when its ID changed.
     pub fn node_with_secret(&self, secret: NodeSecret) -> Option<&Arc<Node>> {
         let holders =
@@ -116,7 +108,7 @@ impl State {
         self.node_pools.values()
     }
 
-    pub fn has_pool_for(&self, job: &Job) -> Result<(), Refusal> {
+    pub fn check_node_pool(&self, job: &Job) -> Result<(), Refusal> {
         let pool = &job.node_pool;
         if pool.is_empty() || self.node_pool(pool).is_some() {
             return Ok(());

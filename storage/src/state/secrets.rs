@@ -1,6 +1,5 @@
 //! The tables of root keys, variables and Vault tokens.
 
-use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use drover_model::{
@@ -31,21 +30,13 @@ impl State {
     }
 
     /// Whether an allocation that has not ended may hold an identity that this key signed.
-    pub fn signed_for_live_work(&self, key: &RootKey) -> bool {
+    pub fn has_live_identities(&self, key: &RootKey) -> bool {
         self.allocs(..)
             .any(|alloc| alloc.holds_resources() && alloc.create_index < key.retire_index)
     }
 
     pub fn variable(&self, key: &VariableKey) -> Option<&Arc<SealedVariable>> {
         self.variables.get(key)
-    }
-
-    /// By namespace and then path.
-    pub fn variables(
-        &self,
-        keys: impl RangeBounds<VariableKey>,
-    ) -> impl DoubleEndedIterator<Item = &Arc<SealedVariable>> {
-        self.variables.range(keys).map(|(_, variable)| variable)
     }
 
     pub fn has_variables_in(&self, namespace: &Namespace) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use drover_model::Index;
 use imbl::{OrdMap, OrdSet};
@@ -102,13 +103,14 @@ pub(crate) fn adjust(counter: &mut u32, step: i32) {
     *counter = counter.saturating_add_signed(step);
 }
 
-/// Declares [`State`], [`Row`], [`Key`] and [`Topic`] from one entry for each table. The entry's own
-/// name becomes the topic that changes with any of its rows.
+/// Declares [`State`], [`Row`], [`Key`] and [`Topic`] from one entry for each table. The entry's
+/// own name becomes the topic that changes with any of its rows.
 ///
 /// | Part | Says |
 /// |---|---|
 /// | `name` | What operators call its rows |
 /// | `field` | Its [`Table`] in the state |
+/// | `range` | Optional: the name of a method of `State` that reads its rows in order of key |
 /// | `row` | Its variant in `Row` and `Key`, which is stored and so can never be renamed |
 /// | `key` | A row's key. With `()`, the table has one row |
 /// | `modify_index` | What the digest takes from a row, besides its key |
@@ -120,7 +122,8 @@ macro_rules! tables {
     (
         for $row:ident, $state:ident;
         $($(#[$doc:meta])* $table:ident {
-            name: $name:expr, field: $field:ident, row: $variant:ident($row_type:ty),
+            name: $name:expr, field: $field:ident, $(range: $range:ident,)?
+            row: $variant:ident($row_type:ty),
             key: $key_type:ty = $key:expr, modify_index: $modify_index:expr, events: $events:expr,
             $(indexes: $indexes:ty,)? $(on_change: $on_change:ident,)? $(builtin: $builtin:expr,)?
         })*
@@ -193,11 +196,11 @@ macro_rules! tables {
                 match self { $(Self::$variant($row) => $modify_index,)* }
             }
 
-            pub(crate) fn written_event(&self, cause: Option<EventType>) -> Option<crate::event::EventName> {
+            pub(crate) fn written_event(&self, cause: Option<EventType>) -> Option<EventName> {
                 match self { $(Self::$variant(row) => ($events.written)(row, cause),)* }
             }
 
-            pub(crate) fn removed_event(&self, cause: Option<EventType>) -> Option<crate::event::EventName> {
+            pub(crate) fn removed_event(&self, cause: Option<EventType>) -> Option<EventName> {
                 match self { $(Self::$variant(row) => ($events.removed)(row, cause),)* }
             }
 
@@ -227,6 +230,13 @@ macro_rules! tables {
                 state
             }
 
+            $($(pub fn $range(
+                &self,
+                keys: impl std::ops::RangeBounds<$key_type>,
+            ) -> impl DoubleEndedIterator<Item = &$row_type> {
+                self.$field.range(keys).map(|(_, row)| row)
+            })?)*
+
             /// Every row, for a snapshot.
             pub fn rows(&self) -> impl Iterator<Item = Row> + '_ {
                 let tables: [Box<dyn Iterator<Item = Row> + Send>; _] =
@@ -240,7 +250,8 @@ macro_rules! tables {
                 self.touch(row.topic(), topics);
                 match row {$(Row::$variant($row) => {
                     let old = self.$field.replace(&$key, Some($row));
-                    $(self.$on_change(RowChange { old: old.as_ref(), new: Some($row), row: $row }, topics);)?
+                    let change = RowChange { old: old.as_ref(), new: Some($row), row: $row };
+                    $(self.$on_change(change, topics);)?
                 })*}
             }
 
@@ -249,7 +260,8 @@ macro_rules! tables {
                 match key {$(Key::$variant(key) => {
                     self.touch(Topic::$table, topics);
                     let old = self.$field.replace(key, None)?;
-                    $(self.$on_change(RowChange { old: Some(&old), new: None, row: &old }, topics);)?
+                    $(let change = RowChange { old: Some(&old), new: None, row: &old };
+                    self.$on_change(change, topics);)?
                     Some(Row::$variant(old))
                 })*}
             }
@@ -258,7 +270,9 @@ macro_rules! tables {
             pub fn index_of(&self, topic: &Topic) -> Index {
                 let ($state, touched) = (self, |topic: &Topic| self.changed.get(topic).copied());
                 let index = match topic {
-                    $(Topic::$keyed($($part),*) => $changed_at.or_else(|| touched(&Topic::$parent)),)*
+                    $(Topic::$keyed($($part),*) => {
+                        $changed_at.or_else(|| touched(&Topic::$parent))
+                    })*
                     $(| Topic::$table)* $(| Topic::$other)* => touched(topic),
                 };
                 index.unwrap_or(0).max(self.loaded_at).max(1)
@@ -272,7 +286,7 @@ impl State {
     /// Adds a stored row. Rows may come in any order.
     pub fn load(&mut self, mut row: Row) {
         if let Row::Node(node) = &mut row {
-            self.share_description(std::sync::Arc::make_mut(node));
+            self.share_description(Arc::make_mut(node));
         }
         self.put(&row, &mut Topics::new());
     }

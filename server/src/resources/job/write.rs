@@ -132,7 +132,7 @@ impl Endpoint for Evaluate {
 impl Endpoint for Validate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let validation = match admit(call, &self.job).await? {
-            Ok((job, warnings)) => match call.core.ungated_state().has_pool_for(&job) {
+            Ok((job, warnings)) => match call.core.ungated_state().check_node_pool(&job) {
                 Ok(()) => Validation::passed(warning_text(&warnings)),
                 Err(refusal) => Validation::from(&JobProblems::one(refusal)),
             },

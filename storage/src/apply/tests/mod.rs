@@ -20,7 +20,8 @@ use serde_json::{Value, json};
 use crate::state::Changes;
 use crate::testing::*;
 use crate::{
-    Applied, Command, DrainChange, EntryVersion, Garbage, Outcome, Position, Refusal, State, Topic,
+    Applied, Command, CommandResult, DrainChange, EntryVersion, Garbage, Position, Refusal, State,
+    Topic,
 };
 
 const NONE: [&str; 0] = [];
@@ -43,7 +44,7 @@ impl World {
         world
     }
 
-    fn try_apply(&mut self, command: Command) -> Outcome {
+    fn try_apply(&mut self, command: Command) -> CommandResult {
         let before = self.state.clone();
         let mut changes = Changes::default();
         self.state.position.index_offset += 1;

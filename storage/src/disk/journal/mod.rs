@@ -41,23 +41,23 @@ pub(crate) struct Effects {
 
 /// A tuple, to spare each row the names of the fields. The flag says that the row was removed.
 #[derive(Serialize, Deserialize)]
-struct Stored(EventTopic, EventType, bool, ByteBuf);
+struct JournalRow(EventTopic, EventType, bool, ByteBuf);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Page {
-    rows: Vec<Stored>,
+    rows: Vec<JournalRow>,
     /// The index has another page.
     more: bool,
 }
 
 /// The next page to read.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Bookmark {
+pub struct JournalPosition {
     pub index: Index,
     page: u32,
 }
 
-impl Bookmark {
+impl JournalPosition {
     pub fn at(index: Index) -> Self {
         Self { index, page: 0 }
     }
@@ -70,9 +70,9 @@ impl Bookmark {
     }
 }
 
-/// A row as an index left it or, if it removed it, found it.
+/// A row as it was written or, for a removal, as it last was.
 #[derive(Debug)]
-pub struct Change {
+pub struct JournalEvent {
     pub topic: EventTopic,
     pub kind: EventType,
     pub removed: bool,
@@ -82,9 +82,9 @@ pub struct Change {
 }
 
 #[derive(Debug)]
-pub enum Passage {
-    Page(Vec<Change>),
-    /// Nothing is known of the indexes that the bookmark has moved over.
+pub enum JournalRead {
+    Page(Vec<JournalEvent>),
+    /// Nothing is known of the indexes that the position has moved over.
     Gap,
 }
 
@@ -106,18 +106,18 @@ impl Disk {
     ) -> Result<(), DiskError> {
         let mut stored = Vec::with_capacity(rows.len());
         for ((topic, kind), row) in removed {
-            stored.push(Stored(topic, kind, true, encode(&row)?.into()));
+            stored.push(JournalRow(topic, kind, true, encode(&row)?.into()));
         }
         for (key, row) in rows {
             let bytes = stage_row(batch, state, &key, row.as_ref())?;
             let event = row.and_then(|row| row.written_event(cause));
             if let Some(((topic, kind), bytes)) = event.zip(bytes) {
-                stored.push(Stored(topic, kind, false, bytes.into()));
+                stored.push(JournalRow(topic, kind, false, bytes.into()));
             }
         }
-        stored.sort_unstable_by_key(|Stored(topic, _, removed, _)| (*topic, !removed));
+        stored.sort_unstable_by_key(|JournalRow(topic, _, removed, _)| (*topic, !removed));
 
-        let (mut stored, mut at) = (stored.into_iter().peekable(), Bookmark::at(index));
+        let (mut stored, mut at) = (stored.into_iter().peekable(), JournalPosition::at(index));
         loop {
             let (mut page, mut size) = (Page::default(), 0);
             // Jobs come first and share a page, since a job's event is made of two rows.
@@ -139,23 +139,24 @@ impl Disk {
     }
 
     /// Reads what is `wanted` of one page and moves on, or moves over a gap but not past `last`.
-    /// `state` must have reached `last`, and the bookmark must not be beyond it.
+    /// `state` must have reached `last`, and the position must not be beyond it.
     pub fn read_journal(
         &self,
-        bookmark: &mut Bookmark,
+        position: &mut JournalPosition,
         last: Index,
         state: &State,
         wanted: impl Fn(EventTopic) -> bool,
-    ) -> Result<Passage, DiskError> {
-        let Some(Page { rows, more }) = self.page(*bookmark)? else {
-            *bookmark = Bookmark::at(self.index_after(bookmark.index)?.min(last + 1));
-            return Ok(Passage::Gap);
+    ) -> Result<JournalRead, DiskError> {
+        let Some(Page { rows, more }) = self.page(*position)? else {
+            *position = JournalPosition::at(self.index_after(position.index)?.min(last + 1));
+            return Ok(JournalRead::Gap);
         };
         let (mut changes, mut versions) = (Vec::new(), Vec::new());
-        for Stored(topic, kind, removed, bytes) in rows.into_iter().filter(|row| wanted(row.0)) {
+        for JournalRow(topic, kind, removed, bytes) in rows.into_iter().filter(|row| wanted(row.0))
+        {
             match decode(&bytes)? {
                 Row::JobVersion(job) => versions.push(job),
-                row => changes.push(Change { topic, kind, removed, row, job: None }),
+                row => changes.push(JournalEvent { topic, kind, removed, row, job: None }),
             }
         }
         for change in &mut changes {
@@ -163,14 +164,14 @@ impl Disk {
                 change.job = self.version_of(record, &versions, state)?;
             }
         }
-        *bookmark = match *bookmark {
-            Bookmark { index, page } if more => Bookmark { index, page: page + 1 },
-            Bookmark { index, .. } => Bookmark::at(index + 1),
+        *position = match *position {
+            JournalPosition { index, page } if more => JournalPosition { index, page: page + 1 },
+            JournalPosition { index, .. } => JournalPosition::at(index + 1),
         };
-        Ok(Passage::Page(changes))
+        Ok(JournalRead::Page(changes))
     }
 
-    fn page(&self, at: Bookmark) -> Result<Option<Page>, DiskError> {
+    fn page(&self, at: JournalPosition) -> Result<Option<Page>, DiskError> {
         let mut once = ReadOptions::default();
         once.fill_cache(false);
         let bytes = self.db.get_pinned_cf_opt(self.family(JOURNAL), at.key(), &once)?;
@@ -180,7 +181,7 @@ impl Disk {
     /// The next index that the journal has, or the greatest there is.
     fn index_after(&self, index: Index) -> Result<Index, DiskError> {
         let mut keys = self.db.raw_iterator_cf(self.family(JOURNAL));
-        keys.seek(Bookmark::at(index + 1).key());
+        keys.seek(JournalPosition::at(index + 1).key());
         keys.status()?;
         Ok(keys
             .key()
@@ -200,8 +201,8 @@ impl Disk {
         if let Some(job) = beside.iter().chain(state.job_versions(key)).find(|job| is_it(job)) {
             return Ok(Some(job.clone()));
         }
-        let rows = self.page(Bookmark::at(*written))?.unwrap_or_default().rows;
-        for Stored(.., bytes) in rows.iter().take_while(|row| row.0 == EventTopic::Job) {
+        let rows = self.page(JournalPosition::at(*written))?.unwrap_or_default().rows;
+        for JournalRow(.., bytes) in rows.iter().take_while(|row| row.0 == EventTopic::Job) {
             if let Row::JobVersion(job) = decode(bytes)?
                 && is_it(&job)
             {

@@ -17,15 +17,15 @@ fn applied(directory: &TempDir, log: &[Entry], batch: usize) -> (Disk, Machine) 
 
 /// A line for each change and each gap, from the first index on.
 fn story(disk: &Disk, state: &State) -> Vec<String> {
-    let (mut bookmark, mut lines) = (Bookmark::at(1), Vec::new());
-    while bookmark.index <= state.index() {
-        let index = bookmark.index;
-        match disk.read_journal(&mut bookmark, state.index(), state, |_| true).unwrap() {
-            Passage::Gap => lines.push(format!("gap {index} to {}", bookmark.index - 1)),
-            Passage::Page(changes) => lines.extend(changes.iter().map(|change| {
+    let (mut position, mut lines) = (JournalPosition::at(1), Vec::new());
+    while position.index <= state.index() {
+        let index = position.index;
+        match disk.read_journal(&mut position, state.index(), state, |_| true).unwrap() {
+            JournalRead::Gap => lines.push(format!("gap {index} to {}", position.index - 1)),
+            JournalRead::Page(changes) => lines.extend(changes.iter().map(|change| {
                 let version = change.job.as_ref().map(|job| format!(" v{}", job.version));
                 let removed = if change.removed { " removed" } else { "" };
-                let Change { topic, kind, .. } = change;
+                let JournalEvent { topic, kind, .. } = change;
                 format!("{index} {topic} {kind}{}{removed}", version.unwrap_or_default())
             })),
         }
@@ -70,11 +70,11 @@ fn a_large_entry_is_read_a_page_at_a_time() {
     let log = log_of(nodes.chain([Command::DeregisterNodes((1..=5).map(id).collect())]));
     let directory = TempDir::new().unwrap();
     let (disk, machine) = applied(&directory, &log, 100);
-    let mut bookmark = Bookmark::at(8);
+    let mut position = JournalPosition::at(8);
     for (count, then) in [(2, 8), (2, 8), (1, 9)] {
-        let read = disk.read_journal(&mut bookmark, 8, machine.state(), |_| true).unwrap();
-        assert!(matches!(read, Passage::Page(changes) if changes.len() == count));
-        assert_eq!(bookmark.index, then);
+        let read = disk.read_journal(&mut position, 8, machine.state(), |_| true).unwrap();
+        assert!(matches!(read, JournalRead::Page(changes) if changes.len() == count));
+        assert_eq!(position.index, then);
     }
 }
 
@@ -116,8 +116,8 @@ fn the_oldest_pages_go_once_the_bound_is_reached() {
 
 #[test]
 fn the_format_is_as_pinned() {
-    assert_eq!(Bookmark { index: 258, page: 3 }.key(), *b"\0\0\0\0\0\0\x01\x02\0\0\0\x03");
-    let row = Stored(EventTopic::Node, EventType::NodeDrain, false, b"row".to_vec().into());
+    assert_eq!(JournalPosition { index: 258, page: 3 }.key(), *b"\0\0\0\0\0\0\x01\x02\0\0\0\x03");
+    let row = JournalRow(EventTopic::Node, EventType::NodeDrain, false, b"row".to_vec().into());
     let page = rmp_serde::to_vec_named(&Page { rows: vec![row], more: true }).unwrap();
     assert_eq!(page, b"\x82\xa4rows\x91\x94\xa4Node\xa9NodeDrain\xc2\xc4\x03row\xa4more\xc3");
 }
