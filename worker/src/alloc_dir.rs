@@ -1,9 +1,8 @@
 //! An allocation's directory, and the one way to reach what is in it.
 
-use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
+
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
@@ -12,6 +11,8 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat, renameat};
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, User, geteuid, unlinkat};
+
+use crate::files::open_entry;
 
 /// The directories of a task that are never served.
 const UNSERVED: [&str; 2] = ["secrets", "private"];
@@ -111,7 +112,7 @@ impl AllocDir {
         })
     }
 
-    /// A text file, for the worker's own use and so secret or not.
+    /// Reads a text file for the worker's own use, so the secret directories are allowed.
     pub fn read(&self, path: &Path, max_bytes: u64) -> io::Result<String> {
         let file = self.open_if(path, |_| Ok(()))?;
         if file.metadata()?.len() > max_bytes {
@@ -141,7 +142,8 @@ impl AllocDir {
     }
 
     fn open_if(&self, path: &Path, check: impl Fn(&Path) -> io::Result<()>) -> io::Result<File> {
-        // The text is judged first, so that an error does not tell whether such a file exists.
+        // Check the path as written first, so that an error does not reveal whether the file
+        // exists.
         let asked = without_dots(path)?;
         check(&asked)?;
         let real = self.0.join(asked).canonicalize()?;
@@ -166,23 +168,6 @@ fn without_dots(path: &Path) -> io::Result<PathBuf> {
 
 fn refusal(why: &str) -> io::Error {
     io::Error::new(io::ErrorKind::PermissionDenied, why)
-}
-
-/// Fails on a link, and does not wait for the other end of a FIFO.
-pub fn open_entry(parent: &File, name: &OsStr) -> io::Result<File> {
-    let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-    Ok(openat(parent, name, flags | OFlag::O_NOCTTY, Mode::empty())?.into())
-}
-
-/// The names in an open directory, wherever its path leads by now.
-pub fn entry_names(dir: &File) -> io::Result<impl Iterator<Item = OsString>> {
-    let entries = fs::read_dir(open_path(dir))?;
-    Ok(entries.filter_map(|entry| Some(entry.ok()?.file_name())))
-}
-
-/// A path to exactly what `file` has open.
-pub fn open_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 fn make(path: &Path, ownership: Ownership) -> io::Result<()> {

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_bytes::ByteBuf;
 
-/// Only what the worker acts on, so that no other field can make a reply unreadable.
+/// It holds only the fields that the worker uses, so that no other can make a reply unreadable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Assignment {
@@ -35,7 +35,8 @@ pub struct Assignment {
     pub alloc_modify_index: Index,
     /// Each task's default identity.
     pub signed_identities: BTreeMap<String, String>,
-    /// Opens the previous allocation's disk. It comes with the list, and not with the allocation.
+    /// Authorizes fetching the previous allocation's disk. The servers send it with the list of
+    /// allocations.
     pub migrate_token: String,
 }
 
@@ -61,7 +62,8 @@ pub struct Job {
     pub payload: ByteBuf,
 }
 
-/// One allocation that cannot be read must not cost the node the others in its reply.
+/// Reads an unreadable field as its default, so that one bad allocation does not fail the whole
+/// reply.
 fn or_empty<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
@@ -120,16 +122,16 @@ impl Assignment {
     }
 
     /// How long its tasks may run on a node that is cut off, if the job sets a limit.
-    pub fn stop_when_cut_off(&self) -> Option<Span> {
+    pub fn stop_on_client_after(&self) -> Option<Span> {
         let group = self.group()?;
         let older = || group.extra.get("StopAfterClientDisconnect")?.as_i64().map(Span);
         let given = group.disconnect.and_then(|block| block.stop_on_client_after).or_else(older);
         given.filter(|limit| *limit > Span::ZERO)
     }
 
-    /// This version in place of `old`, whose job stays if this one's tasks differ or cannot be
-    /// read: running tasks still need their settings, if only to be stopped.
-    pub fn succeeding(mut self, old: &Self) -> Self {
+    /// Merges this version over `old`. The old job is kept if this one lacks any of its tasks or
+    /// cannot be read, because running tasks still need their settings in order to be stopped.
+    pub fn replacing(mut self, old: &Self) -> Self {
         let kept = old.tasks().iter().all(|task| self.task(&task.name).is_some());
         if !kept {
             self.job = old.job.clone();
@@ -162,7 +164,7 @@ mod tests {
             json!([{"TaskGroup": "g", "DesiredStatus": "stop", "Job": {"Type": "unheard of"}}]);
         let read = Body::encode(&sent).decode::<Vec<Assignment>>().unwrap().remove(0);
         assert_eq!(read.group(), None);
-        let merged = read.succeeding(&assignment(json!({"Tasks": [{"Name": "t"}]})));
+        let merged = read.replacing(&assignment(json!({"Tasks": [{"Name": "t"}]})));
         assert!(!merged.should_run() && merged.task("t").is_some());
     }
 

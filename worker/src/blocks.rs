@@ -105,14 +105,6 @@ impl TaskBlocks {
     pub fn of(task: &Task) -> Result<Self, String> {
         read(&task.extra)
     }
-
-    /// Whether anything has to be fetched or written before the task starts.
-    pub fn need_supplies(&self) -> bool {
-        !self.templates.is_empty()
-            || !self.dispatch_payload.file.is_empty()
-            || self.identity.is_shown()
-            || self.identities.iter().any(Identity::is_shown)
-    }
 }
 
 impl Identity {

@@ -1,12 +1,13 @@
-//! The node, as all of the worker's parts see it.
+//! What all parts of the worker share: the node, its directories, its drivers and its connection.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context as _;
 use drover_config::{AgentConfig, ClientConfig};
-use drover_model::{AllocId, Node, Region, Timestamp};
+use drover_model::{AllocId, Node, Region, Task, Timestamp};
 use drover_rpc::methods::client::NodeMeta;
 use drover_rpc::tls::{Role, Tls};
 use drover_rpc::{Error, Options};
@@ -15,42 +16,41 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::alloc_dir::{AllocDir, prepare_root};
+use crate::assignment::Assignment;
 use crate::connection::{Outbox, Servers};
+use crate::driver::Drivers;
+use crate::env::{Environment, Variables};
 use crate::process::Cgroup;
-use crate::store::Store;
-use crate::{fingerprint, host};
+use crate::store::{DynamicMeta, Store};
+use crate::{files, fingerprint, host};
 
 /// The most that operators may add to the node's metadata, in bytes of keys and values.
 const MAX_DYNAMIC_META: usize = 64 << 10;
 
-/// What operators have set at run time. `None` hides a configured key.
-pub type DynamicMeta = BTreeMap<String, Option<String>>;
-
-pub struct Site {
+pub struct NodeContext {
     pub config: ClientConfig,
     pub region: Region,
     pub boot_id: String,
     pub store: Store,
     pub alloc_root: PathBuf,
-    /// The parent of the tasks' cgroups, where the host allows them.
-    pub cgroup: Option<Cgroup>,
+    pub drivers: Drivers,
     pub tls: Tls,
     pub servers: Servers,
     pub outbox: Outbox,
-    /// A change is registered with the servers.
+    /// Changing it registers the node again.
     pub node: watch::Sender<Arc<Node>>,
-    /// While heartbeats fail: when the last good one runs out.
-    pub cut_off: watch::Sender<Option<Timestamp>>,
-    /// Changes when the node is back from an absence, in which the servers may have given it up.
-    pub returned: watch::Sender<()>,
+    /// While heartbeats fail, this holds the time at which the last good one expires.
+    pub disconnected_at: watch::Sender<Option<Timestamp>>,
+    /// Notifies when the node reconnects after so long that the servers may have marked it down.
+    pub reconnected: watch::Sender<()>,
     /// The agent is shutting down, and will leave its tasks running.
-    pub leaving: CancellationToken,
-    /// Tells everything to return, and to leave the tasks as they are.
+    pub shutting_down: CancellationToken,
+    /// Tells all background work to return, and to leave the tasks running.
     pub detach: CancellationToken,
     dynamic_meta: Mutex<DynamicMeta>,
 }
 
-impl Site {
+impl NodeContext {
     pub fn open(config: &AgentConfig) -> anyhow::Result<Self> {
         let (client, tls) = (&config.client, load_tls(config)?);
         let directory = |given: &Option<_>, name: &str| {
@@ -67,7 +67,9 @@ impl Site {
             })
             .ok();
         let dynamic_meta = store.dynamic_meta();
-        let mut node = fingerprint::node(config, store.identity()?, &alloc_root, cgroup.as_ref())?;
+        let drivers = Drivers::new(client, cgroup.clone());
+        let mut node =
+            fingerprint::node(config, store.identity()?, &alloc_root, cgroup.as_ref(), &drivers)?;
         node.meta = overlay(&client.meta, &dynamic_meta).into();
         node.tls_enabled = tls.secures_http();
         let servers = [&client.servers[..], &client.server_join.retry_join].concat();
@@ -77,14 +79,14 @@ impl Site {
             boot_id: host::boot_id()?,
             store,
             alloc_root,
-            cgroup,
+            drivers,
             servers: Servers::new(servers, tls.dialer(Some(&config.region))),
             tls,
             outbox: Outbox::default(),
             node: watch::Sender::new(Arc::new(node)),
-            cut_off: watch::Sender::default(),
-            returned: watch::Sender::default(),
-            leaving: CancellationToken::new(),
+            disconnected_at: watch::Sender::default(),
+            reconnected: watch::Sender::default(),
+            shutting_down: CancellationToken::new(),
             detach: CancellationToken::new(),
             dynamic_meta: Mutex::new(dynamic_meta),
         })
@@ -98,7 +100,29 @@ impl Site {
         AllocDir::at(self.alloc_root.join(id.to_string()))
     }
 
-    /// For a call in the node's own name.
+    /// Creates the directories of all tasks, since a prestart task may write into a later one's.
+    pub fn build_directories(&self, assignment: &Assignment) -> io::Result<()> {
+        let dir = self.alloc_dir(assignment.id);
+        let built = assignment.tasks().iter().try_for_each(|task| dir.build(task));
+        built.map_err(|error| {
+            files::context(format!("cannot build {}", dir.path().display()), error)
+        })
+    }
+
+    /// The environment of a task, or of the group if `task` is `None`.
+    pub fn environment(
+        &self,
+        assignment: &Assignment,
+        task: Option<&Task>,
+        from_hooks: Variables,
+    ) -> Environment {
+        let inherited = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let env = Environment::new(self.node(), self.region.clone(), inherited);
+        env.with_task(assignment, task, &self.alloc_dir(assignment.id), from_hooks)
+    }
+
+    /// The options for a call that the node makes with its own secret.
     pub fn options(&self) -> Options {
         let auth_token = self.node().secret.to_string();
         Options { region: self.region.clone(), auth_token, ..Options::default() }
@@ -109,7 +133,7 @@ impl Site {
         NodeMeta { meta: overlay(&configured, &dynamic), dynamic, configured }
     }
 
-    /// Saves the changes, and has the node register again. It waits for the disk.
+    /// Saves the changes, and registers the node again. It blocks.
     pub fn change_meta(&self, changes: DynamicMeta) -> Result<(), Error> {
         if let Some(key) = changes.keys().find(|key| !is_meta_key(key)) {
             return Err(Error::invalid(format_args!(
@@ -135,7 +159,7 @@ impl Site {
     }
 }
 
-pub fn load_tls(config: &AgentConfig) -> std::io::Result<Tls> {
+pub fn load_tls(config: &AgentConfig) -> io::Result<Tls> {
     Tls::load(&config.tls, &[Role::Client, Role::Server], &config.region)
 }
 

@@ -7,9 +7,8 @@ use drover_model::{AllocatedPort, Node, Region, Task, authority};
 
 use crate::alloc_dir::AllocDir;
 use crate::assignment::Assignment;
-use crate::context::Site;
 
-/// The agent's credentials and its line to systemd, which tasks do not inherit.
+/// The agent's credentials and systemd variables, which tasks do not inherit.
 const WITHHELD: [&str; 16] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
@@ -29,26 +28,15 @@ const WITHHELD: [&str; 16] = [
     "WATCHDOG_USEC",
 ];
 
+pub type Variables = BTreeMap<String, String>;
+
 pub struct Environment {
     node: Arc<Node>,
     region: Region,
-    pub variables: BTreeMap<String, String>,
+    pub variables: Variables,
 }
 
 impl Environment {
-    /// A task's, or else its group's. `supplied` comes from identities and templates.
-    pub fn of(
-        site: &Site,
-        assignment: &Assignment,
-        task: Option<&Task>,
-        supplied: BTreeMap<String, String>,
-    ) -> Self {
-        let inherited = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let env = Self::new(site.node(), site.region.clone(), inherited);
-        env.within(assignment, task, &site.alloc_dir(assignment.id), supplied)
-    }
-
     /// Starts from what the agent itself has, in `inherited`.
     pub fn new(
         node: Arc<Node>,
@@ -59,12 +47,13 @@ impl Environment {
         Self { node, region, variables: passed.collect() }
     }
 
-    fn within(
+    /// Adds the variables of a task, or of the group if `task` is `None`.
+    pub fn with_task(
         mut self,
         assignment: &Assignment,
         task: Option<&Task>,
         dir: &AllocDir,
-        supplied: BTreeMap<String, String>,
+        from_hooks: Variables,
     ) -> Self {
         let (job, id) = (&assignment.job, assignment.id.to_string());
         let index = assignment.name.rsplit_once('[').map_or("0", |(_, n)| n.trim_end_matches(']'));
@@ -104,8 +93,8 @@ impl Environment {
             self.set(&format!("NOMAD_META_{key}"), value);
         }
         let mut own = self.expand_all(task.iter().flat_map(|task| &task.env));
-        own.retain(|(name, _)| !supplied.contains_key(name));
-        self.variables.extend(own.iter().cloned().chain(supplied));
+        own.retain(|(name, _)| !from_hooks.contains_key(name));
+        self.variables.extend(own.iter().cloned().chain(from_hooks));
         // A second pass lets one entry use another.
         let open = own.iter().filter(|(name, value)| !value.contains(&format!("${{{name}}}")));
         let resolved = self.expand_all(open.map(|(name, value)| (name, value)));
@@ -138,7 +127,7 @@ impl Environment {
         entries.into_iter().map(|(key, value)| (self.expand(key), self.expand(value))).collect()
     }
 
-    /// For all but a driver's settings, where an unknown name stays as it is written.
+    /// Interpolates any text but a driver's settings. An unknown name stays as it is written.
     pub fn expand(&self, text: &str) -> String {
         let (mut expanded, mut rest) = (String::new(), text);
         while let Some((before, name, after)) = next_reference(rest) {
@@ -149,7 +138,7 @@ impl Environment {
         expanded + rest
     }
 
-    /// For a driver's settings, where an unknown name is an error and HCL's escapes apply.
+    /// Interpolates a driver's setting. An unknown name is an error, and HCL's escapes apply.
     pub fn expand_setting(&self, text: &str) -> Result<String, String> {
         let text = text.replace("%%{", "%{");
         let (mut expanded, mut rest) = (String::new(), text.as_str());
@@ -227,8 +216,8 @@ mod tests {
         let inherited = ["KEPT", "NOMAD_TOKEN"].map(|name| (name.to_owned(), "1".to_owned()));
         let dir = AllocDir::at("/a".into());
         let env = Environment::new(node.into(), region, inherited);
-        let supplied = [("E".into(), "${KEPT}".into())].into();
-        let env = env.within(&assignment, assignment.tasks().first(), &dir, supplied);
+        let from_hooks = [("E".into(), "${KEPT}".into())].into();
+        let env = env.with_task(&assignment, assignment.tasks().first(), &dir, from_hooks);
 
         for (setting, expected) in [
             ("${A}", Some("80 r1 ${meta.absent} task")),

@@ -92,7 +92,7 @@ pub fn aborted(reason: &str) -> TaskEvent {
     failing(reasoned("Killing", "KillReason", "kill_reason", reason))
 }
 
-pub fn cut_off(limit: Span) -> TaskEvent {
+pub fn disconnected(limit: Span) -> TaskEvent {
     aborted(&format!("No server was in reach for stop_on_client_after of {limit}"))
 }
 

@@ -1,12 +1,16 @@
 //! Private directories, and records that a crash leaves whole.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,7 +20,8 @@ pub const WRITE_RETRY: Duration = Duration::from_secs(1);
 pub const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(60);
 const RESERVED_BYTES: usize = 4096;
 
-/// Its parents stay open to others, who may need them to reach the allocations' directories.
+/// Creates a directory for the agent alone. Its parents stay open, since tasks may need to pass
+/// through them.
 pub fn private_dir(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(path)
@@ -40,12 +45,20 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
 }
 
+/// Removes a file, if it exists.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
 /// Takes room now for the next [`replace`] with a small record, so that it works on a full disk.
 pub fn reserve(path: &Path) -> io::Result<()> {
     open_draft(path)?.write_all(&[b' '; RESERVED_BYTES])
 }
 
-/// It is not truncated, which would give up reserved room.
+/// The draft is not truncated, because that would give up the reserved room.
 fn open_draft(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(false).mode(0o600).open(draft(path))
 }
@@ -61,4 +74,21 @@ pub fn is_disk_full(error: &io::Error) -> bool {
 /// Puts `what` before an error's text, and keeps its kind.
 pub fn context(what: impl Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{what}: {error}"))
+}
+
+/// Opens an entry of `parent`. It fails on a symbolic link, and does not block on a FIFO.
+pub fn open_entry(parent: &File, name: &OsStr) -> io::Result<File> {
+    let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+    Ok(openat(parent, name, flags | OFlag::O_NOCTTY, Mode::empty())?.into())
+}
+
+/// The names in an open directory, wherever its path leads by now.
+pub fn entry_names(dir: &File) -> io::Result<impl Iterator<Item = OsString>> {
+    let entries = fs::read_dir(open_path(dir))?;
+    Ok(entries.filter_map(|entry| Some(entry.ok()?.file_name())))
+}
+
+/// A path to exactly what `file` has open.
+pub fn open_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }

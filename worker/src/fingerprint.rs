@@ -9,16 +9,19 @@ use drover_config::{AgentConfig, ClientConfig};
 use drover_model::{
     DEFAULT_HOST_NETWORK, Disk, Driver, Extra, Memory, Network, Node, NodeAddress, NodeCpu,
     NodeNetwork, NodeResources, ReservedCpu, ReservedNetworks, ReservedResources, Time, Timestamp,
+    WorkerFeature,
 };
 use nix::net::if_::InterfaceFlags;
 use nix::sys::signal::Signal;
 
-use crate::alloc::UNSUPPORTED;
-use crate::driver::RAW_EXEC;
+use crate::driver::Drivers;
 use crate::host;
 use crate::process::Cgroup;
-use crate::store::Identity;
+use crate::store::NodeIdentity;
 
+/// The optional features that this worker has. It advertises these, and refuses a group that uses
+/// any other.
+pub const FEATURES: &[WorkerFeature] = &[];
 /// The version of Nomad whose clients this one behaves like.
 const NOMAD_VERSION: &str = "1.11.3";
 /// For machines that do not tell their speed, as is usual on ARM.
@@ -41,9 +44,10 @@ impl Attributes {
 
 pub fn node(
     config: &AgentConfig,
-    identity: Identity,
+    identity: NodeIdentity,
     alloc_root: &Path,
     cgroup: Option<&Cgroup>,
+    drivers: &Drivers,
 ) -> anyhow::Result<Node> {
     let client = &config.client;
     let mut attributes = Attributes::default();
@@ -62,7 +66,9 @@ pub fn node(
     attributes.set("unique.storage.bytestotal", disk.size);
     let (device, addresses) = interface(client.network_interface.as_deref())?;
     attributes.set_known("unique.network.ip-address", addresses.first());
-    attributes.set_known("driver.raw_exec", client.raw_exec_enabled.then_some(1));
+    for (name, driver) in drivers.iter() {
+        attributes.set_known(&format!("driver.{name}"), driver.is_enabled().then_some(1));
+    }
 
     let reserved = &client.reserved;
     Ok(Node {
@@ -73,7 +79,10 @@ pub fn node(
         node_class: client.node_class.clone(),
         node_pool: client.node_pool.clone(),
         node_max_allocs: client.node_max_allocs,
-        drivers: [(RAW_EXEC.to_owned(), raw_exec(client.raw_exec_enabled))].into(),
+        drivers: drivers
+            .iter()
+            .map(|(name, it)| (name.to_owned(), driver(name, it.is_enabled())))
+            .collect(),
         node_resources: NodeResources {
             cpu: cpu(client, &mut attributes)?,
             memory: Memory { mb: signed(memory / MIB) },
@@ -103,7 +112,7 @@ fn system(attributes: &mut Attributes) -> anyhow::Result<()> {
     attributes.set("nomad.version", NOMAD_VERSION);
     attributes.set("nomad.service_discovery", true);
     attributes.set("drover.version", env!("CARGO_PKG_VERSION"));
-    attributes.set("drover.unsupported", UNSUPPORTED);
+    attributes.0.extend(WorkerFeature::attributes(FEATURES));
     attributes.set("kernel.name", std::env::consts::OS);
     attributes.set("kernel.arch", std::env::consts::ARCH);
     attributes.set("kernel.version", host::read("/proc/sys/kernel/osrelease")?.trim());
@@ -142,8 +151,8 @@ fn cpu(client: &ClientConfig, attributes: &mut Attributes) -> anyhow::Result<Nod
     })
 }
 
-fn raw_exec(enabled: bool) -> Driver {
-    let attribute = enabled.then(|| ("driver.raw_exec".to_owned(), "true".to_owned()));
+fn driver(name: &str, enabled: bool) -> Driver {
+    let attribute = enabled.then(|| (format!("driver.{name}"), "true".to_owned()));
     Driver {
         attributes: attribute.into_iter().collect(),
         detected: enabled,

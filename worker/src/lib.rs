@@ -1,14 +1,19 @@
 //! The built-in worker: a node that runs `raw_exec` tasks, and speaks RPC like any other client.
 //!
+//! A module imports only from those below it in this table, and from the single files beside them.
+//!
 //! | Module | Job |
 //! |---|---|
-//! | `sync` | Calls the servers: heartbeats, the list of allocations, and reports on them |
-//! | `alloc` | Decides what each allocation's tasks do next, and carries it out |
-//! | `process` | Runs a task under a supervisor process, which outlives the agent |
-//! | `hooks` | Gives a task its payload, identities and templates |
+//! | `sync` | Sends heartbeats and reports, and follows the list of this node's allocations |
+//! | `endpoints` | Answers calls: files, logs, commands, signals, statistics and sticky disks |
+//! | `alloc` | Runs each allocation, by carrying out what `state` decides |
+//! | `hooks` | Gives a task what it needs before it starts: payload, identities and templates |
 //! | `service` | Registers services, and runs their checks |
-//! | `disk` | Hands a sticky disk to a replacement, here or on another node |
-//! | `endpoints` | Answers the servers' calls: files, logs, commands, signals and statistics |
+//! | `disk` | Moves a sticky disk to a replacement, from this node or another |
+//! | `state` | Decides what each allocation's tasks do next, without I/O |
+//! | `driver` | Prepares, starts, signals and measures tasks |
+//! | `process` | Runs a task under a supervisor process, which outlives the agent |
+//! | `connection` | Chooses a server, and calls it |
 //!
 //! This crate is internal to Drover and has no stable interface.
 
@@ -18,6 +23,7 @@ mod assignment;
 mod blocks;
 mod connection;
 mod context;
+mod desired;
 mod disk;
 mod driver;
 mod endpoints;
@@ -30,6 +36,7 @@ mod host;
 mod http;
 mod mailbox;
 mod process;
+mod runtime;
 mod service;
 mod state;
 mod store;
@@ -41,25 +48,5 @@ mod tests;
 mod tree;
 mod worker;
 
-use drover_model::Timestamp;
-
 pub use process::{SUPERVISOR_COMMAND, supervise};
 pub use worker::{Status, Tasks, Worker};
-
-/// Runs file work off the runtime's threads.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and is about to drop the caller too.
-        Err(_) => std::future::pending().await,
-    }
-}
-
-/// Without a time, it sleeps for ever.
-async fn sleep_until(at: Option<Timestamp>) {
-    match at {
-        Some(at) => tokio::time::sleep((at - Timestamp::now()).to_std()).await,
-        None => std::future::pending().await,
-    }
-}

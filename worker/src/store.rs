@@ -9,11 +9,11 @@
 //! allocs/ID/assignment.json    what the servers last said
 //! allocs/ID/progress.json      what has happened here
 //! allocs/ID/runs/TASK/         shared with the task's supervisor
-//! allocs/ID/TASK.KIND.json     what the task has been supplied with
+//! allocs/ID/TASK.KIND.json     what one of the task's hooks remembers
 //! collected/ID                 the last report on one whose files are gone
 //! ```
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -24,7 +24,6 @@ use anyhow::{Context, bail};
 use drover_model::{AllocId, AllocReport, NodeId, NodeSecret};
 
 use crate::assignment::Assignment;
-use crate::context::DynamicMeta;
 use crate::files::{draft, load, private_dir, replace, save};
 use crate::state::Progress;
 use crate::tree;
@@ -37,13 +36,16 @@ const PROGRESS: &str = "progress.json";
 const META: &str = "meta.json";
 const COLLECTED: &str = "collected";
 
+/// The node metadata that operators have set at run time. `None` hides a configured key.
+pub type DynamicMeta = BTreeMap<String, Option<String>>;
+
 pub struct Store {
     root: PathBuf,
     lock: File,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Identity {
+pub struct NodeIdentity {
     pub id: NodeId,
     pub secret: NodeSecret,
 }
@@ -68,7 +70,7 @@ impl Store {
             );
         }
         let store = Self { root, lock };
-        let found = store.kept("format", FORMAT_VERSION)?;
+        let found = store.load_or_create("format", FORMAT_VERSION)?;
         if found > FORMAT_VERSION {
             bail!(
                 "the state in {} has format version {found}, and this build reads up to \
@@ -87,34 +89,39 @@ impl Store {
         }
     }
 
-    /// Lets another worker in, though a last answer to a server may still refer to this store.
+    /// Releases the lock explicitly, because a call that is still being answered may keep the store
+    /// alive.
     pub fn unlock(&self) {
         if let Err(error) = self.lock.unlock() {
             tracing::warn!(%error, "cannot unlock the state directory");
         }
     }
 
-    pub fn identity(&self) -> anyhow::Result<Identity> {
-        Ok(Identity {
-            id: self.kept("client-id", NodeId::random())?,
-            secret: self.kept("secret-id", NodeSecret::random())?,
+    pub fn identity(&self) -> anyhow::Result<NodeIdentity> {
+        Ok(NodeIdentity {
+            id: self.load_or_create("client-id", NodeId::random())?,
+            secret: self.load_or_create("secret-id", NodeSecret::random())?,
         })
     }
 
-    /// The value in a file, which starts as `first`.
-    fn kept<T: FromStr<Err: Display> + Display>(&self, name: &str, first: T) -> anyhow::Result<T> {
+    /// Reads the value in a file, or creates the file with `first`.
+    fn load_or_create<T: FromStr<Err: Display> + Display>(
+        &self,
+        name: &str,
+        first: T,
+    ) -> anyhow::Result<T> {
         let path = self.root.join(name);
-        let kept = match fs::read_to_string(&path) {
+        let value = match fs::read_to_string(&path) {
             Ok(text) => text.trim().parse().map_err(|error| io::Error::other(format!("{error}"))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 replace(&path, first.to_string().as_bytes()).map(|()| first)
             }
             Err(error) => Err(error),
         };
-        kept.with_context(|| format!("cannot use {}", path.display()))
+        value.with_context(|| format!("cannot use {}", path.display()))
     }
 
-    /// Damage costs what was set at run time, and no more.
+    /// If the file is damaged, this logs it and returns no metadata.
     pub fn dynamic_meta(&self) -> DynamicMeta {
         let path = self.root.join(META);
         let read = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
@@ -128,7 +135,7 @@ impl Store {
         save(&self.root.join(META), meta)
     }
 
-    /// Damaged ones are left out. They come back from the servers, and their tasks are attached to.
+    /// Skips damaged records. Those allocations are fetched again, and their tasks are attached to.
     pub fn allocations(&self) -> anyhow::Result<Vec<(Assignment, Progress)>> {
         let mut saved = Vec::new();
         for entry in fs::read_dir(self.root.join("allocs")).context("cannot list allocations")? {
@@ -172,7 +179,8 @@ impl Store {
         tree::remove(&self.alloc_dir(id))
     }
 
-    /// Those that have run here and must not run again, though the servers still list them.
+    /// The allocations that have run here and must not run again, though the servers still list
+    /// them.
     pub fn collected(&self) -> anyhow::Result<BTreeSet<AllocId>> {
         let entries = fs::read_dir(self.root.join(COLLECTED)).context("cannot list allocations")?;
         Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())

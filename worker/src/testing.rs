@@ -7,8 +7,8 @@ use std::time::Duration;
 use drover_model::{AllocId, from_json};
 use serde_json::{Value, json};
 
-use crate::alloc_dir::open_path;
 use crate::assignment::Assignment;
+use crate::files::open_path;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -12,7 +12,7 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 
-use crate::alloc_dir::{open_entry, open_path};
+use crate::files::{open_entry, open_path};
 
 /// Each method is given an entry of the directory `parent`.
 pub trait Visitor {
@@ -92,14 +92,14 @@ struct Remover {
 }
 
 impl Remover {
-    fn note(&mut self, removal: nix::Result<()>) {
+    fn record(&mut self, removal: nix::Result<()>) {
         self.first_error = self.first_error.or(removal.err().filter(|it| *it != Errno::ENOENT));
     }
 }
 
 impl Visitor for Remover {
     fn file(&mut self, parent: &File, name: &OsStr) -> io::Result<()> {
-        self.note(unlinkat(parent, name, UnlinkatFlags::NoRemoveDir));
+        self.record(unlinkat(parent, name, UnlinkatFlags::NoRemoveDir));
         Ok(())
     }
 
@@ -115,13 +115,13 @@ impl Visitor for Remover {
                 return Ok(true);
             }
             Err(Errno::ENOTDIR) => self.file(parent, name)?,
-            removal => self.note(removal),
+            removal => self.record(removal),
         }
         Ok(false)
     }
 
     fn leave(&mut self, parent: &File, name: &OsStr) -> io::Result<()> {
-        self.note(unlinkat(parent, name, UnlinkatFlags::RemoveDir));
+        self.record(unlinkat(parent, name, UnlinkatFlags::RemoveDir));
         Ok(())
     }
 }

@@ -8,17 +8,17 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
-use crate::alloc::Allocs;
-use crate::blocking;
-use crate::context::{Site, load_tls};
-use crate::disk::{Offer, Transfers};
-use crate::endpoints::Answerer;
-use crate::sync::Link;
+use crate::alloc::{Allocs, gc};
+use crate::context::{NodeContext, load_tls};
+use crate::endpoints::{DiskServer, Endpoints, Transfers};
+use crate::runtime::blocking;
+use crate::sync::Heartbeats;
+use crate::{alloc, sync};
 
 /// A running worker. Dropping it leaves its tasks running.
 pub struct Worker {
-    site: Arc<Site>,
-    link: Arc<Link>,
+    ctx: Arc<NodeContext>,
+    heartbeats: Arc<Heartbeats>,
     allocs: Arc<Allocs>,
     transfers: Transfers,
     loops: JoinHandle<()>,
@@ -39,7 +39,7 @@ pub struct Status {
     pub node_id: NodeId,
     /// The addresses that the servers last gave, or else the configured ones.
     pub known_servers: Vec<String>,
-    /// Finished ones count until they are collected.
+    /// Finished allocations count until they are collected.
     pub allocations: usize,
     /// When a server last answered a heartbeat.
     pub last_heartbeat: Option<Timestamp>,
@@ -50,25 +50,25 @@ impl Worker {
     /// Returns once the local state is open and locked, without waiting for a server.
     pub async fn start(config: &AgentConfig) -> anyhow::Result<Self> {
         let owned = config.clone();
-        let (site, saved, collected) = blocking(move || {
-            let site = Site::open(&owned)?;
-            let (saved, collected) = (site.store.allocations()?, site.store.collected()?);
-            anyhow::Ok((Arc::new(site), saved, collected))
+        let (ctx, saved, collected) = blocking(move || {
+            let ctx = NodeContext::open(&owned)?;
+            let (saved, collected) = (ctx.store.allocations()?, ctx.store.collected()?);
+            anyhow::Ok((Arc::new(ctx), saved, collected))
         })
         .await?;
-        let offer = Offer::open(config, &site).await?;
-        tracing::info!(node_id = %site.node().id, allocations = saved.len(), "worker started");
+        let disk_server = DiskServer::open(config, &ctx).await?;
+        tracing::info!(node_id = %ctx.node().id, allocations = saved.len(), "worker started");
 
-        let allocs = Arc::new(Allocs::new(site.clone()));
-        allocs.restore(saved, collected);
-        site.servers.open(Answerer::new(site.clone(), allocs.clone()));
-        let link = Arc::new(Link::new(site.clone()));
+        let allocs = Arc::new(Allocs::new(ctx.clone()));
+        alloc::restore(&allocs, saved, collected);
+        ctx.servers.open(Endpoints::new(ctx.clone(), allocs.clone()));
+        let heartbeats = Arc::new(Heartbeats::default());
         let (pings, mut pinged) = mpsc::channel::<oneshot::Sender<()>>(1);
         let transfers = Transfers::default();
-        let running = site.detach.clone().drop_guard();
+        let running = ctx.detach.clone().drop_guard();
         // One task holds the loops and answers pings, so a loop that panics or blocks is noticed.
         let loops = tokio::spawn({
-            let (site, link, allocs) = (site.clone(), link.clone(), allocs.clone());
+            let (ctx, heartbeats, allocs) = (ctx.clone(), heartbeats.clone(), allocs.clone());
             let transfers = transfers.clone();
             async move {
                 let answer_pings = async {
@@ -77,36 +77,36 @@ impl Worker {
                         let _ = ping.send(());
                     }
                 };
-                let offer_disks = async {
-                    match &offer {
-                        Some(offer) => offer.serve(&site, &allocs, &transfers).await,
+                let serve_disks = async {
+                    match &disk_server {
+                        Some(disk_server) => disk_server.serve(&ctx, &allocs, &transfers).await,
                         None => std::future::pending().await,
                     }
                 };
                 tokio::select! {
-                    () = link.run(&allocs) => {}
-                    () = allocs.collect_as_needed() => {}
-                    () = offer_disks => {}
+                    () = sync::run(&ctx, &heartbeats, &allocs) => {}
+                    () = gc::run(&allocs) => {}
+                    () = serve_disks => {}
                     () = answer_pings => {}
-                    () = site.detach.cancelled() => {}
+                    () = ctx.detach.cancelled() => {}
                 }
-                site.servers.close();
+                ctx.servers.close();
             }
         });
-        Ok(Self { site, link, allocs, transfers, loops, pings, running })
+        Ok(Self { ctx, heartbeats, allocs, transfers, loops, pings, running })
     }
 
     /// Rereads the certificates, for the next connection.
     pub fn reload(&self, config: &AgentConfig) -> anyhow::Result<()> {
-        self.site.tls.renew(&load_tls(config)?);
+        self.ctx.tls.renew(&load_tls(config)?);
         Ok(())
     }
 
     pub fn status(&self) -> Status {
-        let beat = self.link.last_beat();
+        let beat = *self.heartbeats.last.lock();
         Status {
-            node_id: self.site.node().id,
-            known_servers: self.site.servers.known(),
+            node_id: self.ctx.node().id,
+            known_servers: self.ctx.servers.known(),
             allocations: self.allocs.count(),
             last_heartbeat: beat.map(|beat| beat.at),
             heartbeat_ttl: beat.map(|beat| beat.ttl).unwrap_or_default(),
@@ -124,18 +124,18 @@ impl Worker {
     /// Reports that are still queued are not lost: the next worker reports on every allocation.
     pub async fn shutdown(self, tasks: Tasks) {
         if tasks == Tasks::Keep {
-            self.site.leaving.cancel();
+            self.ctx.shutting_down.cancel();
             self.transfers.finish().await;
         }
         self.loops.abort();
         // It was either cancelled, or has panicked and said so.
         let _ = self.loops.await;
-        self.site.servers.close();
+        self.ctx.servers.close();
         if tasks == Tasks::Stop {
             self.allocs.halt().await;
         }
         drop(self.running);
         self.allocs.detached().await;
-        self.site.store.unlock();
+        self.ctx.store.unlock();
     }
 }

@@ -8,11 +8,11 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fmt;
 
-use drover_model::{Constraint, Job, Node, Port, TaskGroup, Usage, VolumeRequest};
+use drover_model::{Constraint, Job, Node, Port, TaskGroup, Usage, VolumeRequest, WorkerFeature};
 use drover_storage::Cohort;
 
 pub use self::condition::{Condition, Target};
-use self::features::Feature;
+
 use crate::devices::Wishes;
 use crate::ports;
 
@@ -84,7 +84,7 @@ pub struct Filter<'a> {
     /// How many of those, from the start, are the job's own.
     job_constraints: usize,
     /// Worked out only if there is a built-in worker to hold them against.
-    features: OnceCell<Vec<Feature>>,
+    features: OnceCell<Vec<(WorkerFeature, String)>>,
     devices: Wishes<'a>,
 }
 
@@ -122,9 +122,9 @@ impl<'a> Filter<'a> {
         let drivers = (group.tasks.iter().filter(|task| !has_driver(node, &task.driver)))
             .map(|task| Mismatch::Driver(&task.driver));
         let used = || self.features.get_or_init(|| features::used_by(group));
-        let features = (features::lacking_on(node).into_iter())
-            .flat_map(move |lacks| used().iter().filter(lacks))
-            .map(|feature| Mismatch::Unsupported(feature.description.clone()));
+        let features = (WorkerFeature::advertised_by(node).into_iter())
+            .flat_map(move |has| used().iter().filter(move |(feature, _)| !has(*feature)))
+            .map(|(_, description)| Mismatch::Unsupported(description.clone()));
         let volumes = (group.volumes.values())
             .filter_map(move |asked| missing_volume(node, asked, slot).map(Mismatch::HostVolume));
         let devices = std::iter::once_with(|| self.devices.grant(node, &Usage::default()).err())

@@ -1,27 +1,17 @@
-//! Finds what an allocation needs and this worker lacks.
+//! Refuses an allocation that needs something this worker does not have. Drover's scheduler rarely
+//! sends one, but Nomad's knows nothing of the worker's features.
 
-use drover_model::{Extra, Node, Service, ServiceProvider, Task};
+use drover_model::{Extra, Node, Task, WorkerFeature};
 use serde_json::Value;
 
 use crate::alloc_dir::is_task_name;
 use crate::assignment::Assignment;
-use crate::blocks::{ServiceBlock, TaskBlocks};
-use crate::driver::RAW_EXEC;
-
-/// The node's `drover.unsupported` attribute. Drover's scheduler keeps groups that use any of these
-/// away, and other attributes that the node lacks do the same for drivers and volumes.
-pub const UNSUPPORTED: &str =
-    "artifacts,consul,https checks,network isolation,secrets,some template functions,vault";
+use crate::blocks::TaskBlocks;
+use crate::fingerprint::FEATURES;
 
 /// The fields of a task that only a stock client acts on, with the blocks that they come from.
-const TASK_BLOCKS: [(&str, &str); 6] = [
-    ("Artifacts", "artifact"),
-    ("VolumeMounts", "volume_mount"),
-    ("Vault", "vault"),
-    ("Secrets", "secret"),
-    ("CSIPluginConfig", "csi_plugin"),
-    ("Schedule", "schedule"),
-];
+const STOCK_CLIENT_BLOCKS: [(&str, &str); 3] =
+    [("VolumeMounts", "volume_mount"), ("CSIPluginConfig", "csi_plugin"), ("Schedule", "schedule")];
 
 /// Why the allocation cannot run here, if it cannot.
 pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
@@ -32,34 +22,24 @@ pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
     if let Some(error) = group.tasks.iter().find_map(|task| TaskBlocks::of(task).err()) {
         return Some(error);
     }
-    let mut modes = group.networks.iter().map(|network| network.mode.as_str());
-    let lacking = (modes.find(|mode| !matches!(*mode, "" | "host")))
-        .map(|mode| format!("the network mode {mode:?}"))
-        .or_else(|| group.services.iter().find_map(lacking_for_service))
+    let mut missing = WorkerFeature::ALL.iter().filter(|feature| !FEATURES.contains(feature));
+    let unsupported = (missing.find_map(|feature| feature.first_use(group)))
         .or_else(|| group.volumes.values().any(|v| v.kind == "csi").then(|| "a CSI volume".into()))
-        .or_else(|| group.tasks.iter().find_map(lacking_for));
-    if let Some(lacking) = lacking {
-        return Some(format!("{lacking} is not supported by the built-in worker"));
+        .or_else(|| group.tasks.iter().find_map(|task| unsupported_in(task, node)));
+    if let Some(what) = unsupported {
+        return Some(format!("{what} is not supported by the built-in worker"));
     }
-    let enabled = node.drivers.get(RAW_EXEC).is_some_and(|driver| driver.detected);
-    (!enabled).then(|| format!("the driver {RAW_EXEC:?} is disabled on this node"))
+    let is_disabled = |task: &&Task| node.drivers.get(&task.driver).is_some_and(|it| !it.detected);
+    let task = group.tasks.iter().find(is_disabled)?;
+    Some(format!("the driver {:?} is disabled on this node", task.driver))
 }
 
-fn lacking_for(task: &Task) -> Option<String> {
-    if task.driver != RAW_EXEC {
+fn unsupported_in(task: &Task, node: &Node) -> Option<String> {
+    if !node.drivers.contains_key(&task.driver) {
         return Some(format!("the driver {:?}", task.driver));
     }
-    let blocks = TASK_BLOCKS.iter().filter(|(field, _)| has(&task.extra, field));
-    let mut lacking = blocks.map(|(_, name)| format!("the {name:?} block"));
-    lacking.next().or_else(|| task.services.iter().find_map(lacking_for_service))
-}
-
-fn lacking_for_service(service: &Service) -> Option<String> {
-    if service.provider == ServiceProvider::Consul {
-        return Some(format!("Consul, the provider of the service {:?},", service.name));
-    }
-    let checks = ServiceBlock::of(service).ok()?.checks;
-    checks.iter().any(|check| check.protocol == "https").then(|| "an HTTPS check".to_owned())
+    let (_, name) = STOCK_CLIENT_BLOCKS.iter().find(|(field, _)| has(&task.extra, field))?;
+    Some(format!("the {name:?} block"))
 }
 
 fn has(fields: &Extra, name: &str) -> bool {

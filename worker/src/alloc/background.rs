@@ -1,178 +1,197 @@
-//! Starts and stops what works beside a runner, and acts on its notes.
+//! An allocation's background work: services, hooks, change scripts and the wait for predecessors.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::Timestamp;
+use drover_model::{Task, Timestamp};
 use tokio::sync::{mpsc, watch};
 
-use super::handle::Wishes;
-use super::predecessors;
-use super::runner::Runner;
-use crate::context::Site;
-use crate::hooks::change_script;
-use crate::mailbox::{Helper, Note, Notes, Reaction, TaskNote};
+use super::allocs::Allocs;
+use super::{change_script, predecessors};
+use crate::assignment::Assignment;
+use crate::blocks::{ChangeScript, TaskBlocks};
+use crate::context::NodeContext;
+use crate::desired::DesiredWatch;
+use crate::hooks::HookContext;
+use crate::mailbox::{ChangeAction, Mailbox, Message, TaskMessage};
+use crate::runtime::AbortOnDrop;
 use crate::service::{Results, Services};
-use crate::state::{Phase, Selection, Supplies, Then};
+use crate::state::{Action, AfterStop, HookStatus, Phase, Progress, TaskRun, TaskSelector};
 use crate::{event, hooks};
 
 /// Change scripts that run at once for one allocation. A further one fails.
 const MAX_SCRIPTS: usize = 16;
 
-pub struct Helpers {
-    pub inbox: mpsc::Receiver<Box<Note>>,
+pub struct Background {
+    pub inbox: mpsc::Receiver<Box<Message>>,
     pub services: Services,
-    notes: Notes,
-    /// Waits for the predecessors.
-    usher: Option<Helper>,
-    suppliers: BTreeMap<String, Helper>,
-    scripts: Vec<Helper>,
+    ctx: Arc<NodeContext>,
+    desired: DesiredWatch,
+    mailbox: Mailbox,
+    predecessors: Option<AbortOnDrop>,
+    hooks: BTreeMap<String, AbortOnDrop>,
+    scripts: Vec<AbortOnDrop>,
 }
 
-impl Helpers {
-    pub fn new(site: Arc<Site>, results: watch::Sender<Results>) -> Self {
-        let (notes, inbox) = Notes::channel();
-        let services = Services::new(site, notes.clone(), results);
-        Self {
-            inbox,
-            services,
-            notes,
-            usher: None,
-            suppliers: BTreeMap::new(),
-            scripts: Vec::new(),
-        }
+impl Background {
+    pub fn new(
+        ctx: Arc<NodeContext>,
+        desired: DesiredWatch,
+        results: watch::Sender<Results>,
+    ) -> Self {
+        let (mailbox, inbox) = Mailbox::channel();
+        let services = Services::new(ctx.clone(), mailbox.clone(), results);
+        let (predecessors, hooks, scripts) = Default::default();
+        Self { inbox, services, ctx, desired, mailbox, predecessors, hooks, scripts }
     }
 
-    pub fn is_cleared(&self) -> bool {
-        self.usher.is_none()
-    }
-}
-
-impl Runner {
-    /// Once, when the runner knows what it has taken over.
-    pub(super) fn engage_helpers(&mut self) {
-        // Where the record was damaged, tasks can be running in an allocation that looks new.
-        let has_begun = self.progress.has_begun();
-        self.declare_services(has_begun || !self.progress.is_queued());
-        if self.progress.is_queued()
-            && !has_begun
-            && self.assignment.predecessors().next().is_some()
-        {
-            let (allocs, notes) = (self.allocs.clone(), self.helpers.notes.clone());
-            let wait = predecessors::await_all(allocs, Wishes(self.wishes.clone()), notes);
-            self.helpers.usher = Some(Helper::spawn(wait));
-        }
+    pub fn predecessors_done(&self) -> bool {
+        self.predecessors.is_none()
     }
 
-    pub(super) fn declare_services(&mut self, may_be_registered: bool) {
-        if self.progress.is_finished() {
-            return;
-        }
-        let Err(reason) = self.helpers.services.declare(&self.assignment, may_be_registered) else {
-            return;
-        };
-        if self.progress.has_begun() {
-            self.progress.tell_living(event::unregistered(&reason), Timestamp::now());
-        } else {
-            self.progress.refuse(reason);
-        }
-    }
-
-    /// Has exactly those run that the progress calls for.
-    pub(super) fn direct_helpers(&mut self, now: Timestamp) {
-        let (progress, helpers) = (&self.progress, &mut self.helpers);
-        helpers.services.follow(progress);
-        helpers.usher.take_if(|_| !progress.is_queued());
-        helpers.scripts.retain(|script| !script.is_finished() && !progress.is_finished());
-        for (task, run) in self
-            .assignment
-            .tasks()
-            .iter()
-            .filter_map(|it| Some((it, progress.tasks.get(&it.name)?)))
-        {
-            if !progress.wants_supplies(run, now) {
-                helpers.suppliers.remove(&task.name);
-            } else if !helpers.suppliers.contains_key(&task.name) {
-                let (site, wishes) = (self.site.clone(), Wishes(self.wishes.clone()));
-                let is_awaited = run.supplies == Supplies::Awaited;
-                let work =
-                    hooks::run(site, wishes, task.clone(), is_awaited, helpers.notes.clone());
-                helpers.suppliers.insert(task.name.clone(), Helper::spawn(work));
-            }
-        }
-    }
-
-    /// A task that now awaits fresh supplies needs a supplier that knows it.
-    pub(super) fn dismiss_supplier(&mut self, name: &str) {
-        if self.progress.tasks.get(name).is_some_and(|task| task.supplies == Supplies::Awaited) {
-            self.helpers.suppliers.remove(name);
-        }
-    }
-
-    pub(super) async fn heed(&mut self, note: Note) {
-        let now = Timestamp::now();
-        match note {
-            Note::News(event) => self.progress.tell_living(event, now),
-            Note::Cleared => self.helpers.usher = None,
-            Note::Checked(result) => {
-                if let Some((tasks, reason)) =
-                    self.helpers.services.record(result, &self.progress, now)
-                {
-                    // It fails only if there is nothing left to restart.
-                    let _ = self.progress.restart(&tasks, Then::Retry, &reason, now);
-                }
-            }
-            Note::Task(name, note) => self.heed_for(name, note, now).await,
-        }
-    }
-
-    async fn heed_for(&mut self, name: String, note: TaskNote, now: Timestamp) {
-        let Some(task) = self.progress.tasks.get_mut(&name).filter(|task| !task.is_dead()) else {
-            return;
-        };
-        match note {
-            TaskNote::News(event) => task.record(event, now),
-            TaskNote::Abort(event) => task.abort(event, now),
-            TaskNote::Supplied => task.set_supplies(Supplies::Written),
-            TaskNote::Unsupplied(reason) if task.supplies == Supplies::Awaited => {
-                task.abort(event::setup_failure(&reason), now);
-            }
-            TaskNote::Unsupplied(reason) => task.record(event::template(&reason), now),
-            // One that is not running finds the new files when it starts.
-            TaskNote::Changed(_, _) if task.phase != Phase::Running => {}
-            TaskNote::Changed(reason, reaction) => {
-                if let Err(failure) = self.react(&name, reason, reaction, now).await {
-                    let text = format!("{reason}, but {failure}");
-                    self.change(&name, |task| task.record(event::template(&text), now));
-                }
-            }
-        }
-    }
-
-    async fn react(
+    /// Is called once, after the runner has attached to any tasks that are already running.
+    pub fn start(
         &mut self,
-        name: &str,
-        reason: &str,
-        how: Reaction,
-        now: Timestamp,
-    ) -> Result<(), String> {
-        let task = Selection::One(name.to_owned());
-        match how {
-            Reaction::Restart => self.progress.restart(&task, Then::Restart, reason, now)?,
-            Reaction::Signal(signal) => {
-                let actions = self.progress.signal(&task, signal, now)?;
-                self.perform(actions).await;
-            }
-            Reaction::Script(_) if self.helpers.scripts.len() >= MAX_SCRIPTS => {
-                return Err(format!("{MAX_SCRIPTS} change scripts are still running"));
-            }
-            Reaction::Script(script) => {
-                let (site, assignment) = (self.site.clone(), self.assignment.clone());
-                let notes = self.helpers.notes.clone();
-                let work = change_script::run(site, assignment, name.to_owned(), script, notes);
-                self.helpers.scripts.push(Helper::spawn(work));
+        allocs: &Arc<Allocs>,
+        assignment: &Assignment,
+        progress: &mut Progress,
+    ) {
+        // If the record was damaged, tasks can be running in an allocation that looks new.
+        let is_new = progress.is_queued() && !progress.has_begun();
+        self.declare_services(assignment, progress, !is_new);
+        if is_new && assignment.predecessors().next().is_some() {
+            let wait =
+                predecessors::await_all(allocs.clone(), self.desired.clone(), self.mailbox.clone());
+            self.predecessors = Some(AbortOnDrop::spawn(wait));
+        }
+    }
+
+    pub fn declare_services(
+        &mut self,
+        assignment: &Assignment,
+        progress: &mut Progress,
+        may_be_registered: bool,
+    ) {
+        if progress.is_finished() {
+            return;
+        }
+        let Err(reason) = self.services.declare(assignment, may_be_registered) else { return };
+        if progress.has_begun() {
+            progress.record_for_live_tasks(event::unregistered(&reason), Timestamp::now());
+        } else {
+            progress.refuse(reason);
+        }
+    }
+
+    /// Starts the work that the progress calls for, and stops the rest.
+    pub fn reconcile(&mut self, assignment: &Assignment, progress: &Progress, now: Timestamp) {
+        self.services.follow(progress);
+        self.predecessors.take_if(|_| !progress.is_queued());
+        self.scripts.retain(|script| !script.is_finished() && !progress.is_finished());
+        for task in assignment.tasks() {
+            let Some(run) = progress.tasks.get(&task.name) else { continue };
+            if !progress.runs_hooks(run, now) {
+                self.stop_hooks(&task.name);
+            } else if !self.hooks.contains_key(&task.name) {
+                self.start_hooks(task, run.hooks == HookStatus::Pending);
             }
         }
+    }
+
+    fn start_hooks(&mut self, task: &Task, is_starting: bool) {
+        let context = HookContext {
+            ctx: self.ctx.clone(),
+            desired: self.desired.clone(),
+            task: task.clone(),
+            blocks: TaskBlocks::of(task).unwrap_or_default(),
+            mailbox: self.mailbox.clone(),
+            is_starting,
+        };
+        self.hooks.insert(task.name.clone(), AbortOnDrop::spawn(hooks::run(context)));
+    }
+
+    pub fn stop_hooks(&mut self, task: &str) {
+        self.hooks.remove(task);
+    }
+
+    /// Applies a message to the progress, and returns what the runner has to do about it.
+    pub fn handle(
+        &mut self,
+        message: Message,
+        assignment: &Arc<Assignment>,
+        progress: &mut Progress,
+    ) -> Vec<Action> {
+        let now = Timestamp::now();
+        match message {
+            Message::Event(event) => progress.record_for_live_tasks(event, now),
+            Message::PredecessorsDone => self.predecessors = None,
+            Message::Checked(result) => {
+                if let Some((tasks, reason)) = self.services.record(result, progress, now) {
+                    // It fails only if there is nothing left to restart.
+                    let _ = progress.restart(&tasks, AfterStop::Retry, &reason, now);
+                }
+            }
+            Message::Task(name, message) => {
+                let task = progress.tasks.get_mut(&name).filter(|task| !task.is_dead());
+                let Some((reason, action)) = task.and_then(|task| update_task(task, message, now))
+                else {
+                    return Vec::new();
+                };
+                let selector = TaskSelector::One(name.clone());
+                let failure = match action {
+                    ChangeAction::Restart => progress
+                        .restart(&selector, AfterStop::Restart, reason, now)
+                        .err()
+                        .map(|it| it.to_string()),
+                    ChangeAction::Signal(signal) => match progress.signal(&selector, signal, now) {
+                        Ok(actions) => return actions,
+                        Err(error) => Some(error.to_string()),
+                    },
+                    ChangeAction::Script(script) => {
+                        self.run_script(assignment, &name, script).err()
+                    }
+                };
+                if let Some((failure, task)) = failure.zip(progress.tasks.get_mut(&name)) {
+                    task.record(event::template(&format!("{reason}, but {failure}")), now);
+                }
+            }
+        }
+        Vec::new()
+    }
+
+    fn run_script(
+        &mut self,
+        assignment: &Arc<Assignment>,
+        task: &str,
+        script: ChangeScript,
+    ) -> Result<(), String> {
+        if self.scripts.len() >= MAX_SCRIPTS {
+            return Err(format!("{MAX_SCRIPTS} change scripts are still running"));
+        }
+        let (ctx, mailbox) = (self.ctx.clone(), self.mailbox.clone());
+        let work = change_script::run(ctx, assignment.clone(), task.to_owned(), script, mailbox);
+        self.scripts.push(AbortOnDrop::spawn(work));
         Ok(())
     }
+}
+
+/// Returns the change that a running task has to be told of, with its reason, if there is one.
+fn update_task(
+    task: &mut TaskRun,
+    message: TaskMessage,
+    now: Timestamp,
+) -> Option<(&'static str, ChangeAction)> {
+    match message {
+        TaskMessage::Event(event) => task.record(event, now),
+        TaskMessage::Abort(event) => task.abort(event, now),
+        TaskMessage::HooksDone => task.set_hooks(HookStatus::Done),
+        TaskMessage::HookFailed(reason) if task.hooks == HookStatus::Pending => {
+            task.abort(event::setup_failure(&reason), now);
+        }
+        TaskMessage::HookFailed(reason) => task.record(event::template(&reason), now),
+        // A task that is not running finds the new files when it starts.
+        TaskMessage::Changed(..) if task.phase != Phase::Running => {}
+        TaskMessage::Changed(reason, action) => return Some((reason, action)),
+    }
+    None
 }

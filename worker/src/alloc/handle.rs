@@ -2,64 +2,30 @@
 
 use std::sync::Arc;
 
-use drover_model::AllocReport;
+use drover_model::{AllocReport, Timestamp};
 use drover_rpc::Error;
 use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::assignment::Assignment;
+use crate::desired::{DesiredState, Teardown};
 use crate::service::Results;
-use crate::state::Selection;
+use crate::state::{RequestError, TaskSelector};
 
-/// Operators' requests that may wait for one allocation. Further callers wait their turn.
+/// How many operators' requests may queue for one allocation. Further callers wait.
 pub(super) const MAX_REQUESTS: usize = 4;
 
-/// What is wanted of an allocation. A runner acts on the latest, so nothing queues.
-#[derive(Clone)]
-pub(super) struct Wish {
-    pub(super) assignment: Arc<Assignment>,
-    /// A server has listed it since the worker started.
-    pub(super) confirmed: bool,
-    pub(super) fate: Fate,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fate {
-    AsAssigned,
-    Halt,
-    /// It has finished: delete its files, and remember that it ran.
-    Collect,
-    /// Halt, and then delete all trace of it.
-    Remove,
-}
-
-/// Gives the latest version of an allocation.
-#[derive(Clone)]
-pub struct Wishes(pub(super) watch::Receiver<Wish>);
-
-impl Wishes {
-    pub fn assignment(&self) -> Arc<Assignment> {
-        self.0.borrow().assignment.clone()
-    }
-
-    pub async fn changed(&mut self) {
-        if self.0.changed().await.is_err() {
-            std::future::pending().await
-        }
-    }
-}
-
 pub(super) enum Request {
-    Restart(Selection),
-    Signal(Selection, Signal),
+    Restart(TaskSelector),
+    Signal(TaskSelector, Signal),
 }
 
-pub(super) type Pending = (Request, oneshot::Sender<Result<(), String>>);
+pub(super) type QueuedRequest = (Request, oneshot::Sender<Result<(), RequestError>>);
 
 #[derive(Clone)]
-pub struct Handle {
-    pub(super) wish: watch::Sender<Wish>,
-    pub(super) requests: mpsc::Sender<Pending>,
+pub struct AllocHandle {
+    pub(super) desired: watch::Sender<DesiredState>,
+    pub(super) requests: mpsc::Sender<QueuedRequest>,
     pub(super) report: watch::Receiver<AllocReport>,
     pub(super) checks: watch::Receiver<Results>,
     /// Has a receiver for each [`DiskLease`].
@@ -71,9 +37,9 @@ pub struct DiskLease {
     _held: watch::Receiver<()>,
 }
 
-impl Handle {
+impl AllocHandle {
     pub fn assignment(&self) -> Arc<Assignment> {
-        self.wish.borrow().assignment.clone()
+        self.desired.borrow().assignment.clone()
     }
 
     pub fn checks(&self) -> Results {
@@ -84,11 +50,11 @@ impl Handle {
         self.report.borrow().clone()
     }
 
-    pub async fn restart(&self, tasks: Selection) -> Result<(), Error> {
+    pub async fn restart(&self, tasks: TaskSelector) -> Result<(), Error> {
         self.ask(Request::Restart(tasks)).await
     }
 
-    pub async fn signal(&self, tasks: Selection, signal: Signal) -> Result<(), Error> {
+    pub async fn signal(&self, tasks: TaskSelector, signal: Signal) -> Result<(), Error> {
         self.ask(Request::Signal(tasks, signal)).await
     }
 
@@ -112,12 +78,24 @@ impl Handle {
 
     /// `None` if the files are already being deleted.
     pub fn lease_disk(&self) -> Option<DiskLease> {
-        // In this order, since a runner learns its fate first, and then waits for the leases.
+        // Subscribe before checking, because a runner reads its teardown before it waits for
+        // leases.
         let lease = DiskLease { _held: self.leases.subscribe() };
-        (self.wish.borrow().fate < Fate::Collect).then_some(lease)
+        (self.desired.borrow().teardown < Teardown::Collect).then_some(lease)
     }
 
-    pub(super) fn seal(&self, fate: Fate) {
-        self.wish.send_modify(|wish| wish.fate = wish.fate.max(fate));
+    /// When its last task ended.
+    pub(super) fn finished_at(&self) -> Timestamp {
+        self.report().task_states.values().map(|task| task.finished_at.0).max().unwrap_or_default()
+    }
+
+    /// Has the runner of a finished allocation delete its files, and waits for that.
+    pub(super) async fn delete_files(&self) {
+        self.tear_down(Teardown::Collect);
+        self.requests.closed().await;
+    }
+
+    pub(super) fn tear_down(&self, teardown: Teardown) {
+        self.desired.send_modify(|desired| desired.teardown = desired.teardown.max(teardown));
     }
 }

@@ -4,11 +4,12 @@ use std::io;
 use std::sync::Arc;
 
 use crate::assignment::Assignment;
-use crate::context::Site;
+use crate::context::NodeContext;
+use crate::runtime::blocking;
 use crate::state::{Phase, Progress};
-use crate::{blocking, tree};
+use crate::tree;
 
-/// What is on disk. A part is `None` if that is not known.
+/// The last values that were saved. A field is `None` if what is on disk is unknown.
 pub struct Record {
     assignment: Option<Arc<Assignment>>,
     progress: Option<Progress>,
@@ -34,11 +35,11 @@ impl Record {
     /// Writes what has changed, and what earlier calls failed to write.
     pub async fn save(
         &mut self,
-        site: &Arc<Site>,
+        ctx: &Arc<NodeContext>,
         assignment: &Arc<Assignment>,
         progress: &Progress,
     ) {
-        let failure = self.write(site, assignment, progress).await.err();
+        let failure = self.write(ctx, assignment, progress).await.err();
         if let Some(error) = failure.as_ref().filter(|_| self.failure.is_none()) {
             tracing::error!(alloc_id = %assignment.id, %error, "cannot save an allocation; still trying");
         }
@@ -47,25 +48,26 @@ impl Record {
 
     async fn write(
         &mut self,
-        site: &Arc<Site>,
+        ctx: &Arc<NodeContext>,
         assignment: &Arc<Assignment>,
         progress: &Progress,
     ) -> io::Result<()> {
         if !self.assignment.as_ref().is_some_and(|saved| Arc::ptr_eq(saved, assignment)) {
-            let (site, new) = (site.clone(), assignment.clone());
+            let (ctx, new) = (ctx.clone(), assignment.clone());
             self.assignment =
-                Some(blocking(move || site.store.save_assignment(&new).map(|()| new)).await?);
+                Some(blocking(move || ctx.store.save_assignment(&new).map(|()| new)).await?);
         }
         if self.progress.as_ref() != Some(progress) {
             self.progress = None;
-            let (site, id, new) = (site.clone(), assignment.id, progress.clone());
+            let (ctx, id, new) = (ctx.clone(), assignment.id, progress.clone());
             let save = move || {
-                // After a crash, the last run's outcome must not pass for that of the one to come.
+                // Remove the last run's directory first, or after a crash its outcome would be
+                // taken for the new run's.
                 for (name, _) in new.tasks.iter().filter(|(_, task)| task.phase == Phase::Starting)
                 {
-                    tree::remove(&site.store.run_dir(id, name))?;
+                    tree::remove(&ctx.store.run_dir(id, name))?;
                 }
-                site.store.save_progress(id, &new).map(|()| new)
+                ctx.store.save_progress(id, &new).map(|()| new)
             };
             self.progress = Some(blocking(save).await?);
         }

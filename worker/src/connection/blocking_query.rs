@@ -6,8 +6,8 @@ use drover_model::{Index, Span};
 use drover_rpc::{Error, Method, Options};
 use tokio::time::Instant;
 
-use crate::context::Site;
-use crate::sync::{CALL_TIMEOUT, Retries};
+use super::retry::Backoff;
+use super::servers::{CALL_TIMEOUT, Servers};
 
 pub const QUERY_WAIT: Span = Span::mins(5);
 /// Servers add up to a sixteenth to the wait. A dead one is found sooner, by the heartbeat.
@@ -16,23 +16,24 @@ pub const QUERY_TIMEOUT: Duration = Duration::from_secs(330);
 const SHORTEST_TURN: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Follower {
+pub struct BlockingQuery {
     index: Index,
     last_asked: Option<Instant>,
     failure: Option<Error>,
-    retries: Retries,
+    backoff: Backoff,
 }
 
-impl Follower {
-    /// The first result, or else a later one, which may be the same. It paces itself.
+impl BlockingQuery {
+    /// Returns the first result at once, and after that waits for a change. It backs off after
+    /// errors.
     pub async fn next<M: Method>(
         &mut self,
-        site: &Site,
+        servers: &Servers,
         options: Options,
         args: &M,
     ) -> Result<M::Reply, Error> {
         if let Some(error) = self.failure.take() {
-            self.retries.pause(&format!("call {}", M::NAME), &error).await;
+            self.backoff.pause(&format!("call {}", M::NAME), &error).await;
         } else if let Some(asked) = self.last_asked {
             tokio::time::sleep_until(asked + SHORTEST_TURN).await;
         }
@@ -46,11 +47,11 @@ impl Follower {
             ..options
         };
         let limit = if allow_stale { QUERY_TIMEOUT } else { 2 * CALL_TIMEOUT };
-        let answer = site.servers.call_for_task(&options, args, limit).await;
+        let answer = servers.call_for_task(&options, args, limit).await;
         match &answer {
             Ok(answer) => {
                 self.index = answer.meta.index.max(1);
-                self.retries.reset();
+                self.backoff.reset();
             }
             Err(error) => (self.index, self.failure) = (0, Some(error.clone())),
         }

@@ -1,9 +1,11 @@
 //! The connection to the servers, and the ways to call them.
 
 mod blocking_query;
-pub mod outbox;
+mod outbox;
+mod retry;
 mod servers;
 
-pub use self::blocking_query::{Follower, QUERY_TIMEOUT, QUERY_WAIT};
+pub use self::blocking_query::{BlockingQuery, QUERY_TIMEOUT, QUERY_WAIT};
 pub use self::outbox::Outbox;
-pub use self::servers::Servers;
+pub use self::retry::{Backoff, is_outage};
+pub use self::servers::{CALL_TIMEOUT, Servers};

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use drover_model::{AllocId, AllocReport};
+use drover_rpc::Options;
 use drover_rpc::methods::node::UpdateAlloc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::context::Site;
-use crate::sync::{CALL_TIMEOUT, Retries};
+use super::retry::Backoff;
+use super::servers::{CALL_TIMEOUT, Servers};
 
 const MAX_BATCH: usize = 128;
 
@@ -42,23 +43,23 @@ impl Outbox {
             }
         }
     }
-}
 
-pub async fn run(site: &Site) {
-    let outbox = &site.outbox;
-    let mut retries = Retries::default();
-    loop {
-        let args = UpdateAlloc { alloc: outbox.batch(), ..UpdateAlloc::default() };
-        if args.alloc.is_empty() {
-            outbox.filled.notified().await;
-            continue;
-        }
-        match site.servers.call(&site.options(), &args, 2 * CALL_TIMEOUT).await {
-            Ok(_) => {
-                retries.reset();
-                outbox.delivered(&args.alloc);
+    /// Sends the reports in batches, for ever.
+    pub async fn run(&self, servers: &Servers, options: &Options) {
+        let mut backoff = Backoff::default();
+        loop {
+            let args = UpdateAlloc { alloc: self.batch(), ..UpdateAlloc::default() };
+            if args.alloc.is_empty() {
+                self.filled.notified().await;
+                continue;
             }
-            Err(error) => retries.pause("report on allocations", &error).await,
+            match servers.call(options, &args, 2 * CALL_TIMEOUT).await {
+                Ok(_) => {
+                    backoff.reset();
+                    self.delivered(&args.alloc);
+                }
+                Err(error) => backoff.pause("report on allocations", &error).await,
+            }
         }
     }
 }

@@ -1,30 +1,34 @@
-//! One connection at a time, and the choice of the next when it fails.
+//! Keeps one connection to a server, and fails over to the next.
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_rpc::{Answer, Dialer, Error, ErrorKind, Method, Options, Session};
+use drover_rpc::{Answer, Dialer, Error, ErrorKind, Method, Options, Service, Session};
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rand::seq::SliceRandom;
 use tokio::time::timeout;
 
-use crate::endpoints::Answerer;
-
+/// How long a call that does not block may take before another server is tried.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const DEFAULT_PORT: u16 = 4647;
 /// Short, so that several dead servers can be passed over within a heartbeat's grace.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Opens a session on which the worker's endpoints answer the server's calls.
+type Connect = dyn Fn(SocketAddr) -> BoxFuture<'static, Result<Session, Error>> + Send + Sync;
+
 pub struct Servers {
     dialer: Arc<dyn Dialer>,
-    /// Only while the worker runs, since it leads back to this.
-    answerer: Mutex<Option<Arc<Answerer>>>,
-    roster: Mutex<Roster>,
+    /// Cleared when the worker stops, because the endpoints hold a reference back to this.
+    connect: Mutex<Option<Arc<Connect>>>,
+    list: Mutex<ServerList>,
     session: Mutex<Option<Session>>,
-    /// The untried addresses of the roster's current entry. It is held while connecting, so that
-    /// callers who arrive meanwhile share the connection.
+    /// The untried addresses of the current server's name. The lock is held while connecting, so
+    /// that callers who arrive meanwhile share the connection.
     untried: tokio::sync::Mutex<Vec<SocketAddr>>,
 }
 
@@ -34,15 +38,20 @@ impl Servers {
         configured.shuffle(&mut rand::rng());
         Self {
             dialer,
-            answerer: Mutex::default(),
-            roster: Mutex::new(Roster::new(&configured)),
+            connect: Mutex::default(),
+            list: Mutex::new(ServerList::new(&configured)),
             session: Mutex::default(),
             untried: tokio::sync::Mutex::default(),
         }
     }
 
-    pub fn open(&self, answerer: Answerer) {
-        *self.answerer.lock() = Some(Arc::new(answerer));
+    /// Allows connections, with `endpoints` to answer the calls that servers make on them.
+    pub fn open(&self, endpoints: impl Service) {
+        let (dialer, endpoints) = (self.dialer.clone(), Arc::new(endpoints));
+        *self.connect.lock() = Some(Arc::new(move |address| {
+            let (dialer, endpoints) = (dialer.clone(), endpoints.clone());
+            Box::pin(async move { Session::connect(&*dialer, address, endpoints).await })
+        }));
     }
 
     /// Tries once. After any failure, the next call goes to another server.
@@ -55,8 +64,8 @@ impl Servers {
         self.try_once(options, args, limit, |_| true).await
     }
 
-    /// The same for a call that one job causes, and that may be refused through that job's fault.
-    /// The node does not lose its connection over that.
+    /// Like `call`, for a call on behalf of one job. A refusal may be that job's fault, so it does
+    /// not cause a failover.
     pub async fn call_for_task<M: Method>(
         &self,
         options: &Options,
@@ -83,37 +92,37 @@ impl Servers {
         };
         match result.as_ref().map_err(|error| error.kind) {
             Err(ErrorKind::Interrupted) => session.close(),
-            Err(kind) if blames_server(kind) => self.pass_over(&session),
+            Err(kind) if blames_server(kind) => self.fail_over(&session),
             _ => {}
         }
         result
     }
 
-    /// Leaves the current server for having given an answer that is of no use.
-    pub fn distrust(&self) {
+    /// Fails over because the current server gave a stale answer.
+    pub fn switch_server(&self) {
         let session = self.session.lock().clone();
-        session.inspect(|session| self.pass_over(session));
+        session.inspect(|session| self.fail_over(session));
     }
 
     /// A sole server keeps its connection, which may be carrying logs.
-    fn pass_over(&self, session: &Session) {
-        if self.roster.lock().has_choice() {
+    fn fail_over(&self, session: &Session) {
+        if self.list.lock().has_choice() {
             session.close();
         }
     }
 
     pub fn close(&self) {
-        self.answerer.lock().take();
+        self.connect.lock().take();
         self.session.lock().take().inspect(Session::close);
     }
 
-    pub fn learn(&self, mut addresses: Vec<String>) {
+    pub fn update(&self, mut addresses: Vec<String>) {
         addresses.shuffle(&mut rand::rng());
-        self.roster.lock().learn(&addresses);
+        self.list.lock().update(&addresses);
     }
 
     pub fn known(&self) -> Vec<String> {
-        self.roster.lock().known()
+        self.list.lock().known()
     }
 
     async fn session(&self) -> Result<Session, Error> {
@@ -122,20 +131,20 @@ impl Servers {
             return Ok(session);
         }
         if untried.is_empty() {
-            let next = self.roster.lock().next();
+            let next = self.list.lock().next();
             *untried =
                 resolve(&next.ok_or(Error::unavailable("no servers are configured"))?).await?;
         }
         let address = untried.pop().ok_or(Error::unavailable("a server's name has no address"))?;
-        let answerer = self.answerer.lock().clone();
-        let answerer = answerer.ok_or(Error::unavailable("the worker is stopping"))?;
-        let connect = Session::connect(&*self.dialer, address, answerer);
+        let connect = self.connect.lock().clone();
+        let connect = connect.ok_or(Error::unavailable("the worker is stopping"))?;
+
         let late = |_| Error::unavailable(format_args!("cannot reach {address}: timed out"));
-        let session = timeout(CONNECT_TIMEOUT, connect).await.map_err(late)??;
+        let session = timeout(CONNECT_TIMEOUT, connect(address)).await.map_err(late)??;
         tracing::debug!(%address, "connected to a server");
         *self.session.lock() = Some(session.clone());
         // The worker may have stopped meanwhile.
-        if self.answerer.lock().is_none() {
+        if self.connect.lock().is_none() {
             session.close();
         }
         Ok(session)
@@ -153,22 +162,22 @@ async fn resolve(server: &str) -> Result<Vec<SocketAddr>, Error> {
 
 /// The order in which servers are tried. The configured ones stay in it, because all that the
 /// cluster named may have been replaced while this node was cut off.
-struct Roster {
+struct ServerList {
     configured: Vec<String>,
     learned: Vec<String>,
     /// The one that was tried longest ago is in front.
     turns: VecDeque<String>,
 }
 
-impl Roster {
+impl ServerList {
     fn new(configured: &[String]) -> Self {
         let configured = configured.iter().map(|server| with_port(server)).collect();
-        let mut roster = Self { configured, learned: Vec::new(), turns: VecDeque::new() };
-        roster.arrange();
-        roster
+        let mut list = Self { configured, learned: Vec::new(), turns: VecDeque::new() };
+        list.arrange();
+        list
     }
 
-    fn learn(&mut self, addresses: &[String]) {
+    fn update(&mut self, addresses: &[String]) {
         if !addresses.is_empty() {
             self.learned = addresses.iter().map(|server| with_port(server)).collect();
             self.arrange();
@@ -234,13 +243,13 @@ mod tests {
     #[test]
     fn learned_servers_replace_each_other_and_configured_ones_stay() {
         let names = |text: &str| text.split_whitespace().map(String::from).collect::<Vec<_>>();
-        let mut roster = Roster::new(&names("seed:1"));
-        roster.learn(&names("a:1 b:1"));
-        assert_eq!(roster.next().unwrap(), "a:1");
-        roster.learn(&names("a:1 c:1"));
-        roster.learn(&[]);
-        let order: Vec<_> = (0..4).filter_map(|_| roster.next()).collect();
+        let mut list = ServerList::new(&names("seed:1"));
+        list.update(&names("a:1 b:1"));
+        assert_eq!(list.next().unwrap(), "a:1");
+        list.update(&names("a:1 c:1"));
+        list.update(&[]);
+        let order: Vec<_> = (0..4).filter_map(|_| list.next()).collect();
         assert_eq!(order, names("c:1 seed:1 a:1 c:1"));
-        assert_eq!(roster.known(), names("a:1 c:1"));
+        assert_eq!(list.known(), names("a:1 c:1"));
     }
 }

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use drover_model::AllocId;
 use tar::{Archive, Builder, EntryType, Header};
 
-use crate::alloc_dir::{AllocDir, open_entry, open_path};
+use super::local::{open_parent, sticky_parts};
+use crate::alloc_dir::AllocDir;
 use crate::assignment::Assignment;
+use crate::files::{open_entry, open_path};
 use crate::tree;
 use crate::tree::Visitor;
 
@@ -27,8 +29,8 @@ fn error_file(id: AllocId) -> String {
 
 pub fn pack(dir: &AllocDir, assignment: &Assignment, to: impl Write) -> io::Result<()> {
     let mut archive = Builder::new(to);
-    let packed = super::sticky_parts(assignment).try_for_each(|(parent, name)| {
-        let Some(opened) = super::open_parent(dir, parent, name)? else { return Ok(()) };
+    let packed = sticky_parts(assignment).try_for_each(|(parent, name)| {
+        let Some(opened) = open_parent(dir, parent, name)? else { return Ok(()) };
         tree::walk(
             opened,
             name.as_ref(),

@@ -14,16 +14,19 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::bridge::Bridge;
-use super::{HEAD_TIMEOUT, TOKEN_HEADER, adopt, archive, server};
-use crate::alloc::{Wishes, build_directories};
+use super::archive;
+use super::blocking_stream::BlockingStream;
+use super::local::adopt;
+use super::protocol::{HEAD_TIMEOUT, SNAPSHOT_PATH, TOKEN_HEADER};
 use crate::alloc_dir::AllocDir;
 use crate::assignment::Assignment;
-use crate::connection::Follower;
-use crate::context::Site;
+use crate::connection::BlockingQuery;
+use crate::context::NodeContext;
+use crate::desired::DesiredWatch;
 use crate::http::Head;
-use crate::mailbox::{Note, Notes};
-use crate::{blocking, event, files, host, http, tree};
+use crate::mailbox::{Mailbox, Message};
+use crate::runtime::blocking;
+use crate::{event, files, host, http, tree};
 
 /// The pauses after the first tries, which are made whatever the error is: a node whose agent has
 /// just started may deny that it has the disk. The last pause repeats.
@@ -66,30 +69,32 @@ impl Method for FindNode {
 
 /// The disk arrives whole or not at all.
 pub async fn fetch(
-    site: &Arc<Site>,
-    heir: &Wishes,
+    ctx: &Arc<NodeContext>,
+    replacement: &DesiredWatch,
     previous: AllocId,
     node_id: NodeId,
-    notes: &Notes,
+    mailbox: &Mailbox,
 ) -> Result<(), String> {
     let (mut failures, mut deadline) = (0, None);
     loop {
-        // Each time, since a node that starts again may do so at another address.
-        let peer = find(site, node_id).await;
+        // Look the node up each time, since it may restart at another address.
+        let peer = find(ctx, node_id).await;
         if peer.address.is_empty() {
             return Err("its node is gone, or has no HTTP address".to_owned());
         }
-        let Err(error) = download(site, heir.assignment(), previous, &peer).await else {
+        let Err(error) = download(ctx, replacement.assignment(), previous, &peer).await else {
             return Ok(());
         };
         // A node that goes down only from now on is likely to be rebooting.
-        let patience = if peer.status.is_silent() { Duration::ZERO } else { RETRY_TIMEOUT };
-        let deadline = *deadline.get_or_insert(Instant::now() + patience);
+        let retry_for = if peer.status.is_silent() { Duration::ZERO } else { RETRY_TIMEOUT };
+        let deadline = *deadline.get_or_insert(Instant::now() + retry_for);
         if failures >= PAUSES.len() && (is_final(&error) || Instant::now() > deadline) {
             return Err(error.to_string());
         }
         if failures == 0 {
-            notes.send(Note::News(event::migration_retry(previous, &error.to_string()))).await;
+            mailbox
+                .send(Message::Event(event::migration_retry(previous, &error.to_string())))
+                .await;
         }
         sleep(PAUSES[failures.min(PAUSES.len() - 1)]).await;
         failures += 1;
@@ -101,29 +106,29 @@ fn is_final(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidFilename)
 }
 
-async fn find(site: &Site, node_id: NodeId) -> Peer {
-    let (mut follower, args) = (Follower::default(), FindNode(GetNode { node_id }));
+async fn find(ctx: &NodeContext, node_id: NodeId) -> Peer {
+    let (mut watch, args) = (BlockingQuery::default(), FindNode(GetNode { node_id }));
     loop {
-        if let Ok(found) = follower.next(site, site.options(), &args).await {
+        if let Ok(found) = watch.next(&ctx.servers, ctx.options(), &args).await {
             return found.node;
         }
     }
 }
 
 async fn download(
-    site: &Arc<Site>,
-    heir: Arc<Assignment>,
+    ctx: &Arc<NodeContext>,
+    replacement: Arc<Assignment>,
     previous: AllocId,
     peer: &Peer,
 ) -> io::Result<()> {
     let refusal = |reason: String| io::Error::new(io::ErrorKind::Unsupported, reason);
     // Version 1.0, so that the archive does not come in chunks.
-    let line = ["GET", &server::path(previous), "HTTP/1.0"];
-    let headers = [("Host", &*peer.address), (TOKEN_HEADER, &heir.migrate_token)];
+    let line = ["GET", &SNAPSHOT_PATH.join(&previous.to_string()), "HTTP/1.0"];
+    let headers = [("Host", &*peer.address), (TOKEN_HEADER, &replacement.migrate_token)];
     let request = http::request(line, &headers, "").map_err(refusal)?;
     let ask = async {
         let stream: Connection = match TcpStream::connect(&peer.address).await? {
-            stream if peer.wants_tls => site.tls.connect_to_node(stream, &site.region).await?,
+            stream if peer.wants_tls => ctx.tls.connect_to_node(stream, &ctx.region).await?,
             stream => Box::new(stream),
         };
         let mut stream = tokio::io::BufReader::new(stream);
@@ -138,22 +143,23 @@ async fn download(
         (status, _) => return Err(refusal(answered(status))),
     };
 
-    let ((archive, _open), site) = (Bridge::new(stream), site.clone());
+    let ((archive, _open), ctx) = (BlockingStream::new(stream), ctx.clone());
     blocking(move || {
-        build_directories(&site, &heir)?;
+        ctx.build_directories(&replacement)?;
         // No task has started, so nothing else is here.
-        let staging = site.alloc_dir(heir.id).shared().join(".incoming");
+        let staging = ctx.alloc_dir(replacement.id).shared().join(".incoming");
         tree::remove(&staging)?;
         files::private_dir(&staging)?;
         let received = receive(archive, &staging, previous);
-        let adopted = received.and_then(|()| adopt(&site, &heir, &AllocDir::at(staging.clone())));
+        let adopted =
+            received.and_then(|()| adopt(&ctx, &replacement, &AllocDir::at(staging.clone())));
         tree::remove(&staging).and(adopted)
     })
     .await
 }
 
 fn receive(archive: impl Read, staging: &Path, previous: AllocId) -> io::Result<()> {
-    // Half, so that the node's other tasks do not meet a full disk.
+    // Use at most half of the free space, so that the node's other tasks do not meet a full disk.
     let mut limited = BufReader::new(archive.take(host::disk(staging)?.available / 2));
     match archive::unpack(&mut limited, staging, previous) {
         Err(_) if limited.get_ref().limit() == 0 => {

@@ -1,19 +1,119 @@
-//! Turns a task's `config` block into a command.
+//! The `raw_exec` driver, which runs a command on the host without isolation.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use drover_model::Task;
+use drover_config::ClientConfig;
+use drover_model::{Task, TaskResources};
+use futures::future::BoxFuture;
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
+use super::interface::{Prepared, StartError, TaskConfig, TaskDriver, TaskHandle, TaskUsage};
+use super::sampler::Sampler;
 use crate::alloc_dir::AllocDir;
 use crate::env::Environment;
-use crate::process::{Launch, parse_signal};
+use crate::event;
+use crate::process::{
+    Cgroup, LaunchSpec, Outcome, Process, parse_signal, process_group, saved_cgroup,
+};
 
-pub const RAW_EXEC: &str = "raw_exec";
 const MAX_OOM_SCORE: u16 = 1000;
 
+pub struct RawExec {
+    is_enabled: bool,
+    cgroup: Option<Cgroup>,
+    sampler: Sampler,
+}
+
+impl RawExec {
+    pub const NAME: &str = "raw_exec";
+
+    pub fn new(config: &ClientConfig, cgroup: Option<Cgroup>) -> Self {
+        Self { is_enabled: config.raw_exec_enabled, cgroup, sampler: Sampler::default() }
+    }
+}
+
+impl TaskDriver for RawExec {
+    fn is_enabled(&self) -> bool {
+        self.is_enabled
+    }
+
+    fn prepare(&self, config: TaskConfig) -> Result<Prepared, StartError> {
+        let TaskConfig { alloc_id, task, resources, env, dir, .. } = config;
+        let mut launch = launch(task, env, &dir).map_err(|it| event::failed_validation(&it))?;
+        let mut warning = None;
+        if let Some((parent, given)) = self.cgroup.as_ref().zip(resources) {
+            let cgroup = parent.child(&format!("{alloc_id}.{}.scope", task.name));
+            match cgroup.create(&limits(task, given)) {
+                Ok(()) => launch.cgroup = Some(cgroup),
+                Err(error) => {
+                    cgroup.destroy();
+                    warning = Some(event::unlimited(&error.to_string()));
+                }
+            }
+        }
+        Ok(Prepared { launch, warning })
+    }
+
+    fn start(
+        &self,
+        run_dir: PathBuf,
+        launch: LaunchSpec,
+    ) -> BoxFuture<'_, io::Result<Arc<dyn TaskHandle>>> {
+        Box::pin(async { Ok(Arc::new(Process::launch(run_dir, launch).await?) as _) })
+    }
+
+    fn attach(&self, run_dir: PathBuf) -> io::Result<Arc<dyn TaskHandle>> {
+        Ok(Arc::new(Process::attach(run_dir)?))
+    }
+
+    fn exec(
+        &self,
+        config: TaskConfig,
+        program: &str,
+        args: &[String],
+    ) -> Result<LaunchSpec, String> {
+        Ok(LaunchSpec {
+            program: program.into(),
+            args: args.to_vec(),
+            cgroup: saved_cgroup(&config.run_dir),
+            ..launch(config.task, config.env, &config.dir)?
+        })
+    }
+
+    fn measure(&self, run_dir: &Path) -> io::Result<Option<TaskUsage>> {
+        process_group(run_dir).map(|group| self.sampler.measure(group)).transpose()
+    }
+}
+
+impl TaskHandle for Process {
+    fn is_live(&self) -> bool {
+        self.is_supervised()
+    }
+
+    fn signal(&self, signal: Signal) {
+        Process::signal(self, signal);
+    }
+
+    fn wait(&self) -> BoxFuture<'_, Outcome> {
+        Box::pin(self.ended())
+    }
+}
+
+/// The servers add `secrets` to a task's memory, and a stock client takes it off again, though not
+/// off `memory_max`. Older servers added nothing, so the job's own figure is used in place of that.
+fn limits(task: &Task, given: &TaskResources) -> TaskResources {
+    let mut limits = given.clone();
+    if task.resources.memory_mb > 0 {
+        limits.memory.mb = given.memory.mb.min(task.resources.memory_mb);
+    }
+    limits
+}
+
 /// An error says what is wrong with the task's settings.
-pub fn launch(task: &Task, env: Environment, dir: &AllocDir) -> Result<Launch, String> {
+fn launch(task: &Task, env: Environment, dir: &AllocDir) -> Result<LaunchSpec, String> {
     let task_dir = dir.task(&task.name);
     let (mut command, mut args, mut work_dir) = (String::new(), Vec::new(), task_dir.clone());
     let mut oom_score_adj = 0;
@@ -52,7 +152,7 @@ pub fn launch(task: &Task, env: Environment, dir: &AllocDir) -> Result<Launch, S
     }
     // The task's own files come before the PATH.
     let own = [task_dir.join("local").join(&command), task_dir.join(&command)];
-    Ok(Launch {
+    Ok(LaunchSpec {
         program: own.into_iter().find(|path| path.is_file()).unwrap_or(PathBuf::from(command)),
         args,
         env: env.variables,
@@ -92,6 +192,16 @@ mod tests {
             let text = launch(&task, env, &AllocDir::at("/absent".into()))
                 .map_or_else(|error| error, |it| format!("{} {:?}", it.program.display(), it.args));
             assert!(text.starts_with(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_memory_limit_leaves_out_secrets_whether_or_not_the_servers_added_them() {
+        let task = from_json(json!({"Resources": {"MemoryMB": 256, "SecretsMB": 200}})).unwrap();
+        for (mb, max_mb) in [(456, 0), (456, 712), (456, -1), (256, 0), (256, 512)] {
+            let given = json!({"Memory": {"MemoryMB": mb, "MemoryMaxMB": max_mb}});
+            let memory = limits(&task, &from_json(given).unwrap()).memory;
+            assert_eq!((memory.mb, memory.max_mb), (256, max_mb));
         }
     }
 }

@@ -12,28 +12,33 @@ use drover_rpc::methods::acl::{GetClaimPolicies, GetPolicies, GetRoles, OwnToken
 use drover_rpc::methods::status::WhoAmI;
 use drover_rpc::{Error, ErrorKind, Method, Options};
 
-use crate::context::Site;
-use crate::sync::CALL_TIMEOUT;
+use crate::connection::CALL_TIMEOUT;
+use crate::context::NodeContext;
 
-pub async fn exec(site: &Site, auth_token: String, namespace: &Namespace) -> Result<(), Error> {
+pub async fn exec(
+    ctx: &NodeContext,
+    auth_token: String,
+    namespace: &Namespace,
+) -> Result<(), Error> {
     let denied = |why| Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {why}")));
-    if site.config.disable_remote_exec {
+    if ctx.config.disable_remote_exec {
         return denied("this node has disable_remote_exec");
     }
-    let rights = Asker { site, options: Options { auth_token, ..site.options() } }.rights().await?;
+    let rights =
+        AclResolver { ctx, options: Options { auth_token, ..ctx.options() } }.rights().await?;
     if !(Caller { rights, ..Caller::default() }).may(Some(namespace), Capability::AllocNodeExec) {
         return denied("a raw_exec task needs alloc-node-exec");
     }
     Ok(())
 }
 
-/// Asks the servers in the caller's name.
-struct Asker<'a> {
-    site: &'a Site,
+/// Looks up a caller's rights on the servers, with the caller's own token.
+struct AclResolver<'a> {
+    ctx: &'a NodeContext,
     options: Options,
 }
 
-impl Asker<'_> {
+impl AclResolver<'_> {
     async fn rights(&self) -> Result<Rights, Error> {
         let (mut names, roles) = match self.ask(WhoAmI {}).await?.identity.token {
             Some(token) if token == OwnToken::while_disabled() => return Ok(Rights::All),
@@ -53,7 +58,7 @@ impl Asker<'_> {
     }
 
     async fn ask<M: Method>(&self, args: M) -> Result<M::Reply, Error> {
-        Ok(self.site.servers.call_for_task(&self.options, &args, CALL_TIMEOUT).await?.value)
+        Ok(self.ctx.servers.call_for_task(&self.options, &args, CALL_TIMEOUT).await?.value)
     }
 }
 

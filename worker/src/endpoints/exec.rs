@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::assignment::Assignment;
 use crate::blocks::TaskBlocks;
-use crate::process::{Guest, Launch, Pipes, Terminal};
+use crate::process::{ExecProcess, LaunchSpec, Pipes, Terminal};
 
 const MAX_FRAME: usize = 32 << 10;
 /// After the command has ended, output that pauses this long is a background child's.
@@ -36,13 +36,14 @@ pub fn command_line(assignment: &Assignment, args: &Exec) -> Result<Vec<String>,
 
 /// The command is killed if the caller leaves first.
 pub async fn run(
-    launch: &Launch,
+    launch: &LaunchSpec,
     on_terminal: bool,
     from_caller: &mut Wire<impl AsyncRead + Unpin>,
     to_caller: &mut Wire<impl AsyncWrite + Unpin>,
 ) -> Result<(), Error> {
-    let started = if on_terminal { Guest::on_terminal(launch) } else { Guest::piped(launch) };
-    let (mut guest, Pipes { stdin, stdout, stderr, terminal }) =
+    let started =
+        if on_terminal { ExecProcess::on_terminal(launch) } else { ExecProcess::piped(launch) };
+    let (mut process, Pipes { stdin, stdout, stderr, terminal }) =
         started.map_err(|error| Error::failed(format_args!("{error:#}")))?;
     let (to_caller, has_ended) = (Mutex::new(to_caller), CancellationToken::new());
     let send = async |message: Value| {
@@ -58,7 +59,7 @@ pub async fn run(
     let output = async {
         let ended = async {
             let _then = has_ended.drop_guard_ref();
-            guest.ended().await
+            process.ended().await
         };
         let (exit, (), ()) =
             tokio::try_join!(ended, pass_on("stdout", Some(stdout)), pass_on("stderr", stderr))?;

@@ -9,7 +9,8 @@ use drover_model::{Span, Time, Timestamp};
 use drover_rpc::methods::client::{FileInfo, Files, OneFile};
 use drover_rpc::{Error, ErrorKind};
 
-use crate::alloc_dir::{AllocDir, entry_names, open_path};
+use crate::alloc_dir::AllocDir;
+use crate::files::{entry_names, open_path};
 
 /// As many as fit in a reply that a server takes.
 const MAX_ENTRIES: usize = 10_000;

@@ -1,6 +1,7 @@
 //! Answers the calls that servers make on the worker's connection. They check the caller's token.
 
 mod authorize;
+mod disk_server;
 mod exec;
 mod files;
 mod stats;
@@ -19,22 +20,21 @@ use drover_rpc::{
 };
 use tokio::io::AsyncWrite;
 
-use self::stats::Sampler;
+pub use self::disk_server::{DiskServer, Transfers};
 use self::tail::Tail;
-use crate::alloc::{Allocs, Handle, launch};
+use crate::alloc::{AllocHandle, Allocs, gc, launch};
 use crate::alloc_dir::AllocDir;
-use crate::blocking;
-use crate::context::Site;
-use crate::process::{Launch, Stream, parse_signal};
-use crate::state::Selection;
+use crate::context::NodeContext;
+use crate::process::{LaunchSpec, Stream, parse_signal};
+use crate::runtime::blocking;
+use crate::state::TaskSelector;
 
-pub struct Answerer {
-    site: Arc<Site>,
+pub struct Endpoints {
+    ctx: Arc<NodeContext>,
     allocs: Arc<Allocs>,
-    sampler: Arc<Sampler>,
 }
 
-impl Service for Answerer {
+impl Service for Endpoints {
     async fn call(&self, Call { method, request, .. }: Call) -> Result<Body, Error> {
         match method.as_str() {
             ListFiles::NAME => {
@@ -49,7 +49,8 @@ impl Service for Answerer {
             }
             Restart::NAME => {
                 let Restart { alloc_id, task_name, all_tasks } = request.decode()?;
-                let tasks = if all_tasks { Selection::All } else { Selection::named(task_name) };
+                let tasks =
+                    if all_tasks { TaskSelector::All } else { TaskSelector::from_name(task_name) };
                 self.alloc(alloc_id)?.restart(tasks).await?;
                 Ok(Body::encode(&Empty {}))
             }
@@ -57,7 +58,7 @@ impl Service for Answerer {
                 let Signal { alloc_id, task, signal } = request.decode()?;
                 let name = if signal.is_empty() { "SIGKILL" } else { &signal };
                 let signal = parse_signal(name).map_err(Error::invalid)?;
-                self.alloc(alloc_id)?.signal(Selection::named(task), signal).await?;
+                self.alloc(alloc_id)?.signal(TaskSelector::from_name(task), signal).await?;
                 Ok(Body::encode(&Empty {}))
             }
             GetChecks::NAME => {
@@ -65,41 +66,37 @@ impl Service for Answerer {
                 Ok(Body::encode(&Checks { results }))
             }
             Collect::NAME => {
-                self.allocs.collect(&self.alloc(request.decode::<Collect>()?.alloc_id)?).await?;
+                gc::collect(&self.alloc(request.decode::<Collect>()?.alloc_id)?).await?;
                 Ok(Body::encode(&Empty {}))
             }
             CollectAll::NAME => {
-                self.allocs.collect_all().await;
+                gc::collect_all(&self.allocs).await;
                 Ok(Body::encode(&Empty {}))
             }
             GetAllocStats::NAME => {
                 let GetAllocStats { alloc_id, task } = request.decode()?;
-                let states = self.alloc(alloc_id)?.report().task_states;
-                let tasks = states.keys().filter(|name| task.is_empty() || **name == task);
-                let tasks = tasks.cloned().collect();
-                let (site, sampler) = (self.site.clone(), self.sampler.clone());
-                let measured =
-                    blocking(move || stats::of_tasks(&site, &sampler, alloc_id, tasks)).await;
+                let (ctx, assignment) = (self.ctx.clone(), self.alloc(alloc_id)?.assignment());
+                let measured = blocking(move || stats::of_tasks(&ctx, &assignment, &task)).await;
                 Ok(Body::encode(&measured.map_err(Error::failed)?))
             }
             GetHostStats::NAME => {
-                let site = self.site.clone();
+                let ctx = self.ctx.clone();
                 Ok(Body::encode(
-                    &blocking(move || stats::of_host(&site)).await.map_err(Error::failed)?,
+                    &blocking(move || stats::of_host(&ctx)).await.map_err(Error::failed)?,
                 ))
             }
-            ReadMeta::NAME => Ok(Body::encode(&self.site.meta())),
+            ReadMeta::NAME => Ok(Body::encode(&self.ctx.meta())),
             ApplyMeta::NAME => {
                 // Here a nil means something: it removes its key.
-                let (ApplyMeta { meta }, site) = (request.decode_exact()?, self.site.clone());
-                blocking(move || site.change_meta(meta)).await?;
-                Ok(Body::encode(&self.site.meta()))
+                let (ApplyMeta { meta }, ctx) = (request.decode_exact()?, self.ctx.clone());
+                blocking(move || ctx.change_meta(meta)).await?;
+                Ok(Body::encode(&self.ctx.meta()))
             }
             _ => Err(unsupported(&method)),
         }
     }
 
-    /// All of them, because a refusal at this point could not say why.
+    /// Accepts every method, because only an accepted stream can carry the reason for a refusal.
     fn streams(&self, _method: &str) -> bool {
         true
     }
@@ -113,7 +110,7 @@ impl Service for Answerer {
         let ran = async {
             let (args, options): (Exec, Options) = (request.decode()?, request.decode()?);
             exec::run(
-                &self.guest(&args, options.auth_token).await?,
+                &self.prepare_exec(&args, options.auth_token).await?,
                 args.tty,
                 &mut from_caller,
                 &mut to_caller,
@@ -133,9 +130,9 @@ async fn finish(mut wire: Wire<impl AsyncWrite + Unpin>, result: Result<(), Erro
     wire.close().await;
 }
 
-impl Answerer {
-    pub fn new(site: Arc<Site>, allocs: Arc<Allocs>) -> Self {
-        Self { site, allocs, sampler: Arc::default() }
+impl Endpoints {
+    pub fn new(ctx: Arc<NodeContext>, allocs: Arc<Allocs>) -> Self {
+        Self { ctx, allocs }
     }
 
     async fn send(&self, method: &str, request: &Body, wire: &mut Wire) -> Result<(), Error> {
@@ -157,17 +154,17 @@ impl Answerer {
         }
     }
 
-    async fn guest(&self, args: &Exec, token: String) -> Result<Launch, Error> {
+    async fn prepare_exec(&self, args: &Exec, token: String) -> Result<LaunchSpec, Error> {
         let (handle, task) = (self.alloc(args.alloc_id)?, args.task.clone());
-        authorize::exec(&self.site, token, &handle.assignment().namespace).await?;
+        authorize::exec(&self.ctx, token, &handle.assignment().namespace).await?;
         if handle.report().task_states.get(&task).is_some_and(|it| it.state != TaskStatus::Running)
         {
             return Err(Error::not_found(format_args!("task {task:?} is not running.")));
         }
-        let (site, assignment) = (self.site.clone(), handle.assignment());
+        let (ctx, assignment) = (self.ctx.clone(), handle.assignment());
         let line = exec::command_line(&assignment, args)?;
         tracing::info!(alloc_id = %args.alloc_id, task, command = line.first(), "running a command");
-        let launch = blocking(move || launch::of_guest(&site, &assignment, &task, &line)).await;
+        let launch = blocking(move || launch::exec(&ctx, &assignment, &task, &line)).await;
         launch.map_err(Error::invalid)
     }
 
@@ -186,14 +183,14 @@ impl Answerer {
         }
     }
 
-    fn alloc(&self, id: AllocId) -> Result<Handle, Error> {
+    fn alloc(&self, id: AllocId) -> Result<AllocHandle, Error> {
         self.allocs
             .get(id)
             .ok_or_else(|| Error::not_found(format_args!("Unknown allocation \"{id}\"")))
     }
 
     fn dir(&self, id: AllocId) -> Result<AllocDir, Error> {
-        self.alloc(id).map(|_| self.site.alloc_dir(id))
+        self.alloc(id).map(|_| self.ctx.alloc_dir(id))
     }
 }
 

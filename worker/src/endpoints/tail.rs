@@ -13,8 +13,8 @@ use tokio::time::Instant;
 
 use super::files::failure;
 use crate::alloc_dir::AllocDir;
-use crate::blocking;
 use crate::process::{Stream, log_files};
+use crate::runtime::blocking;
 
 const MAX_FRAME: u64 = 64 << 10;
 const POLL: Duration = Duration::from_millis(100);
@@ -226,14 +226,14 @@ mod tests {
             assert_eq!(drain(&mut tail(origin, offset)).0, expected, "{origin} {offset}");
         }
 
-        let mut follower = tail("end", 0);
+        let mut following = tail("end", 0);
         write("t.stdout.10", "defg");
         write("t.stdout.12", "h");
         fs::remove_file(logs.join("t.stdout.10")).unwrap();
-        assert_eq!(drain(&mut follower), ("gh".into(), Piece::CaughtUp));
+        assert_eq!(drain(&mut following), ("gh".into(), Piece::CaughtUp));
         write("t.stdout.12", "");
-        assert_eq!(drain(&mut follower).1, Piece::Truncated);
+        assert_eq!(drain(&mut following).1, Piece::Truncated);
         fs::remove_dir_all(&logs).unwrap();
-        assert_eq!(drain(&mut follower).1, Piece::Deleted);
+        assert_eq!(drain(&mut following).1, Piece::Deleted);
     }
 }

@@ -10,12 +10,14 @@ use drover_rpc::Error;
 use drover_rpc::methods::identity::{IdentityRequest, SignIdentities, Signed};
 use serde::{Deserialize, Serialize};
 
-use super::{REWRITE_PAUSE, Supplier, reaction};
+use super::hook::{HookContext, Preparing, REWRITE_PAUSE, TaskHook, change_action};
 use crate::assignment::Assignment;
 use crate::blocks::{ChangeScript, Identity, TaskBlocks};
-use crate::context::Site;
-use crate::mailbox::TaskNote;
-use crate::sync::{CALL_TIMEOUT, Retries};
+use crate::connection::{Backoff, CALL_TIMEOUT};
+use crate::context::NodeContext;
+use crate::env::Variables;
+use crate::mailbox::TaskMessage;
+use crate::runtime::{AbortOnDrop, sleep_until};
 use crate::{event, files};
 
 const RECORD: &str = "tokens";
@@ -23,82 +25,102 @@ const RECORD: &str = "tokens";
 const SHORTEST_RENEWAL: Span = Span::secs(1);
 
 /// By the identity's name.
-pub type Tokens = BTreeMap<String, Token>;
+type Tokens = BTreeMap<String, Token>;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Token {
+struct Token {
     jwt: String,
     renew_at: Option<Timestamp>,
 }
 
+pub struct IdentityHook;
+
+impl TaskHook for IdentityHook {
+    fn is_needed(&self, blocks: &TaskBlocks) -> bool {
+        blocks.identity.is_shown() || named(blocks).next().is_some()
+    }
+
+    fn prepare<'a>(&self, hook: &'a Arc<HookContext>) -> Preparing<'a> {
+        Box::pin(async {
+            let (tokens, hook) = (obtain(hook).await?, hook.clone());
+            Ok(Some(AbortOnDrop::spawn(async move { renew(&hook, tokens).await })))
+        })
+    }
+
+    fn variables(
+        &self,
+        ctx: &NodeContext,
+        assignment: &Assignment,
+        task: &Task,
+    ) -> Result<Variables, String> {
+        let (blocks, mut variables) = (TaskBlocks::of(task)?, Variables::new());
+        if blocks.identity.env {
+            variables.insert("NOMAD_TOKEN".to_owned(), default_token(assignment, task)?.to_owned());
+        }
+        for name in named(&blocks).filter(|identity| identity.env).map(|identity| &identity.name) {
+            let saved =
+                files::load::<Tokens>(&ctx.store.task_record(assignment.id, &task.name, RECORD));
+            let token = saved.ok().and_then(|mut tokens| tokens.remove(name));
+            let token =
+                token.ok_or_else(|| format!("the token of the identity {name:?} is lost"))?;
+            variables.insert(format!("NOMAD_TOKEN_{}", name.replace('-', "_")), token.jwt);
+        }
+        Ok(variables)
+    }
+
+    fn undo(&self, ctx: &NodeContext, assignment: &Assignment, task: &Task) -> io::Result<()> {
+        files::remove(&ctx.store.task_record(assignment.id, &task.name, RECORD))
+    }
+}
+
 /// Waits until the task has each of its identities.
-pub async fn obtain(supplier: &Arc<Supplier>) -> Result<Tokens, String> {
-    let saved = supplier.on_disk(|it| files::load::<Tokens>(&it.record(RECORD))).await;
-    let mut tokens = saved.ok().filter(|_| !supplier.is_awaited).unwrap_or_default();
+async fn obtain(hook: &Arc<HookContext>) -> Result<Tokens, String> {
+    let saved = hook.run_blocking(|it| files::load::<Tokens>(&it.record(RECORD))).await;
+    let mut tokens = saved.ok().filter(|_| !hook.is_starting).unwrap_or_default();
     let held = tokens.len();
-    for identity in named(&supplier.blocks) {
+    for identity in named(&hook.blocks) {
         if !tokens.contains_key(&identity.name) {
-            tokens.insert(identity.name.clone(), sign(supplier, identity).await);
+            tokens.insert(identity.name.clone(), sign(hook, identity).await);
         }
     }
-    if supplier.is_awaited || tokens.len() > held {
-        write(supplier, &tokens).await?;
+    if hook.is_starting || tokens.len() > held {
+        write(hook, &tokens).await?;
     }
     Ok(tokens)
 }
 
 /// Renews each named token at half its life, and rewrites the default one when the servers do.
-pub async fn keep(supplier: &Arc<Supplier>, mut tokens: Tokens) {
-    let mut wishes = supplier.wishes.clone();
+async fn renew(hook: &Arc<HookContext>, mut tokens: Tokens) {
+    let mut desired = hook.desired.clone();
     loop {
-        let due =
-            named(&supplier.blocks).filter_map(|it| Some((tokens.get(&it.name)?.renew_at?, it)));
+        let due = named(&hook.blocks).filter_map(|it| Some((tokens.get(&it.name)?.renew_at?, it)));
         let next = due.min_by_key(|(at, _)| *at);
         let renewed = tokio::select! {
-            () = crate::sleep_until(next.map(|(at, _)| at)) => next.map(|(_, identity)| identity),
-            () = wishes.changed(), if supplier.blocks.identity.file => None,
+            () = sleep_until(next.map(|(at, _)| at)) => next.map(|(_, identity)| identity),
+            () = desired.changed(), if hook.blocks.identity.file => None,
         };
         if let Some(identity) = renewed {
-            tokens.insert(identity.name.clone(), sign(supplier, identity).await);
+            tokens.insert(identity.name.clone(), sign(hook, identity).await);
         }
-        // The token in the task's file would run out before the next renewal.
-        let mut has_complained = false;
-        while let Err(reason) = write(supplier, &tokens).await {
-            if !std::mem::replace(&mut has_complained, true) {
-                supplier.tell(TaskNote::News(event::identity(&reason))).await;
+        // Retry until it is written, or the token in the task's file would expire before the next
+        // renewal.
+        let mut has_reported = false;
+        while let Err(reason) = write(hook, &tokens).await {
+            if !std::mem::replace(&mut has_reported, true) {
+                hook.send(TaskMessage::Event(event::identity(&reason))).await;
             }
             tokio::time::sleep(REWRITE_PAUSE).await;
         }
         let react = match renewed {
-            Some(it) => reaction(it.change_mode, &it.change_signal, &ChangeScript::default()),
+            Some(it) => change_action(it.change_mode, &it.change_signal, &ChangeScript::default()),
             None => Ok(None),
         };
         match react {
             Ok(None) => {}
-            Ok(Some(how)) => supplier.tell(TaskNote::Changed("Identity renewed", how)).await,
-            Err(reason) => supplier.tell(TaskNote::News(event::identity(&reason))).await,
+            Ok(Some(how)) => hook.send(TaskMessage::Changed("Identity renewed", how)).await,
+            Err(reason) => hook.send(TaskMessage::Event(event::identity(&reason))).await,
         }
     }
-}
-
-pub fn variables(
-    site: &Site,
-    assignment: &Assignment,
-    task: &Task,
-    blocks: &TaskBlocks,
-) -> Result<BTreeMap<String, String>, String> {
-    let mut variables = BTreeMap::new();
-    if blocks.identity.env {
-        variables.insert("NOMAD_TOKEN".to_owned(), default_token(assignment, task)?.to_owned());
-    }
-    for name in named(blocks).filter(|identity| identity.env).map(|identity| &identity.name) {
-        let saved =
-            files::load::<Tokens>(&site.store.task_record(assignment.id, &task.name, RECORD));
-        let token = saved.ok().and_then(|mut tokens| tokens.remove(name));
-        let token = token.ok_or_else(|| format!("the token of the identity {name:?} is lost"))?;
-        variables.insert(format!("NOMAD_TOKEN_{}", name.replace('-', "_")), token.jwt);
-    }
-    Ok(variables)
 }
 
 fn named(blocks: &TaskBlocks) -> impl Iterator<Item = &Identity> {
@@ -111,9 +133,9 @@ fn default_token<'a>(assignment: &'a Assignment, task: &Task) -> Result<&'a str,
 }
 
 /// Tries until it succeeds, and says in an event why it is still trying.
-async fn sign(supplier: &Supplier, identity: &Identity) -> Token {
-    let (Supplier { site, task, .. }, name) = (supplier, &identity.name);
-    let alloc_id = supplier.wishes.assignment().id;
+async fn sign(hook: &HookContext, identity: &Identity) -> Token {
+    let (HookContext { ctx, task, .. }, name) = (hook, &identity.name);
+    let alloc_id = hook.desired.assignment().id;
     let wanted = IdentityRequest {
         alloc_id,
         workload: task.name.clone(),
@@ -122,9 +144,9 @@ async fn sign(supplier: &Supplier, identity: &Identity) -> Token {
         ..IdentityRequest::default()
     };
     let args = SignIdentities { identities: vec![wanted] };
-    let (mut retries, mut has_complained) = (Retries::default(), false);
+    let (mut backoff, mut has_reported) = (Backoff::default(), false);
     loop {
-        let error = match site.servers.call_for_task(&site.options(), &args, CALL_TIMEOUT).await {
+        let error = match ctx.servers.call_for_task(&ctx.options(), &args, CALL_TIMEOUT).await {
             Ok(mut answer) => match answer.value.signed_identities.pop() {
                 Some(Signed { jwt, expiration, .. }) => {
                     let now = Timestamp::now();
@@ -135,24 +157,24 @@ async fn sign(supplier: &Supplier, identity: &Identity) -> Token {
             },
             Err(error) => error,
         };
-        if !std::mem::replace(&mut has_complained, true) {
+        if !std::mem::replace(&mut has_reported, true) {
             let reason = format!("Waiting for a server to sign the identity {name:?}: {error}");
-            supplier.tell(TaskNote::News(event::identity(&reason))).await;
+            hook.send(TaskMessage::Event(event::identity(&reason))).await;
         }
-        retries.pause("have an identity signed", &error).await;
+        backoff.pause("have an identity signed", &error).await;
     }
 }
 
-async fn write(supplier: &Arc<Supplier>, tokens: &Tokens) -> Result<(), String> {
+async fn write(hook: &Arc<HookContext>, tokens: &Tokens) -> Result<(), String> {
     let tokens = tokens.clone();
-    let write = move |supplier: &Supplier| {
-        let Supplier { blocks, task, .. } = supplier;
-        let show = |identity: &Identity, usual: String, jwt: &str| {
-            let path = if identity.filepath.is_empty() { &usual } else { &identity.filepath };
-            supplier.write(path, jwt.as_bytes(), supplier.ownership(0o600))
+    let write = move |hook: &HookContext| {
+        let HookContext { blocks, task, .. } = hook;
+        let show = |identity: &Identity, default: String, jwt: &str| {
+            let path = if identity.filepath.is_empty() { &default } else { &identity.filepath };
+            hook.write(path, jwt.as_bytes(), hook.ownership(0o600))
         };
         if blocks.identity.file {
-            let assignment = supplier.wishes.assignment();
+            let assignment = hook.desired.assignment();
             show(
                 &blocks.identity,
                 "secrets/nomad_token".into(),
@@ -160,14 +182,16 @@ async fn write(supplier: &Arc<Supplier>, tokens: &Tokens) -> Result<(), String> 
             )?;
         }
         for identity in named(blocks).filter(|identity| identity.file) {
-            let usual = format!("secrets/nomad_{}.jwt", identity.name);
-            tokens.get(&identity.name).map_or(Ok(()), |token| show(identity, usual, &token.jwt))?;
+            let default = format!("secrets/nomad_{}.jwt", identity.name);
+            tokens
+                .get(&identity.name)
+                .map_or(Ok(()), |token| show(identity, default, &token.jwt))?;
         }
         if tokens.is_empty() {
             return Ok(());
         }
-        let saved = files::save(&supplier.record(RECORD), &tokens);
+        let saved = files::save(&hook.record(RECORD), &tokens);
         saved.map_err(|error| files::context("cannot save the task's identities", error))
     };
-    supplier.store(write).await
+    hook.retry_writes(write).await
 }

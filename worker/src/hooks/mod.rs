@@ -1,184 +1,84 @@
-//! What a task is given before it starts, and kept up to date while it runs: its dispatch payload,
-//! its identities and its templates.
+//! The steps that give a task what it needs before it starts, and keep that up to date.
 //!
-//! All of it is on disk, so a task restarts without a server, and under the next agent too.
+//! Their results are all on disk, so a task can restart without a server, and under the next agent.
 
-pub mod change_script;
 mod env_file;
+mod hook;
 mod identity;
+mod payload;
 mod queries;
 mod templates;
 
-use std::collections::BTreeMap;
-use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use drover_model::Task;
-use tokio::time::{Instant, sleep};
 
-use crate::alloc::{Wishes, build_directories};
-use crate::alloc_dir::Ownership;
+pub use self::hook::HookContext;
+use self::hook::TaskHook;
+use self::identity::IdentityHook;
+use self::payload::PayloadHook;
+use self::templates::TemplateHook;
+use crate::alloc_dir::is_task_name;
 use crate::assignment::Assignment;
-use crate::blocks::{ChangeMode, ChangeScript, TaskBlocks};
-use crate::context::Site;
-use crate::env::Environment;
-use crate::mailbox::{Note, Notes, Reaction, TaskNote};
-use crate::process::parse_signal;
-use crate::{blocking, event, files};
+use crate::blocks::TaskBlocks;
+use crate::context::NodeContext;
+use crate::env::Variables;
+use crate::mailbox::TaskMessage;
 
-/// Servers take 16 KiB unless they are configured otherwise.
-const MAX_PAYLOAD: usize = 16 << 20;
-/// The pause before the files of a running task are written again, after a failure.
-const REWRITE_PAUSE: Duration = Duration::from_secs(10);
-/// The longest template or environment file that is read.
-const MAX_FILE: u64 = 8 << 20;
+/// Hooks are prepared in this order, and undone in reverse.
+const HOOKS: [&dyn TaskHook; 3] = [&PayloadHook, &IdentityHook, &TemplateHook];
 
-pub struct Supplier {
-    site: Arc<Site>,
-    wishes: Wishes,
-    task: Task,
-    blocks: TaskBlocks,
-    notes: Notes,
-    /// The task is waiting, so every file is written whether or not it has changed.
-    is_awaited: bool,
+fn needed_by(task: &Task) -> Vec<&'static dyn TaskHook> {
+    // An allocation whose blocks cannot be read is refused before any hook runs.
+    let blocks = TaskBlocks::of(task).unwrap_or_default();
+    HOOKS.into_iter().filter(|hook| hook.is_needed(&blocks)).collect()
 }
 
-/// Ends when nothing more can change.
-pub async fn run(site: Arc<Site>, wishes: Wishes, task: Task, is_awaited: bool, notes: Notes) {
-    let name = task.name.clone();
-    let supply = async {
-        let (blocks, notes) = (TaskBlocks::of(&task)?, notes.clone());
-        let supplier = Arc::new(Supplier { site, wishes, task, blocks, notes, is_awaited });
-        if is_awaited {
-            supplier.store(Supplier::begin).await?;
+pub fn are_needed(task: &Task) -> bool {
+    !needed_by(task).is_empty()
+}
+
+/// Prepares the task's hooks and tells the runner the result. Their background work then goes on
+/// until this future is dropped.
+pub async fn run(context: HookContext) {
+    let (context, mut background) = (Arc::new(context), Vec::new());
+    let prepare = async {
+        if context.is_starting {
+            context.retry_writes(|it| it.ctx.build_directories(&it.desired.assignment())).await?;
         }
-        let tokens = identity::obtain(&supplier).await?;
-        let render = async {
-            if let Err(reason) = templates::keep(&supplier).await {
-                supplier.tell(TaskNote::Unsupplied(format!("Template failed: {reason}"))).await;
-            }
-        };
-        tokio::join!(render, identity::keep(&supplier, tokens));
+        for hook in needed_by(&context.task) {
+            background.extend(hook.prepare(&context).await?);
+        }
         Ok(())
     };
-    if let Err(reason) = supply.await {
-        notes.send(Note::Task(name, TaskNote::Unsupplied(reason))).await;
+    match prepare.await {
+        Ok(()) if context.is_starting => context.send(TaskMessage::HooksDone).await,
+        Ok(()) => {}
+        Err(reason) => context.send(TaskMessage::HookFailed(reason)).await,
     }
+    std::future::pending().await
 }
 
-/// The variables that the task's identities and templates give it. It waits for the disk.
+/// The variables that the task's hooks give it. A later hook's override an earlier one's. It blocks.
 pub fn variables(
-    site: &Site,
+    ctx: &NodeContext,
     assignment: &Assignment,
     task: &Task,
-    env: &Environment,
-) -> Result<BTreeMap<String, String>, String> {
-    let (blocks, dir) = (TaskBlocks::of(task)?, site.alloc_dir(assignment.id));
-    let mut variables = identity::variables(site, assignment, task, &blocks)?;
-    for template in blocks.templates.iter().filter(|template| template.is_env) {
-        let path = place(dir.path(), task, &env.expand(&template.dest_path));
-        let text = dir.read(&path, MAX_FILE).map_err(|error| error.to_string());
-        let unreadable = |reason| format!("cannot read {} as variables: {reason}", path.display());
-        variables.extend(text.and_then(|text| env_file::parse(&text)).map_err(unreadable)?);
+) -> Result<Variables, String> {
+    let mut variables = Variables::new();
+    for hook in needed_by(task) {
+        variables.extend(hook.variables(ctx, assignment, task)?);
     }
     Ok(variables)
 }
 
-/// From the allocation's directory. A path that is not already in there starts at the task's.
-fn place(alloc_dir: &Path, task: &Task, path: &str) -> PathBuf {
-    match Path::new(path).strip_prefix(alloc_dir) {
-        Ok(inside) => inside.to_owned(),
-        Err(_) => Path::new(&task.name).join(path.trim_start_matches('/')),
-    }
-}
-
-fn reaction(
-    mode: ChangeMode,
-    signal: &str,
-    script: &ChangeScript,
-) -> Result<Option<Reaction>, String> {
-    Ok(match mode {
-        ChangeMode::Noop => None,
-        ChangeMode::Restart => Some(Reaction::Restart),
-        ChangeMode::Signal => Some(Reaction::Signal(parse_signal(signal)?)),
-        ChangeMode::Script => Some(Reaction::Script(script.clone())),
-    })
-}
-
-impl Supplier {
-    fn begin(&self) -> io::Result<()> {
-        let assignment = self.wishes.assignment();
-        build_directories(&self.site, &assignment)?;
-        let (file, packed) = (&self.blocks.dispatch_payload.file, &assignment.job.payload);
-        if file.is_empty() || packed.is_empty() {
-            return Ok(());
-        }
-        let payload = match snap::raw::decompress_len(packed) {
-            Ok(..=MAX_PAYLOAD) => snap::raw::Decoder::new().decompress_vec(packed).ok(),
-            _ => None,
-        };
-        let payload = payload
-            .ok_or_else(|| io::Error::other("the dispatch payload is damaged or too large"))?;
-        self.write(&format!("local/{file}"), &payload, self.ownership(0o644))
-    }
-
-    fn environment(&self) -> Environment {
-        Environment::of(&self.site, &self.wishes.assignment(), Some(&self.task), BTreeMap::new())
-    }
-
-    fn ownership(&self, mode: u32) -> Ownership {
-        Ownership::of_user(&self.task.user, mode)
-    }
-
-    fn read(&self, path: &str) -> Result<String, String> {
-        let dir = self.site.alloc_dir(self.wishes.assignment().id);
-        let read = dir.read(&place(dir.path(), &self.task, path), MAX_FILE);
-        read.map_err(|error| format!("cannot read {path}: {error}"))
-    }
-
-    fn write(&self, path: &str, content: &[u8], ownership: Ownership) -> io::Result<()> {
-        let dir = self.site.alloc_dir(self.wishes.assignment().id);
-        let written = dir.write(&place(dir.path(), &self.task, path), content, ownership);
-        written.map_err(|error| files::context(format!("cannot write {path}"), error))
-    }
-
-    /// One of this task's records in the state directory.
-    fn record(&self, kind: &str) -> PathBuf {
-        self.site.store.task_record(self.wishes.assignment().id, &self.task.name, kind)
-    }
-
-    async fn on_disk<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> T {
-        let supplier = self.clone();
-        blocking(move || work(&supplier)).await
-    }
-
-    /// Runs writes, and repeats them for a while if the disk is full.
-    async fn store(
-        self: &Arc<Self>,
-        writes: impl Fn(&Self) -> io::Result<()> + Send + Sync + 'static,
-    ) -> Result<(), String> {
-        let (writes, mut full_since) = (Arc::new(writes), None::<Instant>);
-        loop {
-            let writes = writes.clone();
-            let Err(error) = self.on_disk(move |it| writes(it)).await else { return Ok(()) };
-            let has_waited = full_since.is_some_and(|it| it.elapsed() > files::FULL_DISK_TIMEOUT);
-            if has_waited || !files::is_disk_full(&error) {
-                return Err(error.to_string());
+/// Undoes the hooks of a finished allocation's tasks. A failure does not stop the rest. It blocks.
+pub fn undo(ctx: &NodeContext, assignment: &Assignment) {
+    for task in assignment.tasks().iter().filter(|task| is_task_name(&task.name)) {
+        for hook in needed_by(task).into_iter().rev() {
+            if let Err(error) = hook.undo(ctx, assignment, task) {
+                tracing::warn!(alloc_id = %assignment.id, task = task.name, %error, "cannot undo a hook");
             }
-            if full_since.is_none() {
-                full_since = Some(Instant::now());
-                self.tell(TaskNote::News(event::waiting_for_disk_space(&error.to_string()))).await;
-            }
-            sleep(files::WRITE_RETRY).await;
         }
-    }
-
-    async fn tell(&self, note: TaskNote) {
-        self.notes.send(Note::Task(self.task.name.clone(), note)).await;
     }
 }

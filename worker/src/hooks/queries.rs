@@ -10,120 +10,116 @@ use drover_rpc::{Error, Options};
 use drover_template::{Answer, Query};
 use tokio::sync::mpsc;
 
-use super::Supplier;
-use crate::connection::Follower;
-use crate::mailbox::Helper;
+use super::hook::HookContext;
+use crate::connection::BlockingQuery;
+use crate::runtime::AbortOnDrop;
 
 /// Answers that may wait to be rendered. Further ones are not asked for meanwhile.
 const MAX_UNREAD: usize = 16;
 
-type Heard = (Query, Result<Answer, Error>);
+type QueryResult = (Query, Result<Answer, Error>);
 
 pub struct Queries {
-    supplier: Arc<Supplier>,
-    followers: BTreeMap<Query, Helper>,
-    channel: (mpsc::Sender<Heard>, mpsc::Receiver<Heard>),
-    /// The last good ones, which stand while a query fails.
+    hook: Arc<HookContext>,
+    watches: BTreeMap<Query, AbortOnDrop>,
+    channel: (mpsc::Sender<QueryResult>, mpsc::Receiver<QueryResult>),
+    /// The last good answers, which are kept while a query fails.
     pub answers: Arc<BTreeMap<Query, Answer>>,
     pub failures: BTreeMap<Query, Error>,
 }
 
 impl Queries {
-    pub fn new(supplier: Arc<Supplier>) -> Self {
-        let (followers, answers, failures) = Default::default();
-        Self { supplier, followers, channel: mpsc::channel(MAX_UNREAD), answers, failures }
+    pub fn new(hook: Arc<HookContext>) -> Self {
+        let (watches, answers, failures) = Default::default();
+        Self { hook, watches, channel: mpsc::channel(MAX_UNREAD), answers, failures }
     }
 
     /// Follows these, and no others.
     pub fn follow(&mut self, asked: BTreeSet<Query>) {
-        self.followers.retain(|query, _| asked.contains(query));
+        self.watches.retain(|query, _| asked.contains(query));
         self.failures.retain(|query, _| asked.contains(query));
         Arc::make_mut(&mut self.answers).retain(|query, _| asked.contains(query));
         for query in asked {
-            let work = |query: &Query| {
-                follow(self.supplier.clone(), query.clone(), self.channel.0.clone())
-            };
-            self.followers.entry(query).or_insert_with_key(|query| Helper::spawn(work(query)));
+            let work =
+                |query: &Query| follow(self.hook.clone(), query.clone(), self.channel.0.clone());
+            self.watches.entry(query).or_insert_with_key(|query| AbortOnDrop::spawn(work(query)));
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.followers.is_empty()
+        self.watches.is_empty()
     }
 
     /// Waits for a different answer or failure. Cancelling loses nothing.
     pub async fn changed(&mut self) {
-        let mut heard = Vec::new();
+        let mut results = Vec::new();
         loop {
-            self.channel.1.recv_many(&mut heard, MAX_UNREAD).await;
-            if heard.drain(..).fold(false, |any, heard| self.take(heard) | any) {
+            self.channel.1.recv_many(&mut results, MAX_UNREAD).await;
+            if results.drain(..).fold(false, |any, results| self.take(results) | any) {
                 return;
             }
         }
     }
 
-    fn take(&mut self, (query, result): Heard) -> bool {
+    fn take(&mut self, (query, result): QueryResult) -> bool {
         match result {
-            _ if !self.followers.contains_key(&query) => false,
+            _ if !self.watches.contains_key(&query) => false,
             Err(error) => self.failures.insert(query, error).is_none(),
             Ok(answer) => {
-                let is_news = self.answers.get(&query) != Some(&answer);
+                let has_changed = self.answers.get(&query) != Some(&answer);
                 let has_recovered = self.failures.remove(&query).is_some();
                 Arc::make_mut(&mut self.answers).insert(query, answer);
-                is_news || has_recovered
+                has_changed || has_recovered
             }
         }
     }
 }
 
-async fn follow(supplier: Arc<Supplier>, query: Query, heard: mpsc::Sender<Heard>) {
-    let mut follower = Follower::default();
+async fn follow(hook: Arc<HookContext>, query: Query, results: mpsc::Sender<QueryResult>) {
+    let mut watch = BlockingQuery::default();
     loop {
-        let answer = next(&supplier, &query, &mut follower).await;
-        if heard.send((query.clone(), answer)).await.is_err() {
+        let answer = next(&hook, &query, &mut watch).await;
+        if results.send((query.clone(), answer)).await.is_err() {
             return;
         }
     }
 }
 
 async fn next(
-    supplier: &Supplier,
+    hook: &HookContext,
     query: &Query,
-    follower: &mut Follower,
+    watch: &mut BlockingQuery,
 ) -> Result<Answer, Error> {
-    let (site, assignment) = (&supplier.site, supplier.wishes.assignment());
+    let (ctx, assignment) = (&hook.ctx, hook.desired.assignment());
     let within = |namespace: &str| Options {
         // Never the node's secret, which would let a job read more than its own share.
-        auth_token: assignment
-            .signed_identities
-            .get(&supplier.task.name)
-            .cloned()
-            .unwrap_or_default(),
+        auth_token: assignment.signed_identities.get(&hook.task.name).cloned().unwrap_or_default(),
         namespace: if namespace.is_empty() {
             assignment.namespace.clone()
         } else {
             namespace.into()
         },
-        ..site.options()
+        ..ctx.options()
     };
     Ok(match query {
         Query::Variable { path, namespace } => {
             let args = variable::Read { path: path.clone() };
             Answer::Variables(Vec::from_iter(
-                follower.next(site, within(namespace), &args).await?.data,
+                watch.next(&ctx.servers, within(namespace), &args).await?.data,
             ))
         }
         Query::Variables { prefix, namespace } => {
             let options = Options { prefix: prefix.clone(), ..within(namespace) };
-            let listed = follower.next(site, options, &variable::List {}).await?.data.into_iter();
+            let listed =
+                watch.next(&ctx.servers, options, &variable::List {}).await?.data.into_iter();
             Answer::Variables(listed.map(|meta| Variable { meta, ..Variable::default() }).collect())
         }
         Query::Service { name, choose } => {
             let args = GetService { service_name: name.as_str().into(), choose: choose.clone() };
-            Answer::Instances(follower.next(site, within(""), &args).await?.services)
+            Answer::Instances(watch.next(&ctx.servers, within(""), &args).await?.services)
         }
         Query::Services => {
-            let listing = follower.next(site, within(""), &List {}).await?;
+            let listing = watch.next(&ctx.servers, within(""), &List {}).await?;
             let services = listing.services.into_iter().flat_map(|namespace| namespace.services);
             Answer::Services(services.map(|it| (it.service_name.to_string(), it.tags)).collect())
         }

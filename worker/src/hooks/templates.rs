@@ -1,34 +1,42 @@
 //! Renders a task's templates, and again whenever what they read changes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::Span;
+use drover_model::{Span, Task};
 use drover_template::{Answer, Inputs, Output, Query, Template};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::env_file;
+use super::hook::{
+    HookContext, MAX_FILE, Preparing, REWRITE_PAUSE, TaskHook, change_action, resolve_path,
+};
 use super::queries::Queries;
-use super::{REWRITE_PAUSE, Supplier, env_file, reaction};
 use crate::alloc_dir::Ownership;
-use crate::blocks::TemplateBlock;
-use crate::mailbox::{Reaction, TaskNote};
+use crate::assignment::Assignment;
+use crate::blocks::{TaskBlocks, TemplateBlock};
+use crate::context::NodeContext;
+use crate::env::Variables;
+use crate::mailbox::{ChangeAction, TaskMessage};
+use crate::runtime::AbortOnDrop;
 use crate::{event, files};
 
 const RECORD: &str = "rendered";
-/// A first answer usually comes sooner, and then no event need say that it was missing.
+/// How long to wait for an answer before an event reports it as missing.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
 
 /// A digest of what was last written to each destination. A task may change its own files, and
 /// that is no reason to restart it.
 type Digests = BTreeMap<String, String>;
 
-struct File {
+struct TemplateFile {
     block: TemplateBlock,
     template: Template,
     destination: String,
     ownership: Ownership,
-    reaction: Option<Reaction>,
+    on_change: Option<ChangeAction>,
 }
 
 /// One rendering of all the files.
@@ -38,29 +46,59 @@ struct Round {
     missing: BTreeSet<Query>,
     failure: Option<String>,
     /// What has to be written.
-    changed: Vec<(Arc<File>, String)>,
+    changed: Vec<(Arc<TemplateFile>, String)>,
 }
 
 struct Renderer {
-    supplier: Arc<Supplier>,
-    files: Vec<Arc<File>>,
+    hook: Arc<HookContext>,
+    files: Vec<Arc<TemplateFile>>,
     queries: Queries,
-    /// The last thing that an event said was wrong.
-    complaint: Option<String>,
+    /// The last problem that was reported, so that it is not reported twice.
+    problem: Option<String>,
 }
 
-/// Says when the task may start, and returns once nothing can change any more.
-pub async fn keep(supplier: &Arc<Supplier>) -> Result<(), String> {
-    let files = supplier.on_disk(load).await?;
-    let queries = Queries::new(supplier.clone());
-    let mut renderer = Renderer { supplier: supplier.clone(), files, queries, complaint: None };
-    if supplier.is_awaited {
-        renderer.render_all().await?;
-        supplier.tell(TaskNote::Supplied).await;
+pub struct TemplateHook;
+
+impl TaskHook for TemplateHook {
+    fn is_needed(&self, blocks: &TaskBlocks) -> bool {
+        !blocks.templates.is_empty()
     }
-    renderer.files.retain(|file| !file.block.once);
-    renderer.follow_changes().await;
-    Ok(())
+
+    fn prepare<'a>(&self, hook: &'a Arc<HookContext>) -> Preparing<'a> {
+        let failed = |reason| format!("Template failed: {reason}");
+        Box::pin(async move {
+            let files = hook.run_blocking(load).await.map_err(failed)?;
+            let queries = Queries::new(hook.clone());
+            let mut renderer = Renderer { hook: hook.clone(), files, queries, problem: None };
+            if hook.is_starting {
+                renderer.render_all().await.map_err(failed)?;
+            }
+            renderer.files.retain(|file| !file.block.once);
+            Ok(Some(AbortOnDrop::spawn(async move { renderer.follow_changes().await })))
+        })
+    }
+
+    fn variables(
+        &self,
+        ctx: &NodeContext,
+        assignment: &Assignment,
+        task: &Task,
+    ) -> Result<Variables, String> {
+        let env = ctx.environment(assignment, Some(task), Variables::new());
+        let (dir, mut variables) = (ctx.alloc_dir(assignment.id), Variables::new());
+        for template in TaskBlocks::of(task)?.templates.iter().filter(|template| template.is_env) {
+            let path = resolve_path(dir.path(), task, &env.expand(&template.dest_path));
+            let text = dir.read(&path, MAX_FILE).map_err(|error| error.to_string());
+            let unreadable =
+                |reason| format!("cannot read {} as variables: {reason}", path.display());
+            variables.extend(text.and_then(|text| env_file::parse(&text)).map_err(unreadable)?);
+        }
+        Ok(variables)
+    }
+
+    fn undo(&self, ctx: &NodeContext, assignment: &Assignment, task: &Task) -> io::Result<()> {
+        files::remove(&ctx.store.task_record(assignment.id, &task.name, RECORD))
+    }
 }
 
 impl Renderer {
@@ -82,26 +120,26 @@ impl Renderer {
         loop {
             let mut round = self.round(false).await;
             if !round.changed.is_empty() {
-                self.hold_back(&round).await;
+                self.wait_and_splay(&round).await;
                 round = self.round(false).await;
             }
-            let mut reactions = Vec::new();
-            for reaction in round.changed.iter().filter_map(|(file, _)| file.reaction.clone()) {
-                reactions.extend((!reactions.contains(&reaction)).then_some(reaction));
+            let mut actions = Vec::new();
+            for on_change in round.changed.iter().filter_map(|(file, _)| file.on_change.clone()) {
+                actions.extend((!actions.contains(&on_change)).then_some(on_change));
             }
             if let Err(failure) = self.write(std::mem::take(&mut round.changed)).await {
-                self.complain(Some(failure)).await;
+                self.report_problem(Some(failure)).await;
                 sleep(REWRITE_PAUSE).await;
                 continue;
             }
-            if reactions.contains(&Reaction::Restart) {
-                reactions = vec![Reaction::Restart];
+            if actions.contains(&ChangeAction::Restart) {
+                actions = vec![ChangeAction::Restart];
             }
-            for reaction in reactions {
-                self.supplier.tell(TaskNote::Changed("Template re-rendered", reaction)).await;
+            for on_change in actions {
+                self.hook.send(TaskMessage::Changed("Template re-rendered", on_change)).await;
             }
             if self.queries.is_empty() {
-                return self.complain(round.failure).await;
+                return self.report_problem(round.failure).await;
             }
             self.await_change(&round).await;
         }
@@ -109,14 +147,14 @@ impl Renderer {
 
     /// Waits out `wait` and `splay`. That comes before the writing, so that no restart of the agent
     /// falls between a new file and the task's reaction to it.
-    async fn hold_back(&mut self, round: &Round) {
-        let longest = |of: fn(&File) -> Span| {
+    async fn wait_and_splay(&mut self, round: &Round) {
+        let longest = |of: fn(&TemplateFile) -> Span| {
             round.changed.iter().map(|(file, _)| of(file)).max().unwrap_or_default().to_std()
         };
         let (quiet, most) = (longest(|it| it.block.wait.min), longest(|it| it.block.wait.max));
         let end = Instant::now() + if most.is_zero() { quiet * 4 } else { most };
         while timeout_at(end.min(Instant::now() + quiet), self.queries.changed()).await.is_ok() {}
-        let splay = longest(|it| if it.reaction.is_some() { it.block.splay } else { Span::ZERO });
+        let splay = longest(|it| if it.on_change.is_some() { it.block.splay } else { Span::ZERO });
         let end = Instant::now() + splay.mul_f64(rand::random());
         while timeout_at(end, self.queries.changed()).await.is_ok() {}
     }
@@ -131,73 +169,77 @@ impl Renderer {
         };
         let missing: Vec<_> = round.missing.iter().map(describe).collect();
         let missing = (!missing.is_empty()).then(|| format!("Missing: {}", missing.join(", ")));
-        self.complain(round.failure.clone().or(missing)).await;
+        self.report_problem(round.failure.clone().or(missing)).await;
         self.queries.changed().await;
     }
 
-    async fn complain(&mut self, complaint: Option<String>) {
-        if let Some(text) = complaint.as_ref().filter(|_| complaint != self.complaint) {
-            self.supplier.tell(TaskNote::News(event::template(text))).await;
+    async fn report_problem(&mut self, problem: Option<String>) {
+        if let Some(text) = problem.as_ref().filter(|_| problem != self.problem) {
+            self.hook.send(TaskMessage::Event(event::template(text))).await;
         }
-        self.complaint = complaint;
+        self.problem = problem;
     }
 
     async fn round(&mut self, is_first: bool) -> Round {
         let (files, answers) = (self.files.clone(), self.queries.answers.clone());
-        let round = self.supplier.on_disk(move |it| render(it, files, &answers, is_first)).await;
+        let round = self.hook.run_blocking(move |it| render(it, files, &answers, is_first)).await;
         self.queries.follow(round.asked.clone());
         round
     }
 
-    async fn write(&self, changed: Vec<(Arc<File>, String)>) -> Result<(), String> {
+    async fn write(&self, changed: Vec<(Arc<TemplateFile>, String)>) -> Result<(), String> {
         if changed.is_empty() {
             return Ok(());
         }
-        let write = move |supplier: &Supplier| {
-            let mut digests = digests(supplier);
+        let write = move |hook: &HookContext| {
+            let mut digests = digests(hook);
             for (file, text) in &changed {
-                supplier.write(&file.destination, text.as_bytes(), file.ownership)?;
+                hook.write(&file.destination, text.as_bytes(), file.ownership)?;
                 digests.insert(file.destination.clone(), digest(text));
             }
-            let saved = files::save(&supplier.record(RECORD), &digests);
+            let saved = files::save(&hook.record(RECORD), &digests);
             saved.map_err(|error| files::context("cannot record what was rendered", error))
         };
-        self.supplier.store(write).await
+        self.hook.retry_writes(write).await
     }
 }
 
-fn load(supplier: &Supplier) -> Result<Vec<Arc<File>>, String> {
-    let env = supplier.environment();
+fn load(hook: &HookContext) -> Result<Vec<Arc<TemplateFile>>, String> {
+    let env = hook.environment();
     let load = |block: &TemplateBlock| {
         let source = match block.source_path.as_str() {
             "" => block.data.clone(),
-            path => supplier.read(&env.expand(path))?,
+            path => hook.read(&env.expand(path))?,
         };
         let template = Template::parse(&source, &block.left_delim, &block.right_delim);
-        let usual = supplier.ownership(u32::from_str_radix(&block.perms, 8).unwrap_or(0o644));
+        let default = hook.ownership(u32::from_str_radix(&block.perms, 8).unwrap_or(0o644));
         let id = |given: Option<i64>| u32::try_from(given?).ok();
-        Ok(Arc::new(File {
+        Ok(Arc::new(TemplateFile {
             template: template.map_err(|error| format!("{}: {error}", block.dest_path))?,
             destination: env.expand(&block.dest_path),
             ownership: Ownership {
-                uid: id(block.uid).or(usual.uid),
-                gid: id(block.gid).or(usual.gid),
-                ..usual
+                uid: id(block.uid).or(default.uid),
+                gid: id(block.gid).or(default.gid),
+                ..default
             },
-            reaction: reaction(block.change_mode, &block.change_signal, &block.change_script)?,
+            on_change: change_action(
+                block.change_mode,
+                &block.change_signal,
+                &block.change_script,
+            )?,
             block: TemplateBlock { data: String::new(), ..block.clone() },
         }))
     };
-    supplier.blocks.templates.iter().map(load).collect()
+    hook.blocks.templates.iter().map(load).collect()
 }
 
 fn render(
-    supplier: &Supplier,
-    files: Vec<Arc<File>>,
+    hook: &HookContext,
+    files: Vec<Arc<TemplateFile>>,
     answers: &BTreeMap<Query, Answer>,
     is_first: bool,
 ) -> Round {
-    let (environment, digests) = (supplier.environment(), digests(supplier));
+    let (environment, digests) = (hook.environment(), digests(hook));
     let env = |name: &str| environment.lookup(name);
     let mut round = Round::default();
     for file in files {
@@ -215,7 +257,7 @@ fn render(
         };
         let is_current = |text: &String| match digests.get(&file.destination) {
             Some(written) => *written == digest(text),
-            None => supplier.read(&file.destination).as_ref() == Ok(text),
+            None => hook.read(&file.destination).as_ref() == Ok(text),
         };
         match text {
             Ok(text) if !is_first && is_current(&text) => {}
@@ -226,8 +268,8 @@ fn render(
     round
 }
 
-fn digests(supplier: &Supplier) -> Digests {
-    files::load(&supplier.record(RECORD)).unwrap_or_default()
+fn digests(hook: &HookContext) -> Digests {
+    files::load(&hook.record(RECORD)).unwrap_or_default()
 }
 
 fn digest(text: &str) -> String {

@@ -96,7 +96,7 @@ impl Cgroup {
     }
 
     /// A process with one thread joins by writing `0` to each of these.
-    pub fn entrances(&self) -> io::Result<Vec<File>> {
+    pub fn join_files(&self) -> io::Result<Vec<File>> {
         // In version 1 a thread moves far sooner than a process.
         let name = if matches!(self, Self::V2(_)) { "cgroup.procs" } else { "tasks" };
         self.dirs()
@@ -114,7 +114,7 @@ impl Cgroup {
         counts.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0"))
     }
 
-    /// Kills what is in it, and removes it. One that will not go is left for the next agent.
+    /// Kills its processes and removes it. If that fails, the next agent cleans it up.
     pub fn destroy(&self) {
         for dir in self.dirs() {
             for _ in 0..REMOVAL_TRIES {
@@ -145,7 +145,8 @@ impl Cgroup {
     fn make(&self) -> io::Result<()> {
         self.dirs().into_iter().try_for_each(|dir| match fs::create_dir(dir) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(at(dir, error)),
-            // One that root made earlier is of no use to another user.
+            // The directory may exist and belong to root, so check that this user can write to
+            // it.
             _ => nix::unistd::access(dir, nix::unistd::AccessFlags::W_OK)
                 .map_err(|error| at(dir, error.into())),
         })

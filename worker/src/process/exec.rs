@@ -1,4 +1,4 @@
-//! A command that runs beside a task, as the agent's own child: `alloc exec`, or a change script.
+//! A command that runs beside a task as the agent's own child, for `alloc exec` or a change script.
 
 use std::fs::File;
 use std::io;
@@ -14,29 +14,29 @@ use nix::unistd::Pid;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
-use super::Exit;
-use super::launch::Launch;
+use super::launch::LaunchSpec;
+use super::run_dir::Exit;
 
 /// Dropping it kills the command's process group.
-pub struct Guest(Child);
+pub struct ExecProcess(Child);
 
 pub struct Pipes {
     pub stdin: Sender,
     pub stdout: Receiver,
-    /// A terminal has one output.
+    /// `None` on a terminal, which has a single output.
     pub stderr: Option<Receiver>,
     pub terminal: Option<Terminal>,
 }
 
 pub struct Terminal(OwnedFd);
 
-impl Guest {
+impl ExecProcess {
     /// Its input is empty and its output goes nowhere.
-    pub fn silent(launch: &Launch) -> anyhow::Result<Self> {
+    pub fn silent(launch: &LaunchSpec) -> anyhow::Result<Self> {
         Self::spawn(launch, false, [Stdio::null(), Stdio::null(), Stdio::null()])
     }
 
-    pub fn piped(launch: &Launch) -> anyhow::Result<(Self, Pipes)> {
+    pub fn piped(launch: &LaunchSpec) -> anyhow::Result<(Self, Pipes)> {
         let (input, output, errors) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let pipes = Pipes {
             stdin: Sender::from_owned_fd(input.1.into())?,
@@ -47,7 +47,7 @@ impl Guest {
         Ok((Self::spawn(launch, false, [input.0.into(), output.1.into(), errors.1.into()])?, pipes))
     }
 
-    pub fn on_terminal(launch: &Launch) -> anyhow::Result<(Self, Pipes)> {
+    pub fn on_terminal(launch: &LaunchSpec) -> anyhow::Result<(Self, Pipes)> {
         let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
         let ours = posix_openpt(flags).context("cannot open a terminal")?;
         grantpt(&ours)?;
@@ -69,7 +69,7 @@ impl Guest {
         Ok((Self::spawn(launch, true, streams)?, pipes))
     }
 
-    fn spawn(launch: &Launch, on_terminal: bool, streams: [Stdio; 3]) -> anyhow::Result<Self> {
+    fn spawn(launch: &LaunchSpec, on_terminal: bool, streams: [Stdio; 3]) -> anyhow::Result<Self> {
         let [stdin, stdout, stderr] = streams;
         let mut command = Command::from(launch.command(on_terminal)?);
         let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn();
@@ -81,7 +81,7 @@ impl Guest {
     }
 }
 
-impl Drop for Guest {
+impl Drop for ExecProcess {
     fn drop(&mut self) {
         // A child has an ID only until it is reaped, so this one cannot have been reused.
         if let Some(id) = self.0.id() {

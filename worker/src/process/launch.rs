@@ -20,7 +20,7 @@ use crate::files;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Launch {
+pub struct LaunchSpec {
     pub program: PathBuf,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -33,7 +33,7 @@ pub struct Launch {
     pub logs: LogConfig,
 }
 
-impl Launch {
+impl LaunchSpec {
     pub fn user(&self) -> anyhow::Result<Option<User>> {
         let Some(name) = &self.user else { return Ok(None) };
         let user = User::from_name(name)?;
@@ -45,7 +45,7 @@ impl Launch {
     #[expect(unsafe_code)]
     pub fn command(&self, on_terminal: bool) -> anyhow::Result<Command> {
         // `Command::uid` would leave the user without their supplementary groups.
-        let mut becomes = None;
+        let mut credentials = None;
         if let Some(user) = self.user()?.filter(|user| user.uid != unistd::geteuid()) {
             anyhow::ensure!(
                 unistd::geteuid().is_root(),
@@ -53,13 +53,13 @@ impl Launch {
                 user.name
             );
             let groups = unistd::getgrouplist(&CString::new(user.name)?, user.gid)?;
-            becomes = Some((user.uid, user.gid, groups));
+            credentials = Some((user.uid, user.gid, groups));
         }
-        let entrances = self.cgroup.as_ref().map(Cgroup::entrances).transpose();
-        let entrances = entrances.context("cannot enter the task's cgroup")?.unwrap_or_default();
+        let join_files = self.cgroup.as_ref().map(Cgroup::join_files).transpose();
+        let join_files = join_files.context("cannot enter the task's cgroup")?.unwrap_or_default();
         let oom_score_adj = self.oom_score_adj.to_string();
-        let settle_in = move || {
-            entrances.iter().try_for_each(|mut entrance| entrance.write_all(b"0"))?;
+        let set_up_child = move || {
+            join_files.iter().try_for_each(|mut file| file.write_all(b"0"))?;
             // Even at zero, or the task would inherit the agent's protection. Going below the
             // agent's own score takes a privilege that it may lack.
             let _ = open(c"/proc/self/oom_score_adj", OFlag::O_WRONLY, Mode::empty())
@@ -71,7 +71,7 @@ impl Launch {
             } else {
                 unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
             }
-            if let Some((uid, gid, groups)) = &becomes {
+            if let Some((uid, gid, groups)) = &credentials {
                 unistd::setgroups(groups)?;
                 unistd::setgid(*gid)?;
                 unistd::setuid(*uid)?;
@@ -81,7 +81,7 @@ impl Launch {
         let mut command = Command::new(&self.program);
         command.args(&self.args).env_clear().envs(&self.env).current_dir(&self.work_dir);
         // SAFETY: between fork and exec it only makes system calls, and neither allocates nor locks.
-        unsafe { command.pre_exec(settle_in) };
+        unsafe { command.pre_exec(set_up_child) };
         Ok(command)
     }
 

@@ -9,7 +9,8 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::alloc_dir::{AllocDir, entry_names};
+use crate::alloc_dir::AllocDir;
+use crate::files::entry_names;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -84,12 +85,12 @@ impl LogWriter {
     fn rotate(&mut self) -> io::Result<()> {
         let next = self.number.checked_add(1).ok_or(io::ErrorKind::StorageFull)?;
         (self.file, self.size) = append_to(&self.dir, &format!("{}{next}", self.prefix))?;
-        // Only now, or each failure would count as a file, and push out a real one.
+        // Count the file only once it exists, or repeated failures would push out real logs.
         self.number = next;
         for old in log_files(&self.dir, &self.prefix)? {
             if self.number.saturating_sub(old) >= self.max_files {
                 let name = format!("{}{old}", self.prefix);
-                // One that stays is no reason to lose output.
+                // Failing to delete an old file is no reason to lose output.
                 let _ = unlinkat(&self.dir, name.as_str(), UnlinkatFlags::NoRemoveDir);
             }
         }

@@ -1,4 +1,4 @@
-//! The process that stands between the agent and a task.
+//! The supervisor: the process that is a task's parent.
 
 use std::ffi::OsString;
 use std::io::{self, PipeWriter, Write};
@@ -18,9 +18,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use super::cgroup::Cgroup;
-use super::launch::Launch;
+use super::launch::LaunchSpec;
 use super::logs::{LogWriter, Stream};
-use super::{Exit, LAUNCH, OUTCOME, Outcome, PROCESS, ProcessId, STARTED, cgroup};
+use super::run_dir::{
+    Exit, LAUNCH, OUTCOME, Outcome, PROCESS, ProcessIdentity, STARTED, saved_cgroup,
+};
 use crate::{files, host};
 
 /// How long output is still read after the task's end, from a process that was handed its pipes.
@@ -43,7 +45,7 @@ pub fn supervise(args: Vec<OsString>) -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let ran = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(dir)));
     let outcome = ran.unwrap_or_else(|error| Outcome::NotStarted(format!("{error:#}")));
-    cgroup(dir).inspect(Cgroup::destroy);
+    saved_cgroup(dir).inspect(Cgroup::destroy);
     loop {
         match files::save(&dir.join(OUTCOME), &outcome) {
             Ok(()) => return ExitCode::SUCCESS,
@@ -68,7 +70,7 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     nix::sys::prctl::set_child_subreaper(true)?;
     let mut child_changed = signal(SignalKind::child())?;
     let mut control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
-    let launch: Launch = files::load(&dir.join(LAUNCH))?;
+    let launch: LaunchSpec = files::load(&dir.join(LAUNCH))?;
     // The environment may hold secrets.
     std::fs::remove_file(dir.join(LAUNCH))?;
 
@@ -76,7 +78,7 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     let (cgroup, mut child) = (launch.cgroup.clone(), spawn(launch, &mut copiers)?);
     let pid = Pid::from_raw(child.id().cast_signed());
     // The task is running, so it is looked after even if the disk is full or the agent is gone.
-    let _ = files::save(&dir.join(PROCESS), &ProcessId::of(pid.as_raw()));
+    let _ = files::save(&dir.join(PROCESS), &ProcessIdentity::of(pid.as_raw()));
     let _ = io::stdout().write_all(&[STARTED]).and_then(|()| io::stdout().flush());
 
     // The child is not reaped until the last signal is sent, so its ID cannot have been reused.
@@ -132,7 +134,7 @@ fn reap_others(task: Pid) -> bool {
     }
 }
 
-fn spawn(launch: Launch, copiers: &mut JoinSet<()>) -> anyhow::Result<Child> {
+fn spawn(launch: LaunchSpec, copiers: &mut JoinSet<()>) -> anyhow::Result<Child> {
     let (user, mut command) = (launch.user()?, launch.command(false)?);
     let mut output = |stream| match launch.log(stream)? {
         Some(log) => log_pipe(log, user.as_ref(), copiers).map(Stdio::from),
@@ -149,7 +151,7 @@ fn log_pipe(
 ) -> io::Result<PipeWriter> {
     let (reader, writer) = io::pipe()?;
     if unistd::geteuid().is_root() {
-        // Or the task could not open /dev/stdout.
+        // Without this, the task's user could not open /dev/stdout.
         std::os::unix::fs::fchown(&writer, user.map(|user| user.uid.as_raw()), None)?;
     }
     let mut reader = Receiver::from_owned_fd(reader.into())?;

@@ -1,23 +1,26 @@
 //! Runs real processes under real supervisors.
 
 use std::fs;
+use std::path::PathBuf;
 
 use drover_model::{LogConfig, Task};
-use nix::sys::signal::kill;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
+use super::handle::RUN_DIR_VARIABLE;
 use super::logs::LogWriter;
+use super::run_dir::{PROCESS, ProcessIdentity};
 use super::*;
 use crate::alloc_dir::AllocDir;
+use crate::files;
 use crate::testing::{is_running, until};
-
-pub const RUN_DIR: &str = "DROVER_TEST_RUN_DIR";
 
 /// Is the supervisor when the test binary is started as one. Otherwise it has nothing to supervise.
 #[test]
 fn supervisor_main() {
-    let dir = std::env::var_os(RUN_DIR);
+    let dir = std::env::var_os(RUN_DIR_VARIABLE);
     let succeeded = supervise(dir.iter().cloned().collect()) == std::process::ExitCode::SUCCESS;
     assert_eq!(succeeded, dir.is_some());
 }
@@ -39,14 +42,14 @@ impl Bench {
         self.root.path().join("run")
     }
 
-    fn script(&self, script: &str) -> Launch {
-        Launch {
+    fn script(&self, script: &str) -> LaunchSpec {
+        LaunchSpec {
             program: "/bin/sh".into(),
             args: vec!["-c".into(), script.into()],
             work_dir: self.dir.task("t"),
             task: "t".into(),
             alloc_dir: self.dir.path().to_owned(),
-            ..Launch::default()
+            ..LaunchSpec::default()
         }
     }
 
@@ -111,9 +114,9 @@ async fn a_task_that_loses_its_supervisor_is_ended() {
 async fn a_reused_process_id_is_not_signalled() {
     let bench = Bench::new();
     let stranger = bench.run("exec sleep 100").await;
-    let id = || ProcessId::of(process_group(&bench.run_dir()).unwrap()).unwrap();
-    let earlier = ProcessId { started: id().started - 1, ..id() };
-    for record in [earlier, ProcessId { boot_id: "an earlier boot".into(), ..id() }] {
+    let id = || ProcessIdentity::of(process_group(&bench.run_dir()).unwrap()).unwrap();
+    let earlier = ProcessIdentity { started: id().started - 1, ..id() };
+    for record in [earlier, ProcessIdentity { boot_id: "an earlier boot".into(), ..id() }] {
         let old_run = tempfile::tempdir().unwrap();
         files::save(&old_run.path().join(PROCESS), &record).unwrap();
         let process = Process::attach(old_run.path().to_owned()).unwrap();
@@ -129,10 +132,13 @@ async fn a_launch_that_fails_says_why() {
     let bench = Bench::new();
     for (launch, expected) in [
         (
-            Launch { program: "/absent".into(), ..bench.script("") },
+            LaunchSpec { program: "/absent".into(), ..bench.script("") },
             "failed to launch command \"/absent\"",
         ),
-        (Launch { user: Some("no one".into()), ..bench.script("") }, "there is no user \"no one\""),
+        (
+            LaunchSpec { user: Some("no one".into()), ..bench.script("") },
+            "there is no user \"no one\"",
+        ),
         (bench.script("\0"), "failed to launch command"),
     ] {
         let error = Process::launch(bench.run_dir(), launch).await.err().unwrap().to_string();
@@ -143,7 +149,7 @@ async fn a_launch_that_fails_says_why() {
 #[tokio::test]
 async fn only_root_runs_a_task_as_another_user() {
     let bench = Bench::new();
-    let launch = Launch { user: Some("nobody".into()), ..bench.script("id -un >/dev/stdout") };
+    let launch = LaunchSpec { user: Some("nobody".into()), ..bench.script("id -un >/dev/stdout") };
     let launched = Process::launch(bench.run_dir(), launch).await;
     if nix::unistd::geteuid().is_root() {
         assert_eq!(launched.unwrap().ended().await, exited(0, 0));
@@ -154,10 +160,10 @@ async fn only_root_runs_a_task_as_another_user() {
 }
 
 #[tokio::test]
-async fn a_guest_can_have_a_terminal_and_ends_when_it_is_dropped() {
+async fn an_exec_process_can_have_a_terminal_and_ends_when_it_is_dropped() {
     let bench = Bench::new();
     let launch = bench.script("read line; echo $$ $line $(stty size </dev/tty); exec sleep 100");
-    let (guest, mut pipes) = Guest::on_terminal(&launch).unwrap();
+    let (process, mut pipes) = ExecProcess::on_terminal(&launch).unwrap();
     pipes.terminal.as_ref().unwrap().resize(30, 90);
     pipes.stdin.write_all(b"typed\n").await.unwrap();
     let mut lines = BufReader::new(pipes.stdout).lines();
@@ -165,8 +171,8 @@ async fn a_guest_can_have_a_terminal_and_ends_when_it_is_dropped() {
     let line = lines.next_line().await.unwrap().unwrap();
     let (pid, rest) = line.split_once(' ').unwrap();
     assert_eq!(rest, "typed 30 90");
-    drop(guest);
-    until("the guest's end", || (!is_running(pid.parse().unwrap())).then_some(())).await;
+    drop(process);
+    until("the command's end", || (!is_running(pid.parse().unwrap())).then_some(())).await;
 }
 
 #[test]

@@ -13,18 +13,19 @@ use tokio::sync::watch;
 
 use self::resolve::{Check, Service};
 use crate::assignment::Assignment;
-use crate::context::Site;
-use crate::mailbox::{Helper, Notes};
-use crate::state::{Progress, Selection};
+use crate::context::NodeContext;
+use crate::mailbox::Mailbox;
+use crate::runtime::AbortOnDrop;
+use crate::state::{Progress, TaskSelector};
 
 /// The latest result of each running check, by its ID.
 pub type Results = BTreeMap<String, CheckResult>;
 
 pub struct Services {
-    site: Arc<Site>,
-    notes: Notes,
+    ctx: Arc<NodeContext>,
+    mailbox: Mailbox,
     declared: Vec<Service>,
-    registrar: Option<(watch::Sender<Vec<ServiceRegistration>>, Helper)>,
+    registrar: Option<(watch::Sender<Vec<ServiceRegistration>>, AbortOnDrop)>,
     watched: BTreeMap<String, Watched>,
     results: watch::Sender<Results>,
 }
@@ -32,15 +33,15 @@ pub struct Services {
 struct Watched {
     check: Check,
     passing_since: Option<Timestamp>,
-    /// Failures in a row that count towards a restart.
-    strikes: u32,
-    _prober: Helper,
+    /// Consecutive failures that count towards a restart.
+    failures: u32,
+    _prober: AbortOnDrop,
 }
 
 impl Services {
-    pub fn new(site: Arc<Site>, notes: Notes, results: watch::Sender<Results>) -> Self {
+    pub fn new(ctx: Arc<NodeContext>, mailbox: Mailbox, results: watch::Sender<Results>) -> Self {
         let (declared, watched) = Default::default();
-        Self { site, notes, declared, registrar: None, watched, results }
+        Self { ctx, mailbox, declared, registrar: None, watched, results }
     }
 
     /// Reads a version of the allocation. After an error the services stay as they were.
@@ -50,16 +51,16 @@ impl Services {
         assignment: &Assignment,
         may_be_registered: bool,
     ) -> Result<(), String> {
-        self.declared = resolve::services(&self.site, assignment)?;
+        self.declared = resolve::services(&self.ctx, assignment)?;
         if self.registrar.is_none() && !self.declared.is_empty() {
-            let (wanted, mut wishes) = watch::channel(Vec::new());
-            // It has to look even if nothing turns out to be serving.
-            wishes.mark_changed();
+            let (wanted, mut updates) = watch::channel(Vec::new());
+            // The registrar must run once even if no service is up, to delete stale registrations.
+            updates.mark_changed();
             let earlier = self.declared.iter().filter(|_| may_be_registered);
             let earlier = earlier.map(|service| service.registration.id.clone()).collect();
-            let (site, namespace) = (self.site.clone(), assignment.namespace.clone());
-            let work = registrar::run(site, namespace, earlier, wishes, self.notes.clone());
-            self.registrar = Some((wanted, Helper::spawn(work)));
+            let (ctx, namespace) = (self.ctx.clone(), assignment.namespace.clone());
+            let work = registrar::run(ctx, namespace, earlier, updates, self.mailbox.clone());
+            self.registrar = Some((wanted, AbortOnDrop::spawn(work)));
         }
         Ok(())
     }
@@ -82,20 +83,21 @@ impl Services {
                 self.watched.entry(check.pending.id.clone()).or_insert_with(|| Watched {
                     check: check.clone(),
                     passing_since: None,
-                    strikes: 0,
-                    _prober: Helper::spawn(probe::repeat(check.clone(), self.notes.clone())),
+                    failures: 0,
+                    _prober: AbortOnDrop::spawn(probe::repeat(check.clone(), self.mailbox.clone())),
                 });
             }
         });
     }
 
-    /// Takes a result, and gives the tasks that it calls to restart, with the reason.
+    /// Records a check's result. Returns the tasks to restart and the reason, if `check_restart`
+    /// calls for that.
     pub fn record(
         &mut self,
         result: CheckResult,
         progress: &Progress,
         now: Timestamp,
-    ) -> Option<(Selection, String)> {
+    ) -> Option<(TaskSelector, String)> {
         let watched = self.watched.get_mut(&result.id)?;
         let passed = result.status == CheckStatus::Success;
         self.results.send_modify(|results| drop(results.insert(result.id.clone(), result)));
@@ -103,9 +105,9 @@ impl Services {
 
         let Check { restart, restarts, pending, .. } = &watched.check;
         let counts = progress.running_since(restarts).is_some_and(|at| at + restart.grace <= now);
-        watched.strikes = if counts && !passed { watched.strikes.saturating_add(1) } else { 0 };
-        (restart.limit > 0 && watched.strikes >= restart.limit).then(|| {
-            watched.strikes = 0;
+        watched.failures = if counts && !passed { watched.failures.saturating_add(1) } else { 0 };
+        (restart.limit > 0 && watched.failures >= restart.limit).then(|| {
+            watched.failures = 0;
             (restarts.clone(), format!("healthcheck: check {:?} unhealthy", pending.check))
         })
     }

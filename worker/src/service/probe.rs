@@ -10,13 +10,13 @@ use tokio::net::TcpStream;
 
 use super::resolve::Check;
 use crate::http::Head;
-use crate::mailbox::{Note, Notes};
+use crate::mailbox::{Mailbox, Message};
 
 /// Servers refuse less than a second. This only keeps a zero from making a busy loop.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Never ends.
-pub async fn repeat(check: Check, notes: Notes) {
+/// Runs for ever.
+pub async fn repeat(check: Check, mailbox: Mailbox) {
     loop {
         let probed = tokio::time::timeout(check.timeout.to_std(), probe(&check)).await;
         let (passed, status_code, output) = match probed {
@@ -34,7 +34,7 @@ pub async fn repeat(check: Check, notes: Notes) {
             timestamp: Timestamp::now().unix_secs(),
             ..check.pending.clone()
         };
-        notes.send(Note::Checked(result)).await;
+        mailbox.send(Message::Checked(result)).await;
         tokio::time::sleep(check.interval.to_std().max(SHORTEST_INTERVAL)).await;
     }
 }

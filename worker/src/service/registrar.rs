@@ -8,56 +8,57 @@ use drover_rpc::methods::service::{Delete, Upsert};
 use drover_rpc::{Error, Options};
 use tokio::sync::watch;
 
-use crate::context::Site;
+use crate::connection::{Backoff, CALL_TIMEOUT, is_outage};
+use crate::context::NodeContext;
 use crate::event;
-use crate::mailbox::{Note, Notes};
-use crate::sync::{CALL_TIMEOUT, Retries, is_outage};
+use crate::mailbox::{Mailbox, Message};
 
 struct Registrar {
-    site: Arc<Site>,
+    ctx: Arc<NodeContext>,
     namespace: Namespace,
-    /// All that the servers may hold.
+    /// Every registration that the servers may have.
     held: BTreeSet<ServiceId>,
-    /// What they are known to hold.
+    /// The registrations that they are known to have.
     confirmed: Vec<ServiceRegistration>,
 }
 
 /// `earlier` may have been registered by an agent before this one.
 pub async fn run(
-    site: Arc<Site>,
+    ctx: Arc<NodeContext>,
     namespace: Namespace,
     earlier: BTreeSet<ServiceId>,
-    mut wishes: watch::Receiver<Vec<ServiceRegistration>>,
-    notes: Notes,
+    mut updates: watch::Receiver<Vec<ServiceRegistration>>,
+    mailbox: Mailbox,
 ) {
-    let mut returned = site.returned.subscribe();
-    let mut registrar = Registrar { site, namespace, held: earlier, confirmed: Vec::new() };
+    let mut reconnected = ctx.reconnected.subscribe();
+    let mut registrar = Registrar { ctx, namespace, held: earlier, confirmed: Vec::new() };
     loop {
         tokio::select! {
-            changed = wishes.changed() => if changed.is_err() { return },
+            changed = updates.changed() => if changed.is_err() { return },
             // A Nomad server drops the services of a node that it takes for dead.
-            _ = returned.changed() => registrar.confirmed.clear(),
+            _ = reconnected.changed() => registrar.confirmed.clear(),
         }
-        let (mut retries, mut has_complained) = (Retries::default(), false);
+        let (mut backoff, mut has_reported) = (Backoff::default(), false);
         loop {
-            let wanted = wishes.borrow_and_update().clone();
+            let wanted = updates.borrow_and_update().clone();
             let Err(error) = registrar.reconcile(wanted).await else { break };
-            if !is_outage(&error) && !std::mem::replace(&mut has_complained, true) {
-                notes.send(Note::News(event::unregistered(&error.message))).await;
+            if !is_outage(&error) && !std::mem::replace(&mut has_reported, true) {
+                mailbox.send(Message::Event(event::unregistered(&error.message))).await;
             }
-            retries.pause("update the service registry", &error).await;
+            backoff.pause("update the service registry", &error).await;
         }
     }
 }
 
 impl Registrar {
     async fn reconcile(&mut self, wanted: Vec<ServiceRegistration>) -> Result<(), Error> {
-        let options = Options { namespace: self.namespace.clone(), ..self.site.options() };
-        let servers = &self.site.servers;
+        let options = Options { namespace: self.namespace.clone(), ..self.ctx.options() };
+        let servers = &self.ctx.servers;
         let ids: BTreeSet<_> = wanted.iter().map(|service| service.id.clone()).collect();
         self.confirmed.retain(|service| wanted.contains(service));
         for id in &self.held - &ids {
             match servers.call_for_task(&options, &Delete { id: id.clone() }, CALL_TIMEOUT).await {
+                // The protocol carries errors as text, so there is no kind to match.
                 Err(error) if !error.message.contains("registration not found") => {
                     return Err(error);
                 }

@@ -1,16 +1,14 @@
 //! Fills in a job's `service` blocks for one allocation.
 
-use std::collections::BTreeMap;
-
 use drover_model::{ServiceRegistration, Span, Task, authority};
 use drover_rpc::methods::client::{CheckResult, CheckStatus};
 
 use crate::assignment::Assignment;
 use crate::blocks::{CheckBlock, CheckRestart, ServiceBlock};
-use crate::context::Site;
-use crate::env::Environment;
+use crate::context::NodeContext;
+use crate::env::{Environment, Variables};
 use crate::http;
-use crate::state::Selection;
+use crate::state::TaskSelector;
 
 pub struct Service {
     /// `None` for one of the group's.
@@ -21,7 +19,7 @@ pub struct Service {
 
 #[derive(Clone, PartialEq)]
 pub struct Check {
-    /// Its names, and its result until it has run.
+    /// The result to report until the check has run. It also holds the check's names.
     pub pending: CheckResult,
     pub address: String,
     /// `None` if it only connects.
@@ -30,7 +28,7 @@ pub struct Check {
     pub timeout: Span,
     pub decides_health: bool,
     pub restart: CheckRestart,
-    pub restarts: Selection,
+    pub restarts: TaskSelector,
 }
 
 /// The group or the task that declares a service.
@@ -40,24 +38,28 @@ struct Owner<'a> {
     env: Environment,
 }
 
-pub fn services(site: &Site, assignment: &Assignment) -> Result<Vec<Service>, String> {
+pub fn services(ctx: &NodeContext, assignment: &Assignment) -> Result<Vec<Service>, String> {
     let of_group = assignment.group().map(|group| (None, &group.services));
     let of_tasks = assignment.tasks().iter().map(|task| (Some(task), &task.services));
     let mut resolved = Vec::new();
     for (task, services) in of_group.into_iter().chain(of_tasks).filter(|it| !it.1.is_empty()) {
-        let env = Environment::of(site, assignment, task, BTreeMap::new());
+        let env = ctx.environment(assignment, task, Variables::new());
         let owner = Owner { assignment, task, env };
         for service in services {
             let named = |reason| format!("service {:?}: {reason}", service.name);
-            resolved.push(owner.service(site, service).map_err(named)?);
+            resolved.push(owner.service(ctx, service).map_err(named)?);
         }
     }
     Ok(resolved)
 }
 
 impl Owner<'_> {
-    fn service(&self, site: &Site, service: &drover_model::Service) -> Result<Service, String> {
-        let (Self { assignment, env, .. }, node) = (self, site.node());
+    fn service(
+        &self,
+        ctx: &NodeContext,
+        service: &drover_model::Service,
+    ) -> Result<Service, String> {
+        let (Self { assignment, env, .. }, node) = (self, ctx.node());
         let block = ServiceBlock::of(service)?;
         let (name, label) = (env.expand(&service.name), env.expand(&service.port_label));
         let (address, port) = self.address(&block.address_mode, &block.address, &label)?;
@@ -119,7 +121,7 @@ impl Owner<'_> {
             timeout: check.timeout,
             decides_health,
             restart: check.check_restart.clone(),
-            restarts: Selection::named(or(&check.task_name, own_task).to_owned()),
+            restarts: TaskSelector::from_name(or(&check.task_name, own_task).to_owned()),
         })
     }
 
@@ -129,9 +131,9 @@ impl Owner<'_> {
             check.header.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
         let mut headers: Vec<_> =
             given.map(|(name, value)| (expand(name), expand(value))).collect();
-        for (name, usual) in [("Host", address), ("User-Agent", "Drover")] {
+        for (name, default) in [("Host", address), ("User-Agent", "Drover")] {
             if !headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)) {
-                headers.push((name.to_owned(), usual.to_owned()));
+                headers.push((name.to_owned(), default.to_owned()));
             }
         }
         let headers: Vec<_> = headers.iter().map(|(name, value)| (&**name, &**value)).collect();
@@ -157,6 +159,6 @@ impl Owner<'_> {
     }
 }
 
-fn or<'a>(given: &'a str, usual: &'a str) -> &'a str {
-    if given.is_empty() { usual } else { given }
+fn or<'a>(given: &'a str, default: &'a str) -> &'a str {
+    if given.is_empty() { default } else { given }
 }

@@ -1,4 +1,4 @@
-//! Judges whether an allocation came up well. Drains and rolling updates wait for the verdict.
+//! Decides whether an allocation is healthy. Drains and rolling updates wait for the result.
 
 use drover_model::{DeploymentId, Health, HealthCheck, JobType, Span, Time, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -18,11 +18,12 @@ pub struct HealthWatch {
     healthy_deadline: Span,
     #[serde(default)]
     needs_checks: bool,
-    pub verdict: Option<Health>,
+    #[serde(rename = "verdict")]
+    pub result: Option<Health>,
 }
 
-/// What health is judged by.
-pub struct Evidence<'a> {
+/// What an allocation's health depends on.
+pub struct HealthInputs<'a> {
     pub tasks: Vec<&'a TaskRun>,
     /// Since when all checks have passed, if they do.
     pub checks: Option<Timestamp>,
@@ -53,21 +54,22 @@ impl HealthWatch {
             min_healthy_time,
             healthy_deadline,
             needs_checks: check == HealthCheck::Checks,
-            verdict: None,
+            result: None,
         })
     }
 
-    /// Gives the verdict if it is due. The result is the reason, if it has just turned out bad.
-    pub fn judge(&mut self, evidence: &Evidence, now: Timestamp) -> Option<String> {
-        if self.verdict.is_some() {
+    /// Sets the result if it is due. Returns the reason if the allocation has just become
+    /// unhealthy.
+    pub fn evaluate(&mut self, inputs: &HealthInputs, now: Timestamp) -> Option<String> {
+        if self.result.is_some() {
             return None;
         }
-        let fault = if evidence.tasks.iter().any(|task| task.state.failed) {
+        let fault = if inputs.tasks.iter().any(|task| task.state.failed) {
             Some("Unhealthy because of failed task".to_owned())
-        } else if self.healthy_at(evidence).is_some_and(|at| at <= now) {
+        } else if self.healthy_at(inputs).is_some_and(|at| at <= now) {
             None
         } else if self.began + self.healthy_deadline <= now {
-            let is_checks = self.needs_checks && evidence.checks.is_none();
+            let is_checks = self.needs_checks && inputs.checks.is_none();
             let what = if is_checks { "Checks not passing" } else { "Task not running" };
             Some(format!(
                 "{what} for min_healthy_time of {} by healthy_deadline of {}",
@@ -77,20 +79,19 @@ impl HealthWatch {
             return None;
         };
         let healthy = Some(fault.is_none());
-        self.verdict = Some(Health { healthy, timestamp: Time(now), ..Health::default() });
+        self.result = Some(Health { healthy, timestamp: Time(now), ..Health::default() });
         fault
     }
 
-    pub fn deadline(&self, evidence: &Evidence) -> Option<Timestamp> {
+    pub fn deadline(&self, inputs: &HealthInputs) -> Option<Timestamp> {
         let last = self.began + self.healthy_deadline;
-        self.verdict.is_none().then(|| self.healthy_at(evidence).map_or(last, |at| at.min(last)))
+        self.result.is_none().then(|| self.healthy_at(inputs).map_or(last, |at| at.min(last)))
     }
 
     /// When the tasks will have run long enough, if they are all running and well.
-    fn healthy_at(&self, evidence: &Evidence) -> Option<Timestamp> {
-        let mut since =
-            if self.needs_checks { self.began.max(evidence.checks?) } else { self.began };
-        for task in evidence.tasks.iter().filter(|task| task.role != Role::Poststop) {
+    fn healthy_at(&self, inputs: &HealthInputs) -> Option<Timestamp> {
+        let mut since = if self.needs_checks { self.began.max(inputs.checks?) } else { self.began };
+        for task in inputs.tasks.iter().filter(|task| task.role != Role::Poststop) {
             match task.phase {
                 Phase::Running => since = since.max(task.state.started_at.0),
                 Phase::Dead if task.role.runs_once(JobType::Service) => {}

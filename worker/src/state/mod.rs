@@ -8,6 +8,6 @@ mod task;
 #[cfg(test)]
 mod tests;
 
-pub use self::progress::{Action, Progress, Situation};
-pub use self::requests::Selection;
-pub use self::task::{Phase, Step, Supplies, TaskRun, Then};
+pub use self::progress::{Action, Conditions, Progress};
+pub use self::requests::{RequestError, TaskSelector};
+pub use self::task::{AfterStop, HookStatus, Phase, StopStep, TaskRun};

@@ -1,34 +1,34 @@
-//! Decides what an allocation's tasks do next. It touches nothing, and is told the time.
+//! The state machine of an allocation.
 
 use std::collections::BTreeMap;
 
 use drover_model::{
-    AllocId, AllocReport, ClientStatus, NodeId, Span, TaskEvent, TaskStatus, Timestamp,
+    AllocId, AllocReport, ClientStatus, NodeId, Span, Task, TaskEvent, TaskStatus, Timestamp,
 };
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::health::{Evidence, HealthWatch};
-use super::task::{Phase, Role, Supplies, TaskRun, Then};
+use super::health::{HealthInputs, HealthWatch};
+use super::task::{AfterStop, HookStatus, Phase, Role, TaskRun};
 use crate::assignment::Assignment;
 use crate::event;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub tasks: BTreeMap<String, TaskRun>,
-    /// The boot of the machine in which this was last true.
+    /// The boot ID under which this was last saved, which shows whether the machine has rebooted.
     pub boot_id: String,
     /// Nothing starts until a server has said that the allocation still belongs here.
     unconfirmed: bool,
-    pub(super) stage: Stage,
+    stage: Stage,
     health: Option<HealthWatch>,
-    /// Why it is to fail once it has left the queue.
+    /// Why the allocation was refused. It fails with this reason once its predecessors are done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     refusal: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Stage {
+enum Stage {
     /// Waiting for its predecessors. It cannot finish here, even if it is stopped or refused: its
     /// own replacement waits for it alone, and takes the disk from it.
     Queued,
@@ -40,14 +40,14 @@ pub(super) enum Stage {
 }
 
 /// What the decisions depend on, beside the progress so far.
-pub struct Situation<'a> {
+pub struct Conditions<'a> {
     pub assignment: &'a Assignment,
     /// Its predecessors have stopped, and their disk has arrived.
-    pub is_cleared: bool,
+    pub predecessors_done: bool,
     /// Since when all its checks have passed, if they do.
     pub checks: Option<Timestamp>,
-    /// When the node's last heartbeat ran out, or will, while no server answers.
-    pub cut_off: Option<Timestamp>,
+    /// While no server answers, the time at which the last good heartbeat expires.
+    pub disconnected_at: Option<Timestamp>,
     /// The allocation or the agent is going away: no delays, and no poststop tasks.
     pub halted: bool,
     pub max_kill_timeout: Span,
@@ -61,18 +61,25 @@ pub enum Action {
     Signal(String, Signal),
 }
 
-impl Situation<'_> {
+impl Conditions<'_> {
     /// The limit that the job sets on running without servers, and when it is reached.
-    fn stranded_at(&self) -> Option<(Span, Timestamp)> {
-        let limit = self.assignment.stop_when_cut_off()?;
-        Some((limit, self.cut_off? + limit))
+    fn disconnect_deadline(&self) -> Option<(Span, Timestamp)> {
+        let limit = self.assignment.stop_on_client_after()?;
+        Some((limit, self.disconnected_at? + limit))
     }
 }
 
 impl Progress {
-    pub fn new(assignment: &Assignment, boot_id: &str, now: Timestamp) -> Self {
-        let tasks =
-            assignment.tasks().iter().map(|task| (task.name.clone(), TaskRun::new(task, now)));
+    pub fn new(
+        assignment: &Assignment,
+        has_hooks: fn(&Task) -> bool,
+        boot_id: &str,
+        now: Timestamp,
+    ) -> Self {
+        let tasks = assignment
+            .tasks()
+            .iter()
+            .map(|task| (task.name.clone(), TaskRun::new(task, has_hooks(task), now)));
         Self {
             tasks: tasks.collect(),
             boot_id: boot_id.to_owned(),
@@ -87,6 +94,10 @@ impl Progress {
         self.tasks.values().all(TaskRun::is_dead)
     }
 
+    pub fn is_active(&self) -> bool {
+        self.stage == Stage::Active
+    }
+
     pub fn is_queued(&self) -> bool {
         self.stage == Stage::Queued
     }
@@ -97,12 +108,12 @@ impl Progress {
         self.stage == Stage::Active && task.map_or(!self.unconfirmed, is_up)
     }
 
-    /// Whether a task's files are to be written now, or kept up to date.
-    pub fn wants_supplies(&self, task: &TaskRun, now: Timestamp) -> bool {
-        match task.supplies {
-            Supplies::NotNeeded => false,
-            Supplies::Awaited => self.may_start(task, now),
-            Supplies::Written => !task.is_dead(),
+    /// Whether a task's hooks should be running, to prepare its start or to keep its files current.
+    pub fn runs_hooks(&self, task: &TaskRun, now: Timestamp) -> bool {
+        match task.hooks {
+            HookStatus::NotNeeded => false,
+            HookStatus::Pending => self.may_start(task, now),
+            HookStatus::Done => !task.is_dead(),
         }
     }
 
@@ -110,22 +121,22 @@ impl Progress {
         self.tasks.values().any(|task| task.has_started)
     }
 
-    /// Has the allocation fail before anything runs.
+    /// Fails the allocation before any task runs.
     pub fn refuse(&mut self, reason: String) {
         self.refusal.get_or_insert(reason);
     }
 
     /// A new agent knows nothing of the checks so far, and so judges health from the beginning.
     pub fn resume(&mut self) {
-        self.health.take_if(|health| health.verdict.is_none());
+        self.health.take_if(|health| health.result.is_none());
     }
 
     pub fn await_confirmation(&mut self, now: Timestamp) {
         // What was written just before a power cut may be lost, and tokens may have run out.
         let idle = self.tasks.values_mut().filter(|task| !task.has_process());
-        idle.for_each(|task| task.set_supplies(Supplies::Awaited));
+        idle.for_each(|task| task.set_hooks(HookStatus::Pending));
         if !std::mem::replace(&mut self.unconfirmed, true) {
-            self.tell_living(event::waiting_for_server(), now);
+            self.record_for_live_tasks(event::waiting_for_server(), now);
         }
     }
 
@@ -133,34 +144,34 @@ impl Progress {
         self.unconfirmed = false;
     }
 
-    pub fn tell_living(&mut self, event: TaskEvent, now: Timestamp) {
+    pub fn record_for_live_tasks(&mut self, event: TaskEvent, now: Timestamp) {
         let living = self.tasks.values_mut().filter(|task| !task.is_dead());
         living.for_each(|task| task.record(event.clone(), now));
     }
 
     /// Takes every step that is due.
-    pub fn advance(&mut self, situation: &Situation) -> Vec<Action> {
-        if self.stage == Stage::Queued && !situation.is_cleared && !situation.halted {
+    pub fn advance(&mut self, conditions: &Conditions) -> Vec<Action> {
+        if self.stage == Stage::Queued && !conditions.predecessors_done && !conditions.halted {
             return Vec::new();
         }
         if let Some(reason) = self.refusal.take().filter(|_| !self.has_begun()) {
             let cause = event::setup_failure(&reason);
-            self.tasks.values_mut().for_each(|task| task.fail(cause.clone(), situation.now));
+            self.tasks.values_mut().for_each(|task| task.fail(cause.clone(), conditions.now));
         }
-        self.consider_stranding(situation);
-        self.consider_ending(situation);
+        self.fail_if_disconnected(conditions);
+        self.consider_ending(conditions);
         if self.stage == Stage::Queued {
-            self.begin(situation.now);
+            self.begin(conditions.now);
         }
-        self.judge_health(situation);
-        self.stop_in_order(situation);
+        self.update_health(conditions);
+        self.stop_in_order(conditions);
 
-        let Situation { assignment, max_kill_timeout, now, .. } = *situation;
+        let Conditions { assignment, max_kill_timeout, now, .. } = *conditions;
         let mut actions = Vec::new();
         for task in assignment.tasks() {
             let is_due = self.tasks.get(&task.name).is_some_and(|run| self.may_start(run, now));
             let Some(run) = self.tasks.get_mut(&task.name) else { continue };
-            if is_due && run.supplies != Supplies::Awaited {
+            if is_due && run.hooks != HookStatus::Pending {
                 if run.state.started_at.get().is_none() && !run.is_postponed() {
                     run.record(event::building_directory(), now);
                 }
@@ -174,58 +185,61 @@ impl Progress {
     }
 
     /// When to advance again, if nothing else happens first. It takes the last advance's situation.
-    pub fn deadline(&self, situation: &Situation) -> Option<Timestamp> {
-        let (now, stranded) = (situation.now, situation.stranded_at().map(|(_, at)| at));
+    pub fn deadline(&self, conditions: &Conditions) -> Option<Timestamp> {
+        let (now, disconnect) =
+            (conditions.now, conditions.disconnect_deadline().map(|(_, at)| at));
         let own = match self.stage {
             Stage::Ending { from } => [Some(from).filter(|from| *from > now), None],
             Stage::Active if !self.unconfirmed => {
-                let evidence =
-                    Evidence { tasks: self.tasks.values().collect(), checks: situation.checks };
-                [stranded, self.health.as_ref().and_then(|health| health.deadline(&evidence))]
+                let inputs = HealthInputs {
+                    tasks: self.tasks.values().collect(),
+                    checks: conditions.checks,
+                };
+                [disconnect, self.health.as_ref().and_then(|health| health.deadline(&inputs))]
             }
-            Stage::Active => [stranded, None],
+            Stage::Active => [disconnect, None],
             Stage::Queued => [None, None],
         };
         self.tasks.values().map(|task| task.deadline(now)).chain(own).flatten().min()
     }
 
     /// The tasks fail, so that servers which had not given the node up replace them.
-    fn consider_stranding(&mut self, situation: &Situation) {
-        let Some((limit, at)) = situation.stranded_at() else { return };
-        if at <= situation.now && !matches!(self.stage, Stage::Ending { .. }) {
+    fn fail_if_disconnected(&mut self, conditions: &Conditions) {
+        let Some((limit, at)) = conditions.disconnect_deadline() else { return };
+        if at <= conditions.now && !matches!(self.stage, Stage::Ending { .. }) {
             let living =
                 self.tasks.values_mut().filter(|it| !it.is_dead() && it.role != Role::Poststop);
-            living.for_each(|task| task.record(event::cut_off(limit), situation.now));
+            living.for_each(|task| task.record(event::disconnected(limit), conditions.now));
         }
     }
 
-    fn consider_ending(&mut self, situation: &Situation) {
-        let Situation { assignment, halted, now, .. } = *situation;
+    fn consider_ending(&mut self, conditions: &Conditions) {
+        let Conditions { assignment, halted, now, .. } = *conditions;
         let is_wanted = assignment.should_run() && !halted;
         match self.stage {
-            Stage::Ending { from } if skips_delays(situation) => {
+            Stage::Ending { from } if skips_delays(conditions) => {
                 self.stage = Stage::Ending { from: from.min(now) };
             }
             Stage::Ending { .. } => {}
             Stage::Queued if !is_wanted => {
                 // Nothing has run, so poststop tasks have nothing to clean up after.
-                self.tasks.values_mut().for_each(|task| task.stop(Then::End, Span::ZERO, now));
+                self.tasks.values_mut().for_each(|task| task.stop(AfterStop::End, Span::ZERO, now));
                 self.stage = Stage::Ending { from: now };
             }
             _ if !is_wanted => {
                 let delay = assignment.group().and_then(|group| group.shutdown_delay);
                 let is_serving = self.tasks.values().any(TaskRun::has_process);
                 let delay =
-                    delay.filter(|&it| it > Span::ZERO && is_serving && !skips_delays(situation));
+                    delay.filter(|&it| it > Span::ZERO && is_serving && !skips_delays(conditions));
                 if let Some(delay) = delay {
-                    self.tell_living(event::shutdown_delay(delay), now);
+                    self.record_for_live_tasks(event::shutdown_delay(delay), now);
                 }
                 self.stage = Stage::Ending { from: now + delay.unwrap_or_default() };
             }
             _ => {
-                let Some(cause) = self.own_end() else { return };
+                let Some(cause) = self.stop_reason() else { return };
                 // A failure has to reach the deployment, and an ending allocation is not judged.
-                self.watch_health(situation);
+                self.watch_health(conditions);
                 for task in self.tasks.values_mut() {
                     if !task.is_dead() && !task.state.failed && task.role != Role::Poststop {
                         task.record(cause.clone(), now);
@@ -236,8 +250,8 @@ impl Progress {
         }
     }
 
-    /// Why the tasks that are left should stop, though the servers have not asked for it.
-    fn own_end(&self) -> Option<TaskEvent> {
+    /// Why the remaining tasks should stop, though the servers have not asked for it.
+    fn stop_reason(&self) -> Option<TaskEvent> {
         if let Some((name, _)) = self.tasks.iter().find(|(_, task)| task.state.failed) {
             return Some(event::sibling_failed(name));
         }
@@ -249,7 +263,7 @@ impl Progress {
         is_done.then(event::main_tasks_dead)
     }
 
-    /// Each task that has to wait its turn says so.
+    /// Activates the allocation, and records an event for each task that has to wait for others.
     fn begin(&mut self, now: Timestamp) {
         self.stage = Stage::Active;
         let has_prestart = self.tasks.values().any(|it| matches!(it.role, Role::Prestart { .. }));
@@ -264,22 +278,22 @@ impl Progress {
         }
     }
 
-    fn judge_health(&mut self, situation: &Situation) {
+    fn update_health(&mut self, conditions: &Conditions) {
         if self.stage == Stage::Active && !self.unconfirmed {
-            self.watch_health(situation);
+            self.watch_health(conditions);
         }
     }
 
-    fn watch_health(&mut self, situation: &Situation) {
-        let Situation { assignment, checks, now, .. } = *situation;
-        // Each deployment that takes the allocation over needs a verdict of its own.
+    fn watch_health(&mut self, conditions: &Conditions) {
+        let Conditions { assignment, checks, now, .. } = *conditions;
+        // Each deployment that takes the allocation over needs a result of its own.
         let deployment = assignment.deployment_id.get();
         if self.health.as_ref().is_none_or(|old| deployment.is_some_and(|id| id != old.deployment))
         {
             self.health = HealthWatch::begin(assignment, now);
         }
-        let evidence = Evidence { tasks: self.tasks.values().collect(), checks };
-        let fault = self.health.as_mut().and_then(|health| health.judge(&evidence, now));
+        let inputs = HealthInputs { tasks: self.tasks.values().collect(), checks };
+        let fault = self.health.as_mut().and_then(|health| health.evaluate(&inputs, now));
         if let Some(fault) = fault.filter(|_| deployment.is_some()) {
             let any_failed = self.tasks.values().any(|task| task.state.failed);
             for task in self.tasks.values_mut() {
@@ -292,8 +306,8 @@ impl Progress {
     }
 
     /// The leader stops first and the sidecars last, since the others may need them to the end.
-    fn stop_in_order(&mut self, situation: &Situation) {
-        let Situation { assignment, halted, now, .. } = *situation;
+    fn stop_in_order(&mut self, conditions: &Conditions) {
+        let Conditions { assignment, halted, now, .. } = *conditions;
         let Stage::Ending { from } = self.stage else { return };
         let rank = |task: &TaskRun| match task.role {
             Role::Main { leader: true } => 0,
@@ -303,8 +317,12 @@ impl Progress {
         for (name, task) in &mut self.tasks {
             let is_spared = task.role == Role::Poststop && !halted;
             if !is_spared && (!task.has_process() || (from <= now && Some(rank(task)) == turn)) {
-                let delay = assignment.task(name).filter(|_| !skips_delays(situation));
-                task.stop(Then::End, delay.map_or(Span::ZERO, |task| task.shutdown_delay), now);
+                let delay = assignment.task(name).filter(|_| !skips_delays(conditions));
+                task.stop(
+                    AfterStop::End,
+                    delay.map_or(Span::ZERO, |task| task.shutdown_delay),
+                    now,
+                );
             }
         }
     }
@@ -352,12 +370,12 @@ impl Progress {
             client_status,
             client_description: description.to_owned(),
             task_states: states.collect(),
-            deployment_status: self.health.as_ref().and_then(|health| health.verdict.clone()),
+            deployment_status: self.health.as_ref().and_then(|health| health.result.clone()),
             network_status: None,
         }
     }
 }
 
-fn skips_delays(situation: &Situation) -> bool {
-    situation.halted || situation.assignment.desired_transition.no_shutdown_delay
+fn skips_delays(conditions: &Conditions) -> bool {
+    conditions.halted || conditions.assignment.desired_transition.no_shutdown_delay
 }

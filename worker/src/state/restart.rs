@@ -13,7 +13,7 @@ pub struct RestartTracker {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum RestartDecision {
     Restart { after: Span, reason: &'static str },
     Fail(String),
 }
@@ -23,8 +23,14 @@ impl RestartTracker {
         Self { interval_start: now, attempts: 0 }
     }
 
-    /// Judges one more exit. `chance` is a random number from 0 to 1.
-    pub fn judge(&mut self, policy: &RestartPolicy, now: Timestamp, chance: f64) -> Verdict {
+    /// Counts an exit, and decides whether to restart. `random` is from 0 to 1, and sets the
+    /// jitter.
+    pub fn decide(
+        &mut self,
+        policy: &RestartPolicy,
+        now: Timestamp,
+        random: f64,
+    ) -> RestartDecision {
         if now > self.interval_start + policy.interval {
             *self = Self::new(now);
         }
@@ -32,16 +38,18 @@ impl RestartTracker {
         let RestartPolicy { attempts, interval, delay, mode, .. } = *policy;
         match mode {
             _ if self.attempts <= attempts => {
-                let jitter = (delay.0 as f64 * MAX_JITTER * chance) as i64;
+                let jitter = (delay.0 as f64 * MAX_JITTER * random) as i64;
                 let after = Span(delay.0.saturating_add(jitter));
-                Verdict::Restart { after, reason: "Restart within policy" }
+                RestartDecision::Restart { after, reason: "Restart within policy" }
             }
-            RestartMode::Delay => Verdict::Restart {
+            RestartMode::Delay => RestartDecision::Restart {
                 after: self.interval_start + interval - now,
                 reason: "Exceeded allowed attempts, applying a delay",
             },
-            RestartMode::Fail if attempts == 0 => Verdict::Fail("Policy allows no restarts".into()),
-            RestartMode::Fail => Verdict::Fail(format!(
+            RestartMode::Fail if attempts == 0 => {
+                RestartDecision::Fail("Policy allows no restarts".into())
+            }
+            RestartMode::Fail => RestartDecision::Fail(format!(
                 "Exceeded allowed attempts {attempts} in interval {interval} and mode is \"fail\""
             )),
         }
@@ -65,13 +73,13 @@ mod tests {
             let (interval, delay) = (Span::mins(1), Span::secs(4));
             let policy = RestartPolicy { attempts, interval, delay, mode, ..Default::default() };
             let mut tracker = RestartTracker::new(Timestamp(0));
-            let verdicts: Vec<_> = (exits.iter())
-                .map(|&at| match tracker.judge(&policy, Timestamp::from_unix_secs(at), 1.0) {
-                    Verdict::Restart { after, .. } => after.to_string(),
-                    Verdict::Fail(_) => "fail".to_owned(),
+            let decisions: Vec<_> = (exits.iter())
+                .map(|&at| match tracker.decide(&policy, Timestamp::from_unix_secs(at), 1.0) {
+                    RestartDecision::Restart { after, .. } => after.to_string(),
+                    RestartDecision::Fail(_) => "fail".to_owned(),
                 })
                 .collect();
-            assert_eq!(verdicts.join(" "), expected);
+            assert_eq!(decisions.join(" "), expected);
         }
     }
 }

@@ -1,11 +1,10 @@
-//! One task's way from waiting to dead. It touches nothing, and is told the time.
+//! The state machine of one task.
 
 use drover_model::{Hook, JobType, Span, Task, TaskEvent, TaskState, TaskStatus, Time, Timestamp};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::restart::{RestartTracker, Verdict};
-use crate::blocks::TaskBlocks;
+use super::restart::{RestartDecision, RestartTracker};
 use crate::event;
 use crate::process::{Outcome, parse_signal};
 
@@ -45,7 +44,7 @@ impl Role {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// For its turn, and for the end of any restart delay.
+    /// Waiting for the tasks that start before it, and for the end of any restart delay.
     Waiting {
         until: Timestamp,
     },
@@ -53,34 +52,36 @@ pub enum Phase {
     Starting,
     Running,
     Stopping {
-        step: Step,
-        then: Then,
+        step: StopStep,
+        then: AfterStop,
     },
     Dead,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Step {
+pub enum StopStep {
     Delayed { until: Timestamp },
     Signalled { until: Timestamp },
     Forced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Then {
+pub enum AfterStop {
     Restart,
     /// Restart if the policy allows, as after a failure.
     Retry,
     End,
 }
 
-/// Whether the task has its payload, identities and templates.
+/// Whether the task's hooks have prepared it to start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Supplies {
+pub enum HookStatus {
     #[default]
     NotNeeded,
-    Awaited,
-    Written,
+    #[serde(rename = "Awaited")]
+    Pending,
+    #[serde(rename = "Written")]
+    Done,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,20 +90,19 @@ pub struct TaskRun {
     pub phase: Phase,
     /// Whether it has started since the group last began, which lets later tasks go ahead.
     pub has_started: bool,
-    #[serde(default)]
-    pub supplies: Supplies,
+    #[serde(default, rename = "supplies")]
+    pub hooks: HookStatus,
     pub state: TaskState,
     tracker: RestartTracker,
 }
 
 impl TaskRun {
-    pub fn new(task: &Task, now: Timestamp) -> Self {
-        let is_needy = TaskBlocks::of(task).is_ok_and(|blocks| blocks.need_supplies());
+    pub fn new(task: &Task, has_hooks: bool, now: Timestamp) -> Self {
         let mut run = Self {
             role: Role::of(task),
             phase: Phase::Waiting { until: Timestamp::NEVER },
             has_started: false,
-            supplies: if is_needy { Supplies::Awaited } else { Supplies::NotNeeded },
+            hooks: if has_hooks { HookStatus::Pending } else { HookStatus::NotNeeded },
             state: TaskState::default(),
             tracker: RestartTracker::new(now),
         };
@@ -131,14 +131,14 @@ impl TaskRun {
         self.state.events.push(TaskEvent { time: now, ..event });
     }
 
-    pub fn set_supplies(&mut self, supplies: Supplies) {
-        if self.supplies != Supplies::NotNeeded {
-            self.supplies = supplies;
+    pub fn set_hooks(&mut self, hooks: HookStatus) {
+        if self.hooks != HookStatus::NotNeeded {
+            self.hooks = hooks;
         }
     }
 
     pub fn started(&mut self, now: Timestamp) {
-        self.set_supplies(Supplies::Written);
+        self.set_hooks(HookStatus::Done);
         self.phase = Phase::Running;
         self.has_started = true;
         self.state.state = TaskStatus::Running;
@@ -146,12 +146,12 @@ impl TaskRun {
         self.record(event::started(), now);
     }
 
-    /// Takes back a start that has not happened, to try it again later.
+    /// Cancels a start that has not happened yet, and tries again at `until`.
     pub fn postpone(&mut self, until: Timestamp) {
         self.phase = Phase::Waiting { until };
     }
 
-    /// Meaningful before its first start, when nothing else sets a time to wait for.
+    /// This is only meaningful before the first start, since restart delays also set `until`.
     pub fn is_postponed(&self) -> bool {
         matches!(self.phase, Phase::Waiting { until } if until != Timestamp::NEVER)
     }
@@ -170,7 +170,7 @@ impl TaskRun {
     pub fn abort(&mut self, cause: TaskEvent, now: Timestamp) {
         if !self.is_dead() {
             self.record(cause, now);
-            self.stop(Then::End, Span::ZERO, now);
+            self.stop(AfterStop::End, Span::ZERO, now);
         }
     }
 
@@ -180,7 +180,7 @@ impl TaskRun {
         task: &Task,
         job: JobType,
         now: Timestamp,
-        chance: f64,
+        random: f64,
     ) {
         let is_done = self.is_done(&outcome, job);
         let exit = match outcome {
@@ -190,27 +190,27 @@ impl TaskRun {
         };
         self.record(exit.map_or_else(event::lost, event::terminated), now);
         if task.restart_policy.render_templates {
-            self.set_supplies(Supplies::Awaited);
+            self.set_hooks(HookStatus::Pending);
         }
         match self.phase {
-            Phase::Stopping { then: Then::End, .. } => {
+            Phase::Stopping { then: AfterStop::End, .. } => {
                 self.record(event::killed(), now);
                 self.end(now);
             }
-            Phase::Stopping { then: Then::Restart, .. } => self.restart("", Span::ZERO, now),
+            Phase::Stopping { then: AfterStop::Restart, .. } => self.restart("", Span::ZERO, now),
             Phase::Running if is_done => self.end(now),
-            _ => match self.tracker.judge(&task.restart_policy, now, chance) {
-                Verdict::Restart { after, reason } => self.restart(reason, after, now),
-                Verdict::Fail(reason) => self.fail(event::not_restarting(&reason), now),
+            _ => match self.tracker.decide(&task.restart_policy, now, random) {
+                RestartDecision::Restart { after, reason } => self.restart(reason, after, now),
+                RestartDecision::Fail(reason) => self.fail(event::not_restarting(&reason), now),
             },
         }
     }
 
     /// The task vanished while no agent ran, as in a reboot. That is not held against it.
-    pub fn cut_off(&mut self, cause: TaskEvent, now: Timestamp) {
+    pub fn interrupt(&mut self, cause: TaskEvent, now: Timestamp) {
         self.record(cause, now);
         match self.phase {
-            Phase::Stopping { then: Then::End, .. } => self.end(now),
+            Phase::Stopping { then: AfterStop::End, .. } => self.end(now),
             _ => self.restart("", Span::ZERO, now),
         }
     }
@@ -225,18 +225,19 @@ impl TaskRun {
     }
 
     /// Begins to stop the task, if it has not begun.
-    pub fn stop(&mut self, then: Then, delay: Span, now: Timestamp) {
+    pub fn stop(&mut self, then: AfterStop, delay: Span, now: Timestamp) {
         match &mut self.phase {
-            Phase::Waiting { .. } if then == Then::End => self.end(now),
+            Phase::Waiting { .. } if then == AfterStop::End => self.end(now),
             Phase::Running => {
                 if delay > Span::ZERO {
                     self.record(event::shutdown_delay(delay), now);
                 }
-                self.phase = Phase::Stopping { step: Step::Delayed { until: now + delay }, then };
+                self.phase =
+                    Phase::Stopping { step: StopStep::Delayed { until: now + delay }, then };
             }
-            Phase::Stopping { step, then: planned } if then == Then::End => {
+            Phase::Stopping { step, then: planned } if then == AfterStop::End => {
                 *planned = then;
-                if let Step::Delayed { until } = step {
+                if let StopStep::Delayed { until } = step {
                     *until = (now + delay).min(*until);
                 }
             }
@@ -248,27 +249,28 @@ impl TaskRun {
     pub fn escalate(&mut self, task: &Task, max_timeout: Span, now: Timestamp) -> Option<Signal> {
         let Phase::Stopping { step, then } = self.phase else { return None };
         let (step, signal) = match step {
-            Step::Delayed { until } if until <= now => {
+            StopStep::Delayed { until } if until <= now => {
                 let timeout = task.kill_timeout.min(max_timeout);
-                if then == Then::End {
+                if then == AfterStop::End {
                     self.record(event::killing(timeout), now);
                 }
                 let signal = parse_signal(&task.kill_signal).unwrap_or(Signal::SIGINT);
-                (Step::Signalled { until: now + timeout }, signal)
+                (StopStep::Signalled { until: now + timeout }, signal)
             }
-            Step::Signalled { until } if until <= now => (Step::Forced, Signal::SIGKILL),
+            StopStep::Signalled { until } if until <= now => (StopStep::Forced, Signal::SIGKILL),
             _ => return None,
         };
         self.phase = Phase::Stopping { step, then };
         Some(signal)
     }
 
-    /// When it next has something to do of its own accord.
+    /// When its next timer expires.
     pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         match self.phase {
             Phase::Waiting { until } => Some(until).filter(|until| *until > now),
             Phase::Stopping {
-                step: Step::Delayed { until } | Step::Signalled { until }, ..
+                step: StopStep::Delayed { until } | StopStep::Signalled { until },
+                ..
             } => Some(until),
             _ => None,
         }

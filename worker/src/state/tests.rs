@@ -3,9 +3,9 @@
 use drover_model::{DeploymentId, DesiredStatus, JobType, NodeId, Span, TaskStatus, Timestamp};
 use serde_json::{Value, json};
 
-use super::progress::{Action, Progress, Situation};
-use super::requests::Selection;
-use super::task::{Supplies, Then};
+use super::progress::{Action, Conditions, Progress};
+use super::requests::TaskSelector;
+use super::task::{AfterStop, HookStatus};
 use crate::assignment::Assignment;
 use crate::process::{Exit, Outcome};
 use crate::testing::assignment;
@@ -15,9 +15,9 @@ const SECOND: i64 = 1_000_000_000;
 struct Play {
     assignment: Assignment,
     progress: Progress,
-    is_cleared: bool,
+    predecessors_done: bool,
     checks: Option<Timestamp>,
-    cut_off: Option<Timestamp>,
+    disconnected_at: Option<Timestamp>,
     halted: bool,
     now: Timestamp,
 }
@@ -26,13 +26,13 @@ struct Play {
 #[track_caller]
 fn play(group: Value, transcript: &str) -> Progress {
     let (assignment, now) = (assignment(group), Timestamp::from_unix_secs(1000));
-    let progress = Progress::new(&assignment, "boot", now);
+    let progress = Progress::new(&assignment, crate::hooks::are_needed, "boot", now);
     let mut play = Play {
         assignment,
         progress,
-        is_cleared: true,
+        predecessors_done: true,
         checks: Some(now),
-        cut_off: None,
+        disconnected_at: None,
         halted: false,
         now,
     };
@@ -57,13 +57,13 @@ impl Play {
             ["begin"] => {}
             ["batch"] => self.assignment.job.kind = JobType::Batch,
             ["deploy"] => self.assignment.deployment_id = DeploymentId::random(),
-            ["blocked"] => self.is_cleared = false,
+            ["blocked"] => self.predecessors_done = false,
             ["refuse"] => self.progress.refuse("unsupported".to_owned()),
-            ["unblocked"] => self.is_cleared = true,
+            ["unblocked"] => self.predecessors_done = true,
             ["checks", verdict] => self.checks = (verdict == "pass").then_some(now),
-            ["link", state] => self.cut_off = (state == "down").then_some(now),
-            ["supply", name] => {
-                self.progress.tasks.get_mut(name).unwrap().set_supplies(Supplies::Written)
+            ["link", state] => self.disconnected_at = (state == "down").then_some(now),
+            ["hooks", name] => {
+                self.progress.tasks.get_mut(name).unwrap().set_hooks(HookStatus::Done)
             }
             ["stop"] => self.assignment.desired_status = DesiredStatus::Stop,
             ["hurry"] => self.assignment.desired_transition.no_shutdown_delay = true,
@@ -72,18 +72,18 @@ impl Play {
             ["confirm"] => self.progress.confirm(),
             ["reboot"] => {
                 let running = self.progress.tasks.values_mut().filter(|task| task.has_process());
-                running.for_each(|task| task.cut_off(crate::event::lost(), now));
+                running.for_each(|task| task.interrupt(crate::event::lost(), now));
                 self.progress.await_confirmation(now);
             }
             [order @ ("restart" | "unhealthy"), name] => {
                 let tasks =
-                    if name == "all" { Selection::All } else { Selection::One(name.into()) };
-                let then = if order == "restart" { Then::Restart } else { Then::Retry };
+                    if name == "all" { TaskSelector::All } else { TaskSelector::One(name.into()) };
+                let then = if order == "restart" { AfterStop::Restart } else { AfterStop::Retry };
                 self.progress.restart(&tasks, then, "", now).unwrap();
             }
             ["pass", span] => self.now = now + span.parse().unwrap(),
             ["timer", span] => {
-                let deadline = self.progress.deadline(&self.situation(&self.assignment));
+                let deadline = self.progress.deadline(&self.conditions(&self.assignment));
                 self.now = now + span.parse().unwrap();
                 assert_eq!(deadline, Some(self.now));
             }
@@ -97,20 +97,28 @@ impl Play {
         }
     }
 
-    fn situation<'a>(&self, assignment: &'a Assignment) -> Situation<'a> {
-        let Self { is_cleared, checks, cut_off, halted, now, .. } = *self;
+    fn conditions<'a>(&self, assignment: &'a Assignment) -> Conditions<'a> {
+        let Self { predecessors_done, checks, disconnected_at, halted, now, .. } = *self;
         let max_kill_timeout = Span::secs(30);
-        Situation { assignment, is_cleared, checks, cut_off, halted, max_kill_timeout, now }
+        Conditions {
+            assignment,
+            predecessors_done,
+            checks,
+            disconnected_at,
+            halted,
+            max_kill_timeout,
+            now,
+        }
     }
 
     fn settle(&mut self) -> Vec<String> {
         let mut said = Vec::new();
         loop {
-            let situation = self.situation(&self.assignment);
-            let actions = self.progress.advance(&situation);
+            let conditions = self.conditions(&self.assignment);
+            let actions = self.progress.advance(&conditions);
             if actions.is_empty() {
                 // A deadline that has passed would make the runner spin.
-                assert!(self.progress.deadline(&situation).is_none_or(|at| at > self.now));
+                assert!(self.progress.deadline(&conditions).is_none_or(|at| at > self.now));
                 return said;
             }
             for action in actions {
@@ -359,11 +367,11 @@ fn a_task_waits_for_its_templates_once_and_again_after_a_reboot() {
     task["Templates"] = json!([{}]);
     let transcript = "
         batch           => | pending
-        supply t        => start:t | running
+        hooks t         => start:t | running
         t exits 1       => | pending
         timer 2s        => start:t | running
         reboot, confirm => | pending
-        supply t        => start:t | running";
+        hooks t         => start:t | running";
     play(json!({"Tasks": [task]}), transcript);
 }
 
@@ -379,4 +387,14 @@ fn only_a_disconnect_block_stops_tasks_on_a_node_that_is_cut_off() {
         t exits 0         => | failed";
     let group = json!({"Disconnect": {"StopOnClientAfter": 60 * SECOND}, "Tasks": [{"Name": "t"}]});
     play(group, &format!("{begin} {transcript}"));
+}
+
+#[test]
+fn progress_is_saved_under_the_names_that_version_0_1_used() {
+    let group = json!({"Tasks": [{"Name": "t", "Templates": [{}]}]});
+    let waiting = json!(play(group.clone(), "begin => | pending"));
+    assert_eq!(waiting["tasks"]["t"]["supplies"], "Awaited");
+    let running = json!(play(group, "hooks t => start:t | running"));
+    assert_eq!(running["tasks"]["t"]["supplies"], "Written");
+    assert_eq!(running["health"].get("verdict"), Some(&Value::Null));
 }

@@ -1,4 +1,4 @@
-//! Decides what to believe of the servers' replies, so that an old one never ends a task.
+//! Tracks which version of each allocation the node has, so that a stale reply never stops a task.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use drover_model::{AllocId, Index};
 /// The version of each allocation, which is its `AllocModifyIndex`.
 pub type Versions = BTreeMap<AllocId, Index>;
 
-pub struct Ledger {
+pub struct VersionTracker {
     known: Versions,
     /// The highest index in any reply so far.
     newest: Index,
@@ -21,7 +21,7 @@ pub struct Changes {
     pub remove: Vec<AllocId>,
 }
 
-impl Ledger {
+impl VersionTracker {
     pub fn new(known: Versions) -> Self {
         Self { newest: known.values().copied().max().unwrap_or(0), known, cursor: 0 }
     }
@@ -30,14 +30,14 @@ impl Ledger {
         self.cursor
     }
 
-    /// Asks for the whole list again, from servers that may have started their history anew. They
-    /// can add work at once, but remove none until they have passed all that was seen.
+    /// Makes the next call fetch the whole list, since the servers may have lost their state. They
+    /// can then add allocations at once, but remove none until their index passes the highest seen.
     pub fn rewind(&mut self) {
         self.cursor = 0;
     }
 
-    /// What a list calls for, or `None` if it is no news.
-    pub fn review(&mut self, index: Index, listed: &Versions) -> Option<Changes> {
+    /// What to fetch and remove for a list, or `None` if the list is not newer than the last one.
+    pub fn changes(&mut self, index: Index, listed: &Versions) -> Option<Changes> {
         if index <= self.cursor {
             return None;
         }
@@ -48,13 +48,13 @@ impl Ledger {
             changes.remove = gone.map(|(id, _)| id).collect();
         }
         let listed = listed.iter().map(|(id, version)| (*id, *version));
-        changes.fetch = listed.filter(|(id, version)| self.is_news(*id, *version)).collect();
+        changes.fetch = listed.filter(|(id, version)| self.is_newer(*id, *version)).collect();
         Some(changes)
     }
 
     /// Whether to act on a fetched allocation, which the list had at version `listed`.
     pub fn accept(&mut self, id: AllocId, listed: Index, fetched: Index) -> bool {
-        let fresh = fetched >= listed && self.is_news(id, fetched);
+        let fresh = fetched >= listed && self.is_newer(id, fetched);
         if fresh {
             self.known.insert(id, fetched);
             self.newest = self.newest.max(fetched);
@@ -62,12 +62,12 @@ impl Ledger {
         fresh
     }
 
-    /// Notes that all which the list at `index` called for is done.
-    pub fn settle(&mut self, index: Index) {
+    /// Records that the list at `index` has been carried out in full.
+    pub fn mark_done(&mut self, index: Index) {
         self.cursor = index;
     }
 
-    fn is_news(&self, id: AllocId, version: Index) -> bool {
+    fn is_newer(&self, id: AllocId, version: Index) -> bool {
         self.known.get(&id).is_none_or(|known| version > *known)
     }
 }
@@ -88,32 +88,32 @@ mod tests {
 
     #[test]
     fn only_a_list_newer_than_all_others_removes() {
-        let mut ledger = Ledger::new(versions(&[(1, 10), (2, 20)]));
-        assert_eq!(ledger.review(15, &versions(&[(1, 10)])), Some(Changes::default()));
-        assert_eq!(ledger.review(20, &versions(&[])), Some(Changes::default()));
-        assert_eq!(ledger.review(21, &versions(&[(2, 20)])).unwrap().remove, [id(1)]);
-        ledger.settle(21);
-        assert_eq!(ledger.review(21, &versions(&[])), None);
+        let mut tracker = VersionTracker::new(versions(&[(1, 10), (2, 20)]));
+        assert_eq!(tracker.changes(15, &versions(&[(1, 10)])), Some(Changes::default()));
+        assert_eq!(tracker.changes(20, &versions(&[])), Some(Changes::default()));
+        assert_eq!(tracker.changes(21, &versions(&[(2, 20)])).unwrap().remove, [id(1)]);
+        tracker.mark_done(21);
+        assert_eq!(tracker.changes(21, &versions(&[])), None);
     }
 
     #[test]
     fn a_fetch_that_is_older_than_the_list_is_refused_and_repeated() {
-        let mut ledger = Ledger::new(versions(&[(1, 10)]));
+        let mut tracker = VersionTracker::new(versions(&[(1, 10)]));
         let listed = versions(&[(1, 30)]);
-        assert_eq!(ledger.review(30, &listed).unwrap().fetch, [(id(1), 30)]);
-        assert!(!ledger.accept(id(1), 30, 20));
-        assert_eq!(ledger.review(30, &listed).unwrap().fetch, [(id(1), 30)]);
-        assert!(ledger.accept(id(1), 30, 40));
+        assert_eq!(tracker.changes(30, &listed).unwrap().fetch, [(id(1), 30)]);
+        assert!(!tracker.accept(id(1), 30, 20));
+        assert_eq!(tracker.changes(30, &listed).unwrap().fetch, [(id(1), 30)]);
+        assert!(tracker.accept(id(1), 30, 40));
         // The fetch showed that history has reached 40.
-        assert_eq!(ledger.review(35, &versions(&[])), Some(Changes::default()));
+        assert_eq!(tracker.changes(35, &versions(&[])), Some(Changes::default()));
     }
 
     #[test]
     fn servers_that_start_anew_add_work_and_remove_none() {
-        let mut ledger = Ledger::new(versions(&[(1, 100)]));
-        ledger.settle(100);
-        ledger.rewind();
+        let mut tracker = VersionTracker::new(versions(&[(1, 100)]));
+        tracker.mark_done(100);
+        tracker.rewind();
         let changes = Changes { fetch: vec![(id(2), 5)], remove: vec![] };
-        assert_eq!(ledger.review(5, &versions(&[(2, 5)])), Some(changes));
+        assert_eq!(tracker.changes(5, &versions(&[(2, 5)])), Some(changes));
     }
 }

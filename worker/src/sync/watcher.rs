@@ -9,19 +9,20 @@ use drover_rpc::methods::alloc::GetAllocs;
 use drover_rpc::methods::node::GetClientAllocs;
 use drover_rpc::{Error, Kind, Method, Options};
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::versions::Ledger;
-use super::{CALL_TIMEOUT, Link, Retries};
+use super::versions::VersionTracker;
+use crate::alloc;
 use crate::alloc::Allocs;
 use crate::assignment::Assignment;
-use crate::connection::{QUERY_TIMEOUT, QUERY_WAIT};
-use crate::context::Site;
+use crate::connection::{Backoff, CALL_TIMEOUT, QUERY_TIMEOUT, QUERY_WAIT};
+use crate::context::NodeContext;
 
 /// Keeps a server that does not block from causing a busy loop.
 const SHORTEST_IDLE_LIST: Duration = Duration::from_secs(1);
 const FETCH_WAIT: Span = Span::secs(5);
-/// Each comes with its whole job.
+/// How many allocations one call fetches. Each comes with its whole job.
 const MAX_FETCH: usize = 64;
 
 /// `Alloc.GetAllocs`, with the reply in the worker's own form.
@@ -41,57 +42,61 @@ impl Method for Fetch {
     type Reply = Fetched;
 }
 
-pub async fn run(link: &Link, allocs: &Arc<Allocs>) {
-    let mut ledger = Ledger::new(allocs.versions());
-    let mut registered = link.registered.subscribe();
-    let mut retries = Retries::default();
+pub async fn run(ctx: &NodeContext, allocs: &Arc<Allocs>, mut registered: watch::Receiver<bool>) {
+    let mut tracker = VersionTracker::new(allocs.versions());
+
+    let mut backoff = Backoff::default();
     loop {
         let followed = tokio::select! {
-            followed = follow(&link.site, allocs, &mut ledger) => followed,
+            followed = follow(ctx, allocs, &mut tracker) => followed,
             _ = registered.changed() => {
-                ledger.rewind();
+                tracker.rewind();
                 continue;
             }
         };
         match followed {
-            Ok(()) => retries.reset(),
-            Err(error) => retries.pause("read the node's allocations", &error).await,
+            Ok(()) => backoff.reset(),
+            Err(error) => backoff.pause("read the node's allocations", &error).await,
         }
     }
 }
 
 /// Waits for the next list and carries it out.
-async fn follow(site: &Site, allocs: &Arc<Allocs>, ledger: &mut Ledger) -> Result<(), Error> {
+async fn follow(
+    ctx: &NodeContext,
+    allocs: &Arc<Allocs>,
+    tracker: &mut VersionTracker,
+) -> Result<(), Error> {
     // With no index to hold a server to, only the leader can be trusted.
-    let is_first = ledger.cursor() == 0;
+    let is_first = tracker.cursor() == 0;
     let options = Options {
-        min_query_index: ledger.cursor(),
+        min_query_index: tracker.cursor(),
         max_query_time: QUERY_WAIT,
         allow_stale: !is_first,
-        ..site.options()
+        ..ctx.options()
     };
-    let args = GetClientAllocs { node_id: site.node().id, secret: site.node().secret };
+    let args = GetClientAllocs { node_id: ctx.node().id, secret: ctx.node().secret };
     let asked = Instant::now();
     let limit = if is_first { 2 * CALL_TIMEOUT } else { QUERY_TIMEOUT };
-    let list = site.servers.call(&options, &args, limit).await?;
+    let list = ctx.servers.call(&options, &args, limit).await?;
     let (index, listed) = (list.meta.index, list.value.allocs);
-    let Some(changes) = ledger.review(index, &listed) else {
+    let Some(changes) = tracker.changes(index, &listed) else {
         tokio::time::sleep_until(asked + SHORTEST_IDLE_LIST).await;
         return Ok(());
     };
     changes.remove.into_iter().for_each(|id| allocs.remove(id));
     for wanted in changes.fetch.chunks(MAX_FETCH) {
-        fetch(site, allocs, ledger, wanted, &list.value.migrate_tokens).await?;
+        fetch(ctx, allocs, tracker, wanted, &list.value.migrate_tokens).await?;
     }
     listed.into_keys().for_each(|id| allocs.confirm(id));
-    ledger.settle(index);
+    tracker.mark_done(index);
     Ok(())
 }
 
 async fn fetch(
-    site: &Site,
+    ctx: &NodeContext,
     allocs: &Arc<Allocs>,
-    ledger: &mut Ledger,
+    tracker: &mut VersionTracker,
     wanted: &[(AllocId, Index)],
     migrate_tokens: &BTreeMap<AllocId, String>,
 ) -> Result<(), Error> {
@@ -100,22 +105,23 @@ async fn fetch(
         min_query_index: newest.saturating_sub(1),
         max_query_time: FETCH_WAIT,
         allow_stale: true,
-        ..site.options()
+        ..ctx.options()
     };
     let args = Fetch(GetAllocs { alloc_ids: wanted.iter().map(|(id, _)| *id).collect() });
     let limit = FETCH_WAIT.to_std() + 2 * CALL_TIMEOUT;
-    let mut fetched = site.servers.call(&options, &args, limit).await?.value.allocs;
+    let mut fetched = ctx.servers.call(&options, &args, limit).await?.value.allocs;
     fetched.retain(|assignment| {
         let listed = wanted.iter().find(|(id, _)| *id == assignment.id);
-        listed.is_some_and(|&(id, listed)| ledger.accept(id, listed, assignment.alloc_modify_index))
+        listed
+            .is_some_and(|&(id, listed)| tracker.accept(id, listed, assignment.alloc_modify_index))
     });
     for assignment in &mut fetched {
         assignment.migrate_token = migrate_tokens.get(&assignment.id).cloned().unwrap_or_default();
     }
     let missing = wanted.len() - fetched.len().min(wanted.len());
-    allocs.assign(fetched);
+    alloc::assign(allocs, fetched);
     if missing > 0 {
-        site.servers.distrust();
+        ctx.servers.switch_server();
         let reason = format_args!("stale reply: {missing} listed allocations are absent or older");
         return Err(Error::unavailable(reason));
     }

@@ -83,7 +83,7 @@ async fn a_task_whose_start_was_never_saved_is_not_started_twice() {
     let worker = rig.start().await;
     let pid = rig.run(&alloc).await;
     rig.stop(worker, Tasks::Keep).await;
-    let unstarted = Progress::new(&alloc, &host::boot_id().unwrap(), Timestamp::now());
+    let unstarted = Progress::new(&alloc, |_| false, &host::boot_id().unwrap(), Timestamp::now());
     files::save(&rig.state(alloc.id).join("progress.json"), &unstarted).unwrap();
     let worker = rig.start().await;
     assert_eq!(rig.running(alloc.id).await, pid);
@@ -194,4 +194,23 @@ async fn without_servers_only_a_disconnect_block_stops_a_task_and_the_report_wai
     rig.await_event(fenced.id, "stop_on_client_after").await;
     assert!(is_running(kept));
     rig.stop(worker, Tasks::Stop).await;
+}
+
+#[tokio::test]
+async fn hooks_outlive_an_agent_and_are_undone_when_the_allocation_ends() {
+    let template = json!({"DestPath": "local/env", "EmbeddedTmpl": "SECS=100", "Envvars": true});
+    let config = json!({"command": "sleep", "args": ["${SECS}"]});
+    let task = json!({"Name": "t", "Config": config, "Templates": [template]});
+    let (rig, alloc) = (Rig::new().await, assignment(json!({"Tasks": [task]})));
+    let worker = rig.start().await;
+    let pid = rig.run(&alloc).await;
+    rig.stop(worker, Tasks::Keep).await;
+    let _worker = rig.start().await;
+    assert_eq!(rig.running(alloc.id).await, pid);
+    let record = rig.state(alloc.id).join("t.rendered.json");
+    assert!(record.exists());
+
+    rig.put(&stopped(&alloc));
+    rig.reported(alloc.id, ClientStatus::Complete).await;
+    assert!(!record.exists() && rig.files(alloc.id).join("t/local/env").exists());
 }

@@ -1,4 +1,4 @@
-//! A connection as blocking code sees it, which is what the tar library needs.
+//! Adapts an async stream to blocking reads and writes, which the tar library needs.
 
 use std::io::{self, Read, Write};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 /// How long the other side may stall.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Bridge<S> {
+pub struct BlockingStream<S> {
     stream: S,
     waiter: Waiter,
 }
@@ -20,7 +20,7 @@ struct Waiter {
     closed: CancellationToken,
 }
 
-impl<S> Bridge<S> {
+impl<S> BlockingStream<S> {
     /// It works until the guard is dropped, since a blocking thread cannot be cancelled otherwise.
     pub fn new(stream: S) -> (Self, DropGuard) {
         let closed = CancellationToken::new();
@@ -37,13 +37,13 @@ impl Waiter {
     }
 }
 
-impl<S: AsyncRead + Unpin> Read for Bridge<S> {
+impl<S: AsyncRead + Unpin> Read for BlockingStream<S> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.waiter.wait(self.stream.read(buffer))
     }
 }
 
-impl<S: AsyncWrite + Unpin> Write for Bridge<S> {
+impl<S: AsyncWrite + Unpin> Write for BlockingStream<S> {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         self.waiter.wait(self.stream.write(data))
     }

@@ -14,15 +14,14 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::bridge::Bridge;
-use super::{HEAD_TIMEOUT, TOKEN_HEADER, archive};
 use crate::alloc::{Allocs, DiskLease};
 use crate::assignment::Assignment;
-use crate::context::Site;
+use crate::context::NodeContext;
+use crate::disk::{BlockingStream, HEAD_TIMEOUT, SNAPSHOT_PATH, TOKEN_HEADER};
 use crate::http::{Chunked, Head};
-use crate::{blocking, http};
+use crate::runtime::blocking;
+use crate::{disk, http};
 
-const PATH: [&str; 2] = ["/v1/client/allocation/", "/snapshot"];
 /// Further callers wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 64;
 const WRITE_BUFFER: usize = 64 << 10;
@@ -31,7 +30,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long transfers may hold up the agent's shutdown. systemd kills it after 90 s.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Offer(TcpListener);
+pub struct DiskServer(TcpListener);
 
 /// Has a receiver for each disk that is being sent.
 #[derive(Clone, Default)]
@@ -49,13 +48,9 @@ impl Transfers {
     }
 }
 
-pub fn path(id: AllocId) -> String {
-    PATH.join(&id.to_string())
-}
-
-impl Offer {
+impl DiskServer {
     /// Listens, unless that is turned off, and gives the node its HTTP address.
-    pub async fn open(config: &AgentConfig, site: &Site) -> anyhow::Result<Option<Self>> {
+    pub async fn open(config: &AgentConfig, ctx: &NodeContext) -> anyhow::Result<Option<Self>> {
         let (host, port) = (config.addresses.http.as_ref(), config.client.migration_port);
         let host = host.unwrap_or(&config.bind_addr).trim_matches(['[', ']']);
         let listener = match port {
@@ -73,21 +68,21 @@ impl Offer {
         let bound = listener.local_addr()?;
         let advertised = (config.advertise.http.as_deref().map(without_port))
             .or_else(|| (!bound.ip().is_unspecified()).then(|| bound.ip().to_string()))
-            .or_else(|| Some(site.node().node_resources.networks.first()?.ip.clone()));
+            .or_else(|| Some(ctx.node().node_resources.networks.first()?.ip.clone()));
         let address = authority(&advertised.unwrap_or_default(), bound.port());
-        site.node.send_modify(|node| Arc::make_mut(node).http_addr = address);
+        ctx.node.send_modify(|node| Arc::make_mut(node).http_addr = address);
         Ok(Some(Self(listener)))
     }
 
-    /// Never ends.
-    pub async fn serve(&self, site: &Arc<Site>, allocs: &Arc<Allocs>, transfers: &Transfers) {
+    /// Runs for ever.
+    pub async fn serve(&self, ctx: &Arc<NodeContext>, allocs: &Arc<Allocs>, transfers: &Transfers) {
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
                 Some(_) = connections.join_next() => {}
                 accepted = self.0.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                     Ok((stream, _)) => {
-                        connections.spawn(answer(stream, site.clone(), allocs.clone(), transfers.clone()));
+                        connections.spawn(answer(stream, ctx.clone(), allocs.clone(), transfers.clone()));
                     }
                     // Such as too many open files, which would otherwise make a busy loop.
                     Err(_) => tokio::time::sleep(HEAD_TIMEOUT / 10).await,
@@ -99,19 +94,21 @@ impl Offer {
 
 async fn answer(
     stream: TcpStream,
-    site: Arc<Site>,
+    ctx: Arc<NodeContext>,
     allocs: Arc<Allocs>,
     transfers: Transfers,
 ) -> io::Result<()> {
-    let mut stream = BufReader::new(timeout(HEAD_TIMEOUT, site.tls.accept_http(stream)).await??);
+    let mut stream = BufReader::new(timeout(HEAD_TIMEOUT, ctx.tls.accept_http(stream)).await??);
     let head = timeout(HEAD_TIMEOUT, Head::read(&mut stream)).await??;
     // The stock CLI tries a node first for logs and the like. Only no answer at all makes it go
     // through a server.
     let Some((path, token)) = head.get_request(TOKEN_HEADER) else { return Ok(()) };
-    let id = path.strip_prefix(PATH[0]).and_then(|rest| rest.strip_suffix(PATH[1])?.parse().ok());
+    let id = path
+        .strip_prefix(SNAPSHOT_PATH[0])
+        .and_then(|rest| rest.strip_suffix(SNAPSHOT_PATH[1])?.parse().ok());
     let Some(id) = id else { return Ok(()) };
 
-    let (assignment, _lease) = match await_disk(&site, &allocs, id, token).await {
+    let (assignment, _lease) = match await_disk(&ctx, &allocs, id, token).await {
         Ok(found) => found,
         Err(status) => {
             stream.write_all(http::response_head(status, false).as_bytes()).await?;
@@ -122,11 +119,11 @@ async fn answer(
     // Without chunks, a stock client takes an archive that is cut between two files for a whole one.
     let is_chunked = head.accepts_chunks();
     stream.write_all(http::response_head("200 OK", is_chunked).as_bytes()).await?;
-    let (mut to, _open) = Bridge::new(stream);
+    let (mut to, _open) = BlockingStream::new(stream);
     let sent = blocking(move || {
         let pack = |to: &mut dyn Write| {
             let to = BufWriter::with_capacity(WRITE_BUFFER, to);
-            archive::pack(&site.alloc_dir(id), &assignment, to)
+            disk::pack(&ctx.alloc_dir(id), &assignment, to)
         };
         if !is_chunked {
             return pack(&mut to);
@@ -139,14 +136,15 @@ async fn answer(
         .inspect_err(|error| tracing::warn!(alloc_id = %id, %error, "cannot send a sticky disk"))
 }
 
-/// An error is the status to answer with.
+/// Waits for the allocation to stop, and leases its disk. An error is the HTTP status to answer
+/// with.
 async fn await_disk(
-    site: &Site,
+    ctx: &NodeContext,
     allocs: &Allocs,
     id: AllocId,
     token: &[u8],
 ) -> Result<(Arc<Assignment>, DiskLease), &'static str> {
-    if !MigrateToken::new(site.node().secret, id).matches(token) {
+    if !MigrateToken::new(ctx.node().secret, id).matches(token) {
         return Err("403 Permission denied");
     }
     let found = allocs.get(id).and_then(|handle| Some((handle.lease_disk()?, handle)));

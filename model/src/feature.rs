@@ -1,0 +1,120 @@
+//! What a group may use that not every built-in worker has.
+
+use crate::{Node, Service, ServiceProvider, TaskGroup};
+
+/// The node attribute in which a built-in worker lists its features.
+const FEATURES: &str = "drover.features";
+/// The attribute that lists the others. It is the only one that version 0.1 writes or reads.
+const UNSUPPORTED: &str = "drover.unsupported";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkerFeature {
+    Artifacts,
+    Consul,
+    HttpsChecks,
+    NetworkIsolation,
+    Secrets,
+    AllTemplateFunctions,
+    Vault,
+}
+
+impl WorkerFeature {
+    pub const ALL: [Self; 7] = [
+        Self::Artifacts,
+        Self::Consul,
+        Self::HttpsChecks,
+        Self::NetworkIsolation,
+        Self::Secrets,
+        Self::AllTemplateFunctions,
+        Self::Vault,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Artifacts => "artifacts",
+            Self::Consul => "consul",
+            Self::HttpsChecks => "https checks",
+            Self::NetworkIsolation => "network isolation",
+            Self::Secrets => "secrets",
+            Self::AllTemplateFunctions => "all template functions",
+            Self::Vault => "vault",
+        }
+    }
+
+    /// The node attributes of a worker that has exactly these features.
+    pub fn attributes(supported: &[Self]) -> [(String, String); 2] {
+        let has: Vec<_> = supported.iter().map(|feature| feature.name()).collect();
+        let others = Self::ALL.into_iter().filter(|feature| !supported.contains(feature));
+        let lacks: Vec<_> = others
+            .map(|feature| match feature {
+                Self::AllTemplateFunctions => "some template functions",
+                _ => feature.name(),
+            })
+            .collect();
+        [(FEATURES.to_owned(), has.join(",")), (UNSUPPORTED.to_owned(), lacks.join(","))]
+    }
+
+    /// Returns a test for the features of a built-in worker, or `None` for a stock client. A worker
+    /// of version 0.1 has none.
+    pub fn advertised_by(node: &Node) -> Option<impl Fn(Self) -> bool> {
+        let legacy = || node.attributes.get(UNSUPPORTED).map(|_| "");
+        let listed = node.attributes.get(FEATURES).map(String::as_str).or_else(legacy)?;
+        Some(|feature: Self| listed.split(',').any(|name| name == feature.name()))
+    }
+
+    /// Describes the first part of `group` that needs this feature. Template functions are never
+    /// found here, since that takes the template parser.
+    pub fn first_use(self, group: &TaskGroup) -> Option<String> {
+        let mut services =
+            group.services.iter().chain(group.tasks.iter().flat_map(|it| &it.services));
+        let block = |name: &str, field: &str| {
+            let mut values = group.tasks.iter().filter_map(|task| task.extra.get(field));
+            let is_used = values.any(|it| it.is_object() || !it[0].is_null());
+            is_used.then(|| format!("the {name:?} block"))
+        };
+        let has_https_check = |service: &Service| {
+            let checks = service.extra.get("Checks").and_then(|checks| checks.as_array());
+            checks.into_iter().flatten().any(|check| check["Protocol"] == "https")
+        };
+        match self {
+            Self::Artifacts => block("artifact", "Artifacts"),
+            Self::Consul => services
+                .find(|service| service.provider == ServiceProvider::Consul)
+                .map(|service| format!("Consul, the provider of the service {:?},", service.name)),
+            Self::HttpsChecks => services.any(has_https_check).then(|| "an HTTPS check".to_owned()),
+            Self::NetworkIsolation => (group.networks.iter())
+                .find(|network| !matches!(&*network.mode, "" | "host"))
+                .map(|network| format!("the network mode {:?}", network.mode)),
+            Self::Secrets => block("secret", "Secrets"),
+            Self::AllTemplateFunctions => None,
+            Self::Vault => block("vault", "Vault"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    fn features(attributes: &[(String, String)]) -> Option<Vec<WorkerFeature>> {
+        let attributes = BTreeMap::from_iter(attributes.to_vec()).into();
+        let node = Node { attributes, ..Node::default() };
+        let has = WorkerFeature::advertised_by(&node)?;
+        Some(WorkerFeature::ALL.into_iter().filter(|feature| has(*feature)).collect())
+    }
+
+    #[test]
+    fn workers_and_servers_of_either_version_agree() {
+        let some = [WorkerFeature::Consul, WorkerFeature::Vault];
+        assert_eq!(features(&WorkerFeature::attributes(&some)), Some(some.to_vec()));
+        assert_eq!(features(&[]), None);
+
+        let [_, unsupported] = WorkerFeature::attributes(&[]);
+        let released =
+            "artifacts,consul,https checks,network isolation,secrets,some template functions,vault";
+        assert_eq!(unsupported, ("drover.unsupported".to_owned(), released.to_owned()));
+        assert_eq!(features(&[unsupported]), Some(Vec::new()));
+    }
+}
