@@ -1,6 +1,7 @@
 //! Describes this machine to the servers.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -13,6 +14,7 @@ use drover_model::{
 };
 use nix::net::if_::InterfaceFlags;
 use nix::sys::signal::Signal;
+use procfs::{CpuInfo, Current};
 
 use crate::driver::Drivers;
 use crate::host;
@@ -115,20 +117,22 @@ fn system(attributes: &mut Attributes) -> anyhow::Result<()> {
     attributes.0.extend(WorkerFeature::attributes(FEATURES));
     attributes.set("kernel.name", std::env::consts::OS);
     attributes.set("kernel.arch", std::env::consts::ARCH);
-    attributes.set("kernel.version", host::read("/proc/sys/kernel/osrelease")?.trim());
-    let release = host::read("/etc/os-release").unwrap_or_default();
-    attributes.set_known("os.name", host::field(&release, "ID", '='));
-    attributes.set_known("os.version", host::field(&release, "VERSION_ID", '='));
+    attributes.set("kernel.version", nix::sys::utsname::uname()?.release().to_string_lossy());
+    let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    for (attribute, key) in [("os.name", "ID="), ("os.version", "VERSION_ID=")] {
+        let value = release.lines().find_map(|line| line.trim().strip_prefix(key));
+        attributes.set_known(attribute, value.map(|value| value.trim_matches('"')));
+    }
     let signals: Vec<_> = Signal::iterator().map(Signal::as_str).collect();
     attributes.set("os.signals", signals.join(","));
     Ok(())
 }
 
 fn cpu(client: &ClientConfig, attributes: &mut Attributes) -> anyhow::Result<NodeCpu> {
-    let info = host::read("/proc/cpuinfo")?;
-    let top_khz = host::read("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
+    let info = CpuInfo::current()?;
+    let top_khz = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
     let mhz = (top_khz.ok().and_then(|khz| Some(khz.trim().parse::<u64>().ok()? / 1000)))
-        .or_else(|| host::field(&info, "cpu MHz", ':')?.split('.').next()?.parse().ok())
+        .or_else(|| info.get_field(0, "cpu MHz")?.split('.').next()?.parse().ok())
         .filter(|mhz| *mhz > 0);
     let cores = host::cores()?.len().max(1) as u64;
     let total = client.cpu_total_compute.unwrap_or(cores * mhz.unwrap_or(ASSUMED_CORE_MHZ));
@@ -139,7 +143,7 @@ fn cpu(client: &ClientConfig, attributes: &mut Attributes) -> anyhow::Result<Nod
         other => other,
     };
     attributes.set("cpu.arch", arch);
-    attributes.set_known("cpu.modelname", host::field(&info, "model name", ':'));
+    attributes.set_known("cpu.modelname", info.model_name(0));
     attributes.set_known("cpu.frequency", mhz);
     attributes.set("cpu.numcores", cores);
     attributes.set("cpu.totalcompute", total);
@@ -165,11 +169,8 @@ fn driver(name: &str, enabled: bool) -> Driver {
 /// The interface for tasks' ports, with its addresses, IPv4 first. Unless one is named, it is the
 /// one with the default route, or else any that is up, with loopback last.
 fn interface(named: Option<&str>) -> anyhow::Result<(String, Vec<IpAddr>)> {
-    let routes = host::read("/proc/net/route").unwrap_or_default();
-    let routed = routes.lines().find_map(|line| {
-        let (device, rest) = line.split_once('\t')?;
-        rest.starts_with("00000000\t").then_some(device)
-    });
+    let routes = procfs::net::route().unwrap_or_default();
+    let routed = routes.iter().find(|it| it.destination.is_unspecified()).map(|it| &*it.iface);
     let mut found = Vec::new();
     for entry in nix::ifaddrs::getifaddrs().context("cannot list network interfaces")? {
         let address = entry.address.and_then(|address| match address.as_sockaddr_in() {

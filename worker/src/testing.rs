@@ -41,7 +41,7 @@ pub async fn until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 
 /// A zombie does not count: where nothing reaps orphans, it stays for ever.
 pub fn is_running(pid: i32) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    crate::host::process(pid).is_some_and(|stat| stat.state != 'Z')
 }
 
 /// Makes directories so many deep, and opens the last.

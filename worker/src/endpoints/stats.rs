@@ -7,6 +7,7 @@ use drover_rpc::methods::client::{
     AllocStats, CpuUsage, HostCpu, HostStats, MemoryUsage, OneAllocStats, OneHostStats, TaskStats,
     Usage,
 };
+use procfs::{CpuTime, Current, Uptime};
 
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
@@ -17,18 +18,21 @@ use crate::host::percent;
 pub fn of_host(ctx: &NodeContext) -> io::Result<OneHostStats> {
     let before = host::cores()?;
     std::thread::sleep(SAMPLE_INTERVAL);
-    let cpu: Vec<_> = (before.iter().zip(host::cores()?))
-        .map(|(old, new)| {
-            let total = new.total.saturating_sub(old.total);
-            let idle = new.idle.saturating_sub(old.idle);
-            let busy = percent(total.saturating_sub(idle), total);
+    let cpu: Vec<_> = (before.iter().zip(host::cores()?).enumerate())
+        .map(|(number, (old, new))| {
+            let spent = |of: fn(&CpuTime) -> u64| of(&new).saturating_sub(of(old));
+            let (user, system) = (spent(|it| it.user + it.nice), spent(|it| it.system));
+            let idle = spent(|it| it.idle + it.iowait.unwrap_or(0));
+            let other = spent(|it| [it.irq, it.softirq, it.steal].into_iter().flatten().sum());
+            let total = user + system + idle + other;
+            let busy = percent(total - idle, total);
             HostCpu {
-                user: percent(new.user.saturating_sub(old.user), total),
-                system: percent(new.system.saturating_sub(old.system), total),
+                user: percent(user, total),
+                system: percent(system, total),
                 idle: percent(idle, total),
                 total_percent: busy,
                 total_ticks: in_mhz(ctx, busy),
-                name: new.name,
+                name: format!("cpu{number}"),
             }
         })
         .collect();
@@ -39,7 +43,7 @@ pub fn of_host(ctx: &NodeContext) -> io::Result<OneHostStats> {
         cpu,
         disk_stats: vec![disk.clone()],
         alloc_dir_stats: disk,
-        uptime: host::uptime_secs()?,
+        uptime: Uptime::current().map_err(io::Error::other)?.uptime as u64,
         timestamp: Timestamp::now(),
     };
     Ok(OneHostStats { host_stats })

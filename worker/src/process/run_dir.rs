@@ -73,7 +73,7 @@ pub struct ProcessIdentity {
 
 impl ProcessIdentity {
     pub fn of(pid: i32) -> Option<Self> {
-        Some(Self { pid, started: host::process(pid)?.started, boot_id: host::boot_id().ok()? })
+        Some(Self { pid, started: host::process(pid)?.starttime, boot_id: host::boot_id().ok()? })
     }
 }
 

@@ -97,10 +97,9 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     let Ok(status) = child.wait() else { return Ok(Outcome::Lost) };
     let kill_orphans = async {
         while reap_others(pid) {
-            let own = unistd::getpid().as_raw();
-            for orphan in host::processes().iter().flatten().filter(|it| it.parent == own) {
+            for orphan in children() {
                 // It fails only for one that has just ended.
-                let _ = kill(Pid::from_raw(orphan.id), Signal::SIGKILL);
+                let _ = kill(orphan, Signal::SIGKILL);
             }
             child_changed.recv().await;
         }
@@ -122,16 +121,19 @@ fn reap_others(task: Pid) -> bool {
             Ok(Some(ended)) if ended != task => _ = waitpid(ended, None),
             // A real-time signal has ended some child, and the library cannot say which.
             Err(Errno::EINVAL) => {
-                let own = unistd::getpid().as_raw();
-                let children = host::processes().unwrap_or_default().into_iter();
-                for other in children.filter(|it| it.parent == own && it.id != task.as_raw()) {
-                    let _ = waitpid(Pid::from_raw(other.id), Some(WaitPidFlag::WNOHANG));
+                for other in children().filter(|child| *child != task) {
+                    let _ = waitpid(other, Some(WaitPidFlag::WNOHANG));
                 }
                 return waitid(Id::Pid(task), peek).is_ok_and(|status| status.pid().is_none());
             }
             _ => return false,
         }
     }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let (own, all) = (unistd::getpid().as_raw(), host::processes().into_iter().flatten());
+    all.filter(move |process| process.ppid == own).map(|process| Pid::from_raw(process.pid))
 }
 
 fn spawn(launch: LaunchSpec, copiers: &mut JoinSet<()>) -> anyhow::Result<Child> {
