@@ -6,13 +6,14 @@ use std::time::Instant;
 
 use actix::{Actor, Context, Handler};
 use actix_rt::ArbiterHandle;
+use drover_meters::Metrics;
 use drover_storage::{CommandResult, DiskError, Entry, LogId, Machine, RaftTypes, State};
 use futures::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 
-use crate::mailbox::{Letter, Mailbox, Request, messages, metered};
-use crate::{Metrics, Store};
+use crate::Store;
+use crate::mailbox::{Envelope, Mailbox, Request, messages, metered};
 
 /// How many entries share one write to RocksDB and one new state.
 const MAX_BATCH: usize = 256;
@@ -41,10 +42,10 @@ impl Actor for Fsm {
     type Context = Context<Self>;
 }
 
-impl Handler<Letter<Apply>> for Fsm {
+impl Handler<Envelope<Apply>> for Fsm {
     type Result = ();
 
-    fn handle(&mut self, Letter(Apply(entries), reply): Letter<Apply>, _: &mut Context<Self>) {
+    fn handle(&mut self, Envelope(Apply(entries), reply): Envelope<Apply>, _: &mut Context<Self>) {
         let (restores, start) = (self.machine.state().position().restores.count, Instant::now());
         reply.send(self.machine.apply(entries).map(|(outcomes, topics)| {
             let state = self.machine.state().clone();
@@ -56,18 +57,22 @@ impl Handler<Letter<Apply>> for Fsm {
     }
 }
 
-impl Handler<Letter<Install>> for Fsm {
+impl Handler<Envelope<Install>> for Fsm {
     type Result = ();
 
-    fn handle(&mut self, Letter(Install(state), reply): Letter<Install>, _: &mut Context<Self>) {
+    fn handle(
+        &mut self,
+        Envelope(Install(state), reply): Envelope<Install>,
+        _: &mut Context<Self>,
+    ) {
         reply.send(self.machine.install(state.clone()).map(|()| self.store.publish(state, None)));
     }
 }
 
-impl Handler<Letter<Checkpoint>> for Fsm {
+impl Handler<Envelope<Checkpoint>> for Fsm {
     type Result = ();
 
-    fn handle(&mut self, Letter(Checkpoint, reply): Letter<Checkpoint>, _: &mut Context<Self>) {
+    fn handle(&mut self, Envelope(Checkpoint, reply): Envelope<Checkpoint>, _: &mut Context<Self>) {
         reply.send(self.machine.sync().map(|()| self.machine.state().clone()));
     }
 }
@@ -79,16 +84,16 @@ pub(crate) struct StateMachine {
 }
 
 impl StateMachine {
-    pub fn start(lane: &ArbiterHandle, machine: Machine, metrics: &Arc<Metrics>) -> Self {
+    pub fn start(thread: &ArbiterHandle, machine: Machine, metrics: &Arc<Metrics>) -> Self {
         let store = Store::new(machine.state().clone());
         let fsm = Fsm { machine, store: store.clone(), metrics: metrics.clone() };
-        Self { mailbox: Mailbox::start(lane, 4, &metrics.mailboxes.fsm, fsm), store }
+        Self { mailbox: Mailbox::start(thread, 4, &metrics.mailboxes.fsm, fsm), store }
     }
 
     async fn ask<T, R>(&self, request: R) -> io::Result<T>
     where
         R: Request<Answer = Result<T, DiskError>>,
-        Fsm: Handler<Letter<R>>,
+        Fsm: Handler<Envelope<R>>,
     {
         Ok(self
             .mailbox

@@ -73,7 +73,7 @@ impl Identity {
         Ok(())
     }
 
-    /// Writes on a thread of its own, since the callers' lanes must not wait for the disk.
+    /// Writes on a thread of its own, since the callers' threads must not wait for the disk.
     pub(crate) async fn save<T>(&self, key: LocalKey, value: T) -> std::io::Result<()>
     where
         T: serde::Serialize + Send + 'static,

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use actix::{Actor, Addr, Context, Handler, Message};
 use actix_rt::ArbiterHandle;
+use drover_meters::MailboxMeter;
 use drover_rpc::Error;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::consensus::outcome_unknown;
-use crate::metrics::MailboxMeter;
 
 /// A message that is answered.
 pub(crate) trait Request: Send + 'static {
@@ -17,9 +17,9 @@ pub(crate) trait Request: Send + 'static {
 }
 
 /// A request as it reaches the actor. It is handled even if the caller has given up.
-pub(crate) struct Letter<R: Request>(pub R, pub Reply<R::Answer>);
+pub(crate) struct Envelope<R: Request>(pub R, pub Reply<R::Answer>);
 
-impl<R: Request> Message for Letter<R> {
+impl<R: Request> Message for Envelope<R> {
     type Result = ();
 }
 
@@ -48,7 +48,7 @@ impl<M> Message for Queued<M> {
 }
 
 impl<M> Queued<M> {
-    pub fn take_up(self) -> M {
+    pub fn receive(self) -> M {
         self.ticket.meter.wait.since(self.ticket.drawn);
         self.message
     }
@@ -85,7 +85,7 @@ macro_rules! metered {
                 queued: $crate::mailbox::Queued<M>,
                 ctx: &mut actix::Context<Self>,
             ) {
-                <Self as actix::Handler<M>>::handle(self, queued.take_up(), ctx);
+                <Self as actix::Handler<M>>::handle(self, queued.receive(), ctx);
             }
         }
 
@@ -121,26 +121,31 @@ impl<A: Actor> Clone for Mailbox<A> {
 }
 
 impl<A: Metered> Mailbox<A> {
-    /// Starts the actor on `lane`. Callers wait while `capacity` requests are unanswered.
-    pub fn start(lane: &ArbiterHandle, capacity: usize, meter: &Arc<MailboxMeter>, actor: A) -> Self
+    /// Starts the actor on `thread`. Callers wait while `capacity` requests are unanswered.
+    pub fn start(
+        thread: &ArbiterHandle,
+        capacity: usize,
+        meter: &Arc<MailboxMeter>,
+        actor: A,
+    ) -> Self
     where
         A: Send,
     {
-        let address = A::start_in_arbiter(lane, |_| actor);
+        let address = A::start_in_arbiter(thread, |_| actor);
         Self { address, meter: meter.clone(), room: Arc::new(Semaphore::new(capacity)), capacity }
     }
 
     /// Fails if the actor stops first, as the leader's do when its term ends. It may have acted.
     pub async fn ask<R: Request>(&self, request: R) -> Result<R::Answer, Error>
     where
-        A: Handler<Letter<R>>,
+        A: Handler<Envelope<R>>,
     {
         let ticket = self.ticket();
         let place = self.room.clone().acquire_owned().await.map_err(|_| Error::no_leader())?;
         let (caller, answer) = oneshot::channel();
         A::post(
             &self.address,
-            Queued { message: Letter(request, Reply { caller, place }), ticket },
+            Queued { message: Envelope(request, Reply { caller, place }), ticket },
         );
         answer.await.map_err(|_| outcome_unknown())
     }

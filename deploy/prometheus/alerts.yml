@@ -64,6 +64,14 @@ groups:
           summary: Messages wait {{ $value | humanize }} ms for {{ $labels.kind }} on {{ $labels.instance }}
           description: The server is short of CPU or, for fsm, of disk.
 
+      - alert: DroverLeaderTaskFails
+        expr: drover_leader_task_failures > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The leader's task {{ $labels.task }} keeps failing
+          description: "`drover agent-info` on the leader gives the cause."
+
       - alert: DroverCallsFail
         expr: rate(drover_rpc_failures[5m]) / rate(nomad_nomad_rpc_request[5m]) > 0.05
         for: 10m

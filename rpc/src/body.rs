@@ -54,7 +54,7 @@ impl Body {
 
     /// Decodes what one Drover server wrote for another.
     pub fn decode_exact<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        decode(&self.0, Dialect::Exact).map_err(Error::invalid)
+        drover_msgpack::decode_exact(&self.0).map_err(Error::invalid)
     }
 
     /// The JSON form of a value whose type is not known here.

@@ -9,7 +9,7 @@ use drover_storage::{Launch, State};
 const MAX_LAUNCHES: usize = 256;
 
 /// It only saves reading the schedules again, so an empty one gives the same answers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Timetable {
     /// With the index of the job's record from which each was worked out.
     next: HashMap<JobKey, (Index, Option<Timestamp>)>,

@@ -4,45 +4,51 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_actors::Leader;
-use drover_model::{Index, Span, Timestamp};
+use actix_rt::Arbiter;
+use drover_actors::{LeaderTask, Term, Wake};
+use drover_model::{Index, Region, Span, Timestamp};
 use drover_rpc::methods::acl::GetReplica;
 use drover_rpc::{Error, Options};
 use drover_storage::{AclCommand, Command};
-use tokio::time::sleep;
 
 use crate::Core;
 use crate::pipeline::{Call, Origin};
 use crate::resources::replication_commands;
 
-/// Each round carries the whole set, so a burst of changes should share one.
-const ROUND_PAUSE: Duration = Duration::from_millis(250);
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// A lost connection that nobody has noticed holds changes back for about twice this.
 const WAIT: Span = Span::secs(30);
-const WARN_EVERY: u32 = 30;
 const MAX_ROWS_AT_ONCE: usize = 256;
 
-/// Ends with the server.
+/// Starts the tasks in each term that this server leads.
 pub async fn run(core: Arc<Core>) {
     while let Some(leader) = core.leadership.established().await {
-        let duties = async { tokio::join!(forget_expired(&core, &leader), follow(&core, &leader)) };
-        tokio::select! { _ = duties => {}, () = leader.deposed() => {} }
+        leader.term().run_task(&Arbiter::current(), TokenExpiry(core.clone()));
+        if let Some(region) = core.config.authority().cloned() {
+            let replication = Replication { core: core.clone(), region, seen: 0 };
+            leader.term().run_task(&Arbiter::current(), replication);
+        }
+        leader.deposed().await;
     }
 }
 
-async fn forget_expired(core: &Core, leader: &Leader) {
-    loop {
-        sleep(core.config.server.job_gc_interval).await;
-        let threshold = core.config.acl.acl_token_gc_threshold.into();
-        if let Err(error) = forget_tokens(core, leader, threshold).await {
-            tracing::warn!(%error, "cannot forget expired ACL tokens");
-        }
+#[derive(Clone)]
+struct TokenExpiry(Arc<Core>);
+
+impl LeaderTask for TokenExpiry {
+    const NAME: &str = "acl_token_expiry";
+
+    fn delay(&self) -> Duration {
+        self.0.config.server.job_gc_interval
+    }
+
+    async fn run(&mut self, term: &Term) -> Result<Wake, Error> {
+        forget_tokens(&self.0, term, self.0.config.acl.acl_token_gc_threshold.into()).await?;
+        Ok(Wake::after(self.delay()))
     }
 }
 
 /// Removes the tokens that expired `threshold` ago, but for those that another region looks after.
-pub async fn forget_tokens(core: &Core, leader: &Leader, threshold: Span) -> Result<(), Error> {
+pub async fn forget_tokens(core: &Core, term: &Term, threshold: Span) -> Result<(), Error> {
     let (state, now) = (core.ungated_state(), Timestamp::now());
     let expired: Vec<_> = (state.acl().tokens())
         .filter(|token| !token.global || core.config.authority().is_none())
@@ -50,42 +56,38 @@ pub async fn forget_tokens(core: &Core, leader: &Leader, threshold: Span) -> Res
         .map(|token| token.accessor)
         .collect();
     for accessors in expired.chunks(MAX_ROWS_AT_ONCE) {
-        leader.commit(Command::Acl(AclCommand::DeleteTokens(accessors.to_vec()))).await?;
+        term.commit(Command::Acl(AclCommand::DeleteTokens(accessors.to_vec()))).await?;
     }
     Ok(())
 }
 
-async fn follow(core: &Core, leader: &Leader) {
-    let Some(region) = core.config.authority() else { return };
-    let Some(token) = core.config.acl.replication_token else {
-        return tracing::warn!(%region, "no ACLs are copied without acl.replication_token");
-    };
-    let (mut seen, mut failures): (Index, u32) = (0, 0);
-    loop {
+#[derive(Clone)]
+struct Replication {
+    core: Arc<Core>,
+    region: Region,
+    seen: Index,
+}
+
+impl LeaderTask for Replication {
+    const NAME: &str = "acl_replication";
+    /// Each round carries the whole set, so a burst of changes should share one.
+    const PACE: Duration = Duration::from_millis(250);
+
+    async fn run(&mut self, term: &Term) -> Result<Wake, Error> {
+        let missing = || Error::invalid("no ACLs are copied without acl.replication_token");
         let options = Options {
-            region: region.clone(),
-            auth_token: token.to_string(),
-            min_query_index: seen,
+            region: self.region.clone(),
+            auth_token: self.core.config.acl.replication_token.ok_or_else(missing)?.to_string(),
+            // After a failure it starts afresh, since the region may be a new one with lower indexes.
+            min_query_index: std::mem::take(&mut self.seen),
             max_query_time: WAIT,
             ..Options::default()
         };
-        let round = async {
-            let answer = Call::new(core, Origin::Client, options).run(&GetReplica {}).await?;
-            for command in replication_commands(&core.ungated_state(), answer.value) {
-                leader.commit(command).await?;
-            }
-            Ok::<_, Error>(answer.meta.index)
-        };
-        match round.await {
-            Ok(index) => (seen, failures) = (index, 0),
-            Err(error) => {
-                if failures % WARN_EVERY == 0 {
-                    tracing::warn!(%error, %region, "cannot copy from the authoritative region");
-                }
-                // The region may have been founded anew, with lower indexes.
-                (seen, failures) = (0, failures.wrapping_add(1));
-            }
+        let answer = Call::new(&self.core, Origin::Client, options).run(&GetReplica {}).await?;
+        for command in replication_commands(&self.core.ungated_state(), answer.value) {
+            term.commit(command).await?;
         }
-        sleep(if failures == 0 { ROUND_PAUSE } else { RETRY_PAUSE }).await;
+        self.seen = answer.meta.index;
+        Ok(Wake::NOW)
     }
 }

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use drover_actors::{
-    Consensus, Directory, Identity, Lanes, Leadership, Members, RootKeys, SendPacket, Vault,
-};
+use drover_actors::{Consensus, Directory, Identity, Leadership, Members, SendPacket, Threads};
 use drover_config::AgentConfig;
 use drover_gossip::{Key, Keyring, Profile, Role};
+use drover_identity::{RootKeys, Vault};
 use drover_model::ServerId;
 use drover_rpc::Connection;
 use drover_rpc::tls::{Roles, Tls};
@@ -40,7 +39,7 @@ pub enum Departure {
 /// What a server needs of its machine.
 pub struct Host {
     pub disk: Disk,
-    pub lanes: Lanes,
+    pub threads: Threads,
     pub cores: usize,
     /// It dials the other servers.
     pub tls: Tls,
@@ -61,7 +60,7 @@ impl Engine {
         host: Host,
         worker: Option<WorkerStats>,
     ) -> Result<Self> {
-        let Host { disk, lanes, cores, tls, send_packet, gossip_address, rpc_address } = host;
+        let Host { disk, threads, cores, tls, send_packet, gossip_address, rpc_address } = host;
         let directory = config.data_dir.as_ref().context("a server needs data_dir")?;
         let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
         repair::drop_differing_state(config, &disk)?;
@@ -74,7 +73,7 @@ impl Engine {
         let directory = Directory::default();
         let config = Arc::new(config.clone());
         let consensus = Consensus::start(
-            &lanes,
+            &threads,
             identity.clone(),
             directory.clone(),
             tls.dialer(Some(&config.region)),
@@ -88,9 +87,10 @@ impl Engine {
         if config.server.bootstrap_expect > 0 {
             keys.prepare_to_found(&state).await?;
         }
-        let vault = Vault::start(&lanes, &config.vault)?;
+        let vault = Vault::new(&config.vault)?;
+        vault.iter().for_each(|vault| _ = threads.leader.spawn(vault.clone().keep_alive()));
         let members = Members::start(
-            &lanes,
+            &threads,
             (profile.clone(), keyring),
             identity.clone(),
             consensus.clone(),
@@ -98,7 +98,7 @@ impl Engine {
             (send_packet, tls.dialer(None)),
         )?;
         let leadership = Leadership::start(
-            &lanes,
+            &threads,
             identity.id,
             consensus.clone(),
             directory.clone(),

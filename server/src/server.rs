@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use actix_server::ServerHandle;
 use anyhow::{Context, Result, anyhow};
-use drover_actors::Lanes;
+use drover_actors::Threads;
 use drover_config::AgentConfig;
 use drover_rpc::tls::{self, Tls};
 use futures::FutureExt;
@@ -28,7 +28,7 @@ pub type WorkerStats = Arc<dyn Fn() -> BTreeMap<String, String> + Send + Sync>;
 
 pub struct Server {
     core: Arc<Core>,
-    lanes: Lanes,
+    threads: Threads,
     http: ServerHandle,
     http_address: SocketAddr,
     rpc_address: SocketAddr,
@@ -50,10 +50,10 @@ impl Server {
         }
 
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let lanes = Lanes::on_threads(config.server.num_schedulers.unwrap_or(cores));
+        let threads = Threads::start(config.server.num_schedulers.unwrap_or(cores));
         let host = Host {
             disk,
-            lanes: lanes.clone(),
+            threads: threads.clone(),
             cores,
             tls,
             send_packet: membership::sender(&listeners.packets)?,
@@ -63,7 +63,7 @@ impl Server {
         let Engine { core } = Engine::start(config, host, worker).await?;
 
         let (http_address, rpc_address) = (listeners.http.local(), listeners.rpc.local());
-        membership::listen(&lanes.liveness, &core, listeners.packets, listeners.gossip.socket);
+        membership::listen(&threads.liveness, &core, listeners.packets, listeners.gossip.socket);
         rpc::listen(&core, listeners.rpc.socket, cores)?;
         let http = http::listen(&core, listeners.http.socket, cores)?;
 
@@ -82,7 +82,7 @@ impl Server {
             }
         };
         let join_failure = join_failure.boxed_local().shared();
-        Ok(Self { core, lanes, http, http_address, rpc_address, join_failure })
+        Ok(Self { core, threads, http, http_address, rpc_address, join_failure })
     }
 
     /// Rereads the certificates. Open connections go on as they are.
@@ -101,7 +101,7 @@ impl Server {
 
     /// Returns only if Raft and every core actor's thread answer.
     pub async fn alive(&self) {
-        self.lanes.alive().await;
+        self.threads.alive().await;
         self.core.consensus.alive().await;
     }
 

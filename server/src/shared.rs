@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use drover_actors::{Consensus, Identity, Leadership, RootKeys, Vault};
+use drover_actors::{Consensus, Identity, Leadership};
 use drover_config::AgentConfig;
 use drover_gossip::Profile;
+use drover_identity::{RootKeys, Vault};
 use drover_model::{Index, ServerId};
 use drover_storage::State;
 use tokio::sync::Semaphore;

@@ -242,7 +242,7 @@ fn a_region_copies_the_authoritative_one_and_outlasts_it() {
     abroad.await_status("/v1/namespace/team", 404);
 
     home[0].kill();
-    far.await_log("cannot copy from the authoritative region");
+    far.await_log(r#"task="acl_replication""#);
     assert_eq!(status(&far, &local.1), 200);
     assert!(!far.log().contains(ROOT_TOKEN));
     home[0].start();

@@ -176,7 +176,7 @@ fn tokens_are_made_all_or_none_and_revoked_despite_an_outage_and_an_election() {
     assert_contains!(derive(&node, secret, first, &["db"]).unwrap_err().message, "terminal");
     node.heartbeat().unwrap();
     cluster[leader].kill();
-    cluster[cluster.leader()].await_log("cannot revoke Vault tokens");
+    cluster[cluster.leader()].await_log("task=\"vault_revoker\"");
     node.heartbeat().unwrap();
     vault.thaw();
     until("the ended allocation's tokens to be revoked", || vault.task_tokens() == 1);

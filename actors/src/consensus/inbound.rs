@@ -9,13 +9,14 @@ use std::time::Duration;
 use drover_rpc::{Body, Call, Error, Limits, Service, StreamCall, Wire};
 use drover_storage::{Digests, EntryVersion, LogId, RaftTypes, Repair, State};
 use futures::{StreamExt, TryFutureExt};
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
+use openraft::async_runtime::WatchReceiver;
+use openraft::raft::{AppendEntriesRequest, AppendError, StreamAppendError};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::protocol::*;
 use super::repair::{Repairs, contradict};
-use super::{Raft, Reign};
+use super::{LeaderId, Raft};
 use crate::Store;
 use crate::fsm::snapshot_of;
 
@@ -42,16 +43,16 @@ impl Inbound {
     }
 
     /// Whether this server knows of no later leader.
-    async fn is_current(&self, leader: Reign) -> bool {
+    async fn is_current(&self, leader: LeaderId) -> bool {
         let ours = self.raft.with_raft_state(|state| state.vote_ref().leader_id).await;
         ours.is_ok_and(|ours| leader >= ours)
     }
 
     /// A current leader has every committed entry. If its log contradicts what is applied here,
     /// openraft would take the one for the other and go on in silence.
-    async fn screen(
+    async fn check_entries(
         &self,
-        leader: Reign,
+        leader: LeaderId,
         entries: impl IntoIterator<Item = LogId>,
     ) -> Result<(), Error> {
         self.repairs.may_follow(leader)?;
@@ -66,9 +67,10 @@ impl Inbound {
         self.repairs.may_follow(leader)
     }
 
-    async fn screen_append(&self, request: &AppendEntriesRequest<RaftTypes>) -> Result<(), Error> {
+    async fn check_append(&self, request: &AppendEntriesRequest<RaftTypes>) -> Result<(), Error> {
         let entries = Vec::from_iter(request.entries.iter().map(|entry| entry.log_id));
-        self.screen(request.vote.leader_id, request.prev_log_id.into_iter().chain(entries)).await
+        self.check_entries(request.vote.leader_id, request.prev_log_id.into_iter().chain(entries))
+            .await
     }
 
     fn report(&self, index: u64) -> Report {
@@ -88,7 +90,7 @@ impl Inbound {
                 let unreadable =
                     |error: &_| tracing::error!(%error, "cannot follow the leader's log");
                 let request = request.inspect_err(unreadable).ok()?;
-                this.screen_append(&request).await.ok()?;
+                this.check_append(&request).await.ok()?;
                 Some((request, (reader, this)))
             });
         let mut results = pin!(self.raft.stream_append(requests));
@@ -96,7 +98,7 @@ impl Inbound {
             if result.is_ok() {
                 self.note_contact();
             }
-            writer.write(&Body::encode(&result)).await?;
+            writer.write(&Body::encode(&result.map_err(StreamAppendError::from))).await?;
         }
         writer.close().await;
         Ok(())
@@ -104,13 +106,13 @@ impl Inbound {
 
     async fn install(&self, start: &Body, mut wire: Wire) -> io::Result<()> {
         let SnapshotStart { vote, position } = decode(start)?;
-        self.screen(vote.leader_id, position.applied).await.map_err(io::Error::other)?;
+        self.check_entries(vote.leader_id, position.applied).await.map_err(io::Error::other)?;
         tracing::info!(index = position.index(), "receiving a snapshot from the leader");
         let mut state = State::at(position);
         receive_rows(&mut wire, |row| state.load(row)).await?;
         receive_rows(&mut wire, |row| state.load_incoming(row)).await?;
         let installed = self.raft.install_full_snapshot(vote, snapshot_of(state));
-        answer_slowly(&mut wire, installed.map_err(io::Error::other)).await?;
+        answer_with_keepalives(&mut wire, installed.map_err(io::Error::other)).await?;
         wire.close().await;
         Ok(())
     }
@@ -123,28 +125,38 @@ impl Service for Inbound {
         ) -> Result<Body, Error> {
             result.map(|reply| Body::encode(&reply)).map_err(Error::failed)
         }
+        let vote_request = || {
+            let current = self.raft.metrics().borrow_watched().vote;
+            request
+                .decode_exact()
+                .map(|vote_request: VoteMessage| vote_request.into_request(current))
+        };
         self.repairs.has_peers.store(true, Relaxed);
         match method.as_str() {
             VOTE | PRE_VOTE | TRANSFER if !self.repairs.may_vote() => {
                 Err(Error::unavailable("this server does not vote until it is up to date"))
             }
-            VOTE => answer(self.raft.vote(request.decode_exact()?).await),
-            PRE_VOTE => answer(self.raft.pre_vote(request.decode_exact()?).await),
+            VOTE => answer(self.raft.vote(vote_request()?).await),
+            PRE_VOTE => answer(self.raft.pre_vote(vote_request()?).await),
             TRANSFER => answer(self.raft.handle_transfer_leader(request.decode_exact()?).await),
             HEARTBEAT => {
                 let request = request.decode_exact()?;
-                self.screen_append(&request).await?;
-                let result = self.raft.append_entries(request).await;
-                if !matches!(result, Ok(AppendEntriesResponse::HigherVote(_)) | Err(_)) {
+                self.check_append(&request).await?;
+                let reply = match self.raft.append_entries(request).await.map_err(Error::failed)? {
+                    Ok(_) => HeartbeatReply::Success,
+                    Err(AppendError::Conflict { .. }) => HeartbeatReply::Conflict,
+                    Err(AppendError::HigherVote(vote)) => HeartbeatReply::HigherVote(vote),
+                };
+                if !matches!(reply, HeartbeatReply::HigherVote(_)) {
                     self.note_contact();
                 }
-                answer(result)
+                Ok(Body::encode(&reply))
             }
             REPORT => Ok(Body::encode(&self.report(request.decode_exact()?))),
             ORDER => {
                 let (leader, order) = request.decode_exact()?;
                 if self.is_current(leader).await {
-                    self.repairs.obey(leader, order);
+                    self.repairs.apply_order(leader, order);
                 }
                 Ok(Body::encode(&()))
             }

@@ -1,5 +1,6 @@
 //! openraft, and what the rest of the server needs to know of it.
 
+mod fast_election;
 mod inbound;
 mod links;
 mod outbound;
@@ -7,7 +8,6 @@ mod peers;
 mod protocol;
 mod repair;
 mod status;
-mod succession;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use actix_rt::ArbiterHandle;
 use drover_config::ServerConfig;
+use drover_meters::Metrics;
 use drover_model::{ClusterId, EvalId, ServerId, Timestamp};
 use drover_rpc::{Connection, Dialer, Error};
 use drover_storage::{
@@ -33,11 +34,11 @@ use self::links::Links;
 use self::outbound::Network;
 pub(crate) use self::protocol::{Order, Report};
 use self::repair::Repairs;
-use self::status::Standing;
+use self::status::LeaderView;
 pub use self::status::{RaftStatus, ServerStatus};
 use crate::fsm::StateMachine;
-use crate::lanes::run_on;
-use crate::{Directory, Identity, Lanes, Metrics, Store};
+use crate::threads::run_on;
+use crate::{Directory, Identity, Store, Threads};
 
 /// openraft drops an answer that takes longer than this, so it also bounds the round trip between
 /// the servers of a region.
@@ -52,7 +53,7 @@ const TRANSFER_TIMEOUT: Duration = Duration::from_secs(3);
 type Raft = openraft::Raft<RaftTypes, StateMachine>;
 
 /// A leader and its term.
-pub(crate) type Reign = LeaderIdOf<RaftTypes>;
+pub(crate) type LeaderId = LeaderIdOf<RaftTypes>;
 
 #[derive(Clone)]
 pub struct Consensus {
@@ -64,8 +65,8 @@ pub struct Consensus {
     identity: Arc<Identity>,
     inbound: Arc<Inbound>,
     links: Arc<Links>,
-    standing: watch::Sender<Standing>,
-    lane: ArbiterHandle,
+    view: watch::Sender<LeaderView>,
+    thread: ArbiterHandle,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -77,7 +78,7 @@ pub(crate) struct Founders {
 impl Consensus {
     /// Loads the state from disk and starts Raft, which replays the tail of the log.
     pub async fn start(
-        lanes: &Lanes,
+        threads: &Threads,
         identity: Arc<Identity>,
         directory: Directory,
         dialer: Arc<dyn Dialer>,
@@ -86,16 +87,16 @@ impl Consensus {
         identity.disk.bound_journal(u64::from(settings.event_journal_mb) << 20)?;
         let (machine, metrics) = (Machine::load(identity.disk.clone())?, Arc::default());
         let digests = machine.digests().clone();
-        let machine = StateMachine::start(&lanes.fsm, machine, &metrics);
+        let machine = StateMachine::start(&threads.fsm, machine, &metrics);
         let store = machine.store.clone();
         let (log, writer) = LogStore::new(identity.disk.clone());
-        lanes.log.spawn(writer);
+        threads.log.spawn(writer);
         let links = Arc::new(Links::new(identity.clone(), directory, store.clone(), dialer));
         let repairs = Repairs::load(&identity, &store)?;
         let config = openraft::Config { enable_elect: repairs.may_vote(), ..raft_config(settings) };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
         let start = Raft::new(identity.id, config, Network(links.clone()), log, machine);
-        let raft = run_on(&lanes.consensus, start).await.map_err(io::Error::other)?;
+        let raft = run_on(&threads.consensus, start).await.map_err(io::Error::other)?;
 
         let restored = store.state().position().applied.is_some();
         let consensus = Self {
@@ -105,8 +106,8 @@ impl Consensus {
                 digests.clone(),
                 repairs.clone(),
             )),
-            standing: watch::Sender::new(Standing { reign: None, restored }),
-            lane: lanes.consensus.clone(),
+            view: watch::Sender::new(LeaderView { leader_id: None, restored }),
+            thread: threads.consensus.clone(),
             links,
             raft,
             store,
@@ -115,9 +116,9 @@ impl Consensus {
             metrics,
             identity,
         };
-        consensus.lane.spawn(consensus.clone().follow_standing());
-        consensus.lane.spawn(consensus.clone().follow_repairs());
-        consensus.stand_if_alone().await;
+        consensus.thread.spawn(consensus.clone().follow_view());
+        consensus.thread.spawn(consensus.clone().follow_repairs());
+        consensus.campaign_if_alone().await;
         // A crash may have come between the decision to found the cluster and its first entry.
         if let Some(founders) = consensus.identity.disk.local(LocalKey::Founders)? {
             consensus.initialize(founders).await?;
@@ -136,7 +137,7 @@ impl Consensus {
     /// Serves a peer whose handshake was admitted.
     pub fn serve(&self, connection: Connection) {
         let consensus = self.clone();
-        self.lane.spawn(async move {
+        self.thread.spawn(async move {
             drover_rpc::serve_session(connection, consensus.inbound.clone()).await;
             consensus.check_on_leader().await;
         });
@@ -158,18 +159,18 @@ impl Consensus {
         Ok(())
     }
 
-    /// Commits and applies a command, unless `reign` has ended. It waits for as long as there is
+    /// Commits and applies a command, unless `leader_id` has ended. It waits for as long as there is
     /// no quorum.
     pub(crate) async fn propose(
         &self,
-        reign: Reign,
+        leader_id: LeaderId,
         command: Command,
     ) -> Result<CommandResult, Error> {
         let proposal = Proposal { at: Timestamp::now(), seed: EvalId::random(), command };
         let start = Instant::now();
         self.metrics.proposals.add(1);
         let (responder, written) = ProgressResponder::complete_only();
-        let write = self.raft.write(Box::new(proposal)).with_leader(reign).responder(responder);
+        let write = self.raft.write(Box::new(proposal)).with_leader(leader_id).responder(responder);
         write.await.map_err(|_| Error::no_leader())?;
         match written.await {
             Ok(Ok(written)) => {

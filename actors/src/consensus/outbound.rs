@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use drover_model::ServerId;
 use drover_rpc::{Body, Empty, Limits, Session};
-use drover_storage::{LogId, Peer, RaftTypes, State};
+use drover_storage::{Peer, RaftTypes, State};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, StreamAppendResult,
     TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
@@ -25,7 +25,7 @@ use super::links::Links;
 use super::protocol::*;
 
 type Sent<T> = Result<T, RPCError<RaftTypes>>;
-type Appended<'a> = BoxStream<'a, Sent<StreamAppendResult<RaftTypes>>>;
+type Appended<'a> = BoxStream<'a, Sent<AppendResult<RaftTypes>>>;
 
 pub(super) struct Network(pub Arc<Links>);
 
@@ -35,7 +35,8 @@ pub(super) struct Client {
     last_known: Option<SocketAddr>,
     /// Heartbeats go as single calls, which reuse an open stream.
     pipelined: bool,
-    acknowledged: Acknowledged,
+    /// Whether the follower has confirmed an entry to a heartbeat, since its log last went back.
+    has_confirmed: bool,
 }
 
 impl RaftNetworkFactory<RaftTypes> for Network {
@@ -47,31 +48,12 @@ impl RaftNetworkFactory<RaftTypes> for Network {
             to,
             last_known: peer.address,
             pipelined: true,
-            acknowledged: Acknowledged::default(),
+            has_confirmed: false,
         }
     }
 
     async fn new_heartbeat_client(&mut self, to: ServerId, peer: &Peer) -> Client {
         Client { pipelined: false, ..self.new_client(to, peer).await }
-    }
-}
-
-/// The last entry that a follower has confirmed to this leader's heartbeats.
-#[derive(Default)]
-struct Acknowledged(Option<LogId>);
-
-impl Acknowledged {
-    fn is_taken_back(
-        &mut self,
-        asked: Option<LogId>,
-        response: &AppendEntriesResponse<RaftTypes>,
-    ) -> bool {
-        match response {
-            AppendEntriesResponse::Success => self.0 = self.0.max(asked),
-            AppendEntriesResponse::Conflict => return self.0.take().is_some(),
-            _ => {}
-        }
-        false
     }
 }
 
@@ -119,6 +101,7 @@ impl Client {
             futures::stream::unfold((reader, awaited), async |(mut reader, mut awaited)| {
                 awaited.recv().await?;
                 let answer = reader.expect(Limits::HEADER).await.and_then(|body| decode(&body));
+                let answer = answer.map(|it: StreamAppendResult<RaftTypes>| it.map_err(Into::into));
                 Some((answer.map_err(unreachable), (reader, awaited)))
             });
         let sending = send.into_stream().filter_map(async |()| None);
@@ -140,7 +123,7 @@ impl Client {
             self.session().await?.stream(SNAPSHOT, &start).await.map_err(io::Error::other)?;
         send_rows(&mut wire, state.rows()).await?;
         send_rows(&mut wire, state.incoming_rows()).await?;
-        slow_answer(&mut wire, || self.links.heard(self.to)).await
+        await_answer(&mut wire, || self.links.heard(self.to)).await
     }
 }
 
@@ -151,17 +134,29 @@ impl RaftNetworkV2<RaftTypes> for Client {
         &mut self,
         request: AppendEntriesRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Sent<AppendEntriesResponse<RaftTypes>> {
-        let response = self.call(HEARTBEAT, &request).await?;
-        if self.acknowledged.is_taken_back(request.prev_log_id, &response) {
-            tracing::warn!(
-                server = %self.to,
-                "a server has lost entries that it had acknowledged; bringing it up to date"
-            );
-            // If this is lost, it votes while it catches up, like one that nobody has noticed.
-            let _: Sent<()> = self.call(ORDER, &(request.vote.leader_id, Order::CatchUp)).await;
-        }
-        Ok(response)
+    ) -> Sent<AppendResult<RaftTypes>> {
+        Ok(match (self.call(HEARTBEAT, &request).await?, request.prev_log_id) {
+            (HeartbeatReply::Success, _) => {
+                self.has_confirmed |= request.prev_log_id.is_some();
+                Ok(request.last_log_id())
+            }
+            (HeartbeatReply::HigherVote(vote), _) => Err(AppendError::HigherVote(vote)),
+            (HeartbeatReply::Conflict, None) => {
+                return Err(unreachable(io::ErrorKind::InvalidData.into()));
+            }
+            (HeartbeatReply::Conflict, Some(log_id)) => {
+                if std::mem::take(&mut self.has_confirmed) {
+                    tracing::warn!(
+                        server = %self.to,
+                        "a server has lost entries that it had acknowledged; bringing it up to date"
+                    );
+                    // If this is lost, it votes while it catches up, like one that nobody has noticed.
+                    let _: Sent<()> =
+                        self.call(ORDER, &(request.vote.leader_id, Order::CatchUp)).await;
+                }
+                Err(AppendError::Conflict { log_id, hint: None })
+            }
+        })
     }
 
     fn stream_append<'s, S>(
@@ -184,7 +179,7 @@ impl RaftNetworkV2<RaftTypes> for Client {
         request: VoteRequest<RaftTypes>,
         _: RPCOption,
     ) -> Sent<VoteResponse<RaftTypes>> {
-        self.call(VOTE, &request).await
+        self.call(VOTE, &VoteMessage::from(request)).await
     }
 
     async fn pre_vote(
@@ -192,7 +187,7 @@ impl RaftNetworkV2<RaftTypes> for Client {
         request: VoteRequest<RaftTypes>,
         _: RPCOption,
     ) -> Sent<VoteResponse<RaftTypes>> {
-        self.call(PRE_VOTE, &request).await
+        self.call(PRE_VOTE, &VoteMessage::from(request)).await
     }
 
     async fn transfer_leader(

@@ -10,8 +10,8 @@ use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::protocol::{ORDER, Order, REPORT, Report};
-use super::{CONTACT_TIMEOUT, Consensus, Reign};
-use crate::lanes::run_on;
+use super::{CONTACT_TIMEOUT, Consensus, LeaderId};
+use crate::threads::run_on;
 
 impl Consensus {
     pub(crate) fn digests(&self) -> &Digests {
@@ -38,17 +38,17 @@ impl Consensus {
     }
 
     /// One that is lost is given again after the next report.
-    pub(crate) async fn order(&self, reign: Reign, to: ServerId, order: Order) {
+    pub(crate) async fn order(&self, leader_id: LeaderId, to: ServerId, order: Order) {
         if to == self.identity.id {
-            self.repairs.obey(reign, order);
+            self.repairs.apply_order(leader_id, order);
         } else if let Err(error) =
-            self.call(to, ORDER, Body::encode(&(reign, order)), CONTACT_TIMEOUT).await
+            self.call(to, ORDER, Body::encode(&(leader_id, order)), CONTACT_TIMEOUT).await
         {
             tracing::debug!(%error, server = %to, ?order, "an order did not arrive");
         }
     }
 
-    /// On Raft's lane, since a new session is served by the thread that opens it.
+    /// On Raft's thread, since a new session is served by the thread that opens it.
     async fn call(
         &self,
         to: ServerId,
@@ -59,7 +59,7 @@ impl Consensus {
         let links = self.links.clone();
         let known = self.status().servers.get(&to).and_then(|server| server.peer.address);
         let call = async move { links.session(to, known).await?.relay(method, &request).await };
-        run_on(&self.lane, async move { timeout(patience, call).await })
+        run_on(&self.thread, async move { timeout(patience, call).await })
             .await
             .map_err(Error::failed)?
     }

@@ -6,7 +6,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use drover_rpc::{Body, Limits, Wire};
-use drover_storage::{Digest, Position, RaftTypes, Row};
+use drover_storage::{Digest, LogId, Position, RaftTypes, Row};
+use openraft::raft::VoteRequest;
 use openraft::type_config::alias::VoteOf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -31,7 +32,43 @@ const ROWS_PER_CHUNK: usize = 128;
 /// How long a snapshot may pause before what has arrived of it is dropped.
 const CHUNK_TIMEOUT: Duration = Duration::from_secs(60);
 /// Well within the silence after which a session is replaced.
-const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
+const KEEPALIVE: Duration = Duration::from_secs(1);
+
+/// The answer to a heartbeat. It and [`VoteMessage`] are ours, so that they outlast openraft's versions.
+#[derive(Serialize, Deserialize)]
+pub(super) enum HeartbeatReply {
+    Success,
+    Conflict,
+    HigherVote(VoteOf<RaftTypes>),
+}
+
+/// A request for a vote or a pre-vote.
+#[derive(Serialize, Deserialize)]
+pub(super) struct VoteMessage {
+    vote: VoteOf<RaftTypes>,
+    last_log_id: Option<LogId>,
+    /// A leader has handed over to the candidate, so a voter need not wait for its lease to end.
+    leadership_transfer: bool,
+    /// That leader's vote, which a server of version 1 does not send.
+    #[serde(default)]
+    transfer_from: Option<VoteOf<RaftTypes>>,
+}
+
+impl From<VoteRequest<RaftTypes>> for VoteMessage {
+    fn from(request: VoteRequest<RaftTypes>) -> Self {
+        let VoteRequest { vote, last_log_id, leadership_transfer_from: transfer_from } = request;
+        Self { vote, last_log_id, leadership_transfer: transfer_from.is_some(), transfer_from }
+    }
+}
+
+impl VoteMessage {
+    /// `current` is the voter's own vote.
+    pub fn into_request(self, current: VoteOf<RaftTypes>) -> VoteRequest<RaftTypes> {
+        let Self { vote, last_log_id, leadership_transfer, transfer_from } = self;
+        let leadership_transfer_from = transfer_from.or(leadership_transfer.then_some(current));
+        VoteRequest { vote, last_log_id, leadership_transfer_from }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SnapshotStart {
@@ -90,13 +127,13 @@ pub(super) async fn receive_rows(wire: &mut Wire, mut take: impl FnMut(Row)) -> 
 
 /// Storing a large snapshot takes long, and openraft answers no heartbeat meanwhile. Without a sign
 /// of life the leader would hang up, and send it all again.
-pub(super) async fn answer_slowly<T: Serialize>(
+pub(super) async fn answer_with_keepalives<T: Serialize>(
     wire: &mut Wire,
     work: impl Future<Output = io::Result<T>>,
 ) -> io::Result<()> {
     let mut work = pin!(work);
     loop {
-        let answer = timeout(SIGN_OF_LIFE, &mut work).await.ok().transpose()?;
+        let answer = timeout(KEEPALIVE, &mut work).await.ok().transpose()?;
         wire.write(&Body::encode(&answer)).await?;
         if answer.is_some() {
             return Ok(());
@@ -104,14 +141,14 @@ pub(super) async fn answer_slowly<T: Serialize>(
     }
 }
 
-pub(super) async fn slow_answer<T: DeserializeOwned>(
+pub(super) async fn await_answer<T: DeserializeOwned>(
     wire: &mut Wire,
-    mut on_sign_of_life: impl FnMut(),
+    mut on_keepalive: impl FnMut(),
 ) -> io::Result<T> {
     loop {
         match receive(wire).await? {
             Some(answer) => return Ok(answer),
-            None => on_sign_of_life(),
+            None => on_keepalive(),
         }
     }
 }
@@ -142,8 +179,8 @@ mod tests {
         };
         let mut signs = vec![Instant::now()];
         let (sent, answer) = tokio::join!(
-            answer_slowly(&mut follower, storing),
-            slow_answer::<u8>(&mut leader, || signs.push(Instant::now())),
+            answer_with_keepalives(&mut follower, storing),
+            await_answer::<u8>(&mut leader, || signs.push(Instant::now())),
         );
         signs.push(Instant::now());
         assert_eq!((sent.unwrap(), answer.unwrap()), ((), 7));

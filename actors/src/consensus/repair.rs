@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{Consensus, Order, Reign};
+use super::{Consensus, LeaderId, Order};
 use crate::{Identity, Store};
 
 /// A copy may date from before its cluster grew, and within this time a peer would have called.
@@ -24,7 +24,7 @@ const WAIT_FOR_PEERS: Duration = Duration::from_secs(3);
 
 pub(super) struct Repairs {
     current: watch::Sender<Option<Repair>>,
-    admitted_by: Mutex<Option<Reign>>,
+    admitted_by: Mutex<Option<LeaderId>>,
     /// A copy from before version 2 may meet a leader that admits nobody.
     needs_admission: bool,
     restores_at_start: u64,
@@ -59,7 +59,7 @@ impl Repairs {
     }
 
     /// A copy may have forgotten a later leader, and would give a deposed one a quorum again.
-    pub fn may_follow(&self, leader: Reign) -> Result<(), Error> {
+    pub fn may_follow(&self, leader: LeaderId) -> Result<(), Error> {
         let is_admitted = || !self.needs_admission || *self.admitted_by.lock() == Some(leader);
         match self.current() {
             Some(Repair::Copied) if !is_admitted() => {
@@ -70,11 +70,11 @@ impl Repairs {
         }
     }
 
-    pub fn obey(&self, leader: Reign, order: Order) {
+    pub fn apply_order(&self, leader: LeaderId, order: Order) {
         match order {
             Order::Admit => *self.admitted_by.lock() = Some(leader),
             Order::CatchUp => {
-                self.obey(leader, Order::Admit);
+                self.apply_order(leader, Order::Admit);
                 self.change(None, Some(Repair::Copied));
             }
             Order::Rebuild => self.note_difference("its digest is not the cluster's"),
@@ -149,7 +149,7 @@ impl Consensus {
             let next = async {
                 match repair {
                     Some(Repair::Differs) => self.repairs.must_restart.cancel(),
-                    Some(repair) => return self.mend(repair).await,
+                    Some(repair) => return self.finish_repair(repair).await,
                     None => {}
                 }
                 std::future::pending().await
@@ -162,10 +162,10 @@ impl Consensus {
     }
 
     /// Gives what follows `repair`.
-    async fn mend(&self, repair: Repair) -> Option<Repair> {
+    async fn finish_repair(&self, repair: Repair) -> Option<Repair> {
         tracing::warn!("{}", problem(repair));
         if repair == Repair::Trusted {
-            self.stand_if_alone().await;
+            self.campaign_if_alone().await;
             while self.may_be_put_back() {
                 self.store.reaches(self.store.state().index() + 1).await;
             }

@@ -11,15 +11,15 @@ use drover_storage::{LogId, Peer, RaftTypes, Repair};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics, ServerState};
 
-use super::{CONTACT_TIMEOUT, Consensus, Reign};
+use super::{CONTACT_TIMEOUT, Consensus, LeaderId};
 
 /// Contact starts and lapses without any event, so it is looked for this often.
 const CHECK_WITH_LEADER: Duration = Duration::from_millis(100);
 const CHECK_WITHOUT_LEADER: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Standing {
-    pub reign: Option<Reign>,
+pub(super) struct LeaderView {
+    pub leader_id: Option<LeaderId>,
     /// False while a server that started empty has yet to catch up for the first time.
     pub restored: bool,
 }
@@ -49,22 +49,25 @@ pub struct ServerStatus {
 
 impl Consensus {
     pub fn leader(&self) -> Option<ServerId> {
-        self.standing.borrow().reign.map(|reign| reign.node_id)
+        self.view.borrow().leader_id.map(|leader_id| leader_id.node_id)
     }
 
     /// Returns once the leader is as wanted.
     pub async fn leader_is(&self, wanted: impl Fn(Option<ServerId>) -> bool) {
-        self.reign_is(|reign| wanted(reign.map(|reign| reign.node_id))).await;
+        self.leader_id_is(|leader_id| wanted(leader_id.map(|leader_id| leader_id.node_id))).await;
     }
 
-    pub(crate) async fn reign_is(&self, wanted: impl Fn(Option<Reign>) -> bool) -> Option<Reign> {
-        let mut standing = self.standing.subscribe();
-        standing.wait_for(|standing| wanted(standing.reign)).await.ok()?.reign
+    pub(crate) async fn leader_id_is(
+        &self,
+        wanted: impl Fn(Option<LeaderId>) -> bool,
+    ) -> Option<LeaderId> {
+        let mut view = self.view.subscribe();
+        view.wait_for(|view| wanted(view.leader_id)).await.ok()?.leader_id
     }
 
     /// Whether the state is whole, however old, and may serve stale reads.
     pub fn is_restored(&self) -> bool {
-        self.standing.borrow().restored
+        self.view.borrow().restored
     }
 
     /// The time since the leader was heard from; zero on the leader, `None` if it never was.
@@ -152,20 +155,21 @@ impl Consensus {
         }
     }
 
-    pub(super) async fn follow_standing(self) {
+    pub(super) async fn follow_view(self) {
         let mut elections = self.raft.server_metrics();
         loop {
-            let now = self.standing_now();
-            self.standing.send_if_modified(|standing| std::mem::replace(standing, now) != now);
-            let pause = if now.reign.is_some() { CHECK_WITH_LEADER } else { CHECK_WITHOUT_LEADER };
+            let now = self.current_view();
+            self.view.send_if_modified(|view| std::mem::replace(view, now) != now);
+            let pause =
+                if now.leader_id.is_some() { CHECK_WITH_LEADER } else { CHECK_WITHOUT_LEADER };
             if let Ok(Err(_stopped)) = tokio::time::timeout(pause, elections.changed()).await {
-                self.standing.send_modify(|standing| standing.reign = None);
+                self.view.send_modify(|view| view.leader_id = None);
                 return;
             }
         }
     }
 
-    fn standing_now(&self) -> Standing {
+    fn current_view(&self) -> LeaderView {
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
         let in_contact = if metrics.vote.leader_id.node_id == metrics.id {
@@ -176,8 +180,8 @@ impl Consensus {
         let caught_up =
             metrics.cluster_committed.is_some_and(|id| metrics.last_applied >= Some(id));
         let agrees = self.repairs.current() != Some(Repair::Differs);
-        Standing {
-            reign: (agrees && metrics.vote.committed && in_contact)
+        LeaderView {
+            leader_id: (agrees && metrics.vote.committed && in_contact)
                 .then_some(metrics.vote.leader_id),
             restored: agrees && (self.is_restored() || caught_up),
         }

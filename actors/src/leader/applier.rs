@@ -13,7 +13,7 @@ use drover_scheduler::PlanCheck;
 use drover_storage::Command;
 
 use super::term::Term;
-use crate::mailbox::{Letter, Mailbox, Reply, messages, metered};
+use crate::mailbox::{Envelope, Mailbox, Reply, messages, metered};
 
 const MAX_PLANS: usize = 64;
 
@@ -37,9 +37,9 @@ messages! {
 }
 
 impl PlanApplier {
-    pub fn start(lane: &ArbiterHandle, term: &Term) -> Mailbox<Self> {
+    pub fn start(thread: &ArbiterHandle, term: &Term) -> Mailbox<Self> {
         Mailbox::start(
-            lane,
+            thread,
             MAX_PLANS,
             &term.metrics().mailboxes.plan_applier,
             Self { term: term.clone(), waiting: Vec::new(), in_flight: false },
@@ -94,10 +94,10 @@ impl Actor for PlanApplier {
     }
 }
 
-impl Handler<Letter<Submit>> for PlanApplier {
+impl Handler<Envelope<Submit>> for PlanApplier {
     type Result = ();
 
-    fn handle(&mut self, Letter(Submit(plan), reply): Letter<Submit>, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Envelope(Submit(plan), reply): Envelope<Submit>, ctx: &mut Context<Self>) {
         self.waiting.push((plan, reply));
         if !self.in_flight {
             self.apply_waiting(ctx);

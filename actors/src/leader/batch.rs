@@ -12,7 +12,7 @@ use drover_rpc::Error;
 use drover_storage::Command;
 
 use super::term::Term;
-use crate::mailbox::{Letter, Mailbox, Reply, messages, metered};
+use crate::mailbox::{Envelope, Mailbox, Reply, messages, metered};
 
 /// The longest that an update waits behind a commit in flight.
 const MAX_WAIT: Duration = Duration::from_millis(50);
@@ -35,7 +35,7 @@ messages! {
 }
 
 impl BatchUpdater {
-    pub fn start(lane: &ArbiterHandle, term: &Term) -> Mailbox<Self> {
+    pub fn start(thread: &ArbiterHandle, term: &Term) -> Mailbox<Self> {
         let updater = Self {
             term: term.clone(),
             reports: Vec::new(),
@@ -43,7 +43,7 @@ impl BatchUpdater {
             in_flight: 0,
             timer: None,
         };
-        Mailbox::start(lane, MAX_CALLERS, &term.metrics().mailboxes.batch_updater, updater)
+        Mailbox::start(thread, MAX_CALLERS, &term.metrics().mailboxes.batch_updater, updater)
     }
 
     fn flush(&mut self, ctx: &mut Context<Self>) {
@@ -75,10 +75,14 @@ impl Actor for BatchUpdater {
     }
 }
 
-impl Handler<Letter<Report>> for BatchUpdater {
+impl Handler<Envelope<Report>> for BatchUpdater {
     type Result = ();
 
-    fn handle(&mut self, Letter(Report(reports), reply): Letter<Report>, ctx: &mut Context<Self>) {
+    fn handle(
+        &mut self,
+        Envelope(Report(reports), reply): Envelope<Report>,
+        ctx: &mut Context<Self>,
+    ) {
         self.reports.extend(reports);
         self.callers.push(reply);
         if self.in_flight == 0 || self.reports.len() >= MAX_BATCH {

@@ -1,32 +1,23 @@
 //! What only the leader does.
-//!
-//! The duties keep nothing that is not in the state: each reads it when woken, so a new leader
-//! just starts them.
 
 mod applier;
-mod autopilot;
 mod batch;
 mod broker;
-mod collector;
-mod deployments;
-mod drainer;
 mod heartbeats;
-mod keeper;
-mod launcher;
-mod locks;
 mod node;
-mod replicas;
 mod restore;
+mod tasks;
 mod term;
-mod tokens;
 mod upgrade;
 mod worker;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_config::{self as config, AgentConfig};
-use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId};
+use drover_identity::{RootKeys, TokenRequest, Vault};
+use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId, Timestamp};
 use drover_rpc::{Error, ErrorKind};
 use drover_scheduler::collect::Thresholds;
 use drover_storage::{Applied, Command, CommandResult, EntryVersion, Refusal};
@@ -37,23 +28,26 @@ pub use self::heartbeats::{BrakeState, Liveness};
 use self::node::Nodes;
 pub use self::restore::Restore;
 use self::restore::{Ending, Restorer};
-use self::term::Term;
-pub use self::term::refused;
-use crate::consensus::{HEARTBEAT_INTERVAL, Reign, outcome_unknown};
-use crate::lanes::run_on;
+pub use self::tasks::{LeaderTask, TaskStatus, Wake};
+use self::tasks::{
+    autopilot, collector, deployments, drainer, locks, periodic, replicas, root_keys, vault_tokens,
+};
+pub use self::term::{Term, refused};
+use crate::consensus::{HEARTBEAT_INTERVAL, LeaderId, outcome_unknown};
 use crate::mailbox::Mailbox;
-use crate::{Consensus, Directory, Lanes, RootKeys, TokenOrder, Vault};
+use crate::threads::run_on;
+use crate::{Consensus, Directory, Threads};
 
 /// Operators' writes beyond this many at once are refused, so that they cannot crowd out nodes'.
 const MAX_PENDING_WRITES: usize = 1024;
 
-/// Starts the leader's duties whenever this server leads, and stops them when it no longer does.
+/// Starts the leader's actors and tasks whenever this server leads, and stops them when it no longer does.
 #[derive(Clone)]
 pub struct Leadership(watch::Receiver<Option<Arc<Leader>>>);
 
 impl Leadership {
     pub fn start(
-        lanes: &Lanes,
+        threads: &Threads,
         id: ServerId,
         consensus: Consensus,
         directory: Directory,
@@ -61,21 +55,23 @@ impl Leadership {
         secrets: (RootKeys, Option<Vault>),
     ) -> Self {
         let (current, leadership) = watch::channel(None);
-        let lanes = lanes.clone();
-        lanes.leader.clone().spawn(async move {
-            let is_ours = |reign: Option<Reign>| reign.is_some_and(|reign| reign.node_id == id);
+        let threads = threads.clone();
+        threads.leader.clone().spawn(async move {
+            let is_ours = |leader_id: Option<LeaderId>| {
+                leader_id.is_some_and(|leader_id| leader_id.node_id == id)
+            };
             let mut is_put_back = false;
-            while let Some(reign) = consensus.reign_is(is_ours).await {
-                let term = Term::new(consensus.clone(), reign);
+            while let Some(leader_id) = consensus.leader_id_is(is_ours).await {
+                let term = Term::new(consensus.clone(), leader_id);
                 let lead = async {
                     if std::mem::take(&mut is_put_back) || consensus.is_on_trusted_copy() {
                         return restore::own_state(&term).await;
                     }
                     let (restorer, mut endings) = Restorer::new();
                     let leader =
-                        Leader::take_office(&lanes, &term, &directory, &config, &secrets, restorer);
+                        Leader::start(&threads, &term, &directory, &config, &secrets, restorer);
                     current.send_replace(Some(Arc::new(leader.await?)));
-                    // The duties stop for a restore, and start again on the new state.
+                    // All of them stop for a restore, and start again on the new state.
                     let ending = endings.recv().await;
                     current.send_replace(None);
                     match ending {
@@ -88,7 +84,7 @@ impl Leadership {
                     Ok::<_, Error>(())
                 };
                 let failed = tokio::select! {
-                    _ = consensus.reign_is(|now| now != Some(reign)) => false,
+                    _ = consensus.leader_id_is(|now| now != Some(leader_id)) => false,
                     led = lead => led.is_err(),
                 };
                 current.send_replace(None);
@@ -121,13 +117,13 @@ pub struct Leader {
     derivations: Arc<Semaphore>,
     leases: Arc<parking_lot::Mutex<locks::Leases>>,
     restorer: Restorer,
-    verdicts: watch::Receiver<autopilot::Verdicts>,
-    lanes: Lanes,
+    server_health: watch::Receiver<autopilot::HealthByServer>,
+    threads: Threads,
 }
 
 impl Leader {
-    async fn take_office(
-        lanes: &Lanes,
+    async fn start(
+        threads: &Threads,
         term: &Term,
         directory: &Directory,
         config: &AgentConfig,
@@ -143,35 +139,49 @@ impl Leader {
             let config = first_scheduler_config(&config.server.default_scheduler_config);
             term.commit(Command::SetSchedulerConfig { config, enforce_index: None }).await?;
         }
-        keeper::found(term, keys).await?;
-        broker::start(lanes, term);
-        let (judged, verdicts) = watch::channel(autopilot::Verdicts::new());
-        let autopilot = autopilot::run(term.clone(), directory.clone(), config.clone(), judged);
-        term.spawn(&lanes.leader, autopilot);
-        term.spawn(&lanes.leader, replicas::run(term.clone(), restorer.clone()));
-        term.spawn(&lanes.schedulers[0], drainer::run(term.clone()));
-        term.spawn(&lanes.schedulers[0], deployments::run(term.clone()));
-        term.spawn(&lanes.schedulers[0], launcher::run(term.clone()));
-        term.spawn(&lanes.schedulers[0], collector::run(term.clone(), config.server.clone()));
-        if let Some(vault) = vault {
-            term.spawn(&lanes.schedulers[0], tokens::run_revoker(term.clone(), vault.clone()));
-        }
-        let keeper = keeper::run(term.clone(), keys.clone(), config.keyring.clone());
-        term.spawn(&lanes.schedulers[0], keeper);
-        let leases = Arc::default();
-        term.spawn(&lanes.leader, locks::run(term.clone(), Arc::clone(&leases)));
+        root_keys::create_first_key(term, keys).await?;
+        broker::start(threads, term);
+
+        let autopilot = autopilot::Autopilot::new(term, directory, config);
+        let (server_health, locks) =
+            (autopilot.server_health.subscribe(), locks::LockExpiry::default());
+        term.run_task(&threads.leader, autopilot);
+        term.run_task(&threads.leader, locks.clone());
+        term.run_task(
+            &threads.leader,
+            replicas::ReplicaCheck { restorer: restorer.clone(), undecided_rounds: 0 },
+        );
+        // These may keep a core busy for long.
+        let busy = &threads.schedulers[0];
+        term.run_task(busy, drainer::Drainer);
+        term.run_task(busy, deployments::DeploymentWatcher { leading_since: Timestamp::now() });
+        term.run_task(busy, periodic::PeriodicLauncher::default());
+        term.run_task(busy, collector::Collector(config.server.clone()));
+        term.run_task(
+            busy,
+            root_keys::KeyRotation { keys: keys.clone(), settings: config.keyring.clone() },
+        );
+        vault.iter().for_each(|vault| term.run_task(busy, vault_tokens::Revoker(vault.clone())));
         Ok(Self {
-            nodes: Nodes::start(&lanes.liveness, term, &config.server),
-            updater: BatchUpdater::start(&lanes.leader, term),
+            nodes: Nodes::start(&threads.liveness, term, &config.server),
+            updater: BatchUpdater::start(&threads.leader, term),
             writes: Semaphore::new(MAX_PENDING_WRITES),
             node_writes: Semaphore::new(MAX_PENDING_WRITES),
             derivations: Arc::new(Semaphore::new(MAX_PENDING_WRITES)),
-            leases,
+            leases: locks.0,
             restorer,
-            verdicts,
+            server_health,
             term: term.clone(),
-            lanes: lanes.clone(),
+            threads: threads.clone(),
         })
+    }
+
+    pub fn term(&self) -> &Term {
+        &self.term
+    }
+
+    pub fn task_statuses(&self) -> BTreeMap<&'static str, TaskStatus> {
+        self.term.tasks.lock().clone()
     }
 
     /// Returns when this server no longer leads.
@@ -236,23 +246,23 @@ impl Leader {
         &self,
         vault: &Vault,
         alloc: drover_model::AllocId,
-        orders: Vec<TokenOrder>,
-    ) -> Result<std::collections::BTreeMap<String, String>, Error> {
+        orders: Vec<TokenRequest>,
+    ) -> Result<BTreeMap<String, String>, Error> {
         let busy = |_| Error::new(ErrorKind::Interrupted, "too many Vault tokens are being made");
         let place = self.derivations.clone().try_acquire_owned().map_err(busy)?;
-        let derived = tokens::derive(self.term.clone(), vault.clone(), alloc, orders);
-        run_on(&self.lanes.leader, async move { (derived.await, place) }).await.0
+        let derived = vault_tokens::derive(self.term.clone(), vault.clone(), alloc, orders);
+        run_on(&self.threads.leader, async move { (derived.await, place) }).await.0
     }
 
     /// Collects all that can be collected, however young.
     pub async fn collect_now(&self) -> Result<(), Error> {
         let sweep = collector::sweep(self.term.clone(), Thresholds::default());
-        run_on(&self.lanes.schedulers[0], sweep).await
+        run_on(&self.threads.schedulers[0], sweep).await
     }
 
     /// The right to restore a snapshot, which one caller has at a time.
     pub fn begin_restore(&self) -> Result<Restore, Error> {
-        self.restorer.begin(&self.term, &self.lanes)
+        self.restorer.begin(&self.term, &self.threads)
     }
 
     /// Takes an index that `node` has seen. One that this cluster has yet to reach shows that its
@@ -278,8 +288,8 @@ impl Leader {
     }
 
     /// Autopilot's view of each server in Raft. It is empty in a term's first moment.
-    pub fn server_health(&self) -> autopilot::Verdicts {
-        self.verdicts.borrow().clone()
+    pub fn server_health(&self) -> autopilot::HealthByServer {
+        self.server_health.borrow().clone()
     }
 
     /// Takes a server out of Raft. If it is alive in gossip, it is soon added again.
@@ -287,11 +297,11 @@ impl Leader {
         if !self.term.consensus.can_do_without(id) {
             return Err(Error::invalid("without that server, too few voters answer for a quorum"));
         }
-        // On a lane, so that a caller who hangs up cannot leave the change half done.
+        // On a thread, so that a caller who hangs up cannot leave the change half done.
         let Term { consensus, ended, .. } = self.term.clone();
         let removal =
             async move { ended.run_until_cancelled(autopilot::remove(&consensus, id)).await };
-        run_on(&self.lanes.leader, removal).await.ok_or_else(outcome_unknown)?
+        run_on(&self.threads.leader, removal).await.ok_or_else(outcome_unknown)?
     }
 }
 

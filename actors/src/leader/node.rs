@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::heartbeats::{Forget, Heartbeats, Inspect, Liveness, Renewals, TtlPolicy};
 use super::term::{Term, refused};
-use crate::mailbox::{Letter, Mailbox, Request, messages, metered};
+use crate::mailbox::{Envelope, Mailbox, Request, messages, metered};
 
 /// A node's own calls and an operator's; more than these wait their turn outside.
 const MAILBOX: usize = 8;
@@ -26,15 +26,15 @@ const MAILBOX: usize = 8;
 struct Node {
     id: NodeId,
     shared: Arc<Shared>,
-    promise: Arc<Promise>,
+    lease: Arc<Lease>,
 }
 
 /// When the last TTL that the node was granted runs out.
-type Promise = Mutex<Option<Instant>>;
+type Lease = Mutex<Option<Instant>>;
 
 struct Handle {
     mailbox: Mailbox<Node>,
-    promise: Arc<Promise>,
+    lease: Arc<Lease>,
 }
 
 /// What all the node actors use.
@@ -50,9 +50,9 @@ impl Shared {
         self.term.store().state().node(node).map(|node| node.status)
     }
 
-    fn grant_ttl(&self, node: NodeId, promise: &mut Option<Instant>) -> Duration {
+    fn grant_ttl(&self, node: NodeId, lease: &mut Option<Instant>) -> Duration {
         let ttl = self.policy.pick(self.term.store().state().node_count(), rand::random());
-        self.renewals.note(node, *promise.insert(Instant::now() + ttl));
+        self.renewals.note(node, *lease.insert(Instant::now() + ttl));
         ttl
     }
 }
@@ -87,16 +87,16 @@ impl Node {
     }
 
     fn grant_ttl(&self) -> Duration {
-        self.shared.grant_ttl(self.id, &mut self.promise.lock())
+        self.shared.grant_ttl(self.id, &mut self.lease.lock())
     }
 }
 
-impl Handler<Letter<Heartbeat>> for Node {
+impl Handler<Envelope<Heartbeat>> for Node {
     type Result = ();
 
     fn handle(
         &mut self,
-        Letter(Heartbeat(reported), reply): Letter<Heartbeat>,
+        Envelope(Heartbeat(reported), reply): Envelope<Heartbeat>,
         ctx: &mut Context<Self>,
     ) {
         let Some(stored) = self.shared.status(self.id) else {
@@ -117,10 +117,14 @@ impl Handler<Letter<Heartbeat>> for Node {
     }
 }
 
-impl Handler<Letter<Change>> for Node {
+impl Handler<Envelope<Change>> for Node {
     type Result = ();
 
-    fn handle(&mut self, Letter(Change(command), reply): Letter<Change>, ctx: &mut Context<Self>) {
+    fn handle(
+        &mut self,
+        Envelope(Change(command), reply): Envelope<Change>,
+        ctx: &mut Context<Self>,
+    ) {
         // A node that registers is timed even if it hangs up before its first heartbeat.
         let registers = matches!(command, Command::RegisterNode(_));
         self.commit(command, ctx, move |result, node| {
@@ -132,11 +136,11 @@ impl Handler<Letter<Change>> for Node {
     }
 }
 
-impl Handler<Letter<Expire>> for Node {
+impl Handler<Envelope<Expire>> for Node {
     type Result = ();
 
-    fn handle(&mut self, Letter(Expire, reply): Letter<Expire>, ctx: &mut Context<Self>) {
-        let spoke_since = self.promise.lock().is_some_and(|due| due > Instant::now());
+    fn handle(&mut self, Envelope(Expire, reply): Envelope<Expire>, ctx: &mut Context<Self>) {
+        let spoke_since = self.lease.lock().is_some_and(|due| due > Instant::now());
         if spoke_since || self.shared.status(self.id).is_none_or(NodeStatus::is_silent) {
             return reply.send(());
         }
@@ -153,19 +157,19 @@ impl Handler<Letter<Expire>> for Node {
 
 /// Finds a node's actor, starting it on the first call and letting it go once the node is down.
 pub(super) struct Nodes {
-    lane: ArbiterHandle,
+    thread: ArbiterHandle,
     shared: Arc<Shared>,
     actors: Mutex<HashMap<NodeId, Arc<Handle>>>,
 }
 
 impl Nodes {
-    pub fn start(lane: &ArbiterHandle, term: &Term, settings: &ServerConfig) -> Arc<Self> {
+    pub fn start(thread: &ArbiterHandle, term: &Term, settings: &ServerConfig) -> Arc<Self> {
         Arc::new_cyclic(|nodes| {
             let (renewals, policy) = (Renewals::default(), TtlPolicy::new(settings));
             let heartbeats =
-                Heartbeats::start(lane, term, settings, renewals.clone(), nodes.clone());
+                Heartbeats::start(thread, term, settings, renewals.clone(), nodes.clone());
             let shared = Shared { term: term.clone(), heartbeats, renewals, policy };
-            Self { lane: lane.clone(), shared: Arc::new(shared), actors: Mutex::default() }
+            Self { thread: thread.clone(), shared: Arc::new(shared), actors: Mutex::default() }
         })
     }
 
@@ -180,15 +184,15 @@ impl Nodes {
         }
     }
 
-    /// An expiry makes the actor busy first, and reads the promise after. So either it sees this
+    /// An expiry makes the actor busy first, and reads the lease after. So either it sees this
     /// renewal, or this heartbeat waits behind it.
     fn renew_in_place(&self, id: NodeId, reported: Option<NodeStatus>) -> Option<Duration> {
         let handle = self.actors.lock().get(&id)?.clone();
-        let mut promise = handle.promise.lock();
+        let mut lease = handle.lease.lock();
         let is_no_news =
             |stored: NodeStatus| !stored.is_silent() && reported.unwrap_or(stored) == stored;
         (handle.mailbox.is_idle() && self.shared.status(id).is_some_and(is_no_news))
-            .then(|| self.shared.grant_ttl(id, &mut promise))
+            .then(|| self.shared.grant_ttl(id, &mut lease))
     }
 
     pub async fn change(&self, id: NodeId, command: Command) -> Result<Applied, Error> {
@@ -212,13 +216,13 @@ impl Nodes {
 
     async fn ask<R: Request>(&self, id: NodeId, request: R) -> Result<R::Answer, Error>
     where
-        Node: Handler<Letter<R>>,
+        Node: Handler<Envelope<R>>,
     {
         let start = || {
-            let promise = Arc::<Promise>::default();
-            let node = Node { id, shared: self.shared.clone(), promise: promise.clone() };
+            let lease = Arc::<Lease>::default();
+            let node = Node { id, shared: self.shared.clone(), lease: lease.clone() };
             let meter = &self.shared.term.metrics().mailboxes.node;
-            Arc::new(Handle { mailbox: Mailbox::start(&self.lane, MAILBOX, meter, node), promise })
+            Arc::new(Handle { mailbox: Mailbox::start(&self.thread, MAILBOX, meter, node), lease })
         };
         let handle = self.actors.lock().entry(id).or_insert_with(start).clone();
         let answer = handle.mailbox.ask(request).await;

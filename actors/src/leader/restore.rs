@@ -9,20 +9,20 @@ use drover_storage::{Applied, Command, RestoreStep, Row};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::term::Term;
-use crate::Lanes;
-use crate::lanes::run_on;
+use crate::Threads;
+use crate::threads::run_on;
 
 /// About what one entry of the log holds.
 const BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
-pub(super) struct Restorer {
+pub struct Restorer {
     turn: Arc<Semaphore>,
     ask: mpsc::Sender<Ending>,
 }
 
 /// Why a term ends while this server still leads.
-pub(super) enum Ending {
+pub enum Ending {
     /// A restore's rows are all in the log.
     ChangeOver(oneshot::Sender<Result<Applied, Error>>),
     /// The state has gone back in time, and the next term begins with [`own_state`].
@@ -31,7 +31,7 @@ pub(super) enum Ending {
 
 pub struct Restore {
     term: Term,
-    lane: ArbiterHandle,
+    thread: ArbiterHandle,
     ask: mpsc::Sender<Ending>,
     _turn: OwnedSemaphorePermit,
 }
@@ -43,12 +43,12 @@ impl Restorer {
         (Self { turn: Arc::new(Semaphore::new(1)), ask }, asked)
     }
 
-    pub fn begin(&self, term: &Term, lanes: &Lanes) -> Result<Restore, Error> {
+    pub fn begin(&self, term: &Term, threads: &Threads) -> Result<Restore, Error> {
         let busy = |_| Error::new(ErrorKind::Conflict, "another restore is under way");
         Ok(Restore {
             _turn: self.turn.clone().try_acquire_owned().map_err(busy)?,
             term: term.clone(),
-            lane: lanes.leader.clone(),
+            thread: threads.leader.clone(),
             ask: self.ask.clone(),
         })
     }
@@ -67,7 +67,7 @@ impl Restore {
         snapshot_index: Index,
         batches: mpsc::Receiver<Result<Vec<Row>, Error>>,
     ) -> Result<Index, Error> {
-        run_on(&self.lane.clone(), async move {
+        run_on(&self.thread.clone(), async move {
             if let Err(error) = self.gather(snapshot_index, batches).await {
                 // If this fails, the term is over and the next leader does it.
                 let _ = abandon(&self.term).await;

@@ -1,9 +1,11 @@
 //! One unbroken stretch of leadership. All that the leader does ends with it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context};
 use actix_rt::ArbiterHandle;
+use drover_meters::Metrics;
 use drover_rpc::{Error, ErrorKind};
 use drover_storage::{Applied, Command, CommandResult, Refusal, RefusalKind};
 use futures::FutureExt;
@@ -11,26 +13,29 @@ use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
-use crate::consensus::{Reign, outcome_unknown};
-use crate::{Consensus, Metrics, Store};
+use super::tasks::TaskStatus;
+use crate::consensus::{LeaderId, outcome_unknown};
+use crate::{Consensus, Store};
 
 #[derive(Clone)]
-pub(super) struct Term {
-    pub consensus: Consensus,
-    pub reign: Reign,
-    pub ended: CancellationToken,
+pub struct Term {
+    pub(super) consensus: Consensus,
+    pub(super) leader_id: LeaderId,
+    pub(super) ended: CancellationToken,
+    pub(super) tasks: Arc<Mutex<BTreeMap<&'static str, TaskStatus>>>,
     /// Shared by the commands that are on their way.
     writing: Arc<RwLock<()>>,
     /// The names of the servers that hold the latest entry version back.
-    pub older_servers: Arc<Mutex<String>>,
+    pub(super) older_servers: Arc<Mutex<String>>,
 }
 
 impl Term {
-    pub fn new(consensus: Consensus, reign: Reign) -> Self {
+    pub(super) fn new(consensus: Consensus, leader_id: LeaderId) -> Self {
         Self {
             consensus,
-            reign,
+            leader_id,
             ended: CancellationToken::new(),
+            tasks: Arc::default(),
             writing: Arc::default(),
             older_servers: Arc::default(),
         }
@@ -62,29 +67,34 @@ impl Term {
                 self.older_servers.lock()
             )));
         }
-        let outcome = self.ended.run_until_cancelled(self.consensus.propose(self.reign, command));
+        let outcome =
+            self.ended.run_until_cancelled(self.consensus.propose(self.leader_id, command));
         outcome.await.ok_or_else(outcome_unknown)?
     }
 
     /// Returns once none of the term's commands can enter the log any more.
-    pub async fn end(&self) {
+    pub(super) async fn end(&self) {
         self.ended.cancel();
         drop(self.writing.write().await);
     }
 
     /// Ends the term with a command, which no other of the term's can follow in the log.
-    pub async fn conclude(&self, command: Command) -> Result<Applied, Error> {
+    pub(super) async fn conclude(&self, command: Command) -> Result<Applied, Error> {
         self.end().await;
-        self.consensus.propose(self.reign, command).await?.map_err(|refusal| refused(&refusal))
+        self.consensus.propose(self.leader_id, command).await?.map_err(|refusal| refused(&refusal))
     }
 
-    pub fn spawn(&self, lane: &ArbiterHandle, duty: impl Future<Output = ()> + Send + 'static) {
-        let duty = self.ended.clone().run_until_cancelled_owned(duty);
-        lane.spawn(duty.map(drop));
+    pub(super) fn spawn(
+        &self,
+        thread: &ArbiterHandle,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let work = self.ended.clone().run_until_cancelled_owned(work);
+        thread.spawn(work.map(drop));
     }
 
     /// Stops the actor when the term ends.
-    pub fn bind<A: Actor<Context = Context<A>>>(&self, ctx: &mut Context<A>) {
+    pub(super) fn bind<A: Actor<Context = Context<A>>>(&self, ctx: &mut Context<A>) {
         let ended = actix::fut::wrap_future::<_, A>(self.ended.clone().cancelled_owned());
         ctx.spawn(ended.map(|(), _, ctx| ctx.stop()));
     }

@@ -1,4 +1,4 @@
-//! The actors that run the scheduler, one on each scheduler lane.
+//! The actors that run the scheduler, one on each scheduler thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use drover_storage::State;
 use super::applier::{PlanApplier, Submit, Verdict};
 use super::broker::{Progress, Turn};
 use super::term::Term;
-use crate::mailbox::{Letter, Mailbox, messages, metered};
+use crate::mailbox::{Envelope, Mailbox, messages, metered};
 
 pub(super) struct SchedulerWorker {
     pub term: Term,
@@ -33,12 +33,12 @@ impl Actor for SchedulerWorker {
     type Context = Context<Self>;
 }
 
-impl Handler<Letter<Evaluate>> for SchedulerWorker {
+impl Handler<Envelope<Evaluate>> for SchedulerWorker {
     type Result = ();
 
     fn handle(
         &mut self,
-        Letter(Evaluate(eval, turn), reply): Letter<Evaluate>,
+        Envelope(Evaluate(eval, turn), reply): Envelope<Evaluate>,
         ctx: &mut Context<Self>,
     ) {
         let state = self.term.store().state();

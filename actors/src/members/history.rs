@@ -28,9 +28,9 @@ pub struct MembershipEvent {
 /// Oldest first.
 pub type MemberHistory = Arc<VecDeque<MembershipEvent>>;
 
-pub(super) struct Chronicle(watch::Sender<MemberHistory>);
+pub(super) struct HistoryRecorder(watch::Sender<MemberHistory>);
 
-impl Chronicle {
+impl HistoryRecorder {
     pub fn load(identity: &Identity) -> Result<Self, DiskError> {
         let history = identity.disk.local(LocalKey::MemberHistory)?;
         Ok(Self(watch::Sender::new(history.unwrap_or_default())))

@@ -14,12 +14,12 @@ use drover_rpc::{Connection, Dialer, Error};
 use tokio::sync::watch;
 
 pub use self::directory::Directory;
-use self::history::Chronicle;
+use self::history::HistoryRecorder;
 pub use self::history::{MemberHistory, MembershipEvent};
 pub(crate) use self::tracker::peer_of;
 use self::tracker::*;
 use crate::mailbox::Mailbox;
-use crate::{Consensus, Identity, Lanes};
+use crate::{Consensus, Identity, Threads};
 
 /// Sends a datagram if it can, without waiting.
 pub type SendPacket = Box<dyn Fn(&[u8], SocketAddr) + Send>;
@@ -33,20 +33,20 @@ pub struct Members {
 
 impl Members {
     pub fn start(
-        lanes: &Lanes,
+        threads: &Threads,
         (profile, keyring): (Profile, Keyring),
         identity: Arc<Identity>,
         consensus: Consensus,
         directory: Directory,
         (send, dialer): (SendPacket, Arc<dyn Dialer>),
     ) -> io::Result<Self> {
-        let chronicle = Chronicle::load(&identity)?;
+        let recorder = HistoryRecorder::load(&identity)?;
         let (history, meter) =
-            (chronicle.follow(), consensus.metrics().mailboxes.member_tracker.clone());
-        lanes.liveness.spawn(history::keep(chronicle.follow(), identity.clone()));
-        let world = World { identity, consensus, directory, chronicle, send, dialer };
-        let tracker = MemberTracker::new(profile, keyring, world)?;
-        Ok(Self { tracker: Mailbox::start(&lanes.liveness, 256, &meter, tracker), history })
+            (recorder.follow(), consensus.metrics().mailboxes.member_tracker.clone());
+        threads.liveness.spawn(history::keep(recorder.follow(), identity.clone()));
+        let handles = Handles { identity, consensus, directory, recorder, send, dialer };
+        let tracker = MemberTracker::new(profile, keyring, handles)?;
+        Ok(Self { tracker: Mailbox::start(&threads.liveness, 256, &meter, tracker), history })
     }
 
     pub async fn receive(&self, from: SocketAddr, packet: Vec<u8>) -> Result<(), Error> {

@@ -17,33 +17,33 @@ use drover_storage::{EventType, LocalKey, Peer};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
-use super::history::{Chronicle, type_of};
+use super::history::{HistoryRecorder, type_of};
 use super::{Directory, SendPacket, exchange};
 use crate::consensus::Founders;
-use crate::mailbox::{Letter, Reply, messages, metered};
+use crate::mailbox::{Envelope, Reply, messages, metered};
 use crate::{Consensus, Identity};
 
 /// A misconfigured peer sends several bad packets a second.
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(super) struct World {
+pub(super) struct Handles {
     pub identity: Arc<Identity>,
     pub consensus: Consensus,
     pub directory: Directory,
-    pub chronicle: Chronicle,
+    pub recorder: HistoryRecorder,
     pub send: SendPacket,
     pub dialer: Arc<dyn Dialer>,
 }
 
 pub(super) struct MemberTracker {
     gossip: Gossip,
-    world: World,
+    handles: Handles,
     /// The leader that readers were last told of.
     announced: Option<Member>,
     timer: SpawnHandle,
     /// Resolves once every save so far is on disk.
     saved: Shared<BoxFuture<'static, ()>>,
-    complained: Option<Instant>,
+    last_warning: Option<Instant>,
     joins: HashMap<RequestId, Reply<Result<Profile, Error>>>,
     key_changes: HashMap<RequestId, Reply<Result<KeyReport, Error>>>,
     leaving: Vec<Reply<()>>,
@@ -83,19 +83,19 @@ fn now() -> Instant {
 }
 
 impl MemberTracker {
-    pub fn new(profile: Profile, keyring: Keyring, world: World) -> io::Result<Self> {
-        let memory: SavedState = world.identity.disk.local(LocalKey::Gossip)?.unwrap_or_default();
+    pub fn new(profile: Profile, keyring: Keyring, handles: Handles) -> io::Result<Self> {
+        let memory: SavedState = handles.identity.disk.local(LocalKey::Gossip)?.unwrap_or_default();
         let gossip =
             Gossip::new(profile, memory, keyring, Settings::default(), rand::random(), now());
         let gossip = gossip.map_err(io::Error::other)?;
-        world.directory.publish(gossip.members().cloned().collect());
+        handles.directory.publish(gossip.members().cloned().collect());
         Ok(Self {
             gossip,
-            world,
+            handles,
             announced: None,
             timer: SpawnHandle::default(),
             saved: async {}.boxed().shared(),
-            complained: None,
+            last_warning: None,
             joins: HashMap::new(),
             key_changes: HashMap::new(),
             leaving: Vec::new(),
@@ -107,9 +107,9 @@ impl MemberTracker {
         let outputs = self.gossip.drain();
         // Before the events go out, so that whoever reacts to one finds the list up to date.
         if outputs.iter().any(|output| matches!(output, Output::Event(_))) {
-            self.world.directory.publish(self.gossip.members().cloned().collect());
+            self.handles.directory.publish(self.gossip.members().cloned().collect());
         }
-        outputs.into_iter().for_each(|output| self.carry_out(output, ctx));
+        outputs.into_iter().for_each(|output| self.handle_output(output, ctx));
         self.announce_leader();
 
         ctx.cancel_future(self.timer);
@@ -122,11 +122,11 @@ impl MemberTracker {
         }
     }
 
-    fn carry_out(&mut self, output: Output, ctx: &mut Context<Self>) {
+    fn handle_output(&mut self, output: Output, ctx: &mut Context<Self>) {
         match output {
-            Output::Send { to, packet } => (self.world.send)(&packet, to),
+            Output::Send { to, packet } => (self.handles.send)(&packet, to),
             Output::Call { request_id, to, request } => {
-                let dialer = self.world.dialer.clone();
+                let dialer = self.handles.dialer.clone();
                 let call = async move { exchange::call(&*dialer, to, &request).await };
                 ctx.spawn(call.into_actor(self).map(move |reply, tracker, ctx| {
                     tracker.gossip.complete(
@@ -163,7 +163,7 @@ impl MemberTracker {
     }
 
     fn save(&mut self, memory: SavedState) {
-        let (earlier, identity) = (self.saved.clone(), self.world.identity.clone());
+        let (earlier, identity) = (self.saved.clone(), self.handles.identity.clone());
         let save = async move {
             earlier.await;
             // A promise that might be forgotten could found a second cluster.
@@ -175,7 +175,7 @@ impl MemberTracker {
 
     fn found(&self, NewCluster { cluster, founders }: NewCluster) {
         let voters = founders.iter().map(|profile| (profile.id, peer_of(profile))).collect();
-        let consensus = self.world.consensus.clone();
+        let consensus = self.handles.consensus.clone();
         actix::spawn(async move {
             if let Err(error) = consensus.found(Founders { cluster, voters }).await {
                 tracing::error!(%error, "cannot found the cluster");
@@ -189,7 +189,7 @@ impl MemberTracker {
 
     /// Raft can know a leader before gossip does; it is then announced with its arrival.
     fn announce_leader(&mut self) {
-        let leader = self.member(self.world.consensus.leader());
+        let leader = self.member(self.handles.consensus.leader());
         let id = |member: &Option<Member>| member.as_ref().map(|member| member.profile.id);
         if id(&leader) == id(&self.announced) {
             return;
@@ -197,10 +197,10 @@ impl MemberTracker {
         match (std::mem::replace(&mut self.announced, leader.clone()), leader) {
             (_, Some(leader)) => {
                 tracing::info!(name = leader.name(), "the cluster has a leader");
-                self.world.consensus.metrics().leader_changes.add(1);
+                self.handles.consensus.metrics().leader_changes.add(1);
                 self.emit(EventType::LeaderElected, leader);
             }
-            (Some(former), None) if !self.world.consensus.has_stopped() => {
+            (Some(former), None) if !self.handles.consensus.has_stopped() => {
                 tracing::warn!("the cluster has no leader");
                 self.emit(
                     EventType::LeaderLost,
@@ -212,21 +212,21 @@ impl MemberTracker {
     }
 
     fn emit(&self, kind: EventType, member: Member) {
-        self.world.chronicle.record(self.world.consensus.store().state().index(), kind, member);
+        self.handles.recorder.record(self.handles.consensus.store().state().index(), kind, member);
     }
 
     fn follow_leader(&mut self, ctx: &mut Context<Self>) {
-        let consensus = self.world.consensus.clone();
+        let consensus = self.handles.consensus.clone();
         let known = consensus.leader();
         self.announce_leader();
         let changed = async move { consensus.leader_is(|leader| leader != known).await };
         ctx.spawn(changed.into_actor(self).map(|(), tracker, ctx| tracker.follow_leader(ctx)));
     }
 
-    fn complain(&mut self, from: SocketAddr, error: &Error) {
-        let recently = self.complained.is_some_and(|at| now() - at < COMPLAINT_INTERVAL);
+    fn warn_of_refusal(&mut self, from: SocketAddr, error: &Error) {
+        let recently = self.last_warning.is_some_and(|at| now() - at < WARNING_INTERVAL);
         if !recently && !matches!(error, Error::OwnAddress) {
-            self.complained = Some(now());
+            self.last_warning = Some(now());
             tracing::warn!(%from, %error, "refused gossip");
         }
     }
@@ -246,7 +246,7 @@ impl Actor for MemberTracker {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        let mut cluster = self.world.identity.cluster.subscribe();
+        let mut cluster = self.handles.identity.cluster.subscribe();
         let adopted = async move { *cluster.wait_for(Option::is_some).await.ok()? };
         ctx.spawn(adopted.into_actor(self).map(|cluster, tracker, ctx| {
             if let Some(cluster) = cluster {
@@ -259,29 +259,29 @@ impl Actor for MemberTracker {
     }
 }
 
-impl Handler<Letter<Packet>> for MemberTracker {
+impl Handler<Envelope<Packet>> for MemberTracker {
     type Result = ();
 
     fn handle(
         &mut self,
-        Letter(Packet { from, packet }, reply): Letter<Packet>,
+        Envelope(Packet { from, packet }, reply): Envelope<Packet>,
         ctx: &mut Context<Self>,
     ) {
         if let Err(error) = self.gossip.receive(&packet, now()) {
-            self.complain(from, &error);
+            self.warn_of_refusal(from, &error);
         }
         self.act(ctx);
         reply.send(());
     }
 }
 
-impl Handler<Letter<Question>> for MemberTracker {
+impl Handler<Envelope<Question>> for MemberTracker {
     type Result = ();
 
-    fn handle(&mut self, Letter(question, reply): Letter<Question>, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Envelope(question, reply): Envelope<Question>, ctx: &mut Context<Self>) {
         let (answer, error) = self.gossip.answer(&question.request, now());
         if let Some(error) = error {
-            self.complain(question.from, &error);
+            self.warn_of_refusal(question.from, &error);
         }
         self.act(ctx);
         // The answer may be a promise, which has to outlive a crash.
@@ -289,10 +289,10 @@ impl Handler<Letter<Question>> for MemberTracker {
     }
 }
 
-impl Handler<Letter<Join>> for MemberTracker {
+impl Handler<Envelope<Join>> for MemberTracker {
     type Result = ();
 
-    fn handle(&mut self, Letter(Join(address), reply): Letter<Join>, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Envelope(Join(address), reply): Envelope<Join>, ctx: &mut Context<Self>) {
         self.joins.insert(self.gossip.join(address), reply);
         self.act(ctx);
     }
@@ -307,32 +307,32 @@ impl Handler<FirstJoinPassEnded> for MemberTracker {
     }
 }
 
-impl Handler<Letter<Leave>> for MemberTracker {
+impl Handler<Envelope<Leave>> for MemberTracker {
     type Result = ();
 
-    fn handle(&mut self, Letter(Leave, reply): Letter<Leave>, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Envelope(Leave, reply): Envelope<Leave>, ctx: &mut Context<Self>) {
         self.leaving.push(reply);
         self.gossip.leave(now());
         self.act(ctx);
     }
 }
 
-impl Handler<Letter<ForceLeave>> for MemberTracker {
+impl Handler<Envelope<ForceLeave>> for MemberTracker {
     type Result = ();
 
-    fn handle(&mut self, Letter(order, reply): Letter<ForceLeave>, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Envelope(order, reply): Envelope<ForceLeave>, ctx: &mut Context<Self>) {
         let result = self.gossip.force_leave(&order.name, order.prune, now());
         self.act(ctx);
         reply.send(result);
     }
 }
 
-impl Handler<Letter<ManageKeys>> for MemberTracker {
+impl Handler<Envelope<ManageKeys>> for MemberTracker {
     type Result = ();
 
     fn handle(
         &mut self,
-        Letter(ManageKeys(operation), reply): Letter<ManageKeys>,
+        Envelope(ManageKeys(operation), reply): Envelope<ManageKeys>,
         ctx: &mut Context<Self>,
     ) {
         match self.gossip.manage_keys(operation, now()) {
@@ -343,10 +343,14 @@ impl Handler<Letter<ManageKeys>> for MemberTracker {
     }
 }
 
-impl Handler<Letter<IsEncrypted>> for MemberTracker {
+impl Handler<Envelope<IsEncrypted>> for MemberTracker {
     type Result = ();
 
-    fn handle(&mut self, Letter(IsEncrypted, reply): Letter<IsEncrypted>, _: &mut Context<Self>) {
+    fn handle(
+        &mut self,
+        Envelope(IsEncrypted, reply): Envelope<IsEncrypted>,
+        _: &mut Context<Self>,
+    ) {
         reply.send(self.gossip.is_encrypted());
     }
 }

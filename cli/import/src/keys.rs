@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use drover_actors::{Cipher, RootKeys};
+use drover_identity::{Cipher, RootKeys};
 use drover_model::{
     Index, Items, KeyId, KeyState, RootKey, SealedVariable, Timestamp, VariableMeta,
 };

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover_actors::Cipher;
+use drover_identity::Cipher;
 use drover_model::KeyId;
 use serde::{Deserialize, Deserializer, de};
 use serde_bytes::ByteBuf;

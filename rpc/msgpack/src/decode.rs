@@ -10,12 +10,19 @@ use serde::de::{
     Visitor,
 };
 
-use crate::reader::{Reader, Value};
+use crate::reader::{MAX_DEPTH, Reader, Value};
 use crate::{Dialect, Error};
 
 /// Decodes the value that starts `bytes`. A struct has to be a map.
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8], dialect: Dialect) -> Result<T, Error> {
     T::deserialize(&mut Reader::new(bytes, dialect))
+}
+
+/// Decodes what `rmp_serde` wrote, in which nil is a value and text is UTF-8.
+pub fn decode_exact<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+    reader.set_max_depth(MAX_DEPTH.into());
+    T::deserialize(&mut reader).map_err(|error| Error::new(&error))
 }
 
 impl<'a> Reader<'a> {

@@ -1,4 +1,4 @@
-//! Reads MessagePack, as Go writes it too. `rmp_serde` does the writing.
+//! Reads MessagePack as Go writes it. `rmp_serde` does the writing, and reads what Drover wrote.
 //!
 //! This crate is internal to Drover and has no stable interface.
 
@@ -10,7 +10,7 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
-pub use decode::decode;
+pub use decode::{decode, decode_exact};
 pub use error::Error;
 pub use item::map_entries;
 pub use reader::Dialect;

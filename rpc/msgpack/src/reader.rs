@@ -13,14 +13,12 @@ use crate::Error;
 use crate::item::{Item, item};
 
 /// Above any depth that [`crate::Limits`] lets through. It guards bytes that were never scanned.
-const MAX_DEPTH: u8 = 128;
+pub(crate) const MAX_DEPTH: u8 = 128;
 /// The fields in which Go has bytes other than a time.
 const BYTE_FIELDS: [&[u8]; 3] = [b"Payload", b"Data", b"PublicKey"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
-    /// What Drover wrote for itself.
-    Exact,
     /// Go writes nil for an unset map, list or pointer: the entry is skipped, so the field takes
     /// its default. It writes bytes and text alike, and its text need not be UTF-8: where the type
     /// does not say, bytes are recognised by their field or their form, and all else is mended.
@@ -118,7 +116,6 @@ impl<'a> Reader<'a> {
     fn text_or_bytes(&self, contents: &'a [u8]) -> Value<'a> {
         self.time_as_text(contents).unwrap_or_else(|| match str::from_utf8(contents) {
             Ok(text) => Value::Text(text.into()),
-            Err(_) if self.dialect == Dialect::Exact => Value::Bytes(contents),
             Err(_) if is_time(contents) || BYTE_FIELDS.contains(&self.field) => {
                 Value::Bytes(contents)
             }
@@ -143,9 +140,7 @@ impl<'a> Reader<'a> {
         }
         match self.value()? {
             Value::Text(text) => Ok(text),
-            Value::Bytes(bytes) if self.dialect != Dialect::Exact => {
-                Ok(String::from_utf8_lossy(bytes))
-            }
+            Value::Bytes(bytes) => Ok(String::from_utf8_lossy(bytes)),
             other => Err(other.is_not(expected)),
         }
     }
@@ -210,8 +205,8 @@ impl<'a> Reader<'a> {
             *left -= 1;
             let Some((Item::Text(_), name, value)) = split(self.rest) else { return Some(&[]) };
             match value.strip_prefix(&[Marker::Null.to_u8()]) {
-                Some(rest) if self.dialect != Dialect::Exact => self.rest = rest,
-                _ => return Some(name),
+                Some(rest) => self.rest = rest,
+                None => return Some(name),
             }
         }
         None

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
-use crate::{Dialect, decode};
+use crate::{Dialect, decode, decode_exact};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 enum Shape {
@@ -45,8 +45,8 @@ fn reads_what_rmp_serde_writes_and_refuses_any_part_of_it() {
         ],
     };
     let bytes = packed(&sample);
-    assert_eq!(decode::<Sample>(&bytes, Dialect::Exact).unwrap(), sample);
-    assert!((0..bytes.len()).all(|end| decode::<Sample>(&bytes[..end], Dialect::Exact).is_err()));
+    assert_eq!(decode::<Sample>(&bytes, Dialect::Go).unwrap(), sample);
+    assert!((0..bytes.len()).all(|end| decode::<Sample>(&bytes[..end], Dialect::Go).is_err()));
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn in_go_nil_is_unset_and_text_may_be_bytes() {
     let bytes = b"\x84\xa7numbers\xc0\xa4name\xa2x\xff\xa5other\x91\x81\x01\x02\xa3raw\xa1\xff";
     let expected = Sample { name: "x\u{fffd}".into(), raw: vec![0xff].into(), ..Sample::default() };
     assert_eq!(decode::<Sample>(bytes, Dialect::Go).unwrap(), expected);
-    assert!(decode::<Sample>(bytes, Dialect::Exact).is_err());
+    assert!(decode_exact::<Sample>(bytes).is_err());
 }
 
 #[test]
@@ -69,6 +69,7 @@ fn an_error_says_where() {
 
 #[test]
 fn nesting_is_bounded_without_a_scan() {
-    let error = decode::<Value>(&vec![0x91; 200_000], Dialect::Exact).unwrap_err().to_string();
+    let error = decode::<Value>(&vec![0x91; 200_000], Dialect::Go).unwrap_err().to_string();
+    assert!(decode_exact::<Value>(&vec![0x91; 200_000]).is_err());
     assert!(error.ends_with("nested deeper than 128 levels"), "{error}");
 }

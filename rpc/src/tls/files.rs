@@ -90,7 +90,7 @@ fn read<T, E: Display>(
 }
 
 /// Never empty.
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+pub(super) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     match all.map_err(|error| error.to_string())? {
         none if none.is_empty() => Err("it holds no certificate in PEM".to_owned()),

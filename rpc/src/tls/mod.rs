@@ -1,6 +1,7 @@
 //! Mutual TLS, in which a certificate's name says what its holder may be.
 
 mod files;
+mod https;
 mod role;
 
 use std::io;
@@ -17,6 +18,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use self::files::Files;
+pub use self::https::{HttpsClient, HttpsError};
 pub use self::role::{Role, Roles};
 use crate::{Connection, Dialer, Protocol, Tcp};
 

@@ -18,9 +18,17 @@ pub(super) fn all(scrape: &Scrape) -> Gauges {
     if let Some(liveness) = scrape.liveness {
         let state = core.ungated_state();
         all.extend(
-            [duties(core, liveness), followers(core, &raft), nodes(&state)].into_iter().flatten(),
+            [leader_actors(core, liveness), followers(core, &raft), nodes(&state)]
+                .into_iter()
+                .flatten(),
         );
         all.extend(jobs(scrape, &state));
+        let tasks = core.leadership.current().into_iter().flat_map(|it| it.task_statuses());
+        all.extend(tasks.map(|(name, status)| {
+            let help = "Rounds in a row that a task has failed";
+            Series::gauge("drover.leader_task.failures", help, status.failures.into())
+                .with("task", name)
+        }));
     }
     all
 }
@@ -52,7 +60,7 @@ fn own(core: &Core, raft: &RaftStatus) -> Gauges {
 }
 
 #[rustfmt::skip]
-fn duties(core: &Core, Liveness { tracked, silent, brake }: Liveness) -> Gauges {
+fn leader_actors(core: &Core, Liveness { tracked, silent, brake }: Liveness) -> Gauges {
     let actors = core.consensus.metrics();
     table([
         ("nomad.nomad.heartbeat.active", "Nodes that owe heartbeats", tracked as u64),

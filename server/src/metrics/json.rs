@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_actors::Summary;
+use drover_meters::Summary;
 use drover_model::Timestamp;
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use drover_actors::{Counter, Timer};
+use drover_meters::{Counter, Timer};
 use drover_rpc::Error;
 
 use super::{Series, Value};

@@ -10,7 +10,8 @@ mod recorded;
 use std::sync::Arc;
 use std::time::Instant;
 
-use drover_actors::{Counter, Liveness, Timer};
+use drover_actors::Liveness;
+use drover_meters::{Counter, Timer};
 use drover_model::{Caller, Timestamp};
 use drover_rpc::Error;
 use parking_lot::Mutex;

@@ -17,7 +17,8 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use drover_actors::{Leader, Verified};
+use drover_actors::Leader;
+use drover_identity::Verified;
 use drover_model::{Namespace, Permission, Timestamp};
 use drover_rpc::{Answer, Empty, Error, ErrorKind, Options};
 use drover_storage::{Applied, Command, State};

@@ -125,6 +125,10 @@ async fn agent_self(request: Request) -> Response {
             json!({ "tracked": liveness.tracked, "silent": liveness.silent, "brake": brake }),
         );
     }
+    if let Some(leader) = core.leadership.current() {
+        let statuses = leader.task_statuses().into_iter();
+        stats["leader_tasks"] = statuses.map(|(name, status)| (name, status.to_string())).collect();
+    }
     if let Some(worker) = &core.worker {
         stats["client"] = json!(worker());
     }

@@ -1,6 +1,6 @@
 //! `Keyring.*`
 
-use drover_actors::{Algorithm, json_web_key};
+use drover_identity::{Algorithm, json_web_key};
 use drover_model::{KeyId, Timestamp};
 use drover_rpc::methods::keyring::*;
 use drover_storage::{Command, KeyChange, Topic};

@@ -172,7 +172,7 @@ impl Endpoint for GarbageCollect {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let leader = call.leader()?;
         leader.collect_now().await?;
-        acl_upkeep::forget_tokens(call.core, &leader, Span::ZERO).await?;
+        acl_upkeep::forget_tokens(call.core, leader.term(), Span::ZERO).await?;
         Ok(Answer::at(call.core.index(), Empty {}))
     }
 }

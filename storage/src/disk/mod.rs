@@ -41,7 +41,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use drover_msgpack::Dialect;
 use parking_lot::Mutex;
 use rocksdb::{ColumnFamily, DB, DEFAULT_COLUMN_FAMILY_NAME, IteratorMode, WriteBatch};
 use serde::Serialize;
@@ -273,5 +272,5 @@ fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, DiskError> {
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DiskError> {
-    Ok(drover_msgpack::decode(bytes, Dialect::Exact)?)
+    Ok(drover_msgpack::decode_exact(bytes)?)
 }

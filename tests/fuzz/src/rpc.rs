@@ -12,11 +12,8 @@ use crate::seeds;
 
 /// Any value, scanned and not, in each dialect.
 pub fn value(bytes: &[u8]) {
-    let [exact, ..] = [Dialect::Exact, Dialect::Go, Dialect::GoAsJson]
-        .map(|dialect| decode::<Value>(bytes, dialect));
-    if let (Ok(ours), Ok(theirs)) = (&exact, rmp_serde::from_slice::<Value>(bytes)) {
-        assert_eq!(*ours, theirs, "rmp_serde reads something else");
-    }
+    let exact = drover_msgpack::decode_exact::<Value>(bytes);
+    _ = [Dialect::Go, Dialect::GoAsJson].map(|dialect| decode::<Value>(bytes, dialect));
 
     let [whole, piecemeal] = [bytes.len().max(1), 7]
         .map(|piece| Body::read(&mut BufReader::with_capacity(piece, bytes), Limits::REQUEST).ok());

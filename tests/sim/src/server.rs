@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use actix_rt::ArbiterHandle;
-use drover_actors::{Consensus, Lanes};
+use drover_actors::{Consensus, Threads};
 use drover_config::AgentConfig;
 use drover_model::{ServerId, Span};
 use drover_rpc::tls::Tls;
@@ -183,7 +183,7 @@ impl Server {
         std::fs::create_dir_all(&self.home).expect("a place for data");
         Host {
             disk: Disk::open(&self.database()).expect("the database opens"),
-            lanes: Lanes {
+            threads: Threads {
                 liveness: lane(None),
                 consensus: lane(None),
                 log: lane(Some(Aside::Log)),

@@ -15,7 +15,7 @@ use self::queue::Queue;
 use super::applier::PlanApplier;
 use super::term::Term;
 use super::worker::{Evaluate, SchedulerWorker};
-use crate::Lanes;
+use crate::Threads;
 use crate::mailbox::Mailbox;
 
 /// How often delayed evaluations are looked at, and blocked ones tried again if room was freed.
@@ -32,17 +32,17 @@ struct EvalBroker {
 }
 
 /// Starts the broker with its workers and the plan applier.
-pub(super) fn start(lanes: &Lanes, term: &Term) {
-    let applier = PlanApplier::start(&lanes.leader, term);
-    let workers: Vec<_> = (lanes.schedulers.iter())
-        .map(|lane| {
+pub(super) fn start(threads: &Threads, term: &Term) {
+    let applier = PlanApplier::start(&threads.leader, term);
+    let workers: Vec<_> = (threads.schedulers.iter())
+        .map(|thread| {
             let worker = SchedulerWorker {
                 term: term.clone(),
                 applier: applier.clone(),
                 underway: Underway::default(),
             };
             Mailbox::start(
-                lane,
+                thread,
                 RUNS_PER_WORKER,
                 &term.metrics().mailboxes.scheduler_worker,
                 worker,
@@ -51,7 +51,7 @@ pub(super) fn start(lanes: &Lanes, term: &Term) {
         .collect();
     let idle = workers.iter().cycle().take(workers.len() * RUNS_PER_WORKER).cloned().collect();
     let broker = EvalBroker { term: term.clone(), queue: Queue::default(), idle };
-    EvalBroker::start_in_arbiter(&lanes.leader, |_| broker);
+    EvalBroker::start_in_arbiter(&threads.leader, |_| broker);
 }
 
 impl EvalBroker {

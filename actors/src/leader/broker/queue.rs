@@ -6,11 +6,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use drover_meters::Metrics;
 use drover_model::{EvalStatus, Evaluation, Index, JobKey, Span, Timestamp, Trigger};
 use drover_storage::{State, Topic};
 
 use super::order::{Rank, Turn, Waiting};
-use crate::Metrics;
 
 const RETRY_AFTER: Span = Span::secs(1);
 

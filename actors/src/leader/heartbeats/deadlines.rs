@@ -120,7 +120,7 @@ impl Deadlines {
         while let Some(node) = pop_reached(&mut self.punctual, now) {
             self.silent.insert((self.timers[&node].expires, node));
         }
-        self.work_brake(now);
+        self.update_brake(now);
         if now < self.quiet_until || self.liveness().brake == BrakeState::Engaged {
             return Vec::new();
         }
@@ -135,7 +135,7 @@ impl Deadlines {
         expired
     }
 
-    fn work_brake(&mut self, now: Instant) {
+    fn update_brake(&mut self, now: Instant) {
         while self.expired_at.front().is_some_and(|at| now - *at > AT_ONCE) {
             self.expired_at.pop_front();
         }

@@ -20,7 +20,7 @@ use self::deadlines::{Deadlines, TICK};
 pub(super) use self::policy::TtlPolicy;
 use super::node::Nodes;
 use super::term::Term;
-use crate::mailbox::{Letter, Mailbox, messages, metered};
+use crate::mailbox::{Envelope, Mailbox, messages, metered};
 
 pub(super) struct Heartbeats {
     term: Term,
@@ -50,7 +50,7 @@ messages! {
 
 impl Heartbeats {
     pub fn start(
-        lane: &ArbiterHandle,
+        thread: &ArbiterHandle,
         term: &Term,
         settings: &ServerConfig,
         renewals: Renewals,
@@ -62,9 +62,9 @@ impl Heartbeats {
         for node in state.nodes(..).filter(|node| !node.status.is_silent()) {
             deadlines.inherit(node.id, now, failover);
         }
-        term.spawn(lane, record_longest_ttl(term.clone(), policy));
+        term.spawn(thread, record_longest_ttl(term.clone(), policy));
         let meter = &term.metrics().mailboxes.heartbeats;
-        Mailbox::start(lane, 16, meter, Self { term: term.clone(), deadlines, renewals, nodes })
+        Mailbox::start(thread, 16, meter, Self { term: term.clone(), deadlines, renewals, nodes })
     }
 
     fn collect_renewals(&mut self) {
@@ -151,10 +151,10 @@ impl Handler<Forget> for Heartbeats {
     }
 }
 
-impl Handler<Letter<Inspect>> for Heartbeats {
+impl Handler<Envelope<Inspect>> for Heartbeats {
     type Result = ();
 
-    fn handle(&mut self, Letter(Inspect, reply): Letter<Inspect>, _: &mut Context<Self>) {
+    fn handle(&mut self, Envelope(Inspect, reply): Envelope<Inspect>, _: &mut Context<Self>) {
         self.collect_renewals();
         reply.send(self.deadlines.liveness());
     }

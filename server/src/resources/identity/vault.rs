@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_actors::{TokenOrder, Vault};
+use drover_identity::{TokenRequest, Vault};
 use drover_model::{Allocation, Job, NodeId, NodeSecret};
 use drover_rpc::methods::identity::{DeriveVaultToken, Failure, VaultTokens};
 use drover_rpc::{ErrorKind, Options};
@@ -62,7 +62,7 @@ impl Endpoint for DeriveVaultToken {
     }
 }
 
-fn orders(tasks: &[String], state: &State, alloc: &Allocation) -> Result<Vec<TokenOrder>, Error> {
+fn orders(tasks: &[String], state: &State, alloc: &Allocation) -> Result<Vec<TokenRequest>, Error> {
     let group = state.job_of(alloc).and_then(|job| job.group(&alloc.task_group));
     let order = |name: &String| {
         let task = group.and_then(|group| group.tasks.iter().find(|task| task.name == *name));
@@ -81,7 +81,7 @@ fn orders(tasks: &[String], state: &State, alloc: &Allocation) -> Result<Vec<Tok
             ("Task", name.clone()),
             ("NodeID", alloc.node_id.to_string()),
         ];
-        Ok(TokenOrder { task: name.clone(), policies, meta: meta.into() })
+        Ok(TokenRequest { task: name.clone(), policies, meta: meta.into() })
     };
     BTreeSet::from_iter(tasks).into_iter().map(order).collect()
 }

@@ -5,16 +5,14 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{
-    ED25519, RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_SHA256, UnparsedPublicKey, VerificationAlgorithm,
-};
+use aws_lc_rs::signature::RSA_PKCS1_SHA256;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use drover_model::{Bearer, Claims, KeyId, OWN_AUDIENCE, RootKey, Timestamp};
 use drover_rpc::Error;
 use drover_storage::State;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::{DecodingKey, Header, Validation};
+use serde::Serialize;
 
 use super::RootKeys;
 use super::key::OpenKey;
@@ -62,19 +60,19 @@ impl Algorithm {
         }
     }
 
-    fn verifier(self) -> &'static dyn VerificationAlgorithm {
+    fn standard(self) -> jsonwebtoken::Algorithm {
         match self {
-            Self::Ed25519 => &ED25519,
-            Self::Rs256 => &RSA_PKCS1_2048_8192_SHA256,
+            Self::Ed25519 => jsonwebtoken::Algorithm::EdDSA,
+            Self::Rs256 => jsonwebtoken::Algorithm::RS256,
         }
     }
-}
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    alg: String,
-    kid: String,
-    typ: String,
+    fn decoding_key(self, public_key: &[u8]) -> DecodingKey {
+        match self {
+            Self::Ed25519 => DecodingKey::from_ed_der(public_key),
+            Self::Rs256 => DecodingKey::from_rsa_der(public_key),
+        }
+    }
 }
 
 /// What is kept of an identity whose signature is good.
@@ -143,12 +141,13 @@ impl RootKeys {
         self.sign_with(&*self.active(state)?, claims)
     }
 
+    /// `jsonwebtoken::encode` would parse the private key again for each token.
     fn sign_with(&self, key: &OpenKey, claims: Claims) -> Result<String, Error> {
         let claims =
             Claims { iss: self.0.issuer.clone(), jti: KeyId::random().to_string(), ..claims };
         let algorithm = Algorithm::of(&claims);
         let kid = algorithm.key_name(key.id, key.rsa.is_none());
-        let header = Header { alg: algorithm.name().to_owned(), kid, typ: "JWT".to_owned() };
+        let header = Header { kid: Some(kid), ..Header::new(algorithm.standard()) };
         let message = format!("{}.{}", encode(&header)?, encode(&claims)?);
         let signature = match algorithm {
             Algorithm::Ed25519 => BASE64.encode(key.ed25519.sign(message.as_bytes())),
@@ -186,15 +185,17 @@ impl RootKeys {
 }
 
 fn check(state: &State, token: &str) -> Option<Verified> {
-    let (message, signature) = token.rsplit_once('.')?;
-    let (header, claims) = message.split_once('.')?;
-    let header: Header = decode(header)?;
-    let key = state.root_key(header.kid.split('.').next()?.parse().ok()?)?;
-    let algorithm = Algorithm::ALL.into_iter().find(|known| known.name() == header.alg)?;
-    let public_key = UnparsedPublicKey::new(algorithm.verifier(), algorithm.public_key(key));
-    public_key.verify(message.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;
+    let header = jsonwebtoken::decode_header(token).ok()?;
+    let key = state.root_key(header.kid?.split('.').next()?.parse().ok()?)?;
+    let algorithm = Algorithm::ALL.into_iter().find(|known| known.standard() == header.alg)?;
+    // The audience is checked below, and the expiry, which many identities lack, at each use.
+    let mut signature_only = Validation::new(header.alg);
+    signature_only.required_spec_claims.clear();
+    (signature_only.validate_exp, signature_only.validate_aud) = (false, false);
+    let public_key = algorithm.decoding_key(algorithm.public_key(key));
+    let token = jsonwebtoken::decode(token, &public_key, &signature_only).ok()?;
 
-    let claims = decode(claims).filter(Claims::are_for_servers)?;
+    let claims = Some(token.claims).filter(Claims::are_for_servers)?;
     let (issued, expiry) = (Timestamp::from_unix_secs(claims.iat), claims.expiry());
     Some(Verified { key: key.id, bearer: claims.bearer?, issued, expiry })
 }
@@ -203,34 +204,12 @@ fn encode(part: &impl Serialize) -> Result<String, Error> {
     Ok(BASE64.encode(serde_json::to_vec(part).map_err(Error::failed)?))
 }
 
-fn decode<T: DeserializeOwned>(part: &str) -> Option<T> {
-    serde_json::from_slice(&BASE64.decode(part).ok()?).ok()
-}
-
 /// A public key as a JWKS lists it.
-pub fn json_web_key(algorithm: &str, name: &str, key: &[u8]) -> Option<Value> {
-    let mut jwk = if algorithm == Algorithm::Ed25519.name() {
-        json!({"kty": "OKP", "crv": "Ed25519", "x": BASE64.encode(key)})
-    } else {
-        // PKCS #1 is a sequence of the modulus and the exponent.
-        let (modulus, rest) = der_value(der_value(key)?.0)?;
-        let [n, e] = [modulus, der_value(rest)?.0]
-            .map(|number| BASE64.encode(number.strip_prefix(&[0]).unwrap_or(number)));
-        json!({"kty": "RSA", "n": n, "e": e})
-    };
-    (jwk["use"], jwk["alg"], jwk["kid"]) = ("sig".into(), algorithm.into(), name.into());
+pub fn json_web_key(algorithm: &str, name: &str, key: &[u8]) -> Option<Jwk> {
+    let algorithm = Algorithm::ALL.into_iter().find(|known| known.name() == algorithm)?;
+    let key = algorithm.decoding_key(key);
+    let mut jwk = Jwk::from_decoding_key(&key, Some(algorithm.standard())).ok()?;
+    jwk.common.public_key_use = Some(PublicKeyUse::Signature);
+    jwk.common.key_id = Some(name.to_owned());
     Some(jwk)
-}
-
-/// The contents of the first value, and what follows it.
-fn der_value(der: &[u8]) -> Option<(&[u8], &[u8])> {
-    match der {
-        [_, length @ ..=0x7f, rest @ ..] | [_, 0x81, length, rest @ ..] => {
-            rest.split_at_checked(usize::from(*length))
-        }
-        [_, 0x82, high, low, rest @ ..] => {
-            rest.split_at_checked(u16::from_be_bytes([*high, *low]).into())
-        }
-        _ => None,
-    }
 }

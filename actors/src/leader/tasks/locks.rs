@@ -6,20 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{Lock, LockId, VariableKey};
+use drover_rpc::Error;
 use drover_storage::{Command, Topic, VariableChange, VariableWrite};
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::Instant;
 
-use super::term::Term;
+use super::{LeaderTask, Wake};
+use crate::Term;
 
-/// The least time between two reviews, however fast variables change.
-const PACE: Duration = Duration::from_millis(100);
 const MAX_RELEASES_AT_ONCE: usize = 64;
 
 /// When each lock was last renewed, or else first seen.
 #[derive(Default)]
-pub(super) struct Leases(HashMap<LockId, Instant>);
+pub struct Leases(HashMap<LockId, Instant>);
 
 impl Leases {
     /// False once the lock has lapsed. From then on its release can overtake no renewal.
@@ -50,13 +50,15 @@ impl Leases {
     }
 }
 
-pub(super) async fn run(term: Term, leases: Arc<Mutex<Leases>>) {
-    let store = term.store();
-    loop {
-        let state = store.state();
-        let (due, wait) = leases.lock().review(state.locks(), Instant::now());
-        let seen = state.index();
-        drop(state);
+#[derive(Clone, Default)]
+pub struct LockExpiry(pub Arc<Mutex<Leases>>);
+
+impl LeaderTask for LockExpiry {
+    const NAME: &str = "lock_expiry";
+    const PACE: Duration = Duration::from_millis(100);
+
+    async fn run(&mut self, term: &Term) -> Result<Wake, Error> {
+        let (due, wait) = self.0.lock().review(term.store().state().locks(), Instant::now());
         let releases = due.into_iter().take(MAX_RELEASES_AT_ONCE).map(|(key, lock)| {
             let (holder, change) = (Some(lock), VariableChange::Unlock);
             let write = VariableWrite { key, check_index: None, holder, change };
@@ -64,8 +66,7 @@ pub(super) async fn run(term: Term, leases: Arc<Mutex<Leases>>) {
         });
         // One that fails is either released already, or still due at the next review.
         join_all(releases).await;
-        drop(timeout(wait, store.changes(&Topic::Variables, seen)).await);
-        sleep(PACE).await;
+        Ok(Wake::on(Topic::Variables).or_after(wait))
     }
 }
 

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use drover_config::Autopilot;
 use drover_gossip::{Member, Status};
+use drover_meters::Metrics;
 use drover_model::ServerId;
 use drover_storage::Peer;
 use tokio::time::Instant;
 
 use crate::consensus::HEARTBEAT_INTERVAL;
 use crate::members::peer_of;
-use crate::{Metrics, RaftStatus, ServerStatus};
+use crate::{RaftStatus, ServerStatus};
 
 /// A dead voter stays while fewer than this would remain. Of two voters either one stops the
 /// cluster, while any two of three, the dead one included, can carry on.
@@ -58,13 +59,14 @@ enum Health {
 
 /// What autopilot makes of a server.
 #[derive(Clone, Copy, Debug)]
-pub struct Verdict {
+pub struct ServerHealth {
     pub is_healthy: bool,
     pub since: Instant,
 }
 
-pub type Verdicts = HashMap<ServerId, Verdict>;
+pub type HealthByServer = HashMap<ServerId, ServerHealth>;
 
+#[derive(Clone)]
 pub(super) struct Pilot {
     leader: ServerId,
     settings: Autopilot,
@@ -91,7 +93,7 @@ impl Pilot {
             let health = if self.is_superseded(*id, server, members) {
                 Health::Left
             } else {
-                self.judge(gossip, server, raft.last_log_index)
+                self.health_of(gossip, server, raft.last_log_index)
             };
             if self.health.get(id).is_none_or(|(known, _)| *known != health) {
                 self.health.insert(*id, (health, now));
@@ -113,12 +115,12 @@ impl Pilot {
     }
 
     /// As of the last step.
-    pub fn verdicts(&self) -> Verdicts {
-        let verdict = |(health, since): &(Health, Instant)| Verdict {
+    pub fn server_health(&self) -> HealthByServer {
+        let shown = |(health, since): &(Health, Instant)| ServerHealth {
             is_healthy: *health == Health::Good,
             since: *since,
         };
-        self.health.iter().map(|(id, known)| (*id, verdict(known))).collect()
+        self.health.iter().map(|(id, known)| (*id, shown(known))).collect()
     }
 
     /// By what [`Pilot::next_step`] last found.
@@ -140,7 +142,12 @@ impl Pilot {
         server.voter && !self.answers(server) && members.iter().any(is_successor)
     }
 
-    fn judge(&self, gossip: Option<Status>, server: &ServerStatus, last_log_index: u64) -> Health {
+    fn health_of(
+        &self,
+        gossip: Option<Status>,
+        server: &ServerStatus,
+        last_log_index: u64,
+    ) -> Health {
         let caught_up = server.matched.is_some_and(|matched| {
             last_log_index.saturating_sub(matched) <= self.settings.max_trailing_logs
         });

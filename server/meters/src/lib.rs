@@ -1,5 +1,7 @@
 //! What the actors count and time. Recording is a few atomic operations on a field: no look-up,
 //! lock or allocation. The server names these, and reads them when it is asked.
+//!
+//! This crate is internal to Drover and has no stable interface.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -66,15 +68,15 @@ impl Gauge {
         self.0.load(Relaxed)
     }
 
-    pub(crate) fn set(&self, value: usize) {
+    pub fn set(&self, value: usize) {
         self.0.store(value as u64, Relaxed);
     }
 
-    pub(crate) fn raise(&self) {
+    pub fn raise(&self) {
         self.0.fetch_add(1, Relaxed);
     }
 
-    pub(crate) fn lower(&self) {
+    pub fn lower(&self) {
         self.0.fetch_sub(1, Relaxed);
     }
 }

@@ -1,19 +1,16 @@
 //! Rotates root keys, moves variables to the active one, and removes those that nothing needs.
 
-use std::time::Duration;
-
 use drover_config::KeyringConfig;
+use drover_identity::RootKeys;
 use drover_model::{KeyId, KeyState, SealedVariable, Span, Timestamp};
 use drover_rpc::Error;
 use drover_storage::{Command, KeyChange, State, Topic};
-use tokio::time::{sleep, timeout};
 
-use super::term::Term;
-use crate::RootKeys;
+use super::{LeaderTask, Wake};
+use crate::Term;
 
 /// With the largest variables, a command is then 4 MiB.
 const MAX_RESEALED_PER_COMMAND: usize = 64;
-const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
 enum Step {
@@ -24,8 +21,7 @@ enum Step {
     Wait(Span),
 }
 
-/// Makes the cluster's first key.
-pub(super) async fn found(term: &Term, keys: &RootKeys) -> Result<(), Error> {
+pub async fn create_first_key(term: &Term, keys: &RootKeys) -> Result<(), Error> {
     let state = term.store().state();
     if state.active_key().is_none() {
         let key = keys.generate(&state).await?;
@@ -34,45 +30,42 @@ pub(super) async fn found(term: &Term, keys: &RootKeys) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) async fn run(term: Term, keys: RootKeys, settings: KeyringConfig) {
-    loop {
-        if let Err(error) = take_step(&term, &keys, &settings).await {
-            tracing::warn!(%error, "cannot maintain the root keys; trying again");
-            sleep(RETRY_PAUSE).await;
-        }
-    }
+#[derive(Clone)]
+pub struct KeyRotation {
+    pub keys: RootKeys,
+    pub settings: KeyringConfig,
 }
 
-async fn take_step(term: &Term, keys: &RootKeys, settings: &KeyringConfig) -> Result<(), Error> {
-    let state = term.store().state();
-    let change = match next_step(&state, Timestamp::now(), settings) {
-        Step::Wait(span) => {
-            let seen = state.index();
-            drop(state);
-            drop(timeout(span.to_std(), term.store().changes(&Topic::Keyring, seen)).await);
-            return Ok(());
-        }
-        Step::Activate(key) => KeyChange::Activate(key),
-        Step::Remove(key) => KeyChange::Remove { key, force: false },
-        Step::Prepublish(at) => {
-            let mut key = keys.generate(&state).await?;
-            key.publish_time = at;
-            KeyChange::Add { key, rekey: false }
-        }
-        Step::Rekey(key) => {
-            let batch = state.variables_sealed_by(key).take(MAX_RESEALED_PER_COMMAND);
-            let resealed = batch.map(|variable| {
-                let items = keys.unseal(&state, variable)?.items;
-                let items = Some(keys.seal(&state, &variable.meta.key(), &items)?);
-                Ok(SealedVariable { meta: variable.meta.clone(), items })
-            });
-            match resealed.collect::<Result<Vec<_>, Error>>()? {
-                none if none.is_empty() => KeyChange::FinishRekeying(key),
-                resealed => KeyChange::Reseal(resealed),
+impl LeaderTask for KeyRotation {
+    const NAME: &str = "root_keys";
+
+    async fn run(&mut self, term: &Term) -> Result<Wake, Error> {
+        let (keys, state) = (&self.keys, term.store().state());
+        let change = match next_step(&state, Timestamp::now(), &self.settings) {
+            Step::Wait(span) => return Ok(Wake::on(Topic::Keyring).or_after(span.to_std())),
+            Step::Activate(key) => KeyChange::Activate(key),
+            Step::Remove(key) => KeyChange::Remove { key, force: false },
+            Step::Prepublish(at) => {
+                let mut key = keys.generate(&state).await?;
+                key.publish_time = at;
+                KeyChange::Add { key, rekey: false }
             }
-        }
-    };
-    term.commit(Command::ChangeKeyring(change)).await.map(drop)
+            Step::Rekey(key) => {
+                let batch = state.variables_sealed_by(key).take(MAX_RESEALED_PER_COMMAND);
+                let resealed = batch.map(|variable| {
+                    let items = keys.unseal(&state, variable)?.items;
+                    let items = Some(keys.seal(&state, &variable.meta.key(), &items)?);
+                    Ok(SealedVariable { meta: variable.meta.clone(), items })
+                });
+                match resealed.collect::<Result<Vec<_>, Error>>()? {
+                    none if none.is_empty() => KeyChange::FinishRekeying(key),
+                    resealed => KeyChange::Reseal(resealed),
+                }
+            }
+        };
+        term.commit(Command::ChangeKeyring(change)).await?;
+        Ok(Wake::NOW)
+    }
 }
 
 fn next_step(state: &State, now: Timestamp, settings: &KeyringConfig) -> Step {

@@ -51,7 +51,7 @@ impl Consensus {
     }
 
     /// The only voter has nobody to wait for.
-    pub(super) async fn stand_if_alone(&self) {
+    pub(super) async fn campaign_if_alone(&self) {
         if self.repairs.may_vote() && self.is_only_voter().await {
             let _ = self.raft.trigger().elect(true).await;
         }

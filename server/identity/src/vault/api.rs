@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use drover_config::{VaultConfig, VaultToken};
 use drover_model::from_json;
+use drover_rpc::tls::HttpsClient;
 use drover_rpc::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -59,7 +60,7 @@ impl Api {
             .timeout_global(Some(TIMEOUT))
             .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")));
         let mut tls_error = None;
-        match super::tls::settings(config) {
+        match tls(config) {
             Ok(settings) => agent = agent.tls_config(settings),
             Err(error) if is_https(address) => return Err(error),
             Err(error) => tls_error = Some(error),
@@ -154,6 +155,18 @@ fn redirect(response: &Response<String>) -> Option<&str> {
 
 fn is_https(url: &str) -> bool {
     url.parse::<Uri>().is_ok_and(|url| url.scheme() == Some(&Scheme::HTTPS))
+}
+
+fn tls(config: &VaultConfig) -> Result<ureq::tls::TlsConfig, Error> {
+    let client = HttpsClient {
+        ca_file: config.ca_file.as_deref(),
+        ca_dir: config.ca_path.as_deref(),
+        cert_and_key: config.cert_file.as_deref().zip(config.key_file.as_deref()),
+        skip_verify: config.tls_skip_verify,
+    };
+    client
+        .config()
+        .map_err(|why| Error::invalid(format_args!("the vault block's TLS files: {why}")))
 }
 
 #[cfg(test)]

@@ -5,27 +5,24 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use drover_identity::{MAX_CALLS_AT_ONCE, TokenRequest, Vault};
 use drover_model::{AllocId, VaultAccessor};
 use drover_rpc::{Error, ErrorKind};
 use drover_storage::{Command, Topic};
 use futures::{StreamExt, stream};
-use tokio::time::sleep;
 
-use super::term::Term;
-use crate::vault::{MAX_CALLS_AT_ONCE, Pauses};
-use crate::{TokenOrder, Vault};
+use super::{LeaderTask, Wake};
+use crate::Term;
 
-/// The least time between two reviews, however fast allocations change.
-const PACE: Duration = Duration::from_millis(500);
 /// How many revocations are forgotten in one command.
 const BATCH: usize = 256;
 
 /// Makes all the tokens or none, and gives each task's wrapping.
-pub(super) async fn derive(
+pub async fn derive(
     term: Term,
     vault: Vault,
     alloc_id: AllocId,
-    orders: Vec<TokenOrder>,
+    orders: Vec<TokenRequest>,
 ) -> Result<BTreeMap<String, String>, Error> {
     let failed = &AtomicBool::new(false);
     let vault = &vault;
@@ -95,25 +92,23 @@ async fn revoke(vault: &Vault, accessors: Vec<String>) -> (Vec<String>, Result<(
 }
 
 /// Revokes the tokens of allocations that have ended, or whose node is down or gone.
-pub(super) async fn run_revoker(term: Term, vault: Vault) {
-    let (store, mut pauses) = (term.store(), Pauses::default());
-    loop {
-        let state = store.state();
-        let (seen, any) = (state.index(), state.vault_accessors().next().is_some());
+#[derive(Clone)]
+pub struct Revoker(pub Vault);
+
+impl LeaderTask for Revoker {
+    const NAME: &str = "vault_revoker";
+    const PACE: Duration = Duration::from_millis(500);
+
+    async fn run(&mut self, term: &Term) -> Result<Wake, Error> {
+        let state = term.store().state();
+        if state.vault_accessors().next().is_none() {
+            return Ok(Wake::on(Topic::VaultAccessors));
+        }
         let due = state.vault_accessors().filter(|token| !state.may_use_vault(token.alloc_id));
         let due: Vec<_> = due.map(|token| token.accessor.clone()).collect();
         drop(state);
-        match revoke_and_forget(&term, &vault, &due).await {
-            Ok(()) if any => store.reaches(seen + 1).await,
-            Ok(()) => store.changes(&Topic::VaultAccessors, seen).await,
-            Err(error) => {
-                tracing::warn!(%error, count = due.len(), "cannot revoke Vault tokens; trying again");
-                pauses.wait().await;
-                continue;
-            }
-        }
-        pauses = Pauses::default();
-        sleep(PACE).await;
+        revoke_and_forget(term, &self.0, &due).await?;
+        Ok(Wake::ON_ANY_CHANGE)
     }
 }
 

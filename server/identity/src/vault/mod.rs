@@ -2,7 +2,6 @@
 
 mod api;
 mod grant;
-mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
@@ -17,11 +16,10 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 use self::api::{Api, Request};
-use self::grant::{Grant, Role, TokenInfo};
-use crate::Lanes;
+use self::grant::{AllowedPolicies, Role, TokenInfo};
 
 /// Of each kind: creations, revocations, and look-ups for submitted jobs.
-pub(crate) const MAX_CALLS_AT_ONCE: usize = 16;
+pub const MAX_CALLS_AT_ONCE: usize = 16;
 /// How long a client has to unwrap a token.
 const WRAP_TTL: &str = "60s";
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -38,13 +36,13 @@ struct Shared {
     revocations: Arc<Semaphore>,
     lookups: Arc<Semaphore>,
     /// As Vault last told it, so that jobs can be submitted while Vault is away.
-    grant: Mutex<Option<Arc<Grant>>>,
+    grant: Mutex<Option<Arc<AllowedPolicies>>>,
     /// The role of the server's own token, which never changes.
     own_role: OnceLock<String>,
 }
 
 /// A token to make for one task.
-pub struct TokenOrder {
+pub struct TokenRequest {
     pub task: String,
     pub policies: Vec<String>,
     /// Shown in Vault's audit log.
@@ -52,7 +50,7 @@ pub struct TokenOrder {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Wrapped {
+pub struct Wrapped {
     /// Opens the wrapping.
     pub token: String,
     /// Of the token inside.
@@ -60,14 +58,14 @@ pub(crate) struct Wrapped {
 }
 
 impl Vault {
-    /// `None` unless the server has a token. It then keeps that token alive.
-    pub fn start(lanes: &Lanes, config: &VaultConfig) -> Result<Option<Self>, Error> {
+    /// `None` unless the server has a token.
+    pub fn new(config: &VaultConfig) -> Result<Option<Self>, Error> {
         let (true, Some(address), Some(token)) = (config.enabled, &config.address, &config.token)
         else {
             return Ok(None);
         };
         let turns = || Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE));
-        let vault = Self(Arc::new(Shared {
+        Ok(Some(Self(Arc::new(Shared {
             api: Api::new(address, token, config)?,
             config: config.clone(),
             creations: turns(),
@@ -75,23 +73,23 @@ impl Vault {
             lookups: turns(),
             grant: Mutex::default(),
             own_role: OnceLock::new(),
-        }));
-        lanes.leader.spawn(vault.clone().keep_alive());
-        Ok(Some(vault))
+        }))))
     }
 
-    async fn keep_alive(self) {
-        let mut pauses = Pauses::default();
+    /// Renews the server's token for as long as it needs that.
+    pub async fn keep_alive(self) {
+        let mut pause = Duration::ZERO;
         loop {
             match self.renew().await {
                 Ok(None) => return,
                 Ok(Some(ttl)) => {
-                    pauses = Pauses::default();
+                    pause = Duration::ZERO;
                     sleep((ttl / 2).max(FIRST_PAUSE)).await;
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot renew the server's Vault token; trying again");
-                    pauses.wait().await;
+                    pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+                    sleep(pause).await;
                 }
             }
         }
@@ -109,13 +107,13 @@ impl Vault {
         } else if own.ttl > 0 {
             tracing::warn!(seconds_left = own.ttl, "the server's Vault token cannot be renewed");
         }
-        if let Err(error) = self.learn_grant(turn).await {
+        if let Err(error) = self.load_allowed_policies(turn).await {
             tracing::warn!(%error, "cannot find which Vault policies the server may give out");
         }
         Ok(ttl.map(Duration::from_secs))
     }
 
-    pub(crate) async fn create(&self, order: &TokenOrder) -> Result<Wrapped, Error> {
+    pub async fn create(&self, order: &TokenRequest) -> Result<Wrapped, Error> {
         let ttl = format!("{}s", self.0.config.task_token_ttl.as_secs());
         let mut body = json!({
             "policies": order.policies, "meta": order.meta, "display_name": order.task, "ttl": ttl,
@@ -130,7 +128,7 @@ impl Vault {
     }
 
     /// Succeeds if the token is gone already.
-    pub(crate) async fn revoke(&self, accessor: &str) -> Result<(), Error> {
+    pub async fn revoke(&self, accessor: &str) -> Result<(), Error> {
         let request = Request::post("auth/token/revoke-accessor", json!({"accessor": accessor}));
         match self.0.api.call::<Value>(&self.0.revocations, request, "").await {
             Err(error) if !error.message.contains("invalid accessor") => Err(error),
@@ -146,9 +144,9 @@ impl Vault {
             }
             let lookup = Request::post("auth/token/lookup", json!({"token": submitter}));
             let token: TokenInfo = self.0.api.call(&self.0.lookups, lookup, "/data").await?;
-            Grant::of_token(&token).check(policies, "Vault token")?;
+            AllowedPolicies::of_token(&token).check(policies, "Vault token")?;
         }
-        let grant = match self.learn_grant(&self.0.lookups).await {
+        let grant = match self.load_allowed_policies(&self.0.lookups).await {
             Err(error) if error.kind == ErrorKind::Interrupted => {
                 self.0.grant.lock().clone().ok_or(error)?
             }
@@ -157,7 +155,10 @@ impl Vault {
         grant.check(policies, "The servers' Vault token or role")
     }
 
-    async fn learn_grant(&self, turn: &Arc<Semaphore>) -> Result<Arc<Grant>, Error> {
+    async fn load_allowed_policies(
+        &self,
+        turn: &Arc<Semaphore>,
+    ) -> Result<Arc<AllowedPolicies>, Error> {
         let (api, name) = (&self.0.api, self.role(turn).await?);
         let role: Role = match name {
             Some(name) => {
@@ -165,16 +166,16 @@ impl Vault {
             }
             None => Role::default(),
         };
-        let grant = match Grant::of_role(role) {
+        let grant = match AllowedPolicies::of_role(role) {
             Some(grant) => grant,
             None => {
                 let asked = json!({"paths": [creation_path(name)]});
                 let request = Request::post("sys/capabilities-self", asked);
                 let powers: Vec<String> = api.call(turn, request, "/capabilities").await?;
                 if powers.iter().any(|power| power == "sudo") {
-                    Grant::all()
+                    AllowedPolicies::all()
                 } else {
-                    Grant::of_token(&self.look_up_self(turn).await?)
+                    AllowedPolicies::of_token(&self.look_up_self(turn).await?)
                 }
             }
         };
@@ -204,16 +205,5 @@ fn creation_path(role: Option<&str>) -> String {
     match role {
         Some(role) => format!("auth/token/create/{role}"),
         None => "auth/token/create".to_owned(),
-    }
-}
-
-/// Waits longer after each failure.
-#[derive(Default)]
-pub(crate) struct Pauses(Duration);
-
-impl Pauses {
-    pub async fn wait(&mut self) {
-        self.0 = (self.0 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        sleep(self.0).await;
     }
 }

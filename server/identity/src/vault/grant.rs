@@ -27,7 +27,7 @@ pub(super) struct Role {
     disallowed_policies_glob: Vec<String>,
 }
 
-pub(super) struct Grant {
+pub(super) struct AllowedPolicies {
     allowed: Names,
     forbidden: Names,
 }
@@ -49,7 +49,7 @@ impl Names {
     }
 }
 
-impl Grant {
+impl AllowedPolicies {
     pub fn all() -> Self {
         let allowed = Names { exact: Vec::new(), patterns: vec!["*".to_owned()] };
         Self { allowed, forbidden: Names::default() }
@@ -98,12 +98,12 @@ mod tests {
     #[test]
     fn a_grant_refuses_what_vault_would() {
         let asked = ["app-db", "default", " Admin"].map(str::to_owned).into();
-        let refused = |grant: Grant| match grant.check(&asked, "") {
+        let refused = |grant: AllowedPolicies| match grant.check(&asked, "") {
             Ok(()) => String::new(),
             Err(error) => error.message.rsplit(": ").next().unwrap().to_owned(),
         };
-        let role = |role: Value| Grant::of_role(from_json(role).unwrap());
-        let token = |token: Value| Grant::of_token(&from_json(token).unwrap());
+        let role = |role: Value| AllowedPolicies::of_role(from_json(role).unwrap());
+        let token = |token: Value| AllowedPolicies::of_token(&from_json(token).unwrap());
 
         assert!(role(json!({"allowed_policies": null})).is_none());
         assert_eq!(refused(role(json!({"allowed_policies_glob": ["app-*"]})).unwrap()), "admin");

@@ -4,42 +4,44 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_model::ServerId;
-use tokio::time::{sleep, timeout};
+use drover_rpc::Error;
+use tokio::time::timeout;
 
-use super::restore::Restorer;
-use super::term::Term;
-use super::upgrade;
+use super::{LeaderTask, Wake};
+use crate::Term;
 use crate::consensus::{Order, Report};
+use crate::leader::restore::Restorer;
+use crate::leader::upgrade;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// For this many rounds, a difference waits for the voters that could put the leader in the wrong.
 const MAX_UNDECIDED_ROUNDS: u32 = 10;
 
-pub(super) async fn run(term: Term, restorer: Restorer) {
-    let (consensus, mut undecided_rounds) = (&term.consensus, 0);
-    loop {
-        sleep(INTERVAL).await;
-        let reports = consensus.reports(INTERVAL).await;
-        if let Err(error) = upgrade::review(&term, &reports).await {
-            tracing::warn!(%error, "cannot put a new entry version in force");
-        }
-        admit_copies(&term, &reports).await;
+#[derive(Clone)]
+pub struct ReplicaCheck {
+    pub restorer: Restorer,
+    pub undecided_rounds: u32,
+}
+
+impl LeaderTask for ReplicaCheck {
+    const NAME: &str = "replica_check";
+
+    async fn run(&mut self, term: &Term) -> Result<Wake, Error> {
+        let reports = term.consensus.reports(INTERVAL).await;
+        admit_copies(term, &reports).await;
         let restores = term.store().state().position().restores.count;
         if reports.values().flatten().any(|report| report.trusted_at == Some(restores)) {
-            restorer.restore_own_state();
+            self.restorer.restore_own_state();
         }
-
-        let replicas = compare(&term, &reports);
-        match differing(term.reign.node_id, &replicas, undecided_rounds >= MAX_UNDECIDED_ROUNDS) {
-            None => undecided_rounds += 1,
-            Some(servers) => {
-                undecided_rounds = 0;
-                for server in servers {
-                    tracing::error!(%server, "a server's state differs from the cluster's");
-                    consensus.order(term.reign, server, Order::Rebuild).await;
-                }
-            }
+        let must_decide = self.undecided_rounds >= MAX_UNDECIDED_ROUNDS;
+        let servers = differing(term.leader_id.node_id, &compare(term, &reports), must_decide);
+        self.undecided_rounds = if servers.is_some() { 0 } else { self.undecided_rounds + 1 };
+        for server in servers.unwrap_or_default() {
+            tracing::error!(%server, "a server's state differs from the cluster's");
+            term.consensus.order(term.leader_id, server, Order::Rebuild).await;
         }
+        upgrade::review(term, &reports).await?;
+        Ok(Wake::after(INTERVAL))
     }
 }
 
@@ -47,7 +49,7 @@ pub(super) async fn run(term: Term, restorer: Restorer) {
 async fn admit_copies(term: &Term, reports: &BTreeMap<ServerId, Option<Report>>) {
     for (id, _) in reports.iter().filter(|(_, it)| it.as_ref().is_some_and(|it| it.is_copy)) {
         if let Ok(Ok(())) = timeout(INTERVAL, term.consensus.confirm_leadership()).await {
-            term.consensus.order(term.reign, *id, Order::Admit).await;
+            term.consensus.order(term.leader_id, *id, Order::Admit).await;
         }
     }
 }
@@ -66,7 +68,7 @@ fn compare(term: &Term, reports: &BTreeMap<ServerId, Option<Report>>) -> Vec<Rep
         (at == index).then_some(ours == theirs)
     };
     let replica = |(id, server): (ServerId, crate::ServerStatus)| {
-        let agrees = if id == term.reign.node_id { Some(true) } else { agrees(id) };
+        let agrees = if id == term.leader_id.node_id { Some(true) } else { agrees(id) };
         Replica { id, voter: server.voter, agrees }
     };
     term.consensus.status().servers.into_iter().map(replica).collect()

@@ -1,0 +1,9 @@
+//! What a server signs, encrypts and asks of Vault.
+//!
+//! This crate is internal to Drover and has no stable interface.
+
+mod keyring;
+mod vault;
+
+pub use keyring::{Algorithm, Cipher, RootKeys, Verified, json_web_key};
+pub use vault::{MAX_CALLS_AT_ONCE, TokenRequest, Vault};
