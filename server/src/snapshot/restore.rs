@@ -49,8 +49,10 @@ async fn restore_here(call: &Call<'_>, upload: impl Upload + Unpin) -> Result<In
     let file = spool(core, upload).await?;
     let (summary, file) =
         blocking(move || Ok((SnapshotSummary::read(&file).map_err(refused)?, file))).await?;
-    check(core, &summary)?;
-    grant.renewed(&core.ungated_state()).ok_or_else(Error::denied)?;
+    let state = call.state_before_commit();
+    check(core, &state, &summary)?;
+    grant.renewed(&state).ok_or_else(Error::denied)?;
+    drop(state);
 
     tracing::warn!(taken_at = summary.taken_at, index = summary.index, "restoring a snapshot");
     let (sender, batches) = mpsc::channel(1);
@@ -90,14 +92,14 @@ async fn spool(core: &Core, mut upload: impl Upload + Unpin) -> Result<File, Err
     Ok(file.into_inner().into_std().await)
 }
 
-fn check(core: &Core, snapshot: &SnapshotSummary) -> Result<(), Error> {
+fn check(core: &Core, state: &State, snapshot: &SnapshotSummary) -> Result<(), Error> {
     if snapshot.region != core.config.region {
         return Err(Error::invalid(format_args!(
             "the snapshot is of region {:?}, and these servers are of {:?}",
             &*snapshot.region, &*core.config.region
         )));
     }
-    if snapshot.format_version > core.ungated_state().version() {
+    if snapshot.format_version > state.version() {
         return Err(Error::invalid(format_args!(
             "the snapshot has format version {}, which not every server knows yet: upgrade them all",
             snapshot.format_version
