@@ -75,7 +75,7 @@ pub struct Allocation {
     pub network_status: Option<Arc<NetworkStatus>>,
     pub previous_allocation: AllocId,
     pub next_allocation: AllocId,
-    /// Those whose room it took. Its client starts it once they have stopped.
+    /// The allocations that it preempted. Its client starts it once they have stopped.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preempted_allocations: Vec<AllocId>,
     #[serde(skip_serializing_if = "AllocId::is_unset")]
@@ -110,7 +110,7 @@ impl Allocation {
         !self.client_status.is_terminal()
     }
 
-    /// The client's verdict on its health, once there is one.
+    /// Whether its client found it healthy, or `None` until the client has decided.
     pub fn healthy(&self) -> Option<bool> {
         self.deployment_status.as_ref().and_then(|health| health.healthy)
     }
@@ -130,7 +130,7 @@ impl Allocation {
     /// Whether it is doing its work. Clients judge health only in service jobs and deployments.
     pub fn is_available(&self, kind: JobType) -> bool {
         let is_judged = kind == JobType::Service || !self.deployment_id.is_unset();
-        let verdict = self.deployment_status.as_ref().and_then(Health::latest_verdict);
+        let verdict = self.deployment_status.as_ref().and_then(Health::last_reported);
         self.desired_status == DesiredStatus::Run
             && self.client_status == ClientStatus::Running
             && (!is_judged || verdict == Some(true))
@@ -154,17 +154,17 @@ pub struct DesiredTransition {
 #[serde(default, rename_all = "PascalCase")]
 pub struct Health {
     pub healthy: Option<bool>,
-    /// When the latest verdict was given, by the client's clock.
+    /// When its health was last reported, by the client's clock.
     pub timestamp: Time,
     pub canary: bool,
-    /// The verdict from before an update in place, which stands until the client gives the next.
+    /// Its health before an update in place, which counts until the client reports again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub was_healthy: Option<bool>,
     pub modify_index: Index,
 }
 
 impl Health {
-    pub fn latest_verdict(&self) -> Option<bool> {
+    pub fn last_reported(&self) -> Option<bool> {
         self.healthy.or(self.was_healthy)
     }
 }
@@ -222,7 +222,7 @@ pub struct TaskEvent {
     pub fails_task: bool,
     pub exit_code: i64,
     pub signal: i64,
-    /// Clients send a score of other fields with each event, nearly all of them empty.
+    /// Clients send about twenty other fields with each event, nearly all of them empty.
     #[serde(flatten, deserialize_with = "without_empty")]
     pub extra: Extra,
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocId, Allocation, Job, JobId, Namespace, Node, NodeId, Region, Service, Span, Task,
-    Timestamp, VAULT_IDENTITY, from_json,
+    Timestamp, VAULT_IDENTITY, WorkloadIdentity,
 };
 
 /// The audience of the identities that are meant for the servers themselves.
@@ -14,29 +14,7 @@ pub const OWN_AUDIENCE: &str = "nomadproject.io";
 /// The name of the identity that every task has.
 pub const DEFAULT_IDENTITY: &str = "default";
 
-/// The part of an `identity` block that decides what is signed.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct IdentitySpec {
-    pub name: String,
-    pub audience: Vec<String>,
-    #[serde(rename = "TTL")]
-    pub ttl: Span,
-}
-
-impl Task {
-    pub fn identity(&self, name: &str) -> Option<IdentitySpec> {
-        let named = self.extra.get("Identities").and_then(|list| list.as_array());
-        let mut blocks = self.extra.get("Identity").into_iter().chain(named.into_iter().flatten());
-        from_json(blocks.find(|block| block["Name"] == name)?.clone()).ok()
-    }
-}
-
 impl Service {
-    pub fn identity(&self) -> Option<IdentitySpec> {
-        from_json(self.extra.get("Identity")?.clone()).ok()
-    }
-
     /// Whether a client could have arrived at `name` by filling in the variables of this one.
     pub fn may_be_called(&self, name: &str) -> bool {
         let mut parts = self.name.split("${");
@@ -66,7 +44,7 @@ pub struct Claims {
     pub bearer: Option<Bearer>,
 }
 
-/// Whom an identity stands for. The claims that it has tell the kinds apart.
+/// The subject of an identity. Decoding picks the variant by the claims that are present.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Bearer {
@@ -149,14 +127,15 @@ impl Claims {
         }
     }
 
-    /// Whether the servers take them as a credential. What a task shows to others is not one.
+    /// Whether the servers accept these claims as a credential. An identity for another audience,
+    /// such as Vault, is not one.
     pub fn are_for_servers(&self) -> bool {
         // The name of a service's identity ends in a port's label, which may hold anything.
         let is_service =
             matches!(&self.bearer, Some(Bearer::Workload(it)) if !it.service.is_empty());
         self.aud.iter().any(|audience| audience == OWN_AUDIENCE)
             || (self.sub.rsplit(':').next() == Some(DEFAULT_IDENTITY) && !is_service)
-            // Nomad before 1.7 signed for no one else, and such a task may outlive an import.
+            // Nomad before 1.7 set no audience, and such a task may still run after an import.
             || (self.aud.is_empty() && !self.sub.contains(':'))
     }
 
@@ -165,28 +144,28 @@ impl Claims {
     }
 }
 
-/// An allocation whose identities are being signed.
-pub struct Signee<'a> {
+/// Makes the claims for the identities of one allocation's tasks and services.
+pub struct ClaimsBuilder<'a> {
     pub job: &'a Job,
     pub alloc: &'a Allocation,
     pub now: Timestamp,
 }
 
-impl Signee<'_> {
-    pub fn task(&self, task: &Task, spec: &IdentitySpec) -> Claims {
-        let vault = task.vault().filter(|_| spec.name == VAULT_IDENTITY).unwrap_or_default();
+impl ClaimsBuilder<'_> {
+    pub fn task(&self, task: &Task, spec: &WorkloadIdentity) -> Claims {
+        let vault = task.vault.as_deref().filter(|_| spec.name == VAULT_IDENTITY);
         let bearer = WorkloadBearer {
             task: task.name.clone(),
             consul_namespace: self.consul_namespace(Some(task), spec),
-            vault_namespace: vault.namespace,
-            vault_role: vault.role,
+            vault_namespace: vault.map(|vault| vault.namespace.clone()).unwrap_or_default(),
+            vault_role: vault.map(|vault| vault.role.clone()).unwrap_or_default(),
             ..WorkloadBearer::default()
         };
         self.claims(&task.name, spec, bearer)
     }
 
     /// `name` is the service's, with its variables filled in.
-    pub fn service(&self, name: &str, task: Option<&Task>, spec: &IdentitySpec) -> Claims {
+    pub fn service(&self, name: &str, task: Option<&Task>, spec: &WorkloadIdentity) -> Claims {
         let bearer = WorkloadBearer {
             service: name.to_owned(),
             consul_namespace: self.consul_namespace(task, spec),
@@ -197,7 +176,7 @@ impl Signee<'_> {
 
     /// Fills in the variables that the servers' `extra_claims` may hold.
     pub fn interpolate(&self, text: &str, node: &Node, task: &Task) -> String {
-        let vault = task.vault().unwrap_or_default();
+        let vault = task.vault.clone().unwrap_or_default();
         let value = |variable: &str| {
             Some(match variable {
                 "job.region" => self.job.region.to_string(),
@@ -228,7 +207,7 @@ impl Signee<'_> {
         })
     }
 
-    fn claims(&self, workload: &str, spec: &IdentitySpec, bearer: WorkloadBearer) -> Claims {
+    fn claims(&self, workload: &str, spec: &WorkloadIdentity, bearer: WorkloadBearer) -> Claims {
         let Allocation { id, namespace, task_group, .. } = self.alloc;
         let (region, job_id) = (&self.job.region, self.job_id());
         let sub = format!("{region}:{namespace}:{job_id}:{task_group}:{workload}:{}", spec.name);
@@ -243,11 +222,12 @@ impl Signee<'_> {
         if parent_id.is_empty() { id } else { parent_id }.clone()
     }
 
-    fn consul_namespace(&self, task: Option<&Task>, spec: &IdentitySpec) -> String {
-        let group = self.job.group(&self.alloc.task_group).map(|group| &group.extra);
-        let mut blocks = task.map(|task| &task.extra).into_iter().chain(group);
-        let namespace = blocks.find_map(|extra| extra.get("Consul")?["Namespace"].as_str());
-        namespace.filter(|_| spec.name.starts_with("consul")).unwrap_or_default().to_owned()
+    fn consul_namespace(&self, task: Option<&Task>, spec: &WorkloadIdentity) -> String {
+        let of_group = self.job.group(&self.alloc.task_group).and_then(|it| it.consul.as_ref());
+        let blocks = task.and_then(|task| task.consul.as_ref()).into_iter().chain(of_group);
+        let namespace = blocks.map(|consul| &consul.namespace).find(|name| !name.is_empty());
+        // Clients know an identity for Consul by its name.
+        namespace.filter(|_| spec.name.starts_with("consul")).cloned().unwrap_or_default()
     }
 }
 
@@ -281,16 +261,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::from_json;
 
     #[test]
     fn each_kind_of_bearer_is_read_back_as_itself() {
         let (region, now) = ("eu".into(), Timestamp::from_unix_secs(100));
         let (job, alloc, task) = (Job::default(), Allocation::default(), Task::default());
-        let signee = Signee { job: &job, alloc: &alloc, now };
+        let builder = ClaimsBuilder { job: &job, alloc: &alloc, now };
         for claims in [
             Claims::of_node(&region, &Node::default(), now, Span::secs(5)),
             Claims::introducing(&region, "", "default", now, Span::secs(5)),
-            signee.task(&task, &IdentitySpec::default()),
+            builder.task(&task, &WorkloadIdentity::default()),
         ] {
             assert_eq!(from_json::<Claims>(json!(claims)).unwrap(), claims);
         }
@@ -299,10 +280,11 @@ mod tests {
     #[test]
     fn a_services_identity_cannot_be_named_so_as_to_pass_for_a_tasks_own() {
         let (job, alloc) = (Job::default(), Allocation::default());
-        let signee = Signee { job: &job, alloc: &alloc, now: Timestamp::NEVER };
-        let named = |name: &str| IdentitySpec { name: name.to_owned(), ..IdentitySpec::default() };
-        assert!(signee.task(&Task::default(), &named("default")).are_for_servers());
-        assert!(!signee.service("db", None, &named("db-port:default")).are_for_servers());
+        let builder = ClaimsBuilder { job: &job, alloc: &alloc, now: Timestamp::NEVER };
+        let named =
+            |name: &str| WorkloadIdentity { name: name.to_owned(), ..WorkloadIdentity::default() };
+        assert!(builder.task(&Task::default(), &named("default")).are_for_servers());
+        assert!(!builder.service("db", None, &named("db-port:default")).are_for_servers());
     }
 
     #[test]
@@ -318,8 +300,10 @@ mod tests {
     fn extra_claims_are_filled_in_once() {
         let job = Job { id: "${node.pool}".into(), ..Job::default() };
         let node = Node { node_pool: "gpu".into(), ..Node::default() };
-        let signee = Signee { job: &job, alloc: &Allocation::default(), now: Timestamp::NEVER };
-        let filled = signee.interpolate("${job.id}/${node.pool}/${other}", &node, &Task::default());
+        let builder =
+            ClaimsBuilder { job: &job, alloc: &Allocation::default(), now: Timestamp::NEVER };
+        let filled =
+            builder.interpolate("${job.id}/${node.pool}/${other}", &node, &Task::default());
         assert_eq!(filled, "${node.pool}/gpu/${other}");
     }
 }

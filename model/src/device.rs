@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Affinity, Constraint, Extra};
+use crate::{DeviceRequest, Extra};
 
 /// A node's devices of one model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,16 +54,6 @@ impl DeviceAttribute {
             .or_else(|| self.string.clone())
             .or_else(|| self.bool.map(|flag| flag.to_string()))
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct DeviceRequest {
-    /// `type`, `vendor/type` or `vendor/type/model`.
-    pub name: String,
-    pub count: u32,
-    pub constraints: Vec<Constraint>,
-    pub affinities: Vec<Affinity>,
 }
 
 impl DeviceRequest {

@@ -1,6 +1,6 @@
 //! What a group may use that not every built-in worker has.
 
-use crate::{Node, Service, ServiceProvider, TaskGroup};
+use crate::{Node, ServiceProvider, Task, TaskGroup};
 
 /// The node attribute in which a built-in worker lists its features.
 const FEATURES: &str = "drover.features";
@@ -65,29 +65,24 @@ impl WorkerFeature {
     /// Describes the first part of `group` that needs this feature. Template functions are never
     /// found here, since that takes the template parser.
     pub fn first_use(self, group: &TaskGroup) -> Option<String> {
-        let mut services =
-            group.services.iter().chain(group.tasks.iter().flat_map(|it| &it.services));
-        let block = |name: &str, field: &str| {
-            let mut values = group.tasks.iter().filter_map(|task| task.extra.get(field));
-            let is_used = values.any(|it| it.is_object() || !it[0].is_null());
-            is_used.then(|| format!("the {name:?} block"))
-        };
-        let has_https_check = |service: &Service| {
-            let checks = service.extra.get("Checks").and_then(|checks| checks.as_array());
-            checks.into_iter().flatten().any(|check| check["Protocol"] == "https")
+        let mut services = group.all_services();
+        let block = |name: &str, is_used: fn(&Task) -> bool| {
+            group.tasks.iter().any(is_used).then(|| format!("the {name:?} block"))
         };
         match self {
-            Self::Artifacts => block("artifact", "Artifacts"),
+            Self::Artifacts => block("artifact", |task| !task.artifacts.is_empty()),
             Self::Consul => services
                 .find(|service| service.provider == ServiceProvider::Consul)
                 .map(|service| format!("Consul, the provider of the service {:?},", service.name)),
-            Self::HttpsChecks => services.any(has_https_check).then(|| "an HTTPS check".to_owned()),
+            Self::HttpsChecks => (services.flat_map(|service| &service.checks))
+                .any(|check| check.protocol == "https")
+                .then(|| "an HTTPS check".to_owned()),
             Self::NetworkIsolation => (group.networks.iter())
                 .find(|network| !matches!(&*network.mode, "" | "host"))
                 .map(|network| format!("the network mode {:?}", network.mode)),
-            Self::Secrets => block("secret", "Secrets"),
+            Self::Secrets => block("secret", |task| !task.secrets.is_empty()),
             Self::AllTemplateFunctions => None,
-            Self::Vault => block("vault", "Vault"),
+            Self::Vault => block("vault", |task| task.vault.is_some()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Fields that Drover does not interpret, and passes on unchanged.
+/// Fields that Drover does not know, and passes on unchanged.
 pub type Extra = serde_json::Map<String, Value>;
 
 /// Decodes `value`, taking `null` for "not set". An error names the field.
@@ -21,5 +21,17 @@ pub fn drop_nulls(value: &mut Value) {
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
+    }
+}
+
+/// Whether Go would hold this value in a field that was never set.
+pub(crate) fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_i64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(members) => members.is_empty(),
     }
 }

@@ -1,11 +1,62 @@
 //! Enums that travel as one of a few words.
 
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 /// A word that the enum does not have.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{problem} {word:?}")]
 pub struct UnknownKeyword {
     pub problem: &'static str,
     pub word: String,
+}
+
+/// A keyword as it was written, so that validation can name a wrong one among the other problems.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum MaybeKeyword<K> {
+    #[default]
+    Unset,
+    Known(K),
+    Unknown(String),
+}
+
+impl<K: Copy> MaybeKeyword<K> {
+    pub fn known(&self) -> Option<K> {
+        if let Self::Known(keyword) = self { Some(*keyword) } else { None }
+    }
+}
+
+impl<K: fmt::Display> fmt::Display for MaybeKeyword<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unset => Ok(()),
+            Self::Known(keyword) => keyword.fmt(f),
+            Self::Unknown(word) => f.pad(word),
+        }
+    }
+}
+
+impl<K: Serialize> Serialize for MaybeKeyword<K> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Unset => serializer.serialize_str(""),
+            Self::Known(keyword) => keyword.serialize(serializer),
+            Self::Unknown(word) => serializer.serialize_str(word),
+        }
+    }
+}
+
+impl<'de, K: FromStr> Deserialize<'de> for MaybeKeyword<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let word = String::deserialize(deserializer)?;
+        Ok(match word.parse() {
+            Ok(keyword) => Self::Known(keyword),
+            Err(_) if word.is_empty() => Self::Unset,
+            Err(_) => Self::Unknown(word),
+        })
+    }
 }
 
 /// Declares such an enum. The first variant is the default, which empty text also decodes to,
@@ -32,6 +83,10 @@ macro_rules! keywords {
                     $(Self::$variant => $word,)*
                 }
             }
+        }
+
+        impl $crate::schema::FieldType for $name {
+            const KIND: $crate::schema::Kind = $crate::schema::Kind::Text;
         }
 
         impl std::str::FromStr for $name {

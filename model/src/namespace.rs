@@ -61,14 +61,14 @@ impl NamespaceInfo {
 
     /// The names of the blocks that it sets, and that Drover would not enforce.
     pub fn restrictions(&self) -> impl Iterator<Item = &'static str> {
-        let is_set = |field: &str| self.extra.get(field).is_some_and(says_something);
+        let is_set = |field: &str| self.extra.get(field).is_some_and(has_content);
         RESTRICTIONS.into_iter().filter(move |(field, _)| is_set(field)).map(|(_, block)| block)
     }
 }
 
-fn says_something(value: &Value) -> bool {
+fn has_content(value: &Value) -> bool {
     match value {
-        Value::Object(members) => members.values().any(says_something),
+        Value::Object(members) => members.values().any(has_content),
         Value::Array(items) => !items.is_empty(),
         Value::String(text) => !text.is_empty(),
         other => !other.is_null(),

@@ -1,9 +1,10 @@
 //! A client node, as it describes itself and as the servers see it.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hasher;
 
 use serde::{Deserialize, Serialize};
+use siphasher::sip::SipHasher13;
 
 use crate::keyword::keywords;
 use crate::{
@@ -116,14 +117,23 @@ impl Node {
         Ok(())
     }
 
-    /// Equal for nodes that differ only in what is unique to each.
+    /// Equal for nodes that differ only in what is unique to each. It is stored, so the hash and the
+    /// bytes that it is given must never change.
     fn class_digest(&self) -> String {
-        let mut hasher = DefaultHasher::new();
-        (&self.datacenter, &self.node_class, &self.node_pool).hash(&mut hasher);
+        fn write_text(hasher: &mut SipHasher13, text: &str) {
+            hasher.write(text.as_bytes());
+            hasher.write(&[0xff]);
+        }
+        let mut hasher = SipHasher13::new();
+        for text in [&self.datacenter, &self.node_class, &self.node_pool] {
+            write_text(&mut hasher, text);
+        }
         for map in [&self.attributes, &self.meta] {
-            let shared: Vec<_> =
-                map.iter().filter(|(key, _)| !key.starts_with("unique.")).collect();
-            shared.hash(&mut hasher);
+            let shared = map.iter().filter(|(key, _)| !key.starts_with("unique."));
+            hasher.write(&(shared.clone().count() as u64).to_le_bytes());
+            for text in shared.flat_map(|(key, value)| [key, value]) {
+                write_text(&mut hasher, text);
+            }
         }
         format!("v1:{}", hasher.finish())
     }
@@ -235,6 +245,7 @@ mod tests {
             admitted(|node| node.meta.insert(key.into(), "x".into())).unwrap().computed_class
         };
         let plain = admitted(|_| {}).unwrap().computed_class;
+        assert_eq!(class("rack"), "v1:4946105540242460281", "the value that releases have stored");
         assert_eq!(class("unique.serial"), plain);
         assert_ne!(class("rack"), plain);
     }

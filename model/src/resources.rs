@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocatedDevices, DeviceGroup, Extra, Lifecycle, SharedMap};
-
-/// The host network of a port that names none.
-pub const DEFAULT_HOST_NETWORK: &str = "default";
+use crate::{AllocatedDevices, DeviceGroup, Lifecycle, Network, SharedMap};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -118,30 +115,6 @@ pub struct ReservedCpu {
 pub struct ReservedNetworks {
     /// Ports and ranges, as in `22,8000-8100`.
     pub reserved_host_ports: String,
-}
-
-/// A network as a job asks for it, a node offers it, or an allocation is given it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Network {
-    pub mode: String,
-    #[serde(rename = "IP")]
-    pub ip: String,
-    pub reserved_ports: Vec<Port>,
-    pub dynamic_ports: Vec<Port>,
-    #[serde(flatten)]
-    pub extra: Extra,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Port {
-    pub label: String,
-    pub value: u16,
-    /// The port inside the task's network; -1 means the same as `value`.
-    pub to: i32,
-    pub host_network: String,
-    pub ignore_collision: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

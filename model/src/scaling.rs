@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{EvalId, Extra, GroupName, Index, Job, JobKey, ScalingPolicyId, Timestamp, from_json};
+use crate::{EvalId, Extra, GroupName, Index, Job, JobKey, ScalingPolicyId, Timestamp};
 
 /// How many scaling events a group keeps.
 pub const MAX_SCALING_EVENTS: usize = 20;
@@ -65,11 +65,17 @@ impl Job {
     pub fn scaling_policies(&self) -> impl Iterator<Item = ScalingPolicy> {
         let groups = self.task_groups.iter().filter(|_| self.parent_id.is_empty());
         let blocks = groups.flat_map(|group| {
-            let lists = group.tasks.iter().filter_map(|task| task.extra.get("ScalingPolicies"));
-            let of_tasks = lists.filter_map(|list| list.as_array()).flatten();
-            group.extra.get("Scaling").into_iter().chain(of_tasks)
+            let of_tasks = group.tasks.iter().flat_map(|task| &task.scaling_policies);
+            group.scaling.as_deref().into_iter().chain(of_tasks)
         });
-        (blocks.filter_map(|block| from_json::<ScalingPolicy>(block.clone()).ok()))
-            .map(|policy| ScalingPolicy { enabled: policy.enabled && !self.stop, ..policy })
+        blocks.map(|block| ScalingPolicy {
+            kind: block.kind.clone(),
+            target: block.target.clone(),
+            enabled: block.enabled == Some(true) && !self.stop,
+            min: block.min.unwrap_or(0),
+            max: block.max.unwrap_or(0),
+            policy: block.policy.clone(),
+            ..ScalingPolicy::default()
+        })
     }
 }

@@ -37,7 +37,7 @@ impl<'a> Ask<'a> {
                 if config.memory_oversubscription_enabled { asked.memory_max_mb } else { 0 };
             // The client takes the secrets directory out of both limits.
             let [mb, max_mb] = [asked.memory_mb, max_mb]
-                .map(|mb| if mb > 0 { mb.saturating_add(asked.secrets_mb()) } else { mb });
+                .map(|mb| if mb > 0 { mb.saturating_add(asked.secrets_mb.max(0)) } else { mb });
             TaskResources {
                 cpu: TaskCpu { cpu_shares: asked.cpu_mhz, reserved_cores: Vec::new() },
                 memory: TaskMemory { mb, max_mb },

@@ -47,6 +47,7 @@ mod stock_tools;
 mod systemd;
 mod tls;
 mod upgrade;
+mod upgrade_jobs;
 mod variables;
 mod vault;
 mod web;

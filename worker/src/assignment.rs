@@ -124,7 +124,7 @@ impl Assignment {
     /// How long its tasks may run on a node that is cut off, if the job sets a limit.
     pub fn stop_on_client_after(&self) -> Option<Span> {
         let group = self.group()?;
-        let older = || group.extra.get("StopAfterClientDisconnect")?.as_i64().map(Span);
+        let older = || group.stop_after_client_disconnect;
         let given = group.disconnect.and_then(|block| block.stop_on_client_after).or_else(older);
         given.filter(|limit| *limit > Span::ZERO)
     }

@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use drover_config::{AgentConfig, ClientConfig};
 use drover_model::{
-    DEFAULT_HOST_NETWORK, Disk, Driver, Extra, Memory, Network, Node, NodeAddress, NodeCpu,
-    NodeNetwork, NodeResources, ReservedCpu, ReservedNetworks, ReservedResources, Time, Timestamp,
+    DEFAULT_HOST_NETWORK, Disk, Driver, Memory, Network, Node, NodeAddress, NodeCpu, NodeNetwork,
+    NodeResources, ReservedCpu, ReservedNetworks, ReservedResources, Time, Timestamp,
     WorkerFeature,
 };
 use nix::net::if_::InterfaceFlags;
@@ -197,12 +197,14 @@ fn interface(named: Option<&str>) -> anyhow::Result<(String, Vec<IpAddr>)> {
 
 fn network(device: &str, address: IpAddr) -> Network {
     let bits = if address.is_ipv4() { 32 } else { 128 };
-    let extra = Extra::from_iter([
-        ("Device".to_owned(), device.into()),
-        ("CIDR".to_owned(), format!("{address}/{bits}").into()),
-        ("MBits".to_owned(), ASSUMED_LINK_MBITS.into()),
-    ]);
-    Network { mode: "host".to_owned(), ip: address.to_string(), extra, ..Network::default() }
+    Network {
+        mode: "host".to_owned(),
+        ip: address.to_string(),
+        device: Some(device.to_owned()),
+        cidr: Some(format!("{address}/{bits}")),
+        mbits: Some(ASSUMED_LINK_MBITS),
+        ..Network::default()
+    }
 }
 
 fn node_network(device: String, addresses: &[IpAddr]) -> NodeNetwork {

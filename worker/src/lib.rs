@@ -20,7 +20,6 @@
 mod alloc;
 mod alloc_dir;
 mod assignment;
-mod blocks;
 mod connection;
 mod context;
 mod desired;

@@ -1,11 +1,9 @@
 //! Messages to an allocation's runner from its background work, such as checks and hooks.
 
-use drover_model::TaskEvent;
+use drover_model::{ChangeScript, TaskEvent};
 use drover_rpc::methods::client::CheckResult;
 use nix::sys::signal::Signal;
 use tokio::sync::mpsc;
-
-use crate::blocks::ChangeScript;
 
 /// How many messages may queue for one runner. Further senders wait.
 const MAX_MESSAGES: usize = 8;

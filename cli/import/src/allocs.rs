@@ -17,7 +17,7 @@ use crate::jobs::JobRecords;
 /// What Nomad keeps in an allocation, and Drover in another way. Each has a whole copy of its job.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Beside<J> {
+struct NomadAllocFields<J> {
     job: J,
     /// Each time that the servers, and not its client, changed its client status.
     #[serde(default)]
@@ -39,9 +39,9 @@ struct StatusChange {
 
 impl JobRecords {
     pub fn add_alloc(&mut self, body: &Body) -> Result<()> {
-        let Beside { job: Version { job_modify_index }, alloc_states } = body.decode()?;
+        let NomadAllocFields { job: Version { job_modify_index }, alloc_states } = body.decode()?;
         if let Entry::Vacant(version) = self.versions.entry(job_modify_index) {
-            version.insert(body.decode::<Beside<Job>>()?.job);
+            version.insert(body.decode::<NomadAllocFields<Job>>()?.job);
         }
         let alloc: Allocation = body.decode()?;
         let cut_off = (alloc_states.last())

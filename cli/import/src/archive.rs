@@ -19,9 +19,9 @@ const SUMS: &str = "SHA256SUMS";
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const FORMAT_VERSION: u32 = 1;
-/// Of the two parts that are not the state.
+/// The size limit of `meta.json` and `SHA256SUMS`.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
-/// Leaves room above it, even in JavaScript's numbers.
+/// The highest index accepted. Later indexes must still fit in a JavaScript number.
 const MAX_INDEX: Index = 1 << 52;
 
 const FOREIGN: &str = "it is not a file from `nomad operator snapshot save`";
@@ -41,7 +41,7 @@ struct Parts {
     sums: Vec<u8>,
     /// Each part's digest as it was read, in hex.
     digests: BTreeMap<String, String>,
-    /// The sums come last, so only they can tell whether this is the fault of damage.
+    /// The checksums come last, so read on to learn whether damage caused this error.
     state_failure: Option<anyhow::Error>,
 }
 
@@ -71,7 +71,7 @@ fn unpack(file: impl BufRead, mut take: impl FnMut(u8, &Body) -> Result<()>) -> 
     for entry in archive.entries()? {
         let entry = entry?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let mut part = BufReader::new(Digesting(entry, digest::Context::new(&SHA256)));
+        let mut part = BufReader::new(HashingReader(entry, digest::Context::new(&SHA256)));
         match name.as_str() {
             META => _ = part.by_ref().take(MAX_TEXT_BYTES).read_to_end(&mut parts.meta)?,
             SUMS => _ = part.by_ref().take(MAX_TEXT_BYTES).read_to_end(&mut parts.sums)?,
@@ -107,9 +107,9 @@ fn read_state(
     Ok(())
 }
 
-struct Digesting<R>(R, digest::Context);
+struct HashingReader<R>(R, digest::Context);
 
-impl<R: Read> Read for Digesting<R> {
+impl<R: Read> Read for HashingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
         self.1.update(&buffer[..count]);

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::{Import, Subject};
 
 /// The type of the evaluations with which Nomad collects its garbage.
-const HOUSEKEEPING: &str = "_core";
+const CORE_EVAL_TYPE: &str = "_core";
 
 /// All that a snapshot holds under one job's name.
 #[derive(Default)]
@@ -26,8 +26,8 @@ pub struct JobRecords {
     /// Those of its history, and those that only an allocation still has.
     pub versions: BTreeMap<Index, Job>,
     pub allocs: Vec<Allocation>,
-    pub summary: Summary,
-    pub launch: Launch,
+    pub summary: NomadJobSummary,
+    pub launch: PeriodicLaunch,
     pub policies: Vec<ScalingPolicy>,
     pub scaling: ScalingEvents,
     /// By the number of the version that each made.
@@ -38,15 +38,15 @@ pub struct JobRecords {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub struct Summary {
+pub struct NomadJobSummary {
     summary: BTreeMap<GroupName, GroupSummary>,
     children: ChildSummary,
 }
 
-/// A periodic job's latest.
+/// A periodic job's latest launch.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub struct Launch {
+pub struct PeriodicLaunch {
     launch: Time,
 }
 
@@ -81,8 +81,8 @@ impl JobRecords {
             rest: Evaluation,
         }
         let Written { r#type, triggered_by, rest } = body.decode()?;
-        if r#type != HOUSEKEEPING {
-            // The others are Nomad's ways of trying again.
+        if r#type != CORE_EVAL_TYPE {
+            // The triggers that Drover lacks all mean that Nomad is retrying.
             let triggered_by = match triggered_by.as_str() {
                 "alloc-reschedule" => Trigger::AllocFailure,
                 word => word.parse().unwrap_or(Trigger::QueuedAllocs),
@@ -102,9 +102,9 @@ impl JobRecords {
         }
         let Written { status, rest } = body.decode()?;
         self.deployments.push(Deployment {
-            // The others are the steps of a deployment to many regions.
+            // The statuses that Drover lacks belong to multi-region deployments.
             status: status.parse().unwrap_or(DeploymentStatus::Paused),
-            // Nomad's own also rises when the job's status changes.
+            // Nomad's `JobModifyIndex` also rises when only the job's status changes.
             job_modify_index: rest.job_spec_modify_index,
             ..rest
         });
@@ -157,7 +157,7 @@ impl Import<'_> {
         let config = self.settings.config;
         let in_use: BTreeSet<_> = records.allocs.iter().map(|a| a.job_modify_index).collect();
         let (name, mut kept) = (describe(key), Vec::new());
-        // The current one is the newest, and decides before anything is said of the others.
+        // The current version comes first. If it is unsupported, the older ones are not reported.
         for (index, mut job) in std::mem::take(&mut records.versions).into_iter().rev() {
             ensure!(
                 job.region == config.region,
@@ -165,8 +165,8 @@ impl Import<'_> {
                 &*job.region,
                 &*config.region
             );
-            let misfits = job.adopt(&config.integrations());
-            let unsupported = misfits.unsupported.join("; ");
+            let problems = job.adopt(&config.integrations());
+            let unsupported = problems.unsupported.join("; ");
             match current.filter(|(current, _)| *current == index) {
                 Some(_) if !unsupported.is_empty() => {
                     let live = records.allocs.iter().filter(|alloc| !alloc.is_terminal()).count();
@@ -176,15 +176,15 @@ impl Import<'_> {
                 }
                 Some((_, status)) => {
                     let is_submitted = status != JobStatus::Dead && job.parent_id.is_empty();
-                    if is_submitted && !misfits.outdated.is_empty() {
-                        let outdated = misfits.outdated.join("; ");
+                    if is_submitted && !problems.outdated.is_empty() {
+                        let outdated = problems.outdated.join("; ");
                         self.report.warn(format_args!(
                             "{name} is carried, but mend this before you submit it again: {outdated}"
                         ));
                     }
                 }
                 None if unsupported.is_empty() => {}
-                // It stays for its allocations' sake, and no failed deployment may return to it.
+                // Allocations still run it, so it is kept, but no failed deployment may revert to it.
                 None if in_use.contains(&index) => job.stable = false,
                 None => {
                     let what = format!("{name}, version {}: {unsupported}", job.version);
@@ -227,7 +227,8 @@ impl Import<'_> {
     }
 
     fn add_deployments(&mut self, job: &Job, mut deployments: Vec<Deployment>) {
-        // A version has one here. Nomad starts another if all of a version's allocations are gone.
+        // Drover keeps one deployment for each job version. Nomad starts another if all of the
+        // version's allocations are gone.
         deployments.sort_by_key(|deployment| deployment.create_index);
         let latest: BTreeMap<_, _> =
             deployments.into_iter().map(|found| (found.job_modify_index, found)).collect();

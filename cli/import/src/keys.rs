@@ -19,7 +19,7 @@ use crate::{Import, Subject};
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct KeyRecord {
-    #[serde(rename = "KeyID", deserialize_with = "without_remark")]
+    #[serde(rename = "KeyID", deserialize_with = "strip_redacted_suffix")]
     id: KeyId,
     state: String,
     create_time: Timestamp,
@@ -31,7 +31,7 @@ pub struct KeyRecord {
 }
 
 /// `snapshot save -redact` adds a word to the ID of each key that it takes out.
-fn without_remark<'de, D: Deserializer<'de>>(from: D) -> Result<KeyId, D::Error> {
+fn strip_redacted_suffix<'de, D: Deserializer<'de>>(from: D) -> Result<KeyId, D::Error> {
     String::deserialize(from)?.trim_end_matches(" [REDACTED]").parse().map_err(de::Error::custom)
 }
 
@@ -145,7 +145,7 @@ impl Import<'_> {
             _ => KeyState::Inactive,
         };
         if key.state == KeyState::Inactive {
-            // So it stays for as long as any imported allocation lives.
+            // Retiring it now keeps it for as long as any imported allocation lives.
             (key.retire_index, key.retire_time) = (self.state.index(), self.now);
         }
         let KeyRecord { create_time, publish_time, create_index, modify_index, .. } = *record;

@@ -6,7 +6,7 @@
 //! | `records` | Decodes each of Nomad's records, and files it |
 //! | `keys`, `wrapping` | Opens the root keys, and encrypts the variables anew |
 //! | `jobs`, `allocs` | Makes the rows of each job, and of all that belongs to it |
-//! | `switch` | Prepares the state for its first leader, and rehearses what that will do |
+//! | `switch` | Prepares the state for its first leader, and predicts what it will do |
 //!
 //! Every row keeps Nomad's indexes, so a client finds nothing to fetch again. This crate is internal
 //! to Drover and has no stable interface.
@@ -45,7 +45,7 @@ pub struct Imported {
     pub report: Report,
 }
 
-/// A state in the making.
+/// An import in progress.
 struct Import<'a> {
     settings: &'a Settings<'a>,
     now: Timestamp,

@@ -22,10 +22,10 @@ const TOO_OLD: &str = "it is from a Nomad that is older than 1.7; upgrade Nomad'
 const BOOTSTRAP_MARK: &str = "acl_token_bootstrap";
 const DEFAULT_NODE_IDENTITY_TTL: Span = Span::hours(24);
 
-/// All of a snapshot, since its records come in no order that suits their translation.
+/// The whole snapshot is held in memory, because a record may come before those that it needs.
 #[derive(Default)]
 pub struct Records {
-    /// Those that need no other record.
+    /// The rows that depend on no other record.
     pub rows: Vec<Row>,
     pub jobs: BTreeMap<JobKey, JobRecords>,
     pub services: Vec<ServiceRegistration>,
@@ -59,7 +59,7 @@ impl Records {
     }
 
     pub fn finish(self) -> Result<Self> {
-        // There have always been two node pools since 1.6.
+        // Since 1.6 a cluster always has its two built-in node pools.
         ensure!(self.rows.iter().any(|row| matches!(row, Row::NodePool(_))), TOO_OLD);
         Ok(self)
     }

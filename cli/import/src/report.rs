@@ -24,7 +24,8 @@ pub struct Loss {
     pub what: String,
 }
 
-/// An operator agrees to each apart, so that giving up a trifle cannot cost a job or a secret.
+/// The operator accepts each kind of loss separately, so that accepting a minor one cannot also
+/// drop a job or a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Jobs,

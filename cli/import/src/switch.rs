@@ -23,14 +23,14 @@ impl Import<'_> {
         for id in Vec::from_iter(self.state.running_deployments().map(|running| running.id)) {
             self.apply(Command::SteerDeployment(id, DeploymentAction::Resume))?;
         }
-        self.settle_pause()?;
+        self.resolve_scheduler_pause()?;
         if self.state.acl().tokens().next().is_some() && !self.settings.config.acl.enabled {
             self.report.warn(
                 "The snapshot has ACL tokens, but the configuration lacks acl { enabled = true }: \
                  anyone could do anything",
             );
         }
-        self.rehearse();
+        self.dry_run_scheduler();
         Ok(())
     }
 
@@ -39,7 +39,7 @@ impl Import<'_> {
         Ok(())
     }
 
-    fn settle_pause(&mut self) -> Result<()> {
+    fn resolve_scheduler_pause(&mut self) -> Result<()> {
         let config = SchedulerConfig::clone(self.state.scheduler_config());
         if config.reject_job_registration {
             self.report.warn("reject_job_registration is on, and stays on");
@@ -65,7 +65,7 @@ impl Import<'_> {
     }
 
     /// Runs the scheduler on each job that has work, and commits nothing.
-    fn rehearse(&mut self) {
+    fn dry_run_scheduler(&mut self) {
         let state = &self.state;
         let is_live = |id| state.alloc(id).is_some_and(|alloc| !alloc.is_terminal());
         for job in state.job_records(..).filter_map(|record| state.job(&record.key)) {

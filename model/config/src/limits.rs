@@ -17,7 +17,7 @@ pub struct LimitsConfig {
 }
 
 impl LimitsConfig {
-    /// Of a client's RPC connections, so many are not for streams, and so are left for heartbeats.
+    /// This many of a client's RPC connections cannot be used for streams, so that heartbeats get one.
     pub const KEPT_FOR_CALLS: usize = 20;
 }
 

@@ -204,7 +204,7 @@ pub(super) const CONSUL: Section = Section {
     unused: Unused::AllOthers,
 };
 
-/// To go on would leave the root keys unprotected, unnoticed.
+/// Ignoring this would leave the root keys unprotected without anyone noticing.
 fn no_key_service(_: &mut AgentConfig, _: &Value) -> Outcome {
     Err(r#"is not supported; use keyring "aead" { key_file = "..." }"#.to_owned())
 }

@@ -38,7 +38,7 @@ impl Default for TelemetryConfig {
 }
 
 impl TelemetryConfig {
-    /// The longest prefix decides, and of two equal ones, that which hides.
+    /// The longest matching prefix decides. If two are equal, the one that hides the metric wins.
     pub fn shows(&self, name: &str) -> bool {
         let matching = self.prefix_filter.iter().filter(|(prefix, _)| name.starts_with(prefix));
         let closest = matching.max_by_key(|(prefix, shown)| (prefix.len(), !shown));

@@ -79,7 +79,7 @@ impl AgentConfig {
         let loopback = if cfg!(target_os = "linux") { "lo" } else { "lo0" };
         Self {
             bind_addr: "127.0.0.1".to_owned(),
-            // Its own worker is no stranger to warn of.
+            // Its own worker has no introduction token, which deserves no warning.
             acl: AclConfig { enforcement: Enforcement::None, ..Default::default() },
             server: ServerConfig { enabled: true, bootstrap_expect: 1, ..Default::default() },
             client: ClientConfig {
@@ -160,7 +160,7 @@ impl FromStr for LogLevel {
 #[derive(Clone, PartialEq)]
 pub struct ServerConfig {
     pub enabled: bool,
-    /// How many servers found the cluster. With 0, this server only joins one.
+    /// How many servers are needed to bootstrap the cluster. With 0, this server only joins one.
     pub bootstrap_expect: usize,
     /// The gossip key, in base64.
     pub encrypt: Option<String>,
@@ -390,7 +390,7 @@ impl Default for ClientConfig {
             raw_exec_enabled: false,
             disable_remote_exec: false,
             node_max_allocs: 0,
-            // Not Nomad's, whose clients clear out what they do not know in theirs.
+            // A stock client removes unknown cgroups from Nomad's own slice, so this one differs.
             cgroup_parent: "drover.slice".to_owned(),
             migration_port: 4649,
             gc_interval: Duration::from_mins(1),

@@ -23,7 +23,9 @@ impl Scope<'_> {
             Expression::And(parts) => Ok(!any(parts, |part| Ok(!self.holds(part)?))?),
             Expression::Not(inner) => Ok(!self.holds(inner)?),
             Expression::Test(selector, test) => match self.select(selector)? {
-                Some(value) => passes(&value, test).ok_or_else(|| misfit(selector, &value, test)),
+                Some(value) => {
+                    passes(&value, test).ok_or_else(|| type_mismatch(selector, &value, test))
+                }
                 None => Ok(passes_unset(test)),
             },
             Expression::Any(selector, binding, body) => match self.select(selector)? {
@@ -133,7 +135,7 @@ fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-fn misfit(selector: &[String], value: &Value, test: &Test) -> Error {
+fn type_mismatch(selector: &[String], value: &Value, test: &Test) -> Error {
     let kind = match value {
         Value::Bool(_) => "true or false",
         Value::Number(_) => "a number",

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use drover_model::Job;
+use drover_model::schema::{Block as _, Field, Kind, Schema};
 use hcl_edit::Span;
 use hcl_edit::structure::{Attribute, Block, Body};
 use serde_json::Value as Json;
 
+use super::Object;
 use super::budget::FIELD_WEIGHT;
+use super::convert::convert;
 use super::eval::Evaluator;
-use super::schema::{Field, JOB, Kind, Object, Schema};
+use super::finish::finish;
 use super::source::{At, Fault};
 use super::value::Value;
 use super::variables::only;
@@ -32,35 +36,37 @@ impl<'a> From<&'a Block> for Instance<'a> {
 type Visitor<'v> = &'v mut dyn FnMut(&mut Evaluator, &Instance) -> Result<(), Fault>;
 
 pub(super) fn job(evaluator: &mut Evaluator, block: &Block) -> Result<Json, Fault> {
-    object(evaluator, &JOB, &block.into())
+    object(evaluator, &Job::SCHEMA, &block.into())
 }
 
 fn object(evaluator: &mut Evaluator, schema: &Schema, block: &Instance) -> Result<Json, Fault> {
     evaluator.budget.spend(schema.fields.len() * FIELD_WEIGHT).at(block.origin)?;
-    let mut object = schema.unset();
-    let label = schema.fields.iter().find(|field| matches!(field.kind, Kind::Label));
+    let mut object = schema.unset_object();
+    let label = schema.label();
     check_labels(block, label.is_some())?;
-    object.extend(label.map(|field| (field.json.to_owned(), block.labels[0].as_str().into())));
+    object.extend(label.map(|field| (field.api_name.to_owned(), block.labels[0].as_str().into())));
 
     let mut seen = BTreeSet::new();
     for attribute in block.body.attributes() {
-        let field = find(schema, block.name, &attribute.key, attribute)?;
-        seen.insert(field.key);
+        let key = attribute.key.as_str();
+        let field = find(schema, block.name, key, attribute)?;
+        seen.insert(field.name);
         let value = evaluator.eval(&attribute.value)?;
         if value != Value::Null {
-            let json = field.kind.convert(&value).map_err(|why| format!("{}: {why}", field.key));
-            object.insert(field.json.to_owned(), json.at(attribute)?);
+            let json = convert(field, &field.kind, &value).map_err(|why| format!("{key}: {why}"));
+            object.insert(field.api_name.to_owned(), json.at(attribute)?);
         }
     }
     each_block(evaluator, block.body, &mut |evaluator, inner| {
         let field = find(schema, block.name, inner.name, inner.origin)?;
-        if !seen.insert(field.key) && !matches!(field.kind, Kind::Many(_) | Kind::Keyed(_)) {
-            let message = format!("{} may have only one {}", block.name, field.key);
+        let repeats = matches!(field.kind, Kind::List(Kind::Block(_)) | Kind::Map(Kind::Block(_)));
+        if !seen.insert(field.name) && !repeats {
+            let message = format!("{} may have only one {}", block.name, inner.name);
             return Err(Fault::new(inner.origin, message));
         }
         add_block(evaluator, field, inner, &mut object)
     })?;
-    (schema.finish)(&mut object).map_err(|why| format!("{} {why}", block.name)).at(block.origin)?;
+    finish(schema, &mut object).map_err(|why| format!("{} {why}", block.name)).at(block.origin)?;
     Ok(object.into())
 }
 
@@ -80,9 +86,8 @@ fn find<'s>(
     key: &str,
     place: &impl Span,
 ) -> Result<&'s Field, Fault> {
-    let written = || schema.fields.iter().filter(|field| field.key != "_");
-    written().find(|field| field.key == key).ok_or_else(|| {
-        let hint = suggestion(key, written().map(|field| field.key));
+    schema.keys().find_map(|(known, field)| (known == key).then_some(field)).ok_or_else(|| {
+        let hint = suggestion(key, schema.keys().map(|(known, _)| known));
         Fault::new(place, format!("unknown key {key:?} in {block}{hint}"))
     })
 }
@@ -93,26 +98,26 @@ fn add_block(
     block: &Instance,
     parent: &mut Object,
 ) -> Result<(), Fault> {
-    let slot = parent.entry(field.json).or_insert(Json::Null);
+    let slot = parent.entry(field.api_name).or_insert(Json::Null);
     match field.kind {
-        Kind::One(schema) => *slot = object(evaluator, schema, block)?,
-        Kind::Many(schema) => push(slot, object(evaluator, schema, block)?),
-        Kind::Keyed(schema) => {
+        Kind::Block(schema) => *slot = object(evaluator, schema, block)?,
+        Kind::List(Kind::Block(schema)) => push(slot, object(evaluator, schema, block)?),
+        Kind::Map(Kind::Block(schema)) => {
             let entry = object(evaluator, schema, block)?;
             slot[&block.labels[0]] = entry;
         }
-        Kind::Config => {
+        Kind::Map(Kind::Any) => {
             check_labels(block, false)?;
             let mut settings = config(evaluator, block.body)?;
             settings.retain(|_, value| !value.is_null());
             *slot = settings.into();
         }
-        Kind::MapOf(kind) => {
+        Kind::Map(kind) => {
             check_labels(block, false)?;
-            *slot = map(evaluator, kind, block.body)?;
+            *slot = map(evaluator, field, kind, block.body)?;
         }
         _ => {
-            let message = format!("expected {} = VALUE, found a block", field.key);
+            let message = format!("expected {} = VALUE, found a block", block.name);
             return Err(Fault::new(block.origin, message));
         }
     }
@@ -126,14 +131,14 @@ fn push(slot: &mut Json, item: Json) {
     }
 }
 
-fn map(evaluator: &mut Evaluator, kind: &Kind, body: &Body) -> Result<Json, Fault> {
+fn map(evaluator: &mut Evaluator, field: &Field, kind: &Kind, body: &Body) -> Result<Json, Fault> {
     if let Some(block) = body.blocks().next() {
         return Err(Fault::new(block, "expected name = value, found a block"));
     }
     let entry = |attribute: &Attribute| {
         let key = attribute.key.as_str();
         evaluator.budget.spend(key.len()).at(attribute)?;
-        let value = kind.convert(&evaluator.eval(&attribute.value)?);
+        let value = convert(field, kind, &evaluator.eval(&attribute.value)?);
         Ok((key.to_owned(), value.map_err(|why| format!("{key}: {why}")).at(attribute)?))
     };
     body.attributes().map(entry).collect()

@@ -1,9 +1,11 @@
 //! Jobs that are already in the API's JSON.
 
+use drover_model::Job;
+use drover_model::schema::{Block, Field, Kind, Schema, Syntax};
 use serde_json::Value as Json;
 
+use super::Object;
 use super::budget::{Budget, FIELD_WEIGHT};
-use super::schema::{JOB, Kind, Object, Schema};
 use super::source::Source;
 use crate::Error;
 
@@ -13,7 +15,7 @@ pub(super) fn job(source: &Source) -> Result<Json, Error> {
     let wrapped =
         fields.find(|(key, _)| key.eq_ignore_ascii_case("Job")).map(|(_, job)| job.take());
     let invalid = |why: &str| Error::new(format!("{}: {why}", source.name));
-    let job = object(&JOB, wrapped.unwrap_or(document), "Job", &mut Budget::default())
+    let job = object(&Job::SCHEMA, wrapped.unwrap_or(document), "Job", &mut Budget::default())
         .map_err(|why| invalid(&why))?;
     if job["ID"].is_null() && job["Name"].is_null() {
         return Err(invalid("the job has no ID; expected JSON like that of `job run -output`"));
@@ -27,13 +29,17 @@ fn object(schema: &Schema, json: Json, path: &str, budget: &mut Budget) -> Resul
         return Err(format!("{path} must be an object"));
     };
     budget.spend(path.len() + schema.fields.len() * FIELD_WEIGHT)?;
-    let mut object = schema.unset();
+    let mut object = schema.unset_object();
     for (key, json) in given {
-        match schema.fields.iter().find(|field| field.json.eq_ignore_ascii_case(&key)) {
+        let is_it =
+            |f: &&Field| f.api_name.eq_ignore_ascii_case(&key) && f.syntax != Syntax::Hidden;
+        match schema.fields.iter().find(is_it) {
             Some(_) if json.is_null() => None,
             Some(field) => {
-                let checked = value(&field.kind, json, &format!("{path}.{}", field.json), budget)?;
-                object.insert(field.json.to_owned(), checked)
+                let is_unchecked = field.syntax == Syntax::Json { checked: false };
+                let kind = if is_unchecked { &Kind::Any } else { &field.kind };
+                let checked = value(kind, json, &format!("{path}.{}", field.api_name), budget)?;
+                object.insert(field.api_name.to_owned(), checked)
             }
             None => object.insert(key, json),
         };
@@ -44,25 +50,19 @@ fn object(schema: &Schema, json: Json, path: &str, budget: &mut Budget) -> Resul
 fn value(kind: &Kind, json: Json, path: &str, budget: &mut Budget) -> Result<Json, String> {
     budget.spend(path.len())?;
     let expected = match (kind, json) {
-        (Kind::One(schema), json) => return object(schema, json, path, budget),
-        (Kind::Many(schema), Json::Array(all)) => {
-            return items(&Kind::One(schema), all, path, budget);
-        }
-        (Kind::ListOf(kind), Json::Array(all)) => return items(kind, all, path, budget),
-        (Kind::Keyed(schema), Json::Object(map)) => {
-            return entries(&Kind::One(schema), map, path, budget);
-        }
-        (Kind::MapOf(kind), Json::Object(map)) => return entries(kind, map, path, budget),
-        (Kind::Config, json @ Json::Object(_))
-        | (Kind::Text | Kind::Label, json @ Json::String(_))
+        (Kind::Block(schema), json) => return object(schema, json, path, budget),
+        (Kind::Map(Kind::Any), json @ Json::Object(_))
+        | (Kind::Text | Kind::Name, json @ Json::String(_))
         | (Kind::Bool, json @ Json::Bool(_))
-        | (Kind::Fixed, json) => return Ok(json),
-        (Kind::Whole(_) | Kind::Duration, json) if json.is_i64() => return Ok(json),
-        (Kind::Many(_) | Kind::ListOf(_), _) => "a list",
-        (Kind::Keyed(_) | Kind::MapOf(_) | Kind::Config, _) => "an object",
-        (Kind::Text | Kind::Label, _) => "a string",
+        | (Kind::Any, json) => return Ok(json),
+        (Kind::List(kind), Json::Array(all)) => return items(kind, all, path, budget),
+        (Kind::Map(kind), Json::Object(map)) => return entries(kind, map, path, budget),
+        (Kind::Int(..) | Kind::Duration, json) if json.is_i64() => return Ok(json),
+        (Kind::List(_), _) => "a list",
+        (Kind::Map(_), _) => "an object",
+        (Kind::Text | Kind::Name, _) => "a string",
         (Kind::Bool, _) => "true or false",
-        (Kind::Whole(_), _) => "a whole number",
+        (Kind::Int(..), _) => "a whole number",
         (Kind::Duration, _) => "a whole number of nanoseconds",
     };
     Err(format!("{path} must be {expected}"))

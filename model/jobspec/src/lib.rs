@@ -1,16 +1,17 @@
 //! Job files: HCL or JSON in, and out the job as the stock CLI submits it.
 //!
-//! `source` parses, `eval` computes values, and `decode` arranges them as `schema` directs.
+//! `source` parses, `eval` computes values, and `decode` arranges them as the model's schema directs.
 //!
 //! This crate is internal to Drover and has no stable interface.
 
 mod budget;
+mod convert;
 mod decode;
 mod eval;
+mod finish;
 mod functions;
 mod json;
 mod number;
-mod schema;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,8 @@ use self::eval::Evaluator;
 use self::source::{Fault, Source};
 pub use drover_source::Error;
 use drover_source::suggestion;
+
+type Object = serde_json::Map<String, serde_json::Value>;
 
 /// Parsing gets a thread with this stack, since the deepest input that the parser allows needs
 /// more than an ordinary thread's 2 MiB in an unoptimized build.

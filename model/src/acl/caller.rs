@@ -22,7 +22,7 @@ pub enum Principal {
     Workload(Arc<Workload>),
     /// A node that is yet to register.
     Introduced(Arc<Introduction>),
-    /// The token is nobody's.
+    /// No such token exists.
     Unknown,
     /// The token has expired, or is an identity that cannot be verified or whose owner is gone.
     Lapsed,
@@ -57,7 +57,7 @@ impl Introduction {
 
 #[derive(Clone, Debug)]
 pub enum Rights {
-    /// A management token's, and everyone's while ACLs are off.
+    /// All rights: a management token has them, and so does everyone while ACLs are off.
     All,
     Policies(Vec<Arc<ParsedPolicy>>),
 }
@@ -68,7 +68,7 @@ impl Default for Rights {
     }
 }
 
-/// The default may do nothing.
+/// The default caller has no rights.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
     pub principal: Principal,

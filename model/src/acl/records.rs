@@ -30,7 +30,7 @@ pub struct AclPolicy {
     pub modify_index: Index,
 }
 
-/// The tasks whose identities carry a policy. An empty field takes in all.
+/// The tasks whose identities carry a policy. An empty field matches any value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Workloads {
@@ -41,7 +41,7 @@ pub struct Workloads {
     pub task: String,
 }
 
-/// A policy with its rules read, so that no call has to read them.
+/// A policy with its rules parsed, so that no call has to parse them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ParsedPolicy {
@@ -50,7 +50,7 @@ pub struct ParsedPolicy {
 }
 
 impl AclPolicy {
-    /// Checks all but what the rules say.
+    /// Checks every field except the text of the rules.
     pub fn validate(&self) -> Result<(), String> {
         name_and_description(&self.name, &self.description)?;
         if self.rules.len() > MAX_RULES {

@@ -49,7 +49,7 @@ pub struct VariableRule {
     pub path: Rule<VariableCapability>,
 }
 
-/// How ill a pattern fits a name that it matches. Only the name itself scores zero.
+/// How loosely a pattern fits a name that it matches. Only an exact match scores zero.
 pub(super) type Distance = usize;
 
 pub(super) fn distance(pattern: &str, name: &str) -> Option<Distance> {

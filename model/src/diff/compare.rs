@@ -6,59 +6,40 @@ use serde_json::Value;
 
 use super::{DiffKind, FieldDiff, ObjectDiff};
 use crate::Extra;
+use crate::schema::{Field, Kind};
 
 /// The old and the new, either of which may be absent.
 pub type Pair<'a, T> = [Option<&'a T>; 2];
 
-/// Maps whose entries count as fields of the block around them, such as `Meta[owner]`.
-const INLINE_MAPS: &[&str] =
-    &["Args", "CanaryMeta", "Env", "GetterHeaders", "GetterOptions", "Meta", "TaggedAddresses"];
-/// Blocks whose shape their author chooses.
-const FREE_FORM: &[&str] = &["Config", "Header", "Policy"];
-/// Lists of blocks: what one item is called, and the field by which it is known across versions.
-/// An item without one is never edited, only deleted and added.
-const LISTS: &[(&str, &str, Option<&str>)] = &[
-    ("Actions", "Action", Some("Name")),
-    ("Affinities", "Affinity", None),
-    ("Artifacts", "Artifact", Some("RelativeDest")),
-    ("Checks", "Check", Some("Name")),
-    ("Constraints", "Constraint", None),
-    ("Devices", "Device", Some("Name")),
-    ("DynamicPorts", "Dynamic Port", Some("Label")),
-    ("Identities", "Identity", Some("Name")),
-    ("Links", "Link", None),
-    ("Networks", "Network", Some("Mode")),
-    ("ReservedPorts", "Static Port", Some("Label")),
-    ("ScalingPolicies", "Scaling", Some("Type")),
-    ("Services", "Service", Some("Name")),
-    ("Spreads", "Spread", Some("Attribute")),
-    ("Templates", "Template", Some("DestPath")),
-    ("VolumeMounts", "VolumeMount", Some("Destination")),
-    ("Volumes", "Volume", Some("Name")),
-];
-
-pub fn object(name: &str, sides: Pair<Extra>, skipped: &[&str]) -> ObjectDiff {
+/// `known` describes the object's fields. Any other is compared by the shape of its value.
+pub fn object(name: &str, sides: Pair<Extra>, known: &[Field]) -> ObjectDiff {
     let keys: BTreeSet<_> = sides.iter().flatten().flat_map(|side| side.keys()).collect();
     let (mut fields, mut objects) = (Vec::new(), Vec::new());
-    for key in keys.into_iter().filter(|key| !skipped.contains(&key.as_str())) {
+    for key in keys {
+        let declared = known.iter().find(|field| field.name == key);
+        if declared.is_some_and(|field| !field.is_diffed) {
+            continue;
+        }
         let values = sides.map(|side| side?.get(key).filter(|value| !is_empty(value)));
         let Some(sample) = values[1].or(values[0]) else { continue };
-        let is_listed = LISTS.iter().any(|(list, ..)| list == key);
-        match sample {
-            Value::Object(_) if INLINE_MAPS.contains(&key.as_str()) => {
-                fields.extend(leaves(key, values));
+        let item_name = declared.map_or(&**key, |field| field.item_name);
+        match (declared.map_or(Kind::Any, |field| field.kind), sample) {
+            // Its entries count as fields of the block around it, such as `Meta[owner]`.
+            (Kind::Map(Kind::Text), _) => fields.extend(leaves(key, values)),
+            (Kind::List(Kind::Block(schema)) | Kind::Map(Kind::Block(schema)), _) => {
+                objects.extend(list(item_name, values, schema.fields));
             }
-            Value::Object(_) if FREE_FORM.contains(&key.as_str()) => {
-                objects.push(summed(key, values, leaves("", values), Vec::new()));
+            (Kind::Map(_), _) => {
+                objects.push(object_diff(key, values, leaves("", values), Vec::new()))
             }
-            Value::Object(_) if !is_listed => {
-                // A scaling policy's target only repeats the names around it.
-                objects.push(object(key, values.map(|value| value?.as_object()), &["Target"]));
+            (kind, Value::Object(_)) => {
+                let known = if let Kind::Block(schema) = kind { schema.fields } else { &[] };
+                objects.push(object(key, values.map(|value| value?.as_object()), known));
             }
-            Value::Array(items) if !items.iter().all(Value::is_object) => {
-                objects.push(set(key, values));
+            (_, Value::Array(items)) if items.iter().all(Value::is_object) => {
+                objects.extend(list(item_name, values, &[]));
             }
-            Value::Array(_) | Value::Object(_) => objects.extend(list(key, values)),
+            (_, Value::Array(_)) => objects.push(set(key, values)),
             _ => {
                 // A zero is not stored, but a block that is there has one all the same.
                 let text = |at: usize| values[at].map(text).or(sides[at].and(zero_like(sample)));
@@ -67,17 +48,16 @@ pub fn object(name: &str, sides: Pair<Extra>, skipped: &[&str]) -> ObjectDiff {
         }
     }
     objects.retain(|object| object.kind != DiffKind::Unchanged);
-    summed(name, sides, fields, objects)
+    object_diff(name, sides, fields, objects)
 }
 
-fn list<'a>(key: &'a str, sides: Pair<'a, Value>) -> impl Iterator<Item = ObjectDiff> {
-    let known = LISTS.iter().find(|(list, ..)| *list == key);
-    let (noun, identity) = known.map_or((key, None), |(_, noun, identity)| (noun, *identity));
-    let identify = move |block: &Extra| match identity {
-        Some(field) => block.get(field).map(text).unwrap_or_default(),
+fn list(item_name: &str, sides: Pair<Value>, known: &[Field]) -> Vec<ObjectDiff> {
+    let key = known.iter().find(|field| field.is_diff_key);
+    let identify = |block: &Extra| match key {
+        Some(field) => block.get(field.name).map(text).unwrap_or_default(),
         None => Value::from(block.clone()).to_string(),
     };
-    pair_up(sides, identify).map(move |(_, items)| object(noun, items, &["Target"]))
+    pair_up(sides, identify).map(|(_, items)| object(item_name, items, known)).collect()
 }
 
 /// Matches the blocks of two lists or maps. Those of one identity are matched in their order.
@@ -107,7 +87,7 @@ fn set(name: &str, sides: Pair<Value>) -> ObjectDiff {
     });
     let fields =
         old.union(&new).map(|word| field(name, [&old, &new].map(|s| s.get(word).cloned())));
-    let mut diff = summed(name, sides, fields.collect(), Vec::new());
+    let mut diff = object_diff(name, sides, fields.collect(), Vec::new());
     if diff.kind == DiffKind::Unchanged && sides[0] != sides[1] {
         diff.kind = DiffKind::Edited;
     }
@@ -131,7 +111,9 @@ fn leaves(prefix: &str, sides: Pair<Value>) -> Vec<FieldDiff> {
     let mut texts = BTreeMap::<String, [Option<String>; 2]>::new();
     for (at, side) in sides.into_iter().enumerate() {
         let mut found = |path, text| texts.entry(path).or_default()[at] = Some(text);
-        side.inspect(|value| collect(prefix.to_owned(), value, &mut found));
+        if let Some(value) = side {
+            collect(prefix.to_owned(), value, &mut found);
+        }
     }
     texts.into_iter().map(|(name, texts)| field(&name, texts)).collect()
 }
@@ -142,7 +124,7 @@ fn field(name: &str, [old, new]: [Option<String>; 2]) -> FieldDiff {
     FieldDiff { kind, name: name.to_owned(), old, new, annotations: Vec::new() }
 }
 
-fn summed<T>(
+fn object_diff<T>(
     name: &str,
     sides: Pair<T>,
     fields: Vec<FieldDiff>,

@@ -1,7 +1,8 @@
 //! The difference between two versions of a job, in the shape that `job plan` and `job history`
 //! print.
 //!
-//! It compares the jobs' JSON, so it covers the fields that Drover does not interpret too.
+//! It compares the jobs' JSON, so it covers the fields that Drover does not know too. The
+//! schema says how the known ones are shown.
 
 mod compare;
 #[cfg(test)]
@@ -14,23 +15,8 @@ use serde_json::Value;
 
 use self::compare::{Pair, pair_up};
 use crate::keyword::keywords;
-use crate::{Extra, Job, JobId};
-
-/// What the server stamps on a job, and its own copy of its groups' `update` blocks.
-const NOT_COMPARED: &[&str] = &[
-    "CreateIndex",
-    "ID",
-    "JobModifyIndex",
-    "ModifyIndex",
-    "Payload",
-    "Stable",
-    "Status",
-    "SubmitTime",
-    "TaskGroups",
-    "Update",
-    "Version",
-    "VersionTag",
-];
+use crate::schema::{Block, Schema};
+use crate::{Extra, Job, JobId, Task, TaskGroup};
 
 keywords! {
     DiffKind "invalid diff type" {
@@ -97,18 +83,18 @@ impl Job {
         let [old, new] = [old, Some(self)].map(|job| serde_json::to_value(job?).ok());
         let jobs = [&old, &new].map(|job| job.as_ref()?.as_object());
         let task_groups: Vec<_> = named(jobs, "TaskGroups").map(group_diff).collect();
-        let own = level("", jobs, NOT_COMPARED, task_groups.iter().map(|group| &group.own));
+        let own = level("", jobs, &Self::SCHEMA, task_groups.iter().map(|group| &group.own));
         JobDiff { id: self.id.clone(), own, task_groups }
     }
 }
 
 fn group_diff((name, groups): (String, Pair<Extra>)) -> GroupDiff {
     let task_diff = |(name, tasks): (String, _)| TaskDiff {
-        own: level(&name, tasks, &["Name"], std::iter::empty()),
+        own: level(&name, tasks, &Task::SCHEMA, std::iter::empty()),
         annotations: Vec::new(),
     };
     let tasks: Vec<_> = named(groups, "Tasks").map(task_diff).collect();
-    let own = level(&name, groups, &["Name", "Tasks"], tasks.iter().map(|task| &task.own));
+    let own = level(&name, groups, &TaskGroup::SCHEMA, tasks.iter().map(|task| &task.own));
     GroupDiff { own, tasks, updates: BTreeMap::new() }
 }
 
@@ -116,10 +102,10 @@ fn group_diff((name, groups): (String, Pair<Extra>)) -> GroupDiff {
 fn level<'a>(
     name: &str,
     sides: Pair<Extra>,
-    skipped: &[&str],
+    schema: &Schema,
     mut parts: impl Iterator<Item = &'a ObjectDiff>,
 ) -> ObjectDiff {
-    let mut diff = compare::object(name, sides, skipped);
+    let mut diff = compare::object(name, sides, schema.fields);
     diff.fields.retain(|field| field.kind != DiffKind::Unchanged);
     if diff.kind == DiffKind::Unchanged && parts.any(|part| part.kind != DiffKind::Unchanged) {
         diff.kind = DiffKind::Edited;

@@ -1,19 +1,18 @@
-//! Takes over a job that Nomad 1.7 to 1.11 has stored.
+//! Imports a job that Nomad 1.7 to 1.11 has stored.
 //!
 //! It has to come out as its file would if it were submitted here, or submitting that file would
 //! look like a change.
 
 use std::sync::Arc;
 
-use super::block::Block;
 use super::identities::{CONSUL_IDENTITY, knows_named_identities};
 use super::problems::{JobProblems, Report};
 use super::{Integrations, rules, unsupported};
 use crate::{Disconnect, Job, Span, Task, TaskGroup};
 
-/// Where a job of Nomad's does not suit Drover.
+/// What is wrong with a job that is imported from Nomad.
 #[derive(Debug, Default, PartialEq)]
-pub struct Misfits {
+pub struct ImportProblems {
     /// Why it would not run as it did.
     pub unsupported: Vec<String>,
     /// What has to change before it can be submitted again.
@@ -22,13 +21,15 @@ pub struct Misfits {
 
 impl Job {
     /// Unlike [`Job::admit`], it keeps what Nomad has stamped on the job, and adds no identity.
-    pub fn adopt(&mut self, servers: &Integrations) -> Misfits {
+    pub fn adopt(&mut self, servers: &Integrations) -> ImportProblems {
         let mut job = match self.completed() {
             Ok(job) => job,
-            Err(problems) => return Misfits { unsupported: list(problems), outdated: Vec::new() },
+            Err(problems) => {
+                return ImportProblems { unsupported: list(problems), outdated: Vec::new() };
+            }
         };
         // Until then Nomad wrote this field, if only as empty text.
-        let is_before_1_10 = self.extra.contains_key(Self::VAULT_TOKEN);
+        let is_before_1_10 = self.vault_token.is_some();
         let mut outdated = Vec::new();
         for group in job.task_groups.iter_mut().map(Arc::make_mut) {
             // Older versions store one of zeros.
@@ -61,21 +62,20 @@ impl Job {
             version_tag: self.version_tag.clone(),
             ..job
         };
-        Misfits { unsupported, outdated }
+        ImportProblems { unsupported, outdated }
     }
 }
 
 /// Before 1.10 every group had a `consul` block, and it was a template that gave a task its identity
 /// for Consul. Says so if the job's file has to make up for that.
 fn drop_implied_consul(group: &mut TaskGroup, servers: &Integrations) -> Option<String> {
-    let relies_on_it = |task: &&Task| {
-        task.identity(CONSUL_IDENTITY).is_some() && !task.extra.contains_key("Consul")
-    };
-    if group.consul().is_some() {
+    let relies_on_it =
+        |task: &&Task| task.identity(CONSUL_IDENTITY).is_some() && task.consul.is_none();
+    if group.custom_consul().is_some() {
         return None;
     }
     let Some(task) = group.tasks.iter().find(relies_on_it) else {
-        group.extra.remove("Consul");
+        group.consul = None;
         return None;
     };
     servers.task_identity.map(|_| {
@@ -89,10 +89,8 @@ fn drop_implied_consul(group: &mut TaskGroup, servers: &Integrations) -> Option<
 
 /// Turns the two settings that came before the `disconnect` block into one, and says so.
 fn translate_disconnect(group: &mut TaskGroup) -> Option<String> {
-    let lost_after = group.extra.span("MaxClientDisconnect");
-    let replace = !group.extra.flag("PreventRescheduleOnLost");
-    group.extra.remove("MaxClientDisconnect");
-    group.extra.remove("PreventRescheduleOnLost");
+    let lost_after = std::mem::take(&mut group.max_client_disconnect);
+    let replace = !std::mem::take(&mut group.prevent_reschedule_on_lost);
     if lost_after == Span::ZERO && replace {
         return None;
     }
@@ -147,7 +145,7 @@ mod tests {
             let mut job =
                 stored(before_1_10, json!({"Consul": {"Cluster": "default"}}), identities);
             let outdated = job.adopt(&servers).outdated.len();
-            assert_eq!((job.task_groups[0].extra.contains_key("Consul"), outdated), expected);
+            assert_eq!((job.task_groups[0].consul.is_some(), outdated), expected);
         }
     }
 
@@ -155,7 +153,7 @@ mod tests {
     fn the_settings_from_before_the_disconnect_block_become_one() {
         let old = json!({"MaxClientDisconnect": Span::hours(1), "PreventRescheduleOnLost": true});
         let mut job = stored(true, old, json!([]));
-        let Misfits { unsupported, outdated } = job.adopt(&Integrations::default());
+        let ImportProblems { unsupported, outdated } = job.adopt(&Integrations::default());
         assert_eq!(unsupported, [""; 0]);
         assert!(outdated[0].contains(r#"lost_after = "1h0m0s", replace = false"#), "{outdated:?}");
         let disconnect = job.task_groups[0].disconnect.unwrap();

@@ -1,10 +1,15 @@
 //! Defaults that depend on other fields. Filling them in twice changes nothing.
 
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use super::block::{Block, is_zero, overlay};
+use serde_json::Value;
+
 use super::shape::MAX_NAME_BYTES;
-use crate::{Extra, Namespace, OWN_AUDIENCE, ServiceProvider, Span};
+use crate::json::is_zero;
+use crate::{
+    ChangeMode, CheckRestart, DEFAULT_IDENTITY, Job, JobUpdate, Namespace, OWN_AUDIENCE,
+    ScalingSpec, Service, ServiceProvider, Span, Task, TaskArtifact,
+};
 
 /// What a service's name may refer to, before the client fills in its own variables.
 pub const NAME_VARIABLES: [&str; 4] = ["${JOB}", "${TASKGROUP}", "${TASK}", "${BASE}"];
@@ -14,7 +19,7 @@ const MAX_EXACT_FLOAT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// The names of the blocks around the one that is being filled.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct EnclosingNames<'a> {
     namespace: &'a str,
     job_id: &'a str,
     job_name: &'a str,
@@ -22,84 +27,64 @@ struct Place<'a> {
     task: Option<&'a str>,
 }
 
-pub fn fill(job: &mut Extra) {
-    job.fill("Namespace", Namespace::DEFAULT);
-    job.fill("Name", job.text("ID").to_owned());
-    if let Some(mut update) = job.take_block("Update") {
-        update.retain(|_, setting| !is_zero(setting));
-        if !update.is_empty() {
-            job.set("Update", update);
-        }
-    }
-
-    let [namespace, job_id, job_name] =
-        &["Namespace", "ID", "Name"].map(|field| job.text(field).to_owned());
-    for group in job.blocks_mut("TaskGroups") {
-        let name = group.text("Name").to_owned();
-        fill_group(group, Place { namespace, job_id, job_name, group: &name, task: None });
+pub fn fill_empty<T: Default + PartialEq>(field: &mut T, default: impl Into<T>) {
+    if *field == T::default() {
+        *field = default.into();
     }
 }
 
-fn fill_group(group: &mut Extra, place: Place) {
-    group.blocks_mut("Services").for_each(|service| fill_service(service, place));
-    if let Some(scaling) = group.block_mut("Scaling") {
-        fill_scaling(scaling, place);
-    }
-    for task in group.blocks_mut("Tasks") {
-        let name = task.text("Name").to_owned();
-        fill_task(task, Place { task: Some(&name), ..place });
+pub fn fill(job: &mut Job) {
+    fill_empty(&mut job.namespace, Namespace::DEFAULT);
+    fill_empty(&mut job.name, &*job.id);
+    job.update.take_if(|update| {
+        update.extra.retain(|_, setting| !is_zero(setting));
+        *update == JobUpdate::default()
+    });
+
+    for group in job.task_groups.iter_mut().map(Arc::make_mut) {
+        let (namespace, job_id, job_name) = (&*job.namespace, &*job.id, &*job.name);
+        let around = EnclosingNames { namespace, job_id, job_name, group: &group.name, task: None };
+        group.services.iter_mut().for_each(|service| fill_service(service, around));
+        group.scaling.iter_mut().for_each(|scaling| fill_scaling(scaling, around));
+        group.tasks.iter_mut().for_each(|task| fill_task(task, around));
     }
 }
 
-fn fill_task(task: &mut Extra, place: Place) {
-    capitalize(task, "KillSignal");
-    if let Some(resources) = task.block_mut("Resources") {
-        resources.fill("CPU", if resources.contains_key("Cores") { 0 } else { 100 });
-    }
-    task.get_mut("Config").into_iter().for_each(restore_integers);
-    task.blocks_mut("Services").for_each(|service| fill_service(service, place));
-    task.blocks_mut("ScalingPolicies").for_each(|scaling| fill_scaling(scaling, place));
-    task.blocks_mut("Artifacts").for_each(fill_artifact);
-    for template in task.blocks_mut("Templates") {
-        if template.text("ChangeMode") == "signal" {
-            template.fill("ChangeSignal", "SIGHUP");
+fn fill_task(task: &mut Task, around: EnclosingNames) {
+    let around = EnclosingNames { task: Some(&task.name), ..around };
+    task.config.values_mut().for_each(restore_integers);
+    task.services.iter_mut().for_each(|service| fill_service(service, around));
+    task.scaling_policies.iter_mut().for_each(|scaling| fill_scaling(scaling, around));
+    task.artifacts.iter_mut().for_each(fill_artifact);
+    for template in &mut task.templates {
+        if template.change_mode.known() == Some(ChangeMode::Signal) {
+            fill_empty(&mut template.change_signal, "SIGHUP");
         }
-        capitalize(template, "ChangeSignal");
     }
 
     // The default identity has a field of its own, but may be listed among the named ones.
-    if let Some(Value::Array(identities)) = task.remove("Identities") {
-        let (mut default, named): (Vec<_>, Vec<_>) =
-            identities.into_iter().partition(|identity| identity["Name"] == "default");
-        if let Some(identity) = default.pop() {
-            task.set("Identity", identity);
-        }
-        if !named.is_empty() {
-            task.set("Identities", named);
-        }
+    for listed in task.identities.extract_if(.., |identity| identity.name == DEFAULT_IDENTITY) {
+        task.default_identity = Some(listed);
     }
-    if let Some(identity) = task.block_mut("Identity") {
-        identity.fill("Audience", [OWN_AUDIENCE]);
-        capitalize(identity, "ChangeSignal");
+    if let Some(identity) = &mut task.default_identity {
+        fill_empty(&mut identity.audience, [OWN_AUDIENCE.to_owned()]);
     }
-    task.blocks_mut("Identities").for_each(|identity| capitalize(identity, "ChangeSignal"));
-    task.block_mut("Vault").into_iter().for_each(|vault| capitalize(vault, "ChangeSignal"));
+
+    // Nodes list their signals in capitals, so no node would match any other spelling.
+    let identities = task.default_identity.iter_mut().chain(&mut task.identities);
+    (identities.map(|identity| &mut identity.change_signal))
+        .chain(task.templates.iter_mut().map(|template| &mut template.change_signal))
+        .chain(task.vault.iter_mut().map(|vault| &mut vault.change_signal))
+        .chain([&mut task.kill_signal])
+        .for_each(|signal| signal.make_ascii_uppercase());
 }
 
 /// Gives a service's identity the name by which clients ask for it.
-pub fn name_service_identity(service: &mut Extra, name: &str, port: &str) {
-    let task = service.text("TaskName");
-    let owner = if task.is_empty() { String::new() } else { format!("{task}-") };
-    if let Some(identity) = service.block_mut("Identity") {
-        identity.set("Name", format!("consul-service_{owner}{name}-{port}"));
-        identity.set("ServiceName", name);
-    }
-}
-
-/// Nodes list their signals in capitals, so no node would match any other spelling.
-fn capitalize(block: &mut Extra, field: &str) {
-    if let Some(Value::String(signal)) = block.get_mut(field) {
-        signal.make_ascii_uppercase();
+pub fn name_service_identity(service: &mut Service) {
+    if let Service { identity: Some(identity), name, port_label, task_name, .. } = service {
+        let dash = if task_name.is_empty() { "" } else { "-" };
+        identity.name = format!("consul-service_{task_name}{dash}{name}-{port_label}");
+        identity.service_name = name.clone();
     }
 }
 
@@ -118,62 +103,57 @@ fn restore_integers(value: &mut Value) {
     }
 }
 
-fn fill_artifact(artifact: &mut Extra) {
-    let file = match artifact.text("GetterMode") {
-        "file" => artifact.text("GetterSource").trim_end_matches('/').rsplit('/').next(),
+fn fill_artifact(artifact: &mut TaskArtifact) {
+    let file = match &*artifact.mode {
+        "file" => artifact.source.trim_end_matches('/').rsplit('/').next(),
         _ => None,
     };
-    let destination = format!("local/{}", file.unwrap_or_default());
-    artifact.fill("RelativeDest", destination);
+    artifact.destination.get_or_insert_with(|| format!("local/{}", file.unwrap_or_default()));
 }
 
-fn fill_scaling(scaling: &mut Extra, place: Place) {
-    let mut target =
-        json!({ "Namespace": place.namespace, "Job": place.job_id, "Group": place.group });
-    if let Some(task) = place.task {
-        target["Task"] = task.into();
-    }
-    scaling.set("Target", target);
-    scaling.fill("Min", 0);
-    scaling.get_mut("Policy").into_iter().for_each(restore_integers);
+fn fill_scaling(scaling: &mut ScalingSpec, around: EnclosingNames) {
+    let names = [("Namespace", around.namespace), ("Job", around.job_id), ("Group", around.group)];
+    let names = names.into_iter().chain(around.task.map(|task| ("Task", task)));
+    scaling.target = names.map(|(key, name)| (key.to_owned(), name.to_owned())).collect();
+    scaling.min.get_or_insert(0);
+    scaling.policy.values_mut().for_each(restore_integers);
 }
 
-fn fill_service(service: &mut Extra, place: Place) {
-    service.fill("Name", if place.task.is_some() { "${BASE}" } else { "${JOB}-${TASKGROUP}" });
-    if let Some(name) = expand(service.text("Name"), place) {
-        service.set("Name", name);
+fn fill_service(service: &mut Service, around: EnclosingNames) {
+    let name = if around.task.is_some() { "${BASE}" } else { "${JOB}-${TASKGROUP}" };
+    fill_empty(&mut service.name, name);
+    if let Some(name) = expand(&service.name, around) {
+        service.name = name;
     }
-    service.fill("TaskName", place.task.unwrap_or_default());
-    if service.text("Provider") == ServiceProvider::Nomad.as_str() {
-        service.set("Namespace", place.namespace);
-    } else {
-        service.fill("Namespace", "default");
+    fill_empty(&mut service.task_name, around.task.unwrap_or_default());
+    match service.provider {
+        ServiceProvider::Nomad => service.namespace = around.namespace.to_owned(),
+        ServiceProvider::Consul => fill_empty(&mut service.namespace, "default"),
     }
+    name_service_identity(service);
 
-    let [name, task, on_update, port] =
-        ["Name", "TaskName", "OnUpdate", "PortLabel"].map(|field| service.text(field).to_owned());
-    name_service_identity(service, &name, &port);
-    let mut restart = service.take_block("CheckRestart");
-    if let Some(restart) = &mut restart {
-        restart.retain(|field, _| ["Limit", "Grace", "IgnoreWarnings"].contains(&field.as_str()));
-    }
-    for check in service.blocks_mut("Checks") {
-        check.fill("Name", format!("service: {name:?} check"));
-        check.fill("TaskName", task.as_str());
-        check.fill("OnUpdate", on_update.as_str());
-        if restart.is_some() || check.contains_key("CheckRestart") {
-            let mut merged = overlay([restart.as_ref(), check.block("CheckRestart")]);
-            merged.fill("Grace", Span::secs(1).0);
-            check.set("CheckRestart", merged);
+    let shared_restart = service.check_restart.take();
+    for check in &mut service.checks {
+        fill_empty(&mut check.name, format!("service: {:?} check", service.name));
+        fill_empty(&mut check.task_name, &service.task_name);
+        fill_empty(&mut check.on_update, &service.on_update);
+        if let Some(shared) = &shared_restart {
+            let own = check.check_restart.get_or_insert_default();
+            fill_empty(&mut own.limit, shared.limit);
+            fill_empty(&mut own.grace, shared.grace);
+            own.ignore_warnings |= shared.ignore_warnings;
+        }
+        if let Some(CheckRestart { grace, .. }) = &mut check.check_restart {
+            grace.get_or_insert(Span::secs(1));
         }
     }
 }
 
 /// `None` if the name would grow too long. The rules then refuse it for the variables it holds.
-fn expand(name: &str, place: Place) -> Option<String> {
-    let task = place.task.unwrap_or("group");
-    let base = format!("{}-{}-{task}", place.job_name, place.group);
-    let values = [place.job_name, place.group, task, &base];
+fn expand(name: &str, around: EnclosingNames) -> Option<String> {
+    let task = around.task.unwrap_or("group");
+    let base = format!("{}-{}-{task}", around.job_name, around.group);
+    let values = [around.job_name, around.group, task, &base];
     NAME_VARIABLES.into_iter().zip(values).try_fold(name.to_owned(), |name, (variable, value)| {
         Some(name.replace(variable, value)).filter(|name| name.len() <= MAX_NAME_BYTES)
     })

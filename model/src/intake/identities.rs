@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
-
-use super::block::{Block, is_zero};
 use super::defaults::name_service_identity;
 use super::implied::{add, attribute};
 use super::problems::{JobProblems, Report, require};
 use crate::{
-    Constraint, Extra, Job, Service, ServiceProvider, Span, Task, TaskGroup, VAULT_IDENTITY,
+    Constraint, Job, Service, ServiceProvider, Span, Task, TaskGroup, VAULT_IDENTITY,
+    WorkloadIdentity,
 };
 
 pub(super) const CONSUL_IDENTITY: &str = "consul_default";
@@ -28,15 +26,15 @@ pub struct IdentityDefaults {
 }
 
 impl IdentityDefaults {
-    fn block(&self, name: &str) -> Extra {
-        let mut block = Extra::new();
-        block.set("Name", name);
-        block.set("Audience", self.aud.clone());
-        block.set("TTL", Span::from(self.ttl).0);
-        block.set("Env", self.env);
-        block.set("File", self.file);
-        block.retain(|_, value| !is_zero(value));
-        block
+    fn block(&self, name: &str) -> WorkloadIdentity {
+        WorkloadIdentity {
+            name: name.to_owned(),
+            audience: self.aud.clone(),
+            ttl: Span::from(self.ttl),
+            env: self.env,
+            file: self.file,
+            ..WorkloadIdentity::default()
+        }
     }
 }
 
@@ -68,10 +66,10 @@ fn integrate_group(group: &mut TaskGroup, with: &Integrations, report: &mut Repo
     add_to_services(&mut group.services, with);
     for task in &mut group.tasks {
         add_to_services(&mut task.services, with);
-        if task.extra.contains_key("Consul") || group.extra.contains_key("Consul") {
+        if task.consul.is_some() || group.consul.is_some() {
             add_to_task(task, CONSUL_IDENTITY, with.task_identity);
         }
-        if task.extra.contains_key("Vault") {
+        if task.vault.is_some() {
             add_to_task(task, VAULT_IDENTITY, with.vault_identity);
             report.within(format!("Task {}", task.name), |report| {
                 integrate_vault(task, with, report);
@@ -79,9 +77,8 @@ fn integrate_group(group: &mut TaskGroup, with: &Integrations, report: &mut Repo
         }
     }
 
-    let mut services = group.services.iter().chain(group.tasks.iter().flat_map(|t| &t.services));
-    let has_named = services.any(|service| service.extra.contains_key("Identity"))
-        || group.tasks.iter().any(|task| task.extra.contains_key("Identities"));
+    let has_named = group.all_services().any(|service| service.identity.is_some())
+        || group.tasks.iter().any(|task| !task.identities.is_empty());
     if has_named {
         add(&mut group.constraints, vec![knows_named_identities()]);
     }
@@ -98,18 +95,16 @@ pub(super) fn knows_named_identities() -> Constraint {
 fn add_to_services(services: &mut [Service], with: &Integrations) {
     let Some(defaults) = with.service_identity else { return };
     for service in services.iter_mut().filter(|one| one.provider == ServiceProvider::Consul) {
-        if !service.extra.contains_key("Identity") {
-            service.extra.set("Identity", defaults.block(""));
-            name_service_identity(&mut service.extra, &service.name, &service.port_label);
+        if service.identity.is_none() {
+            service.identity = Some(Box::new(defaults.block("")));
+            name_service_identity(service);
         }
     }
 }
 
 fn add_to_task(task: &mut Task, name: &str, defaults: Option<&IdentityDefaults>) {
-    if let Some(defaults) = defaults.filter(|_| task.identity(name).is_none())
-        && let Some(list) = task.extra.entry("Identities").or_insert(json!([])).as_array_mut()
-    {
-        list.push(defaults.block(name).into());
+    if let Some(defaults) = defaults.filter(|_| task.identity(name).is_none()) {
+        task.identities.push(defaults.block(name));
     }
 }
 
@@ -117,18 +112,18 @@ fn integrate_vault(task: &mut Task, with: &Integrations, report: &mut Report) {
     if !with.vault_enabled {
         return report.problem("Vault \"default\" not enabled but used in the job");
     }
-    let has_policies = task.vault().is_some_and(|vault| !vault.policies.is_empty());
+    let has_policies = task.vault.as_ref().is_some_and(|vault| !vault.policies.is_empty());
     if task.derived_vault().is_none() {
-        if has_policies && let Some(vault) = task.extra.block_mut("Vault") {
+        if has_policies && let Some(vault) = &mut task.vault {
             // Kept, they would make a new version of the job when only they change.
-            vault.remove("Policies");
+            vault.policies.clear();
             report.warn("vault.policies is ignored, since the task logs in with its identity");
         }
         return;
     }
     require!(
         report,
-        task.vault().is_none_or(|vault| vault.namespace.is_empty()),
+        task.vault.as_ref().is_none_or(|vault| vault.namespace.is_empty()),
         "vault.namespace needs an identity; the servers make tokens in their own namespace only"
     );
     let lack = if has_policies { "the servers have no Vault token" } else { "lists no policies" };

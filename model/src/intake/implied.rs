@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::block::Block;
-use crate::{Constraint, Job, Service, ServiceProvider, TaskGroup};
+use crate::{ChangeMode, Constraint, DEFAULT_CLUSTER, Job, Service, ServiceProvider, TaskGroup};
 
 /// The CNI plugins that a client builds a bridge network from.
 const BRIDGE_PLUGINS: [&str; 5] = ["bridge", "firewall", "host-local", "loopback", "portmap"];
@@ -27,11 +26,10 @@ pub fn add(constraints: &mut Vec<Constraint>, implied: Vec<Constraint>) {
 
 fn implied_by(group: &TaskGroup) -> Vec<Constraint> {
     let mut implied = Vec::new();
-    let services = group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services));
     let native: Vec<_> =
-        services.filter(|service| service.provider == ServiceProvider::Nomad).collect();
+        group.all_services().filter(|service| service.provider == ServiceProvider::Nomad).collect();
 
-    if group.tasks.iter().any(|task| task.extra.contains_key("Vault")) {
+    if group.tasks.iter().any(|task| task.vault.is_some()) {
         implied.push(attribute("vault.version", "semver", ">= 0.6.1"));
     }
     let signals = signals(group);
@@ -47,25 +45,25 @@ fn implied_by(group: &TaskGroup) -> Vec<Constraint> {
             attribute(&format!("plugins.cni.version.{plugin}"), "semver", ">= 0.4.0")
         }));
     }
-    let extras = std::iter::once(&group.extra).chain(group.tasks.iter().map(|task| &task.extra));
-    for consul in extras.filter_map(|extra| extra.block("Consul")) {
-        if consul.contains_key("Partition") {
-            let name = consul_attribute(consul.text("Cluster"), "partition");
-            implied.push(attribute(&name, "=", consul.text("Partition")));
+    for consul in group.consul.iter().chain(group.tasks.iter().flat_map(|task| &task.consul)) {
+        if !consul.partition.is_empty() {
+            let name = consul_attribute(&consul.cluster, "partition");
+            implied.push(attribute(&name, "=", &consul.partition));
         }
     }
-    if native.iter().any(|service| service.extra.contains_key("Checks")) {
+    if native.iter().any(|service| !service.checks.is_empty()) {
         implied.push(attribute("nomad.version", "semver", ">= 1.4.0"));
     }
     implied
 }
 
 fn signals(group: &TaskGroup) -> BTreeSet<&str> {
-    let templates = group.tasks.iter().flat_map(|task| task.extra.blocks("Templates"));
-    templates
-        .chain(group.tasks.iter().filter_map(|task| task.extra.block("Vault")))
-        .filter(|block| block.text("ChangeMode") == "signal")
-        .map(|block| block.text("ChangeSignal"))
+    let templates = group.tasks.iter().flat_map(|task| &task.templates);
+    let vaults = group.tasks.iter().flat_map(|task| &task.vault);
+    (templates.map(|template| (&template.change_mode, &template.change_signal)))
+        .chain(vaults.map(|vault| (&vault.change_mode, &vault.change_signal)))
+        .filter(|(mode, _)| mode.known() == Some(ChangeMode::Signal))
+        .map(|(_, signal)| signal.as_str())
         .chain(group.tasks.iter().map(|task| task.kill_signal.as_str()))
         .filter(|signal| !signal.is_empty())
         .collect()
@@ -75,14 +73,14 @@ fn consul(services: &[Service]) -> Vec<Constraint> {
     services
         .iter()
         .filter(|service| service.provider == ServiceProvider::Consul)
-        .map(|service| consul_attribute(service.extra.text("Cluster"), "version"))
+        .map(|service| consul_attribute(&service.cluster, "version"))
         .map(|name| attribute(&name, "semver", ">= 1.8.0"))
         .collect()
 }
 
 fn consul_attribute(cluster: &str, name: &str) -> String {
     match cluster {
-        "default" => format!("consul.{name}"),
+        DEFAULT_CLUSTER => format!("consul.{name}"),
         _ => format!("consul.{cluster}.{name}"),
     }
 }

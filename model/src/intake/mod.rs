@@ -2,7 +2,7 @@
 //!
 //! | Step | File | `from_api` | `admit` |
 //! |---|---|---|---|
-//! | Check types, and fill in fixed defaults | `shape`, `schema` | yes | yes |
+//! | Check types, and fill in fixed defaults | `shape` | yes | yes |
 //! | Hand policies down from job to group to task | `inherit` | yes | |
 //! | Fill in defaults that depend on other fields | `defaults` | yes | yes |
 //! | Add the constraints that the job implies | `implied` | | yes |
@@ -15,14 +15,12 @@
 //! the other way would look like a change, and restart its tasks.
 
 mod adopt;
-mod block;
 mod defaults;
 mod identities;
 mod implied;
 mod inherit;
 mod problems;
 mod rules;
-mod schema;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -30,11 +28,11 @@ mod unsupported;
 
 use serde_json::Value;
 
-pub use self::adopt::Misfits;
-use self::block::Block;
+pub use self::adopt::ImportProblems;
 pub use self::identities::{IdentityDefaults, Integrations};
 pub use self::problems::JobProblems;
 use self::problems::Report;
+use crate::schema::{Block, OnSubmit};
 use crate::{Extra, Job, Namespace, Region, from_json};
 
 impl Job {
@@ -47,12 +45,17 @@ impl Job {
         region: &Region,
         namespace: &Namespace,
     ) -> Result<Self, JobProblems> {
-        let mut job = shape::conform(json, schema::JOB)?;
-        job.retain(|field, _| !schema::STAMPS.contains(&field.as_str()));
-        job.fill("Region", &**region);
-        job.fill("Namespace", &**namespace);
-        inherit::hand_down(&mut job)?;
-        complete(job)
+        let mut json = shape::conform(json)?;
+        for stamp in Self::SCHEMA.fields.iter().filter(|field| field.on_submit == OnSubmit::Stamped)
+        {
+            json.remove(stamp.name);
+        }
+        inherit::inherit_policies(&mut json)?;
+        let mut job = decode(json)?;
+        defaults::fill_empty(&mut job.region, region.clone());
+        defaults::fill_empty(&mut job.namespace, namespace.clone());
+        defaults::fill(&mut job);
+        Ok(job)
     }
 
     /// Completes and validates a job in the stored shape, and returns warnings for its author.
@@ -70,13 +73,13 @@ impl Job {
 
     fn completed(&self) -> Result<Self, JobProblems> {
         let json = serde_json::to_value(self).map_err(JobProblems::one)?;
-        let mut job = complete(shape::conform(json, schema::JOB)?)?;
+        let mut job = decode(shape::conform(json)?)?;
+        defaults::fill(&mut job);
         implied::add_constraints(&mut job);
         Ok(job)
     }
 }
 
-fn complete(mut job: Extra) -> Result<Job, JobProblems> {
-    defaults::fill(&mut job);
+fn decode(job: Extra) -> Result<Job, JobProblems> {
     from_json(job.into()).map_err(JobProblems::one)
 }

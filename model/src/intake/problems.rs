@@ -1,4 +1,4 @@
-//! Collecting all that is wrong with a job, so that its author can mend it in one go.
+//! Collecting all that is wrong with a job, so that its author can fix it in one go.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
@@ -77,9 +77,9 @@ impl Report {
     }
 }
 
-fn record(findings: &mut Vec<String>, scopes: &[String], verdict: &str, finding: impl Display) {
+fn record(findings: &mut Vec<String>, scopes: &[String], heading: &str, finding: impl Display) {
     if findings.len() < MAX_FINDINGS {
-        let prefix: String = scopes.iter().map(|scope| format!("{scope} {verdict}: ")).collect();
+        let prefix: String = scopes.iter().map(|scope| format!("{scope} {heading}: ")).collect();
         findings.push(format!("{prefix}{finding}"));
     }
 }

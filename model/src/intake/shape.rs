@@ -1,4 +1,4 @@
-//! Holds a JSON tree to a table of fields.
+//! Holds a JSON tree to the schema of a job.
 //!
 //! A stock client decodes all its allocations in one piece, so one field of the wrong type would
 //! stop every job on the node, and a `null` in a list would crash it.
@@ -7,9 +7,10 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::block::is_zero;
 use super::problems::{JobProblems, Report};
-use crate::Extra;
+use crate::json::is_zero;
+use crate::schema::{Block, Field, Kind, OnSubmit};
+use crate::{Extra, Job};
 
 /// The longest name or ID, in bytes. Names are copied into other names, keys and messages.
 pub const MAX_NAME_BYTES: usize = 512;
@@ -18,83 +19,12 @@ pub const MAX_NAME_BYTES: usize = 512;
 /// has its defaults, however little was written.
 const MAX_BLOCKS: usize = 20_000;
 
-/// How deep a value may nest where the table does not describe it.
+/// How deep a value may nest where the schema does not describe it.
 const MAX_FREE_DEPTH: usize = 24;
 
-#[derive(Clone, Copy)]
-pub enum Type {
-    Flag,
-    Text,
-    /// Text of at most [`MAX_NAME_BYTES`].
-    Name,
-    /// A whole number within these inclusive bounds.
-    Between(i64, i64),
-    List(&'static Type),
-    /// An object whose keys the user chooses.
-    Map(&'static Type),
-    /// An object with known fields. It may have others, which are left alone.
-    Object(&'static [Field]),
-    Any,
-}
-
-/// A default value.
-#[derive(Clone, Copy)]
-pub enum Preset {
-    Yes,
-    Number(i64),
-    Word(&'static str),
-    Words(&'static [&'static str]),
-    /// An object that has the defaults of its own fields.
-    Defaults,
-}
-
-#[derive(Clone, Copy)]
-pub struct Field {
-    name: &'static str,
-    kind: Type,
-    preset: Option<Preset>,
-    /// Whether zero differs from "not set".
-    keeps_zero: bool,
-    dropped: bool,
-}
-
-/// A field in which zero, `false` and emptiness mean "not set", unless it is an object.
-pub const fn field(name: &'static str, kind: Type) -> Field {
-    Field { name, kind, preset: None, keeps_zero: matches!(kind, Type::Object(_)), dropped: false }
-}
-
-/// A field in which zero is a value.
-pub const fn optional(name: &'static str, kind: Type) -> Field {
-    Field { keeps_zero: true, ..field(name, kind) }
-}
-
-/// A field that is never taken from the user.
-pub const fn dropped(name: &'static str) -> Field {
-    Field { dropped: true, ..field(name, Type::Any) }
-}
-
-impl Field {
-    /// Gives the field a value for when it is not set.
-    pub const fn or(self, preset: Preset) -> Self {
-        Self { preset: Some(preset), ..self }
-    }
-}
-
-impl From<Preset> for Value {
-    fn from(preset: Preset) -> Self {
-        match preset {
-            Preset::Yes => true.into(),
-            Preset::Number(number) => number.into(),
-            Preset::Word(word) => word.into(),
-            Preset::Words(words) => words.into(),
-            Preset::Defaults => Extra::new().into(),
-        }
-    }
-}
-
-/// Checks the types of `fields`, corrects the case of their names, removes those that are not set
+/// Checks the types of a job's fields, corrects the case of their names, removes those that are not set
 /// and fills in their defaults.
-pub fn conform(json: Value, fields: &[Field]) -> Result<Extra, JobProblems> {
+pub fn conform(json: Value) -> Result<Extra, JobProblems> {
     let Value::Object(mut job) = json else {
         return Err(JobProblems::one("Job must be an object"));
     };
@@ -105,7 +35,7 @@ pub fn conform(json: Value, fields: &[Field]) -> Result<Extra, JobProblems> {
         )));
     }
     let mut report = Report::default();
-    conform_object(&mut job, fields, &Path::Root, &mut report);
+    conform_object(&mut job, Job::SCHEMA.fields, &Path::Root, &mut report);
     report.finish().map(|_| job)
 }
 
@@ -123,20 +53,24 @@ fn listed_blocks<'a>(values: impl Iterator<Item = &'a Value>) -> usize {
 fn conform_object(object: &mut Extra, fields: &[Field], path: &Path, report: &mut Report) {
     let mut given = vec![None; fields.len()];
     for (key, mut value) in std::mem::take(object) {
-        match fields.iter().position(|field| field.name.eq_ignore_ascii_case(&key)) {
+        let is_it =
+            |f: &Field| f.name.eq_ignore_ascii_case(&key) && f.on_submit != OnSubmit::Unknown;
+        match fields.iter().position(is_it) {
             _ if value.is_null() => {}
             // The exact spelling wins over any other.
             Some(known) if given[known].is_some() && fields[known].name != key => {}
             Some(known) => given[known] = Some(value),
             None => {
-                conform_value(&mut value, Type::Any, &Path::Member(path, &key), report);
+                conform_value(&mut value, Kind::Any, &Path::Member(path, &key), report);
                 object.insert(key, value);
             }
         }
     }
-    for (field, given) in fields.iter().zip(given).filter(|(field, _)| !field.dropped) {
+    for (field, given) in
+        fields.iter().zip(given).filter(|(field, _)| field.on_submit != OnSubmit::Dropped)
+    {
         let given = given.filter(|value| field.keeps_zero || !is_zero(value));
-        if let Some(mut value) = given.or_else(|| field.preset.map(Value::from)) {
+        if let Some(mut value) = given.or_else(|| field.default.map(Value::from)) {
             conform_value(&mut value, field.kind, &Path::Member(path, field.name), report);
             if field.keeps_zero || !is_zero(&value) {
                 object.insert(field.name.to_owned(), value);
@@ -145,27 +79,28 @@ fn conform_object(object: &mut Extra, fields: &[Field], path: &Path, report: &mu
     }
 }
 
-fn conform_value(value: &mut Value, kind: Type, path: &Path, report: &mut Report) {
+fn conform_value(value: &mut Value, kind: Kind, path: &Path, report: &mut Report) {
     match (kind, value) {
-        (Type::Flag, Value::Bool(_)) | (Type::Text, Value::String(_)) => {}
-        (Type::Name, Value::String(name)) if name.len() <= MAX_NAME_BYTES => {}
-        (Type::Between(min, max), Value::Number(number))
+        (Kind::Bool, Value::Bool(_)) | (Kind::Text, Value::String(_)) => {}
+        (Kind::Name, Value::String(name)) if name.len() <= MAX_NAME_BYTES => {}
+        (Kind::Int(min, max), Value::Number(number))
             if number.as_i64().is_some_and(|number| (min..=max).contains(&number)) => {}
-        (Type::List(kind), Value::Array(items)) => {
+        (Kind::Duration, Value::Number(number)) if number.is_i64() => {}
+        (Kind::List(kind), Value::Array(items)) => {
             for (index, item) in items.iter_mut().enumerate() {
                 conform_value(item, *kind, &Path::Item(path, index), report);
             }
         }
-        (Type::Map(kind), Value::Object(members)) => {
+        (Kind::Map(kind), Value::Object(members)) => {
             members.retain(|_, member| !member.is_null());
             for (key, member) in members {
                 conform_value(member, *kind, &Path::Member(path, key), report);
             }
         }
-        (Type::Object(fields), Value::Object(object)) => {
-            conform_object(object, fields, path, report);
+        (Kind::Block(schema), Value::Object(object)) => {
+            conform_object(object, schema.fields, path, report);
         }
-        (Type::Any, value) if nests_within(value, MAX_FREE_DEPTH) => {}
+        (Kind::Any, value) if nests_within(value, MAX_FREE_DEPTH) => {}
         _ => report.problem(format_args!("{path} must be {kind}")),
     }
 }
@@ -179,16 +114,16 @@ fn nests_within(value: &Value, depth: usize) -> bool {
     }
 }
 
-impl fmt::Display for Type {
+impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Flag => f.write_str("true or false"),
+            Self::Bool => f.write_str("true or false"),
             Self::Text => f.write_str("text"),
             Self::Name => write!(f, "text of at most {MAX_NAME_BYTES} bytes"),
-            Self::Between(i64::MIN, i64::MAX) => f.write_str("a whole number"),
-            Self::Between(min, max) => write!(f, "a whole number from {min} to {max}"),
+            Self::Int(i64::MIN, i64::MAX) | Self::Duration => f.write_str("a whole number"),
+            Self::Int(min, max) => write!(f, "a whole number from {min} to {max}"),
             Self::List(_) => f.write_str("a list"),
-            Self::Map(_) | Self::Object(_) => f.write_str("an object"),
+            Self::Map(_) | Self::Block(_) => f.write_str("an object"),
             Self::Any => write!(f, "nested at most {MAX_FREE_DEPTH} deep"),
         }
     }

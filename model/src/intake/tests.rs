@@ -3,8 +3,9 @@
 
 use serde_json::{Value, json};
 
-use super::block::is_zero;
-use super::{IdentityDefaults, Integrations, JobProblems, schema};
+use super::{IdentityDefaults, Integrations, JobProblems};
+use crate::json::is_zero;
+use crate::schema::{Block, OnSubmit};
 use crate::{Job, from_json};
 
 const RECORDINGS: [&str; 5] = [
@@ -170,11 +171,12 @@ fn regular_expressions_are_bounded_in_size_and_in_how_many_differ() {
 }
 
 fn assert_stored_as(job: &Job, stored: &Value) {
+    let stamps = Job::SCHEMA.fields.iter().filter(|field| field.on_submit == OnSubmit::Stamped);
     let unstamped = |job: &Value| {
         let mut lines = settings("", job);
         lines.retain(|line| {
             !line.contains("/Scaling/ID ")
-                && !schema::STAMPS.iter().any(|stamp| line.contains(&format!("/{stamp} ")))
+                && !stamps.clone().any(|stamp| line.contains(&format!("/{} ", stamp.name)))
         });
         lines
     };
@@ -223,7 +225,8 @@ fn keys_ignore_case_unknown_fields_survive_and_stamps_go() {
     });
     let job = Job::from_api(json, &"eu".into(), &"default".into()).unwrap();
     assert_eq!((&*job.id, &*job.namespace, &*job.region, job.version), ("j", "shop", "eu", 0));
-    assert_eq!(Vec::from_iter(job.extra.keys()), ["Later", "Update"]);
+    assert_eq!(Vec::from_iter(job.extra.keys()), ["Later"]);
+    assert!(job.update.is_some() && job.vault_token.is_none());
     assert_eq!(job.extra["Later"], json!({ "a": [0, ""] }));
     let task = &job.task_groups[0].tasks[0];
     assert_eq!((&*task.name, &*task.env["name"], &task.extra["Off"]), ("t", "", &json!(0)));

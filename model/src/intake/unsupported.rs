@@ -1,38 +1,34 @@
 //! What Nomad accepts and Drover cannot do. Such a job is refused rather than run differently.
-//!
-//! Before a line goes, the block that it names needs its table in `schema`.
 
-use super::block::Block;
 use super::problems::Report;
-use crate::{Job, Service, Task, TaskGroup};
+use crate::{Job, Service, Span, Task, TaskGroup};
 
 /// A feature's name, and whether the block uses it.
 type Features<T> = &'static [(&'static str, fn(&T) -> bool)];
 
-const OF_JOB: Features<Job> = &[("multiregion", |job| job.extra.contains_key("Multiregion"))];
+const OF_JOB: Features<Job> = &[("multiregion", |job| job.multiregion.is_some())];
 
-#[rustfmt::skip]
 const OF_GROUP: Features<TaskGroup> = &[
     ("CSI volumes", |group| group.volumes.values().any(|volume| volume.kind == "csi")),
-    ("sticky host volumes", |group| group.volumes.values().any(|volume| volume.extra.flag("Sticky"))),
-    ("max_client_disconnect", |group| group.extra.contains_key("MaxClientDisconnect")),
-    ("prevent_reschedule_on_lost", |group| group.extra.flag("PreventRescheduleOnLost")),
+    ("sticky host volumes", |group| group.volumes.values().any(|volume| volume.sticky)),
+    ("max_client_disconnect", |group| group.max_client_disconnect != Span::ZERO),
+    ("prevent_reschedule_on_lost", |group| group.prevent_reschedule_on_lost),
 ];
 
 const OF_TASK: Features<Task> = &[
     ("resources.numa", |task| {
-        task.resources.extra.block("NUMA").is_some_and(|numa| numa.text("Affinity") != "none")
+        task.resources.numa.as_ref().is_some_and(|numa| numa.affinity != "none")
     }),
     ("ports in resources.network; move them to the group's network", has_own_ports),
-    ("csi_plugin", |task| task.extra.contains_key("CSIPluginConfig")),
-    ("Consul Connect", |task| task.extra.contains_key("Kind")),
-    ("secret", |task| task.extra.contains_key("Secrets")),
-    ("schedule", |task| task.extra.contains_key("Schedule")),
+    ("csi_plugin", |task| task.csi_plugin.is_some()),
+    ("Consul Connect", |task| !task.kind.is_empty()),
+    ("secret", |task| !task.secrets.is_empty()),
+    ("schedule", |task| task.schedule.is_some()),
 ];
 
 const OF_SERVICE: Features<Service> = &[
-    ("Consul Connect", |service| service.extra.contains_key("Connect")),
-    ("check.expose", |service| service.extra.blocks("Checks").any(|check| check.flag("Expose"))),
+    ("Consul Connect", |service| service.connect.is_some()),
+    ("check.expose", |service| service.checks.iter().any(|check| check.expose)),
 ];
 
 pub fn refuse(job: &Job, report: &mut Report) {
@@ -58,8 +54,5 @@ fn refuse_in<T>(block: &T, features: Features<T>, report: &mut Report) {
 }
 
 fn has_own_ports(task: &Task) -> bool {
-    let mut networks = task.resources.extra.blocks("Networks");
-    networks.any(|network| {
-        network.contains_key("ReservedPorts") || network.contains_key("DynamicPorts")
-    })
+    task.resources.networks.iter().any(|network| network.ports().next().is_some())
 }

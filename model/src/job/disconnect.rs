@@ -1,9 +1,9 @@
 //! What a group wants when its node falls silent.
 
-use serde::{Deserialize, Serialize};
-
 use crate::Span;
 use crate::keyword::keywords;
+use crate::schema::Preset::True;
+use crate::schema::closed_blocks;
 
 keywords! {
     /// Which stays, when an allocation returns to find that it has been replaced.
@@ -15,17 +15,18 @@ keywords! {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Disconnect {
-    /// How long the allocation is `unknown` before it is `lost`.
-    pub lost_after: Span,
-    /// How long a client that has lost the servers goes on running the allocation.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub stop_on_client_after: Option<Span>,
-    /// If not, the allocation is waited for without end.
-    pub replace: bool,
-    pub reconcile: Reconcile,
+closed_blocks! {
+    #[derive(Copy)]
+    pub struct Disconnect {
+        /// How long the allocation is `unknown` before it is `lost`.
+        lost_after: Span as "LostAfter", hcl("lost_after"), null;
+        /// How long a client that has lost the servers goes on running the allocation.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        stop_on_client_after: Option<Span> as "StopOnClientAfter", hcl("stop_on_client_after");
+        /// If not, the allocation is waited for without end.
+        replace: bool as "Replace", hcl("replace"), optional, or(True);
+        reconcile: Reconcile as "Reconcile", hcl("reconcile"), null;
+    }
 }
 
 impl Disconnect {

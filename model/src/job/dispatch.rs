@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Job, PRIORITIES};
 use crate::JobId;
 use crate::keyword::keywords;
+use crate::schema::closed_blocks;
 
 pub const MAX_PAYLOAD_BYTES: usize = 16 << 10;
 /// For an idempotency token, and for the prefix in a dispatched job's ID.
@@ -24,12 +25,12 @@ keywords! {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Parameterized {
-    pub payload: PayloadRule,
-    pub meta_required: Vec<String>,
-    pub meta_optional: Vec<String>,
+closed_blocks! {
+    pub struct Parameterized {
+        payload: PayloadRule as "Payload", hcl("payload");
+        meta_required: Vec<String> as "MetaRequired", hcl("meta_required");
+        meta_optional: Vec<String> as "MetaOptional", hcl("meta_optional");
+    }
 }
 
 /// What a caller gives to one run of a parameterized job.
@@ -68,7 +69,7 @@ impl Job {
         let mut child = self.child(JobId::from(format!("{name}/dispatch-{prefix}{dash}{suffix}")));
         child.dispatched = true;
         child.dispatch_idempotency_token = arguments.idempotency_token;
-        child.payload = payload;
+        child.payload = JobPayload(payload.0);
         child.meta.extend(meta);
         if priority != 0 {
             child.priority = priority;
@@ -105,7 +106,7 @@ impl Parameterized {
         let unpermitted = Vec::from_iter(unpermitted.into_keys().map(String::as_str));
         let missing = self.meta_required.iter().filter(|key| !arguments.meta.contains_key(*key));
         let missing = Vec::from_iter(missing.map(String::as_str));
-        Err(match (self.payload, arguments.payload.is_empty()) {
+        Err(match (self.payload, arguments.payload.0.is_empty()) {
             (PayloadRule::Required, true) => {
                 "Payload is not provided but required by parameterized job".to_owned()
             }
@@ -128,30 +129,31 @@ impl Parameterized {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Payload(pub Vec<u8>);
 
-impl Payload {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
+/// A dispatched job's payload. In MessagePack it is compressed, as clients expect.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobPayload(pub Vec<u8>);
 
-    /// In a job's MessagePack it is compressed, as clients expect.
-    pub(super) fn compress<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+impl Serialize for JobPayload {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {
-            return self.serialize(serializer);
+            return serializer.serialize_str(&BASE64_STANDARD.encode(&self.0));
         }
         let compressed = snap::raw::Encoder::new().compress_vec(&self.0);
         serializer.serialize_bytes(&compressed.map_err(serde::ser::Error::custom)?)
     }
+}
 
-    pub(super) fn decompress<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+impl<'de> Deserialize<'de> for JobPayload {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let is_plain = deserializer.is_human_readable();
-        let payload = Self::deserialize(deserializer)?;
-        if is_plain || payload.is_empty() {
-            return Ok(payload);
+        let Payload(bytes) = Payload::deserialize(deserializer)?;
+        if is_plain || bytes.is_empty() {
+            return Ok(Self(bytes));
         }
-        if snap::raw::decompress_len(&payload.0).is_ok_and(|size| size > MAX_PAYLOAD_BYTES) {
+        if snap::raw::decompress_len(&bytes).is_ok_and(|size| size > MAX_PAYLOAD_BYTES) {
             return Err(de::Error::custom("Payload exceeds maximum size"));
         }
-        snap::raw::Decoder::new().decompress_vec(&payload.0).map(Self).map_err(de::Error::custom)
+        snap::raw::Decoder::new().decompress_vec(&bytes).map(Self).map_err(de::Error::custom)
     }
 }
 
@@ -206,7 +208,7 @@ mod tests {
 
     #[test]
     fn a_jobs_payload_is_snappy_for_clients_and_base64_for_people() {
-        let job = Job { payload: Payload(b"hello".to_vec()), ..Job::default() };
+        let job = Job { payload: JobPayload(b"hello".to_vec()), ..Job::default() };
         assert_eq!(json!(job)["Payload"], "aGVsbG8=");
         assert_eq!(from_json::<Job>(json!(job)).unwrap(), job);
         let packed = rmp_serde::to_vec_named(&job).unwrap();

@@ -1,13 +1,19 @@
 //! Jobs, as stored and as sent to clients.
 //!
-//! Only what Drover interprets has a field. The rest stays in `extra`, and reaches the client as
-//! it came.
+//! Each block is declared once, with the macros of [`crate::schema`]. The order of its fields is that
+//! of the stored bytes.
 
+pub mod connect;
 mod disconnect;
 mod dispatch;
+mod files;
+mod group;
+mod identity;
+mod network;
 mod periodic;
 mod placement;
 mod policy;
+mod service;
 mod source;
 mod task;
 
@@ -19,15 +25,22 @@ use serde::{Deserialize, Serialize};
 
 pub use self::disconnect::*;
 pub use self::dispatch::*;
+pub use self::files::*;
+pub use self::group::*;
+pub use self::identity::*;
+pub use self::network::*;
 pub use self::periodic::*;
 pub use self::placement::*;
 pub use self::policy::*;
+pub use self::service::*;
 pub use self::source::*;
 pub use self::task::*;
 use crate::keyword::keywords;
+use crate::schema::Preset::{Number, Word, Words};
+use crate::schema::{FieldType, blocks, closed_blocks};
 use crate::{
-    ALL_NODE_POOLS, DEFAULT_CLUSTER, Extra, GroupName, Index, JobId, JobKey, Namespace, Network,
-    Node, Region, Span, Timestamp, UnknownKeyword, wildcard_match,
+    ALL_NODE_POOLS, DEFAULT_NODE_POOL, Index, JobId, JobKey, Namespace, Node, Region, Timestamp,
+    UnknownKeyword, wildcard_match,
 };
 
 pub(crate) const PRIORITIES: RangeInclusive<i32> = 1..=100;
@@ -68,54 +81,105 @@ impl JobType {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Job {
-    #[serde(rename = "ID")]
-    pub id: JobId,
-    pub namespace: Namespace,
-    pub region: Region,
-    pub name: String,
-    #[serde(rename = "Type")]
-    pub kind: JobType,
-    pub priority: i32,
-    pub all_at_once: bool,
-    /// Names, in which `*` stands for any text.
-    pub datacenters: Vec<String>,
-    pub node_pool: String,
-    pub constraints: Vec<Constraint>,
-    pub affinities: Vec<Affinity>,
-    pub spreads: Vec<Spread>,
-    pub task_groups: Vec<Arc<TaskGroup>>,
-    pub meta: BTreeMap<String, String>,
-    pub periodic: Option<Periodic>,
-    /// A dispatched job keeps it.
-    pub parameterized_job: Option<Parameterized>,
-    /// The periodic or parameterized job that this one came of.
-    #[serde(rename = "ParentID")]
-    pub parent_id: JobId,
-    pub dispatched: bool,
-    pub dispatch_idempotency_token: String,
-    #[serde(skip_serializing_if = "Payload::is_empty")]
-    #[serde(serialize_with = "Payload::compress", deserialize_with = "Payload::decompress")]
-    pub payload: Payload,
-    pub stop: bool,
-    /// Filled in when the job is read, like `modify_index`.
-    pub status: JobStatus,
-    pub version: u64,
-    /// Its deployment succeeded, or an operator says so. An automatic revert goes to such a one.
-    pub stable: bool,
-    pub version_tag: Option<VersionTag>,
-    pub submit_time: Timestamp,
-    pub create_index: Index,
-    pub modify_index: Index,
-    /// The index that wrote this version. Unlike `version`, it is not reused after a purge.
-    pub job_modify_index: Index,
-    #[serde(flatten)]
-    pub extra: Extra,
+blocks! {
+    pub struct Job {
+        id: JobId as "ID", hcl("id"), null, always, no_diff;
+        namespace: Namespace as "Namespace", hcl("namespace"), null, always;
+        region: Region as "Region", hcl("region"), null, always;
+        name: String as "Name", hcl("name"), null, always, bounded;
+        kind: JobType as "Type", hcl("type"), null, always;
+        priority: i32 as "Priority", hcl("priority"), null, always, or(Number(50));
+        all_at_once: bool as "AllAtOnce", hcl("all_at_once"), null, always;
+        /// Names, in which `*` stands for any text.
+        datacenters: Vec<String> as "Datacenters", hcl("datacenters"), always, or(Words(&["*"]));
+        node_pool: String as "NodePool", hcl("node_pool"), null, always, bounded,
+            or(Word(DEFAULT_NODE_POOL));
+        constraints: Vec<Constraint> as "Constraints", hcl("constraint"), always, item("Constraint");
+        affinities: Vec<Affinity> as "Affinities", hcl("affinity"), always, item("Affinity");
+        spreads: Vec<Spread> as "Spreads", hcl("spread"), always, item("Spread");
+        task_groups: Vec<Arc<TaskGroup>> as "TaskGroups", hcl("group"), always, no_diff;
+        meta: BTreeMap<String, String> as "Meta", hcl("meta"), always;
+        periodic: Option<Periodic> as "Periodic", hcl("periodic"), always;
+        /// A dispatched job keeps it.
+        parameterized_job: Option<Parameterized> as "ParameterizedJob", hcl("parameterized"), always;
+        /// The periodic or parameterized job that launched or dispatched this one.
+        parent_id: JobId as "ParentID", api, null, always, dropped;
+        dispatched: bool as "Dispatched", api, always, dropped;
+        dispatch_idempotency_token: String as "DispatchIdempotencyToken", api, null, always, dropped;
+        payload: JobPayload as "Payload", api, null, no_diff;
+        stop: bool as "Stop", api, null, always;
+        /// Filled in when the job is read, like `modify_index`.
+        status: JobStatus as "Status", api, always, stamped;
+        version: u64 as "Version", api, always, stamped;
+        /// Its deployment succeeded, or an operator says so. An automatic revert goes to such a one.
+        stable: bool as "Stable", api, null, always, dropped, no_diff;
+        version_tag: Option<VersionTag> as "VersionTag", api, always, dropped, no_diff;
+        submit_time: Timestamp as "SubmitTime", api, always, stamped;
+        create_index: Index as "CreateIndex", api, always, stamped;
+        modify_index: Index as "ModifyIndex", api, always, stamped;
+        /// The index that wrote this version. Unlike `version`, it is not reused after a purge.
+        job_modify_index: Index as "JobModifyIndex", api, always, stamped;
+        consul_namespace: String as "ConsulNamespace", api, null;
+        multiregion: Option<Box<Multiregion>> as "Multiregion", hcl("multiregion");
+        /// Never stored. Replies have it, since the stock CLI cannot do without.
+        status_description: Option<String> as "StatusDescription", api, dropped;
+        ui: Option<Box<JobUi>> as "UI", hcl("ui");
+        update: Option<JobUpdate> as "Update", hcl("update"), kind(UpdateStrategy::KIND), no_diff;
+        vault_namespace: String as "VaultNamespace", api, null;
+        /// The submitter's own token. Admitting the job removes it.
+        vault_token: Option<String> as "VaultToken", dropped;
+    } input {
+        ReschedulePolicy as "Reschedule", hcl("reschedule");
+        MigrateStrategy as "Migrate", hcl("migrate");
+        String as "Label", label, shorthand;
+        Vec<Task> as "Tasks", hcl("task"), shorthand;
+        TaskVault as "Vault", hcl("vault"), shorthand;
+        String as "NomadTokenID", api, null, dropped;
+        String as "ConsulToken", dropped;
+    }
+
+    pub struct JobUi {
+        description: String as "Description", hcl("description");
+        links: Vec<JobUiLink> as "Links", hcl("link"), item("Link");
+    }
+
+    pub struct JobUiLink {
+        label: String as "Label", hcl("label");
+        url: String as "Url", hcl("url"), api_name("URL");
+    }
+
+    pub struct Multiregion {
+        regions: Vec<MultiregionRegion> as "Regions", hcl("region");
+        strategy: Option<MultiregionStrategy> as "Strategy", hcl("strategy");
+    }
+
+    pub struct MultiregionStrategy {
+        max_parallel: Option<i64> as "MaxParallel", hcl("max_parallel");
+        on_failure: Option<String> as "OnFailure", hcl("on_failure");
+    }
+
+    pub struct MultiregionRegion {
+        count: Option<i64> as "Count", hcl("count");
+        datacenters: Vec<String> as "Datacenters", hcl("datacenters");
+        meta: BTreeMap<String, String> as "Meta", hcl("meta");
+        name: String as "Name", label;
+        node_pool: String as "NodePool", hcl("node_pool");
+    }
+}
+
+closed_blocks! {
+    /// A name for a job version, which also keeps it from being collected.
+    pub struct VersionTag {
+        name: String as "Name";
+        description: String as "Description";
+        tagged_time: Timestamp as "TaggedTime";
+    }
 }
 
 impl Job {
+    /// The name of `vault_token` in a request.
+    pub const VAULT_TOKEN: &str = "VaultToken";
+
     pub fn key(&self) -> JobKey {
         JobKey { namespace: self.namespace.clone(), id: self.id.clone() }
     }
@@ -185,71 +249,6 @@ impl Job {
         };
         restamped == *other
     }
-}
-
-/// A name for a job version, which also keeps it from being forgotten.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct VersionTag {
-    pub name: String,
-    pub description: String,
-    pub tagged_time: Timestamp,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct TaskGroup {
-    pub name: GroupName,
-    pub count: u32,
-    pub constraints: Vec<Constraint>,
-    pub affinities: Vec<Affinity>,
-    pub spreads: Vec<Spread>,
-    pub tasks: Vec<Task>,
-    pub networks: Vec<Network>,
-    pub services: Vec<Service>,
-    pub volumes: BTreeMap<String, VolumeRequest>,
-    pub ephemeral_disk: EphemeralDisk,
-    pub restart_policy: RestartPolicy,
-    pub reschedule_policy: Option<ReschedulePolicy>,
-    pub update: Option<UpdateStrategy>,
-    pub migrate: Option<MigrateStrategy>,
-    pub disconnect: Option<Disconnect>,
-    pub shutdown_delay: Option<Span>,
-    pub meta: BTreeMap<String, String>,
-    #[serde(flatten)]
-    pub extra: Extra,
-}
-
-impl TaskGroup {
-    /// Its `consul` block, unless that holds only defaults.
-    pub fn consul(&self) -> Option<&Extra> {
-        let block = self.extra.get("Consul")?.as_object()?;
-        block
-            .iter()
-            .any(|(field, value)| field != "Cluster" || value != DEFAULT_CLUSTER)
-            .then_some(block)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct EphemeralDisk {
-    #[serde(rename = "SizeMB")]
-    pub size_mb: i64,
-    pub sticky: bool,
-    pub migrate: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct VolumeRequest {
-    #[serde(rename = "Type")]
-    pub kind: String,
-    pub source: String,
-    pub read_only: bool,
-    pub per_alloc: bool,
-    #[serde(flatten)]
-    pub extra: Extra,
 }
 
 /// How many of a group's allocations are in each state.

@@ -3,21 +3,22 @@
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
 
 use super::Job;
+use crate::schema::Preset::{True, Word};
+use crate::schema::{NAMES, closed_blocks};
 use crate::{JobId, Timestamp};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Periodic {
-    pub enabled: bool,
-    pub spec_type: String,
-    /// The older way to give one expression.
-    pub spec: String,
-    pub specs: Vec<String>,
-    pub time_zone: String,
-    pub prohibit_overlap: bool,
+closed_blocks! {
+    pub struct Periodic {
+        enabled: bool as "Enabled", hcl("enabled"), optional, or(True);
+        spec_type: String as "SpecType", api, null, or(Word("cron"));
+        /// The older way to give one expression.
+        spec: String as "Spec", hcl("cron"), null, bounded;
+        specs: Vec<String> as "Specs", hcl("crons"), kind(NAMES);
+        time_zone: String as "TimeZone", hcl("time_zone"), null, bounded, or(Word("UTC"));
+        prohibit_overlap: bool as "ProhibitOverlap", hcl("prohibit_overlap"), null;
+    }
 }
 
 impl Periodic {

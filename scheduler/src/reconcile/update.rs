@@ -2,23 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use drover_model::{Allocation, Extra, Index, Job, Node, Task, TaskGroup};
+use drover_model::connect::Connect;
+use drover_model::{
+    Allocation, Index, Job, LogConfig, Node, RestartPolicy, Service, Task, TaskGroup,
+};
 use drover_storage::State;
 
 use crate::filter::{Filter, constraints};
-
-/// The blocks without a field in the model that a client reads only as it starts a task.
-const TASK_BLOCKS: &[&str] = &[
-    "Artifacts",
-    "Consul",
-    "CSIPluginConfig",
-    "Identities",
-    "Identity",
-    "Secrets",
-    "Templates",
-    "Vault",
-    "VolumeMounts",
-];
 
 pub struct Updates<'a> {
     state: &'a State,
@@ -66,41 +56,114 @@ pub fn runs_the_same(
     (new_job, new): (&Job, &TaskGroup),
 ) -> bool {
     let has_twin = |task: &Task| {
-        old.tasks.iter().find(|twin| twin.name == task.name).is_some_and(|twin| {
-            same_task(twin, task) && meta(old_job, old, twin) == meta(new_job, new, task)
+        let twin = old.tasks.iter().find(|twin| twin.name == task.name);
+        twin.is_some_and(|twin| {
+            fixed_in_task(old_job, old, twin) == fixed_in_task(new_job, new, task)
         })
     };
-    old.ephemeral_disk == new.ephemeral_disk
-        && old.networks == new.networks
-        && old.volumes == new.volumes
-        && old.restart_policy.render_templates == new.restart_policy.render_templates
-        && old.consul() == new.consul()
-        && old.tasks.len() == new.tasks.len()
-        && new.tasks.iter().all(has_twin)
+    fixed_in_group(old) == fixed_in_group(new) && new.tasks.iter().all(has_twin)
 }
 
-fn same_task(old: &Task, new: &Task) -> bool {
-    (&old.driver, &old.user, &old.config, &old.env)
-        == (&new.driver, &new.user, &new.config, &new.env)
-        && old.resources == new.resources
-        && old.lifecycle == new.lifecycle
-        && old.log_config.disabled == new.log_config.disabled
-        && old.restart_policy.render_templates == new.restart_policy.render_templates
-        && same_blocks(&old.extra, &new.extra, TASK_BLOCKS)
+// Each function below returns what an allocation is given once, as it starts, so that a change of
+// it replaces the allocation. A field that is bound to `_` is updated in place. No pattern has
+// `..`, so a new field does not compile until it is classed.
+
+#[rustfmt::skip]
+fn fixed_in_job(job: &Job) -> &BTreeMap<String, String> {
+    let Job {
+        meta,
+        id: _, namespace: _, region: _, name: _, kind: _, priority: _, all_at_once: _,
+        datacenters: _, node_pool: _, constraints: _, affinities: _, spreads: _, task_groups: _,
+        periodic: _, parameterized_job: _, parent_id: _, dispatched: _, payload: _, stop: _,
+        dispatch_idempotency_token: _, status: _, status_description: _, version: _, stable: _,
+        version_tag: _, submit_time: _, create_index: _, modify_index: _, job_modify_index: _,
+        consul_namespace: _, vault_namespace: _, vault_token: _, multiregion: _, ui: _, update: _,
+        extra: _,
+    } = job;
+    meta
 }
 
-fn same_blocks(old: &Extra, new: &Extra, names: &[&str]) -> bool {
-    names.iter().all(|name| {
-        let [old, new] = [old, new].map(|extra| {
-            let block = extra.get(*name).filter(|block| !block.is_null());
-            block.filter(|block| !block.as_array().is_some_and(Vec::is_empty))
-        });
-        old == new
-    })
+#[rustfmt::skip]
+fn fixed_in_group(group: &TaskGroup) -> impl PartialEq {
+    let TaskGroup {
+        tasks, ephemeral_disk, networks, volumes, restart_policy, services,
+        // These two count through `custom_consul` and `fixed_in_task`.
+        consul: _, meta: _,
+        name: _, count: _, constraints: _, affinities: _, spreads: _, reschedule_policy: _,
+        update: _, migrate: _, disconnect: _, shutdown_delay: _, scaling: _,
+        max_client_disconnect: _, prevent_reschedule_on_lost: _, stop_after_client_disconnect: _,
+        extra: _,
+    } = group;
+    let partly = (fixed_in_restart(restart_policy), fixed_in_services(services));
+    (tasks.len(), ephemeral_disk, networks, volumes, group.custom_consul(), partly)
 }
 
-/// The metadata that the task sees.
-fn meta<'a>(job: &'a Job, group: &'a TaskGroup, task: &'a Task) -> BTreeMap<&'a str, &'a str> {
-    let layers = job.meta.iter().chain(&group.meta).chain(&task.meta);
-    layers.map(|(key, value)| (&**key, &**value)).collect()
+#[rustfmt::skip]
+fn fixed_in_task<'a>(job: &'a Job, group: &'a TaskGroup, task: &'a Task) -> impl PartialEq {
+    let Task {
+        driver, user, config, env, meta, resources, lifecycle, artifacts, templates, volume_mounts,
+        csi_plugin, default_identity, identities, consul, vault, secrets, restart_policy, services,
+        log_config: LogConfig { disabled: logs_disabled, max_files: _, max_file_size_mb: _ },
+        name: _, kind: _, constraints: _, affinities: _, leader: _, kill_signal: _, kill_timeout: _,
+        shutdown_delay: _, actions: _, dispatch_payload: _, scaling_policies: _, schedule: _,
+        extra: _,
+    } = task;
+    let meta = BTreeMap::from_iter(fixed_in_job(job).iter().chain(&group.meta).chain(meta));
+    (
+        (driver, user, config, env, meta, resources, lifecycle, logs_disabled),
+        (artifacts, templates, volume_mounts, csi_plugin),
+        (default_identity, identities, consul, vault, secrets),
+        (fixed_in_restart(restart_policy), fixed_in_services(services)),
+    )
+}
+
+fn fixed_in_restart(policy: &RestartPolicy) -> bool {
+    let RestartPolicy { render_templates, attempts: _, interval: _, delay: _, mode: _ } = *policy;
+    render_templates
+}
+
+/// A service in the mesh has a proxy, which is set up for its name and port.
+#[rustfmt::skip]
+fn fixed_in_services(services: &[Service]) -> Vec<(&String, &String, &Connect)> {
+    let fixed = services.iter().filter_map(|service| {
+        let Service {
+            connect, name, port_label,
+            provider: _, cluster: _, namespace: _, kind: _, task_name: _, address: _,
+            address_mode: _, tagged_addresses: _, tags: _, canary_tags: _, enable_tag_override: _,
+            meta: _, canary_meta: _, weights: _, on_update: _, checks: _, check_restart: _,
+            identity: _, extra: _,
+        } = service;
+        Some((name, port_label, connect.as_deref()?))
+    });
+    fixed.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_model::from_json;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_changed_connect_block_replaces_and_the_rest_of_a_service_does_not() {
+        let upstream = |port| {
+            let proxy = json!({"Upstreams": [{"DestinationName": "db", "LocalBindPort": port}]});
+            json!({"SidecarService": {"Proxy": proxy}})
+        };
+        let group = |in_task: bool, tag: &str, connect: Value| -> TaskGroup {
+            let services = json!({"Services": [{"Tags": [tag], "Connect": connect}]});
+            from_json(if in_task { json!({"Tasks": [services]}) } else { services }).unwrap()
+        };
+        let job = Job::default();
+        for in_task in [false, true] {
+            let old = group(in_task, "a", upstream(1));
+            for (tag, connect, is_same) in
+                [("b", upstream(1), true), ("a", upstream(2), false), ("a", Value::Null, false)]
+            {
+                let new = group(in_task, tag, connect);
+                assert_eq!(runs_the_same((&job, &old), (&job, &new)), is_same, "{new:?}");
+            }
+        }
+    }
 }

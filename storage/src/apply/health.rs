@@ -50,7 +50,7 @@ impl Txn<'_> {
         let Some(deployment) = deployment else { return };
         alloc.deployment_id = deployment;
         let health = alloc.deployment_status.get_or_insert_default();
-        health.was_healthy = health.latest_verdict().or(was_available.then_some(true));
+        health.was_healthy = health.last_reported().or(was_available.then_some(true));
         health.healthy = None;
         self.infer_health(alloc);
     }

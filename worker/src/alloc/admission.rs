@@ -1,26 +1,17 @@
 //! Refuses an allocation that needs something this worker does not have. Drover's scheduler rarely
 //! sends one, but Nomad's knows nothing of the worker's features.
 
-use drover_model::{Extra, Node, Task, WorkerFeature};
-use serde_json::Value;
+use drover_model::{Node, Task, WorkerFeature};
 
 use crate::alloc_dir::is_task_name;
 use crate::assignment::Assignment;
-use crate::blocks::TaskBlocks;
 use crate::fingerprint::FEATURES;
-
-/// The fields of a task that only a stock client acts on, with the blocks that they come from.
-const STOCK_CLIENT_BLOCKS: [(&str, &str); 3] =
-    [("VolumeMounts", "volume_mount"), ("CSIPluginConfig", "csi_plugin"), ("Schedule", "schedule")];
 
 /// Why the allocation cannot run here, if it cannot.
 pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
     let group = assignment.group()?;
     if let Some(task) = group.tasks.iter().find(|task| !is_task_name(&task.name)) {
         return Some(format!("the task name {:?} cannot be a directory's name", task.name));
-    }
-    if let Some(error) = group.tasks.iter().find_map(|task| TaskBlocks::of(task).err()) {
-        return Some(error);
     }
     let mut missing = WorkerFeature::ALL.iter().filter(|feature| !FEATURES.contains(feature));
     let unsupported = (missing.find_map(|feature| feature.first_use(group)))
@@ -38,22 +29,19 @@ fn unsupported_in(task: &Task, node: &Node) -> Option<String> {
     if !node.drivers.contains_key(&task.driver) {
         return Some(format!("the driver {:?}", task.driver));
     }
-    let (_, name) = STOCK_CLIENT_BLOCKS.iter().find(|(field, _)| has(&task.extra, field))?;
+    let for_stock_clients = [
+        (!task.volume_mounts.is_empty(), "volume_mount"),
+        (task.csi_plugin.is_some(), "csi_plugin"),
+        (task.schedule.is_some(), "schedule"),
+    ];
+    let (_, name) = for_stock_clients.into_iter().find(|(is_used, _)| *is_used)?;
     Some(format!("the {name:?} block"))
-}
-
-fn has(fields: &Extra, name: &str) -> bool {
-    match fields.get(name) {
-        Some(Value::Array(items)) => !items.is_empty(),
-        Some(Value::Object(members)) => !members.is_empty(),
-        _ => false,
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use drover_model::from_json;
-    use serde_json::json;
+    use drover_model::{TaskGroup, from_json};
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::testing::assignment;
@@ -62,11 +50,12 @@ mod tests {
     fn what_is_lacking_is_named() {
         let node: Node = from_json(json!({"Drivers": {"raw_exec": {"Detected": true}}})).unwrap();
         let task = |field: &str, value: Value| json!({"Tasks": [{"Name": "t", field: value}]});
+        let mistyped = from_json::<TaskGroup>(task("Templates", json!([{"Splay": "x"}])));
+        assert!(mistyped.unwrap_err().starts_with("Tasks[0].Templates"));
         for (group, expected) in [
             (task("Artifacts", json!([])), None),
             (task("Artifacts", json!([{}])), Some(r#"the "artifact" block is not"#)),
             (task("Vault", json!({"Role": "r"})), Some(r#"the "vault" block is not"#)),
-            (task("Templates", json!([{"Splay": "x"}])), Some("cannot read the job: Templates")),
             (task("Services", json!([{"Provider": "nomad"}])), None),
             (task("Driver", json!("docker")), Some(r#"the driver "docker" is not"#)),
             (task("Name", json!("..")), Some(r#"the task name ".." cannot"#)),

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{Task, Timestamp};
+use drover_model::{ChangeScript, Task, Timestamp};
 use tokio::sync::{mpsc, watch};
 
 use super::allocs::Allocs;
 use super::{change_script, predecessors};
 use crate::assignment::Assignment;
-use crate::blocks::{ChangeScript, TaskBlocks};
 use crate::context::NodeContext;
 use crate::desired::DesiredWatch;
 use crate::hooks::HookContext;
@@ -103,7 +102,6 @@ impl Background {
             ctx: self.ctx.clone(),
             desired: self.desired.clone(),
             task: task.clone(),
-            blocks: TaskBlocks::of(task).unwrap_or_default(),
             mailbox: self.mailbox.clone(),
             is_starting,
         };

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use drover_model::ChangeScript;
+
 use super::launch;
 use crate::assignment::Assignment;
-use crate::blocks::ChangeScript;
 use crate::context::NodeContext;
 use crate::event;
 use crate::mailbox::{Mailbox, Message, TaskMessage};
@@ -18,7 +19,8 @@ pub async fn run(
     script: ChangeScript,
     mailbox: Mailbox,
 ) {
-    let ChangeScript { command, args, timeout, fail_on_error } = script;
+    let ChangeScript { command, args, timeout, fail_on_error, .. } = script;
+    let timeout = timeout.unwrap_or_default();
     let (name, line) = (task.clone(), [vec![command.clone()], args].concat());
     let ran = async {
         let launch = blocking(move || launch::exec(&ctx, &assignment, &name, &line)).await?;

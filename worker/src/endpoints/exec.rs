@@ -12,7 +12,6 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::assignment::Assignment;
-use crate::blocks::TaskBlocks;
 use crate::process::{ExecProcess, LaunchSpec, Pipes, Terminal};
 
 const MAX_FRAME: usize = 32 << 10;
@@ -28,8 +27,7 @@ pub fn command_line(assignment: &Assignment, args: &Exec) -> Result<Vec<String>,
     let Some(task) = assignment.task(&args.task).filter(|_| !args.action.is_empty()) else {
         return Ok(args.command.clone());
     };
-    let actions = TaskBlocks::of(task).map_err(Error::failed)?.actions;
-    let action = actions.into_iter().find(|action| action.name == args.action);
+    let action = task.actions.iter().find(|action| action.name == args.action).cloned();
     let unknown = || Error::invalid(format_args!("action {} not found", args.action));
     action.map(|action| [vec![action.command], action.args].concat()).ok_or_else(unknown)
 }

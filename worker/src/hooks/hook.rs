@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::Task;
+use drover_model::{ChangeMode, ChangeScript, MaybeKeyword, Task};
 use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
 use crate::alloc_dir::Ownership;
 use crate::assignment::Assignment;
-use crate::blocks::{ChangeMode, ChangeScript, TaskBlocks};
 use crate::context::NodeContext;
 use crate::desired::DesiredWatch;
 use crate::env::{Environment, Variables};
@@ -30,7 +29,7 @@ pub const MAX_FILE: u64 = 8 << 20;
 pub type Preparing<'a> = BoxFuture<'a, Result<Option<AbortOnDrop>, String>>;
 
 pub trait TaskHook: Sync {
-    fn is_needed(&self, blocks: &TaskBlocks) -> bool;
+    fn is_needed(&self, task: &Task) -> bool;
 
     /// Runs before the task starts. It runs again, without `is_starting`, under each later agent.
     fn prepare<'a>(&self, hook: &'a Arc<HookContext>) -> Preparing<'a>;
@@ -51,7 +50,6 @@ pub struct HookContext {
     pub ctx: Arc<NodeContext>,
     pub desired: DesiredWatch,
     pub task: Task,
-    pub blocks: TaskBlocks,
     pub mailbox: Mailbox,
     /// The task is waiting to start, so every file is written whether or not it has changed.
     pub is_starting: bool,
@@ -67,15 +65,15 @@ pub fn resolve_path(alloc_dir: &Path, task: &Task, path: &str) -> PathBuf {
 }
 
 pub fn change_action(
-    mode: ChangeMode,
+    mode: &MaybeKeyword<ChangeMode>,
     signal: &str,
-    script: &ChangeScript,
+    script: Option<&ChangeScript>,
 ) -> Result<Option<ChangeAction>, String> {
-    Ok(match mode {
+    Ok(match mode.known().unwrap_or_default() {
         ChangeMode::Noop => None,
         ChangeMode::Restart => Some(ChangeAction::Restart),
         ChangeMode::Signal => Some(ChangeAction::Signal(parse_signal(signal)?)),
-        ChangeMode::Script => Some(ChangeAction::Script(script.clone())),
+        ChangeMode::Script => Some(ChangeAction::Script(script.cloned().unwrap_or_default())),
     })
 }
 

@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use drover_model::{Span, Task, Timestamp};
+use drover_model::{Span, Task, Timestamp, WorkloadIdentity};
 use drover_rpc::Error;
 use drover_rpc::methods::identity::{IdentityRequest, SignIdentities, Signed};
 use serde::{Deserialize, Serialize};
 
 use super::hook::{HookContext, Preparing, REWRITE_PAUSE, TaskHook, change_action};
 use crate::assignment::Assignment;
-use crate::blocks::{ChangeScript, Identity, TaskBlocks};
 use crate::connection::{Backoff, CALL_TIMEOUT};
 use crate::context::NodeContext;
 use crate::env::Variables;
@@ -36,8 +35,8 @@ struct Token {
 pub struct IdentityHook;
 
 impl TaskHook for IdentityHook {
-    fn is_needed(&self, blocks: &TaskBlocks) -> bool {
-        blocks.identity.is_shown() || named(blocks).next().is_some()
+    fn is_needed(&self, task: &Task) -> bool {
+        task.all_identities().any(WorkloadIdentity::is_shown)
     }
 
     fn prepare<'a>(&self, hook: &'a Arc<HookContext>) -> Preparing<'a> {
@@ -53,11 +52,11 @@ impl TaskHook for IdentityHook {
         assignment: &Assignment,
         task: &Task,
     ) -> Result<Variables, String> {
-        let (blocks, mut variables) = (TaskBlocks::of(task)?, Variables::new());
-        if blocks.identity.env {
+        let mut variables = Variables::new();
+        if task.default_identity.as_ref().is_some_and(|identity| identity.env) {
             variables.insert("NOMAD_TOKEN".to_owned(), default_token(assignment, task)?.to_owned());
         }
-        for name in named(&blocks).filter(|identity| identity.env).map(|identity| &identity.name) {
+        for name in named(task).filter(|identity| identity.env).map(|identity| &identity.name) {
             let saved =
                 files::load::<Tokens>(&ctx.store.task_record(assignment.id, &task.name, RECORD));
             let token = saved.ok().and_then(|mut tokens| tokens.remove(name));
@@ -78,7 +77,7 @@ async fn obtain(hook: &Arc<HookContext>) -> Result<Tokens, String> {
     let saved = hook.run_blocking(|it| files::load::<Tokens>(&it.record(RECORD))).await;
     let mut tokens = saved.ok().filter(|_| !hook.is_starting).unwrap_or_default();
     let held = tokens.len();
-    for identity in named(&hook.blocks) {
+    for identity in named(&hook.task) {
         if !tokens.contains_key(&identity.name) {
             tokens.insert(identity.name.clone(), sign(hook, identity).await);
         }
@@ -93,11 +92,12 @@ async fn obtain(hook: &Arc<HookContext>) -> Result<Tokens, String> {
 async fn renew(hook: &Arc<HookContext>, mut tokens: Tokens) {
     let mut desired = hook.desired.clone();
     loop {
-        let due = named(&hook.blocks).filter_map(|it| Some((tokens.get(&it.name)?.renew_at?, it)));
+        let has_default_file = hook.task.default_identity.as_ref().is_some_and(|it| it.file);
+        let due = named(&hook.task).filter_map(|it| Some((tokens.get(&it.name)?.renew_at?, it)));
         let next = due.min_by_key(|(at, _)| *at);
         let renewed = tokio::select! {
             () = sleep_until(next.map(|(at, _)| at)) => next.map(|(_, identity)| identity),
-            () = desired.changed(), if hook.blocks.identity.file => None,
+            () = desired.changed(), if has_default_file => None,
         };
         if let Some(identity) = renewed {
             tokens.insert(identity.name.clone(), sign(hook, identity).await);
@@ -112,7 +112,7 @@ async fn renew(hook: &Arc<HookContext>, mut tokens: Tokens) {
             tokio::time::sleep(REWRITE_PAUSE).await;
         }
         let react = match renewed {
-            Some(it) => change_action(it.change_mode, &it.change_signal, &ChangeScript::default()),
+            Some(it) => change_action(&it.change_mode, &it.change_signal, None),
             None => Ok(None),
         };
         match react {
@@ -123,8 +123,8 @@ async fn renew(hook: &Arc<HookContext>, mut tokens: Tokens) {
     }
 }
 
-fn named(blocks: &TaskBlocks) -> impl Iterator<Item = &Identity> {
-    blocks.identities.iter().filter(|identity| identity.is_shown())
+fn named(task: &Task) -> impl Iterator<Item = &WorkloadIdentity> {
+    task.identities.iter().filter(|identity| identity.is_shown())
 }
 
 fn default_token<'a>(assignment: &'a Assignment, task: &Task) -> Result<&'a str, String> {
@@ -133,7 +133,7 @@ fn default_token<'a>(assignment: &'a Assignment, task: &Task) -> Result<&'a str,
 }
 
 /// Tries until it succeeds, and says in an event why it is still trying.
-async fn sign(hook: &HookContext, identity: &Identity) -> Token {
+async fn sign(hook: &HookContext, identity: &WorkloadIdentity) -> Token {
     let (HookContext { ctx, task, .. }, name) = (hook, &identity.name);
     let alloc_id = hook.desired.assignment().id;
     let wanted = IdentityRequest {
@@ -168,20 +168,20 @@ async fn sign(hook: &HookContext, identity: &Identity) -> Token {
 async fn write(hook: &Arc<HookContext>, tokens: &Tokens) -> Result<(), String> {
     let tokens = tokens.clone();
     let write = move |hook: &HookContext| {
-        let HookContext { blocks, task, .. } = hook;
-        let show = |identity: &Identity, default: String, jwt: &str| {
+        let task = &hook.task;
+        let show = |identity: &WorkloadIdentity, default: String, jwt: &str| {
             let path = if identity.filepath.is_empty() { &default } else { &identity.filepath };
             hook.write(path, jwt.as_bytes(), hook.ownership(0o600))
         };
-        if blocks.identity.file {
+        if let Some(identity) = task.default_identity.as_ref().filter(|it| it.file) {
             let assignment = hook.desired.assignment();
             show(
-                &blocks.identity,
+                identity,
                 "secrets/nomad_token".into(),
                 default_token(&assignment, task).map_err(io::Error::other)?,
             )?;
         }
-        for identity in named(blocks).filter(|identity| identity.file) {
+        for identity in named(task).filter(|identity| identity.file) {
             let default = format!("secrets/nomad_{}.jwt", identity.name);
             tokens
                 .get(&identity.name)

@@ -20,7 +20,6 @@ use self::payload::PayloadHook;
 use self::templates::TemplateHook;
 use crate::alloc_dir::is_task_name;
 use crate::assignment::Assignment;
-use crate::blocks::TaskBlocks;
 use crate::context::NodeContext;
 use crate::env::Variables;
 use crate::mailbox::TaskMessage;
@@ -29,9 +28,7 @@ use crate::mailbox::TaskMessage;
 const HOOKS: [&dyn TaskHook; 3] = [&PayloadHook, &IdentityHook, &TemplateHook];
 
 fn needed_by(task: &Task) -> Vec<&'static dyn TaskHook> {
-    // An allocation whose blocks cannot be read is refused before any hook runs.
-    let blocks = TaskBlocks::of(task).unwrap_or_default();
-    HOOKS.into_iter().filter(|hook| hook.is_needed(&blocks)).collect()
+    HOOKS.into_iter().filter(|hook| hook.is_needed(task)).collect()
 }
 
 pub fn are_needed(task: &Task) -> bool {

@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
+use drover_model::Task;
+
 use super::hook::{HookContext, Preparing, TaskHook};
-use crate::blocks::TaskBlocks;
 
 /// Servers take 16 KiB unless they are configured otherwise.
 const MAX_PAYLOAD: usize = 16 << 20;
@@ -12,8 +13,8 @@ const MAX_PAYLOAD: usize = 16 << 20;
 pub struct PayloadHook;
 
 impl TaskHook for PayloadHook {
-    fn is_needed(&self, blocks: &TaskBlocks) -> bool {
-        !blocks.dispatch_payload.file.is_empty()
+    fn is_needed(&self, task: &Task) -> bool {
+        !file_name(task).is_empty()
     }
 
     fn prepare<'a>(&self, hook: &'a Arc<HookContext>) -> Preparing<'a> {
@@ -34,6 +35,10 @@ fn write(hook: &HookContext) -> io::Result<()> {
     };
     let payload =
         payload.ok_or_else(|| io::Error::other("the dispatch payload is damaged or too large"))?;
-    let path = format!("local/{}", hook.blocks.dispatch_payload.file);
+    let path = format!("local/{}", file_name(&hook.task));
     hook.write(&path, &payload, hook.ownership(0o644))
+}
+
+fn file_name(task: &Task) -> &str {
+    task.dispatch_payload.as_ref().map_or("", |payload| &payload.file)
 }

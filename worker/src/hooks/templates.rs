@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Span, Task};
+use drover_model::{Span, Task, TaskTemplate};
 use drover_template::{Answer, Inputs, Output, Query, Template};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -16,7 +16,6 @@ use super::hook::{
 use super::queries::Queries;
 use crate::alloc_dir::Ownership;
 use crate::assignment::Assignment;
-use crate::blocks::{TaskBlocks, TemplateBlock};
 use crate::context::NodeContext;
 use crate::env::Variables;
 use crate::mailbox::{ChangeAction, TaskMessage};
@@ -32,7 +31,7 @@ const BRIEF_WAIT: Duration = Duration::from_secs(1);
 type Digests = BTreeMap<String, String>;
 
 struct TemplateFile {
-    block: TemplateBlock,
+    block: TaskTemplate,
     template: Template,
     destination: String,
     ownership: Ownership,
@@ -60,8 +59,8 @@ struct Renderer {
 pub struct TemplateHook;
 
 impl TaskHook for TemplateHook {
-    fn is_needed(&self, blocks: &TaskBlocks) -> bool {
-        !blocks.templates.is_empty()
+    fn is_needed(&self, task: &Task) -> bool {
+        !task.templates.is_empty()
     }
 
     fn prepare<'a>(&self, hook: &'a Arc<HookContext>) -> Preparing<'a> {
@@ -86,7 +85,7 @@ impl TaskHook for TemplateHook {
     ) -> Result<Variables, String> {
         let env = ctx.environment(assignment, Some(task), Variables::new());
         let (dir, mut variables) = (ctx.alloc_dir(assignment.id), Variables::new());
-        for template in TaskBlocks::of(task)?.templates.iter().filter(|template| template.is_env) {
+        for template in task.templates.iter().filter(|template| template.is_env) {
             let path = resolve_path(dir.path(), task, &env.expand(&template.dest_path));
             let text = dir.read(&path, MAX_FILE).map_err(|error| error.to_string());
             let unreadable =
@@ -148,13 +147,14 @@ impl Renderer {
     /// Waits out `wait` and `splay`. That comes before the writing, so that no restart of the agent
     /// falls between a new file and the task's reaction to it.
     async fn wait_and_splay(&mut self, round: &Round) {
-        let longest = |of: fn(&TemplateFile) -> Span| {
-            round.changed.iter().map(|(file, _)| of(file)).max().unwrap_or_default().to_std()
+        let longest = |of: fn(&TemplateFile) -> Option<Span>| {
+            round.changed.iter().filter_map(|(file, _)| of(file)).max().unwrap_or_default().to_std()
         };
-        let (quiet, most) = (longest(|it| it.block.wait.min), longest(|it| it.block.wait.max));
+        let (quiet, most) =
+            (longest(|it| it.block.wait.as_ref()?.min), longest(|it| it.block.wait.as_ref()?.max));
         let end = Instant::now() + if most.is_zero() { quiet * 4 } else { most };
         while timeout_at(end.min(Instant::now() + quiet), self.queries.changed()).await.is_ok() {}
-        let splay = longest(|it| if it.on_change.is_some() { it.block.splay } else { Span::ZERO });
+        let splay = longest(|it| it.block.splay.filter(|_| it.on_change.is_some()));
         let end = Instant::now() + splay.mul_f64(rand::random());
         while timeout_at(end, self.queries.changed()).await.is_ok() {}
     }
@@ -206,13 +206,15 @@ impl Renderer {
 
 fn load(hook: &HookContext) -> Result<Vec<Arc<TemplateFile>>, String> {
     let env = hook.environment();
-    let load = |block: &TemplateBlock| {
+    let load = |block: &TaskTemplate| {
         let source = match block.source_path.as_str() {
             "" => block.data.clone(),
             path => hook.read(&env.expand(path))?,
         };
         let template = Template::parse(&source, &block.left_delim, &block.right_delim);
-        let default = hook.ownership(u32::from_str_radix(&block.perms, 8).unwrap_or(0o644));
+        let default = hook.ownership(
+            u32::from_str_radix(block.perms.as_deref().unwrap_or_default(), 8).unwrap_or(0o644),
+        );
         let id = |given: Option<i64>| u32::try_from(given?).ok();
         Ok(Arc::new(TemplateFile {
             template: template.map_err(|error| format!("{}: {error}", block.dest_path))?,
@@ -223,14 +225,14 @@ fn load(hook: &HookContext) -> Result<Vec<Arc<TemplateFile>>, String> {
                 ..default
             },
             on_change: change_action(
-                block.change_mode,
+                &block.change_mode,
                 &block.change_signal,
-                &block.change_script,
+                block.change_script.as_ref(),
             )?,
-            block: TemplateBlock { data: String::new(), ..block.clone() },
+            block: TaskTemplate { data: String::new(), ..block.clone() },
         }))
     };
-    hook.blocks.templates.iter().map(load).collect()
+    hook.task.templates.iter().map(load).collect()
 }
 
 fn render(

@@ -104,9 +104,10 @@ impl Services {
         watched.passing_since = passed.then(|| watched.passing_since.unwrap_or(now));
 
         let Check { restart, restarts, pending, .. } = &watched.check;
-        let counts = progress.running_since(restarts).is_some_and(|at| at + restart.grace <= now);
+        let grace = restart.grace.unwrap_or_default();
+        let counts = progress.running_since(restarts).is_some_and(|at| at + grace <= now);
         watched.failures = if counts && !passed { watched.failures.saturating_add(1) } else { 0 };
-        (restart.limit > 0 && watched.failures >= restart.limit).then(|| {
+        (restart.limit > 0 && i64::from(watched.failures) >= restart.limit).then(|| {
             watched.failures = 0;
             (restarts.clone(), format!("healthcheck: check {:?} unhealthy", pending.check))
         })

@@ -1,10 +1,9 @@
 //! Fills in a job's `service` blocks for one allocation.
 
-use drover_model::{ServiceRegistration, Span, Task, authority};
+use drover_model::{CheckRestart, ServiceCheck, ServiceRegistration, Span, Task, authority};
 use drover_rpc::methods::client::{CheckResult, CheckStatus};
 
 use crate::assignment::Assignment;
-use crate::blocks::{CheckBlock, CheckRestart, ServiceBlock};
 use crate::context::NodeContext;
 use crate::env::{Environment, Variables};
 use crate::http;
@@ -60,11 +59,10 @@ impl Owner<'_> {
         service: &drover_model::Service,
     ) -> Result<Service, String> {
         let (Self { assignment, env, .. }, node) = (self, ctx.node());
-        let block = ServiceBlock::of(service)?;
         let (name, label) = (env.expand(&service.name), env.expand(&service.port_label));
-        let (address, port) = self.address(&block.address_mode, &block.address, &label)?;
-        let is_canary = assignment.deployment_status.canary && !block.canary_tags.is_empty();
-        let tags = if is_canary { &block.canary_tags } else { &block.tags };
+        let (address, port) = self.address(&service.address_mode, &service.address, &label)?;
+        let is_canary = assignment.deployment_status.canary && !service.canary_tags.is_empty();
+        let tags = if is_canary { &service.canary_tags } else { &service.tags };
         let group = || format!("group-{}", assignment.task_group);
         let owner = self.task.map_or_else(group, |task| task.name.clone());
         let registration = ServiceRegistration {
@@ -80,7 +78,7 @@ impl Owner<'_> {
             port: port.into(),
             ..ServiceRegistration::default()
         };
-        let checks = block.checks.iter().map(|it| self.check(&registration, &block, &label, it));
+        let checks = service.checks.iter().map(|it| self.check(&registration, service, &label, it));
         let checks = checks.collect::<Result<_, _>>()?;
         Ok(Service { task: self.task.map(|task| task.name.clone()), registration, checks })
     }
@@ -88,9 +86,9 @@ impl Owner<'_> {
     fn check(
         &self,
         registration: &ServiceRegistration,
-        service: &ServiceBlock,
+        service: &drover_model::Service,
         service_label: &str,
-        check: &CheckBlock,
+        check: &ServiceCheck,
     ) -> Result<Check, String> {
         let label = self.env.expand(or(&check.port_label, service_label));
         let given = if check.address_mode == "host" { "" } else { &service.address };
@@ -101,7 +99,7 @@ impl Owner<'_> {
 
         let own_task = self.task.map_or("", |task| &task.name);
         let decides_health = check.on_update != "ignore";
-        let identity = format!("{} {address} {check:?}", registration.id);
+        let identity = format!("{} {address} {}", registration.id, serde_json::json!(check));
         let id = blake2b_simd::Params::new().hash_length(16).hash(identity.as_bytes());
         Ok(Check {
             pending: CheckResult {
@@ -120,12 +118,12 @@ impl Owner<'_> {
             interval: check.interval,
             timeout: check.timeout,
             decides_health,
-            restart: check.check_restart.clone(),
+            restart: check.check_restart.clone().unwrap_or_default(),
             restarts: TaskSelector::from_name(or(&check.task_name, own_task).to_owned()),
         })
     }
 
-    fn request(&self, check: &CheckBlock, address: &str) -> Result<String, String> {
+    fn request(&self, check: &ServiceCheck, address: &str) -> Result<String, String> {
         let expand = |text: &str| self.env.expand(text);
         let given =
             check.header.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));

@@ -57,7 +57,7 @@ pub fn parse(source: &str) -> Result<Rules, Error> {
                 rules.operations = rule(block, &[], operator_grants)?.grants;
                 rules.operator = level(block)?;
             }
-            // These guard what Drover does not have.
+            // These apply to features that Drover does not have.
             "plugin" | "quota" | "sentinel" => drop(level(block)?),
             _ => return Err(unknown(block, &BLOCKS)),
         }

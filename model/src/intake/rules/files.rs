@@ -1,23 +1,23 @@
 //! Rules for what a client writes into a task's directory: templates, artifacts and payloads.
 
-use super::{Block, Report, repeats, require};
-use crate::{Extra, Span};
+use super::{Report, repeats, require};
+use crate::{ChangeMode, Span, Task, TaskArtifact, TaskTemplate, TemplateWait};
 
 const ESCAPES: &str = "destination escapes allocation directory";
 
 /// Each kind of checksum, with the number of its hexadecimal digits.
 const CHECKSUMS: [(&str, usize); 4] = [("md5", 32), ("sha1", 40), ("sha256", 64), ("sha512", 128)];
 
-pub fn check(task: &Extra, report: &mut Report) {
-    report.numbered("Artifact", task.blocks("Artifacts"), check_artifact);
-    report.numbered("Template", task.blocks("Templates"), check_template);
-    let destinations = task.blocks("Templates").map(|template| template.text("DestPath"));
+pub fn check(task: &Task, report: &mut Report) {
+    report.numbered("Artifact", &task.artifacts, check_artifact);
+    report.numbered("Template", &task.templates, check_template);
+    let destinations = task.templates.iter().map(|template| &template.dest_path);
     for (_, number, first) in repeats(destinations) {
         report.problem(format_args!("Template {number} has same destination as {first}"));
     }
-    if let Some(payload) = task.block("DispatchPayload") {
+    if let Some(payload) = &task.dispatch_payload {
         // The file is placed under the task's `local` directory.
-        let inside = !escapes(payload.text("File"), 2);
+        let inside = !escapes(&payload.file, 2);
         require!(report, inside, "Dispatch Payload validation failed: {ESCAPES}");
     }
 }
@@ -32,57 +32,53 @@ pub fn escapes(path: &str, depth: usize) -> bool {
     end.is_none()
 }
 
-fn check_template(template: &Extra, report: &mut Report) {
+fn check_template(template: &TaskTemplate, report: &mut Report) {
     require!(
         report,
-        template.contains_key("SourcePath") || template.contains_key("EmbeddedTmpl"),
+        !template.source_path.is_empty() || !template.data.is_empty(),
         "Must specify a source path or have an embedded template"
     );
-    let destination = template.text("DestPath");
+    let destination = &template.dest_path;
     require!(report, !destination.is_empty(), "Must specify a destination for the template");
     require!(report, !escapes(destination, 1), "{ESCAPES}");
-    match template.text("ChangeMode") {
-        "noop" | "restart" => {}
-        "signal" => {
-            require!(
-                report,
-                !template.flag("Envvars"),
-                "cannot use signals with env var templates"
-            );
+    match template.change_mode.known() {
+        Some(ChangeMode::Noop | ChangeMode::Restart) => {}
+        Some(ChangeMode::Signal) => {
+            require!(report, !template.is_env, "cannot use signals with env var templates");
         }
-        "script" => require!(
+        Some(ChangeMode::Script) => require!(
             report,
-            template.block("ChangeScript").is_some_and(|script| script.contains_key("Command")),
+            template.change_script.as_ref().is_some_and(|script| !script.command.is_empty()),
             "must specify change script configuration value when change mode is script"
         ),
-        _ => report.problem(
+        None => report.problem(
             "Invalid change mode. Must be one of the following: noop, signal, script, restart",
         ),
     }
-    require!(report, template.span("Splay") >= Span::ZERO, "Must specify positive splay value");
-    let perms = template.text("Perms");
+    let splay = template.splay.unwrap_or_default();
+    require!(report, splay >= Span::ZERO, "Must specify positive splay value");
+    let perms = template.perms.as_deref().unwrap_or_default();
     require!(
         report,
         perms.is_empty() || u16::from_str_radix(perms, 8).is_ok_and(|bits| bits <= 0o7777),
         "Failed to parse {perms:?} as octal"
     );
-    if let Some(wait) = template.block("Wait").filter(|wait| wait.contains_key("Max")) {
-        let (min, max) = (wait.span("Min"), wait.span("Max"));
+    if let Some(TemplateWait { min, max: Some(max), .. }) = template.wait {
+        let min = min.unwrap_or_default();
         require!(report, min <= max, "wait min {min} is greater than max {max}");
     }
 }
 
-fn check_artifact(artifact: &Extra, report: &mut Report) {
-    require!(report, artifact.contains_key("GetterSource"), "source must be specified");
-    let mode = artifact.text("GetterMode");
+fn check_artifact(artifact: &TaskArtifact, report: &mut Report) {
+    require!(report, !artifact.source.is_empty(), "source must be specified");
+    let mode = &*artifact.mode;
     require!(
         report,
         matches!(mode, "any" | "file" | "dir"),
         "invalid artifact mode {mode:?}; must be one of: any, file, dir"
     );
-    require!(report, !escapes(artifact.text("RelativeDest"), 1), "{ESCAPES}");
-    let options = artifact.block("GetterOptions");
-    if let Some(checksum) = options.and_then(|options| options.get("checksum")?.as_str()) {
+    require!(report, !escapes(artifact.destination.as_deref().unwrap_or_default(), 1), "{ESCAPES}");
+    if let Some(checksum) = artifact.options.get("checksum") {
         check_checksum(checksum.trim(), report);
     }
 }

@@ -1,7 +1,7 @@
 //! Rules for a task group.
 
-use super::{Block, Report, files, network, placement, policy, repeats, require, service, task};
-use crate::{Disconnect, Extra, JobType, Span, TaskGroup, VolumeRequest};
+use super::{Report, files, network, placement, policy, repeats, require, service, task};
+use crate::{Disconnect, JobType, ScalingSpec, Span, TaskGroup, VolumeRequest};
 
 const MIN_DISK_MB: i64 = 10;
 
@@ -26,7 +26,7 @@ pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
     for (name, volume) in &group.volumes {
         report.within(format_args!("Volume {name}"), |report| check_volume(kind, volume, report));
     }
-    if let Some(scaling) = group.extra.block("Scaling") {
+    if let Some(scaling) = &group.scaling {
         report.within("Scaling policy", |report| check_scaling(scaling, group.count, report));
     }
     check_disconnect(group, report);
@@ -53,9 +53,9 @@ fn check_volume(kind: JobType, volume: &VolumeRequest, report: &mut Report) {
     match volume.kind.as_str() {
         "csi" => {}
         "host" => {
-            let options = volume.extra.contains_key("MountOptions");
+            let options = volume.mount_options.is_some();
             require!(report, !options, "host volumes cannot have mount options");
-            let mode = volume.extra.text("AccessMode");
+            let mode = &volume.access_mode;
             let modes = ["reader-only", "writer", "single-writer", "multi-writer"];
             let known = mode.strip_prefix("single-node-").is_some_and(|end| modes.contains(&end));
             require!(
@@ -68,12 +68,12 @@ fn check_volume(kind: JobType, volume: &VolumeRequest, report: &mut Report) {
     }
 }
 
-fn check_scaling(scaling: &Extra, count: u32, report: &mut Report) {
-    let (min, max, count) = (scaling.int("Min"), scaling.int("Max"), i64::from(count));
+fn check_scaling(scaling: &ScalingSpec, count: u32, report: &mut Report) {
+    let (min, count) = (scaling.min.unwrap_or(0), i64::from(count));
     require!(report, min >= 0, "minimum count must be specified and non-negative");
-    if !scaling.contains_key("Max") || max < 0 {
+    let Some(max @ 0..) = scaling.max else {
         return report.problem("maximum count must be specified and non-negative");
-    }
+    };
     require!(report, min <= max, "maximum count must not be less than minimum count");
     require!(
         report,
@@ -88,7 +88,7 @@ fn check_scaling(scaling: &Extra, count: u32, report: &mut Report) {
 }
 
 fn check_disconnect(group: &TaskGroup, report: &mut Report) {
-    if group.extra.contains_key("StopAfterClientDisconnect") {
+    if group.stop_after_client_disconnect.is_some() {
         report.warn("stop_after_client_disconnect is ignored; use disconnect.stop_on_client_after");
     }
     let Some(Disconnect { lost_after, stop_on_client_after, .. }) = group.disconnect else {

@@ -1,30 +1,31 @@
 //! Rules for `identity` and `vault` blocks.
 
-use super::{Block, Report, files, repeats, require};
-use crate::{DEFAULT_CLUSTER, DEFAULT_IDENTITY, Extra, Task};
+use super::{Report, files, repeats, require};
+use crate::ChangeMode::{Noop, Restart, Signal};
+use crate::MaybeKeyword::{Known, Unset};
+use crate::{DEFAULT_CLUSTER, DEFAULT_IDENTITY, Span, Task, TaskVault, WorkloadIdentity};
 
 const MAX_NAME_BYTES: usize = 128;
 /// Each is signed whenever one of the task's allocations starts.
 const MAX_PER_TASK: usize = 64;
 
 pub fn check_task(task: &Task, report: &mut Report) {
-    if let Some(identity) = task.extra.block("Identity") {
-        let name = identity.text("Name");
+    if let Some(identity) = &task.default_identity {
+        let name = &identity.name;
         require!(report, name == DEFAULT_IDENTITY, "Identity must be named \"default\"");
-        require!(report, identity.int("TTL") == 0, "ttl for default identity not yet supported");
+        require!(report, identity.ttl == Span::ZERO, "ttl for default identity not yet supported");
         check(identity, report);
     }
-    let named = || task.extra.blocks("Identities");
     require!(
         report,
-        named().count() <= MAX_PER_TASK,
+        task.identities.len() <= MAX_PER_TASK,
         "at most {MAX_PER_TASK} identities are allowed"
     );
-    for (name, ..) in repeats(named().map(|identity| identity.text("Name"))) {
+    for (name, ..) in repeats(task.identities.iter().map(|identity| &identity.name)) {
         report.problem(format_args!("Identity {name:?} is defined more than once"));
     }
-    for identity in named() {
-        let name = identity.text("Name");
+    for identity in &task.identities {
+        let name = &identity.name;
         let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         report.within(format_args!("Identity {name}"), |report| {
             let valid = name.len() <= MAX_NAME_BYTES && name.chars().all(plain);
@@ -36,61 +37,65 @@ pub fn check_task(task: &Task, report: &mut Report) {
             check_named(identity, report);
         });
     }
-    if let Some(vault) = task.extra.block("Vault") {
+    if let Some(vault) = &task.vault {
         report.within("Vault", |report| check_vault(vault, report));
     }
 }
 
-pub fn check_named(identity: &Extra, report: &mut Report) {
+pub fn check_named(identity: &WorkloadIdentity, report: &mut Report) {
     check(identity, report);
-    if !identity.contains_key("Audience") {
+    if identity.audience.is_empty() {
         report.warn("identities without an audience are insecure");
     }
-    if identity.int("TTL") == 0 {
+    if identity.ttl == Span::ZERO {
         report.warn("identities without an expiration are insecure");
     }
 }
 
-fn check(identity: &Extra, report: &mut Report) {
-    require!(report, !lists(identity, "Audience", ""), "an empty string is an invalid audience");
-    require!(report, identity.int("TTL") >= 0, "ttl must be >= 0");
-    let (mode, signal) = (identity.text("ChangeMode"), identity.text("ChangeSignal"));
+fn check(identity: &WorkloadIdentity, report: &mut Report) {
+    require!(report, !lists(&identity.audience, ""), "an empty string is an invalid audience");
+    require!(report, identity.ttl >= Span::ZERO, "ttl must be >= 0");
+    let (mode, signal) = (&identity.change_mode, &identity.change_signal);
     match mode {
-        "signal" => require!(
+        Known(Signal) => require!(
             report,
             !signal.is_empty(),
             "change_signal must be specified when using change_mode=\"signal\""
         ),
-        "" | "noop" | "restart" => require!(
+        Unset | Known(Noop | Restart) => require!(
             report,
             signal.is_empty(),
             "can only use change_signal={signal:?} with change_mode=\"signal\""
         ),
         _ => report.problem(format_args!("invalid change_mode: {mode}")),
     }
-    let path = identity.text("Filepath");
+    let path = &identity.filepath;
     require!(
         report,
-        path.is_empty() || identity.flag("File"),
+        path.is_empty() || identity.file,
         "file parameter must be true in order to specify filepath"
     );
     require!(report, !files::escapes(path, 1), "filepath escapes allocation directory");
 }
 
-fn check_vault(vault: &Extra, report: &mut Report) {
-    let (mode, cluster) = (vault.text("ChangeMode"), vault.text("Cluster"));
-    require!(report, matches!(mode, "noop" | "restart" | "signal"), "Unknown change mode {mode:?}");
+fn check_vault(vault: &TaskVault, report: &mut Report) {
+    let (mode, cluster) = (&vault.change_mode, &vault.cluster);
+    require!(
+        report,
+        matches!(mode, Known(Noop | Restart | Signal)),
+        "Unknown change mode {:?}",
+        mode.to_string()
+    );
     require!(
         report,
         cluster == DEFAULT_CLUSTER,
         "Vault {cluster:?} not enabled but used in the job"
     );
-    require!(report, !lists(vault, "Policies", "root"), "Can not specify \"root\" policy");
-    require!(report, !lists(vault, "Policies", ""), "a policy's name cannot be empty");
+    require!(report, !lists(&vault.policies, "root"), "Can not specify \"root\" policy");
+    require!(report, !lists(&vault.policies, ""), "a policy's name cannot be empty");
 }
 
 /// Vault takes a name whatever its case, and the space around it.
-fn lists(block: &Extra, field: &str, name: &str) -> bool {
-    let items = block.get(field).and_then(|list| list.as_array()).into_iter().flatten();
-    items.filter_map(|item| item.as_str()).any(|item| item.trim().eq_ignore_ascii_case(name))
+fn lists(items: &[String], name: &str) -> bool {
+    items.iter().any(|item| item.trim().eq_ignore_ascii_case(name))
 }

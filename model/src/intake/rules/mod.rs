@@ -12,7 +12,6 @@ mod task;
 
 use std::collections::BTreeMap;
 
-use super::block::Block;
 use super::problems::{Report, require};
 use crate::{Job, JobType, MAX_JOB_COUNT, PRIORITIES};
 
@@ -39,10 +38,10 @@ pub fn check(job: &Job, report: &mut Report) {
     );
     require!(
         report,
-        job.payload.is_empty(),
+        job.payload.0.is_empty(),
         "job can't be submitted with a payload, only dispatched"
     );
-    let description = job.extra.block("UI").map_or("", |ui| ui.text("Description"));
+    let description = job.ui.as_ref().map_or("", |ui| &ui.description);
     require!(
         report,
         description.chars().count() <= MAX_UI_DESCRIPTION_CHARS,

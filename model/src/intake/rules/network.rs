@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
-
-use super::{Block, Report, repeats, require};
+use super::{Report, repeats, require};
 use crate::Network;
 
 const MAX_HOSTNAME_BYTES: usize = 253;
@@ -27,18 +25,24 @@ pub fn check(networks: &[Network], report: &mut Report) {
             ));
         }
     }
-    let size = |network: &Network| json!([network.mode, network.extra]).to_string().len();
     require!(
         report,
-        networks.iter().map(size).sum::<usize>() <= MAX_SETTINGS_BYTES,
+        networks.iter().map(settings_bytes).sum::<usize>() <= MAX_SETTINGS_BYTES,
         "Settings other than ports must have at most {MAX_SETTINGS_BYTES} bytes"
     );
     networks.iter().for_each(|network| check_network(network, report));
 }
 
+/// The size of its settings as JSON, beyond the fields that every network has.
+fn settings_bytes(network: &Network) -> usize {
+    let (ip, reserved_ports, dynamic_ports) = Default::default();
+    let settings = Network { ip, reserved_ports, dynamic_ports, ..network.clone() };
+    let bytes = |network| serde_json::to_vec(&network).expect("plain data").len();
+    bytes(settings) - bytes(Network::default())
+}
+
 pub fn labels(networks: &[Network]) -> impl Iterator<Item = &str> {
-    let ports = networks.iter().flat_map(|net| net.reserved_ports.iter().chain(&net.dynamic_ports));
-    ports.map(|port| port.label.as_str())
+    networks.iter().flat_map(Network::ports).map(|port| port.label.as_str())
 }
 
 fn check_network(network: &Network, report: &mut Report) {
@@ -53,7 +57,7 @@ fn check_network(network: &Network, report: &mut Report) {
     }
 
     // The client fills in variables, so only a name without any can be judged here.
-    let hostname = network.extra.text("Hostname");
+    let hostname = network.hostname.as_deref().unwrap_or_default();
     if !hostname.is_empty() && !hostname.contains("${") {
         let mut parts = hostname.strip_suffix('.').unwrap_or(hostname).split('.');
         let valid = hostname.len() <= MAX_HOSTNAME_BYTES
@@ -62,13 +66,11 @@ fn check_network(network: &Network, report: &mut Report) {
     }
 
     // Plugins get their arguments joined by semicolons.
-    let arguments = network.extra.block("CNI").and_then(|cni| cni.block("Args"));
-    for (key, value) in arguments.into_iter().flatten() {
-        let value = value.as_str().unwrap_or_default();
+    for (key, value) in network.cni.iter().flat_map(|cni| &cni.args) {
         require!(report, !key.contains(';'), "invalid ';' character in CNI arg key {key:?}");
         require!(report, !value.contains(';'), "invalid ';' character in CNI arg value {value:?}");
     }
-    if network.extra.contains_key("MBits") {
+    if network.mbits.is_some() {
         report.warn("mbits has been deprecated and is ignored");
     }
 }

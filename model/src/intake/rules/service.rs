@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Block, Report, identity, network, repeats, require};
+use super::{Report, identity, network, repeats, require};
 use crate::intake::defaults::NAME_VARIABLES;
-use crate::{Extra, Service, ServiceProvider, Span, TaskGroup};
+use crate::{Service, ServiceCheck, ServiceProvider, Span, TaskGroup};
 
 const MIN_CHECK_SPAN: Span = Span::secs(1);
 
@@ -22,17 +22,14 @@ pub fn check(group: &TaskGroup, report: &mut Report) {
     check_all(&group.services, &Scope { ports, tasks, in_task: false }, report);
     for task in &group.tasks {
         // A task's own ports are refused, but it would be untrue to say that they do not exist.
-        let networks = task.resources.extra.blocks("Networks");
-        let own =
-            networks.flat_map(|it| it.blocks("ReservedPorts").chain(it.blocks("DynamicPorts")));
-        let ports = &own.map(|port| port.text("Label")).chain(ports.iter().copied()).collect();
+        let ports =
+            &network::labels(&task.resources.networks).chain(ports.iter().copied()).collect();
         report.within(format_args!("Task {}", task.name), |report| {
             check_all(&task.services, &Scope { ports, tasks, in_task: true }, report);
         });
     }
 
-    let all = group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services));
-    let providers: BTreeSet<_> = all.map(|service| service.provider).collect();
+    let providers: BTreeSet<_> = group.all_services().map(|service| service.provider).collect();
     require!(
         report,
         providers.len() <= 1,
@@ -41,14 +38,14 @@ pub fn check(group: &TaskGroup, report: &mut Report) {
 }
 
 fn check_all(services: &[Service], scope: &Scope, report: &mut Report) {
-    let keys = services.iter().map(|one| (&one.name, &one.port_label, one.extra.text("TaskName")));
+    let keys = services.iter().map(|one| (&one.name, &one.port_label, &one.task_name));
     for ((name, ..), ..) in repeats(keys) {
         report.problem(format_args!("Services are not unique: service {name:?} is duplicate"));
     }
     for service in services {
         report.within(format_args!("Service {}", service.name), |report| {
             check_service(service, scope, report);
-            report.numbered("Check", service.extra.blocks("Checks"), |check, report| {
+            report.numbered("Check", &service.checks, |check, report| {
                 check_probe(check, service, scope, report);
                 check_reaction(check, service.provider, report);
             });
@@ -64,15 +61,15 @@ fn check_service(service: &Service, scope: &Scope, report: &mut Report) {
         "Service name must be valid per RFC 1123 and can contain only alphanumeric characters or \
          dashes and must be no longer than 63 characters: {name:?}"
     );
-    let mode = service.extra.text("AddressMode");
+    let mode = &service.address_mode;
     require!(
         report,
-        mode == "auto" || !service.extra.contains_key("Address"),
+        mode == "auto" || service.address.is_empty(),
         "Service address_mode must be \"auto\" if address is set"
     );
     check_address(mode, &service.port_label, scope, report);
-    check_on_update(service.extra.text("OnUpdate"), report);
-    if let Some(identity) = service.extra.block("Identity") {
+    check_on_update(&service.on_update, report);
+    if let Some(identity) = &service.identity {
         report.within("Identity", |report| identity::check_named(identity, report));
     }
 }
@@ -125,8 +122,8 @@ fn check_on_update(choice: &str, report: &mut Report) {
 }
 
 /// Checks what a check probes, and how often.
-fn check_probe(check: &Extra, service: &Service, scope: &Scope, report: &mut Report) {
-    let kind = check.text("Type").to_ascii_lowercase();
+fn check_probe(check: &ServiceCheck, service: &Service, scope: &Scope, report: &mut Report) {
+    let kind = check.kind.to_ascii_lowercase();
     let kinds: &[&str] = match service.provider {
         ServiceProvider::Consul => &["grpc", "tcp", "http", "script"],
         ServiceProvider::Nomad => &["tcp", "http"],
@@ -138,43 +135,38 @@ fn check_probe(check: &Extra, service: &Service, scope: &Scope, report: &mut Rep
         kinds.join(", ")
     );
 
-    let task = check.text("TaskName");
+    let task = &*check.task_name;
     require!(
         report,
         task.is_empty() || scope.tasks.contains(task),
         "refers to non-existent task {task}"
     );
     if kind == "script" {
-        require!(
-            report,
-            check.contains_key("Command"),
-            "script type must have a valid script path"
-        );
+        require!(report, !check.command.is_empty(), "script type must have a valid script path");
         require!(report, !task.is_empty(), "script check must specify task parameter");
     } else {
         require!(
             report,
-            check.contains_key("PortLabel") || !service.port_label.is_empty(),
+            !check.port_label.is_empty() || !service.port_label.is_empty(),
             "check requires a port but neither check nor service {:?} have a port",
             service.name
         );
     }
     if kind == "http" {
-        let path = check.text("Path");
+        let path = &check.path;
         let absolute = path.split_once("://").is_some_and(|(start, _)| !start.contains(['/', '?']));
         require!(report, !path.is_empty(), "http type must have http path");
         require!(report, !absolute, "http type must have relative http path");
     }
 
-    let mode = check.text("AddressMode");
+    let mode = &check.address_mode;
     require!(
         report,
         mode != "auto",
         "invalid address_mode \"auto\" - auto only valid for services"
     );
-    check_address(mode, check.text("PortLabel"), scope, report);
-    for (field, word) in [("Interval", "interval"), ("Timeout", "timeout")] {
-        let span = check.span(field);
+    check_address(mode, &check.port_label, scope, report);
+    for (span, word) in [(check.interval, "interval"), (check.timeout, "timeout")] {
         require!(
             report,
             span >= MIN_CHECK_SPAN,
@@ -184,8 +176,8 @@ fn check_probe(check: &Extra, service: &Service, scope: &Scope, report: &mut Rep
 }
 
 /// Checks what follows from a check's results.
-fn check_reaction(check: &Extra, provider: ServiceProvider, report: &mut Report) {
-    let (status, on_update) = (check.text("InitialStatus"), check.text("OnUpdate"));
+fn check_reaction(check: &ServiceCheck, provider: ServiceProvider, report: &mut Report) {
+    let (status, on_update) = (&*check.initial_status, &*check.on_update);
     require!(
         report,
         matches!(status, "" | "passing" | "warning" | "critical"),
@@ -193,9 +185,9 @@ fn check_reaction(check: &Extra, provider: ServiceProvider, report: &mut Report)
          \"critical\" or empty"
     );
     check_on_update(on_update, report);
-    let restart = check.block("CheckRestart");
+    let restart = check.check_restart.as_ref();
     if let Some(restart) = restart {
-        let (limit, grace) = (restart.int("Limit"), restart.span("Grace"));
+        let (limit, grace) = (restart.limit, restart.grace.unwrap_or_default());
         require!(report, limit >= 0, "limit must be greater than or equal to 0 but found {limit}");
         require!(
             report,
@@ -210,11 +202,11 @@ fn check_reaction(check: &Extra, provider: ServiceProvider, report: &mut Report)
     }
     if provider == ServiceProvider::Nomad {
         for (setting, used) in [
-            ("success_before_passing", check.contains_key("SuccessBeforePassing")),
-            ("failures_before_critical", check.contains_key("FailuresBeforeCritical")),
-            ("failures_before_warning", check.contains_key("FailuresBeforeWarning")),
+            ("success_before_passing", check.success_before_passing != 0),
+            ("failures_before_critical", check.failures_before_critical != 0),
+            ("failures_before_warning", check.failures_before_warning != 0),
             ("on_update = \"ignore_warnings\"", on_update == "ignore_warnings"),
-            ("ignore_warnings", restart.is_some_and(|restart| restart.flag("IgnoreWarnings"))),
+            ("ignore_warnings", restart.is_some_and(|restart| restart.ignore_warnings)),
         ] {
             require!(report, !used, "{setting} may only be set for Consul service checks");
         }

@@ -1,7 +1,9 @@
 //! Rules for a task.
 
-use super::{Block, Report, files, identity, placement, repeats, require};
-use crate::{DeviceRequest, Extra, JobType, LogConfig, Resources, Span, Task, TaskGroup};
+use super::{Report, files, identity, placement, repeats, require};
+use crate::{
+    DeviceRequest, JobType, LogConfig, Resources, Span, Task, TaskAction, TaskGroup, VolumeMount,
+};
 
 const MIN_CPU_MHZ: i64 = 1;
 const MIN_MEMORY_MB: i64 = 10;
@@ -33,11 +35,11 @@ pub fn check(kind: JobType, group: &TaskGroup, task: &Task, report: &mut Report)
             "Constraint {number} has disallowed Operand at task level: {operand}"
         );
     }
-    files::check(&task.extra, report);
-    report.numbered("Volume Mount", task.extra.blocks("VolumeMounts"), |mount, report| {
+    files::check(task, report);
+    report.numbered("Volume Mount", &task.volume_mounts, |mount, report| {
         check_mount(mount, group, report);
     });
-    check_actions(&task.extra, report);
+    check_actions(&task.actions, report);
     identity::check_task(task, report);
 }
 
@@ -50,8 +52,7 @@ fn check_name(name: &str, report: &mut Report) {
 }
 
 fn check_resources(resources: &Resources, report: &mut Report) {
-    let Resources { cpu_mhz: cpu, memory_mb: memory, memory_max_mb: max, cores, ref extra, .. } =
-        *resources;
+    let Resources { cpu_mhz: cpu, memory_mb: memory, memory_max_mb: max, cores, .. } = *resources;
     require!(
         report,
         cpu >= MIN_CPU_MHZ || cores > 0,
@@ -73,16 +74,16 @@ fn check_resources(resources: &Resources, report: &mut Report) {
         max == 0 || max == UNLIMITED_MEMORY || max >= memory,
         "MemoryMaxMB value ({max}) should be larger than MemoryMB value ({memory})"
     );
-    let secrets = extra.int("SecretsMB");
+    let secrets = resources.secrets_mb;
     require!(
         report,
         secrets == 0 || secrets <= memory,
         "SecretsMB value ({secrets}) cannot be larger than MemoryMB value ({memory})"
     );
-    if extra.contains_key("IOPS") {
+    if resources.iops != 0 {
         report.warn("IOPS has been deprecated and is ignored");
     }
-    if extra.contains_key("Networks") {
+    if !resources.networks.is_empty() {
         report.warn("task network resources have been deprecated; use the group's network block");
     }
 }
@@ -117,15 +118,15 @@ fn check_logs(logs: LogConfig, disk_mb: i64, report: &mut Report) {
     );
 }
 
-fn check_mount(mount: &Extra, group: &TaskGroup, report: &mut Report) {
-    let (volume, mode) = (mount.text("Volume"), mount.text("PropagationMode"));
+fn check_mount(mount: &VolumeMount, group: &TaskGroup, report: &mut Report) {
+    let (volume, mode) = (&mount.volume, &*mount.propagation_mode);
     require!(report, group.volumes.contains_key(volume), "references undefined volume {volume}");
     require!(
         report,
         matches!(mode, "private" | "host-to-task" | "bidirectional"),
         "volume mount has an invalid propagation mode: {mode:?}"
     );
-    let label = mount.text("SELinuxLabel");
+    let label = &*mount.selinux_label;
     require!(
         report,
         matches!(label, "" | "z" | "Z"),
@@ -133,17 +134,17 @@ fn check_mount(mount: &Extra, group: &TaskGroup, report: &mut Report) {
     );
 }
 
-fn check_actions(task: &Extra, report: &mut Report) {
-    for (name, ..) in repeats(task.blocks("Actions").map(|action| action.text("Name"))) {
+fn check_actions(actions: &[TaskAction], report: &mut Report) {
+    for (name, ..) in repeats(actions.iter().map(|action| &action.name)) {
         report.problem(format_args!("Action {name} defined multiple times"));
     }
-    for action in task.blocks("Actions") {
-        let name = action.text("Name");
+    for action in actions {
+        let name = &action.name;
         let valid = (1..=MAX_ACTION_NAME_BYTES).contains(&name.len())
             && !name.contains(|c: char| c == '\0' || c.is_whitespace());
         report.within(format_args!("Action {name}"), |report| {
             require!(report, valid, "invalid name '{name}'");
-            require!(report, action.contains_key("Command"), "command cannot be empty");
+            require!(report, !action.command.is_empty(), "command cannot be empty");
         });
     }
 }

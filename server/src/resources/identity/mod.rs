@@ -3,8 +3,8 @@
 pub mod vault;
 
 use drover_model::{
-    ALL_NODE_POOLS, Bearer, Claims, DEFAULT_IDENTITY, DEFAULT_NODE_POOL, NodeId, Signee, Span,
-    Task, Time, Timestamp, VAULT_IDENTITY,
+    ALL_NODE_POOLS, Bearer, Claims, ClaimsBuilder, DEFAULT_IDENTITY, DEFAULT_NODE_POOL, NodeId,
+    Span, Task, Time, Timestamp, VAULT_IDENTITY,
 };
 use drover_rpc::methods::alloc::AllocView;
 use drover_rpc::methods::identity::*;
@@ -51,7 +51,7 @@ pub async fn sign_default_identities(
         let group = job.group(&alloc.task_group).filter(|_| is_wanted);
         for task in group.into_iter().flat_map(|group| &group.tasks) {
             let Some(spec) = task.identity(DEFAULT_IDENTITY) else { continue };
-            claims.push(Signee { job, alloc, now }.task(task, &spec));
+            claims.push(ClaimsBuilder { job, alloc, now }.task(task, spec));
             owners.push((position, task.name.clone()));
         }
     }
@@ -78,15 +78,15 @@ fn claims_for(
     }
     let job = state.job_of(alloc).ok_or("allocation not found")?;
     let group = job.group(&alloc.task_group).ok_or("task not found")?;
-    let signee = Signee { job, alloc, now: Timestamp::now() };
+    let builder = ClaimsBuilder { job, alloc, now: Timestamp::now() };
 
     if wanted.kind == IdentityRequest::TASK {
         let task = group.tasks.iter().find(|task| task.name == wanted.workload);
         let task = task.ok_or("task not found")?;
         let spec = task.identity(&wanted.identity_name).ok_or("identity not found")?;
-        let mut claims = signee.task(task, &spec);
+        let mut claims = builder.task(task, spec);
         if spec.name == VAULT_IDENTITY {
-            add_extra_claims(call, state, &signee, task, &mut claims);
+            add_extra_claims(call, state, &builder, task, &mut claims);
         }
         return Ok(claims);
     }
@@ -94,7 +94,7 @@ fn claims_for(
         group.tasks.iter().flat_map(|task| task.services.iter().map(move |s| (s, Some(task))));
     let mut services = group.services.iter().map(|service| (service, None)).chain(of_tasks);
     let found = services.find_map(|(service, task)| {
-        let spec = service.identity().filter(|spec| spec.name == wanted.identity_name)?;
+        let spec = service.identity.as_deref().filter(|spec| spec.name == wanted.identity_name)?;
         Some((service, task, spec))
     });
     let (service, task, spec) = found.ok_or("identity not found")?;
@@ -102,22 +102,22 @@ fn claims_for(
     if !service.may_be_called(name) {
         return Err("the service has another name");
     }
-    Ok(signee.service(name, task, &spec))
+    Ok(builder.service(name, task, spec))
 }
 
 fn add_extra_claims(
     call: &Call<'_>,
     state: &State,
-    signee: &Signee,
+    builder: &ClaimsBuilder,
     task: &Task,
     claims: &mut Claims,
 ) {
     let defaults = call.core.config.vault.default_identity.as_ref();
     if let (Some(defaults), Some(node), Some(Bearer::Workload(bearer))) =
-        (defaults, state.node(signee.alloc.node_id), &mut claims.bearer)
+        (defaults, state.node(builder.alloc.node_id), &mut claims.bearer)
     {
         let filled = (defaults.extra_claims.iter())
-            .map(|(name, text)| (name.clone(), signee.interpolate(text, node, task)));
+            .map(|(name, text)| (name.clone(), builder.interpolate(text, node, task)));
         bearer.extra_claims = filled.collect();
     }
 }

@@ -19,7 +19,7 @@ fn vault<'a>(call: &Call<'a>) -> Result<&'a Vault, Error> {
 pub async fn permit_vault_policies(call: &Call<'_>, job: &Job, token: &str) -> Result<(), Error> {
     let tasks = job.task_groups.iter().flat_map(|group| &group.tasks);
     let uses = tasks.filter_map(|task| task.derived_vault());
-    let policies: BTreeSet<_> = uses.flat_map(|vault| vault.policies).collect();
+    let policies: BTreeSet<_> = uses.flat_map(|vault| vault.policies.clone()).collect();
     if policies.is_empty() { Ok(()) } else { vault(call)?.permit(&policies, token).await }
 }
 
@@ -67,7 +67,8 @@ fn orders(tasks: &[String], state: &State, alloc: &Allocation) -> Result<Vec<Tok
     let order = |name: &String| {
         let task = group.and_then(|group| group.tasks.iter().find(|task| task.name == *name));
         // The policies of a task that logs in by itself were never checked.
-        let policies = task.and_then(|task| task.derived_vault()).unwrap_or_default().policies;
+        let vault = task.and_then(|task| task.derived_vault());
+        let policies = vault.map(|vault| vault.policies.clone()).unwrap_or_default();
         if policies.is_empty() {
             return Err(Error::invalid(format_args!(
                 "Requested Vault tokens for tasks without defined Vault policies: {name}"

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drover_filter::Lazy;
-use drover_model::{Capability, Index, Job, JobId, JobKey, JobStatus, from_json};
+use drover_model::{Capability, Index, Job, JobId, JobKey, JobStatus};
 use drover_rpc::methods::alloc;
 use drover_rpc::methods::alloc::AllocStubs;
 use drover_rpc::methods::eval::Evals;
@@ -192,12 +192,12 @@ impl Endpoint for GetActions {
         let mut actions = Vec::new();
         for group in &job.task_groups {
             for task in &group.tasks {
-                let Some(own) = task.extra.get("Actions") else { continue };
-                let own: Option<Vec<Action>> = from_json(own.clone()).map_err(Error::failed)?;
-                actions.extend(own.into_iter().flatten().map(|action| Action {
+                actions.extend(task.actions.iter().map(|action| Action {
+                    name: action.name.clone(),
+                    command: action.command.clone(),
+                    args: action.args.clone(),
                     task_group_name: group.name.clone(),
                     task_name: task.name.clone(),
-                    ..action
                 }));
             }
         }
@@ -211,7 +211,7 @@ pub fn shown(job: &Job, record: &JobRecord) -> Job {
     if job.job_modify_index == record.job_modify_index {
         job.modify_index = record.modify_index;
     }
-    job.extra.entry("StatusDescription").or_insert("".into());
+    job.status_description.get_or_insert_default();
     job
 }
 

@@ -91,9 +91,9 @@ async fn plan(mut request: Request) -> Response {
 /// The job in the body, and the body's other fields.
 async fn submission<T: DeserializeOwned>(request: &mut Request) -> Result<(Job, T), Error> {
     let mut body = request.json(ENVELOPE_FIELDS).await?;
-    let vault_token = body["Job"][Job::VAULT_TOKEN].as_str().map(Value::from);
+    let vault_token = body["Job"][Job::VAULT_TOKEN].as_str().map(str::to_owned);
     let mut job = take_job(request, &mut body).await?.map_err(Error::invalid)?;
-    job.extra.extend(vault_token.map(|token| (Job::VAULT_TOKEN.to_owned(), token)));
+    job.vault_token = vault_token;
     request.require_same_name(&job.id, "Job ID does not match name")?;
     Ok((job, any_case::decode(body)?))
 }

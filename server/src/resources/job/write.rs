@@ -53,7 +53,7 @@ impl Endpoint for Register {
         require_open_registration(call)?;
         let (job, mut warnings) = admit(call, &self.job).await?.map_err(Error::invalid)?;
         permit(call.caller().may_run(&job))?;
-        let vault_token = self.job.as_ref().and_then(Job::submitters_vault_token);
+        let vault_token = self.job.as_ref().and_then(|job| job.vault_token.as_deref());
         permit_vault_policies(call, &job, vault_token.unwrap_or_default()).await?;
         let leader = call.leader()?;
         let state = call.state_before_commit();

@@ -1,31 +1,57 @@
 //! What the stock CLI does to a block after reading it: shorthands, defaults and inheritance.
 
-use serde_json::{Value as Json, json};
+use drover_model::schema::{Block, Schema};
+use drover_model::{
+    Affinity, Constraint, Job, Lifecycle, Network, Periodic, ScalingSpec, Task, TaskAction,
+    TaskGroup,
+};
+use serde_json::Value as Json;
 
 use super::Object;
-use super::job::GROUP;
 
+/// An error completes a sentence that starts with the block's name.
 type Outcome = Result<(), String>;
+type Finisher = fn(&mut Object) -> Outcome;
 
-const FIVE_SECONDS: i64 = 5_000_000_000;
 /// Each task gets a copy, which the evaluator's budget does not count.
 const MAX_SHARED_VAULT_BYTES: usize = 4096;
+
+const FINISHERS: [(Schema, Finisher); 11] = [
+    (Job::SCHEMA, job),
+    (TaskGroup::SCHEMA, group),
+    (Task::SCHEMA, task),
+    (Constraint::SCHEMA, comparison),
+    (Affinity::SCHEMA, comparison),
+    (Periodic::SCHEMA, periodic),
+    (Network::SCHEMA, network),
+    (ScalingSpec::SCHEMA, group_scaling),
+    (ScalingSpec::IN_TASK, task_scaling),
+    (Lifecycle::SCHEMA, |lifecycle| require(lifecycle, "Hook", "hook")),
+    (TaskAction::SCHEMA, |action| require(action, "Command", "command")),
+];
+
+pub(super) fn finish(schema: &Schema, object: &mut Object) -> Outcome {
+    for field in schema.fields {
+        if let Some(default) = field.prefilled_value() {
+            fill(object, field.api_name, default);
+        }
+    }
+    let finisher = FINISHERS.iter().find(|(block, _)| block.name == schema.name);
+    finisher.map_or(Ok(()), |(_, finish)| finish(object))
+}
 
 fn is_unset(json: &Json) -> bool {
     json.is_null() || json == ""
 }
 
-pub(super) fn require(object: &Object, field: &str, key: &str) -> Outcome {
+fn require(object: &Object, field: &str, key: &str) -> Outcome {
     if is_unset(&object[field]) { Err(format!("needs {key}")) } else { Ok(()) }
 }
 
-fn fill<const N: usize>(object: &mut Object, defaults: [(&str, Json); N]) -> Outcome {
-    for (field, default) in defaults {
-        if object[field].is_null() {
-            object[field] = default;
-        }
+fn fill(object: &mut Object, field: &str, default: Json) {
+    if object[field].is_null() {
+        object[field] = default;
     }
-    Ok(())
 }
 
 fn items(list: &mut Json) -> impl Iterator<Item = &mut Json> {
@@ -40,11 +66,11 @@ fn list_or_null(items: Vec<Json>) -> Json {
     if items.is_empty() { Json::Null } else { Json::Array(items) }
 }
 
-pub(super) fn job(job: &mut Object) -> Outcome {
+fn job(job: &mut Object) -> Outcome {
     // A task outside any group gets a group of its own name.
     let lone_tasks = take_items(&mut job.remove("Tasks").unwrap_or_default());
     let own_groups = lone_tasks.into_iter().map(|task| {
-        let mut group = GROUP.unset();
+        let mut group = TaskGroup::SCHEMA.unset_object();
         group["Name"] = task["Name"].clone();
         group["Tasks"] = Json::Array(vec![task]);
         Json::Object(group)
@@ -54,10 +80,12 @@ pub(super) fn job(job: &mut Object) -> Outcome {
     inherit_vault(job.remove("Vault"), tasks)?;
     job["TaskGroups"] = list_or_null(groups);
     let label = job.remove("Label").unwrap_or_default();
-    fill(job, [("ID", label.clone()), ("Name", label)])
+    fill(job, "ID", label.clone());
+    fill(job, "Name", label);
+    Ok(())
 }
 
-pub(super) fn group(group: &mut Object) -> Outcome {
+fn group(group: &mut Object) -> Outcome {
     inherit_vault(group.remove("Vault"), items(&mut group["Tasks"]))
 }
 
@@ -71,7 +99,7 @@ fn inherit_vault<'a>(vault: Option<Json>, tasks: impl Iterator<Item = &'a mut Js
 }
 
 /// The first identity without a name of its own is the task's default one.
-pub(super) fn task(task: &mut Object) -> Outcome {
+fn task(task: &mut Object) -> Outcome {
     let is_default = |identity: &Json| identity["Name"] == "" || identity["Name"] == "default";
     if let Json::Array(identities) = &mut task["Identities"]
         && let Some(at) = identities.iter().position(is_default)
@@ -82,7 +110,7 @@ pub(super) fn task(task: &mut Object) -> Outcome {
 }
 
 /// A constraint or an affinity, where an operator may be written as a key.
-pub(super) fn comparison(rule: &mut Object) -> Outcome {
+fn comparison(rule: &mut Object) -> Outcome {
     const OPERATORS: [&str; 6] =
         ["version", "semver", "regexp", "set_contains", "set_contains_all", "set_contains_any"];
     for operator in OPERATORS {
@@ -102,7 +130,7 @@ pub(super) fn comparison(rule: &mut Object) -> Outcome {
     Ok(())
 }
 
-pub(super) fn periodic(periodic: &mut Object) -> Outcome {
+fn periodic(periodic: &mut Object) -> Outcome {
     if !periodic["Spec"].is_null() || !periodic["Specs"].is_null() {
         periodic["SpecType"] = "cron".into();
     }
@@ -110,7 +138,7 @@ pub(super) fn periodic(periodic: &mut Object) -> Outcome {
 }
 
 /// A port with a static number is a reserved one.
-pub(super) fn network(network: &mut Object) -> Outcome {
+fn network(network: &mut Object) -> Outcome {
     let (fixed, dynamic): (Vec<_>, _) = take_items(&mut network["DynamicPorts"])
         .into_iter()
         .partition(|port| port["Value"].as_i64() > Some(0));
@@ -120,7 +148,7 @@ pub(super) fn network(network: &mut Object) -> Outcome {
     Ok(())
 }
 
-pub(super) fn group_scaling(scaling: &mut Object) -> Outcome {
+fn group_scaling(scaling: &mut Object) -> Outcome {
     if !is_unset(&scaling["Type"]) && scaling["Type"] != "horizontal" {
         return Err(r#"of a group must have the type "horizontal""#.to_owned());
     }
@@ -128,35 +156,11 @@ pub(super) fn group_scaling(scaling: &mut Object) -> Outcome {
     require(scaling, "Max", "max")
 }
 
-pub(super) fn task_scaling(scaling: &mut Object) -> Outcome {
+fn task_scaling(scaling: &mut Object) -> Outcome {
     scaling["Type"] = match scaling["Type"].as_str() {
         Some("cpu") => "vertical_cpu".into(),
         Some("mem") => "vertical_mem".into(),
         _ => return Err(r#"of a task must have the label "cpu" or "mem""#.to_owned()),
     };
     Ok(())
-}
-
-pub(super) fn vault(vault: &mut Object) -> Outcome {
-    fill(
-        vault,
-        [("Env", json!(true)), ("DisableFile", json!(false)), ("ChangeMode", json!("restart"))],
-    )
-}
-
-pub(super) fn template(template: &mut Object) -> Outcome {
-    let defaults = [
-        ("ChangeMode", json!("restart")),
-        ("Perms", json!("0644")),
-        ("Splay", json!(FIVE_SECONDS)),
-        ("ErrMissingKey", json!(false)),
-    ];
-    fill(template, defaults)
-}
-
-pub(super) fn change_script(script: &mut Object) -> Outcome {
-    fill(
-        script,
-        [("Args", json!([])), ("Timeout", json!(FIVE_SECONDS)), ("FailOnError", json!(false))],
-    )
 }
