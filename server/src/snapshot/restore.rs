@@ -56,9 +56,9 @@ async fn restore_here(call: &Call<'_>, upload: impl Upload + Unpin) -> Result<In
 
     tracing::warn!(taken_at = summary.taken_at, index = summary.index, "restoring a snapshot");
     let (sender, batches) = mpsc::channel(1);
-    tokio::task::spawn_blocking(move || {
-        if let Err(error) = read_batches(file, &sender) {
-            let _ = sender.blocking_send(Err(refused(error)));
+    tokio::spawn(async move {
+        if let Err(error) = read_batches(file, &sender).await {
+            let _ = sender.send(Err(error)).await;
         }
     });
     let index = restore.run(summary.index, batches).await?;
@@ -115,16 +115,18 @@ fn check(core: &Core, state: &State, snapshot: &SnapshotSummary) -> Result<(), E
     })
 }
 
-/// Ends with an empty batch, or when nobody wants more.
-fn read_batches(
+/// Ends with an empty batch, or when nobody wants more. It holds no thread while it waits.
+async fn read_batches(
     file: File,
     sender: &mpsc::Sender<Result<Vec<Row>, Error>>,
-) -> Result<(), SnapshotError> {
-    let mut snapshot = Snapshot::open(file)?;
+) -> Result<(), Error> {
+    let mut snapshot = blocking(move || Snapshot::open(file).map_err(refused)).await?;
     loop {
-        let rows = snapshot.next_rows(BATCH_BYTES)?;
+        let read = move || Ok((snapshot.next_rows(BATCH_BYTES).map_err(refused)?, snapshot));
+        let rows;
+        (rows, snapshot) = blocking(read).await?;
         let is_last = rows.is_empty();
-        if sender.blocking_send(Ok(rows)).is_err() || is_last {
+        if sender.send(Ok(rows)).await.is_err() || is_last {
             return Ok(());
         }
     }
