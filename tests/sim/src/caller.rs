@@ -4,19 +4,25 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_rpc::{Answer, Error, ErrorKind, Kind, Meta, Method, NoService, Options, Session};
+use drover_rpc::{
+    Answer, Body, Error, ErrorKind, Kind, Meta, Method, NoService, Options, Session, Wire,
+};
 use rand::seq::IndexedRandom;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::checks::{Check, require};
 use crate::server::RPC_PORT;
-use crate::world::Network;
+use crate::world::{Harm, Impairment, Network, now};
 
 /// Longer than a server holds a call, so that its own verdict is heard.
 const PATIENCE: Duration = Duration::from_secs(7);
 /// One success in this many is followed by a move, as when a client rebalances.
 const MOVES_AFTER: u32 = 25;
+/// A stock client repeats any call whose error contains this text, for that long.
+const REPEATED_ERROR: &str = "No cluster leader";
+const REPEATS_FOR: Duration = Duration::from_secs(5);
+const REPEAT_PAUSE: Duration = Duration::from_millis(300);
 
 pub struct Caller {
     pub ip: IpAddr,
@@ -53,6 +59,36 @@ impl Caller {
             M::NAME
         );
         Ok(Answer { meta, value: reply.decode().expect("a readable reply") })
+    }
+
+    /// As a stock client makes its own calls, and those that come through its HTTP port.
+    pub async fn call_as_client<M: Method>(
+        &self,
+        options: &Options,
+        args: &M,
+    ) -> Result<Answer<M::Reply>, Error> {
+        let deadline = now() + REPEATS_FOR;
+        loop {
+            match self.call(options, args).await {
+                Err(error) if error.message.contains(REPEATED_ERROR) && now() < deadline => {
+                    dawdle(REPEAT_PAUSE).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub async fn stream(&self, method: &str) -> Result<Wire, Error> {
+        self.session().await?.stream(method, &Body::encode(&Options::default())).await
+    }
+
+    /// From the servers that are running now.
+    pub fn cut_off(&self, until: Duration) {
+        let servers = self.network.listening_on(RPC_PORT);
+        let (near, far) = (vec![self.ip], Vec::from_iter(servers.iter().map(|at| at.ip())));
+        for (from, to) in [(near.clone(), far.clone()), (far, near)] {
+            self.network.impair(Impairment { from, to, harm: Harm::Loss(1.0), until });
+        }
     }
 
     /// Calls that are under way get time to end.

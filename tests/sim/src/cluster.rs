@@ -14,13 +14,11 @@ use tokio::task::JoinHandle;
 
 use crate::caller::Caller;
 use crate::checks::Witness;
+use crate::mix::Mix;
 use crate::node::Node;
-use crate::operators::jobs::Deployer;
-use crate::operators::variables::Scribe;
+use crate::operators;
 use crate::server::{Aside, Server};
 use crate::world::{Network, TICK, Thread, now, set_clock};
-
-const SCRIBES: u8 = 3;
 
 pub struct Cluster {
     pub network: Network,
@@ -39,7 +37,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Its operators work until `calm`.
-    pub fn new(dice: &mut StdRng, calm: Duration, home: &Path) -> Self {
+    pub fn new(dice: &mut StdRng, mix: Mix, calm: Duration, home: &Path) -> Self {
         let size = *[3_u8, 3, 3, 4, 5].choose(dice).expect("a size");
         let config = config(dice);
         let mut cluster = Self {
@@ -59,8 +57,8 @@ impl Cluster {
         for number in 0..size {
             cluster.add_server(dice, if together { size.into() } else { (number == 0).into() });
         }
-        (0..dice.random_range(4..=6)).for_each(|_| cluster.add_node());
-        cluster.add_operators(calm);
+        (0..dice.random_range(4..=6)).for_each(|_| cluster.add_node(calm));
+        cluster.add_operators(mix, calm);
         cluster
     }
 
@@ -79,21 +77,17 @@ impl Cluster {
         }
     }
 
-    fn add_node(&mut self) {
-        let node = Rc::new(Node::new(self.new_caller(), &self.witness));
+    fn add_node(&mut self, calm: Duration) {
+        let node = Rc::new(Node::new(self.new_caller(), &self.witness, calm));
         tracing::info!(ip = %node.caller.ip, id = %node.id(), "a node");
         self.outside.spawn(node.clone().run());
         self.nodes.push(node);
     }
 
-    fn add_operators(&mut self, calm: Duration) {
-        let nodes = self.nodes.iter().map(|node| node.id()).collect();
-        let deployer = Deployer { caller: self.new_caller(), witness: self.witness.clone(), nodes };
-        self.operators.push(self.outside.spawn(deployer.run(calm)));
-        for _ in 0..SCRIBES {
-            let scribe = Scribe { caller: self.new_caller(), witness: self.witness.clone() };
-            self.operators.push(self.outside.spawn(scribe.run(calm)));
-        }
+    fn add_operators(&mut self, mix: Mix, calm: Duration) {
+        let (witness, nodes) = (self.witness.clone(), self.nodes.clone());
+        let operators = operators::all(mix, calm, &witness, &nodes, || self.new_caller());
+        self.operators.extend(operators.into_iter().map(|work| self.outside.spawn(work)));
     }
 
     fn new_caller(&mut self) -> Caller {
@@ -113,6 +107,7 @@ impl Cluster {
         let membership = state.position().membership.membership();
         let is_voter = |server: &Server| {
             !server.has_left()
+                && server.consensus().is_some_and(|it| it.repair_under_way().is_none())
                 && server.id().is_some_and(|id| membership.voter_ids().any(|it| it == id))
         };
         membership.get_joint_config().len() == 1
@@ -124,6 +119,9 @@ impl Cluster {
         self.network.deliver();
         for server in &mut self.servers {
             server.take_turn();
+            while let Some(state) = server.next_state() {
+                self.witness.observe(server.ip, state);
+            }
             if let Some(consensus) = server.consensus() {
                 self.witness.observe(server.ip, consensus.store().state());
             }

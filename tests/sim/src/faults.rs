@@ -10,6 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
 use crate::cluster::Cluster;
+use crate::mix::Mix;
 use crate::server::Crash;
 use crate::world::{Harm, Impairment, now};
 
@@ -38,6 +39,8 @@ enum Fault {
     Join,
     Leave,
     DiskLost,
+    /// Copies a server's data, or restarts the server on the copy that it has.
+    PutBack,
     NodeCutOff,
     NodeRestart,
     NodeLost,
@@ -64,6 +67,8 @@ const FAULTS: &[Fault] = &[
     Join,
     Leave,
     DiskLost,
+    PutBack,
+    PutBack,
     NodeCutOff,
     NodeCutOff,
     NodeRestart,
@@ -84,10 +89,14 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn new(mut dice: StdRng, calm: Duration) -> Self {
+    pub fn new(mut dice: StdRng, mix: Mix, calm: Duration) -> Self {
         let share = dice.random_range(0.1..0.7);
         let mut kinds = Vec::from_iter(FAULTS.choose(&mut dice).copied());
         kinds.extend(FAULTS.iter().filter(|_| dice.random_bool(share)));
+        if mix == Mix::Operators {
+            kinds.retain(|kind| matches!(kind, NodeCutOff | NodeRestart | NodeLost));
+            kinds.push(TaskFailure);
+        }
         let longest_lull = Duration::from_secs(dice.random_range(1..=6));
         // Some begin while the cluster is being founded.
         let next = Duration::from_secs_f64(dice.random_range(0.0..5.0));
@@ -115,7 +124,8 @@ impl Faults {
             server.consensus().is_some_and(|it| it.leader().is_some() && it.leader() == server.id())
         });
         let anyone = dice.random_range(0..cluster.servers.len());
-        let victim = leader.filter(|_| dice.random()).unwrap_or(anyone);
+        let copied = cluster.servers.iter().position(|it| fault == PutBack && it.has_copy());
+        let victim = copied.or(leader.filter(|_| dice.random())).unwrap_or(anyone);
         let node = cluster.nodes.choose(dice).expect("a node").clone();
         let servers = Vec::from_iter(cluster.servers.iter().map(|server| server.ip));
         let (is_complete, count) = (cluster.is_complete(), servers.len());
@@ -148,11 +158,14 @@ impl Faults {
             Pause => server.pause(until),
             Stall => server.stall(until),
             ClockJump => {
+                cluster.witness.clock_jumped();
                 server.clock_error = Span(dice.random_range(-MAX_CLOCK_ERROR.0..MAX_CLOCK_ERROR.0));
             }
             Join if is_complete && count < MAX_SERVERS => cluster.add_server(dice, 0),
             Leave if is_complete && count > MIN_SERVERS => server.stop(Departure::Leave, until),
             DiskLost if is_complete => server.lose_disk(until),
+            PutBack if is_complete && copied.is_some() => server.put_back(until),
+            PutBack if is_complete => return server.take_copy(),
             NodeCutOff => {
                 impair(&[node.caller.ip], &servers, Harm::Loss(1.0), node_until);
                 impair(&servers, &[node.caller.ip], Harm::Loss(1.0), node_until);
@@ -160,7 +173,7 @@ impl Faults {
             NodeRestart => node.stop_agent(node_until),
             NodeLost if nodes_left > MIN_NODES => node.stop_agent(Duration::MAX),
             TaskFailure => node.fail_a_task(),
-            Join | Leave | DiskLost | NodeLost => return,
+            Join | Leave | DiskLost | PutBack | NodeLost => return,
         }
         self.count += 1;
         tracing::warn!(server = %servers[victim], node = %node.caller.ip, ?until, "{fault:?}");

@@ -5,6 +5,8 @@
 //! | `world` | Stands in for the machines: clocks, chance, threads, TCP, UDP and power cuts |
 //! | `server` | Runs the real engine there |
 //! | `node`, `operators` | Call it over RPC, and say what they were told |
+//! | `workload` | Makes up the jobs |
+//! | `mix` | Weighs operators' actions against faults |
 //! | `faults` | Breaks things |
 //! | `checks` | Says what must hold |
 //!
@@ -14,11 +16,13 @@ mod caller;
 mod checks;
 mod cluster;
 mod faults;
+mod mix;
 mod node;
 mod operators;
 mod run;
 mod server;
 mod sweep;
+mod workload;
 mod world;
 
 use std::num::{NonZeroUsize, ParseIntError};

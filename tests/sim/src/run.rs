@@ -8,9 +8,10 @@ use drover_model::Index;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-use crate::checks::{self, Breach, Check};
+use crate::checks::{self, Breach, Check, Tally};
 use crate::cluster::Cluster;
 use crate::faults::Faults;
+use crate::mix::Mix;
 use crate::world::{now, simulate_this_thread};
 
 /// How long the cluster has to settle. It allows for times that a wrong clock has set.
@@ -19,6 +20,7 @@ const PATIENCE: Duration = Duration::from_mins(3);
 pub struct Summary {
     time: Duration,
     faults: usize,
+    actions: usize,
     index: Index,
     term: u64,
     acknowledged: usize,
@@ -28,11 +30,13 @@ pub struct Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { time, faults, index, term, acknowledged, nodes_down, fingerprint } = self;
+        let Self { time, faults, actions, index, term, acknowledged, nodes_down, fingerprint } =
+            self;
         write!(
             f,
-            "settled at {time:?} after {faults} faults: term {term}, index {index}, \
-             {acknowledged} variables created, {nodes_down} expiries, traffic {fingerprint:016x}"
+            "settled at {time:?} after {faults} faults and {actions} actions: term {term}, \
+             index {index}, {acknowledged} variables created, {nodes_down} expiries, \
+             traffic {fingerprint:016x}"
         )
     }
 }
@@ -42,8 +46,8 @@ pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
     simulate_this_thread(seed);
     // Apart from the servers' randomness, so that a change in them leaves a seed's faults alike.
     let mut dice = StdRng::seed_from_u64(seed.into());
-    let mut cluster = Cluster::new(&mut dice, calm, home);
-    let mut faults = Faults::new(dice, calm);
+    let mut cluster = Cluster::new(&mut dice, Mix::of(seed), calm, home);
+    let mut faults = Faults::new(dice, Mix::of(seed), calm);
     let outcome = drive(&mut cluster, &mut faults, calm);
 
     let state = cluster.witness.newest();
@@ -53,10 +57,11 @@ pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
         cluster.witness.conclude(&consensus.store().state());
     }
     checks::so_far()?;
-    let (acknowledged, nodes_down) = cluster.witness.tally();
+    let Tally { actions, acknowledged, nodes_down } = cluster.witness.tally();
     Ok(Summary {
         time: now(),
         faults: faults.count,
+        actions,
         index: state.index(),
         term: state.position().applied.map_or(0, |id| id.leader_id.term),
         acknowledged,

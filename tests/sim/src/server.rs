@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_rt::ArbiterHandle;
@@ -12,7 +13,7 @@ use drover_config::AgentConfig;
 use drover_model::{ServerId, Span};
 use drover_rpc::tls::Tls;
 use drover_server::{Departure, Engine, Host};
-use drover_storage::Disk;
+use drover_storage::{Disk, State};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tracing::info_span;
@@ -51,6 +52,8 @@ pub struct Server {
     network: Network,
     home: PathBuf,
     boots: u32,
+    /// Whether the database has yet to learn that it was put back.
+    is_put_back: bool,
     process: Option<Process>,
 }
 
@@ -60,6 +63,7 @@ struct Process {
     engine: Rc<OnceCell<Engine>>,
     signal: Option<oneshot::Sender<Departure>>,
     life: JoinHandle<()>,
+    published: mpsc::UnboundedReceiver<Arc<State>>,
 }
 
 impl Server {
@@ -81,6 +85,7 @@ impl Server {
             network: network.clone(),
             home: home.join(ip.to_string()),
             boots: 0,
+            is_put_back: false,
             process: None,
         }
     }
@@ -88,6 +93,11 @@ impl Server {
     /// `None` while it is not running.
     pub fn consensus(&self) -> Option<&Consensus> {
         self.process.as_ref()?.engine.get().map(Engine::consensus)
+    }
+
+    /// The next of the states that it has had. One turn can bring several.
+    pub fn next_state(&mut self) -> Option<Arc<State>> {
+        self.process.as_mut()?.published.try_recv().ok()
     }
 
     pub fn id(&self) -> Option<ServerId> {
@@ -107,6 +117,7 @@ impl Server {
         set_clock(now(), self.clock_error);
         if self.process.is_none() && !self.has_left && now() >= self.down_until {
             self.process = Some(self.start());
+            self.is_put_back = false;
         }
         let Some(process) = &self.process else { return };
         process.threads.iter().for_each(Thread::take_turn);
@@ -133,10 +144,30 @@ impl Server {
     pub fn lose_disk(&mut self, until: Duration) {
         self.crash(Crash::Power, until);
         self.boots += 1;
+        std::fs::remove_dir_all(self.copy()).unwrap_or_default();
         // Alone, it would found a second cluster.
         if self.config.server.bootstrap_expect == 1 {
             self.config.server.bootstrap_expect = 0;
         }
+    }
+
+    pub fn has_copy(&self) -> bool {
+        self.copy().exists()
+    }
+
+    pub fn take_copy(&self) {
+        disk::salvage(&self.database(), &self.copy(), 1.0);
+    }
+
+    /// It comes back with the copy of its data, and has forgotten all since.
+    pub fn put_back(&mut self, until: Duration) {
+        self.crash(Crash::Power, until);
+        (self.boots, self.is_put_back) = (self.boots + 1, true);
+        std::fs::rename(self.copy(), self.database()).expect("the copy is moved");
+    }
+
+    fn copy(&self) -> PathBuf {
+        self.home.join("copy")
     }
 
     /// As a signal does.
@@ -174,15 +205,21 @@ impl Server {
         let host = self.host(lane);
         let ports = [host.rpc_address, host.gossip_address].map(|at| self.network.listen(at));
         let config = AgentConfig { data_dir: Some(self.home.clone()), ..self.config.clone() };
-        let life = threads[0].spawn(live(config, host, ports, engine.clone(), signalled));
-        Process { threads, engine, signal: Some(signal), life }
+        let (states, published) = mpsc::unbounded_channel();
+        let life = threads[0].spawn(live(config, host, ports, engine.clone(), signalled, states));
+        Process { threads, engine, signal: Some(signal), life, published }
     }
 
     fn host(&self, lane: impl Fn(Option<Aside>) -> ArbiterHandle) -> Host {
         let (network, gossip_address) = (self.network.clone(), (self.ip, GOSSIP_PORT).into());
-        std::fs::create_dir_all(&self.home).expect("a place for data");
+        // A snapshot that is being restored is kept there.
+        std::fs::create_dir_all(self.home.join("drover-server")).expect("a place for data");
+        let disk = Disk::open(&self.database()).expect("the database opens");
+        if self.is_put_back {
+            disk.note_copied().expect("the database is written");
+        }
         Host {
-            disk: Disk::open(&self.database()).expect("the database opens"),
+            disk,
             threads: Threads {
                 liveness: lane(None),
                 consensus: lane(None),
@@ -208,9 +245,11 @@ async fn live(
     [rpc, gossip]: [Port; 2],
     started: Rc<OnceCell<Engine>>,
     signalled: oneshot::Receiver<Departure>,
+    states: mpsc::UnboundedSender<Arc<State>>,
 ) {
     let engine = Engine::start(&config, host, None).await.expect("the server starts");
     let engine = started.get_or_init(|| engine);
+    actix_rt::spawn(pass_on_states(engine.clone(), states));
     actix_rt::spawn(serve_rpc(engine.clone(), rpc));
     actix_rt::spawn(serve_gossip(engine.clone(), gossip));
     actix_rt::spawn(engine.clone().retry_join());
@@ -218,6 +257,13 @@ async fn live(
         reason = engine.consensus().failed() => fail(Check::ServersGoOn, reason),
         () = engine.consensus().must_restart() => fail(Check::ReplicasAgree, "its digest differs"),
         Ok(departure) = signalled => engine.step_down(departure).await,
+    }
+}
+
+async fn pass_on_states(engine: Engine, states: mpsc::UnboundedSender<Arc<State>>) {
+    let store = engine.consensus().store();
+    while states.send(store.state()).is_ok() {
+        store.reaches(store.state().index() + 1).await;
     }
 }
 

@@ -1,7 +1,12 @@
 //! What must hold. The first breach ends the run.
 
+mod order;
+mod placements;
 mod settled;
 mod state;
+mod step;
+mod stops;
+mod trace;
 mod witness;
 
 use std::fmt;
@@ -9,7 +14,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use self::settled::settled;
-pub use self::witness::{Fate, Witness};
+pub use self::witness::{Fate, Tally, Witness};
 use crate::world::now;
 
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +39,16 @@ pub enum Check {
     ClusterHeals,
     /// After the faults, every job that fits runs, and no more of it than was asked.
     JobsRun,
+    /// After the faults, no slot has two live allocations.
+    SlotsAreUnique,
+    /// No update, deployment, drain, launch or allocation waits without a reason.
+    NothingIsStuck,
+    /// No finished batch work is run again, and no periodic job launched twice for one time.
+    WorkRunsOnce,
+    /// What ends by itself is not replaced at once, again and again.
+    ReplacementsBackOff,
+    /// Room goes to the jobs that wait by priority, and then by submission.
+    RoomGoesInOrder,
     /// Nothing panics, and Raft does not stop.
     ServersGoOn,
 }

@@ -6,13 +6,17 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{AllocId, Allocation, ClientStatus, Index, JobKey, NodeId, VariableKey};
+use drover_model::{AllocId, Index, JobKey, NodeId, VariableKey};
 use drover_rpc::methods::node::Update;
 use drover_storage::{Position, State};
 
-use super::state::{live_allocs, nodes_have_room, replicas_agree, services_are_live};
-use super::{Check, require};
-use crate::operators::jobs::STEADY;
+use super::placements::Placements;
+use super::state::{
+    live_allocs, nodes_have_room, replicas_agree, reverts_go_on, services_are_live,
+};
+use super::step::Step;
+use super::stops::Stops;
+use super::{Check, require, trace};
 use crate::world::now;
 
 /// Rows are compared at one index in this many, and at the end.
@@ -23,6 +27,15 @@ pub enum Fate {
     Acknowledged,
     /// The caller was told that nothing was done.
     Refused,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    /// Of operators, on jobs and nodes.
+    pub actions: usize,
+    /// Variables that were created.
+    pub acknowledged: usize,
+    pub nodes_down: usize,
 }
 
 pub struct Witness {
@@ -37,10 +50,9 @@ struct Record {
     history: BTreeMap<Index, Arc<State>>,
     last_seen: BTreeMap<IpAddr, Index>,
     ended: BTreeSet<AllocId>,
-    /// The last index at which each node was silent.
-    silent_at: BTreeMap<NodeId, Index>,
-    times_down: usize,
-    drained: BTreeSet<NodeId>,
+    stops: Stops,
+    placements: Placements,
+    tally: Tally,
     leases: BTreeMap<NodeId, Duration>,
     services: BTreeMap<AllocId, Index>,
     writes: Vec<(VariableKey, Fate)>,
@@ -64,11 +76,18 @@ impl Witness {
         self.record.borrow().newest.index()
     }
 
-    /// How many writes were acknowledged, and how often a node was marked down.
-    pub fn tally(&self) -> (usize, usize) {
+    /// The first state that was seen with the write at `index` in it.
+    pub fn state_with(&self, index: Index) -> Arc<State> {
         let record = self.record.borrow();
-        let created = record.writes.iter().filter(|(_, fate)| *fate == Fate::Acknowledged);
-        (created.count(), record.times_down)
+        record.history.range(index..).next().map_or(&record.newest, |(_, state)| state).clone()
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.record.borrow().tally
+    }
+
+    pub fn acted(&self) {
+        self.record.borrow_mut().tally.actions += 1;
     }
 
     pub fn observe(&self, server: IpAddr, state: Arc<State>) {
@@ -87,8 +106,14 @@ impl Witness {
         if index > record.newest.index() {
             nodes_have_room(&state);
             services_are_live(&state);
-            record.follow_nodes(&state);
-            record.follow_allocs(&state);
+            reverts_go_on(&state);
+            if state.position().restores.count == record.newest.position().restores.count {
+                record.follow_nodes(&state);
+                record.follow_allocs(&state);
+            } else {
+                record.follow_restore(&state);
+            }
+            record.services_stand(&state);
             record.newest = state;
         }
     }
@@ -104,24 +129,39 @@ impl Witness {
     }
 
     /// A client destroys whatever it runs that a list leaves out.
-    pub fn listed(&self, node: NodeId, running: &[AllocId], list: &BTreeMap<AllocId, Index>) {
+    pub fn listed(
+        &self,
+        node: NodeId,
+        running: impl Iterator<Item = AllocId>,
+        list: &BTreeMap<AllocId, Index>,
+    ) {
         let record = self.record.borrow();
-        for id in running.iter().filter(|id| !list.contains_key(id)) {
-            let has_ended = record.ended.contains(id);
+        for id in running.filter(|id| !list.contains_key(id)) {
+            let has_ended = record.ended.contains(&id);
             require!(has_ended, Check::WorkIsKept, "the list for {node} leaves out {id}");
         }
     }
 
     pub fn service_registered(&self, alloc: AllocId, at: Index) {
-        self.record.borrow_mut().services.insert(alloc, at);
+        let mut record = self.record.borrow_mut();
+        // Nothing is stored for one that has ended, and a restore may have revived it since.
+        if at >= record.newest.position().restores.last {
+            record.services.insert(alloc, at);
+        }
     }
 
-    pub fn drained(&self, node: NodeId) {
-        self.record.borrow_mut().drained.insert(node);
+    pub fn asked_to_stop(&self, alloc: AllocId) {
+        self.record.borrow_mut().stops.asked_for.insert(alloc);
+    }
+
+    pub fn clock_jumped(&self) {
+        self.record.borrow_mut().stops.has_clock_jumped = true;
     }
 
     pub fn wrote(&self, variable: VariableKey, fate: Fate) {
-        self.record.borrow_mut().writes.push((variable, fate));
+        let mut record = self.record.borrow_mut();
+        record.tally.acknowledged += usize::from(fate == Fate::Acknowledged);
+        record.writes.push((variable, fate));
     }
 
     pub fn saw_version(&self, index: Index, value: &str) {
@@ -156,7 +196,8 @@ impl Witness {
                 }
             }
         }
-        for (key, version) in &record.jobs {
+        let restored_at = state.position().restores.last;
+        for (key, version) in record.jobs.iter().filter(|(_, version)| **version > restored_at) {
             let stands = match state.job(key) {
                 Some(job) => job.job_modify_index >= *version,
                 None => record.forgettable.contains(key),
@@ -169,9 +210,8 @@ impl Witness {
 impl Record {
     fn follow_nodes(&mut self, state: &State) {
         for id in state.nodes(..).filter(|node| node.status.is_silent()).map(|node| node.id) {
-            self.silent_at.insert(id, state.index());
             if self.newest.node(id).is_some_and(|before| !before.status.is_silent()) {
-                self.times_down += 1;
+                self.tally.nodes_down += 1;
                 let until = self.leases.get(&id).copied().unwrap_or_default();
                 require!(
                     now() >= until,
@@ -183,12 +223,14 @@ impl Record {
     }
 
     fn follow_allocs(&mut self, state: &State) {
-        for alloc in state.allocs(..).filter(|alloc| alloc.is_terminal()) {
-            if self.ended.insert(alloc.id) {
-                let (id, why) = (alloc.id, &alloc.desired_description);
-                require!(self.may_end(alloc), Check::WorkIsKept, "{id} was stopped: {why}");
-            }
-        }
+        let step = Step { before: &self.newest, after: state, history: &self.history };
+        trace::log(&step);
+        self.stops.follow(&step);
+        self.placements.follow(&step);
+        self.ended.extend(step.changed().filter(|alloc| alloc.is_terminal()).map(|alloc| alloc.id));
+    }
+
+    fn services_stand(&self, state: &State) {
         for alloc in live_allocs(state) {
             let is_due = self.services.get(&alloc.id).is_some_and(|at| *at <= state.index());
             let stands = !is_due || state.alloc_services(alloc).next().is_some();
@@ -196,12 +238,13 @@ impl Record {
         }
     }
 
-    fn may_end(&self, alloc: &Allocation) -> bool {
-        let was_cut_off =
-            self.silent_at.get(&alloc.node_id).is_some_and(|at| *at >= alloc.create_index);
-        was_cut_off
-            || (alloc.client_status != ClientStatus::Lost && &*alloc.job_id != STEADY)
-            || alloc.client_status == ClientStatus::Failed
-            || self.drained.contains(&alloc.node_id)
+    /// A restore undoes what happened since its snapshot, but for the services that stand.
+    fn follow_restore(&mut self, state: &State) {
+        tracing::warn!("a snapshot is restored");
+        trace::log(&Step { before: &State::default(), after: state, history: &self.history });
+        self.services.retain(|id, _| !self.ended.contains(id));
+        let forgotten = self.newest.allocs(..).filter(|alloc| state.alloc(alloc.id).is_none());
+        self.ended.extend(forgotten.map(|alloc| alloc.id));
+        self.placements = Placements::default();
     }
 }

@@ -1,128 +1,231 @@
-//! Submits, changes and stops jobs that together want about as much room as there is, drains nodes,
-//! and collects garbage.
+//! The owner of one job, who acts in short bursts on it and on the nodes that it runs on. That makes
+//! actions meet which would rarely do so by chance.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{DrainStrategy, JobKey, NodeId, Span};
-use drover_rpc::methods::job::{Deregister, Register};
-use drover_rpc::methods::node::UpdateDrain;
-use drover_rpc::methods::operator::GarbageCollect;
-use drover_rpc::{Error, Options};
-use drover_tests::Job;
-use futures::future::join_all;
-use rand::random_range;
-use serde_json::json;
+use drover_model::{Allocation, Deployment, DeploymentStatus, HealthCheck};
+use drover_rpc::methods::deployment::{Fail, Pause, Promote, SetAllocHealth};
+use drover_rpc::methods::job::{Deregister, EvalOptions, Evaluate};
+use drover_rpc::methods::scaling::Scale;
+use drover_rpc::methods::{alloc, version};
+use drover_storage::State;
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rand::{random, random_bool, random_range, random_ratio};
 
-use crate::caller::{Caller, dawdle};
-use crate::checks::Witness;
-use crate::world::now;
+use super::Operator;
+use crate::caller::dawdle;
+use crate::checks::{Check, require};
+use crate::workload::{Behavior, JobFile, any, group};
 
-/// The job that is submitted once and then left alone, so that no change excuses its end.
-pub const STEADY: &str = "steady";
-const SERVICES: usize = 4;
-const PACE: Duration = Duration::from_secs(4);
+/// The longest pause within a burst.
+const BURST_PACE: Duration = Duration::from_millis(1500);
+/// About as long as a call takes, so that two meet in either order.
+const RACE: Duration = Duration::from_millis(40);
 
-pub struct Deployer {
-    pub caller: Caller,
-    pub witness: Rc<Witness>,
-    pub nodes: Vec<NodeId>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Release,
+    ReleaseBroken,
+    UpdateInPlace,
+    Scale,
+    /// While an update with `-preserve-counts` is under way.
+    ScaleAndUpdate,
+    Revert,
+    Stop,
+    ForceReschedule,
+    PauseOrResume,
+    FailDeployment,
+    FailTasks,
+    StopAllocation,
+    Drain,
+    DrainAndCancel,
+    Disconnect,
+    RestartAgent,
 }
 
-impl Deployer {
-    pub async fn run(self, calm: Duration) {
-        while self.submit(rescheduled(Job::service(STEADY).count(4).memory(256))).await.is_err() {
-            dawdle(PACE / 10).await;
-        }
-        drop(self.submit_all_services().await);
-        while now() < calm {
-            let any_service = random_range(0..SERVICES);
-            let outcome = match random_range(0..16) {
-                0..4 => self.submit(service(any_service)).await,
-                4..6 => self.submit_all_services().await,
-                6..8 => self.submit(batch()).await,
-                8 => self.submit(system()).await,
-                9..11 => self.stop(any_service).await,
-                11..15 => self.drain(rand::random_ratio(1, 4)).await,
-                _ => self.caller.call(&Options::default(), &GarbageCollect {}).await.map(drop),
-            };
-            dawdle(if outcome.is_ok() { PACE } else { PACE / 5 }).await;
+/// A run has only some kinds, since many undo each other. Those listed twice come twice as often.
+pub fn some_actions() -> Vec<Action> {
+    use Action::*;
+    let all = [
+        Release,
+        Release,
+        ReleaseBroken,
+        ReleaseBroken,
+        UpdateInPlace,
+        UpdateInPlace,
+        Scale,
+        Scale,
+        ScaleAndUpdate,
+        Revert,
+        Stop,
+        ForceReschedule,
+        PauseOrResume,
+        FailDeployment,
+        FailTasks,
+        StopAllocation,
+        Drain,
+        DrainAndCancel,
+        Disconnect,
+        RestartAgent,
+    ];
+    let share = random_range(0.2..0.9);
+    all.into_iter().filter(|_| random_bool(share)).chain([any(&all)]).collect()
+}
+
+pub struct Owner {
+    pub operator: Operator,
+    pub file: JobFile,
+    pub actions: Vec<Action>,
+}
+
+impl Owner {
+    pub async fn run(mut self) {
+        self.operator.submit_until_taken(self.file.job()).await;
+        while self.operator.pause(self.operator.pace).await {
+            self.tend_deployment().await;
+            for _ in 0..random_range(0..=3) {
+                let action = any(&self.actions);
+                self.operator.note(&self.file.key.id, action);
+                self.act(action).await;
+                if !self.operator.pause(BURST_PACE).await {
+                    return;
+                }
+            }
         }
     }
 
-    /// At once, so that their plans compete for room.
-    async fn submit_all_services(&self) -> Result<(), Error> {
-        join_all((0..SERVICES).map(|number| self.submit(service(number))))
-            .await
-            .into_iter()
-            .collect()
-    }
-
-    async fn submit(&self, job: Job) -> Result<(), Error> {
-        let spec = job.request()["Job"].take();
-        let job = drover_model::Job::from_api(spec, &"global".into(), &"default".into());
-        let job = job.expect("a valid job");
-        let (key, may_end) = (job.key(), job.kind.runs_to_completion());
-        if may_end {
-            self.witness.may_forget(key.clone());
+    async fn act(&mut self, action: Action) {
+        let state = self.operator.witness.newest();
+        let job_id = self.file.key.id.clone();
+        let live = self.live(&state);
+        let (target, deployment) = (live.choose(&mut rand::rng()), self.deployment(&state));
+        let operator = &self.operator;
+        match (action, target, deployment) {
+            (Action::Release, ..) => self.release(Behavior::Works).await,
+            (Action::ReleaseBroken, ..) => {
+                use Behavior::*;
+                self.release(any(&[FailsAtOnce, FailsAtOnce, ExitsAtOnce, StaysUnhealthy])).await;
+            }
+            (Action::UpdateInPlace, ..) => {
+                self.file.change_in_place();
+                self.submit(random()).await;
+            }
+            (Action::Scale, ..) => self.scale().await,
+            (Action::ScaleAndUpdate, ..) => {
+                self.file.change_in_place();
+                let update = async {
+                    dawdle(RACE).await;
+                    self.submit(true).await;
+                };
+                tokio::join!(self.scale(), update);
+            }
+            (Action::Revert, ..) => {
+                let running = state.job_history(&self.file.key).filter(|job| !job.stop);
+                let job_version = running.choose(&mut rand::rng()).map_or(0, |job| job.version);
+                let revert = version::Revert { job_id, job_version, ..Default::default() };
+                operator.attempt(&revert).await;
+            }
+            (Action::Stop, ..) => {
+                operator.witness.may_forget(self.file.key.clone());
+                operator
+                    .attempt(&Deregister { job_id, purge: random(), ..Default::default() })
+                    .await;
+            }
+            (Action::ForceReschedule, ..) => {
+                let eval_options = EvalOptions { force_reschedule: true };
+                operator.attempt(&Evaluate { job_id, eval_options }).await;
+            }
+            (Action::PauseOrResume, _, Some(deployment)) => {
+                let pause = deployment.status == DeploymentStatus::Running;
+                operator.attempt(&Pause { deployment_id: deployment.id, pause }).await;
+            }
+            (Action::FailDeployment, _, Some(deployment)) => {
+                operator.attempt(&Fail { deployment_id: deployment.id }).await;
+            }
+            (Action::FailTasks, ..) => {
+                for alloc in live.iter().filter(|_| random()) {
+                    operator.node(alloc.node_id).fail_task(alloc.id);
+                }
+            }
+            (Action::StopAllocation, Some(target), _) => {
+                operator.witness.asked_to_stop(target.id);
+                operator.attempt(&alloc::Stop { alloc_id: target.id, ..Default::default() }).await;
+            }
+            (Action::Drain, Some(target), _) => operator.drain(target.node_id).await,
+            (Action::DrainAndCancel, Some(target), _) => {
+                operator.drain(target.node_id).await;
+                dawdle(BURST_PACE).await;
+                operator.undrain(target.node_id).await;
+            }
+            (Action::Disconnect, Some(target), _) => operator.disconnect(target.node_id),
+            (Action::RestartAgent, Some(target), _) => operator.restart_agent(target.node_id),
+            // There is no deployment or allocation to act on.
+            _ => {}
         }
-        let register = Register { job: Some(job), ..Register::default() };
-        let answer = self.caller.call(&Options::default(), &register).await?;
-        self.witness.submitted(key, answer.value.job_modify_index);
-        Ok(())
     }
 
-    async fn stop(&self, number: usize) -> Result<(), Error> {
-        let key = JobKey::new("default", service_name(number).as_str());
-        self.witness.may_forget(key.clone());
-        let stop = Deregister { job_id: key.id, purge: rand::random(), ..Deregister::default() };
-        self.caller.call(&Options::default(), &stop).await.map(drop)
+    fn live<'a>(&self, state: &'a State) -> Vec<&'a Arc<Allocation>> {
+        state.job_allocs(&self.file.key).filter(|alloc| !alloc.is_terminal()).collect()
     }
 
-    /// Starts a drain, or else ends it and lets the node take work again.
-    async fn drain(&self, starts: bool) -> Result<(), Error> {
-        // Always one of the same two, so that work on the others has no such excuse.
-        let node_id = self.nodes[random_range(0..2)];
-        if starts {
-            self.witness.drained(node_id);
-        }
-        let strategy = DrainStrategy { deadline: Span::secs(8), ..DrainStrategy::default() };
-        let drain = UpdateDrain {
-            node_id,
-            drain_strategy: starts.then_some(strategy),
-            mark_eligible: true,
-            ..UpdateDrain::default()
+    fn deployment<'a>(&self, state: &'a State) -> Option<&'a Arc<Deployment>> {
+        state.current_deployment(&self.file.key).filter(|deployment| deployment.is_active())
+    }
+
+    /// Mostly gives the verdicts and the promotion that the deployment waits for.
+    async fn tend_deployment(&self) {
+        let state = self.operator.witness.newest();
+        let Some(deployment) = self.deployment(&state).filter(|_| random_ratio(3, 4)) else {
+            return;
         };
-        self.caller.call(&Options::default(), &drain).await.map(drop)
+        let deployment_id = deployment.id;
+        let update = state.job(&self.file.key).and_then(|job| group(job).update);
+        if update.is_some_and(|update| update.health_check == HealthCheck::Manual) {
+            let unjudged = (self.live(&state).into_iter())
+                .filter(|alloc| alloc.deployment_id == deployment_id && alloc.healthy().is_none());
+            let (healthy, unhealthy) = unjudged.map(|it| it.id).partition(|_| random_ratio(9, 10));
+            self.operator.note(&self.file.key.id, format_args!("SetHealth"));
+            self.operator.attempt(&SetAllocHealth { deployment_id, healthy, unhealthy }).await;
+        }
+        if deployment.task_groups.values().any(|group| group.awaits_promotion()) {
+            self.operator.note(&self.file.key.id, format_args!("Promote"));
+            self.operator.attempt(&Promote { deployment_id, all: true, groups: Vec::new() }).await;
+        }
     }
-}
 
-fn service_name(number: usize) -> String {
-    format!("service-{number}")
-}
+    async fn release(&mut self, behavior: Behavior) {
+        self.file.release(behavior);
+        if random_ratio(1, 3) {
+            self.file.change_count();
+        }
+        self.submit(false).await;
+    }
 
-/// A new version differs in count, in size, in something that can be updated in place, or not at all.
-fn service(number: usize) -> Job {
-    let update = json!({"MaxParallel": 2, "ProgressDeadline": Span::hours(1)});
-    let job = Job::service(&service_name(number))
-        .count(random_range(1..=4))
-        .memory(512 * random_range(2..=3))
-        .dynamic_port("http")
-        .group("Update", update)
-        .set("Priority", random_range(50..=51));
-    let awaited = json!({"LostAfter": Span::secs(12), "Replace": true});
-    rescheduled(if number.is_multiple_of(2) { job.group("Disconnect", awaited) } else { job })
-}
+    async fn scale(&self) {
+        let scale = Scale {
+            job_id: self.file.key.id.clone(),
+            target: [("Group".to_owned(), group(&self.file.job()).name.to_string())].into(),
+            count: Some(self.file.any_count().into()),
+            ..Scale::default()
+        };
+        self.operator.attempt(&scale).await;
+    }
 
-fn rescheduled(job: Job) -> Job {
-    let policy = json!({"Unlimited": true, "Delay": Span::secs(5), "DelayFunction": "constant"});
-    job.group("ReschedulePolicy", policy)
-}
-
-fn batch() -> Job {
-    Job::batch(&format!("batch-{}", now().as_millis())).count(random_range(1..=3)).memory(512)
-}
-
-fn system() -> Job {
-    Job::system("system").memory(128 * random_range(1..=2))
+    async fn submit(&self, preserve_counts: bool) {
+        let Ok(answer) = self.operator.submit(self.file.job(), preserve_counts).await else {
+            return;
+        };
+        let (key, index) = (&self.file.key, answer.meta.index);
+        let state = self.operator.witness.state_with(index);
+        let mut versions = state.job_history(key).skip_while(|job| job.job_modify_index != index);
+        if preserve_counts && let (Some(new), Some(old)) = (versions.next(), versions.next()) {
+            let (was, is) = (group(old).count, group(new).count);
+            require!(
+                was == is,
+                Check::WritesLast,
+                "-preserve-counts took {key} from {was} to {is}"
+            );
+        }
+    }
 }

@@ -43,7 +43,7 @@ impl Scribe {
     async fn create(&self, path: String) -> Result<(), Error> {
         let seen = self.witness.newest_index();
         let write = Apply { op: Op::Cas, var: Some(variable(&path, "")) };
-        let answer = self.caller.call(&Options::default(), &write).await;
+        let answer = self.caller.call_as_client(&Options::default(), &write).await;
         match &answer {
             Ok(answer) => {
                 let (index, is_new) = (answer.meta.index, answer.value.result == OpResult::Ok);

@@ -1,0 +1,75 @@
+//! What must come to hold once the faults and the operators have stopped.
+
+use std::rc::Rc;
+
+use drover_model::{Allocation, ClientStatus, EvalStatus, NodeStatus};
+use drover_storage::State;
+
+use super::{Breach, Check};
+use crate::node::Node;
+use crate::server::Server;
+
+macro_rules! awaited {
+    ($holds:expr, $check:expr, $($detail:tt)+) => {
+        if !$holds {
+            return Err(Breach::new($check, format_args!($($detail)+)));
+        }
+    };
+}
+
+mod drains;
+mod jobs;
+
+/// Gives the first thing that does not hold yet.
+pub fn settled(state: &State, servers: &[Server], nodes: &[Rc<Node>]) -> Result<(), Breach> {
+    servers_are_whole(state, servers)?;
+    nodes.iter().try_for_each(|node| node_is_in_step(state, node))?;
+    let waiting = state.evals(..).find(|eval| eval.status == EvalStatus::Pending);
+    awaited!(waiting.is_none(), Check::JobsRun, "an evaluation waits: {waiting:?}");
+    jobs::all_run(state)?;
+    state.draining_nodes().try_for_each(|node| drains::has_to_wait(state, node))
+}
+
+fn servers_are_whole(state: &State, servers: &[Server]) -> Result<(), Breach> {
+    let membership = &state.position().membership;
+    let (voters, members) = (membership.voter_ids().count(), membership.nodes().count());
+    let is_whole = voters == servers.len() && members == voters;
+    awaited!(is_whole, Check::ClusterHeals, "{} servers run, with {membership}", servers.len());
+    for server in servers {
+        let is_led = server.consensus().is_some_and(|consensus| consensus.leader().is_some());
+        awaited!(is_led, Check::ClusterHeals, "{} has no leader", server.ip);
+        let repair = server.consensus().and_then(|consensus| consensus.repair_under_way());
+        awaited!(repair.is_none(), Check::ClusterHeals, "{}: {repair:?}", server.ip);
+        let index = server.consensus().map_or(0, |consensus| consensus.store().state().index());
+        awaited!(index == state.index(), Check::ReplicasAgree, "{} stays at {index}", server.ip);
+    }
+    Ok(())
+}
+
+fn node_is_in_step(state: &State, node: &Node) -> Result<(), Breach> {
+    let (id, known) = (node.id(), state.node(node.id()));
+    let status = known.map_or(NodeStatus::Down, |known| known.status);
+    let is_true = if node.is_lost() { status.is_silent() } else { status == NodeStatus::Ready };
+    awaited!(is_true, Check::ClusterHeals, "node {id} is {status}");
+
+    let mut runs = node.running();
+    for alloc in state.node_allocs(id).filter(|alloc| alloc.holds_resources()) {
+        let Allocation { id, name, desired_status, client_status, .. } = &**alloc;
+        let is_irreplaceable = state.disconnect_of(alloc).is_some_and(|it| !it.replace);
+        let rests_as = match node.is_lost() {
+            true => is_irreplaceable.then_some(ClientStatus::Unknown),
+            false => Some(ClientStatus::Running),
+        };
+        awaited!(
+            rests_as == Some(*client_status) && !alloc.is_terminal(),
+            Check::NothingIsStuck,
+            "{name} is to {desired_status}, and stays {client_status}: {id}"
+        );
+        let version = runs.remove(id);
+        awaited!(node.is_lost() || version.is_some(), Check::JobsRun, "{name} runs nowhere: {id}");
+        let is_current = node.is_lost() || version == Some(alloc.job_modify_index);
+        awaited!(is_current, Check::NothingIsStuck, "{name} never gets its update: {id}");
+    }
+    awaited!(node.is_lost() || runs.is_empty(), Check::JobsRun, "node {id} also runs {runs:?}");
+    Ok(())
+}

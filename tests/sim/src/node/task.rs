@@ -1,0 +1,174 @@
+//! One allocation on a node: when it starts and ends, and what the client says of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{
+    AllocId, AllocReport, Allocation, ClientStatus, DesiredStatus, Health, HealthCheck, Index, Job,
+    JobType, Span, TaskState, TaskStatus, Time, Timestamp,
+};
+use drover_rpc::methods::alloc::AllocView;
+
+use crate::workload::{Behavior, group};
+use crate::world::now;
+
+const LONGEST_BATCH: Duration = Duration::from_secs(5);
+const LONGEST_STOP: Duration = Duration::from_millis(1500);
+
+pub struct Task {
+    pub alloc: Arc<Allocation>,
+    pub job: Arc<Job>,
+    /// The `AllocModifyIndex` that was last fetched.
+    pub fetched: Index,
+    /// The allocations that have to end first. A client waits for them even once it is told to stop.
+    pub waits_for: Vec<AllocId>,
+    /// A client registers a service before its task starts, and again when the agent does.
+    pub is_registered: bool,
+    pub is_reported: bool,
+    pub status: ClientStatus,
+    behavior: Behavior,
+    is_stopped: bool,
+    /// When it ends, and how.
+    end: Option<(Duration, ClientStatus)>,
+    state: TaskState,
+    watched_since: Duration,
+    health: Option<Health>,
+}
+
+impl Task {
+    pub fn new(AllocView { alloc, job, .. }: &AllocView) -> Self {
+        let before = alloc.previous_allocation.get().into_iter();
+        let mut task = Self {
+            alloc: alloc.clone(),
+            job: job.clone(),
+            fetched: alloc.alloc_modify_index,
+            waits_for: before.chain(alloc.preempted_allocations.iter().copied()).collect(),
+            is_registered: false,
+            is_reported: false,
+            status: ClientStatus::Pending,
+            behavior: Behavior::Works,
+            is_stopped: false,
+            end: None,
+            state: TaskState::default(),
+            watched_since: now(),
+            health: None,
+        };
+        if alloc.is_terminal() {
+            task.waits_for.clear();
+            task.stop();
+        }
+        task
+    }
+
+    pub fn update(&mut self, AllocView { alloc, job, .. }: &AllocView) {
+        self.fetched = alloc.alloc_modify_index;
+        // Of an allocation that the servers have lost sight of, a client keeps only the index.
+        if alloc.client_status == ClientStatus::Unknown && !alloc.is_terminal() {
+            self.is_reported = false;
+            return;
+        }
+        if alloc.deployment_id != self.alloc.deployment_id {
+            (self.health, self.watched_since) = (None, now());
+        }
+        (self.alloc, self.job) = (alloc.clone(), job.clone());
+        if alloc.desired_status != DesiredStatus::Run {
+            self.stop();
+        }
+    }
+
+    fn stop(&mut self) {
+        if !std::mem::replace(&mut self.is_stopped, true) {
+            self.end = Some((now() + LONGEST_STOP.mul_f64(rand::random()), ClientStatus::Complete));
+        }
+    }
+
+    pub fn fail(&mut self) {
+        if self.status == ClientStatus::Running && !self.is_stopped {
+            self.end = Some((now(), ClientStatus::Failed));
+        }
+    }
+
+    pub fn has_service_to_register(&self) -> bool {
+        let is_due = self.waits_for.is_empty() && !self.is_stopped && !self.status.is_terminal();
+        is_due && !self.is_registered && !self.job.kind.runs_to_completion()
+    }
+
+    /// Takes the step that is due. A task that starts after `calm` works, whatever its version.
+    pub fn advance(&mut self, calm: Duration) {
+        if self.status.is_terminal() || !self.waits_for.is_empty() {
+            return;
+        }
+        match self.end {
+            Some((at, status)) if at <= now() => self.finish(status),
+            _ if self.is_stopped => {}
+            _ if self.status == ClientStatus::Running => self.watch_health(),
+            _ if self.has_service_to_register() => {}
+            _ => self.start(if now() < calm { Behavior::of(&self.job) } else { Behavior::Works }),
+        }
+    }
+
+    fn start(&mut self, behavior: Behavior) {
+        (self.status, self.is_reported) = (ClientStatus::Running, false);
+        (self.state.state, self.state.started_at) = (TaskStatus::Running, Time(Timestamp::now()));
+        (self.behavior, self.watched_since) = (behavior, now());
+        self.end = match behavior {
+            Behavior::FailsAtOnce => Some((now(), ClientStatus::Failed)),
+            Behavior::ExitsAtOnce => Some((now(), ClientStatus::Complete)),
+            _ if self.job.kind.runs_to_completion() => {
+                Some((now() + LONGEST_BATCH.mul_f64(rand::random()), ClientStatus::Complete))
+            }
+            _ => None,
+        };
+    }
+
+    fn finish(&mut self, status: ClientStatus) {
+        (self.status, self.is_reported) = (status, false);
+        (self.state.state, self.state.finished_at) = (TaskStatus::Dead, Time(Timestamp::now()));
+        self.state.failed = status == ClientStatus::Failed;
+        if !self.is_stopped && self.awaited_verdict().is_some() {
+            self.judge(false);
+        }
+    }
+
+    fn watch_health(&mut self) {
+        let Some((min_healthy_time, deadline)) = self.awaited_verdict() else { return };
+        let is_healthy = self.behavior == Behavior::Works;
+        let wait = if is_healthy { min_healthy_time } else { deadline };
+        if self.watched_since + wait.to_std() <= now() {
+            self.judge(is_healthy);
+        }
+    }
+
+    /// The least healthy time and the deadline, if the client owes a verdict. Outside a deployment
+    /// it judges services only, by their `migrate` block.
+    fn awaited_verdict(&self) -> Option<(Span, Span)> {
+        let group = group(&self.job);
+        if self.health.is_some() {
+            None
+        } else if self.alloc.deployment_id.is_unset() {
+            let migrate = group.migrate.filter(|_| self.job.kind == JobType::Service)?;
+            Some((migrate.min_healthy_time, migrate.healthy_deadline))
+        } else {
+            let update = group.update.filter(|it| it.health_check != HealthCheck::Manual)?;
+            Some((update.min_healthy_time, update.healthy_deadline))
+        }
+    }
+
+    fn judge(&mut self, healthy: bool) {
+        let (healthy, timestamp) = (Some(healthy), Time(Timestamp::now()));
+        self.health = Some(Health { healthy, timestamp, ..Health::default() });
+        self.is_reported = false;
+    }
+
+    /// `None` if there is no news.
+    pub fn report(&mut self) -> Option<AllocReport> {
+        (!std::mem::replace(&mut self.is_reported, true)).then(|| AllocReport {
+            id: self.alloc.id,
+            node_id: self.alloc.node_id,
+            client_status: self.status,
+            task_states: [(group(&self.job).tasks[0].name.clone(), self.state.clone())].into(),
+            deployment_status: self.health.clone(),
+            ..AllocReport::default()
+        })
+    }
+}

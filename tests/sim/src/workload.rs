@@ -1,0 +1,199 @@
+//! The jobs that operators submit, and how nodes and checks read them.
+
+use drover_model::{
+    Job, JobKey, JobType, MIGRATE_META, NodeId, Reconcile, Span, TaskGroup, from_json,
+};
+use drover_tests::Job as Builder;
+use rand::seq::IndexedRandom;
+use rand::{random_range, random_ratio};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const NODE_ID: &str = "${node.unique.id}";
+const BEHAVIOR: &str = "BEHAVIOR";
+const MIN_HEALTHY_TIME: Span = Span::millis(500);
+const HEALTHY_DEADLINE: Span = Span::secs(2);
+/// The least that a job may ask for.
+pub const RESCHEDULE_DELAY: Span = Span::secs(5);
+
+/// What a version's task does once it has started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Behavior {
+    #[default]
+    Works,
+    FailsAtOnce,
+    /// With status 0, though it is a service.
+    ExitsAtOnce,
+    StaysUnhealthy,
+}
+
+impl Behavior {
+    pub fn of(job: &Job) -> Self {
+        let word = group(job).tasks[0].env.get(BEHAVIOR);
+        word.map_or(Self::Works, |word| from_json(word.as_str().into()).expect("a behavior"))
+    }
+}
+
+/// Every job has one group, of one task.
+pub fn group(job: &Job) -> &TaskGroup {
+    &job.task_groups[0]
+}
+
+/// In MB. It is the only resource that the jobs exhaust.
+pub fn memory(job: &Job) -> i64 {
+    group(job).tasks[0].resources.memory_mb
+}
+
+pub fn may_run_on(job: &Job, node: NodeId) -> bool {
+    job.constraints.iter().all(|it| it.l_target != NODE_ID || it.r_target == node.to_string())
+}
+
+/// Whether going from one version to the other takes a new allocation.
+pub fn needs_replacing(old: &Job, new: &Job) -> bool {
+    memory(old) != memory(new) || group(old).tasks[0].env != group(new).tasks[0].env
+}
+
+pub fn only_on(job: Builder, node: NodeId) -> Builder {
+    job.set("Constraints", json!([{"LTarget": NODE_ID, "Operand": "=", "RTarget": node}]))
+}
+
+pub fn build(job: &Builder) -> Job {
+    let spec = job.request()["Job"].take();
+    let job = Job::from_api(spec, &"global".into(), &"default".into()).expect("a job");
+    job.clone().admit().expect("a valid job");
+    job
+}
+
+pub fn any<T: Clone>(choices: &[T]) -> T {
+    choices.choose(&mut rand::rng()).expect("a choice").clone()
+}
+
+/// Far enough apart to preempt each other, and often equal.
+pub fn any_priority() -> i32 {
+    any(&[20, 50, 50, 50, 80])
+}
+
+/// A job as its owner last wrote it. Its policies are the same in every version.
+pub struct JobFile {
+    pub key: JobKey,
+    pub kind: JobType,
+    policies: Builder,
+    count: u32,
+    memory: u32,
+    release: u32,
+    behavior: Behavior,
+    kill_timeout: Span,
+}
+
+impl JobFile {
+    pub fn new(id: &str, kind: JobType, nodes: &[NodeId]) -> Self {
+        let mut job = match kind {
+            JobType::Service => service(id),
+            JobType::Batch => Builder::batch(id).group("ReschedulePolicy", reschedule()),
+            JobType::System => Builder::system(id).group("Update", update(any(&[0, 0, 40]))),
+            JobType::SysBatch => Builder::batch(id).set("Type", kind.as_str()),
+        };
+        if random_ratio(1, 2) {
+            job = job.group("Disconnect", disconnect());
+        }
+        let is_pinned = !kind.on_every_node() && random_ratio(1, 5);
+        if is_pinned {
+            job = only_on(job, any(nodes));
+        }
+        let mut file = Self {
+            key: JobKey::new("default", id),
+            kind,
+            policies: job.set("Priority", any_priority()),
+            count: 1,
+            memory: if is_pinned { 256 } else { any(&[256, 512, 1024, 1536]) },
+            release: 0,
+            behavior: Behavior::Works,
+            kill_timeout: Span::secs(2),
+        };
+        file.change_count();
+        file
+    }
+
+    pub fn any_count(&self) -> u32 {
+        match random_ratio(1, 12) {
+            true => 0,
+            false if self.kind.on_every_node() => 1,
+            false => random_range(1..=5),
+        }
+    }
+
+    pub fn change_count(&mut self) {
+        self.count = self.any_count();
+    }
+
+    pub fn change_in_place(&mut self) {
+        self.kill_timeout = Span(self.kill_timeout.0 + Span::millis(1).0);
+    }
+
+    pub fn release(&mut self, behavior: Behavior) {
+        (self.release, self.behavior) = (self.release + 1, behavior);
+        if random_ratio(1, 4) {
+            self.memory = any(&[256, 512, 1024]);
+        }
+    }
+
+    pub fn job(&self) -> Job {
+        let env = json!({"RELEASE": self.release.to_string(), BEHAVIOR: self.behavior});
+        let job = self.policies.clone().group("Count", self.count).memory(self.memory);
+        build(&job.task("Env", env).task("KillTimeout", self.kill_timeout.0))
+    }
+}
+
+/// Its owner submits it once, so no change excuses the end of an allocation.
+pub fn steady() -> Job {
+    let job = Builder::service("steady").count(4).memory(256).set("Priority", 100);
+    let job = job.group("Update", health(json!({}))).group("Migrate", health(json!({})));
+    build(&job.group("ReschedulePolicy", reschedule()))
+}
+
+fn service(id: &str) -> Builder {
+    Builder::service(id)
+        .dynamic_port("http")
+        .group("Update", update(any(&[0, 0, 1, 2])))
+        .group("Migrate", health(json!({"MaxParallel": random_range(1..=2)})))
+        .group("ReschedulePolicy", reschedule())
+        .group("Meta", json!({MIGRATE_META: any(&["stop-first", "start-first"])}))
+}
+
+fn update(canary: u32) -> Value {
+    health(json!({
+        "MaxParallel": any(&[0, 1, 2, 2, 5]),
+        "Canary": canary,
+        "AutoPromote": canary > 0 && random_ratio(1, 3),
+        "AutoRevert": random_ratio(1, 2),
+        "HealthCheck": any(&["checks", "checks", "checks", "manual"]),
+        "ProgressDeadline": any(&[Span::ZERO, Span::secs(4), Span::secs(10), Span::hours(1)]),
+    }))
+}
+
+fn health(mut policy: Value) -> Value {
+    policy["MinHealthyTime"] = MIN_HEALTHY_TIME.0.into();
+    policy["HealthyDeadline"] = HEALTHY_DEADLINE.0.into();
+    policy
+}
+
+fn reschedule() -> Value {
+    let attempts = any(&[0, 0, 0, 1]);
+    json!({
+        "Attempts": attempts,
+        "Interval": Span::hours(1),
+        "Unlimited": attempts == 0,
+        "Delay": RESCHEDULE_DELAY,
+        "DelayFunction": any(&["constant", "exponential"]),
+        "MaxDelay": Span::secs(10),
+    })
+}
+
+fn disconnect() -> Value {
+    use Reconcile::*;
+    json!({
+        "LostAfter": Span::secs(random_range(4..=20)),
+        "Replace": random_ratio(5, 6),
+        "Reconcile": any(&[BestScore, KeepOriginal, KeepReplacement, LongestRunning]),
+    })
+}
