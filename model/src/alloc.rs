@@ -87,6 +87,9 @@ pub struct Allocation {
     /// once it has chosen between the allocation and its replacement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disconnected_at: Option<Timestamp>,
+    /// It comes from a restored snapshot, and its client has not reported it since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_report: bool,
     pub create_index: Index,
     pub modify_index: Index,
     /// Rises only for changes that the client has to fetch.

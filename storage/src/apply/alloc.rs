@@ -22,6 +22,7 @@ impl Txn<'_> {
             client_description: report.client_description,
             task_states: report.task_states,
             network_status: report.network_status,
+            awaits_report: false,
             ..Allocation::clone(&old)
         };
         if self.version >= EntryVersion::V2 && self.must_fetch_again(&old, &alloc) {
@@ -50,6 +51,7 @@ impl Txn<'_> {
     /// fetched with it. A restored allocation is served as `unknown` too.
     fn must_fetch_again(&self, old: &Allocation, reported: &Allocation) -> bool {
         let was_unknown = old.client_status == ClientStatus::Unknown
+            || old.awaits_report
             || old.alloc_modify_index == self.state.position.restores.last;
         was_unknown && reported.client_status != ClientStatus::Unknown && !reported.is_terminal()
     }

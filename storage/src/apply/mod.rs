@@ -167,6 +167,9 @@ impl Txn<'_> {
     fn put_alloc(&mut self, mut alloc: Allocation) {
         alloc.modify_index = self.index;
         alloc.modify_time = self.now;
+        if alloc.awaits_report && alloc.is_terminal() {
+            restore::give_up(&mut alloc);
+        }
         if alloc.is_terminal() {
             self.drop_services(&alloc);
         }

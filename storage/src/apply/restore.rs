@@ -9,7 +9,7 @@ use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey};
 
 use super::Txn;
 use crate::position::index_far_above;
-use crate::{DeploymentAction, Refusal, RestoreStep, Row, State};
+use crate::{DeploymentAction, EntryVersion, Refusal, RestoreStep, Row, State};
 
 impl Txn<'_> {
     pub(super) fn restore(&mut self, step: RestoreStep) -> Result<(), Refusal> {
@@ -30,7 +30,7 @@ impl Txn<'_> {
             if let Row::Alloc(alloc) = &mut row
                 && !alloc.client_status.is_terminal()
             {
-                renew(Arc::make_mut(alloc), index);
+                renew(Arc::make_mut(alloc), index, self.version);
             }
             self.changes.rows.insert(row.key(), Some(row.clone()));
             self.state.load_incoming(row);
@@ -68,11 +68,18 @@ impl Txn<'_> {
 }
 
 /// Has the allocation's client fetch it again, though it may know a later version.
-fn renew(alloc: &mut Allocation, index: Index) {
+fn renew(alloc: &mut Allocation, index: Index, version: EntryVersion) {
     (alloc.modify_index, alloc.alloc_modify_index) = (index, index);
-    // A client does not tell twice that it has stopped one, which would hold its room for ever.
     if alloc.is_terminal() {
-        alloc.client_status = ClientStatus::Lost;
+        give_up(alloc);
         "alloc was stopping when the snapshot was taken".clone_into(&mut alloc.client_description);
+    } else {
+        alloc.awaits_report = version >= EntryVersion::V2;
     }
+}
+
+/// For a restored allocation that is to stop. It may have ended since the snapshot was taken, and
+/// a client does not say so twice, so it would hold its room for ever.
+pub(super) fn give_up(alloc: &mut Allocation) {
+    (alloc.client_status, alloc.awaits_report) = (ClientStatus::Lost, false);
 }

@@ -38,6 +38,8 @@ impl State {
 
     /// Whether all that is known of a live allocation comes from a snapshot.
     pub fn is_unheard_since_restore(&self, alloc: &Allocation) -> bool {
-        alloc.modify_index == self.position.restores.last && !alloc.is_terminal()
+        // A restore under version 1 sets no mark.
+        (alloc.awaits_report || alloc.modify_index == self.position.restores.last)
+            && !alloc.is_terminal()
     }
 }

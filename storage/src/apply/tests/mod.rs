@@ -5,6 +5,7 @@ mod alloc;
 mod collect;
 mod job;
 mod node;
+mod restore;
 mod secrets;
 mod service;
 mod settings;
