@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey};
+use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey, ServiceRegistration};
 
 use super::Txn;
 use crate::position::index_far_above;
@@ -64,6 +64,20 @@ impl Txn<'_> {
             }
         }
         old.vault_accessors().for_each(|token| self.put(Row::VaultAccessor(token.clone())));
+        if self.version >= EntryVersion::V2 {
+            self.keep_services_of(old);
+        }
+    }
+
+    /// A client registers a service once, and may have done so after the snapshot was taken.
+    fn keep_services_of(&mut self, old: &State) {
+        for service in old.services() {
+            if self.state.alloc(service.alloc_id).is_some_and(|alloc| !alloc.is_terminal()) {
+                let service = ServiceRegistration::clone(service);
+                let service = ServiceRegistration { modify_index: self.index, ..service };
+                self.put(Row::Service(Arc::new(service)));
+            }
+        }
     }
 }
 

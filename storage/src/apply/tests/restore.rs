@@ -43,3 +43,17 @@ fn a_restored_allocation_that_is_stopped_before_its_report_holds_no_room() {
         assert_eq!(world.alloc(1).client_status, expected, "{version} {is_reported}");
     }
 }
+
+#[test]
+fn a_restore_keeps_the_services_that_its_allocations_have_registered_since() {
+    for (version, expected) in [(EntryVersion::V1, vec![]), (EntryVersion::V2, vec![id(1)])] {
+        let mut world = World::new();
+        world.state.position.version = version;
+        let snapshot = world.state.clone();
+        world.commit(world.placing("web", 2, 2));
+        world.apply(Command::RegisterServices(vec![instance("old", 1), instance("new", 2)]));
+        world.restore(&snapshot);
+        let owners: Vec<AllocId> = world.state.services().map(|it| it.alloc_id).collect();
+        assert_eq!(owners, expected);
+    }
+}
