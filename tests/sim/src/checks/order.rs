@@ -1,6 +1,6 @@
 //! Room goes to the jobs that wait for it by priority, and then by submission.
 
-use drover_model::{Allocation, ClientStatus, DesiredStatus, EvalStatus, Job, NodeId};
+use drover_model::{Allocation, ClientStatus, DesiredStatus, EvalStatus, Index, Job, NodeId};
 use drover_storage::State;
 
 use super::state::{largest_memory, room};
@@ -16,11 +16,12 @@ pub fn jumps_no_queue(step: &Step, alloc: &Allocation, job: &Job) {
     if frees_room || !alloc.preempted_allocations.is_empty() {
         return;
     }
-    let node = alloc.node_id;
+    // A job that waits keeps its place until its new version has been evaluated.
+    let waited = step.before.open_job_evals(&job.key()).map(|eval| eval.job_modify_index);
+    let (node, submitted) = (alloc.node_id, waited.fold(job.job_modify_index, Index::min));
     for eval in step.after.open_evals_after(0).filter(|eval| eval.status == EvalStatus::Blocked) {
         let Some(other) = step.after.job(&eval.job_key()) else { continue };
-        let is_ahead =
-            (other.priority, job.job_modify_index) > (job.priority, other.job_modify_index);
+        let is_ahead = (other.priority, submitted) > (job.priority, other.job_modify_index);
         let had_room = |state: &State| {
             room(state).get(&node).is_some_and(|free| *free >= largest_memory(state, other))
         };
