@@ -7,7 +7,9 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use drover_model::{AllocatedResources, Index, Job, JobKey, Node, NodeId, Plan, TaskGroup};
+use drover_model::{
+    AllocatedResources, EvalStatus, Index, Job, JobKey, Node, NodeId, Plan, TaskGroup,
+};
 use drover_storage::State;
 
 use crate::filter::{Filter, is_open};
@@ -21,7 +23,8 @@ use crate::random::Random;
 const MAX_OTHER_NODES: usize = 256;
 /// If the jobs ahead lack more allocations than this, waiting for them is cheaper than counting.
 const MAX_RESERVATIONS: u32 = 1_000;
-/// With room on this many nodes, new jobs of one priority need not wait for each other.
+/// With room to spare on this many nodes, new jobs of one priority need not wait for each other, nor
+/// any job for a blocked one.
 const AMPLE_NODES: usize = 8;
 /// How many slots are tried, for a group whose volumes depend on the slot.
 const MAX_SLOTS: u32 = 64;
@@ -63,6 +66,8 @@ pub fn yields_to<'w>(
         };
         let job = may_lose.then(|| state.job(waiter.job)).flatten();
         let Some(job) = job.filter(|job| !job.stop && !job.is_parent()) else { continue };
+        let is_blocked =
+            state.open_job_evals(waiter.job).any(|it| it.status == EvalStatus::Blocked);
         for group in &job.task_groups {
             let mut probe = Probe::new(state, job, group);
             let unseen = taken.values().filter(|(_, at)| waiter.blocked_at < Some(*at));
@@ -72,11 +77,13 @@ pub fn yields_to<'w>(
                 continue;
             }
             let is_served = if job.kind.on_every_node() {
-                contested.into_iter().all(|node| probe.reserve(node, &mut after))
+                !is_blocked && contested.into_iter().all(|node| probe.reserve(node, &mut after))
             } else {
                 let mut lacking = lacking(state, job, group, waiter);
                 let Some(rest) = budget.checked_sub(lacking) else { return Some(waiter.job) };
                 budget = rest;
+                // Other plans take room at the same time, and each sees only its own.
+                let spare_nodes = if is_blocked && lacking > 0 { AMPLE_NODES } else { 0 };
                 for node in nearby() {
                     while lacking > 0 && probe.reserve(node, &mut after) {
                         lacking -= 1;
@@ -85,7 +92,8 @@ pub fn yields_to<'w>(
                         break;
                     }
                 }
-                lacking == 0
+                let roomy = nearby().filter(|node| probe.fit(node, &after).is_some());
+                lacking == 0 && roomy.take(spare_nodes).count() == spare_nodes
             };
             if !is_served {
                 return Some(waiter.job);

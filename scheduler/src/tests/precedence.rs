@@ -18,9 +18,9 @@ fn freed_room_is_kept_for_a_blocked_job_that_needs_it() {
         (json!({"Task": memory(700)}), true),
         (json!({"Task": memory(300), "Count": 3}), true),
         (json!({"Task": memory(700), "Type": "system"}), true),
-        // There is enough for both.
-        (json!({"Task": memory(300), "Count": 2}), false),
-        (json!({"Task": memory(600), "Type": "system"}), false),
+        // There is enough for both, but not for a second newcomer that is planned meanwhile.
+        (json!({"Task": memory(300), "Count": 2}), true),
+        (json!({"Task": memory(600), "Type": "system"}), true),
         // It cannot use the room.
         (json!({"Task": memory(1001)}), false),
         (merged(json!({"Task": memory(700)}), constraint("a", "=", "b")), false),
@@ -30,6 +30,16 @@ fn freed_room_is_kept_for_a_blocked_job_that_needs_it() {
         cluster.start("first", first.clone());
         cluster.report(cluster.alloc("big.g[0]").id, ClientStatus::Complete);
         assert_eq!(newcomer_yields(&mut cluster), expected, "{first}");
+    }
+}
+
+#[test]
+fn a_blocked_job_holds_nobody_up_while_eight_nodes_have_room_to_spare() {
+    for (nodes, expected) in [(9, true), (10, false)] {
+        let mut cluster = Cluster::of("");
+        cluster.start("first", json!({"Task": memory(700)}));
+        (0..nodes).for_each(|n| cluster.node(&format!("n{n}"), json!({})));
+        assert_eq!(newcomer_yields(&mut cluster), expected, "{nodes}");
     }
 }
 
