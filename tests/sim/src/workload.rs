@@ -14,7 +14,7 @@ const BEHAVIOR: &str = "BEHAVIOR";
 const MIN_HEALTHY_TIME: Span = Span::millis(500);
 const HEALTHY_DEADLINE: Span = Span::secs(2);
 /// The least that a job may ask for.
-pub const RESCHEDULE_DELAY: Span = Span::secs(5);
+const RESCHEDULE_DELAY: Span = Span::secs(5);
 
 /// What a version's task does once it has started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,9 +39,10 @@ pub fn group(job: &Job) -> &TaskGroup {
     &job.task_groups[0]
 }
 
-/// In MB. It is the only resource that the jobs exhaust.
+/// In MB, with the secrets directory. It is the only resource that the jobs exhaust.
 pub fn memory(job: &Job) -> i64 {
-    group(job).tasks[0].resources.memory_mb
+    let resources = &group(job).tasks[0].resources;
+    resources.memory_mb + resources.secrets_mb()
 }
 
 pub fn may_run_on(job: &Job, node: NodeId) -> bool {
@@ -80,6 +81,7 @@ pub struct JobFile {
     policies: Builder,
     count: u32,
     memory: u32,
+    secrets: u32,
     release: u32,
     behavior: Behavior,
     kill_timeout: Span,
@@ -106,6 +108,7 @@ impl JobFile {
             policies: job.set("Priority", any_priority()),
             count: 1,
             memory: if is_pinned { 256 } else { any(&[256, 512, 1024, 1536]) },
+            secrets: any(&[0, 0, 0, 64]),
             release: 0,
             behavior: Behavior::Works,
             kill_timeout: Span::secs(2),
@@ -139,7 +142,9 @@ impl JobFile {
 
     pub fn job(&self) -> Job {
         let env = json!({"RELEASE": self.release.to_string(), BEHAVIOR: self.behavior});
-        let job = self.policies.clone().group("Count", self.count).memory(self.memory);
+        let resources =
+            json!({"CPU": 20, "MemoryMB": self.memory - self.secrets, "SecretsMB": self.secrets});
+        let job = self.policies.clone().group("Count", self.count).task("Resources", resources);
         build(&job.task("Env", env).task("KillTimeout", self.kill_timeout.0))
     }
 }

@@ -25,7 +25,7 @@ pub enum Check {
     WritesHappenOnce,
     /// Servers at the same index have the same state, and all reach the last.
     ReplicasAgree,
-    /// No node is given more than it has, or one port twice.
+    /// No node is given more than it has, or one port twice, and no task less than it needs.
     NodesHaveRoom,
     /// No node is told to drop or stop an allocation without cause.
     WorkIsKept,

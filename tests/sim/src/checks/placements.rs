@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use drover_model::{AllocId, Allocation, DesiredStatus, Index, Job, JobKey, NodeId};
 
-use super::state::has_finished;
+use super::state::{given_memory, has_finished};
 use super::step::Step;
 use super::{Check, order, require};
 use crate::operators::children::DISPATCH_SERIAL;
+use crate::workload::memory;
 use crate::world::now;
 
 /// A replacement within this time of the one before has not waited, since no job's delay is shorter.
@@ -42,6 +43,8 @@ impl Placements {
             let node = job.kind.on_every_node().then_some(alloc.node_id);
             let slot = (alloc.name.clone(), alloc.job_modify_index, node);
             if step.before.alloc(alloc.id).is_none() {
+                let (given, asked) = (given_memory(alloc), memory(job));
+                require!(given == asked, Check::NodesHaveRoom, "{} gets {given} MB", alloc.name);
                 self.is_not_done(step, alloc, &slot);
                 self.backs_off(step, alloc, slot);
                 order::jumps_no_queue(step, alloc, job);

@@ -38,6 +38,10 @@ pub fn largest_memory(state: &State, job: &Job) -> i64 {
     state.job_history(&job.key()).map(|version| memory(version)).max().unwrap_or(0)
 }
 
+pub fn given_memory(alloc: &Allocation) -> i64 {
+    alloc.allocated_resources.tasks.values().map(|task| task.memory.mb).sum()
+}
+
 /// In MB.
 fn free_memory<'a>(
     state: &State,
@@ -46,8 +50,7 @@ fn free_memory<'a>(
     let mut free: BTreeMap<_, _> =
         state.nodes(..).map(|node| (node.id, node.node_resources.memory.mb)).collect();
     for alloc in allocs {
-        let used: i64 = alloc.allocated_resources.tasks.values().map(|task| task.memory.mb).sum();
-        *free.entry(alloc.node_id).or_default() -= used;
+        *free.entry(alloc.node_id).or_default() -= given_memory(alloc);
     }
     free
 }
