@@ -104,6 +104,17 @@ impl Collector<'_> {
         self.has_aged(alloc.modify_time, self.eval_threshold(kind))
             && successor.is_none_or(|next| next.client_status != ClientStatus::Pending)
             && !holds_its_slot(self.state, alloc)
+            && !self.has_disk_to_hand_on(alloc)
+    }
+
+    /// Whether it may have the only copy of a disk, for a replacement that still waits for room.
+    fn has_disk_to_hand_on(&self, alloc: &Allocation) -> bool {
+        let key = alloc.job_key();
+        let group = self.state.job(&key).and_then(|job| job.group(&alloc.task_group));
+        alloc.next_allocation.is_unset()
+            && group
+                .is_some_and(|group| group.ephemeral_disk.sticky || group.ephemeral_disk.migrate)
+            && self.state.open_job_evals(&key).next().is_some()
     }
 
     /// The current version's stays, since a failed one is what holds its update back.

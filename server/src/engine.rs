@@ -119,6 +119,7 @@ impl Engine {
             leadership,
             keys,
             vault,
+            resent_lists: Default::default(),
             worker,
         });
         actix_rt::spawn(membership::drop_dead_connections(core.clone()));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use drover_model::ClusterId;
+use drover_model::{ClusterId, Timestamp};
 use drover_storage::Disk;
 
 use crate::data_dir;
@@ -22,7 +22,7 @@ impl Recovery {
     }
 
     pub fn commit(self) -> Result<()> {
-        Ok(self.0.commit(ClusterId::random())?)
+        Ok(self.0.commit(ClusterId::random(), Timestamp::now())?)
     }
 }
 

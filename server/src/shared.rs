@@ -1,13 +1,15 @@
 //! What all the requests of one server share.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use drover_actors::{Consensus, Identity, Leadership};
 use drover_config::AgentConfig;
 use drover_gossip::Profile;
 use drover_identity::{RootKeys, Vault};
-use drover_model::{Index, ServerId};
+use drover_model::{Index, NodeId, ServerId};
 use drover_storage::State;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::WorkerStats;
@@ -32,6 +34,8 @@ pub struct Core {
     /// Limits how many submitted jobs are checked at once, so that a flood of them takes neither
     /// all the cores nor all the memory.
     pub job_checks: Arc<Semaphore>,
+    /// The nodes that this process has sent their allocations although they claimed a later index.
+    pub resent_lists: Mutex<HashSet<NodeId>>,
     pub worker: Option<WorkerStats>,
 }
 

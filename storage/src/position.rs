@@ -51,8 +51,33 @@ impl Position {
     }
 }
 
-/// An index that no client has seen, if none has seen much more than `known`. The clock, in
-/// microseconds, keeps it above those of any other cluster that was given the same state before.
+/// An index that no client has seen, if none has seen much more than `known`.
+///
+/// It is the clock in microseconds, which no cluster's writes outrun, so it is also above those of
+/// any other cluster that was given the same state before. Running ahead of the clock would undo
+/// that, so it does so only if the clock is behind.
 pub fn index_far_above(known: Index, now: Timestamp) -> Index {
-    (known + INDEX_JUMP).max(Index::try_from(now.0 / 1000).unwrap_or(0))
+    // A clock that has never been set is below this.
+    const YEAR_2005: Index = 1 << 50;
+    Some(clock_index(now))
+        .filter(|clock| *clock > known.max(YEAR_2005))
+        .unwrap_or(known + INDEX_JUMP)
+}
+
+pub fn clock_index(now: Timestamp) -> Index {
+    Index::try_from(now.0 / 1000).unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn restores_in_a_row_stay_below_a_later_one_of_an_older_state() {
+        let second = |n: i64| Timestamp::from_unix_secs(1_800_000_000 + n);
+        let third = (0..3).fold(7, |known, n| index_far_above(known, second(n)) + 1000);
+        assert!(index_far_above(7, second(3)) > third);
+        assert_eq!(index_far_above(third, second(0)), third + INDEX_JUMP);
+        assert_eq!(index_far_above(7, Timestamp::from_unix_secs(60)), 7 + INDEX_JUMP);
+    }
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use drover_tests::{Agent, Api, Cluster, Config, Job, Running, assert_contains, throughout, until};
+use drover_tests::{
+    Address, Agent, Api, Cluster, Config, Job, Running, assert_contains, throughout, until,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Copy {
@@ -115,6 +117,37 @@ fn the_nodes_of_a_lone_server_that_is_put_back_listen_to_it_again() {
     }
 }
 
+#[test]
+fn a_node_hears_of_its_work_though_other_writes_have_passed_its_index() {
+    let mut server = Config::server("s1").expect(1).start();
+    let (api, client) = (server.api(), Config::stock_client("c1", &[&server]).start());
+    api.await_node("c1", "ready");
+    let copy = take_copy(&mut server);
+    write(api, "filler", 10);
+    api.run(&Job::service("forgotten"));
+    let forgotten = api.await_alloc("forgotten", "running");
+
+    client.freeze();
+    put_back(&mut server, copy, Copy::Unnoticeable);
+    api.run(&Job::service("new"));
+    api.await_alloc("new", "pending");
+    write(api, "later", 40);
+    client.thaw();
+    api.await_alloc("new", "running");
+    until("the forgotten task to end", || client.task_pids(&forgotten).is_empty());
+}
+
+#[test]
+fn a_copy_from_before_the_cluster_grew_waits_for_the_servers_that_it_is_to_join() {
+    let mut server = Config::server("s1").expect(1).start();
+    write(server.api(), "alone", 1);
+    let copy = take_copy(&mut server);
+    server.reconfigure(|config| config.join([Address::fresh().gossip]));
+    put_back(&mut server, copy, Copy::OfFiles);
+    server.await_log("trust-copy");
+    assert_eq!(server.api().leader(), None);
+}
+
 /// Of servers A, B and C, leaves A stopped, as the only one with the jobs that it gives.
 fn lose_writes_but_on_one(how: Copy) -> (Cluster, [usize; 3], Vec<String>) {
     let mut cluster = Cluster::start(3);
@@ -156,7 +189,9 @@ fn put_back(server: &mut Agent, copy: PathBuf, how: Copy) {
     }
     if how == Copy::Unnoticeable {
         // A directory without the stamp gives nothing away.
-        drop(fs::remove_file(copy.join("STAMP")));
+        let files = fs::read_dir(&copy).unwrap().map(Result::unwrap);
+        let stamps = files.filter(|file| file.file_name().to_string_lossy().starts_with("STAMP"));
+        stamps.for_each(|stamp| fs::remove_file(stamp.path()).unwrap());
     }
     fs::remove_dir_all(server.database()).unwrap();
     fs::rename(copy, server.database()).unwrap();

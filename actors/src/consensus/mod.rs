@@ -92,7 +92,7 @@ impl Consensus {
         let (log, writer) = LogStore::new(identity.disk.clone());
         threads.log.spawn(writer);
         let links = Arc::new(Links::new(identity.clone(), directory, store.clone(), dialer));
-        let repairs = Repairs::load(&identity, &store)?;
+        let repairs = Repairs::load(&identity, &store, settings)?;
         let config = openraft::Config { enable_elect: repairs.may_vote(), ..raft_config(settings) };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
         let start = Raft::new(identity.id, config, Network(links.clone()), log, machine);

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use drover_config::ServerConfig;
 use drover_rpc::Error;
 use drover_storage::{EntryVersion, LocalKey, LogId, RaftTypes, Repair};
 use openraft::RaftMetrics;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Consensus, LeaderId, Order};
@@ -21,6 +22,8 @@ use crate::{Identity, Store};
 
 /// A copy may date from before its cluster grew, and within this time a peer would have called.
 const WAIT_FOR_PEERS: Duration = Duration::from_secs(3);
+/// A restore stops all writes for a moment, so a node's word causes one this often at most.
+const BETWEEN_RESTORES: Duration = Duration::from_mins(10);
 
 pub(super) struct Repairs {
     current: watch::Sender<Option<Repair>>,
@@ -28,20 +31,31 @@ pub(super) struct Repairs {
     /// A copy from before version 2 may meet a leader that admits nobody.
     needs_admission: bool,
     restores_at_start: u64,
+    /// Whether the configuration names other servers, or one has called.
     pub has_peers: AtomicBool,
+    believed_node_at: Mutex<Option<Instant>>,
     /// Fires once [`Repair::Differs`] is on disk.
     must_restart: CancellationToken,
 }
 
 impl Repairs {
-    pub fn load(identity: &Identity, store: &Store) -> io::Result<Arc<Self>> {
+    pub fn load(
+        identity: &Identity,
+        store: &Store,
+        config: &ServerConfig,
+    ) -> io::Result<Arc<Self>> {
+        let join = &config.server_join;
+        let names_peers = config.bootstrap_expect > 1
+            || !join.retry_join.is_empty()
+            || !join.start_join.is_empty();
         let state = store.state();
         Ok(Arc::new(Self {
             current: watch::Sender::new(identity.disk.repair()?),
             admitted_by: Mutex::default(),
             needs_admission: state.version() >= EntryVersion::V2,
             restores_at_start: state.position().restores.count,
-            has_peers: AtomicBool::new(false),
+            has_peers: AtomicBool::new(names_peers),
+            believed_node_at: Mutex::default(),
             must_restart: CancellationToken::new(),
         }))
     }
@@ -128,8 +142,16 @@ impl Consensus {
     }
 
     /// Whether no restore has raised the indexes since this server started.
-    pub(crate) fn may_be_put_back(&self) -> bool {
+    fn may_be_put_back(&self) -> bool {
         self.store.state().position().restores.count == self.repairs.restores_at_start
+    }
+
+    /// Whether a node's word may cause a restore now. If so, it counts as having done that.
+    pub(crate) fn may_believe_node(&self) -> bool {
+        let mut last = self.repairs.believed_node_at.lock();
+        let is_due = last.is_none_or(|at| at.elapsed() >= BETWEEN_RESTORES);
+        *last = if is_due { Some(Instant::now()) } else { *last };
+        is_due
     }
 
     pub(crate) fn is_on_trusted_copy(&self) -> bool {

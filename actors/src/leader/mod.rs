@@ -17,10 +17,12 @@ use std::time::Duration;
 
 use drover_config::{self as config, AgentConfig};
 use drover_identity::{RootKeys, TokenRequest, Vault};
-use drover_model::{AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId, Timestamp};
+use drover_model::{
+    AllocReport, Index, NodeId, NodeStatus, SchedulerConfig, ServerId, Span, Timestamp,
+};
 use drover_rpc::{Error, ErrorKind};
 use drover_scheduler::collect::Thresholds;
-use drover_storage::{Applied, Command, CommandResult, EntryVersion, Refusal};
+use drover_storage::{Applied, Command, CommandResult, EntryVersion, Refusal, clock_index};
 use tokio::sync::{Semaphore, watch};
 
 use self::batch::{BatchUpdater, Report};
@@ -40,6 +42,8 @@ use crate::{Consensus, Directory, Threads};
 
 /// Operators' writes beyond this many at once are refused, so that they cannot crowd out nodes'.
 const MAX_PENDING_WRITES: usize = 1024;
+/// A node is not believed if its index is further ahead of the clock, or it could use them all up.
+const MAX_INDEX_LEAD: Span = Span::hours(30 * 24);
 
 /// Starts the leader's actors and tasks whenever this server leads, and stops them when it no longer does.
 #[derive(Clone)]
@@ -60,12 +64,14 @@ impl Leadership {
             let is_ours = |leader_id: Option<LeaderId>| {
                 leader_id.is_some_and(|leader_id| leader_id.node_id == id)
             };
-            let mut is_put_back = false;
+            let mut put_back_from = None;
             while let Some(leader_id) = consensus.leader_id_is(is_ours).await {
                 let term = Term::new(consensus.clone(), leader_id);
                 let lead = async {
-                    if std::mem::take(&mut is_put_back) || consensus.is_on_trusted_copy() {
-                        return restore::own_state(&term).await;
+                    if let Some(seen) =
+                        put_back_from.take().or(consensus.is_on_trusted_copy().then_some(0))
+                    {
+                        return restore::own_state(&term, seen).await;
                     }
                     let (restorer, mut endings) = Restorer::new();
                     let leader =
@@ -78,7 +84,7 @@ impl Leadership {
                         Some(Ending::ChangeOver(done)) => {
                             drop(done.send(restore::finish(&term).await))
                         }
-                        Some(Ending::PutBack) => is_put_back = true,
+                        Some(Ending::PutBack(seen)) => put_back_from = Some(seen),
                         None => {}
                     }
                     Ok::<_, Error>(())
@@ -274,11 +280,14 @@ impl Leader {
             let state = consensus.store().state();
             seen > state.index() && state.node_allocs(node).any(|alloc| !alloc.is_terminal())
         };
-        if is_ignoring() && consensus.may_be_put_back() {
+        if is_ignoring() && seen < clock_index(Timestamp::now() + MAX_INDEX_LEAD) {
             let confirmed = self.term.ended.run_until_cancelled(consensus.confirm_leadership());
-            if Box::pin(confirmed).await == Some(Ok(())) && is_ignoring() {
+            if Box::pin(confirmed).await == Some(Ok(()))
+                && is_ignoring()
+                && consensus.may_believe_node()
+            {
                 tracing::warn!(%node, index = seen, "a node has seen writes that the servers lack");
-                self.restorer.restore_own_state();
+                self.restorer.restore_own_state(seen);
             }
         }
     }

@@ -25,8 +25,8 @@ pub struct Restorer {
 pub enum Ending {
     /// A restore's rows are all in the log.
     ChangeOver(oneshot::Sender<Result<Applied, Error>>),
-    /// The state has gone back in time, and the next term begins with [`own_state`].
-    PutBack,
+    /// The state has gone back from this index, and the next term begins with [`own_state`].
+    PutBack(Index),
 }
 
 pub struct Restore {
@@ -53,9 +53,9 @@ impl Restorer {
         })
     }
 
-    pub fn restore_own_state(&self) {
+    pub fn restore_own_state(&self, seen: Index) {
         // If the term is ending already, the next one hears of the cause again.
-        let _ = self.ask.try_send(Ending::PutBack);
+        let _ = self.ask.try_send(Ending::PutBack(seen));
     }
 }
 
@@ -114,7 +114,7 @@ pub(super) async fn finish(term: &Term) -> Result<Applied, Error> {
 
 /// Restores the state over itself, so that nodes that have seen a later one listen again. It takes a
 /// term of its own, since any other write would be lost.
-pub(super) async fn own_state(term: &Term) -> Result<(), Error> {
+pub(super) async fn own_state(term: &Term, seen: Index) -> Result<(), Error> {
     term.consensus.flush().await?;
     let state = term.store().state();
     tracing::warn!(
@@ -122,7 +122,7 @@ pub(super) async fn own_state(term: &Term) -> Result<(), Error> {
         "the servers' data may have been put back from a copy, so it is treated as a restored \
          snapshot: any later write is lost, and nodes stop the work that it does not list"
     );
-    term.commit(Command::Restore(RestoreStep::Begin { index: state.index() })).await?;
+    term.commit(Command::Restore(RestoreStep::Begin { index: seen })).await?;
     let (mut batch, mut bytes) = (Vec::new(), 0);
     for row in state.rows() {
         bytes += Body::encode(&row).len();

@@ -84,3 +84,18 @@ fn one_call_chooses_a_bounded_amount() {
     cluster.collect(Thresholds::default());
     assert_eq!(cluster.state.evals(..).count(), 1);
 }
+
+#[test]
+fn a_sticky_disk_is_kept_while_its_replacement_waits_for_room() {
+    let mut cluster = Cluster::of("a");
+    cluster.start("web", json!({"Group": {"EphemeralDisk": {"Sticky": true, "Migrate": true}}}));
+    let first = cluster.alloc("web.g[0]").id;
+    cluster.drain("a", json!({}));
+    cluster.settle();
+    assert_eq!(cluster.queued("web"), 1);
+    cluster.collect(Thresholds::default());
+
+    cluster.set_eligibility("a", Eligibility::Eligible);
+    cluster.settle();
+    assert_eq!(cluster.alloc("web.g[0]").previous_allocation, first);
+}

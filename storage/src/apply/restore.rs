@@ -8,14 +8,18 @@ use std::sync::Arc;
 use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey, ServiceRegistration};
 
 use super::Txn;
-use crate::position::index_far_above;
+use crate::position::{INDEX_JUMP, clock_index, index_far_above};
 use crate::{DeploymentAction, EntryVersion, Refusal, RestoreStep, Row, State};
 
 impl Txn<'_> {
     pub(super) fn restore(&mut self, step: RestoreStep) -> Result<(), Refusal> {
         match step {
             RestoreStep::Begin { index } => {
-                self.state.expect_restore(Some(index_far_above(self.index.max(index), self.now)));
+                let known = self.index.max(index);
+                self.state.expect_restore(Some(match self.version {
+                    EntryVersion::V1 => (known + INDEX_JUMP).max(clock_index(self.now)),
+                    EntryVersion::V2 => index_far_above(known, self.now),
+                }));
             }
             RestoreStep::Rows(rows) => self.gather(rows)?,
             RestoreStep::Finish => self.change_over()?,

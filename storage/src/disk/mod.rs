@@ -103,6 +103,7 @@ pub struct Disk {
     recent: Arc<Mutex<RecentEntries>>,
     sizes: Arc<Mutex<tuning::Sizes>>,
     flipped: Arc<AtomicBool>,
+    stamp: Arc<Mutex<Option<copy::Stamp>>>,
     /// Dropped last, since it holds the directory.
     synced: Arc<Synced>,
 }
@@ -126,6 +127,7 @@ impl Disk {
             recent: Arc::default(),
             sizes: Arc::default(),
             flipped: Arc::default(),
+            stamp: Arc::default(),
             synced: Arc::new(synced),
         };
         if disk.get::<EntryVersion>(FORMAT)?.is_none() {
@@ -173,6 +175,9 @@ impl Disk {
     }
 
     pub(crate) fn sync(&self) -> Result<(), DiskError> {
+        if let Some(stamp) = &mut *self.stamp.lock() {
+            stamp.move_on(self.db.latest_sequence_number());
+        }
         self.synced.sync(&self.db)
     }
 

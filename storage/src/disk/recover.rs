@@ -1,9 +1,9 @@
 //! Turns one survivor of a lost quorum into a cluster of its own.
 
-use drover_model::{ClusterId, ServerId};
+use drover_model::{ClusterId, ServerId, Timestamp};
 
 use super::{Disk, DiskError, LocalKey, encode};
-use crate::position::INDEX_JUMP;
+use crate::position::index_far_above;
 use crate::state::Changes;
 use crate::{LogId, State};
 
@@ -40,11 +40,11 @@ impl Recovery {
     }
 
     /// The new ID keeps the old servers out, should they return with their old logs.
-    pub fn commit(mut self, cluster: ClusterId) -> Result<(), DiskError> {
+    pub fn commit(mut self, cluster: ClusterId, now: Timestamp) -> Result<(), DiskError> {
         let position = &mut self.state.position;
         let peer = position.membership.get_node(&self.server).cloned().unwrap_or_default();
         position.set_only_voter(self.server, peer);
-        position.index_offset += INDEX_JUMP;
+        position.index_offset += index_far_above(position.index(), now) - position.index();
 
         self.disk.replace_state(&self.state, |batch| {
             batch.put(LocalKey::ClusterId.name(), encode(&cluster)?);

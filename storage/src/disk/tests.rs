@@ -147,7 +147,7 @@ async fn recovery_keeps_the_whole_log_and_jumps_ahead_alone() {
     let recovery = Recovery::prepare(disk.clone()).unwrap().unwrap();
     assert_eq!((recovery.unapplied, recovery.other_servers()), (3, vec!["s1", "s3"]));
     assert_eq!(disk.read_state().unwrap().index(), 5, "preparing writes nothing");
-    recovery.commit(id(7)).unwrap();
+    recovery.commit(id(7), drover_model::Timestamp::NEVER).unwrap();
     drop(disk);
 
     let disk = open(&directory);

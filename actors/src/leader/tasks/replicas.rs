@@ -31,7 +31,7 @@ impl LeaderTask for ReplicaCheck {
         admit_copies(term, &reports).await;
         let restores = term.store().state().position().restores.count;
         if reports.values().flatten().any(|report| report.trusted_at == Some(restores)) {
-            self.restorer.restore_own_state();
+            self.restorer.restore_own_state(0);
         }
         let must_decide = self.undecided_rounds >= MAX_UNDECIDED_ROUNDS;
         let servers = differing(term.leader_id.node_id, &compare(term, &reports), must_decide);

@@ -75,14 +75,19 @@ impl Endpoint for GetClientAllocs {
         if let Some(leader) = call.core.leadership.current() {
             leader.note_index_seen(id, call.options.min_query_index).await;
         }
-        call.read(Topic::Assignments(id), |state| {
+        let list = |state: &State| {
             check_node_secret(self, state)?;
             let versions = state.assignments(id).map(|(alloc, it)| (alloc, it.alloc_modify_index));
             let successors = state.assignments(id).filter(|(_, it)| it.has_predecessor);
             let tokens = successors.filter_map(|(it, _)| Some((it, migrate_token(state, it)?)));
             Ok(ClientAllocs { allocs: versions.collect(), migrate_tokens: tokens.collect() })
-        })
-        .await
+        };
+        if may_have_missed_changes(call, id) {
+            let state = call.gated_state().await?;
+            call.core.resent_lists.lock().insert(id);
+            return Ok(Answer::at(state.index(), list(&state)?));
+        }
+        call.read(Topic::Assignments(id), list).await
     }
 
     fn claimed_node(&self, _: &Options) -> Option<(NodeId, NodeSecret)> {
@@ -92,6 +97,15 @@ impl Endpoint for GetClientAllocs {
     fn on_denied(&self, _: &Call<'_>, _: &Caller, state: &State) -> Result<(), Error> {
         check_node_secret(self, state)
     }
+}
+
+/// A node's index may be from writes that this server lost when its data was put back, and has since
+/// made up for with others. So a node with work gets its list once, even if that looks older.
+fn may_have_missed_changes(call: &Call<'_>, node: NodeId) -> bool {
+    let (state, seen) = (call.core.ungated_state(), call.options.min_query_index);
+    (state.index_of(&Topic::Assignments(node)) + 1..state.index()).contains(&seen)
+        && state.node_allocs(node).any(|alloc| !alloc.is_terminal())
+        && !call.core.resent_lists.lock().contains(&node)
 }
 
 /// An unknown node gets an error, since an empty list would have it destroy all its work.
