@@ -42,7 +42,7 @@ pub fn group(job: &Job) -> &TaskGroup {
 /// In MB, with the secrets directory. It is the only resource that the jobs exhaust.
 pub fn memory(job: &Job) -> i64 {
     let resources = &group(job).tasks[0].resources;
-    resources.memory_mb + resources.secrets_mb()
+    resources.memory_mb + resources.secrets_mb
 }
 
 pub fn may_run_on(job: &Job, node: NodeId) -> bool {
