@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::keyword::keywords;
 use crate::{
-    AllocId, AllocatedResources, DeploymentId, EvalId, Extra, GroupName, Index, JobId, JobKey,
-    JobType, Namespace, NodeId, PlacementMetrics, SharedMap, Span, Time, Timestamp,
+    AllocId, AllocName, AllocatedResources, DeploymentId, EvalId, Extra, GroupName, Index, JobId,
+    JobKey, JobType, Namespace, NodeId, PlacementMetrics, SharedMap, Slot, Span, Time, Timestamp,
 };
 
 keywords! {
@@ -47,8 +47,7 @@ impl ClientStatus {
 pub struct Allocation {
     #[serde(rename = "ID")]
     pub id: AllocId,
-    /// `job.group[slot]`.
-    pub name: String,
+    pub name: AllocName,
     pub namespace: Namespace,
     #[serde(rename = "JobID")]
     pub job_id: JobId,
@@ -101,6 +100,10 @@ pub struct Allocation {
 impl Allocation {
     pub fn job_key(&self) -> JobKey {
         JobKey { namespace: self.namespace.clone(), id: self.job_id.clone() }
+    }
+
+    pub fn slot(&self) -> Slot {
+        self.name.slot()
     }
 
     /// Whether the servers or the client have ended it.

@@ -64,7 +64,7 @@ pub struct Evaluation {
     #[serde(rename = "FailedTGAllocs")]
     pub failed_groups: BTreeMap<GroupName, PlacementMetrics>,
     pub queued_allocations: BTreeMap<GroupName, u32>,
-    /// The state that the scheduler saw. A blocked evaluation waits for room freed after it.
+    /// The state that the scheduler saw. A blocked evaluation waits for capacity freed after it.
     pub snapshot_index: Index,
     pub create_index: Index,
     pub modify_index: Index,

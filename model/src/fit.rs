@@ -1,4 +1,4 @@
-//! Whether an allocation fits on a node. The scheduler and the plan applier both ask here.
+//! Whether an allocation fits on a node.
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
@@ -208,7 +208,7 @@ impl Usage {
         self.shortfalls(node, ask).next().map_or(Ok(()), Err)
     }
 
-    /// All that it lacks, starting with what Nomad would name.
+    /// Everything that the node lacks for `ask`, starting with the one that Nomad would report.
     pub fn shortfalls(
         &self,
         node: &Node,

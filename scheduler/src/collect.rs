@@ -41,10 +41,10 @@ pub fn garbage(state: &State, now: Timestamp, thresholds: &Thresholds) -> Garbag
         return garbage;
     }
 
-    let mut cited = HashSet::new();
+    let mut referenced = HashSet::new();
     for alloc in state.allocs(..) {
         if !collector.alloc_is_over(alloc) {
-            cited.extend([alloc.eval_id, alloc.followup_eval_id]);
+            referenced.extend([alloc.eval_id, alloc.followup_eval_id]);
             continue;
         }
         garbage.allocs.push(alloc.id);
@@ -54,7 +54,7 @@ pub fn garbage(state: &State, now: Timestamp, thresholds: &Thresholds) -> Garbag
     }
 
     let room = MAX_GARBAGE - garbage.allocs.len();
-    let evals = (state.evals(..).filter(|eval| !eval.is_open() && !cited.contains(&eval.id)))
+    let evals = (state.evals(..).filter(|eval| !eval.is_open() && !referenced.contains(&eval.id)))
         .filter(|eval| collector.has_aged(eval.modify_time, collector.eval_threshold(eval.kind)));
     garbage.evals = evals.map(|eval| eval.id).take(room).collect();
 
@@ -117,7 +117,7 @@ impl Collector<'_> {
             && self.state.open_job_evals(&key).next().is_some()
     }
 
-    /// The current version's stays, since a failed one is what holds its update back.
+    /// The current version's deployment is kept, since a failed one is what holds its update back.
     fn deployment_is_over(&self, deployment: &Deployment) -> bool {
         let current = self.state.current_deployment(&deployment.job_key());
         current.is_none_or(|current| current.id != deployment.id)

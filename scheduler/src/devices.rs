@@ -9,9 +9,9 @@ use crate::filter::{Condition, Target};
 const IDS: &str = "${device.ids}";
 
 /// A group's `device` blocks.
-pub struct Wishes<'a>(Vec<Wish<'a>>);
+pub struct DeviceMatcher<'a>(Vec<CompiledRequest<'a>>);
 
-struct Wish<'a> {
+struct CompiledRequest<'a> {
     task: &'a str,
     request: &'a DeviceRequest,
     constraints: Vec<Condition<'a>>,
@@ -19,7 +19,7 @@ struct Wish<'a> {
 }
 
 #[derive(Default)]
-pub struct Grant<'a> {
+pub struct DeviceAssignment<'a> {
     /// Each with its task.
     pub devices: Vec<(&'a str, AllocatedDevices)>,
     /// From -1 to 1, if there are affinities.
@@ -27,14 +27,14 @@ pub struct Grant<'a> {
 }
 
 /// The first request that cannot be met, and by how many devices.
-pub struct Lack<'a> {
+pub struct MissingDevices<'a> {
     pub name: &'a str,
     pub count: usize,
 }
 
-impl<'a> Wishes<'a> {
+impl<'a> DeviceMatcher<'a> {
     pub fn new(group: &'a TaskGroup) -> Self {
-        let wish = |task, request: &'a DeviceRequest| Wish {
+        let compile = |task, request: &'a DeviceRequest| CompiledRequest {
             task,
             request,
             constraints: (request.constraints.iter())
@@ -44,14 +44,14 @@ impl<'a> Wishes<'a> {
                 .map(|a| (condition(&a.l_target, &a.operand, &a.r_target), a.weight.into()))
                 .collect(),
         };
-        let mut wishes: Vec<_> = (group.tasks.iter())
-            .flat_map(|task| task.resources.devices.iter().map(|it| wish(&task.name, it)))
+        let mut requests: Vec<_> = (group.tasks.iter())
+            .flat_map(|task| task.resources.devices.iter().map(|it| compile(&task.name, it)))
             .collect();
         // A request that any device would meet must not take the only one that meets another.
-        wishes.sort_by_key(|wish| {
-            std::cmp::Reverse((wish.constraints.len(), wish.request.name.matches('/').count()))
+        requests.sort_by_key(|asked| {
+            std::cmp::Reverse((asked.constraints.len(), asked.request.name.matches('/').count()))
         });
-        Self(wishes)
+        Self(requests)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,36 +59,42 @@ impl<'a> Wishes<'a> {
     }
 
     /// The devices of one request are all of one model.
-    pub fn grant(&self, node: &Node, usage: &Usage) -> Result<Grant<'a>, Lack<'a>> {
-        let mut grant = Grant::default();
+    pub fn assign(
+        &self,
+        node: &Node,
+        usage: &Usage,
+    ) -> Result<DeviceAssignment<'a>, MissingDevices<'a>> {
+        let mut assigned = DeviceAssignment::default();
         let (mut met, mut weights) = (0.0, 0.0);
-        for wish in &self.0 {
-            let count = wish.request.count as usize;
+        for asked in &self.0 {
+            let count = asked.request.count as usize;
             let is_free = |group: &DeviceGroup, id: &String| {
-                let mut own = grant.devices.iter().filter(|(_, own)| own.model == group.model);
+                let mut own = assigned.devices.iter().filter(|(_, own)| own.model == group.model);
                 usage.device_is_free(&group.model, id) && !own.any(|(_, own)| own.ids.contains(id))
             };
             let choices = (node.node_resources.devices.iter())
-                .filter(|group| wish.request.names(&group.model))
-                .map(|group| (group, wish.best_of(group, |id| is_free(group, id))));
+                .filter(|group| asked.request.names(&group.model))
+                .map(|group| (group, asked.best_of(group, |id| is_free(group, id))));
             let best = choices.max_by(|(_, a), (_, b)| {
                 a.len().cmp(&b.len()).then_with(|| mean_weight(a).total_cmp(&mean_weight(b)))
             });
             let found = best.as_ref().map_or(0, |(_, chosen)| chosen.len());
             let Some((group, chosen)) = best.filter(|_| found == count) else {
-                return Err(Lack { name: &wish.request.name, count: count - found });
+                return Err(MissingDevices { name: &asked.request.name, count: count - found });
             };
             met += mean_weight(&chosen);
-            weights += wish.affinities.iter().map(|(_, weight)| weight.abs()).sum::<f64>();
+            weights += asked.affinities.iter().map(|(_, weight)| weight.abs()).sum::<f64>();
             let ids = chosen.into_iter().map(|(device, _)| device.id.clone()).collect();
-            grant.devices.push((wish.task, AllocatedDevices { model: group.model.clone(), ids }));
+            assigned
+                .devices
+                .push((asked.task, AllocatedDevices { model: group.model.clone(), ids }));
         }
-        grant.score = (weights > 0.0).then(|| met / weights);
-        Ok(grant)
+        assigned.score = (weights > 0.0).then(|| met / weights);
+        Ok(assigned)
     }
 }
 
-impl Wish<'_> {
+impl CompiledRequest<'_> {
     /// As many suitable devices as are asked for, or fewer, with the weight of affinities met.
     fn best_of<'n>(
         &self,

@@ -5,7 +5,7 @@ use std::fmt;
 
 use drover_model::{
     AllocId, Allocation, ClientStatus, GroupName, HealthCheck, JobKey, JobType, MigrateOrder, Node,
-    NodeId, Time, Timestamp,
+    NodeId, Slot, Time, Timestamp,
 };
 use drover_storage::State;
 use serde::{Deserialize, Serialize};
@@ -97,7 +97,7 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
                 JobType::Batch | JobType::SysBatch => Err(WaitReason::BatchWork),
                 JobType::System if others_remain => Err(WaitReason::SystemJobsLast),
                 JobType::System => Ok(Step::Migrate),
-                JobType::Service => services.take_turn(alloc),
+                JobType::Service => services.next_step(alloc),
             };
             match step {
                 Ok(Step::Migrate) => review.migrate.push(alloc.id),
@@ -145,23 +145,23 @@ enum Step {
     HandOver,
 }
 
-/// How each service group stands, across all nodes.
+/// The availability of each service group, across all nodes.
 struct Services<'a> {
     state: &'a State,
     now: Timestamp,
-    groups: HashMap<(JobKey, GroupName), Strength<'a>>,
+    groups: HashMap<(JobKey, GroupName), Availability>,
 }
 
-struct Strength<'a> {
-    /// The names of the allocations that serve, and are not on their way out.
-    serving: HashSet<&'a str>,
+struct Availability {
+    /// The slots of the allocations that serve, and are not on their way out.
+    serving: HashSet<Slot>,
     /// How far those fall short of the count.
     unavailable: u32,
 }
 
 impl Services<'_> {
     /// Counts the allocation as moving, if its group can spare it.
-    fn take_turn(&mut self, alloc: &Allocation) -> Result<Step, WaitReason> {
+    fn next_step(&mut self, alloc: &Allocation) -> Result<Step, WaitReason> {
         let (state, now, key) = (self.state, self.now, alloc.job_key());
         let stays = |alloc: &Allocation| {
             let stays_up = |node: &Node| !node.status.is_silent() && !is_forced(node, now);
@@ -182,23 +182,24 @@ impl Services<'_> {
             return Ok(Step::Migrate);
         };
 
-        let strength = self.groups.entry((key.clone(), group.name.clone())).or_insert_with(|| {
-            let staying = (state.job_allocs(&key))
-                .filter(|a| a.task_group == group.name && !a.desired_transition.hand_over);
-            let serving: Vec<_> = staying.filter(|a| serves(a)).map(|a| &*a.name).collect();
-            let unavailable = group.count.saturating_sub(serving.len() as u32);
-            Strength { serving: serving.into_iter().collect(), unavailable }
-        });
-        let unavailable = strength.unavailable;
+        let availability =
+            self.groups.entry((key.clone(), group.name.clone())).or_insert_with(|| {
+                let staying = (state.job_allocs(&key))
+                    .filter(|a| a.task_group == group.name && !a.desired_transition.hand_over);
+                let serving: Vec<_> = staying.filter(|a| serves(a)).map(|a| a.slot()).collect();
+                let unavailable = group.count.saturating_sub(serving.len() as u32);
+                Availability { serving: serving.into_iter().collect(), unavailable }
+            });
+        let unavailable = availability.unavailable;
         if alloc.desired_transition.hand_over {
-            let is_relieved = unavailable == 0 || strength.serving.contains(&*alloc.name);
-            return is_relieved.then_some(Step::Migrate).ok_or(WaitReason::Replacement);
+            let is_replaced = unavailable == 0 || availability.serving.contains(&alloc.slot());
+            return is_replaced.then_some(Step::Migrate).ok_or(WaitReason::Replacement);
         }
         let max_parallel = group.migrate.map_or(1, |migrate| migrate.max_parallel);
         if unavailable >= max_parallel {
             return Err(WaitReason::MaxParallel { max_parallel, unavailable });
         }
-        strength.unavailable += 1;
+        availability.unavailable += 1;
         let starts_first = job.migrate_order(group) == Ok(MigrateOrder::StartFirst);
         Ok(if starts_first { Step::HandOver } else { Step::Migrate })
     }

@@ -11,7 +11,7 @@ use drover_storage::{Command, Proposal, Refusal, State};
 
 use crate::random::Random;
 use crate::reconcile::runs_the_same;
-use crate::{Underway, schedule};
+use crate::{InFlight, schedule};
 
 /// More plans than the largest job needs.
 const MAX_PLANS: usize = 64;
@@ -53,7 +53,7 @@ pub fn dry_run(state: &State, job: Arc<Job>, now: Timestamp, seed: u64) -> Resul
     for _ in 0..MAX_PLANS {
         let open = evals.first().and_then(|id| copy.eval(*id)).filter(|eval| eval.is_open());
         let Some(eval) = open.cloned() else { break };
-        let plan = schedule(&copy, &Underway::default(), &eval, now, seed ^ copy.index());
+        let plan = schedule(&copy, &InFlight::default(), &eval, now, seed ^ copy.index()).plan;
         run.count(&copy, &plan);
         let waiting = plan.evals.iter().filter(|other| other.id != eval.id && other.is_open());
         run.created_evals.extend(waiting.cloned());

@@ -15,8 +15,12 @@
 //! | `deploy` | Does the plan start or advance a deployment? |
 //! | `outcome` | What becomes of the job's evaluations? |
 //!
+//! `check` and `precedence` decide whether a plan may be committed, and `blocked` which waiting
+//! jobs to run again.
+//!
 //! This crate is internal to Drover and has no stable interface.
 
+mod blocked;
 mod check;
 pub mod collect;
 pub mod deadlines;
@@ -26,7 +30,8 @@ pub mod drain;
 mod dry_run;
 mod explain;
 mod filter;
-mod ledger;
+mod in_flight;
+mod launches;
 mod offer;
 mod outcome;
 mod peers;
@@ -34,43 +39,49 @@ mod place;
 mod ports;
 mod precedence;
 mod preempt;
+mod probe;
 mod random;
 mod rank;
 mod reconcile;
 #[cfg(test)]
 mod tests;
-mod timetable;
-mod underway;
 
 use drover_model::{Evaluation, Plan, Timestamp};
 use drover_storage::State;
 
-pub use self::check::{PlanCheck, Rejection, RejectionReason};
+pub use self::blocked::{Blocked, jobs_to_wake};
+pub use self::check::PlanCheck;
 pub use self::dry_run::{DryRun, dry_run};
 pub use self::explain::explain;
-use self::outcome::Outcome;
+pub use self::in_flight::{InFlight, InFlightPlan};
+pub use self::launches::LaunchSchedule;
+use self::outcome::EvalUpdater;
 use self::place::Placed;
-pub use self::precedence::{Waiter, yields_to};
+pub use self::precedence::{WaitingJob, yields_to};
 use self::random::Random;
-pub use self::timetable::Timetable;
-pub use self::underway::{Claim, Underway};
 
 /// The most placements in one plan.
 const MAX_PLACEMENTS: usize = 2_000;
 /// The most stops in one plan, and the most updates in place.
 const MAX_CHANGES: usize = 10_000;
 
+pub struct Scheduled {
+    pub plan: Plan,
+    /// What the job still lacks once the whole plan is committed.
+    pub blocked: Blocked,
+}
+
 /// Plans what brings the evaluation's job in line with its specification.
 ///
 /// A plan that reaches one of its bounds has no `evals`: the evaluation stays open, to be run again
-/// once the plan is committed. An empty plan comes only of a blocked evaluation that stays so.
+/// once the plan is committed. A plan is empty only if a blocked evaluation stays blocked.
 pub fn schedule(
     state: &State,
-    underway: &Underway,
+    in_flight: &InFlight,
     eval: &Evaluation,
     now: Timestamp,
     seed: u64,
-) -> Plan {
+) -> Scheduled {
     let key = eval.job_key();
     let stored = state.job(&key);
     let job = stored.filter(|job| !job.stop && !job.is_parent()).map(|job| &**job);
@@ -93,14 +104,14 @@ pub fn schedule(
         Placed { cut_short: true, ..Placed::default() }
     } else {
         job.map_or_else(Placed::default, |job| {
-            place::place(state, underway, job, eval.id, &plan.stops, changes.demands, &mut random)
+            place::place(state, in_flight, job, eval.id, &plan.stops, changes.demands, &mut random)
         })
     };
     plan.placements = placed.placements;
     deploy::record(state, &mut plan, changes.deployment, &placed.unsuitable, &mut random);
     if !placed.cut_short {
-        let outcome = Outcome { state, eval, job, now, random };
-        outcome.record(&mut plan, changes.followups, placed.unplaced);
+        let updater = EvalUpdater { state, eval, job, now, random };
+        updater.record(&mut plan, changes.followups, placed.unplaced);
     }
-    plan
+    Scheduled { plan, blocked: Blocked::new(placed.needs, state.index()) }
 }

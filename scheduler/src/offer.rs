@@ -5,7 +5,7 @@ use drover_model::{
     Task, TaskCpu, TaskGroup, TaskMemory, TaskResources, Usage,
 };
 
-use crate::devices::Wishes;
+use crate::devices::DeviceMatcher;
 use crate::ports;
 use crate::random::Random;
 
@@ -14,7 +14,7 @@ pub struct Ask<'a> {
     group: &'a TaskGroup,
     /// Its ports, cores and devices are those of the node that was tried last.
     resources: AllocatedResources,
-    devices: Wishes<'a>,
+    devices: DeviceMatcher<'a>,
     cores: usize,
     device_score: Option<f64>,
 }
@@ -35,7 +35,7 @@ impl<'a> Ask<'a> {
             let asked = &task.resources;
             let max_mb =
                 if config.memory_oversubscription_enabled { asked.memory_max_mb } else { 0 };
-            // The client takes the secrets directory out of both limits.
+            // A client takes the secrets directory off `memory` only. It is added to both limits.
             let [mb, max_mb] = [asked.memory_mb, max_mb]
                 .map(|mb| if mb > 0 { mb.saturating_add(asked.secrets_mb.max(0)) } else { mb });
             TaskResources {
@@ -52,7 +52,7 @@ impl<'a> Ask<'a> {
             shared: SharedResources { disk_mb: group.ephemeral_disk.size_mb, ..Default::default() },
         };
         let cores = group.tasks.iter().map(|task| usize::from(task.resources.cores)).sum();
-        Self { group, resources, devices: Wishes::new(group), cores, device_score: None }
+        Self { group, resources, devices: DeviceMatcher::new(group), cores, device_score: None }
     }
 
     pub fn offer(
@@ -81,7 +81,7 @@ impl<'a> Ask<'a> {
         }
     }
 
-    /// All that the node is short of.
+    /// Everything that the node lacks for one allocation.
     pub fn shortfalls<'s>(
         &'s mut self,
         node: &'s Node,
@@ -115,10 +115,10 @@ impl<'a> Ask<'a> {
             return Ok(());
         }
         self.resources.tasks.values_mut().for_each(|task| task.devices.clear());
-        let grant = (self.devices.grant(node, usage))
+        let assigned = (self.devices.assign(node, usage))
             .map_err(|lack| Shortfall::Devices { name: lack.name.to_owned(), count: lack.count })?;
-        self.device_score = grant.score;
-        for (task, devices) in grant.devices {
+        self.device_score = assigned.score;
+        for (task, devices) in assigned.devices {
             if let Some(given) = self.resources.tasks.get_mut(task) {
                 given.devices.push(devices);
             }

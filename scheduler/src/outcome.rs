@@ -14,7 +14,7 @@ const DELAYED: &str = "created for delayed rescheduling";
 const TIMES_OUT: &str = "created for delayed disconnect timeout";
 const SUPERSEDED: &str = "canceled after more recent eval was processed";
 
-pub struct Outcome<'a> {
+pub struct EvalUpdater<'a> {
     pub state: &'a State,
     pub eval: &'a Evaluation,
     /// `None` if the job is stopped or purged.
@@ -23,7 +23,7 @@ pub struct Outcome<'a> {
     pub random: Random,
 }
 
-impl Outcome<'_> {
+impl EvalUpdater<'_> {
     pub fn record(mut self, plan: &mut Plan, followups: Followups, left: Unplaced) {
         let waiting = self.job.filter(|_| left.queued.values().any(|queued| *queued > 0));
         let stays_blocked = waiting.is_some() && self.eval.status == EvalStatus::Blocked;

@@ -1,8 +1,9 @@
-//! Where a job's live allocations are, counted so that judging a node takes constant time.
+//! Where a job's live allocations are, counted so that checking a node takes constant time.
 
 use std::collections::HashMap;
 
 use drover_model::{Constraint, GroupName, Job, Node, NodeId, Spread, TaskGroup};
+use drover_storage::State;
 
 use crate::filter::{DISTINCT_HOSTS, DISTINCT_PROPERTY, Mismatch, Target, constraints};
 
@@ -26,6 +27,15 @@ struct Limit<'a> {
     by_host: bool,
     /// A constraint on the job counts the allocations of all its groups.
     whole_job: bool,
+}
+
+/// The group and node of each of the job's live allocations.
+pub fn residents<'a>(
+    state: &'a State,
+    job: &Job,
+) -> impl Iterator<Item = (&'a GroupName, &'a Node)> + use<'a> {
+    let live = state.job_allocs(&job.key()).filter(|alloc| !alloc.is_terminal());
+    live.filter_map(|alloc| Some((&alloc.task_group, &**state.node(alloc.node_id)?)))
 }
 
 impl<'a> Peers<'a> {

@@ -1,9 +1,8 @@
 //! Chooses the allocations that would have to leave a full node for a more important one.
 
 use drover_model::{AllocId, Allocation, Amounts, Job, Node, Usage};
-use drover_storage::State;
+use drover_storage::{Ledger, State};
 
-use crate::ledger::Ledger;
 use crate::offer::{Ask, Offer};
 use crate::random::Random;
 
@@ -21,8 +20,8 @@ pub struct Eviction {
     pub freed: Amounts,
 }
 
-/// The priority that protects `alloc` from `job`, unless it is enough. Zero if it is stopping.
-fn too_low(state: &State, job: &Job, alloc: &Allocation) -> Option<i32> {
+/// The priority of `alloc`, if `job` may evict it. One that is stopping anyway counts as zero.
+fn victim_priority(state: &State, job: &Job, alloc: &Allocation) -> Option<i32> {
     if alloc.is_terminal() {
         return Some(0);
     }
@@ -31,8 +30,8 @@ fn too_low(state: &State, job: &Job, alloc: &Allocation) -> Option<i32> {
     (key != job.key() && owner.priority <= job.priority - PRIORITY_GAP).then_some(owner.priority)
 }
 
-/// Takes out all that may go, then puts back each one that can stay, most important first. So no
-/// victim is needless, and none goes in place of any number with a lower priority.
+/// Takes out all that may be evicted, then puts back each one that can stay, most important first.
+/// So no victim is needless, and none is evicted if less important ones would free enough.
 pub fn make_room(
     job: &Job,
     ask: &mut Ask,
@@ -42,7 +41,7 @@ pub fn make_room(
 ) -> Option<(Offer, Eviction)> {
     let state = ledger.state();
     let mut exposed: Vec<_> = (state.node_allocs(node.id).filter(|alloc| ledger.counts(alloc)))
-        .filter_map(|alloc| Some((too_low(state, job, alloc)?, &**alloc)))
+        .filter_map(|alloc| Some((victim_priority(state, job, alloc)?, &**alloc)))
         .collect();
     let before = ledger.usage(node.id);
     let mut usage = Usage::clone(before);

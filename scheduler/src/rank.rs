@@ -1,6 +1,6 @@
 //! Chooses among nodes that have room.
 //!
-//! Each concern gives a node a score from -1 to 1, or has nothing to say. The mean decides.
+//! Each criterion that applies gives a node a score from -1 to 1, and the best mean wins.
 
 use drover_model::{
     Amounts, Job, Node, NodeId, NodeScore, SchedulerAlgorithm, Spread, SpreadTarget, TaskGroup,
@@ -12,7 +12,7 @@ use crate::peers::{Peers, Tally};
 use crate::preempt::Eviction;
 
 /// The names under which `alloc status -verbose` shows the scores.
-const CONCERNS: [&str; 7] = [
+const SCORE_NAMES: [&str; 7] = [
     "binpack",
     "job-anti-affinity",
     "node-reschedule-penalty",
@@ -88,7 +88,7 @@ impl<'a> Ranker<'a> {
         let mut means = Vec::with_capacity(nodes.len());
         let scored = scored.inspect(|(position, mean, _)| means.push((*position, *mean)));
         let (winner, norm_score, scores) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let named = CONCERNS.into_iter().zip(scores);
+        let named = SCORE_NAMES.into_iter().zip(scores);
         let scores = named.filter_map(|(name, score)| Some((name.to_owned(), score?))).collect();
 
         means.retain(|(position, _)| *position != winner);

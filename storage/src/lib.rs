@@ -9,6 +9,7 @@ mod command;
 mod digest;
 mod disk;
 mod event;
+mod ledger;
 mod machine;
 mod position;
 mod proposal;
@@ -30,6 +31,7 @@ pub use disk::{
     Repair,
 };
 pub use event::{EventPayload, EventSubject};
+pub use ledger::{Ledger, Rejection, RejectionReason};
 pub use machine::Machine;
 pub use position::*;
 pub use proposal::Proposal;

@@ -24,6 +24,7 @@ pub fn node(number: u64, changes: Value) -> Arc<Node> {
     let base = json!({
         "ID": id, "SecretID": id, "Name": format!("n{number}"), "Datacenter": "dc1",
         "Status": "ready", "Attributes": {"kernel.name": "linux"},
+        "NodeResources": {"Memory": {"MemoryMB": 4096}},
     });
     let mut node: Node = from_json(with(base, changes)).unwrap();
     node.admit().unwrap();

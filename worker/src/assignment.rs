@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    AllocId, AllocatedResources, ClientStatus, DeploymentId, DesiredStatus, DesiredTransition,
-    GroupName, Index, JobId, JobType, Namespace, Span, Task, TaskGroup,
+    AllocId, AllocName, AllocatedResources, ClientStatus, DeploymentId, DesiredStatus,
+    DesiredTransition, GroupName, Index, JobId, JobType, Namespace, Span, Task, TaskGroup,
 };
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -16,7 +16,7 @@ use serde_bytes::ByteBuf;
 pub struct Assignment {
     #[serde(rename = "ID")]
     pub id: AllocId,
-    pub name: String,
+    pub name: AllocName,
     pub namespace: Namespace,
     #[serde(deserialize_with = "or_empty")]
     pub job: Job,

@@ -56,11 +56,10 @@ impl Environment {
         from_hooks: Variables,
     ) -> Self {
         let (job, id) = (&assignment.job, assignment.id.to_string());
-        let index = assignment.name.rsplit_once('[').map_or("0", |(_, n)| n.trim_end_matches(']'));
         self.set("NOMAD_ALLOC_ID", &id);
         self.set("NOMAD_SHORT_ALLOC_ID", format_args!("{id:.8}"));
         self.set("NOMAD_ALLOC_NAME", &assignment.name);
-        self.set("NOMAD_ALLOC_INDEX", index);
+        self.set("NOMAD_ALLOC_INDEX", assignment.name.slot());
         self.set("NOMAD_NAMESPACE", &*assignment.namespace);
         self.set("NOMAD_JOB_ID", &*job.id);
         self.set("NOMAD_JOB_NAME", &job.name);

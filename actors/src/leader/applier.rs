@@ -19,21 +19,21 @@ const MAX_PLANS: usize = 64;
 
 pub(super) struct PlanApplier {
     term: Term,
-    waiting: Vec<(Plan, Reply<Result<Verdict, Error>>)>,
+    waiting: Vec<(Plan, Reply<Result<PlanResult, Error>>)>,
     in_flight: bool,
 }
 
 pub(super) struct Submit(pub Plan);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verdict {
-    Whole,
-    /// Some or all of it was overtaken, and the job needs another look.
+pub(super) enum PlanResult {
+    Committed,
+    /// Some or all of it was rejected, so the job has to be scheduled again.
     Partial,
 }
 
 messages! {
-    Submit => Result<Verdict, Error>;
+    Submit => Result<PlanResult, Error>;
 }
 
 impl PlanApplier {
@@ -59,7 +59,7 @@ impl PlanApplier {
                 tracing::debug!(job = %plan.job, %rejection, "a placement was overtaken");
             }
             if plan.is_empty() {
-                caller.send(Ok(Verdict::Partial));
+                caller.send(Ok(PlanResult::Partial));
             } else {
                 callers.push((caller, rejections.is_empty()));
                 plans.push(plan);
@@ -75,8 +75,8 @@ impl PlanApplier {
             applier.term.metrics().plan_commit.since(start);
             for (position, (caller, admitted)) in callers.into_iter().enumerate() {
                 caller.send(result.as_ref().map_err(Error::clone).map(|applied| {
-                    let whole = admitted && !applied.void_plans.contains(&position);
-                    if whole { Verdict::Whole } else { Verdict::Partial }
+                    let is_whole = admitted && !applied.void_plans.contains(&position);
+                    if is_whole { PlanResult::Committed } else { PlanResult::Partial }
                 }));
             }
             applier.apply_waiting(ctx);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use drover_model::{EvalId, Evaluation, SchedulerConfig, Span, Trigger};
-use drover_scheduler::{Underway, schedule};
+use drover_scheduler::{InFlight, schedule};
 use drover_storage::{Command, DeploymentAction, Proposal};
 
 use crate::Import;
@@ -73,7 +73,7 @@ impl Import<'_> {
                 continue;
             }
             let eval = Evaluation::new(EvalId::random(), job, Trigger::NodeUpdate, self.now);
-            let plan = schedule(state, &Underway::default(), &eval, self.now, 0);
+            let plan = schedule(state, &InFlight::default(), &eval, self.now, 0).plan;
             let replaced = plan.placements.iter().filter_map(|placed| placed.replaces.as_ref());
             let mut reasons = BTreeMap::<_, usize>::new();
             for stop in plan.stops.iter().chain(replaced).filter(|stop| is_live(stop.alloc)) {

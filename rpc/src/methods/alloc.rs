@@ -133,7 +133,7 @@ impl AllocStub {
         Self {
             id: alloc.id,
             eval_id: alloc.eval_id,
-            name: alloc.name.clone(),
+            name: alloc.name.to_string(),
             namespace: alloc.namespace.clone(),
             node_id: alloc.node_id,
             node_name: alloc.node_name.clone(),

@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use drover_model::{
     Allocation, ClientStatus, DesiredStatus, Explanation, GroupExplanation, Job, NearMiss, Node,
-    Reason, TaskGroup, Usage,
+    Reason, Slot, TaskGroup, Usage,
 };
 use drover_storage::State;
 
-use self::obstacle::{Obstacle, Scene};
+use self::obstacle::{NodeExplainer, Obstacle};
 use crate::filter::Filter;
 use crate::offer::Ask;
-use crate::peers::Peers;
+use crate::peers::{Peers, residents};
 use crate::random::Random;
 
 const MAX_REASONS: usize = 32;
@@ -65,11 +65,11 @@ fn failure_notes(state: &State, allocs: &[&Allocation]) -> Vec<String> {
             && alloc.next_allocation.is_unset()
     });
     let mut notes = Vec::from_iter(failed.map(|alloc| {
-        let fate = match state.eval(alloc.followup_eval_id) {
+        let status = match state.eval(alloc.followup_eval_id) {
             Some(eval) if eval.is_open() => format!("is rescheduled at {}", eval.wait_until.0),
             _ => "has not been rescheduled".to_owned(),
         };
-        format!("{} failed on {}, and {fate}", alloc.name, alloc.node_name)
+        format!("{} failed on {}, and {status}", alloc.name, alloc.node_name)
     }));
     notes.sort();
     notes.truncate(MAX_REASONS);
@@ -90,21 +90,18 @@ fn survey(
                 == (DesiredStatus::Run, ClientStatus::Complete)
     };
     let settled = allocs.iter().filter(|a| is_current(a) && (!a.is_terminal() || is_done(a)));
-    let (names, served): (HashSet<_>, HashSet<_>) = settled.map(|a| (&a.name, a.node_id)).unzip();
-    let is_vacant = |slot: &u32| !names.contains(&format!("{}.{}[{slot}]", job.id, group.name));
-    let slot = (0..group.count).find(is_vacant).unwrap_or(0);
+    let (filled, served): (HashSet<_>, HashSet<_>) = settled.map(|a| (a.slot(), a.node_id)).unzip();
+    let slot = (0..group.count).map(Slot).find(|slot| !filled.contains(slot)).unwrap_or_default();
     // An allocation that is being replaced gives its place to its successor.
     let outdated: HashMap<_, _> =
         (allocs.iter().filter(|a| !a.is_terminal() && !is_current(a)).map(|a| (a.node_id, *a)))
             .collect();
 
-    let residents = (state.job_allocs(&job.key()).filter(|alloc| !alloc.is_terminal()))
-        .filter_map(|alloc| Some((&alloc.task_group, &**state.node(alloc.node_id)?)));
-    let mut peers = Peers::new(job, group, residents);
+    let mut peers = Peers::new(job, group, residents(state, job));
     let (filter, mut ask) = (Filter::new(job, group), Ask::new(group, state.scheduler_config()));
     let mut random = Random::new(0);
 
-    let mut verdicts = Vec::new();
+    let mut results = Vec::new();
     for node in
         state.nodes(..).filter(|node| !(job.kind.on_every_node() && served.contains(&node.id)))
     {
@@ -114,23 +111,25 @@ fn survey(
             usage.remove(&alloc.allocated_resources);
             peers.remove(node);
         }
-        let scene = Scene { state, job, node };
+        let explainer = NodeExplainer { state, job, node };
         let mismatches = Vec::from_iter(filter.mismatches(node, slot).chain(peers.breaches(node)));
         let shortfalls = ask.shortfalls(node, &usage, &mut random);
-        verdicts.push((&**node, scene.obstacles(&mismatches, shortfalls)));
-        leaving.inspect(|_| peers.add(node));
+        results.push((&**node, explainer.obstacles(&mismatches, shortfalls)));
+        if leaving.is_some() {
+            peers.add(node);
+        }
     }
 
-    explanation.nodes = verdicts.len() as u32;
-    verdicts.retain(|(_, obstacles)| !obstacles.is_empty());
-    explanation.fitting = explanation.nodes - verdicts.len() as u32;
-    explanation.reasons = tally(&verdicts);
-    explanation.closest = closest(verdicts);
+    explanation.nodes = results.len() as u32;
+    results.retain(|(_, obstacles)| !obstacles.is_empty());
+    explanation.fitting = explanation.nodes - results.len() as u32;
+    explanation.reasons = tally(&results);
+    explanation.closest = closest(results);
 }
 
-fn tally(verdicts: &[(&Node, Vec<Obstacle>)]) -> Vec<Reason> {
+fn tally(results: &[(&Node, Vec<Obstacle>)]) -> Vec<Reason> {
     let mut counts = BTreeMap::<&str, u32>::new();
-    for (_, obstacles) in verdicts {
+    for (_, obstacles) in results {
         for reason in HashSet::<&str>::from_iter(obstacles.iter().map(|it| it.reason.as_str())) {
             *counts.entry(reason).or_default() += 1;
         }
@@ -141,9 +140,9 @@ fn tally(verdicts: &[(&Node, Vec<Obstacle>)]) -> Vec<Reason> {
     counts.map(|(reason, nodes)| Reason { reason: reason.to_owned(), nodes }).collect()
 }
 
-fn closest(mut verdicts: Vec<(&Node, Vec<Obstacle>)>) -> Vec<NearMiss> {
+fn closest(mut results: Vec<(&Node, Vec<Obstacle>)>) -> Vec<NearMiss> {
     let distance = |obstacles: &[Obstacle]| obstacles.iter().map(|it| it.distance).sum::<f64>();
-    verdicts.sort_by(|(one, a), (other, b)| {
+    results.sort_by(|(one, a), (other, b)| {
         distance(a).total_cmp(&distance(b)).then_with(|| one.name.cmp(&other.name))
     });
     let near_miss = |(node, obstacles): (&Node, Vec<Obstacle>)| NearMiss {
@@ -151,5 +150,5 @@ fn closest(mut verdicts: Vec<(&Node, Vec<Obstacle>)>) -> Vec<NearMiss> {
         node_name: node.name.clone(),
         lacks: obstacles.into_iter().map(|obstacle| obstacle.detail).collect(),
     };
-    verdicts.into_iter().take(MAX_CLOSEST).map(near_miss).collect()
+    results.into_iter().take(MAX_CLOSEST).map(near_miss).collect()
 }

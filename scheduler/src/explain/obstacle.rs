@@ -26,13 +26,13 @@ fn detailed(reason: impl Into<String>, detail: String, distance: f64) -> Obstacl
     Obstacle { reason: reason.into(), detail, distance }
 }
 
-pub struct Scene<'a> {
+pub struct NodeExplainer<'a> {
     pub state: &'a State,
     pub job: &'a Job,
     pub node: &'a Node,
 }
 
-impl Scene<'_> {
+impl NodeExplainer<'_> {
     pub fn obstacles(
         &self,
         mismatches: &[Mismatch],

@@ -8,12 +8,14 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fmt;
 
-use drover_model::{Constraint, Job, Node, Port, TaskGroup, Usage, VolumeRequest, WorkerFeature};
+use drover_model::{
+    Constraint, Job, Node, Port, Slot, TaskGroup, Usage, VolumeRequest, WorkerFeature,
+};
 use drover_storage::Cohort;
 
 pub use self::condition::{Condition, Target};
 
-use crate::devices::Wishes;
+use crate::devices::DeviceMatcher;
 use crate::ports;
 
 pub const DISTINCT_HOSTS: &str = "distinct_hosts";
@@ -85,7 +87,7 @@ pub struct Filter<'a> {
     job_constraints: usize,
     /// Worked out only if there is a built-in worker to hold them against.
     features: OnceCell<Vec<(WorkerFeature, String)>>,
-    devices: Wishes<'a>,
+    devices: DeviceMatcher<'a>,
 }
 
 impl<'a> Filter<'a> {
@@ -103,16 +105,16 @@ impl<'a> Filter<'a> {
             constraints,
             job_constraints,
             features: OnceCell::new(),
-            devices: Wishes::new(group),
+            devices: DeviceMatcher::new(group),
         }
     }
 
-    pub fn admit(&self, node: &Node, slot: u32) -> Result<(), Mismatch<'a>> {
+    pub fn admit(&self, node: &Node, slot: Slot) -> Result<(), Mismatch<'a>> {
         self.mismatches(node, slot).next().map_or(Ok(()), Err)
     }
 
     /// Every way in which the node does not suit, starting with the one that Nomad would name.
-    pub fn mismatches(&self, node: &Node, slot: u32) -> impl Iterator<Item = Mismatch<'a>> {
+    pub fn mismatches(&self, node: &Node, slot: Slot) -> impl Iterator<Item = Mismatch<'a>> {
         let group = self.group;
         let (of_job, of_group) = self.constraints.split_at(self.job_constraints);
         let [of_job, of_group] = [of_job, of_group].map(|constraints| {
@@ -127,7 +129,7 @@ impl<'a> Filter<'a> {
             .map(|(_, description)| Mismatch::Unsupported(description.clone()));
         let volumes = (group.volumes.values())
             .filter_map(move |asked| missing_volume(node, asked, slot).map(Mismatch::HostVolume));
-        let devices = std::iter::once_with(|| self.devices.grant(node, &Usage::default()).err())
+        let devices = std::iter::once_with(|| self.devices.assign(node, &Usage::default()).err())
             .filter_map(|lack| Some(Mismatch::Devices(lack?.name)));
         let modes = (group.networks.iter().filter(|network| !has_mode(node, &network.mode)))
             .map(|network| Mismatch::Network(&network.mode));
@@ -159,7 +161,7 @@ impl<'a> Filter<'a> {
 }
 
 /// The name of the host volume, unless the node has it and allows what is asked.
-fn missing_volume<'a>(node: &Node, asked: &'a VolumeRequest, slot: u32) -> Option<Cow<'a, str>> {
+fn missing_volume<'a>(node: &Node, asked: &'a VolumeRequest, slot: Slot) -> Option<Cow<'a, str>> {
     let source = &*asked.source;
     let name: Cow<str> =
         if asked.per_alloc { format!("{source}[{slot}]").into() } else { source.into() };

@@ -10,20 +10,20 @@ use crate::filter::Mismatch;
 /// The most reasons of one kind that are named. A `distinct_property` can give one for each node.
 const MAX_REASONS: usize = 32;
 
-pub enum Refusal<'a> {
+pub enum Unfit<'a> {
     Filtered(Mismatch<'a>),
     Exhausted(Shortfall),
 }
 
-pub fn note(metrics: &mut PlacementMetrics, node: &Node, refusal: &Refusal) {
+pub fn note(metrics: &mut PlacementMetrics, node: &Node, unfit: &Unfit) {
     metrics.nodes_evaluated += 1;
-    let classes = match refusal {
-        Refusal::Filtered(mismatch) => {
+    let classes = match unfit {
+        Unfit::Filtered(mismatch) => {
             metrics.nodes_filtered += 1;
             count(&mut metrics.constraint_filtered, mismatch.to_string());
             &mut metrics.class_filtered
         }
-        Refusal::Exhausted(shortfall) => {
+        Unfit::Exhausted(shortfall) => {
             metrics.nodes_exhausted += 1;
             count(&mut metrics.dimension_exhausted, shortfall.to_string());
             &mut metrics.class_exhausted
@@ -41,7 +41,11 @@ fn count(counts: &mut BTreeMap<String, u32>, reason: String) {
 }
 
 /// Adds how many nodes the job had to choose from.
-pub fn with_census(mut metrics: PlacementMetrics, state: &State, job: &Job) -> PlacementMetrics {
+pub fn with_node_counts(
+    mut metrics: PlacementMetrics,
+    state: &State,
+    job: &Job,
+) -> PlacementMetrics {
     metrics.node_pool = job.node_pool.clone();
     for cohort in state.cohorts().filter(|cohort| job.reaches_pool(&cohort.example().node_pool)) {
         let (datacenter, size) = (&cohort.example().datacenter, cohort.size() as u32);

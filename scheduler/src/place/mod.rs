@@ -8,22 +8,24 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, EvalId, GroupName, Job, Node, Placement, PlacementMetrics, Stop, TaskGroup,
+    AllocId, AllocName, Allocation, EvalId, GroupName, Job, Node, Placement, PlacementMetrics,
+    Stop, TaskGroup,
 };
-use drover_storage::State;
+use drover_storage::{Ledger, State};
 
 use self::search::{Choice, Search};
 pub use self::walk::all_from;
-use crate::ledger::Ledger;
+use crate::blocked::Need;
 use crate::peers::Peers;
 use crate::random::Random;
 use crate::reconcile::{Cause, Demand, Want};
-use crate::{MAX_PLACEMENTS, Underway};
+use crate::{InFlight, MAX_PLACEMENTS};
 
 #[derive(Default)]
 pub struct Placed {
     pub placements: Vec<Placement>,
     pub unplaced: Unplaced,
+    pub needs: Vec<Need>,
     /// How many nodes each system group turned out not to belong on.
     pub unsuitable: BTreeMap<GroupName, u32>,
     /// The plan is full, and there is more to place.
@@ -39,7 +41,7 @@ pub struct Unplaced {
 
 pub fn place<'a>(
     state: &'a State,
-    underway: &'a Underway,
+    in_flight: &'a InFlight,
     job: &'a Job,
     eval: EvalId,
     stops: &[Stop],
@@ -48,7 +50,7 @@ pub fn place<'a>(
 ) -> Placed {
     let mut placer = Placer {
         state,
-        underway,
+        in_flight,
         job,
         eval,
         random,
@@ -58,15 +60,15 @@ pub fn place<'a>(
             .collect(),
         placed: Placed::default(),
     };
+    placer.ledger.stop(stops);
     for stop in stops {
-        placer.ledger.release(stop);
         placer.residents.remove(&stop.alloc);
     }
     for demand in demands {
         let (group, canaries, before) =
             (demand.group, demand.canaries, placer.placed.placements.len());
         placer.job = demand.job;
-        let queued = if demand.wants.is_empty() { 0 } else { placer.meet(demand) };
+        let queued = if demand.wants.is_empty() { 0 } else { placer.place_group(demand) };
         *placer.placed.unplaced.queued.entry(group.name.clone()).or_default() += queued;
         for placement in placer.placed.placements[before..].iter_mut().filter(|_| canaries) {
             placement.alloc.deployment_status.get_or_insert_default().canary = true;
@@ -77,12 +79,12 @@ pub fn place<'a>(
 
 struct Placer<'a, 'r> {
     state: &'a State,
-    underway: &'a Underway,
+    in_flight: &'a InFlight,
     /// The version that is being placed.
     job: &'a Job,
     eval: EvalId,
     random: &'r mut Random,
-    ledger: Ledger,
+    ledger: Ledger<'a>,
     /// The job's live allocations, as the plan so far leaves them.
     residents: HashMap<AllocId, (&'a GroupName, &'a Node)>,
     placed: Placed,
@@ -90,11 +92,15 @@ struct Placer<'a, 'r> {
 
 impl<'a> Placer<'a, '_> {
     /// Places what it can of one group, and returns how many allocations wait for room.
-    fn meet(&mut self, Demand { group, wants, unlisted, mut leeway, .. }: Demand<'a>) -> u32 {
+    fn place_group(
+        &mut self,
+        Demand { group, wants, unlisted, mut leeway, .. }: Demand<'a>,
+    ) -> u32 {
         let peers = Peers::new(self.job, group, self.residents.values().copied());
         let mut search =
-            Search::new(self.state, self.underway, self.job, group, peers, self.random);
+            Search::new(self.state, self.in_flight, self.job, group, peers, self.random);
         let (mut missing, mut stalled) = (unlisted, 0);
+        let mut need = Need::new(self.job, group);
         for want in wants {
             if want.cause.interrupts() && leeway == 0 {
                 continue;
@@ -106,17 +112,20 @@ impl<'a> Placer<'a, '_> {
             match (self.fill(group, &want, &mut search), &want.cause) {
                 // The allocation that failed is counted against the leeway already.
                 (Ok(()), Cause::Failure(..)) => {}
-                (Err(Miss::Unsuitable), _) => {
+                (Err(PlacementFailure::Unsuitable), _) => {
                     *self.placed.unsuitable.entry(group.name.clone()).or_default() += 1;
                 }
                 (Ok(()), _) => leeway = leeway.saturating_sub(1),
-                (Err(Miss::NoRoom), cause) if cause.interrupts() => stalled += 1,
-                (Err(Miss::NoRoom), _) => missing += 1,
+                (Err(PlacementFailure::NoRoom), cause) => {
+                    *if cause.interrupts() { &mut stalled } else { &mut missing } += 1;
+                    need.add(&want);
+                }
             }
         }
 
         // Updates beyond the leeway wait for their turn, not for room.
         let queued = missing.saturating_add(leeway.min(stalled));
+        self.placed.needs.extend((queued > 0).then_some(Need { count: queued, ..need }));
         let runs_nowhere = || self.residents.values().all(|(name, _)| **name != group.name);
         if let Some(mut reasons) = search.into_reasons().filter(|_| queued > 0 || runs_nowhere()) {
             reasons.coalesced_failures = queued.saturating_sub(1);
@@ -130,34 +139,41 @@ impl<'a> Placer<'a, '_> {
         group: &'a TaskGroup,
         want: &Want<'a>,
         search: &mut Search<'a>,
-    ) -> Result<(), Miss> {
+    ) -> Result<(), PlacementFailure> {
         let replaces = want.cause.replaces();
-        let released = replaces.as_ref().and_then(|stop| self.ledger.release(stop));
-        let vacated = replaces.as_ref().and_then(|stop| self.residents.get(&stop.alloc)).copied();
-        vacated.inspect(|(_, node)| search.peers.remove(node));
+        let released = self.ledger.replace(replaces.as_ref());
+        let replaced = replaces.as_ref().map(|stop| stop.alloc);
+        let vacated = replaced.and_then(|id| self.residents.get(&id)).map(|(_, node)| *node);
+        if let Some(node) = vacated {
+            search.peers.remove(node);
+        }
 
-        let choice = search.choose(want, &self.ledger, self.random).inspect_err(|_| {
-            released.inspect(|alloc| self.ledger.add(alloc));
-            vacated.inspect(|(_, node)| search.peers.add(node));
+        let placed = search.choose(want, &self.ledger, self.random).and_then(|choice| {
+            let node = choice.node;
+            let placement = Placement { alloc: self.allocation(group, want, choice), replaces };
+            self.ledger.place(&placement).map_err(|_| PlacementFailure::NoRoom)?;
+            Ok((node, placement))
+        });
+        let (node, placement) = placed.inspect_err(|_| {
+            self.ledger.restore(released);
+            if let Some(node) = vacated {
+                search.peers.add(node);
+            }
         })?;
 
-        let node = choice.node;
-        let alloc = self.allocation(group, want, choice);
-        alloc.preempted_allocations.iter().for_each(|id| drop(self.ledger.release_alloc(*id)));
-        self.ledger.add(&alloc);
         search.peers.add(node);
-        self.residents.insert(alloc.id, (&group.name, node));
-        if let Some(stop) = &replaces {
-            self.residents.remove(&stop.alloc);
+        self.residents.insert(placement.alloc.id, (&group.name, node));
+        if let Some(id) = replaced {
+            self.residents.remove(&id);
         }
-        self.placed.placements.push(Placement { alloc, replaces });
+        self.placed.placements.push(placement);
         Ok(())
     }
 
     fn allocation(&mut self, group: &TaskGroup, want: &Want, choice: Choice) -> Allocation {
         Allocation {
             id: self.random.id(),
-            name: format!("{}.{}[{}]", self.job.id, group.name, want.slot),
+            name: AllocName::new(&self.job.id, &group.name, want.slot),
             namespace: self.job.namespace.clone(),
             job_id: self.job.id.clone(),
             job_modify_index: self.job.job_modify_index,
@@ -176,7 +192,7 @@ impl<'a> Placer<'a, '_> {
 }
 
 /// Why an allocation was not placed.
-enum Miss {
+enum PlacementFailure {
     /// It waits until the cluster changes.
     NoRoom,
     /// It was meant for one node, where the group does not belong.

@@ -5,15 +5,16 @@
 
 use std::collections::VecDeque;
 
-use drover_model::{AllocId, AllocatedResources, Job, Node, NodeId, PlacementMetrics, TaskGroup};
-use drover_storage::State;
+use drover_model::{
+    AllocId, AllocatedResources, Job, Node, NodeId, PlacementMetrics, Slot, TaskGroup,
+};
+use drover_storage::{Ledger, State};
 
-use super::Miss;
-use super::metrics::{self, Refusal};
+use super::PlacementFailure;
+use super::metrics::{self, Unfit};
 use super::walk::{self, Walk};
-use crate::Underway;
+use crate::InFlight;
 use crate::filter::{Filter, is_open};
-use crate::ledger::Ledger;
 use crate::offer::Ask;
 use crate::peers::Peers;
 use crate::preempt;
@@ -38,7 +39,7 @@ pub struct Choice<'a> {
 pub struct Search<'a> {
     pub peers: Peers<'a>,
     state: &'a State,
-    underway: &'a Underway,
+    in_flight: &'a InFlight,
     job: &'a Job,
     group: &'a TaskGroup,
     filter: Filter<'a>,
@@ -47,11 +48,12 @@ pub struct Search<'a> {
     start: NodeId,
     /// Begun for the first allocation that may go anywhere.
     walk: Option<Walk<'a>>,
-    /// Of the latest choice. Without them a good node is lost whenever its sample has a better.
+    /// The best nodes that lost the latest choice. They join the next sample, so that a good node is
+    /// not forgotten because one sample had a better.
     runners_up: Vec<&'a Node>,
     preempts: bool,
     /// The nodes that the latest scan found suitable but full.
-    crowded: VecDeque<&'a Node>,
+    full_nodes: VecDeque<&'a Node>,
     /// Why nodes were refused, once none has had room for an allocation.
     reasons: Option<PlacementMetrics>,
 }
@@ -59,7 +61,7 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(
         state: &'a State,
-        underway: &'a Underway,
+        in_flight: &'a InFlight,
         job: &'a Job,
         group: &'a TaskGroup,
         peers: Peers<'a>,
@@ -69,7 +71,7 @@ impl<'a> Search<'a> {
         Self {
             peers,
             state,
-            underway,
+            in_flight,
             job,
             group,
             filter: Filter::new(job, group),
@@ -79,13 +81,13 @@ impl<'a> Search<'a> {
             walk: None,
             runners_up: Vec::new(),
             preempts: config.preemption_config.allows(job.kind),
-            crowded: VecDeque::new(),
+            full_nodes: VecDeque::new(),
             reasons: None,
         }
     }
 
     pub fn into_reasons(self) -> Option<PlacementMetrics> {
-        self.reasons.map(|reasons| metrics::with_census(reasons, self.state, self.job))
+        self.reasons.map(|reasons| metrics::with_node_counts(reasons, self.state, self.job))
     }
 
     pub fn choose(
@@ -93,101 +95,107 @@ impl<'a> Search<'a> {
         want: &Want<'a>,
         ledger: &Ledger,
         random: &mut Random,
-    ) -> Result<Choice<'a>, Miss> {
-        let mut trial = Trial { slot: want.slot, ledger, random, nodes: 0 };
+    ) -> Result<Choice<'a>, PlacementFailure> {
+        let mut attempt = Attempt { slot: want.slot, ledger, random, nodes: 0 };
         let mut found = match want.node {
-            Some(node) => vec![self.only(node, &mut trial)?],
-            None => self.with_room(want, &mut trial),
+            Some(node) => vec![self.only(node, &mut attempt)?],
+            None => self.with_room(want, &mut attempt),
         };
         if !found.is_empty() {
-            return self.best(found, want, &trial).ok_or(Miss::NoRoom);
+            return self.best(found, want, &attempt).ok_or(PlacementFailure::NoRoom);
         }
-        found = self.by_eviction(&mut trial);
-        let choice = self.best(found, want, &trial).ok_or(Miss::NoRoom)?;
+        found = self.by_eviction(&mut attempt);
+        let choice = self.best(found, want, &attempt).ok_or(PlacementFailure::NoRoom)?;
         // Its victims may leave room for the next allocation too.
-        self.crowd_first(choice.node);
+        self.prefer_for_eviction(choice.node);
         Ok(choice)
     }
 
-    fn crowd_first(&mut self, node: &'a Node) {
+    fn prefer_for_eviction(&mut self, node: &'a Node) {
         // A node that was sampled last is near the back.
-        let mut recent = self.crowded.iter().enumerate().rev().take(EVICTION_SAMPLE);
+        let mut recent = self.full_nodes.iter().enumerate().rev().take(EVICTION_SAMPLE);
         if let Some((at, _)) = recent.find(|(_, other)| other.id == node.id) {
-            self.crowded.remove(at);
+            self.full_nodes.remove(at);
         }
-        self.crowded.push_front(node);
+        self.full_nodes.push_front(node);
     }
 
-    fn only(&mut self, node: &'a Node, trial: &mut Trial) -> Result<Candidate<'a>, Miss> {
-        self.try_node(node, trial).or_else(|refusal| {
-            let miss = match refusal {
-                Refusal::Filtered(_) => Miss::Unsuitable,
-                Refusal::Exhausted(_) => match self.try_evicting(node, trial) {
+    fn only(
+        &mut self,
+        node: &'a Node,
+        attempt: &mut Attempt,
+    ) -> Result<Candidate<'a>, PlacementFailure> {
+        self.try_node(node, attempt).or_else(|unfit| {
+            let failure = match unfit {
+                Unfit::Filtered(_) => PlacementFailure::Unsuitable,
+                Unfit::Exhausted(_) => match self.try_evicting(node, attempt) {
                     Some(candidate) => return Ok(candidate),
-                    None => Miss::NoRoom,
+                    None => PlacementFailure::NoRoom,
                 },
             };
-            metrics::note(self.reasons.get_or_insert_default(), node, &refusal);
-            Err(miss)
+            metrics::note(self.reasons.get_or_insert_default(), node, &unfit);
+            Err(failure)
         })
     }
 
-    fn with_room(&mut self, want: &Want<'a>, trial: &mut Trial) -> Vec<Candidate<'a>> {
+    fn with_room(&mut self, want: &Want<'a>, attempt: &mut Attempt) -> Vec<Candidate<'a>> {
         let disk = self.group.ephemeral_disk;
         let sticky = disk.sticky || disk.migrate;
         // An update has just made room on its node, which the walk may have given up on.
         let returns = sticky || matches!(want.cause, Cause::Update(_));
         let home = want.cause.previous().filter(|_| returns);
         let home = home.and_then(|previous| self.state.node(previous.node_id));
-        let mut found = Vec::from_iter(home.and_then(|node| self.try_open(node, trial)));
-        if self.preempts && found.is_empty() {
-            home.filter(|node| is_open(self.job, node)).inspect(|node| self.crowd_first(node));
+        let mut found = Vec::from_iter(home.and_then(|node| self.try_open(node, attempt)));
+        let is_full = self.preempts && found.is_empty();
+        if let Some(node) = home.filter(|node| is_full && is_open(self.job, node)) {
+            self.prefer_for_eviction(node);
         }
 
         let rest_are_full = self.reasons.is_some() && !self.filter.depends_on_slot();
         if rest_are_full || (sticky && !found.is_empty()) {
             return found;
         }
-        let mut walk = (self.walk.take())
-            .unwrap_or_else(|| Walk::new(self.state, &self.filter, self.start, self.is_choosy()));
+        let mut walk = (self.walk.take()).unwrap_or_else(|| {
+            Walk::new(self.state, &self.filter, self.start, self.has_preferences())
+        });
         let size = self.sample_size();
-        found.extend(walk.sample(size, |node| self.try_open(node, trial)));
+        found.extend(walk.sample(size, |node| self.try_open(node, attempt)));
         if found.is_empty() {
-            self.scan(&mut walk, trial);
-            found = walk.sample(size, |node| self.try_open(node, trial));
+            self.scan(&mut walk, attempt);
+            found = walk.sample(size, |node| self.try_open(node, attempt));
         }
         self.walk = Some(walk);
         for node in std::mem::take(&mut self.runners_up) {
             if found.iter().all(|candidate| candidate.node.id != node.id) {
-                found.extend(self.try_open(node, trial));
+                found.extend(self.try_open(node, attempt));
             }
         }
         found
     }
 
-    fn is_choosy(&self) -> bool {
+    fn has_preferences(&self) -> bool {
         self.ranker.has_affinities() || !self.peers.spreads().is_empty()
     }
 
     fn sample_size(&self) -> usize {
-        if self.is_choosy() { WIDE_SAMPLE } else { SAMPLE }
+        if self.has_preferences() { WIDE_SAMPLE } else { SAMPLE }
     }
 
     /// Tries every node, since this plan's own stops can open one that the walk gave up on.
-    fn scan(&mut self, walk: &mut Walk<'a>, trial: &mut Trial) {
+    fn scan(&mut self, walk: &mut Walk<'a>, attempt: &mut Attempt) {
         let (mut reasons, mut has_room) = (PlacementMetrics::default(), false);
-        self.crowded.clear();
+        self.full_nodes.clear();
         for node in walk::all_from(self.state, self.start).filter(|node| is_open(self.job, node)) {
-            match self.try_node(node, trial) {
+            match self.try_node(node, attempt) {
                 Ok(_) => {
                     walk.revisit(node);
                     has_room = true;
                 }
-                Err(refusal) => {
-                    if self.preempts && matches!(refusal, Refusal::Exhausted(_)) {
-                        self.crowded.push_back(node);
+                Err(unfit) => {
+                    if self.preempts && matches!(unfit, Unfit::Exhausted(_)) {
+                        self.full_nodes.push_back(node);
                     }
-                    metrics::note(&mut reasons, node, &refusal);
+                    metrics::note(&mut reasons, node, &unfit);
                 }
             }
         }
@@ -197,44 +205,44 @@ impl<'a> Search<'a> {
     }
 
     /// A sample of the full nodes on which room can be made. The others are forgotten.
-    fn by_eviction(&mut self, trial: &mut Trial) -> Vec<Candidate<'a>> {
+    fn by_eviction(&mut self, attempt: &mut Attempt) -> Vec<Candidate<'a>> {
         let mut found = Vec::new();
         while found.len() < EVICTION_SAMPLE
-            && let Some(node) = self.crowded.pop_front()
+            && let Some(node) = self.full_nodes.pop_front()
         {
-            if !matches!(self.try_node(node, trial), Err(Refusal::Filtered(_))) {
-                found.extend(self.try_evicting(node, trial));
+            if !matches!(self.try_node(node, attempt), Err(Unfit::Filtered(_))) {
+                found.extend(self.try_evicting(node, attempt));
             }
         }
-        self.crowded.extend(found.iter().map(|candidate| candidate.node));
+        self.full_nodes.extend(found.iter().map(|candidate| candidate.node));
         found
     }
 
-    fn try_evicting(&mut self, node: &'a Node, trial: &mut Trial) -> Option<Candidate<'a>> {
+    fn try_evicting(&mut self, node: &'a Node, attempt: &mut Attempt) -> Option<Candidate<'a>> {
         if !self.preempts {
             return None;
         }
         let (offer, eviction) =
-            preempt::make_room(self.job, &mut self.ask, node, trial.ledger, trial.random)?;
-        let used = trial.ledger.usage(node.id).amounts.minus(eviction.freed).plus(offer.amounts);
+            preempt::make_room(self.job, &mut self.ask, node, attempt.ledger, attempt.random)?;
+        let used = attempt.ledger.usage(node.id).amounts.minus(eviction.freed).plus(offer.amounts);
         Some(Candidate { node, offer, used, eviction: Some(eviction) })
     }
 
-    fn try_open(&mut self, node: &'a Node, trial: &mut Trial) -> Option<Candidate<'a>> {
-        is_open(self.job, node).then(|| self.try_node(node, trial).ok())?
+    fn try_open(&mut self, node: &'a Node, attempt: &mut Attempt) -> Option<Candidate<'a>> {
+        is_open(self.job, node).then(|| self.try_node(node, attempt).ok())?
     }
 
     fn try_node(
         &mut self,
         node: &'a Node,
-        trial: &mut Trial,
-    ) -> Result<Candidate<'a>, Refusal<'a>> {
-        trial.nodes += 1;
-        self.filter.admit(node, trial.slot).map_err(Refusal::Filtered)?;
-        self.peers.admit(node).map_err(Refusal::Filtered)?;
-        let usage = trial.ledger.usage(node.id);
-        let offer = self.ask.offer(node, usage, trial.random).map_err(Refusal::Exhausted)?;
-        let used = usage.amounts.plus(self.underway.on(node.id)).plus(offer.amounts);
+        attempt: &mut Attempt,
+    ) -> Result<Candidate<'a>, Unfit<'a>> {
+        attempt.nodes += 1;
+        self.filter.admit(node, attempt.slot).map_err(Unfit::Filtered)?;
+        self.peers.admit(node).map_err(Unfit::Filtered)?;
+        let usage = attempt.ledger.usage(node.id);
+        let offer = self.ask.offer(node, usage, attempt.random).map_err(Unfit::Exhausted)?;
+        let used = usage.amounts.plus(self.in_flight.on(node.id)).plus(offer.amounts);
         Ok(Candidate { node, used, offer, eviction: None })
     }
 
@@ -242,7 +250,7 @@ impl<'a> Search<'a> {
         &mut self,
         mut found: Vec<Candidate<'a>>,
         want: &Want,
-        trial: &Trial,
+        attempt: &Attempt,
     ) -> Option<Choice<'a>> {
         let failures = want.cause.tracker().into_iter().flat_map(|tracker| &tracker.events);
         let failed_on: Vec<_> = failures.map(|event| event.prev_node_id).collect();
@@ -253,7 +261,7 @@ impl<'a> Search<'a> {
         let Candidate { node, offer, eviction, .. } = found.swap_remove(winner);
         let metrics = PlacementMetrics {
             node_pool: self.job.node_pool.clone(),
-            nodes_evaluated: trial.nodes,
+            nodes_evaluated: attempt.nodes,
             score_meta_data: vec![score],
             ..PlacementMetrics::default()
         };
@@ -263,9 +271,9 @@ impl<'a> Search<'a> {
 }
 
 /// The search for one allocation.
-struct Trial<'t> {
-    slot: u32,
-    ledger: &'t Ledger,
+struct Attempt<'t> {
+    slot: Slot,
+    ledger: &'t Ledger<'t>,
     random: &'t mut Random,
     /// How many nodes it has tried.
     nodes: u32,

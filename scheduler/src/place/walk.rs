@@ -15,15 +15,15 @@ use crate::filter::Filter;
 const MAX_COHORTS: usize = 256;
 /// How many nodes are walked past for one allocation before a smaller sample will do.
 const MAX_STEPS: usize = 1_000;
-/// The least share of those that a lane gets.
-const MIN_LANE_STEPS: usize = 16;
+/// The fewest of those steps that each cursor gets.
+const MIN_CURSOR_STEPS: usize = 16;
 
 type Nodes<'a> = Box<dyn Iterator<Item = &'a Node> + 'a>;
 
-/// Never without a lane.
-pub struct Walk<'a>(Vec<Lane<'a>>);
+/// It always has at least one cursor.
+pub struct Walk<'a>(Vec<Cursor<'a>>);
 
-struct Lane<'a> {
+struct Cursor<'a> {
     unseen: Nodes<'a>,
     had_room: VecDeque<&'a Node>,
 }
@@ -32,7 +32,7 @@ impl<'a> Walk<'a> {
     /// Leaves out the cohorts that cannot suit. With `by_cohort` each of the others is in every
     /// sample, however small it is; otherwise each node is as likely as any other.
     pub fn new(state: &'a State, filter: &Filter, start: NodeId, by_cohort: bool) -> Self {
-        let lanes = if state.cohort_count() > MAX_COHORTS {
+        let cursors = if state.cohort_count() > MAX_COHORTS {
             vec![Box::new(all_from(state, start)) as Nodes]
         } else {
             let cohorts = Vec::from_iter(state.cohorts().filter(|it| filter.admits_some_of(it)));
@@ -46,7 +46,12 @@ impl<'a> Walk<'a> {
                 vec![merged(rounds, start)]
             }
         };
-        Self(lanes.into_iter().map(|unseen| Lane { unseen, had_room: VecDeque::new() }).collect())
+        Self(
+            cursors
+                .into_iter()
+                .map(|unseen| Cursor { unseen, had_room: VecDeque::new() })
+                .collect(),
+        )
     }
 
     /// What `try_node` makes of about `size` nodes. It is empty only if the walk is at its end.
@@ -56,14 +61,14 @@ impl<'a> Walk<'a> {
         mut try_node: impl FnMut(&'a Node) -> Option<T>,
     ) -> Vec<T> {
         let share = size.div_ceil(self.0.len());
-        let patience = (MAX_STEPS / self.0.len()).max(MIN_LANE_STEPS);
+        let max_steps = (MAX_STEPS / self.0.len()).max(MIN_CURSOR_STEPS);
         let mut found = Vec::new();
-        for lane in &mut self.0 {
-            lane.sample(share, patience, &mut try_node, &mut found);
+        for cursor in &mut self.0 {
+            cursor.sample(share, max_steps, &mut try_node, &mut found);
         }
-        for lane in &mut self.0 {
+        for cursor in &mut self.0 {
             if found.is_empty() {
-                lane.sample(1, usize::MAX, &mut try_node, &mut found);
+                cursor.sample(1, usize::MAX, &mut try_node, &mut found);
             }
         }
         found
@@ -75,15 +80,15 @@ impl<'a> Walk<'a> {
     }
 }
 
-impl<'a> Lane<'a> {
+impl<'a> Cursor<'a> {
     fn sample<T>(
         &mut self,
         size: usize,
-        patience: usize,
+        max_steps: usize,
         try_node: &mut impl FnMut(&'a Node) -> Option<T>,
         found: &mut Vec<T>,
     ) {
-        let mut unseen = self.unseen.by_ref().take(patience).fuse();
+        let mut unseen = self.unseen.by_ref().take(max_steps).fuse();
         let mut with_room = Vec::new();
         while with_room.len() < size {
             let Some(node) = unseen.next().or_else(|| self.had_room.pop_front()) else { break };

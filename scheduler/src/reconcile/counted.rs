@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use drover_model::Allocation;
+use drover_model::{Allocation, Slot};
 
 use super::rollout::Phase;
 use super::update::Updates;
-use super::{Cause, Demand, Members, Reconciler, Want, has_failed, slot_of};
+use super::{Cause, Demand, Members, Reconciler, Want, has_failed};
 use crate::MAX_PLACEMENTS;
 use crate::peers::Peers;
 
@@ -14,10 +14,10 @@ impl<'a> Reconciler<'a, '_> {
     pub(super) fn counted(mut self, mut members: Members<'a>) {
         // A replacement that has crashed is not retried while its original is about to report.
         let awaited: HashSet<_> =
-            members.awaited.iter().map(|a| (&a.name, a.is_canary())).collect();
+            members.awaited.iter().map(|a| (a.slot(), a.is_canary())).collect();
         members
             .holders
-            .retain(|a| !a.is_terminal() || !awaited.contains(&(&a.name, a.is_canary())));
+            .retain(|a| !a.is_terminal() || !awaited.contains(&(a.slot(), a.is_canary())));
         let canaries = self.set_canaries_apart(&mut members);
         self.reunite(&mut members.holders);
         self.dismiss_twins(&mut members.holders);
@@ -37,7 +37,7 @@ impl<'a> Reconciler<'a, '_> {
 
         let phase = self.phase();
         let incumbent = (phase != Phase::Rolling).then(|| self.incumbent(&members)).flatten();
-        let mut demand = self.vacancies(members, count, 0..=u32::MAX);
+        let mut demand = self.vacancies(members, count, Slot::all());
         demand.wants.extend(self.retries(&up_to_date));
         if phase == Phase::Rolling {
             // Those that are of least use go first, and take up the leeway.
@@ -54,8 +54,8 @@ impl<'a> Reconciler<'a, '_> {
         self.fill_gaps(incumbent, demand);
         if let Phase::Canaries(desired) = phase {
             // Each takes the slot of one that it will replace, as long as there are such.
-            let current: BTreeSet<_> = up_to_date.iter().map(|alloc| slot_of(alloc)).collect();
-            let slots = outdated.iter().map(|alloc| slot_of(alloc)).chain(0..=u32::MAX);
+            let current: BTreeSet<_> = up_to_date.iter().map(|alloc| alloc.slot()).collect();
+            let slots = outdated.iter().map(|alloc| alloc.slot()).chain(Slot::all());
             let retries = self.retries(&canaries.holders);
             let mut demand =
                 self.vacancies(canaries, desired, slots.filter(|s| !current.contains(s)));
@@ -149,13 +149,13 @@ impl<'a> Reconciler<'a, '_> {
         &self,
         mut members: Members<'a>,
         count: u32,
-        slots: impl Iterator<Item = u32>,
+        slots: impl Iterator<Item = Slot>,
     ) -> Demand<'a> {
-        let mut taken: BTreeSet<_> = members.holders.iter().map(|alloc| slot_of(alloc)).collect();
-        let awaited = members.awaited.iter().filter(|alloc| taken.insert(slot_of(alloc))).count();
+        let mut taken: BTreeSet<_> = members.holders.iter().map(|alloc| alloc.slot()).collect();
+        let awaited = members.awaited.iter().filter(|alloc| taken.insert(alloc.slot())).count();
         let vacant = count.saturating_sub((members.holders.len() + awaited) as u32);
         members.left.sort_by_key(|alloc| alloc.create_index);
-        let latest: BTreeMap<_, _> = members.left.into_iter().map(|a| (slot_of(a), a)).collect();
+        let latest: BTreeMap<_, _> = members.left.into_iter().map(|a| (a.slot(), a)).collect();
 
         let leaving = members.leaving.into_iter().map(|a| in_slot_of(a, Cause::Vacancy(Some(a))));
         let handing_over =
@@ -177,5 +177,5 @@ impl<'a> Reconciler<'a, '_> {
 }
 
 fn in_slot_of<'a>(alloc: &Allocation, cause: Cause<'a>) -> Want<'a> {
-    Want { slot: slot_of(alloc), node: None, cause }
+    Want { slot: alloc.slot(), node: None, cause }
 }

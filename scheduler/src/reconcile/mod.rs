@@ -25,8 +25,8 @@ mod update;
 use std::collections::BTreeMap;
 
 use drover_model::{
-    AllocId, Allocation, ClientStatus, Deployment, Evaluation, Job, Node, RescheduleTracker, Stop,
-    TaskGroup, Timestamp, Trigger,
+    AllocId, Allocation, ClientStatus, Deployment, Evaluation, Job, Node, RescheduleTracker, Slot,
+    Stop, TaskGroup, Timestamp, Trigger,
 };
 use drover_storage::State;
 
@@ -68,7 +68,7 @@ pub struct Demand<'a> {
 }
 
 pub struct Want<'a> {
-    pub slot: u32,
+    pub slot: Slot,
     /// Set for jobs that run on every node.
     pub node: Option<&'a Node>,
     pub cause: Cause<'a>,
@@ -215,12 +215,6 @@ fn has_failed(alloc: &Allocation) -> bool {
 
 fn stop(alloc: &Allocation, description: &str) -> Stop {
     Stop { alloc: alloc.id, description: description.to_owned(), lost: false }
-}
-
-/// The number at the end of an allocation's name.
-fn slot_of(alloc: &Allocation) -> u32 {
-    let number = alloc.name.strip_suffix(']').and_then(|name| name.rsplit_once('['));
-    number.and_then(|(_, number)| number.parse().ok()).unwrap_or(0)
 }
 
 impl Reconciler<'_, '_> {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use drover_model::{Allocation, ClientStatus};
 
-use super::{Reconciler, slot_of};
+use super::Reconciler;
 
 impl<'a> Reconciler<'a, '_> {
     /// Keeps the best holder of each slot, in the order of the slots.
@@ -14,9 +14,9 @@ impl<'a> Reconciler<'a, '_> {
         let kind = self.job.kind;
         holders.sort_by_cached_key(|alloc| {
             let use_of = (alloc.is_terminal(), !alloc.is_available(kind));
-            (slot_of(alloc), use_of, Reverse(alloc.job_modify_index), alloc.create_index)
+            (alloc.slot(), use_of, Reverse(alloc.job_modify_index), alloc.create_index)
         });
-        for slot in std::mem::take(holders).chunk_by(|a, b| a.name == b.name) {
+        for slot in std::mem::take(holders).chunk_by(|a, b| a.slot() == b.slot()) {
             holders.push(slot[0]);
             slot[1..].iter().for_each(|twin| self.dismiss(twin));
         }
@@ -35,10 +35,10 @@ impl<'a> Reconciler<'a, '_> {
             let is_bad = (alloc.is_terminal(), alloc.healthy() == Some(false));
             let is_unready =
                 (!alloc.is_available(self.job.kind), alloc.client_status != ClientStatus::Running);
-            (is_bad, is_unready, !self.is_current(alloc), slot_of(alloc))
+            (is_bad, is_unready, !self.is_current(alloc), alloc.slot())
         });
         let surplus = holders.split_off(count);
-        holders.sort_by_cached_key(|alloc| slot_of(alloc));
+        holders.sort_by_cached_key(|alloc| alloc.slot());
         surplus
     }
 }

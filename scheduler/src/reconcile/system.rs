@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use drover_model::{Allocation, Job, NodeStatus};
+use drover_model::{Allocation, Job, NodeStatus, Slot};
 
 use super::rollout::Phase;
 use super::update::Updates;
@@ -58,7 +58,7 @@ impl<'a> Reconciler<'a, '_> {
 
         let [vacant, outdated] = [Vec::from_iter(vacant), Vec::from_iter(outdated)].map(|wants| {
             let open = wants.into_iter().filter(|(node, _)| is_open(self.job, node));
-            open.map(|(node, cause)| Want { slot: 0, node: Some(node), cause }).collect()
+            open.map(|(node, cause)| Want { slot: Slot(0), node: Some(node), cause }).collect()
         });
         self.roll(&up_to_date, vacant, outdated, incumbent);
     }
@@ -102,7 +102,8 @@ impl<'a> Reconciler<'a, '_> {
                 let lacking = (desired as usize).saturating_sub(on_trial);
                 let leeway = leeway.min((lacking + retrials.len()) as u32);
                 let filter = Filter::new(self.job, self.group);
-                let suits = |want: &mut Want| want.node.is_some_and(|n| filter.admit(n, 0).is_ok());
+                let suits =
+                    |want: &mut Want| want.node.is_some_and(|n| filter.admit(n, Slot(0)).is_ok());
                 let busy: Vec<_> =
                     outdated.extract_if(.., |want| want.cause.interrupts()).collect();
                 let mut wants = retrials;

@@ -146,3 +146,20 @@ fn finished_batch_work_runs_again_only_in_a_new_version() {
         assert_eq!(cluster.names("sum"), "sum.g[0]");
     }
 }
+
+#[test]
+fn quick_updates_stay_with_a_sticky_disk_while_the_first_version_is_still_stopping() {
+    for scarce in [static_port(80), json!({"Task": memory(600)})] {
+        let sticky = merged(scarce, json!({"Group": {"EphemeralDisk": {"Sticky": true}}}));
+        let mut cluster = Cluster::of("a");
+        cluster.start("web", sticky.clone());
+        cluster.node("b", json!({}));
+        for version in ["1", "2", "3"] {
+            cluster.run("web", merged(sticky.clone(), json!({"Meta": {"v": version}})));
+            assert_eq!((&*cluster.nodes("web"), cluster.current("web")), ("a", 1), "{version}");
+        }
+        // Other jobs still find the room taken.
+        cluster.run("other", sticky);
+        assert_eq!(cluster.nodes("other"), "b");
+    }
+}

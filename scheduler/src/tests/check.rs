@@ -1,5 +1,7 @@
+use drover_storage::RejectionReason;
+
 use super::*;
-use crate::{PlanCheck, RejectionReason};
+use crate::PlanCheck;
 
 fn plan(cluster: &mut Cluster, id: &str, job: Value) -> Plan {
     let eval = cluster.submit(id, job);

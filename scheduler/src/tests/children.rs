@@ -3,7 +3,7 @@
 use drover_storage::{Launch, State};
 
 use super::*;
-use crate::Timetable;
+use crate::LaunchSchedule;
 use crate::collect::Thresholds;
 
 /// Every cluster starts 20 seconds into a minute, so this is the first whole one.
@@ -19,7 +19,7 @@ fn parameterized() -> Value {
 
 impl Cluster {
     fn due(&self) -> Vec<Launch> {
-        Timetable::default().review(&self.state, self.now).0
+        LaunchSchedule::default().review(&self.state, self.now).0
     }
 
     fn pass_minutes(&mut self, minutes: i64) {
@@ -98,7 +98,7 @@ fn a_periodic_job_launches_once_for_each_time_that_comes() {
 fn a_second_leader_cannot_repeat_a_launch_even_after_it_is_collected() {
     let mut cluster = Cluster::of("a");
     cluster.try_submit("cron", minutely(json!({}))).unwrap();
-    let next = Timetable::default().review(&cluster.state, cluster.now);
+    let next = LaunchSchedule::default().review(&cluster.state, cluster.now);
     assert_eq!(next, (vec![], Some(Timestamp::from_unix_secs(FIRST))));
     cluster.now = cluster.now + Span::mins(1);
     // A new version on the same schedule loses no launch.

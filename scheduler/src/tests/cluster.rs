@@ -8,7 +8,7 @@ use super::*;
 use crate::collect::{Thresholds, garbage};
 use crate::drain::{DrainReview, review};
 use crate::random::Random;
-use crate::{PlanCheck, Underway, deadlines, schedule};
+use crate::{InFlight, PlanCheck, deadlines, schedule};
 
 /// Something that happens to a cluster, as a cell in a table of cases.
 pub type Event = fn(&mut Cluster);
@@ -187,12 +187,12 @@ impl Cluster {
     }
 
     pub fn plan(&self, eval: EvalId) -> Plan {
-        self.plan_beside(&Underway::default(), eval)
+        self.plan_beside(&InFlight::default(), eval)
     }
 
-    pub fn plan_beside(&self, underway: &Underway, eval: EvalId) -> Plan {
+    pub fn plan_beside(&self, in_flight: &InFlight, eval: EvalId) -> Plan {
         let seed = self.state.index() ^ eval.bits() as u64;
-        schedule(&self.state, underway, self.state.eval(eval).unwrap(), self.now, seed)
+        schedule(&self.state, in_flight, self.state.eval(eval).unwrap(), self.now, seed).plan
     }
 
     /// Commits a plan, which has to pass the plan check whole.
@@ -307,7 +307,7 @@ impl Cluster {
     /// The live allocation with a name such as `web.g[0]`.
     pub fn alloc(&self, name: &str) -> Arc<Allocation> {
         let mut live = self.state.allocs(..).filter(|alloc| !alloc.is_terminal());
-        live.find(|alloc| alloc.name == name).unwrap_or_else(|| panic!("no live {name}")).clone()
+        live.find(|alloc| *alloc.name == *name).unwrap_or_else(|| panic!("no live {name}")).clone()
     }
 
     /// The names of the job's live allocations.

@@ -61,7 +61,7 @@ fn pick<T: Clone>(random: &mut StdRng, items: &[T]) -> T {
     items[random.random_range(0..items.len())].clone()
 }
 
-fn any_node(random: &mut StdRng) -> Value {
+pub fn any_node(random: &mut StdRng) -> Value {
     let devices = pick(
         random,
         &[json!([]), json!([gpus("x", "1", json!({}))]), json!([gpus("x", "1 2", json!({}))])],
@@ -73,7 +73,7 @@ fn any_node(random: &mut StdRng) -> Value {
     })
 }
 
-fn any_job(random: &mut StdRng) -> Value {
+pub fn any_job(random: &mut StdRng) -> Value {
     let mut job = json!({
         "Priority": pick(random, &[10, 15, 30, 50, 90]),
         "Count": random.random_range(1..5),

@@ -1,6 +1,7 @@
 //! Cases for the whole crate. Each drives a [`Cluster`] with real commands.
 
 mod backoff;
+mod blocked;
 mod canary;
 mod change;
 mod check;

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::{MAX_PLACEMENTS, Underway};
+use crate::{InFlight, MAX_PLACEMENTS};
 
 #[test]
 fn an_allocation_has_its_ports_where_the_client_looks_for_them() {
@@ -129,14 +129,14 @@ fn jobs_gather_on_few_nodes_and_each_keeps_its_own_allocations_apart() {
 fn a_plan_joins_those_under_way_where_both_fit_and_is_never_blocked_by_them() {
     for (nodes, mb, together) in [("a b c d e f", 400, true), ("a b", 600, false), ("a", 600, true)]
     {
-        let (mut cluster, mut underway) = (Cluster::of(nodes), Underway::default());
+        let (mut cluster, mut in_flight) = (Cluster::of(nodes), InFlight::default());
         let [first, second] = ["x", "y"].map(|id| cluster.submit(id, json!({"Task": memory(mb)})));
         let first = cluster.plan(first);
-        let (taken, claim) = (first.placements[0].alloc.node_id, underway.add(&first));
-        let chosen = cluster.plan_beside(&underway, second).placements[0].alloc.node_id;
+        let (taken, added) = (first.placements[0].alloc.node_id, in_flight.add(&first));
+        let chosen = cluster.plan_beside(&in_flight, second).placements[0].alloc.node_id;
         assert_eq!(chosen == taken, together, "{nodes}");
-        underway.remove(claim);
-        assert_eq!(underway.on(taken), Amounts::default());
+        in_flight.remove(added);
+        assert_eq!(in_flight.on(taken), Amounts::default());
     }
 }
 
@@ -194,7 +194,7 @@ fn the_seed_decides_everything() {
     let eval = cluster.submit("web", json!({"Count": 40, "Group": {"Networks": networks}}));
     let eval = cluster.state.eval(eval).unwrap();
     let plan =
-        |seed| crate::schedule(&cluster.state, &Underway::default(), eval, cluster.now, seed);
+        |seed| crate::schedule(&cluster.state, &InFlight::default(), eval, cluster.now, seed).plan;
     assert_eq!(plan(1), plan(1));
     assert_ne!(plan(1).placements[0].alloc.id, plan(2).placements[0].alloc.id);
 }

@@ -1,11 +1,11 @@
 use super::*;
-use crate::{Waiter, yields_to};
+use crate::{WaitingJob, yields_to};
 
 /// Whether a new job of priority 50 and 400 MB has to wait for the job `first`.
 fn newcomer_yields(cluster: &mut Cluster) -> bool {
     let first = cluster.open_evals("first").remove(0);
     let blocked_at = (first.status == EvalStatus::Blocked).then_some(first.snapshot_index);
-    let waiter = Waiter { job: &key("first"), priority: first.priority, blocked_at };
+    let waiter = WaitingJob { job: &key("first"), priority: first.priority, blocked_at };
     let eval = cluster.submit("new", json!({"Task": memory(400)}));
     let plan = cluster.plan(eval);
     assert_eq!(plan.placements.len(), 1);

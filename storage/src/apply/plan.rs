@@ -8,12 +8,12 @@ use drover_model::{
 };
 
 use super::Txn;
-use crate::JobRecord;
+use crate::{EntryVersion, JobRecord, Ledger};
 
 impl Txn<'_> {
     pub(super) fn apply_plans(&mut self, plans: Vec<Plan>) {
         for (position, plan) in plans.into_iter().enumerate() {
-            if self.still_holds(&plan) {
+            if self.is_still_valid(&plan) {
                 self.apply_plan(plan);
             } else {
                 self.void_plans.push(position);
@@ -21,10 +21,9 @@ impl Txn<'_> {
         }
     }
 
-    /// The plan applier checked that the plan fits, but other commands may have entered the log
-    /// ahead of it since. None of them takes up room; they can change its job, its deployment
-    /// or its nodes.
-    fn still_holds(&self, plan: &Plan) -> bool {
+    /// The plan applier checked the plan, but other commands may have entered the log ahead of it
+    /// since. They can change its job, its deployment or what it claims.
+    fn is_still_valid(&self, plan: &Plan) -> bool {
         let state = &*self.state;
         let is_lost = |stop: &Stop| state.alloc(stop.alloc).is_none_or(|a| state.is_cut_off(a));
         let may_advance = |planned: &Deployment| match state.current_deployment(&plan.job) {
@@ -35,9 +34,18 @@ impl Txn<'_> {
         state.job_record(&plan.job).map_or(0, |job| job.job_modify_index) == plan.job_modify_index
             && plan.deployment.as_ref().is_none_or(may_advance)
             && plan.stops.iter().chain(replaced).filter(|stop| stop.lost).all(is_lost)
-            && plan.placements.iter().all(|placement| {
-                state.node(placement.alloc.node_id).is_some_and(|node| node.accepts_work())
-            })
+            && self.can_grant_claims(plan)
+    }
+
+    fn can_grant_claims(&self, plan: &Plan) -> bool {
+        let mut placements = plan.placements.iter();
+        if self.version < EntryVersion::V2 || plan.placements.is_empty() {
+            let node = |placement: &Placement| self.state.node(placement.alloc.node_id);
+            return placements.all(|it| node(it).is_some_and(|node| node.accepts_work()));
+        }
+        let mut ledger = Ledger::new(self.state);
+        ledger.stop(&plan.stops);
+        placements.all(|placement| ledger.place(placement).is_ok())
     }
 
     fn apply_plan(&mut self, plan: Plan) {
@@ -46,9 +54,9 @@ impl Txn<'_> {
         }
         let stopped = plan.stops.iter().filter_map(|stop| self.state.alloc(stop.alloc));
         let awaited = stopped.filter(|alloc| alloc.disconnected_at.is_some());
-        let deserted: BTreeSet<_> = awaited.map(|alloc| alloc.node_id).collect();
+        let nodes: BTreeSet<_> = awaited.map(|alloc| alloc.node_id).collect();
         plan.stops.into_iter().for_each(|stop| self.stop(stop));
-        deserted.into_iter().for_each(|node| self.mark_down_if_abandoned(node));
+        nodes.into_iter().for_each(|node| self.mark_down_if_abandoned(node));
         plan.reconnected.into_iter().for_each(|id| self.reconnect_alloc(id));
         plan.placements.into_iter().for_each(|placement| self.place(placement));
         for id in plan.in_place {
@@ -101,7 +109,7 @@ impl Txn<'_> {
         self.put_alloc(alloc);
     }
 
-    /// One that is ending already keeps its own reason.
+    /// A victim that is already ending keeps its own description.
     fn evict(&mut self, victim: AllocId, by: AllocId) {
         let Some(alloc) = self.state.alloc(victim).filter(|alloc| !alloc.is_terminal()) else {
             return;

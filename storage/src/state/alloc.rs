@@ -68,26 +68,13 @@ impl State {
         );
         change.update_set(&mut self.allocs.indexes.by_age, |it| Some((it.create_index, it.id)));
 
-        let [held, holds] = [old, new]
-            .map(|alloc| alloc.filter(|a| a.holds_resources()).map(|a| &a.allocated_resources));
+        self.move_claims([old, new].map(|alloc| alloc.map(|alloc| &**alloc)), topics);
         let [was, is] = [old, new].map(|alloc| alloc.map(|alloc| Assignment::of(alloc)));
-        let freed = (held.is_some() && held != holds).then(|| self.position.index());
-        self.change_node(row.node_id, was != is, topics, |node| {
-            node.freed = freed.unwrap_or(node.freed);
-            match is {
-                _ if was == is => {}
-                Some(assignment) => _ = node.allocs.insert(row.id, assignment),
-                None => _ = node.allocs.remove(&row.id),
-            }
-            if held != holds {
-                let usage = Arc::make_mut(&mut node.usage);
-                held.into_iter().for_each(|resources| usage.remove(resources));
-                holds.into_iter().for_each(|resources| usage.add(resources));
-            }
+        self.change_node(row.node_id, was != is, topics, |node| match is {
+            _ if was == is => {}
+            Some(assignment) => _ = node.allocs.insert(row.id, assignment),
+            None => _ = node.allocs.remove(&row.id),
         });
-        if freed.is_some() {
-            self.touch(Topic::Capacity, topics);
-        }
 
         self.change_job(&row.job_key(), topics, |job| {
             change.update_set(&mut job.allocs, |alloc| Some(alloc.id));

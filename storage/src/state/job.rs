@@ -126,7 +126,7 @@ impl State {
         self.job_at(&alloc.job_key(), alloc.job_modify_index)
     }
 
-    fn job_at(&self, key: &JobKey, job_modify_index: Index) -> Option<&Arc<Job>> {
+    pub fn job_at(&self, key: &JobKey, job_modify_index: Index) -> Option<&Arc<Job>> {
         self.job_versions.get(&(key.clone(), job_modify_index))
     }
 
@@ -247,6 +247,9 @@ impl State {
         });
         if change.new.is_some_and(|job| job.schedule().is_some()) {
             self.touch(Topic::Schedules, topics);
+        }
+        if change.old.is_none() {
+            self.note_lowered_priority(change.row, topics);
         }
     }
 

@@ -4,6 +4,7 @@
 
 mod acl;
 mod alloc;
+mod capacity;
 mod children;
 mod cohort;
 mod deployment;
@@ -147,7 +148,7 @@ tables! {
         ScalingPolicies,
         /// Anything that may bring the next periodic launch forward.
         Schedules,
-        /// Anything that may let a blocked evaluation place more.
+        /// Anything that may let a blocked evaluation place more. `State::freed_after` says where.
         Capacity,
     }
 }

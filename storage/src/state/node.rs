@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use drover_model::{AllocId, Allocation, Index, Job, Node, NodeId, NodePool, NodeSecret, Usage};
+use drover_model::{
+    AllocId, Allocation, ClaimTarget, Index, Job, Node, NodeId, NodePool, NodeSecret, Usage,
+};
 use imbl::{OrdMap, OrdSet};
 
+use super::capacity::Freed;
 use super::cohort::Cohorts;
 use super::{EventTopic, EventType, Row, RowChange, State, Topic, Topics};
 use crate::event::{Events, is_about_nodes};
@@ -30,6 +33,7 @@ pub(super) struct Indexes {
     /// An entry lasts while there is the node or an allocation on it.
     pub allocs: OrdMap<NodeId, NodeAllocs>,
     pub cohorts: Cohorts,
+    pub freed: Freed,
     by_secret: OrdSet<(NodeSecret, NodeId)>,
     draining: OrdSet<NodeId>,
 }
@@ -40,8 +44,6 @@ pub(super) struct NodeAllocs {
     pub usage: Arc<Usage>,
     pub changed: Index,
     pub assigned: Index,
-    /// When an allocation last gave up its resources.
-    pub freed: Index,
 }
 
 /// What a node's list says of an allocation. It is kept with the node because each change sends the
@@ -82,12 +84,6 @@ impl State {
     /// What the node's allocations hold. Every known node has an entry.
     pub fn usage(&self, node: NodeId) -> Option<&Arc<Usage>> {
         self.nodes.indexes.allocs.get(&node).map(|index| &index.usage)
-    }
-
-    /// An index after which the node has gained no room.
-    pub fn room_gained_at(&self, node: &Node) -> Index {
-        let freed = self.nodes.indexes.allocs.get(&node.id).map_or(0, |index| index.freed);
-        freed.max(node.modify_index).max(self.loaded_at)
     }
 
     pub fn node_allocs(&self, node: NodeId) -> impl Iterator<Item = &Arc<Allocation>> {
@@ -133,7 +129,7 @@ impl State {
         }
         if let Some(new) = change.new.filter(|node| node.accepts_work()) {
             indexes.cohorts.add(new);
-            self.touch(Topic::Capacity, topics);
+            self.note_freed(ClaimTarget::Node(id), topics);
         }
         if change.old.is_none() || change.new.is_none() {
             self.change_node(id, true, topics, |_| {});
@@ -157,6 +153,7 @@ impl State {
         }
         if node.allocs.is_empty() && !self.nodes.contains_key(&id) {
             self.nodes.indexes.allocs.remove(&id);
+            self.nodes.indexes.freed.forget(ClaimTarget::Node(id));
             self.touch(Topic::Nodes, topics);
         }
         topics.insert(Topic::NodeAllocs(id));

@@ -107,7 +107,7 @@ impl Owner<'_> {
                 mode: if decides_health { "healthiness" } else { "readiness" }.to_owned(),
                 status: CheckStatus::Pending,
                 output: "nomad: waiting to run".to_owned(),
-                group: self.assignment.name.clone(),
+                group: self.assignment.name.to_string(),
                 task: own_task.to_owned(),
                 service: registration.service_name.to_string(),
                 check: self.env.expand(&check.name),

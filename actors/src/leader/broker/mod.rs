@@ -5,20 +5,21 @@ mod queue;
 
 use std::time::Duration;
 
-use actix::{Actor, ActorFutureExt, AsyncContext, Context, WrapFuture};
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
 use drover_model::{EvalStatus, Timestamp};
-use drover_scheduler::Underway;
+use drover_scheduler::InFlight;
+use drover_storage::State;
 
-pub(super) use self::order::Turn;
-pub(super) use self::queue::Progress;
+pub(super) use self::order::{QueuePosition, Waiting, blocked_jobs};
 use self::queue::Queue;
+pub(super) use self::queue::RunResult;
 use super::applier::PlanApplier;
 use super::term::Term;
-use super::worker::{Evaluate, SchedulerWorker};
+use super::worker::{Evaluate, FindJobsToWake, SchedulerWorker};
 use crate::Threads;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Envelope, Mailbox, Request};
 
-/// How often delayed evaluations are looked at, and blocked ones tried again if room was freed.
+/// How often delayed evaluations are looked at, and freed capacity is offered to blocked ones.
 const TICK: Duration = Duration::from_millis(200);
 /// Evaluations that one worker has between planning and commit. More share a commit, but are
 /// likelier to choose the same room.
@@ -39,7 +40,7 @@ pub(super) fn start(threads: &Threads, term: &Term) {
             let worker = SchedulerWorker {
                 term: term.clone(),
                 applier: applier.clone(),
-                underway: Underway::default(),
+                in_flight: InFlight::default(),
             };
             Mailbox::start(
                 thread,
@@ -65,12 +66,18 @@ impl EvalBroker {
 
     fn dispatch(&mut self, ctx: &mut Context<Self>) {
         let (state, now) = (self.term.store().state(), Timestamp::now());
-        self.queue.take_in(&state, now);
+        self.queue.add_new_evals(&state, now);
         if state.scheduler_config().pause_eval_broker {
             return;
         }
         while let Some(worker) = self.idle.pop() {
-            let Some((eval, turn)) = self.queue.next(&state, now) else {
+            if let Some(waiting) = self.queue.start_wake_check(&state) {
+                self.ask(ctx, worker, FindJobsToWake(waiting), |queue, _, woken| {
+                    queue.finish_wake_check(&woken.unwrap_or_default());
+                });
+                continue;
+            }
+            let Some((eval, position)) = self.queue.next(&state, now) else {
                 return self.idle.push(worker);
             };
             // A blocked one has waited for room, and not for a worker.
@@ -79,15 +86,28 @@ impl EvalBroker {
                 self.term.metrics().eval_wait.record((now - due).to_std());
             }
             let job = eval.job_key();
-            let run = async move { (worker.ask(Evaluate(eval, turn)).await, worker) };
-            ctx.spawn(run.into_actor(self).map(move |(progress, worker), broker, ctx| {
-                let (state, progress) =
-                    (broker.term.store().state(), progress.unwrap_or(Progress::Failed));
-                broker.queue.finished(&state, job, progress, Timestamp::now());
-                broker.idle.insert(0, worker);
-                broker.dispatch(ctx);
-            }));
+            self.ask(ctx, worker, Evaluate(eval, position), |queue, state, result| {
+                queue.finished(state, job, result.unwrap_or(RunResult::Failed), Timestamp::now());
+            });
         }
+    }
+
+    /// Keeps the worker busy until it answers. There is no answer if it has stopped.
+    fn ask<R: Request>(
+        &self,
+        ctx: &mut Context<Self>,
+        worker: Mailbox<SchedulerWorker>,
+        request: R,
+        on_answer: impl FnOnce(&mut Queue, &State, Option<R::Answer>) + 'static,
+    ) where
+        SchedulerWorker: Handler<Envelope<R>>,
+    {
+        let asked = async move { (worker.ask(request).await, worker) };
+        ctx.spawn(asked.into_actor(self).map(|(answer, worker), broker, ctx| {
+            on_answer(&mut broker.queue, &broker.term.store().state(), answer.ok());
+            broker.idle.insert(0, worker);
+            broker.dispatch(ctx);
+        }));
     }
 }
 

@@ -8,18 +8,17 @@ use std::sync::Arc;
 
 use drover_meters::Metrics;
 use drover_model::{EvalStatus, Evaluation, Index, JobKey, Span, Timestamp, Trigger};
+use drover_scheduler::Blocked;
 use drover_storage::{State, Topic};
 
-use super::order::{Rank, Turn, Waiting};
+use super::order::{QueuePosition, Rank, Waiting, blocked_jobs};
 
 const RETRY_AFTER: Span = Span::secs(1);
 
 /// How a run of the scheduler ended.
-pub(in crate::leader) enum Progress {
-    /// It did all that the state at `seen` allows.
-    Settled {
-        seen: Index,
-    },
+pub(in crate::leader) enum RunResult {
+    /// It did all that the state allowed, and found what the job still lacks.
+    Finished(Blocked),
     Unfinished,
     /// Its plan would have taken room from this job, which is ahead of it.
     Yielded(JobKey),
@@ -28,29 +27,38 @@ pub(in crate::leader) enum Progress {
 
 #[derive(Default)]
 pub(super) struct Queue {
-    /// Evaluations written up to this index have been taken in.
+    /// Evaluations written up to this index have been added.
     seen: Index,
     waiting: Waiting,
     /// Where each job is in `waiting`.
     ranks: HashMap<JobKey, Rank>,
     ready: BTreeSet<Rank>,
-    /// With those that have yielded, whose runs are not over.
+    /// It includes the jobs that have yielded, since their runs are not over.
     running: HashSet<JobKey>,
-    /// By the job whose run they wait for.
+    /// The jobs that have yielded, by the job whose run they wait for.
     yielded: HashMap<JobKey, Vec<JobKey>>,
     delayed: BTreeSet<(Timestamp, JobKey)>,
-    /// Jobs that lack room, each with the index at which it last looked.
-    blocked: HashMap<JobKey, Index>,
+    wake_check: WakeCheck,
+}
+
+/// A worker finds out which blocked jobs to wake, since that runs the jobs' constraints. There is
+/// one such check at a time.
+#[derive(Default, PartialEq)]
+enum WakeCheck {
+    #[default]
+    Idle,
+    Due,
+    Running,
 }
 
 impl Queue {
-    /// Takes in the evaluations that are new in `state`.
-    pub fn take_in(&mut self, state: &State, now: Timestamp) {
+    /// Adds the evaluations that are new in `state`.
+    pub fn add_new_evals(&mut self, state: &State, now: Timestamp) {
         let seen = std::mem::replace(&mut self.seen, state.index());
-        state.open_evals_after(seen).for_each(|eval| self.file(eval, now));
+        state.open_evals_after(seen).for_each(|eval| self.enqueue(eval, now));
     }
 
-    /// Readies the jobs whose delay is over, and the blocked ones if room was freed.
+    /// Readies the jobs whose delay is over, and asks for a check of the blocked ones.
     pub fn tick(&mut self, state: &State, now: Timestamp) {
         while self.delayed.first().is_some_and(|(at, _)| *at <= now) {
             if let Some((_, job)) = self.delayed.pop_first() {
@@ -61,69 +69,86 @@ impl Queue {
         for job in std::mem::take(&mut self.yielded).into_values().flatten() {
             self.run_again(state, &job, now);
         }
-        let freed = state.index_of(&Topic::Capacity);
-        let woken = self.blocked.extract_if(|_, looked| *looked < freed);
-        self.ready.extend(woken.filter_map(|(job, _)| self.ranks.get(&job).cloned()));
+        self.request_wake_check();
     }
 
-    /// The evaluation to run next. Its job gets no other until it is [`Queue::finished`].
-    pub fn next(&mut self, state: &State, now: Timestamp) -> Option<(Arc<Evaluation>, Turn)> {
-        loop {
-            let rank = self.ready.pop_first()?;
-            self.blocked.remove(&rank.job);
-            if let Some(eval) = choose(state, &rank.job, now) {
-                self.running.insert(rank.job.clone());
-                return Some((eval.clone(), Turn { rank, waiting: self.waiting.clone() }));
-            }
-            self.leave(&rank.job);
-            self.release_behind(state, &rank.job, now);
+    fn request_wake_check(&mut self) {
+        if self.wake_check == WakeCheck::Idle {
+            self.wake_check = WakeCheck::Due;
         }
     }
 
-    pub fn finished(&mut self, state: &State, job: JobKey, progress: Progress, now: Timestamp) {
-        match progress {
-            Progress::Yielded(ahead) if self.wake_through(state, &ahead) => {
+    /// The jobs to check, if a check is due and something was freed since one of them was checked.
+    pub fn start_wake_check(&mut self, state: &State) -> Option<Waiting> {
+        if self.wake_check != WakeCheck::Due {
+            return None;
+        }
+        let freed = state.index_of(&Topic::Capacity);
+        let is_needed = blocked_jobs(&self.waiting).any(|(_, job)| job.checked_at() < freed);
+        self.wake_check = if is_needed { WakeCheck::Running } else { WakeCheck::Idle };
+        is_needed.then(|| self.waiting.clone())
+    }
+
+    pub fn finish_wake_check(&mut self, woken: &[JobKey]) {
+        self.wake_check = WakeCheck::Idle;
+        woken.iter().for_each(|job| self.wake(job));
+    }
+
+    /// The evaluation to run next. Its job gets no other until it is [`Queue::finished`].
+    pub fn next(
+        &mut self,
+        state: &State,
+        now: Timestamp,
+    ) -> Option<(Arc<Evaluation>, QueuePosition)> {
+        loop {
+            let rank = self.ready.pop_first()?;
+            if let Some(eval) = choose(state, &rank.job, now) {
+                self.running.insert(rank.job.clone());
+                return Some((eval.clone(), QueuePosition { rank, waiting: self.waiting.clone() }));
+            }
+            self.leave(&rank.job);
+            self.resume_yielded(state, &rank.job, now);
+        }
+    }
+
+    pub fn finished(&mut self, state: &State, job: JobKey, result: RunResult, now: Timestamp) {
+        match result {
+            RunResult::Yielded(ahead) if self.ranks.contains_key(&ahead) => {
+                self.wake(&ahead);
+                self.request_wake_check();
                 return self.yielded.entry(ahead).or_default().push(job);
             }
-            Progress::Unfinished | Progress::Yielded(_) => self.run_again(state, &job, now),
-            Progress::Settled { seen } => {
+            RunResult::Unfinished | RunResult::Yielded(_) => self.run_again(state, &job, now),
+            RunResult::Finished(blocked) => {
                 self.leave(&job);
-                if state.open_job_evals(&job).any(|eval| eval.status == EvalStatus::Blocked) {
-                    self.blocked.insert(job.clone(), seen);
+                let mut open = state.open_job_evals(&job);
+                if let Some(eval) = open.find(|eval| eval.status == EvalStatus::Blocked) {
+                    self.join(eval, Some(blocked.into()));
                 }
                 self.review(state, &job, now);
             }
-            Progress::Failed => {
+            RunResult::Failed => {
                 self.leave(&job);
                 self.delayed.insert((now + RETRY_AFTER, job.clone()));
             }
         }
-        self.release_behind(state, &job, now);
+        self.resume_yielded(state, &job, now);
     }
 
     pub fn measure(&self, metrics: &Metrics) {
         metrics.evals_ready.set(self.ready.len());
         metrics.evals_running.set(self.running.len());
         metrics.evals_delayed.set(self.delayed.len());
-        metrics.evals_blocked.set(self.blocked.len());
+        metrics.evals_blocked.set(self.waiting.len() - self.ready.len() - self.running.len());
     }
 
-    /// Readies `last`, and the blocked jobs ahead of it that have not seen the latest room. Returns
-    /// whether `last` still waits.
-    fn wake_through(&mut self, state: &State, last: &JobKey) -> bool {
-        let Some(last) = self.ranks.get(last) else { return false };
-        let freed = state.index_of(&Topic::Capacity);
-        for (rank, blocked_at) in self.waiting.range::<_, Rank>(..=last) {
-            let is_due = rank == last || blocked_at.is_some_and(|looked| looked < freed);
-            if is_due && self.blocked.remove(&rank.job).is_some() {
-                self.ready.insert(rank.clone());
-            }
-        }
-        true
+    /// Readies a job that is in the queue. One that is running is checked again after its run.
+    fn wake(&mut self, job: &JobKey) {
+        self.ready.extend(self.ranks.get(job).filter(|_| !self.running.contains(job)).cloned());
     }
 
     /// Readies the jobs that have yielded to this one.
-    fn release_behind(&mut self, state: &State, job: &JobKey, now: Timestamp) {
+    fn resume_yielded(&mut self, state: &State, job: &JobKey, now: Timestamp) {
         for behind in self.yielded.remove(job).unwrap_or_default() {
             self.run_again(state, &behind, now);
         }
@@ -132,8 +157,7 @@ impl Queue {
     fn run_again(&mut self, state: &State, job: &JobKey, now: Timestamp) {
         self.leave(job);
         self.review(state, job, now);
-        self.blocked.remove(job);
-        self.ready.extend(self.ranks.get(job).cloned());
+        self.wake(job);
     }
 
     /// Ends the job's run, and gives up its place.
@@ -145,16 +169,15 @@ impl Queue {
     }
 
     fn review(&mut self, state: &State, job: &JobKey, now: Timestamp) {
-        state.open_job_evals(job).for_each(|eval| self.file(eval, now));
+        state.open_job_evals(job).for_each(|eval| self.enqueue(eval, now));
     }
 
-    fn file(&mut self, eval: &Evaluation, now: Timestamp) {
+    fn enqueue(&mut self, eval: &Evaluation, now: Timestamp) {
         let job = eval.job_key();
         if self.running.contains(&job) {
             // It is reviewed when its run ends.
         } else if eval.status == EvalStatus::Blocked {
-            let looked = *self.blocked.entry(job).or_insert(eval.snapshot_index);
-            self.join(eval, Some(looked));
+            self.join(eval, Some(Blocked::since(eval.snapshot_index).into()));
         } else if eval.wait_until.0 > now {
             self.delayed.insert((eval.wait_until.0, job));
         } else {
@@ -162,17 +185,18 @@ impl Queue {
         }
     }
 
-    /// Gives the job the best rank among its evaluations. It is ready unless all are blocked.
-    fn join(&mut self, eval: &Evaluation, mut blocked_at: Option<Index>) {
-        let (mut rank, mut is_ready) = (Rank::of(eval), blocked_at.is_none());
+    /// Gives the job the best rank among its evaluations. It is ready unless all are blocked, and
+    /// then it keeps what is already known of its needs.
+    fn join(&mut self, eval: &Evaluation, mut blocked: Option<Arc<Blocked>>) {
+        let (mut rank, mut is_ready) = (Rank::of(eval), blocked.is_none());
         if let Some(held) = self.ranks.remove(&rank.job) {
-            blocked_at = blocked_at.min(self.waiting.remove(&held).flatten());
+            blocked = blocked.and(self.waiting.remove(&held).flatten());
             is_ready |= self.ready.remove(&held);
             rank = rank.min(held);
         }
         self.ready.extend(is_ready.then(|| rank.clone()));
         self.ranks.insert(rank.job.clone(), rank.clone());
-        self.waiting.insert(rank, blocked_at);
+        self.waiting.insert(rank, blocked);
     }
 }
 
@@ -211,7 +235,7 @@ mod tests {
 
         fn apply(&mut self, command: Command) {
             self.state.apply_next(Proposal { at: NOW, seed: EvalId::random(), command }).unwrap();
-            self.queue.take_in(&self.state, NOW);
+            self.queue.add_new_evals(&self.state, NOW);
         }
 
         fn submit(&mut self, id: &str, priority: i32) {
@@ -228,6 +252,10 @@ mod tests {
 
         fn next(&mut self, now: Timestamp) -> Option<Evaluation> {
             self.queue.tick(&self.state, now);
+            if let Some(waiting) = self.queue.start_wake_check(&self.state) {
+                let woken = drover_scheduler::jobs_to_wake(&self.state, blocked_jobs(&waiting));
+                self.queue.finish_wake_check(&woken);
+            }
             self.queue.next(&self.state, now).map(|(eval, _)| Arc::unwrap_or_clone(eval))
         }
 
@@ -241,7 +269,7 @@ mod tests {
                 ..Plan::default()
             };
             self.apply(Command::ApplyPlans(vec![plan]));
-            self.queue.finished(&self.state, job, Progress::Settled { seen }, NOW);
+            self.queue.finished(&self.state, job, RunResult::Finished(Blocked::since(seen)), NOW);
         }
     }
 
@@ -275,6 +303,19 @@ mod tests {
         fixture.finish(Evaluation { wait_until: Time(NOW + Span::secs(30)), ..eval });
         assert_eq!(fixture.next(NOW + Span::secs(29)), None);
         assert!(fixture.next(NOW + Span::secs(30)).is_some());
+    }
+
+    #[test]
+    fn a_new_leader_wakes_a_blocked_evaluation_for_what_was_freed_before_the_election() {
+        let mut fixture = Fixture::new();
+        fixture.submit("web", 50);
+        let (eval, snapshot_index) = (fixture.next(NOW).unwrap(), fixture.state.index());
+        fixture.finish(Evaluation { status: EvalStatus::Blocked, snapshot_index, ..eval });
+        let node = Node { id: NodeId::random(), status: NodeStatus::Ready, ..Node::default() };
+        fixture.apply(Command::RegisterNode(node.into()));
+        fixture.queue = Queue::default();
+        fixture.queue.add_new_evals(&fixture.state, NOW);
+        assert_eq!(fixture.next(NOW).unwrap().status, EvalStatus::Blocked);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_model::Timestamp;
 use drover_rpc::Error;
-use drover_scheduler::Timetable;
+use drover_scheduler::LaunchSchedule;
 use drover_storage::{Command, Topic};
 
 use super::{LeaderTask, Wake};
@@ -14,7 +14,7 @@ use crate::Term;
 const MAX_SLEEP: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
-pub struct PeriodicLauncher(Timetable);
+pub struct PeriodicLauncher(LaunchSchedule);
 
 impl LeaderTask for PeriodicLauncher {
     const NAME: &str = "periodic_launcher";

@@ -151,6 +151,21 @@ fn a_plan_that_was_overtaken_is_void_and_the_next_is_not() {
 }
 
 #[test]
+fn a_plan_that_no_longer_fits_is_void_from_version_2() {
+    let small = json!({"NodeResources": {"Memory": {"MemoryMB": 128}}});
+    for (version, void_plans) in [(EntryVersion::V1, vec![]), (EntryVersion::V2, vec![1])] {
+        let mut world = World::new();
+        world.state.position.version = version;
+        world.apply(Command::RegisterNode(node(1, small.clone())));
+        // The node has room for one more, and then only for a plan that stops another.
+        let stops = world.stopping("web", 1, false).stops;
+        let replacing = Plan { stops, ..world.placing("web", 4, 1) };
+        let plans = vec![world.placing("web", 2, 1), world.placing("web", 3, 1), replacing];
+        assert_eq!(world.apply(Command::ApplyPlans(plans)).void_plans, void_plans);
+    }
+}
+
+#[test]
 fn the_first_report_of_an_unknown_allocation_has_it_fetched_again_from_version_2() {
     let absences: [fn(&State) -> Vec<Command>; 2] = [
         |_| vec![Command::ExpireNode(id(2))],

@@ -8,14 +8,14 @@ use drover_storage::{Launch, State};
 /// The most launches in one command.
 const MAX_LAUNCHES: usize = 256;
 
-/// It only saves reading the schedules again, so an empty one gives the same answers.
+/// A cache of each job's next launch. An empty one gives the same answers, only more slowly.
 #[derive(Clone, Default)]
-pub struct Timetable {
+pub struct LaunchSchedule {
     /// With the index of the job's record from which each was worked out.
     next: HashMap<JobKey, (Index, Option<Timestamp>)>,
 }
 
-impl Timetable {
+impl LaunchSchedule {
     /// Some of the launches that are due, and the time of the first that is not.
     pub fn review(&mut self, state: &State, now: Timestamp) -> (Vec<Launch>, Option<Timestamp>) {
         let known = std::mem::take(&mut self.next);
