@@ -150,7 +150,8 @@ pub struct DesiredTransition {
     /// Stop it and place a replacement: set by a drain and by `alloc stop`.
     pub migrate: bool,
     /// Place a replacement and leave it running: set by a drain that starts first.
-    pub hand_over: bool,
+    #[serde(rename = "HandOver")]
+    pub start_first: bool,
     /// Replace it though its reschedule policy says no, or not yet.
     pub force_reschedule: bool,
     pub no_shutdown_delay: bool,

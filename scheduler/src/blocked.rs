@@ -13,7 +13,7 @@ use drover_storage::{Ledger, State, Topic};
 
 use crate::filter::is_open;
 use crate::probe::Probe;
-use crate::reconcile::{Cause, Want};
+use crate::reconcile::{Cause, PlacementRequest};
 
 /// The allocations of one group that could not be placed.
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl Need {
         }
     }
 
-    pub fn add(&mut self, want: &Want) {
+    pub fn add(&mut self, want: &PlacementRequest) {
         self.slots.push(want.slot);
         self.nodes.extend(want.node.map(|node| node.id));
         self.replaces |= matches!(want.cause, Cause::Update(old) if old.holds_resources());

@@ -18,7 +18,7 @@ pub struct DrainReview {
     /// Allocations to mark for migration.
     pub migrate: Vec<AllocId>,
     /// Allocations whose replacements are to start while they run on.
-    pub hand_over: Vec<AllocId>,
+    pub start_first: Vec<AllocId>,
     /// Each drain that is over: its node, when it started, and whether it reached its deadline.
     pub finished: Vec<(NodeId, Time, bool)>,
     pub waiting: Vec<DrainWait>,
@@ -101,7 +101,7 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
             };
             match step {
                 Ok(Step::Migrate) => review.migrate.push(alloc.id),
-                Ok(Step::HandOver) => review.hand_over.push(alloc.id),
+                Ok(Step::StartFirst) => review.start_first.push(alloc.id),
                 Err(reason) => review.waiting.push(DrainWait {
                     node: node.id,
                     allocation: alloc.id,
@@ -113,7 +113,7 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
         }
     }
     review.migrate.truncate(MAX_MIGRATIONS);
-    review.hand_over.truncate(MAX_MIGRATIONS);
+    review.start_first.truncate(MAX_MIGRATIONS);
     review
 }
 
@@ -142,7 +142,7 @@ fn runs_unjudged(state: &State, alloc: &Allocation) -> bool {
 
 enum Step {
     Migrate,
-    HandOver,
+    StartFirst,
 }
 
 /// The availability of each service group, across all nodes.
@@ -185,13 +185,13 @@ impl Services<'_> {
         let availability =
             self.groups.entry((key.clone(), group.name.clone())).or_insert_with(|| {
                 let staying = (state.job_allocs(&key))
-                    .filter(|a| a.task_group == group.name && !a.desired_transition.hand_over);
+                    .filter(|a| a.task_group == group.name && !a.desired_transition.start_first);
                 let serving: Vec<_> = staying.filter(|a| serves(a)).map(|a| a.slot()).collect();
                 let unavailable = group.count.saturating_sub(serving.len() as u32);
                 Availability { serving: serving.into_iter().collect(), unavailable }
             });
         let unavailable = availability.unavailable;
-        if alloc.desired_transition.hand_over {
+        if alloc.desired_transition.start_first {
             let is_replaced = unavailable == 0 || availability.serving.contains(&alloc.slot());
             return is_replaced.then_some(Step::Migrate).ok_or(WaitReason::Replacement);
         }
@@ -201,6 +201,6 @@ impl Services<'_> {
         }
         availability.unavailable += 1;
         let starts_first = job.migrate_order(group) == Ok(MigrateOrder::StartFirst);
-        Ok(if starts_first { Step::HandOver } else { Step::Migrate })
+        Ok(if starts_first { Step::StartFirst } else { Step::Migrate })
     }
 }

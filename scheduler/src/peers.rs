@@ -11,18 +11,18 @@ use crate::filter::{DISTINCT_HOSTS, DISTINCT_PROPERTY, Mismatch, Target, constra
 pub struct Peers<'a> {
     on_node: HashMap<NodeId, u32>,
     limits: Vec<Limit<'a>>,
-    spreads: Vec<(&'a Spread, Tally<'a>)>,
+    spreads: Vec<(&'a Spread, PropertyCounts<'a>)>,
 }
 
 /// Allocations by the value that a property has on their nodes.
-pub struct Tally<'a> {
+pub struct PropertyCounts<'a> {
     pub property: Target<'a>,
     counts: HashMap<String, u32>,
 }
 
 /// A `distinct_hosts` or `distinct_property` constraint.
 struct Limit<'a> {
-    tally: Tally<'a>,
+    counts: PropertyCounts<'a>,
     most: u32,
     by_host: bool,
     /// A constraint on the job counts the allocations of all its groups.
@@ -50,14 +50,16 @@ impl<'a> Peers<'a> {
         let mut peers = Self {
             on_node: HashMap::new(),
             limits: limits.collect(),
-            spreads: spreads.map(|spread| (spread, Tally::new(&spread.attribute))).collect(),
+            spreads: spreads
+                .map(|spread| (spread, PropertyCounts::new(&spread.attribute)))
+                .collect(),
         };
         for (name, node) in residents {
             if *name == group.name {
                 peers.add(node);
             } else {
                 let shared = peers.limits.iter_mut().filter(|limit| limit.whole_job);
-                shared.for_each(|limit| limit.tally.change(node, 1));
+                shared.for_each(|limit| limit.counts.change(node, 1));
             }
         }
         peers
@@ -74,8 +76,8 @@ impl<'a> Peers<'a> {
     fn change(&mut self, node: &Node, step: i32) {
         let count = self.on_node.entry(node.id).or_default();
         *count = count.saturating_add_signed(step);
-        self.limits.iter_mut().for_each(|limit| limit.tally.change(node, step));
-        self.spreads.iter_mut().for_each(|(_, tally)| tally.change(node, step));
+        self.limits.iter_mut().for_each(|limit| limit.counts.change(node, step));
+        self.spreads.iter_mut().for_each(|(_, counts)| counts.change(node, step));
     }
 
     /// How many of the group's allocations the node has.
@@ -83,7 +85,7 @@ impl<'a> Peers<'a> {
         self.on_node.get(&node.id).copied().unwrap_or(0)
     }
 
-    pub fn spreads(&self) -> &[(&'a Spread, Tally<'a>)] {
+    pub fn spreads(&self) -> &[(&'a Spread, PropertyCounts<'a>)] {
         &self.spreads
     }
 
@@ -94,11 +96,11 @@ impl<'a> Peers<'a> {
 
     pub fn breaches(&self, node: &Node) -> impl Iterator<Item = Mismatch<'a>> {
         self.limits.iter().filter_map(|limit| {
-            let property = limit.tally.property.0;
-            let Some(value) = limit.tally.property.of(node) else {
+            let property = limit.counts.property.0;
+            let Some(value) = limit.counts.property.of(node) else {
                 return Some(Mismatch::MissingProperty(property));
             };
-            match limit.tally.count(&value) {
+            match limit.counts.count(&value) {
                 used if used < limit.most => None,
                 _ if limit.by_host => Some(Mismatch::DistinctHosts),
                 used => Some(Mismatch::DistinctProperty { property, value: value.into(), used }),
@@ -117,11 +119,11 @@ impl<'a> Limit<'a> {
             _ => return None,
         };
         let by_host = constraint.operand == DISTINCT_HOSTS;
-        Some(Self { tally: Tally::new(property), most, by_host, whole_job })
+        Some(Self { counts: PropertyCounts::new(property), most, by_host, whole_job })
     }
 }
 
-impl<'a> Tally<'a> {
+impl<'a> PropertyCounts<'a> {
     fn new(property: &'a str) -> Self {
         Self { property: Target(property), counts: HashMap::new() }
     }

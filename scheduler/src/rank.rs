@@ -8,7 +8,7 @@ use drover_model::{
 
 use crate::filter::Condition;
 use crate::offer::Offer;
-use crate::peers::{Peers, Tally};
+use crate::peers::{Peers, PropertyCounts};
 use crate::preempt::Eviction;
 
 /// The names under which `alloc status -verbose` shows the scores.
@@ -142,29 +142,29 @@ fn mean(scores: &[Option<f64>]) -> f64 {
 /// A group's `spread` blocks, each with the fewest allocations that any node on offer shares its
 /// value with.
 struct Spreads<'p> {
-    blocks: Vec<(&'p Spread, &'p Tally<'p>, u32)>,
+    blocks: Vec<(&'p Spread, &'p PropertyCounts<'p>, u32)>,
     count: f64,
 }
 
 impl<'p> Spreads<'p> {
     fn new(peers: &'p Peers, nodes: &[Candidate], count: f64) -> Self {
-        let blocks = peers.spreads().iter().map(|(spread, tally)| {
-            let values = nodes.iter().filter_map(|candidate| tally.property.of(candidate.node));
-            (*spread, tally, values.map(|value| tally.count(&value)).min().unwrap_or(0))
+        let blocks = peers.spreads().iter().map(|(spread, counts)| {
+            let values = nodes.iter().filter_map(|candidate| counts.property.of(candidate.node));
+            (*spread, counts, values.map(|value| counts.count(&value)).min().unwrap_or(0))
         });
         Self { blocks: blocks.collect(), count }
     }
 
     fn score(&self, node: &Node) -> Option<f64> {
         let (mut sum, mut weights) = (0.0, 0.0);
-        for &(spread, tally, fewest) in &self.blocks {
-            let score = match tally.property.of(node) {
+        for &(spread, counts, fewest) in &self.blocks {
+            let score = match counts.property.of(node) {
                 Some(value) if !spread.spread_target.is_empty() => {
                     let share = self.count * percent(&spread.spread_target, &value) / 100.0;
-                    let lacking = share - f64::from(tally.count(&value));
+                    let lacking = share - f64::from(counts.count(&value));
                     if lacking > 0.0 { lacking / share } else { -1.0 }
                 }
-                Some(value) if tally.count(&value) == fewest => 1.0,
+                Some(value) if counts.count(&value) == fewest => 1.0,
                 _ => -1.0,
             };
             let weight = f64::from(spread.weight.max(1));

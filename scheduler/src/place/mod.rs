@@ -18,7 +18,7 @@ pub use self::walk::all_from;
 use crate::blocked::Need;
 use crate::peers::Peers;
 use crate::random::Random;
-use crate::reconcile::{Cause, Demand, Want};
+use crate::reconcile::{Cause, GroupRequest, PlacementRequest};
 use crate::{InFlight, MAX_PLACEMENTS};
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub fn place<'a>(
     job: &'a Job,
     eval: EvalId,
     stops: &[Stop],
-    demands: Vec<Demand<'a>>,
+    demands: Vec<GroupRequest<'a>>,
     random: &mut Random,
 ) -> Placed {
     let mut placer = Placer {
@@ -94,7 +94,7 @@ impl<'a> Placer<'a, '_> {
     /// Places what it can of one group, and returns how many allocations wait for room.
     fn place_group(
         &mut self,
-        Demand { group, wants, unlisted, mut leeway, .. }: Demand<'a>,
+        GroupRequest { group, wants, unlisted, mut leeway, .. }: GroupRequest<'a>,
     ) -> u32 {
         let peers = Peers::new(self.job, group, self.residents.values().copied());
         let mut search =
@@ -137,7 +137,7 @@ impl<'a> Placer<'a, '_> {
     fn fill(
         &mut self,
         group: &'a TaskGroup,
-        want: &Want<'a>,
+        want: &PlacementRequest<'a>,
         search: &mut Search<'a>,
     ) -> Result<(), PlacementFailure> {
         let replaces = want.cause.replaces();
@@ -170,7 +170,12 @@ impl<'a> Placer<'a, '_> {
         Ok(())
     }
 
-    fn allocation(&mut self, group: &TaskGroup, want: &Want, choice: Choice) -> Allocation {
+    fn allocation(
+        &mut self,
+        group: &TaskGroup,
+        want: &PlacementRequest,
+        choice: Choice,
+    ) -> Allocation {
         Allocation {
             id: self.random.id(),
             name: AllocName::new(&self.job.id, &group.name, want.slot),

@@ -20,7 +20,7 @@ use crate::peers::Peers;
 use crate::preempt;
 use crate::random::Random;
 use crate::rank::{Candidate, Ranker, Ranking};
-use crate::reconcile::{Cause, Want};
+use crate::reconcile::{Cause, PlacementRequest};
 
 /// How many nodes with room are compared for one allocation.
 const SAMPLE: usize = 8;
@@ -92,7 +92,7 @@ impl<'a> Search<'a> {
 
     pub fn choose(
         &mut self,
-        want: &Want<'a>,
+        want: &PlacementRequest<'a>,
         ledger: &Ledger,
         random: &mut Random,
     ) -> Result<Choice<'a>, PlacementFailure> {
@@ -138,7 +138,11 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn with_room(&mut self, want: &Want<'a>, attempt: &mut Attempt) -> Vec<Candidate<'a>> {
+    fn with_room(
+        &mut self,
+        want: &PlacementRequest<'a>,
+        attempt: &mut Attempt,
+    ) -> Vec<Candidate<'a>> {
         let disk = self.group.ephemeral_disk;
         let sticky = disk.sticky || disk.migrate;
         // An update has just made room on its node, which the walk may have given up on.
@@ -249,7 +253,7 @@ impl<'a> Search<'a> {
     fn best(
         &mut self,
         mut found: Vec<Candidate<'a>>,
-        want: &Want,
+        want: &PlacementRequest,
         attempt: &Attempt,
     ) -> Option<Choice<'a>> {
         let failures = want.cause.tracker().into_iter().flat_map(|tracker| &tracker.events);

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use drover_model::{Allocation, Slot};
 
-use super::rollout::Phase;
+use super::rollout::RolloutPhase;
 use super::update::Updates;
-use super::{Cause, Demand, Members, Reconciler, Want, has_failed};
+use super::{Cause, GroupAllocs, GroupRequest, PlacementRequest, Reconciler, has_failed};
 use crate::MAX_PLACEMENTS;
 use crate::peers::Peers;
 
 impl<'a> Reconciler<'a, '_> {
-    pub(super) fn counted(mut self, mut members: Members<'a>) {
+    pub(super) fn counted(mut self, mut members: GroupAllocs<'a>) {
         // A replacement that has crashed is not retried while its original is about to report.
         let awaited: HashSet<_> =
             members.awaited.iter().map(|a| (a.slot(), a.is_canary())).collect();
@@ -19,14 +19,14 @@ impl<'a> Reconciler<'a, '_> {
             .holders
             .retain(|a| !a.is_terminal() || !awaited.contains(&(a.slot(), a.is_canary())));
         let canaries = self.set_canaries_apart(&mut members);
-        self.reunite(&mut members.holders);
-        self.dismiss_twins(&mut members.holders);
+        self.resolve_reconnects(&mut members.holders);
+        self.stop_duplicates(&mut members.holders);
         let surplus = self.split_off_surplus(&mut members.holders);
         let (up_to_date, mut outdated) = self.update_in_place(&members.holders, &surplus);
 
         let replaces_work = outdated.iter().any(|alloc| !alloc.is_terminal());
         let update = self.group.update.filter(|_| replaces_work);
-        self.enrol(self.group.count, update.map_or(0, |update| update.canary));
+        self.join_deployment(self.group.count, update.map_or(0, |update| update.canary));
 
         let count = self.count_in_force();
         let (spared, surplus) =
@@ -36,10 +36,11 @@ impl<'a> Reconciler<'a, '_> {
         outdated.extend(spared);
 
         let phase = self.phase();
-        let incumbent = (phase != Phase::Rolling).then(|| self.incumbent(&members)).flatten();
+        let incumbent =
+            (phase != RolloutPhase::Rolling).then(|| self.incumbent(&members)).flatten();
         let mut demand = self.vacancies(members, count, Slot::all());
         demand.wants.extend(self.retries(&up_to_date));
-        if phase == Phase::Rolling {
+        if phase == RolloutPhase::Rolling {
             // Those that are of least use go first, and take up the leeway.
             let kind = self.job.kind;
             outdated.sort_by_key(|a| (Cause::Update(a).interrupts(), a.is_available(kind)));
@@ -47,12 +48,12 @@ impl<'a> Reconciler<'a, '_> {
             return self
                 .changes
                 .demands
-                .push(Demand { leeway: self.leeway(&up_to_date), ..demand });
+                .push(GroupRequest { leeway: self.leeway(&up_to_date), ..demand });
         }
 
         demand.wants.extend(self.retries(&outdated));
         self.fill_gaps(incumbent, demand);
-        if let Phase::Canaries(desired) = phase {
+        if let RolloutPhase::Canaries(desired) = phase {
             // Each takes the slot of one that it will replace, as long as there are such.
             let current: BTreeSet<_> = up_to_date.iter().map(|alloc| alloc.slot()).collect();
             let slots = outdated.iter().map(|alloc| alloc.slot()).chain(Slot::all());
@@ -60,17 +61,17 @@ impl<'a> Reconciler<'a, '_> {
             let mut demand =
                 self.vacancies(canaries, desired, slots.filter(|s| !current.contains(s)));
             demand.wants.extend(retries);
-            self.changes.demands.push(Demand { canaries: true, ..demand });
+            self.changes.demands.push(GroupRequest { canaries: true, ..demand });
         }
     }
 
     /// Canaries run beside the `count` others. Those that can no longer be promoted stop.
-    fn set_canaries_apart(&mut self, members: &mut Members<'a>) -> Members<'a> {
+    fn set_canaries_apart(&mut self, members: &mut GroupAllocs<'a>) -> GroupAllocs<'a> {
         let mut canaries = members.split_off(|alloc| alloc.is_canary());
-        let spent = canaries.split_off(|alloc| !self.is_on_trial(alloc));
+        let spent = canaries.split_off(|alloc| !self.is_pending_canary(alloc));
         spent.holders.into_iter().for_each(|alloc| self.dismiss(alloc));
-        self.reunite(&mut canaries.holders);
-        self.dismiss_twins(&mut canaries.holders);
+        self.resolve_reconnects(&mut canaries.holders);
+        self.stop_duplicates(&mut canaries.holders);
         canaries
     }
 
@@ -131,7 +132,7 @@ impl<'a> Reconciler<'a, '_> {
     }
 
     /// Replacements for those that have crashed and whose time has come.
-    fn retries(&mut self, holders: &[&'a Allocation]) -> Vec<Want<'a>> {
+    fn retries(&mut self, holders: &[&'a Allocation]) -> Vec<PlacementRequest<'a>> {
         let retry = |&alloc: &&'a Allocation| {
             let cause = if has_failed(alloc) {
                 Some(Cause::Failure(alloc, self.reschedule(alloc)?))
@@ -147,10 +148,10 @@ impl<'a> Reconciler<'a, '_> {
     /// The slots to fill to reach `count`: those that are being left, then the first free `slots`.
     fn vacancies(
         &self,
-        mut members: Members<'a>,
+        mut members: GroupAllocs<'a>,
         count: u32,
         slots: impl Iterator<Item = Slot>,
-    ) -> Demand<'a> {
+    ) -> GroupRequest<'a> {
         let mut taken: BTreeSet<_> = members.holders.iter().map(|alloc| alloc.slot()).collect();
         let awaited = members.awaited.iter().filter(|alloc| taken.insert(alloc.slot())).count();
         let vacant = count.saturating_sub((members.holders.len() + awaited) as u32);
@@ -158,11 +159,11 @@ impl<'a> Reconciler<'a, '_> {
         let latest: BTreeMap<_, _> = members.left.into_iter().map(|a| (a.slot(), a)).collect();
 
         let leaving = members.leaving.into_iter().map(|a| in_slot_of(a, Cause::Vacancy(Some(a))));
-        let handing_over =
-            members.handing_over.into_iter().map(|a| in_slot_of(a, Cause::HandOver(a)));
-        let mut being_left: Vec<_> = handing_over.chain(leaving).collect();
+        let starting_first =
+            members.starting_first.into_iter().map(|a| in_slot_of(a, Cause::StartFirst(a)));
+        let mut being_left: Vec<_> = starting_first.chain(leaving).collect();
         being_left.sort_by_key(|want| want.slot);
-        let free = slots.map(|slot| Want {
+        let free = slots.map(|slot| PlacementRequest {
             slot,
             node: None,
             cause: Cause::Vacancy(latest.get(&slot).copied()),
@@ -172,10 +173,10 @@ impl<'a> Reconciler<'a, '_> {
             .filter(|want| taken.insert(want.slot))
             .take((vacant as usize).min(MAX_PLACEMENTS + 1))
             .collect();
-        Demand { unlisted: vacant - wants.len() as u32, ..self.demand(wants) }
+        GroupRequest { unlisted: vacant - wants.len() as u32, ..self.demand(wants) }
     }
 }
 
-fn in_slot_of<'a>(alloc: &Allocation, cause: Cause<'a>) -> Want<'a> {
-    Want { slot: alloc.slot(), node: None, cause }
+fn in_slot_of<'a>(alloc: &Allocation, cause: Cause<'a>) -> PlacementRequest<'a> {
+    PlacementRequest { slot: alloc.slot(), node: None, cause }
 }

@@ -3,28 +3,28 @@
 use drover_model::{Allocation, ClientStatus, NodeStatus, Reconcile, Span, Timestamp};
 use drover_storage::State;
 
-use super::standing::Standing;
+use super::classify::AllocClass;
 use super::{Reconciler, is_finished, stop};
 
-const REUNITED: &str = "alloc not needed due to disconnected client reconnect";
+const RECONNECTED: &str = "alloc not needed due to disconnected client reconnect";
 
-/// How a live allocation stands while it is cut off, if it is still expected back.
-pub fn absence(state: &State, alloc: &Allocation, now: Timestamp) -> Option<Standing> {
+/// The class of a live allocation that is cut off, if it is still expected back.
+pub fn absence(state: &State, alloc: &Allocation, now: Timestamp) -> Option<AllocClass> {
     let (since, disconnect) = alloc.disconnected_at.zip(state.disconnect_of(alloc))?;
     let node = state.node(alloc.node_id).filter(|_| !alloc.desired_transition.migrate)?;
     if !disconnect.replace {
-        return Some(Standing::Irreplaceable);
+        return Some(AllocClass::Irreplaceable);
     }
     let lost_at = since + disconnect.lost_after;
     // A job that runs on every node has no reschedule policy, and no replacement.
     let policy = state.job_of(alloc)?.group(&alloc.task_group)?.reschedule_policy;
     let replaced_at = policy.map_or(lost_at, |policy| lost_at.min(since + policy.delay));
     // A client heartbeats before it reports, and could be given the replacement in between.
-    let standing = match node.status {
-        NodeStatus::Ready => Standing::Returning { lost_at },
-        _ => Standing::Away { replaced_at, lost_at },
+    let class = match node.status {
+        NodeStatus::Ready => AllocClass::Reconnecting { lost_at },
+        _ => AllocClass::Disconnected { replaced_at, lost_at },
     };
-    (disconnect.awaits_return() && now < lost_at).then_some(standing)
+    (disconnect.awaits_return() && now < lost_at).then_some(class)
 }
 
 /// When the client of a lost allocation stops it by itself, if that is yet to come. A replacement
@@ -41,7 +41,7 @@ fn has_returned(alloc: &Allocation) -> bool {
 
 impl<'a> Reconciler<'a, '_> {
     /// Leaves one holder in each slot that an allocation has returned to.
-    pub(super) fn reunite(&mut self, holders: &mut Vec<&'a Allocation>) {
+    pub(super) fn resolve_reconnects(&mut self, holders: &mut Vec<&'a Allocation>) {
         if !holders.iter().any(|alloc| has_returned(alloc)) {
             return;
         }
@@ -55,9 +55,9 @@ impl<'a> Reconciler<'a, '_> {
             let mut kept = slot[0];
             for &later in &slot[1..] {
                 if self.keeps_original(kept, later) {
-                    self.changes.stops.push(stop(later, REUNITED));
+                    self.changes.stops.push(stop(later, RECONNECTED));
                 } else {
-                    self.changes.stops.push(stop(kept, REUNITED));
+                    self.changes.stops.push(stop(kept, RECONNECTED));
                     kept = later;
                 }
             }

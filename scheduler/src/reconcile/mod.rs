@@ -2,7 +2,7 @@
 //!
 //! | Part | Question |
 //! |---|---|
-//! | `standing` | What does each allocation mean for its slot? |
+//! | `classify` | What does each allocation mean for its slot? |
 //! | `counted`, `system` | Which slots are empty, surplus or outdated? |
 //! | `surplus` | Which ones stop when a group has too many? |
 //! | `update` | Can an allocation take on the new version without a restart? |
@@ -12,12 +12,12 @@
 //! | `followup` | When does the job need another look? |
 
 mod backoff;
+mod classify;
 mod counted;
 mod disconnect;
 mod followup;
 mod reschedule;
 mod rollout;
-mod standing;
 mod surplus;
 mod system;
 mod update;
@@ -30,9 +30,9 @@ use drover_model::{
 };
 use drover_storage::State;
 
+pub use self::classify::holds_its_slot;
+use self::classify::{AllocClass, GroupAllocs, classify};
 pub use self::followup::{FOLLOWUP_WINDOW, Followups};
-pub use self::standing::holds_its_slot;
-use self::standing::{Members, Standing, standing};
 pub use self::update::runs_the_same;
 
 const NOT_NEEDED: &str = "alloc not needed due to job update";
@@ -43,31 +43,31 @@ const LOST: &str = "alloc is lost since its node is down";
 const RESCHEDULED: &str = "alloc was rescheduled because it failed";
 
 #[derive(Default)]
-pub struct Changes<'a> {
+pub struct Reconciled<'a> {
     pub stops: Vec<Stop>,
     pub in_place: Vec<AllocId>,
     pub reconnected: Vec<AllocId>,
     /// That of the job's version, with what each group wants of it. A new one has no ID yet.
     pub deployment: Option<Deployment>,
     pub followups: Followups,
-    pub demands: Vec<Demand<'a>>,
+    pub demands: Vec<GroupRequest<'a>>,
 }
 
 /// Allocations that one group lacks. While its update is held back, it may have several demands.
-pub struct Demand<'a> {
+pub struct GroupRequest<'a> {
     /// The version to place.
     pub job: &'a Job,
     pub group: &'a TaskGroup,
     pub canaries: bool,
     /// In the order in which to place them.
-    pub wants: Vec<Want<'a>>,
+    pub wants: Vec<PlacementRequest<'a>>,
     /// Further vacancies, beyond what one plan can fill.
     pub unlisted: u32,
     /// How many more allocations may be starting before a rolling update has to wait.
     pub leeway: u32,
 }
 
-pub struct Want<'a> {
+pub struct PlacementRequest<'a> {
     pub slot: Slot,
     /// Set for jobs that run on every node.
     pub node: Option<&'a Node>,
@@ -82,7 +82,7 @@ pub enum Cause<'a> {
     /// This allocation cannot move to the job's version in place.
     Update(&'a Allocation),
     /// This allocation runs on until its replacement is healthy.
-    HandOver(&'a Allocation),
+    StartFirst(&'a Allocation),
 }
 
 impl<'a> Cause<'a> {
@@ -91,14 +91,14 @@ impl<'a> Cause<'a> {
             Self::Vacancy(previous) => *previous,
             Self::Failure(previous, _) | Self::Update(previous) => Some(previous),
             // A client starts an allocation only once the one that it follows has stopped.
-            Self::HandOver(_) => None,
+            Self::StartFirst(_) => None,
         }
     }
 
     /// The stop that happens only if the placement does.
     pub fn replaces(&self) -> Option<Stop> {
         match self {
-            Self::Vacancy(_) | Self::HandOver(_) => None,
+            Self::Vacancy(_) | Self::StartFirst(_) => None,
             Self::Failure(previous, _) => Some(stop(previous, RESCHEDULED)),
             Self::Update(previous) => Some(stop(previous, UPDATING)),
         }
@@ -108,7 +108,7 @@ impl<'a> Cause<'a> {
         match self {
             Self::Vacancy(previous) => (*previous)?.reschedule_tracker.as_ref(),
             Self::Failure(_, tracker) => Some(tracker),
-            Self::Update(_) | Self::HandOver(_) => None,
+            Self::Update(_) | Self::StartFirst(_) => None,
         }
     }
 
@@ -124,18 +124,20 @@ pub fn reconcile<'a>(
     eval: &'a Evaluation,
     job: Option<&'a Job>,
     now: Timestamp,
-) -> Changes<'a> {
+) -> Reconciled<'a> {
     let deployment = job.and_then(|job| rollout::deployment(state, eval, job));
-    let mut changes = Changes { deployment, ..Changes::default() };
-    let mut groups = BTreeMap::<&str, Members>::new();
+    let mut changes = Reconciled { deployment, ..Reconciled::default() };
+    let mut groups = BTreeMap::<&str, GroupAllocs>::new();
     for alloc in state.job_allocs(&eval.job_key()) {
-        let standing = standing(state, job, alloc, now);
-        if let Standing::Lost { .. } = standing {
+        let class = classify(state, job, alloc, now);
+        if let AllocClass::Lost { .. } = class {
             changes.stops.push(Stop { lost: true, ..stop(alloc, LOST) });
         }
         let Some(job) = job.filter(|job| job.group(&alloc.task_group).is_some()) else {
-            let is_present =
-                matches!(standing, Standing::Holds | Standing::Migrating | Standing::HandingOver);
+            let is_present = matches!(
+                class,
+                AllocClass::FillsSlot | AllocClass::Migrating | AllocClass::AwaitingReplacement
+            );
             if is_present && !is_finished(alloc) {
                 changes.stops.push(stop(alloc, NOT_NEEDED));
             }
@@ -146,29 +148,29 @@ pub fn reconcile<'a>(
             changes.followups.expect(state, alloc, Trigger::DisconnectTimeout, due);
         };
         let is_followed = !alloc.next_allocation.is_unset();
-        match standing {
-            Standing::Holds => members.holders.push(alloc),
-            Standing::Migrating => {
+        match class {
+            AllocClass::FillsSlot => members.holders.push(alloc),
+            AllocClass::Migrating => {
                 let drains = state.node(alloc.node_id).is_some_and(|n| n.drain_strategy.is_some());
                 let moves = !(drains && job.kind.on_every_node());
                 changes.stops.push(stop(alloc, if moves { MIGRATING } else { NODE_DRAINING }));
                 members.leaving.push(alloc);
             }
-            Standing::HandingOver => members.handing_over.push(alloc),
-            Standing::Irreplaceable => members.awaited.push(alloc),
-            Standing::Returning { lost_at } => {
+            AllocClass::AwaitingReplacement => members.starting_first.push(alloc),
+            AllocClass::Irreplaceable => members.awaited.push(alloc),
+            AllocClass::Reconnecting { lost_at } => {
                 look_again(lost_at);
                 members.awaited.push(alloc);
             }
-            Standing::Away { replaced_at, .. } if now < replaced_at && !is_followed => {
+            AllocClass::Disconnected { replaced_at, .. } if now < replaced_at && !is_followed => {
                 look_again(replaced_at);
                 members.awaited.push(alloc);
             }
-            Standing::Away { lost_at, .. } => {
+            AllocClass::Disconnected { lost_at, .. } => {
                 look_again(lost_at);
                 members.leaving.extend((!is_followed).then_some(&**alloc));
             }
-            Standing::Lost { wanted: true } | Standing::Left if !is_followed => {
+            AllocClass::Lost { wanted: true } | AllocClass::Vacated if !is_followed => {
                 match disconnect::stops_itself_at(state, alloc, now) {
                     Some(due) if !job.kind.on_every_node() => {
                         look_again(due);
@@ -178,7 +180,7 @@ pub fn reconcile<'a>(
                     _ => members.leaving.push(alloc),
                 }
             }
-            Standing::Lost { .. } | Standing::Left | Standing::Past => {}
+            AllocClass::Lost { .. } | AllocClass::Vacated | AllocClass::Ignored => {}
         }
     }
 
@@ -202,7 +204,7 @@ struct Reconciler<'a, 'c> {
     job: &'a Job,
     group: &'a TaskGroup,
     now: Timestamp,
-    changes: &'c mut Changes<'a>,
+    changes: &'c mut Reconciled<'a>,
 }
 
 fn is_finished(alloc: &Allocation) -> bool {

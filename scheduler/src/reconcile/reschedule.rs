@@ -6,7 +6,7 @@ use drover_model::{
 };
 
 use super::Reconciler;
-use super::rollout::Phase;
+use super::rollout::RolloutPhase;
 
 /// A tracker keeps as many events as its policy has attempts, within these bounds.
 const MIN_EVENTS: u32 = 5;
@@ -22,8 +22,8 @@ impl Reconciler<'_, '_> {
         let delay = next_delay(&policy, events, failed_at);
 
         if !alloc.desired_transition.force_reschedule {
-            let has_let_down = self.is_current(alloc) && alloc.healthy() != Some(true);
-            if has_let_down && self.phase() == Phase::Failed {
+            let is_unhealthy = self.is_current(alloc) && alloc.healthy() != Some(true);
+            if is_unhealthy && self.phase() == RolloutPhase::Failed {
                 return None;
             }
             let recent = events.iter().filter(|e| failed_at - e.reschedule_time < policy.interval);

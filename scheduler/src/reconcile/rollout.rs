@@ -6,7 +6,7 @@ use drover_model::{
 use drover_storage::State;
 
 use super::update::{Updates, runs_the_same};
-use super::{Cause, Demand, Members, Reconciler, Want, is_finished};
+use super::{Cause, GroupAllocs, GroupRequest, PlacementRequest, Reconciler, is_finished};
 
 /// The deployment of the job's version. If the version has yet to run anywhere, a new one without
 /// ID or groups.
@@ -27,7 +27,7 @@ fn is_automatic_revert(state: &State, job: &Job) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Phase {
+pub enum RolloutPhase {
     /// Outdated allocations are replaced, as `max_parallel` allows.
     Rolling,
     /// This many canaries run, and nothing else is updated.
@@ -37,18 +37,20 @@ pub enum Phase {
 }
 
 impl<'a> Reconciler<'a, '_> {
-    pub(super) fn phase(&self) -> Phase {
-        let Some(deployment) = &self.changes.deployment else { return Phase::Rolling };
+    pub(super) fn phase(&self) -> RolloutPhase {
+        let Some(deployment) = &self.changes.deployment else { return RolloutPhase::Rolling };
         match (deployment.status, deployment.task_groups.get(&self.group.name)) {
-            (DeploymentStatus::Paused, Some(_)) => Phase::Paused,
-            (DeploymentStatus::Failed, Some(_)) => Phase::Failed,
-            (_, Some(group)) if group.awaits_promotion() => Phase::Canaries(group.desired_canaries),
-            _ => Phase::Rolling,
+            (DeploymentStatus::Paused, Some(_)) => RolloutPhase::Paused,
+            (DeploymentStatus::Failed, Some(_)) => RolloutPhase::Failed,
+            (_, Some(group)) if group.awaits_promotion() => {
+                RolloutPhase::Canaries(group.desired_canaries)
+            }
+            _ => RolloutPhase::Rolling,
         }
     }
 
     /// Enters the group in a deployment that this plan starts, if it is one that rolls.
-    pub(super) fn enrol(&mut self, desired_total: u32, desired_canaries: u32) {
+    pub(super) fn join_deployment(&mut self, desired_total: u32, desired_canaries: u32) {
         let update = self.group.update.filter(|update| update.max_parallel > 0);
         // The failed version would run on for as long as a revert waited for its promotion.
         let tries_first = desired_canaries > 0 && !is_automatic_revert(self.state, self.job);
@@ -65,7 +67,7 @@ impl<'a> Reconciler<'a, '_> {
     }
 
     /// Whether it is a canary that may still be promoted.
-    pub(super) fn is_on_trial(&self, alloc: &Allocation) -> bool {
+    pub(super) fn is_pending_canary(&self, alloc: &Allocation) -> bool {
         let deployment = self.changes.deployment.as_ref().filter(|found| found.is_active());
         alloc.is_canary()
             && deployment.is_some_and(|deployment| {
@@ -79,19 +81,19 @@ impl<'a> Reconciler<'a, '_> {
         let unready = |a: &&&Allocation| !a.is_available(self.job.kind) && !self.is_done(a);
         let is_deploying = self.changes.deployment.as_ref().is_some_and(Deployment::is_active);
         // One that is unhealthy halts the update, until it or a retry of it is healthy.
-        let has_let_down = |alloc: &&Allocation| {
+        let is_unhealthy = |alloc: &&Allocation| {
             let is_retry = alloc.reschedule_tracker.is_some() && unready(&alloc);
             is_deploying && self.is_current(alloc) && (is_retry || alloc.healthy() == Some(false))
         };
         match self.group.update.map_or(0, |update| update.max_parallel) {
             0 => u32::MAX,
-            _ if up_to_date.iter().any(has_let_down) => 0,
+            _ if up_to_date.iter().any(is_unhealthy) => 0,
             limit => limit.saturating_sub(up_to_date.iter().filter(unready).count() as u32),
         }
     }
 
     /// The version that the group ran before this one: a proven and stable one if there is a choice.
-    pub(super) fn incumbent(&self, members: &Members<'a>) -> Option<&'a Job> {
+    pub(super) fn incumbent(&self, members: &GroupAllocs<'a>) -> Option<&'a Job> {
         let mut updates = Updates::new(self.state, self.job, self.group);
         let earlier = self.job.create_index..self.job.job_modify_index;
         (members.iter())
@@ -108,24 +110,24 @@ impl<'a> Reconciler<'a, '_> {
         let stable = self.state.stable_version(&self.job.key())?;
         let differs =
             !runs_the_same((stable, stable.group(&self.group.name)?), (self.job, self.group));
-        (differs && matches!(self.phase(), Phase::Canaries(_))).then_some(stable)
+        (differs && matches!(self.phase(), RolloutPhase::Canaries(_))).then_some(stable)
     }
 
     /// A demand for the current version, to be adjusted.
-    pub(super) fn demand(&self, wants: Vec<Want<'a>>) -> Demand<'a> {
+    pub(super) fn demand(&self, wants: Vec<PlacementRequest<'a>>) -> GroupRequest<'a> {
         let Self { job, group, .. } = *self;
-        Demand { job, group, canaries: false, wants, unlisted: 0, leeway: u32::MAX }
+        GroupRequest { job, group, canaries: false, wants, unlisted: 0, leeway: u32::MAX }
     }
 
     /// Fills gaps while the update is held back, without taking the new version any further: only
     /// what already ran it gets it again.
-    pub(super) fn fill_gaps(&mut self, incumbent: Option<&'a Job>, mut gaps: Demand<'a>) {
+    pub(super) fn fill_gaps(&mut self, incumbent: Option<&'a Job>, mut gaps: GroupRequest<'a>) {
         if let Some((job, group)) =
             incumbent.and_then(|job| Some((job, job.group(&self.group.name)?)))
         {
-            let stays_current = |want: &mut Want| {
+            let stays_current = |want: &mut PlacementRequest| {
                 let before = match want.cause {
-                    Cause::HandOver(leaving) => Some(leaving),
+                    Cause::StartFirst(leaving) => Some(leaving),
                     _ => want.cause.previous(),
                 };
                 let never_worked = |a: &Allocation| is_finished(a) && a.healthy() != Some(true);
@@ -134,7 +136,7 @@ impl<'a> Reconciler<'a, '_> {
             let current = gaps.wants.extract_if(.., stays_current).collect();
             self.changes.demands.push(self.demand(current));
             (gaps.job, gaps.group) = (job, group);
-        } else if self.phase() == Phase::Paused && !self.job.kind.on_every_node() {
+        } else if self.phase() == RolloutPhase::Paused && !self.job.kind.on_every_node() {
             gaps.wants.retain(|want| !matches!(want.cause, Cause::Vacancy(None)));
             gaps.unlisted = 0;
         }

@@ -9,8 +9,8 @@ use super::Reconciler;
 impl<'a> Reconciler<'a, '_> {
     /// Keeps the best holder of each slot, in the order of the slots.
     ///
-    /// A slot has two after a promotion, and after a hand-over that was called off.
-    pub(super) fn dismiss_twins(&mut self, holders: &mut Vec<&'a Allocation>) {
+    /// A slot has two after a promotion, and after a start-first drain that was cancelled.
+    pub(super) fn stop_duplicates(&mut self, holders: &mut Vec<&'a Allocation>) {
         let kind = self.job.kind;
         holders.sort_by_cached_key(|alloc| {
             let use_of = (alloc.is_terminal(), !alloc.is_available(kind));
@@ -18,7 +18,7 @@ impl<'a> Reconciler<'a, '_> {
         });
         for slot in std::mem::take(holders).chunk_by(|a, b| a.slot() == b.slot()) {
             holders.push(slot[0]);
-            slot[1..].iter().for_each(|twin| self.dismiss(twin));
+            slot[1..].iter().for_each(|duplicate| self.dismiss(duplicate));
         }
     }
 

@@ -4,18 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use drover_model::{Allocation, Job, NodeStatus, Slot};
 
-use super::rollout::Phase;
+use super::rollout::RolloutPhase;
 use super::update::Updates;
-use super::{Cause, Demand, Members, Reconciler, Want};
+use super::{Cause, GroupAllocs, GroupRequest, PlacementRequest, Reconciler};
 use crate::filter::{Filter, is_open};
 
 impl<'a> Reconciler<'a, '_> {
-    pub(super) fn on_every_node(mut self, mut members: Members<'a>) {
+    pub(super) fn on_every_node(mut self, mut members: GroupAllocs<'a>) {
         if self.group.count == 0 {
             members.holders.iter().for_each(|alloc| self.dismiss(alloc));
             return self.changes.demands.push(self.demand(Vec::new()));
         }
-        self.reunite(&mut members.holders);
+        self.resolve_reconnects(&mut members.holders);
         let mut updates = Updates::new(self.state, self.job, self.group);
         let incumbent = self.incumbent(&members);
         let mut filled: HashSet<_> = members.awaited.iter().map(|alloc| alloc.node_id).collect();
@@ -28,7 +28,7 @@ impl<'a> Reconciler<'a, '_> {
             let ruled_out = !alloc.is_terminal() && updates.rules_out(alloc, node);
             if self.has_crashed(alloc) && self.runs_again(alloc) {
                 let is_vacant = !filled.contains(&node.id) && is_open(self.job, node);
-                let is_outdated = !self.is_current(alloc) && self.phase() == Phase::Rolling;
+                let is_outdated = !self.is_current(alloc) && self.phase() == RolloutPhase::Rolling;
                 if is_vacant && !is_outdated && self.backs_off(alloc) {
                     filled.insert(node.id);
                     // It counts against the deployment and its leeway meanwhile.
@@ -58,7 +58,8 @@ impl<'a> Reconciler<'a, '_> {
 
         let [vacant, outdated] = [Vec::from_iter(vacant), Vec::from_iter(outdated)].map(|wants| {
             let open = wants.into_iter().filter(|(node, _)| is_open(self.job, node));
-            open.map(|(node, cause)| Want { slot: Slot(0), node: Some(node), cause }).collect()
+            open.map(|(node, cause)| PlacementRequest { slot: Slot(0), node: Some(node), cause })
+                .collect()
         });
         self.roll(&up_to_date, vacant, outdated, incumbent);
     }
@@ -67,19 +68,21 @@ impl<'a> Reconciler<'a, '_> {
     fn roll(
         &mut self,
         up_to_date: &[&'a Allocation],
-        mut vacant: Vec<Want<'a>>,
-        mut outdated: Vec<Want<'a>>,
+        mut vacant: Vec<PlacementRequest<'a>>,
+        mut outdated: Vec<PlacementRequest<'a>>,
         incumbent: Option<&'a Job>,
     ) {
-        let is_retrial =
-            |want: &mut Want| want.cause.previous().is_some_and(|a| self.is_on_trial(a));
+        let is_retrial = |want: &mut PlacementRequest| {
+            want.cause.previous().is_some_and(|a| self.is_pending_canary(a))
+        };
         let mut retrials: Vec<_> = vacant.extract_if(.., is_retrial).collect();
-        let on_trial = up_to_date.iter().filter(|a| self.is_on_trial(a)).count() + retrials.len();
+        let on_trial =
+            up_to_date.iter().filter(|a| self.is_pending_canary(a)).count() + retrials.len();
         let total = (up_to_date.len() + vacant.len() + retrials.len() + outdated.len()) as u32;
         let percent = self.group.update.map_or(0, |update| update.canary);
         let running = (up_to_date.len() + outdated.len()) as u32;
         let canaries = running.saturating_mul(percent).div_ceil(100).min(outdated.len() as u32);
-        self.enrol(total, canaries);
+        self.join_deployment(total, canaries);
 
         // Nodes come and go while the deployment runs.
         let deployment = self.changes.deployment.as_mut();
@@ -93,26 +96,31 @@ impl<'a> Reconciler<'a, '_> {
 
         let leeway = self.leeway(up_to_date);
         match self.phase() {
-            Phase::Rolling => {
+            RolloutPhase::Rolling => {
                 vacant.append(&mut outdated);
-                self.changes.demands.push(Demand { leeway, ..self.demand(vacant) });
+                self.changes.demands.push(GroupRequest { leeway, ..self.demand(vacant) });
             }
-            Phase::Canaries(desired) => {
+            RolloutPhase::Canaries(desired) => {
                 // Canaries go first where they interrupt nothing, and the leeway limits the rest.
                 let lacking = (desired as usize).saturating_sub(on_trial);
                 let leeway = leeway.min((lacking + retrials.len()) as u32);
                 let filter = Filter::new(self.job, self.group);
-                let suits =
-                    |want: &mut Want| want.node.is_some_and(|n| filter.admit(n, Slot(0)).is_ok());
+                let suits = |want: &mut PlacementRequest| {
+                    want.node.is_some_and(|n| filter.admit(n, Slot(0)).is_ok())
+                };
                 let busy: Vec<_> =
                     outdated.extract_if(.., |want| want.cause.interrupts()).collect();
                 let mut wants = retrials;
                 wants.extend(vacant.extract_if(.., suits).chain(outdated).take(lacking));
                 wants.extend(busy);
                 self.fill_gaps(incumbent, self.demand(vacant));
-                self.changes.demands.push(Demand { canaries: true, leeway, ..self.demand(wants) });
+                self.changes.demands.push(GroupRequest {
+                    canaries: true,
+                    leeway,
+                    ..self.demand(wants)
+                });
             }
-            Phase::Paused | Phase::Failed => {
+            RolloutPhase::Paused | RolloutPhase::Failed => {
                 vacant.append(&mut retrials);
                 self.fill_gaps(incumbent, self.demand(vacant));
             }

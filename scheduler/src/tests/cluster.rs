@@ -237,8 +237,8 @@ impl Cluster {
             let (allocs, trigger) = (review.migrate.clone(), Trigger::NodeDrain);
             self.apply(Command::MigrateAllocs { allocs, trigger, no_shutdown_delay: false });
         }
-        if !review.hand_over.is_empty() {
-            self.apply(Command::HandOverAllocs(review.hand_over.clone()));
+        if !review.start_first.is_empty() {
+            self.apply(Command::HandOverAllocs(review.start_first.clone()));
         }
         for &(node, started_at, deadline_reached) in &review.finished {
             self.apply(Command::FinishDrain { node, started_at, deadline_reached });

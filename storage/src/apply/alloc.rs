@@ -69,9 +69,9 @@ impl Txn<'_> {
         });
     }
 
-    pub(super) fn hand_over_allocs(&mut self, ids: &[AllocId]) {
+    pub(super) fn start_replacements_first(&mut self, ids: &[AllocId]) {
         let ids = self.still_draining(ids);
-        self.transition(&ids, Trigger::NodeDrain, |transition| transition.hand_over = true);
+        self.transition(&ids, Trigger::NodeDrain, |transition| transition.start_first = true);
     }
 
     /// Leaves out those whose drain has ended since the drainer looked.
@@ -83,11 +83,11 @@ impl Txn<'_> {
         ids.iter().copied().filter(drains).collect()
     }
 
-    /// The node's drain is cancelled, so what was still handing over may stay after all.
-    pub(super) fn cancel_hand_overs(&mut self, node: NodeId) {
+    /// The node's drain is cancelled, so what was waiting for its replacement may stay after all.
+    pub(super) fn cancel_start_first(&mut self, node: NodeId) {
         let live = self.state.node_allocs(node).filter(|alloc| !alloc.is_terminal());
-        let ids: Vec<_> = live.filter(|a| a.desired_transition.hand_over).map(|a| a.id).collect();
-        self.transition(&ids, Trigger::NodeDrain, |transition| transition.hand_over = false);
+        let ids: Vec<_> = live.filter(|a| a.desired_transition.start_first).map(|a| a.id).collect();
+        self.transition(&ids, Trigger::NodeDrain, |transition| transition.start_first = false);
     }
 
     fn transition(

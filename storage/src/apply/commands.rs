@@ -88,7 +88,7 @@ with_domains! { commands! { for txn; pub enum Command {
         => txn.migrate_allocs(&allocs, trigger, no_shutdown_delay);
     /// Asks the scheduler to replace these, and to leave them running meanwhile.
     HandOverAllocs(allocs: Vec<AllocId>) since V1, cause Some(AllocationMoved)
-        => txn.hand_over_allocs(&allocs);
+        => txn.start_replacements_first(&allocs);
 
     RegisterServices(services: Vec<ServiceRegistration>) since V1, cause None
         => txn.register_services(services)?;

@@ -146,7 +146,7 @@ impl Txn<'_> {
                 if running.is_some() {
                     node.record(self.event(DRAIN, "Node drain disabled"));
                     self.record_drain(&mut node, DrainStatus::Canceled, change.meta);
-                    self.cancel_hand_overs(node.id);
+                    self.cancel_start_first(node.id);
                 }
                 if change.mark_eligible {
                     node.scheduling_eligibility = Eligibility::Eligible;

@@ -29,7 +29,7 @@ impl LeaderTask for Drainer {
             term.commit(Command::MigrateAllocs { allocs, trigger, no_shutdown_delay: false })
                 .await?;
         }
-        for allocs in review.hand_over.chunks(MAX_MIGRATIONS_PER_COMMAND) {
+        for allocs in review.start_first.chunks(MAX_MIGRATIONS_PER_COMMAND) {
             term.commit(Command::HandOverAllocs(allocs.to_vec())).await?;
         }
         for (node, started_at, deadline_reached) in review.finished {

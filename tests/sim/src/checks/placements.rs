@@ -41,7 +41,7 @@ impl Placements {
         for alloc in step.changed() {
             let job = step.after.job_of(alloc).expect("an allocation's version is kept");
             let node = job.kind.on_every_node().then_some(alloc.node_id);
-            let slot = (alloc.name.clone(), alloc.job_modify_index, node);
+            let slot = (alloc.name.to_string(), alloc.job_modify_index, node);
             if step.before.alloc(alloc.id).is_none() {
                 let (given, asked) = (given_memory(alloc), memory(job));
                 require!(given == asked, Check::NodesHaveRoom, "{} gets {given} MB", alloc.name);

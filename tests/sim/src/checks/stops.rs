@@ -88,7 +88,7 @@ struct Stop<'a> {
 
 impl Stop<'_> {
     fn is_healthy(&self) -> bool {
-        let verdict = self.alloc.deployment_status.as_ref().and_then(Health::latest_verdict);
+        let verdict = self.alloc.deployment_status.as_ref().and_then(Health::last_reported);
         matches!(self.alloc.client_status, ClientStatus::Running | ClientStatus::Unknown)
             && verdict != Some(false)
     }

@@ -32,11 +32,11 @@ fn has_to_stay(state: &State, job: &Job, alloc: &Allocation) -> bool {
         !other.is_terminal()
             && other.client_status == ClientStatus::Running
             && other.healthy() != Some(false)
-            && !(other.is_canary() || other.desired_transition.hand_over)
+            && !(other.is_canary() || other.desired_transition.start_first)
             && !awaits_operator(state, other)
     };
     let serving = Vec::from_iter(state.job_allocs(&job.key()).filter(|other| serves(other)));
-    if alloc.desired_transition.hand_over {
+    if alloc.desired_transition.start_first {
         return serving.iter().all(|other| other.name != alloc.name);
     }
     let unavailable = group(job).count.saturating_sub(serving.len() as u32);

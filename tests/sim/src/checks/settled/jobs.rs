@@ -126,7 +126,7 @@ impl<'a> Rest<'a> {
             let drains =
                 self.state.node(alloc.node_id).is_some_and(|it| it.drain_strategy.is_some());
             let transition = alloc.desired_transition;
-            let should_move = transition.migrate || (transition.hand_over && !drains);
+            let should_move = transition.migrate || (transition.start_first && !drains);
             awaited!(!should_move, Check::NothingIsStuck, "{name} never moves: {id}");
         }
         Ok(())
@@ -134,7 +134,7 @@ impl<'a> Rest<'a> {
 
     fn slots_are_unique(&self) -> Result<(), Breach> {
         let staying =
-            Vec::from_iter(self.live.iter().filter(|it| !it.desired_transition.hand_over));
+            Vec::from_iter(self.live.iter().filter(|it| !it.desired_transition.start_first));
         for (at, one) in staying.iter().enumerate() {
             let twin = staying[..at].iter().find(|other| {
                 share_a_slot(self.job, one, other) && self.is_extra(one) == self.is_extra(other)
@@ -180,7 +180,7 @@ impl<'a> Rest<'a> {
         }
         // What cannot be reached, or is on its way out, is not scaled down.
         let staying = self.live.iter().copied().filter(|alloc| {
-            alloc.client_status == ClientStatus::Running && !alloc.desired_transition.hand_over
+            alloc.client_status == ClientStatus::Running && !alloc.desired_transition.start_first
         });
         let running = self.slots(&Vec::from_iter(staying), false);
         awaited!(running <= most, Check::JobsRun, "{id} runs {running}, and wants {count}");
@@ -212,7 +212,7 @@ impl<'a> Rest<'a> {
         let is_unready = |alloc: &&Allocation| {
             alloc.healthy() == Some(false)
                 || alloc.client_status == ClientStatus::Unknown
-                || alloc.desired_transition.hand_over
+                || alloc.desired_transition.start_first
                 || awaits_operator(state, alloc)
         };
         let is_held = self.deployment_is(DeploymentStatus::Paused)
@@ -230,7 +230,7 @@ impl<'a> Rest<'a> {
                 true => is_held || lacks_canaries || !self.can_be_replaced(alloc),
                 false => {
                     alloc.client_status == ClientStatus::Unknown
-                        || alloc.desired_transition.hand_over
+                        || alloc.desired_transition.start_first
                 }
             };
             awaited!(waits, Check::NothingIsStuck, "{} is never updated: {}", alloc.name, alloc.id);
