@@ -5,10 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use drover_model::{AllocId, AllocReport, ClientStatus, Health, ServiceRegistration};
-use drover_rpc::methods::node::{UpdateAlloc, UpdateStatus};
+use drover_rpc::methods::node::UpdateAlloc;
 use serde_json::{Value, json};
 
-use crate::{Api, SimNode, items, text, throughout, until};
+use crate::{Api, NodeRequests, SimNode, items, text, throughout, until};
 
 impl Api {
     #[track_caller]
@@ -59,12 +59,7 @@ impl SimNode {
         self.fall_silent();
         // A heartbeat that is still on its way brings the node back.
         until("the node to stay down", || {
-            self.call(&UpdateStatus {
-                node_id: self.id(),
-                status: "down".to_owned(),
-                ..UpdateStatus::default()
-            })
-            .unwrap();
+            self.call(&self.node.heartbeat("down")).unwrap();
             api.node(self.id())["Status"] == "down"
         });
     }
@@ -82,18 +77,8 @@ impl SimNode {
         self.call(&UpdateAlloc { alloc: vec![report], evals: Vec::new() }).expect("a report");
     }
 
-    /// An allocation's instance of a service. Its ID is `name-port`.
     pub fn service(&self, alloc: AllocId, name: &str, port: i32) -> ServiceRegistration {
-        ServiceRegistration {
-            id: format!("{name}-{port}").into(),
-            service_name: name.into(),
-            node_id: self.id(),
-            datacenter: self.node.datacenter.clone(),
-            alloc_id: alloc,
-            address: "127.0.0.1".to_owned(),
-            port,
-            ..ServiceRegistration::default()
-        }
+        self.node.service(alloc, name, port)
     }
 }
 

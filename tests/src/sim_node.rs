@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_model::{
-    AllocId, AllocReport, ClientStatus, Driver, Index, Node, NodeAddress, NodeId, NodeNetwork,
-    NodeResources, NodeSecret,
-};
-use drover_rpc::methods::node::{GetClientAllocs, Register, Update, UpdateAlloc, UpdateStatus};
+use drover_model::{AllocId, AllocReport, ClientStatus, Index, Node, NodeId};
+use drover_rpc::methods::node::{Update, UpdateAlloc};
 use drover_rpc::{Answer, Error, Method, Options};
 use tokio::task::JoinHandle;
 
 use crate::rpc::RUNTIME;
-use crate::{Agent, Rpc, eventually};
+use crate::{Agent, NodeRequests, Rpc, eventually};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(300);
 
@@ -31,26 +28,6 @@ impl SimNode {
     #[track_caller]
     pub fn new(name: &str, server: &Agent) -> Self {
         Self { node: Self::describe(name), rpc: Rpc::connect(server), heartbeats: None }
-    }
-
-    /// A new node with `raw_exec` in `dc1`.
-    pub fn describe(name: &str) -> Node {
-        let driver = Driver { detected: true, healthy: true, ..Driver::default() };
-        let attributes = [
-            ("kernel.name", "linux"),
-            ("nomad.version", "1.11.3"),
-            ("nomad.service_discovery", "true"),
-        ];
-        Node {
-            id: NodeId::random(),
-            secret: NodeSecret::random(),
-            name: name.to_owned(),
-            datacenter: "dc1".to_owned(),
-            attributes: attributes.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
-            drivers: [("raw_exec".to_owned(), driver)].into(),
-            node_resources: resources(),
-            ..Node::default()
-        }
     }
 
     /// Registered, ready, and sending heartbeats.
@@ -73,17 +50,17 @@ impl SimNode {
     }
 
     pub fn options(&self) -> Options {
-        Options { auth_token: self.node.secret.to_string(), ..Options::default() }
+        self.node.options()
     }
 
     #[track_caller]
     pub fn register(&self) -> Result<Answer<Update>, Error> {
-        self.call(&Register { node: Some(self.node.clone()) })
+        self.call(&self.node.registration())
     }
 
     #[track_caller]
     pub fn heartbeat(&self) -> Result<Answer<Update>, Error> {
-        self.call(&self.ready_status())
+        self.call(&self.node.heartbeat("ready"))
     }
 
     /// Sends a heartbeat, and goes on sending them in the background.
@@ -92,7 +69,7 @@ impl SimNode {
         self.fall_silent();
         self.heartbeat().expect("a heartbeat");
         let (session, options, status) =
-            (self.rpc.session.clone(), self.options(), self.ready_status());
+            (self.rpc.session.clone(), self.options(), self.node.heartbeat("ready"));
         self.heartbeats = Some(RUNTIME.spawn(async move {
             loop {
                 tokio::time::sleep(HEARTBEAT_INTERVAL).await;
@@ -120,7 +97,7 @@ impl SimNode {
     #[track_caller]
     pub fn allocs(&self, after: Index) -> Result<Answer<BTreeMap<AllocId, Index>>, Error> {
         let options = Options { min_query_index: after, ..self.options() };
-        let args = GetClientAllocs { node_id: self.id(), secret: self.node.secret };
+        let args = self.node.alloc_list();
         let Answer { meta, value } = self.rpc.call_with(&options, &args)?;
         Ok(Answer { meta, value: value.allocs })
     }
@@ -141,35 +118,10 @@ impl SimNode {
             AllocReport { id, node_id: self.id(), client_status, ..AllocReport::default() };
         Ok(self.call(&UpdateAlloc { alloc: vec![report], evals: Vec::new() })?.meta.index)
     }
-
-    fn ready_status(&self) -> UpdateStatus {
-        UpdateStatus { node_id: self.id(), status: "ready".to_owned(), ..UpdateStatus::default() }
-    }
 }
 
 impl Drop for SimNode {
     fn drop(&mut self) {
         self.fall_silent();
     }
-}
-
-fn resources() -> NodeResources {
-    let address = NodeAddress {
-        address: "127.0.0.1".to_owned(),
-        alias: "default".to_owned(),
-        family: "ipv4".to_owned(),
-        ..NodeAddress::default()
-    };
-    let network =
-        NodeNetwork { mode: "host".to_owned(), addresses: vec![address], ..NodeNetwork::default() };
-    let mut resources = NodeResources {
-        node_networks: vec![network],
-        min_dynamic_port: 20000,
-        max_dynamic_port: 32000,
-        ..NodeResources::default()
-    };
-    resources.cpu.cpu_shares = SimNode::CPU_MHZ;
-    resources.memory.mb = SimNode::MEMORY_MB;
-    resources.disk.mb = 100_000;
-    resources
 }

@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use drover_model::{AllocId, ClientStatus, Index, NodeId, ServiceRegistration, Span};
 use drover_rpc::methods::alloc::{GetAlloc, GetAllocs};
-use drover_rpc::methods::node::{GetClientAllocs, Register, UpdateAlloc, UpdateStatus};
+use drover_rpc::methods::node::UpdateAlloc;
 use drover_rpc::methods::service::Upsert;
 use drover_rpc::{Error, ErrorKind, Options};
-use drover_tests::SimNode;
+use drover_tests::{NodeRequests, SimNode};
 use rand::seq::IteratorRandom;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -120,13 +120,12 @@ impl Node {
     }
 
     fn options(&self) -> Options {
-        Options { auth_token: self.description.secret.to_string(), ..Options::default() }
+        self.description.options()
     }
 
     async fn keep_alive(&self) {
-        let register = Register { node: Some(self.description.clone()) };
-        let status = "ready".to_owned();
-        let heartbeat = UpdateStatus { node_id: self.id(), status, ..UpdateStatus::default() };
+        let (register, heartbeat) =
+            (self.description.registration(), self.description.heartbeat("ready"));
         let mut is_known = false;
         loop {
             while !is_known {
@@ -165,7 +164,7 @@ impl Node {
             max_query_time: Span::secs(rand::random_range(1..8)),
             ..self.options()
         };
-        let args = GetClientAllocs { node_id: self.id(), secret: self.description.secret };
+        let args = self.description.alloc_list();
         let list = self.caller.call_as_client(&query(after), &args).await?;
         let listed = list.value.allocs;
         self.witness.listed(self.id(), self.running().into_keys(), &listed);
@@ -229,11 +228,8 @@ impl Node {
     async fn register_service(&self, alloc_id: AllocId) {
         let service = ServiceRegistration {
             id: alloc_id.to_string().as_str().into(),
-            service_name: "web".into(),
             namespace: "default".into(),
-            node_id: self.id(),
-            alloc_id,
-            ..ServiceRegistration::default()
+            ..self.description.service(alloc_id, "web", 0)
         };
         let upsert = Upsert { services: vec![service] };
         match self.caller.call_as_client(&self.options(), &upsert).await {
