@@ -26,6 +26,21 @@ blocks! {
         mbits: Option<i64> as "MBits", hcl("mbits"), zero_is_unset, null;
     }
 
+    /// The older place for a network, in a task's resources. Version 1 stored none of its empty
+    /// fields, and a server of that version would take a job that has them for another.
+    pub struct TaskNetwork {
+        mode: String as "Mode", hcl("mode"), diff_key;
+        ip: String as "IP", hcl("ip");
+        reserved_ports: Vec<Port> as "ReservedPorts", hcl("reserved_ports"), item("Static Port");
+        dynamic_ports: Vec<Port> as "DynamicPorts", hcl("port"), item("Dynamic Port");
+        cidr: String as "CIDR", hcl("cidr");
+        cni: Option<Box<CniOptions>> as "CNI", hcl("cni");
+        dns: Option<Box<DnsOptions>> as "DNS", hcl("dns");
+        device: String as "Device", hcl("device");
+        hostname: String as "Hostname", hcl("hostname");
+        mbits: Option<i64> as "MBits", hcl("mbits"), zero_is_unset, null;
+    }
+
     pub struct DnsOptions {
         options: Vec<String> as "Options", hcl("options");
         searches: Vec<String> as "Searches", hcl("searches");
@@ -50,6 +65,12 @@ closed_blocks! {
 }
 
 impl Network {
+    pub fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.reserved_ports.iter().chain(&self.dynamic_ports)
+    }
+}
+
+impl TaskNetwork {
     pub fn ports(&self) -> impl Iterator<Item = &Port> {
         self.reserved_ports.iter().chain(&self.dynamic_ports)
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Affinity, Constraint, ConsulOptions, DispatchPayload, Network, RestartPolicy, ScalingSpec,
-    Service, TaskArtifact, TaskSecret, TaskTemplate, TaskVault, WorkloadIdentity,
+    Affinity, Constraint, ConsulOptions, DispatchPayload, RestartPolicy, ScalingSpec, Service,
+    TaskArtifact, TaskNetwork, TaskSecret, TaskTemplate, TaskVault, WorkloadIdentity,
 };
 use crate::keyword::keywords;
 use crate::schema::Preset::{EmptyBlock, Number, Seconds, Word};
@@ -77,7 +77,7 @@ blocks! {
         devices: Vec<DeviceRequest> as "Devices", hcl("device"), item("Device");
         iops: i64 as "IOPS", hcl("iops"), null;
         numa: Option<Box<Numa>> as "NUMA", hcl("numa");
-        networks: Vec<Network> as "Networks", hcl("network"), item("Network");
+        networks: Vec<TaskNetwork> as "Networks", hcl("network"), item("Network");
         /// The size of the secrets directory, if the task sets one. It is memory beside `memory_mb`.
         secrets_mb: i64 as "SecretsMB", hcl("secrets"), null, kind(COUNT);
     } input {

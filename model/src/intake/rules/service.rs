@@ -22,8 +22,10 @@ pub fn check(group: &TaskGroup, report: &mut Report) {
     check_all(&group.services, &Scope { ports, tasks, in_task: false }, report);
     for task in &group.tasks {
         // A task's own ports are refused, but it would be untrue to say that they do not exist.
-        let ports =
-            &network::labels(&task.resources.networks).chain(ports.iter().copied()).collect();
+        let ports = &(task.resources.networks.iter().flat_map(|network| network.ports()))
+            .map(|port| port.label.as_str())
+            .chain(ports.iter().copied())
+            .collect();
         report.within(format_args!("Task {}", task.name), |report| {
             check_all(&task.services, &Scope { ports, tasks, in_task: true }, report);
         });
