@@ -162,8 +162,13 @@ fn a_new_cluster_takes_over_from_a_snapshot_once_it_has_the_key_file() {
         run_on(api, client, "next");
         assert_eq!(client.task_pids(alloc), [*pid]);
     }
-    for (client, (alloc, pid)) in clients.iter().zip(&forgotten) {
-        assert_ne!(client.task_pid(alloc), *pid);
+    // It runs as a new allocation if the client still had the end of the old one to report.
+    for (client, (_, pid)) in clients.iter().zip(&forgotten) {
+        let allocs = format!("/v1/job/forgotten-{}/allocations", client.name());
+        until("the forgotten job to run again", || {
+            let ids = api.column(&allocs, "ID");
+            matches!(Vec::from_iter(ids.iter().flat_map(|id| client.task_pids(id)))[..], [new] if new != *pid)
+        });
     }
     api.await_node("gone", "down");
     for (client, (alloc, _)) in clients.iter().zip(&kept) {

@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use self::settled::settled;
-pub use self::witness::{Fate, Tally, Witness};
+pub use self::witness::{Tally, Witness, WriteOutcome};
 use crate::world::now;
 
 #[derive(Clone, Copy, Debug)]

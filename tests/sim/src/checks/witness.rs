@@ -23,7 +23,7 @@ use crate::world::now;
 const COMPARED_EVERY: Index = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum WriteOutcome {
     Acknowledged,
     /// The caller was told that nothing was done.
     Refused,
@@ -55,7 +55,7 @@ struct Record {
     tally: Tally,
     leases: BTreeMap<NodeId, Duration>,
     services: BTreeMap<AllocId, Index>,
-    writes: Vec<(VariableKey, Fate)>,
+    writes: Vec<(VariableKey, WriteOutcome)>,
     /// Of the variable that all operators write.
     versions: BTreeMap<Index, String>,
     jobs: BTreeMap<JobKey, Index>,
@@ -158,10 +158,10 @@ impl Witness {
         self.record.borrow_mut().stops.has_clock_jumped = true;
     }
 
-    pub fn wrote(&self, variable: VariableKey, fate: Fate) {
+    pub fn wrote(&self, variable: VariableKey, outcome: WriteOutcome) {
         let mut record = self.record.borrow_mut();
-        record.tally.acknowledged += usize::from(fate == Fate::Acknowledged);
-        record.writes.push((variable, fate));
+        record.tally.acknowledged += usize::from(outcome == WriteOutcome::Acknowledged);
+        record.writes.push((variable, outcome));
     }
 
     pub fn saw_version(&self, index: Index, value: &str) {
@@ -187,11 +187,11 @@ impl Witness {
     pub fn conclude(&self, state: &State) {
         let record = self.record.borrow();
         replicas_agree(&record.newest, state);
-        for (key, fate) in &record.writes {
+        for (key, outcome) in &record.writes {
             let (path, stands) = (&key.path, state.variable(key).is_some());
-            match fate {
-                Fate::Acknowledged => require!(stands, Check::WritesLast, "{path} is gone"),
-                Fate::Refused => {
+            match outcome {
+                WriteOutcome::Acknowledged => require!(stands, Check::WritesLast, "{path} is gone"),
+                WriteOutcome::Refused => {
                     require!(!stands, Check::WritesHappenOnce, "refused {path} stands")
                 }
             }

@@ -58,7 +58,7 @@ pub fn all(
             Owner { operator: operator(), file, actions: actions.clone() }.run().boxed_local(),
         );
     }
-    // A restore takes acknowledged writes back, so their fate would show nothing.
+    // A restore takes acknowledged writes back, so their outcome would show nothing.
     let scribes = if restores || mix == Mix::Operators { 0 } else { 3 };
     for _ in 0..scribes {
         work.push(

@@ -1,4 +1,4 @@
-//! Writes and reads variables, whose fate shows what became of each write.
+//! Writes and reads variables, whose outcome shows what became of each write.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use drover_rpc::methods::variable::{Apply, Op, OpResult, Read};
 use drover_rpc::{Error, ErrorKind, Options};
 
 use crate::caller::{Caller, dawdle};
-use crate::checks::{Check, Fate, Witness, require};
+use crate::checks::{Check, Witness, WriteOutcome, require};
 use crate::world::now;
 
 const PACE: Duration = Duration::from_millis(800);
@@ -49,10 +49,10 @@ impl Scribe {
                 let (index, is_new) = (answer.meta.index, answer.value.result == OpResult::Ok);
                 require!(is_new, Check::WritesHappenOnce, "the write of {path} met itself");
                 require!(index > seen, Check::IndexesRise, "{path} got {index}, after {seen}");
-                self.witness.wrote(key(&path), Fate::Acknowledged);
+                self.witness.wrote(key(&path), WriteOutcome::Acknowledged);
             }
             Err(error) if error.kind == ErrorKind::Unavailable => {
-                self.witness.wrote(key(&path), Fate::Refused);
+                self.witness.wrote(key(&path), WriteOutcome::Refused);
             }
             Err(_) => {}
         }
