@@ -3,7 +3,7 @@
 use drover_model::schema::{Block, Schema};
 use drover_model::{
     Affinity, Constraint, Job, Lifecycle, Network, Periodic, ScalingSpec, Task, TaskAction,
-    TaskGroup,
+    TaskGroup, TaskNetwork,
 };
 use serde_json::Value as Json;
 
@@ -16,7 +16,7 @@ type Finisher = fn(&mut Object) -> Outcome;
 /// Each task gets a copy, which the evaluator's budget does not count.
 const MAX_SHARED_VAULT_BYTES: usize = 4096;
 
-const FINISHERS: [(Schema, Finisher); 11] = [
+const FINISHERS: [(Schema, Finisher); 12] = [
     (Job::SCHEMA, job),
     (TaskGroup::SCHEMA, group),
     (Task::SCHEMA, task),
@@ -24,6 +24,7 @@ const FINISHERS: [(Schema, Finisher); 11] = [
     (Affinity::SCHEMA, comparison),
     (Periodic::SCHEMA, periodic),
     (Network::SCHEMA, network),
+    (TaskNetwork::SCHEMA, network),
     (ScalingSpec::SCHEMA, group_scaling),
     (ScalingSpec::IN_TASK, task_scaling),
     (Lifecycle::SCHEMA, |lifecycle| require(lifecycle, "Hook", "hook")),
