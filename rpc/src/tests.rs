@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drover_model::{ClientStatus, Span};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use crate::method::Header;
@@ -54,17 +54,31 @@ fn recorded_client_calls_decode() {
     );
 }
 
+/// Go reads an absent field as its zero value.
+fn without_zeros(value: Value) -> Value {
+    let zeros = [json!(""), json!(0), json!(false), json!([]), json!({})];
+    match value {
+        Value::Array(items) => items.into_iter().map(without_zeros).collect(),
+        Value::Object(fields) => (fields.into_iter())
+            .filter(|(_, field)| !zeros.contains(field))
+            .map(|(name, field)| (name, without_zeros(field)))
+            .collect(),
+        other => other,
+    }
+}
+
 #[test]
-fn a_job_keeps_the_fields_that_drover_does_not_know() {
+fn a_task_goes_out_as_it_came_in() {
     let recorded = recording("1.11.3-Alloc.GetAllocs.response");
     let views: alloc::AllocViews = recorded.decode().unwrap();
     let task = |body: &Body| {
         body.to_json().unwrap()["Allocs"][0]["Job"]["TaskGroups"][0]["Tasks"][1].take()
     };
-    let (before, after) = (task(&recorded), task(&Body::encode(&views)));
+    let before = without_zeros(task(&recorded));
     for field in ["Templates", "Identities", "Actions", "Config", "Resources"] {
-        assert!(!before[field].is_null() && before[field] == after[field], "{field}");
+        assert!(!before[field].is_null(), "{field}");
     }
+    assert_eq!(without_zeros(task(&Body::encode(&views))), before);
 }
 
 #[test]
