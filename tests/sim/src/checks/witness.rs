@@ -242,7 +242,10 @@ impl Record {
     fn follow_restore(&mut self, state: &State) {
         tracing::warn!("a snapshot is restored");
         trace::log(&Step { before: &State::default(), after: state, history: &self.history });
-        self.services.retain(|id, _| !self.ended.contains(id));
+        // Entries that were applied together with the restore were not seen, and may have ended any.
+        let entry = |state: &State| state.position().applied.map_or(0, |id| id.index);
+        let saw_all = entry(state) == entry(&self.newest) + 1;
+        self.services.retain(|id, _| saw_all && !self.ended.contains(id));
         let forgotten = self.newest.allocs(..).filter(|alloc| state.alloc(alloc.id).is_none());
         self.ended.extend(forgotten.map(|alloc| alloc.id));
         self.placements = Placements::default();
