@@ -40,11 +40,26 @@ impl Endpoint for GetAlloc {
                 && view.alloc.node_id != node
             {
                 view.job = Arc::default();
+                let own = state.node_allocs(node).map(|alloc| &**alloc);
+                alloc.take_if(|view| has_outlived_successor(&view.alloc, own));
             }
             Ok(OneAlloc { alloc })
         })
         .await
     }
+}
+
+/// Whether `original` came back from a disconnection and stays, while its replacement among `allocs`
+/// was stopped. A stock client would go on waiting for it to end, and the replacement would hold its
+/// room for ever. So that client is told that the original is gone.
+fn has_outlived_successor<'a>(
+    original: &Allocation,
+    allocs: impl Iterator<Item = &'a Allocation>,
+) -> bool {
+    let mut successors = allocs.filter(|alloc| alloc.previous_allocation == original.id).peekable();
+    !original.is_terminal()
+        && successors.peek().is_some()
+        && successors.all(Allocation::is_terminal)
 }
 
 impl Endpoint for GetAllocs {
@@ -172,3 +187,32 @@ const SEARCH: Search = Search {
         Ok(())
     }),
 };
+
+#[cfg(test)]
+mod tests {
+    use drover_model::DesiredStatus::{Run, Stop};
+    use drover_model::{AllocId, Allocation};
+
+    use super::has_outlived_successor;
+
+    #[test]
+    fn only_a_stopped_replacement_of_a_live_allocation_ceases_to_wait() {
+        for (original, successors, expected) in [
+            (Run, &[Stop][..], true),
+            (Run, &[], false),
+            (Run, &[Run], false),
+            (Run, &[Stop, Run], false),
+            // The next allocation in the slot waits for it through the stopped one.
+            (Stop, &[Stop], false),
+        ] {
+            let id = AllocId::random();
+            let original = Allocation { id, desired_status: original, ..Allocation::default() };
+            let successors = Vec::from_iter(successors.iter().map(|&desired_status| Allocation {
+                previous_allocation: id,
+                desired_status,
+                ..Allocation::default()
+            }));
+            assert_eq!(has_outlived_successor(&original, successors.iter()), expected);
+        }
+    }
+}
