@@ -95,10 +95,10 @@ impl JobFile {
             JobType::System => Builder::system(id).group("Update", update(any(&[0, 0, 40]))),
             JobType::SysBatch => Builder::batch(id).set("Type", kind.as_str()),
         };
-        if random_ratio(1, 2) {
+        let is_pinned = !kind.on_every_node() && random_ratio(1, 5);
+        if is_pinned || random_ratio(2, 5) {
             job = job.group("Disconnect", disconnect());
         }
-        let is_pinned = !kind.on_every_node() && random_ratio(1, 5);
         if is_pinned {
             job = only_on(job, any(nodes));
         }
@@ -171,7 +171,7 @@ fn update(canary: u32) -> Value {
         "Canary": canary,
         "AutoPromote": canary > 0 && random_ratio(1, 3),
         "AutoRevert": random_ratio(1, 2),
-        "HealthCheck": any(&["checks", "checks", "checks", "manual"]),
+        "HealthCheck": any(&["checks", "checks", "manual"]),
         "ProgressDeadline": any(&[Span::ZERO, Span::secs(4), Span::secs(10), Span::hours(1)]),
     }))
 }

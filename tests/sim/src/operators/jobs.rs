@@ -10,8 +10,10 @@ use drover_rpc::methods::job::{Deregister, EvalOptions, Evaluate};
 use drover_rpc::methods::scaling::Scale;
 use drover_rpc::methods::{alloc, version};
 use drover_storage::State;
+use futures::future::OptionFuture;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{random, random_bool, random_range, random_ratio};
+use tokio::time::sleep;
 
 use super::Operator;
 use crate::caller::dawdle;
@@ -42,7 +44,20 @@ pub enum Action {
     DrainAndCancel,
     Disconnect,
     RestartAgent,
+    FailTasksAndScaleDown,
+    /// Fails the deployment once its canaries have replaced old allocations.
+    ReleasePromoteAndFail,
+    UpdateFailAndDrain,
 }
+
+/// Each takes a job through steps that have to come in one order.
+const SEQUENCES: [Action; 5] = [
+    Action::ScaleAndUpdate,
+    Action::DrainAndCancel,
+    Action::FailTasksAndScaleDown,
+    Action::ReleasePromoteAndFail,
+    Action::UpdateFailAndDrain,
+];
 
 /// A run has only some kinds, since many undo each other. Those listed twice come twice as often.
 pub fn some_actions() -> Vec<Action> {
@@ -56,7 +71,6 @@ pub fn some_actions() -> Vec<Action> {
         UpdateInPlace,
         Scale,
         Scale,
-        ScaleAndUpdate,
         Revert,
         Stop,
         ForceReschedule,
@@ -65,12 +79,12 @@ pub fn some_actions() -> Vec<Action> {
         FailTasks,
         StopAllocation,
         Drain,
-        DrainAndCancel,
+        Disconnect,
         Disconnect,
         RestartAgent,
     ];
     let share = random_range(0.2..0.9);
-    all.into_iter().filter(|_| random_bool(share)).chain([any(&all)]).collect()
+    all.into_iter().chain(SEQUENCES).filter(|_| random_bool(share)).chain([any(&all)]).collect()
 }
 
 pub struct Owner {
@@ -85,17 +99,20 @@ impl Owner {
         while self.operator.pause(self.operator.pace).await {
             self.tend_deployment().await;
             for _ in 0..random_range(0..=3) {
-                let action = any(&self.actions);
-                self.operator.note(&self.file.key.id, action);
-                self.act(action).await;
+                self.act(any(&self.actions)).await;
                 if !self.operator.pause(BURST_PACE).await {
-                    return;
+                    break;
                 }
             }
+        }
+        // The checks at rest see only what no later action has covered up.
+        if random() {
+            self.act(any(&SEQUENCES)).await;
         }
     }
 
     async fn act(&mut self, action: Action) {
+        self.operator.note(&self.file.key.id, action);
         let state = self.operator.witness.newest();
         let job_id = self.file.key.id.clone();
         let live = self.live(&state);
@@ -140,26 +157,43 @@ impl Owner {
                 let pause = deployment.status == DeploymentStatus::Running;
                 operator.attempt(&Pause { deployment_id: deployment.id, pause }).await;
             }
-            (Action::FailDeployment, _, Some(deployment)) => {
-                operator.attempt(&Fail { deployment_id: deployment.id }).await;
-            }
+            (Action::FailDeployment, ..) => self.fail_deployment().await,
             (Action::FailTasks, ..) => {
                 for alloc in live.iter().filter(|_| random()) {
                     operator.node(alloc.node_id).fail_task(alloc.id);
                 }
             }
-            (Action::StopAllocation, Some(target), _) => {
-                operator.witness.asked_to_stop(target.id);
-                operator.attempt(&alloc::Stop { alloc_id: target.id, ..Default::default() }).await;
-            }
+            (Action::StopAllocation, Some(target), _) => self.stop_allocation(target).await,
             (Action::Drain, Some(target), _) => operator.drain(target.node_id).await,
             (Action::DrainAndCancel, Some(target), _) => {
                 operator.drain(target.node_id).await;
                 dawdle(BURST_PACE).await;
-                operator.undrain(target.node_id).await;
+                // The job may come to lack another allocation just as this one is to stay.
+                let other = live.iter().find(|other| other.node_id != target.node_id);
+                let stop = OptionFuture::from(other.map(|other| self.stop_allocation(other)));
+                tokio::join!(operator.undrain(target.node_id), stop);
             }
             (Action::Disconnect, Some(target), _) => operator.disconnect(target.node_id),
             (Action::RestartAgent, Some(target), _) => operator.restart_agent(target.node_id),
+            (Action::FailTasksAndScaleDown, ..) => {
+                let failing = live.iter().filter(|_| random());
+                let failed = failing.map(|it| operator.node(it.node_id).fail_task(it.id)).count();
+                sleep(BURST_PACE).await;
+                self.scale_to((live.len() - failed) as u32).await;
+            }
+            (Action::ReleasePromoteAndFail, ..) => {
+                self.release(Behavior::Works).await;
+                sleep(BURST_PACE * 2).await;
+                self.tend_deployment().await;
+                dawdle(BURST_PACE / 4).await;
+                self.fail_deployment().await;
+            }
+            (Action::UpdateFailAndDrain, Some(target), _) => {
+                self.release(Behavior::Works).await;
+                dawdle(BURST_PACE).await;
+                self.fail_deployment().await;
+                self.operator.drain(target.node_id).await;
+            }
             // There is no deployment or allocation to act on.
             _ => {}
         }
@@ -202,11 +236,26 @@ impl Owner {
         self.submit(false).await;
     }
 
+    async fn fail_deployment(&self) {
+        if let Some(deployment) = self.deployment(&self.operator.witness.newest()) {
+            self.operator.attempt(&Fail { deployment_id: deployment.id }).await;
+        }
+    }
+
+    async fn stop_allocation(&self, target: &Allocation) {
+        self.operator.witness.asked_to_stop(target.id);
+        self.operator.attempt(&alloc::Stop { alloc_id: target.id, ..Default::default() }).await;
+    }
+
     async fn scale(&self) {
+        self.scale_to(self.file.any_count()).await;
+    }
+
+    async fn scale_to(&self, count: u32) {
         let scale = Scale {
             job_id: self.file.key.id.clone(),
             target: [("Group".to_owned(), group(&self.file.job()).name.to_string())].into(),
-            count: Some(self.file.any_count().into()),
+            count: Some(count.into()),
             ..Scale::default()
         };
         self.operator.attempt(&scale).await;
