@@ -35,6 +35,22 @@ impl Txn<'_> {
             && plan.deployment.as_ref().is_none_or(may_advance)
             && plan.stops.iter().chain(replaced).filter(|stop| stop.lost).all(is_lost)
             && self.can_grant_claims(plan)
+            && !(self.version >= EntryVersion::V2 && self.repeats_finished_work(plan))
+    }
+
+    /// Whether it stops or replaces batch work that has finished since it was made.
+    fn repeats_finished_work(&self, plan: &Plan) -> bool {
+        let job = self.state.job(&plan.job).filter(|job| job.kind.runs_to_completion());
+        let planned_at = plan.evals.iter().map(|eval| eval.snapshot_index).max();
+        let Some(planned_at) = job.and(planned_at) else { return false };
+        let replaced = plan.placements.iter().map(|placement| placement.alloc.previous_allocation);
+        let affected = plan.stops.iter().map(|stop| stop.alloc).chain(replaced);
+        affected.filter_map(|id| self.state.alloc(id)).any(|alloc| {
+            alloc.modify_index > planned_at
+                && alloc.job_modify_index == plan.job_modify_index
+                && alloc.desired_status == DesiredStatus::Run
+                && alloc.client_status == ClientStatus::Complete
+        })
     }
 
     fn can_grant_claims(&self, plan: &Plan) -> bool {

@@ -192,3 +192,18 @@ fn the_first_report_of_an_unknown_allocation_has_it_fetched_again_from_version_2
         }
     }
 }
+
+#[test]
+fn a_plan_is_void_if_the_batch_work_that_it_stops_has_finished_since() {
+    for (version, expected) in [(EntryVersion::V1, false), (EntryVersion::V2, true)] {
+        let mut world = World::new();
+        world.run("once", json!({"Type": "batch"}), 2, 2);
+        world.state.position.version = version;
+        world.apply(Command::EvaluateJob { job: key("once"), force_reschedule: false });
+        let mut plan = world.stopping("once", 2, false);
+        plan.evals[0].snapshot_index = world.state.index();
+        world.apply(report(2, ClientStatus::Complete));
+        let is_void = !world.apply(Command::ApplyPlans(vec![plan])).void_plans.is_empty();
+        assert_eq!(is_void, expected, "{version}");
+    }
+}
