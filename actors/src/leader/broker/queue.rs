@@ -33,11 +33,13 @@ pub(super) struct Queue {
     /// Where each job is in `waiting`.
     ranks: HashMap<JobKey, Rank>,
     ready: BTreeSet<Rank>,
-    /// It includes the jobs that have yielded, since their runs are not over.
+    /// It includes the jobs that have yielded or failed, since their runs are not over.
     running: HashSet<JobKey>,
     /// The jobs that have yielded, by the job whose run they wait for.
     yielded: HashMap<JobKey, Vec<JobKey>>,
     delayed: BTreeSet<(Timestamp, JobKey)>,
+    /// When each job whose plan could not be committed runs again. It keeps its place meanwhile.
+    failed: BTreeSet<(Timestamp, JobKey)>,
     wake_check: WakeCheck,
 }
 
@@ -63,6 +65,11 @@ impl Queue {
         while self.delayed.first().is_some_and(|(at, _)| *at <= now) {
             if let Some((_, job)) = self.delayed.pop_first() {
                 self.review(state, &job, now);
+            }
+        }
+        while self.failed.first().is_some_and(|(at, _)| *at <= now) {
+            if let Some((_, job)) = self.failed.pop_first() {
+                self.run_again(state, &job, now);
             }
         }
         // Priorities can change while a job waits for another, so no such wait lasts.
@@ -127,10 +134,7 @@ impl Queue {
                 }
                 self.review(state, &job, now);
             }
-            RunResult::Failed => {
-                self.leave(&job);
-                self.delayed.insert((now + RETRY_AFTER, job.clone()));
-            }
+            RunResult::Failed => _ = self.failed.insert((now + RETRY_AFTER, job.clone())),
         }
         self.resume_yielded(state, &job, now);
     }
@@ -293,6 +297,19 @@ mod tests {
         assert_eq!(fixture.next(NOW), None);
         fixture.finish(Evaluation { status: EvalStatus::Complete, ..first.clone() });
         assert_ne!(fixture.next(NOW).unwrap().id, first.id);
+    }
+
+    #[test]
+    fn a_job_whose_commit_failed_keeps_its_place_until_it_runs_again() {
+        let mut fixture = Fixture::new();
+        fixture.submit("first", 50);
+        let first = fixture.next(NOW).unwrap();
+        fixture.queue.finished(&fixture.state, first.job_key(), RunResult::Failed, NOW);
+        fixture.submit("second", 50);
+        let (_, position) = fixture.queue.next(&fixture.state, NOW).unwrap();
+        assert_eq!(position.ahead().count(), 1);
+        assert_eq!(fixture.next(NOW), None);
+        assert_eq!(fixture.next(NOW + RETRY_AFTER).unwrap().id, first.id);
     }
 
     #[test]
