@@ -160,7 +160,14 @@ impl Stop<'_> {
             return count == 0;
         }
         if let Some(old) = state.job_of(alloc).filter(|_| unpromoted(after, job).is_some()) {
-            count = count.max(group(old).count);
+            // A deployment that has succeeded since that version has put its own count in force.
+            let since = state.job_deployments(&job.key()).filter(|it| {
+                it.job_modify_index > old.job_modify_index
+                    && it.status == DeploymentStatus::Successful
+            });
+            let latest = since.max_by_key(|it| it.job_modify_index);
+            let deployed = latest.and_then(|it| it.task_groups.values().next());
+            count = count.max(deployed.map_or(group(old).count, |it| it.desired_total));
         }
         let holds_slot = |other: &&Allocation| {
             !other.is_canary() && (self.does_work(other) || !self.is_healthy())
