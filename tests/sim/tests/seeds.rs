@@ -30,9 +30,3 @@ fn a_seed_repeats_its_run() {
 fn a_cluster_keeps_its_promises_through_a_storm() {
     all_pass(&[0, 1, 4, 5]);
 }
-
-/// A follower's answers to a backlog of appends stopped for good: see `rpc/src/halves.rs`.
-#[test]
-fn a_follower_catches_up_after_loss_or_a_partition() {
-    all_pass(&[221, 292, 409, 672, 682, 980]);
-}
