@@ -14,8 +14,9 @@ use nix::unistd::{UnlinkatFlags, User, geteuid, unlinkat};
 
 use crate::files::open_entry;
 
+const SECRETS: &str = "secrets";
 /// The directories of a task that are never served.
-const UNSERVED: [&str; 2] = ["secrets", "private"];
+const UNSERVED: [&str; 2] = [SECRETS, "private"];
 const OUTSIDE: &str = "Path escapes the alloc directory";
 
 /// Creates the directory of all allocations. Tasks' users can pass through it, but not list it.
@@ -92,11 +93,24 @@ impl AllocDir {
             make(&self.shared().join(name), open)?;
         }
         let dir = self.task(&task.name);
-        make(&dir, open)?;
-        make(&dir.join("local"), open)?;
-        make(&dir.join("tmp"), Ownership::of_agent(0o1777))?;
         let closed = Ownership::of_user(&task.user, 0o700);
-        UNSERVED.iter().try_for_each(|name| make(&dir.join(name), closed))
+        let is_new = make(&dir, closed)?;
+        for name in UNSERVED {
+            make(&dir.join(name), closed)?;
+        }
+        make(&dir.join("tmp"), Ownership::of_agent(0o1777))?;
+        // Other tasks may add files, but the sticky bit keeps them from replacing this one's.
+        let sticky = Ownership { mode: 0o1777, ..closed };
+        make(&dir.join("local"), sticky)?;
+        let dir = open_directory(&dir)?;
+        if is_new || dir.metadata()?.permissions().mode() & 0o7777 == 0o777 {
+            sticky.apply(&dir)?;
+        }
+        Ok(())
+    }
+
+    pub fn secrets(&self, task: &Task) -> PathBuf {
+        self.task(&task.name).join(SECRETS)
     }
 
     /// Opens a file or directory for reading, unless it is secret or lies outside.
@@ -170,13 +184,19 @@ fn refusal(why: &str) -> io::Error {
     io::Error::new(io::ErrorKind::PermissionDenied, why)
 }
 
-fn make(path: &Path, ownership: Ownership) -> io::Result<()> {
+/// False if it was there already.
+fn make(path: &Path, ownership: Ownership) -> io::Result<bool> {
     match fs::create_dir(path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(false),
         created => created?,
     }
+    ownership.apply(&open_directory(path)?).map(|()| true)
+}
+
+/// Fails if a task has put a link in its place.
+pub fn open_directory(path: &Path) -> io::Result<File> {
     let flags = OFlag::O_NOFOLLOW | OFlag::O_DIRECTORY;
-    ownership.apply(&File::options().read(true).custom_flags(flags.bits()).open(path)?)
+    File::options().read(true).custom_flags(flags.bits()).open(path)
 }
 
 #[cfg(test)]

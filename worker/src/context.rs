@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::alloc_dir::{AllocDir, prepare_root};
+use crate::alloc_dir::{AllocDir, is_task_name, prepare_root};
 use crate::assignment::Assignment;
 use crate::connection::{Outbox, Servers};
 use crate::driver::Drivers;
@@ -23,6 +23,7 @@ use crate::env::{Environment, Variables};
 use crate::process::Cgroup;
 use crate::store::{DynamicMeta, Store};
 use crate::{files, fingerprint, host};
+use crate::{tmpfs, tree};
 
 /// The most that operators may add to the node's metadata, in bytes of keys and values.
 const MAX_DYNAMIC_META: usize = 64 << 10;
@@ -103,10 +104,20 @@ impl NodeContext {
     /// Creates the directories of all tasks, since a prestart task may write into a later one's.
     pub fn build_directories(&self, assignment: &Assignment) -> io::Result<()> {
         let dir = self.alloc_dir(assignment.id);
-        let built = assignment.tasks().iter().try_for_each(|task| dir.build(task));
+        let built = assignment.tasks().iter().try_for_each(|task| {
+            dir.build(task)?;
+            if self.config.secrets_on_disk { Ok(()) } else { tmpfs::mount_secrets(&dir, task) }
+        });
         built.map_err(|error| {
             files::context(format!("cannot build {}", dir.path().display()), error)
         })
+    }
+
+    pub fn remove_directories(&self, assignment: &Assignment) -> io::Result<()> {
+        let dir = self.alloc_dir(assignment.id);
+        let tasks = assignment.tasks().iter().filter(|task| is_task_name(&task.name));
+        tasks.for_each(|task| tmpfs::unmount_secrets(&dir, task));
+        tree::remove(dir.path())
     }
 
     /// The environment of a task, or of the group if `task` is `None`.

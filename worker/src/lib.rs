@@ -44,6 +44,7 @@ mod sync;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod tmpfs;
 mod tree;
 mod worker;
 

@@ -224,6 +224,7 @@ const CLIENT: Section = Section {
         field!(client / max_dynamic_port),
         field!(client / max_kill_timeout),
         field!(client / disable_remote_exec),
+        field!(client / secrets_on_disk),
         field!(client / node_max_allocs),
         field!(client / cgroup_parent),
         field!(client / migration_port),

@@ -358,6 +358,8 @@ pub struct ClientConfig {
     pub reserved: Reserved,
     pub raw_exec_enabled: bool,
     pub disable_remote_exec: bool,
+    /// Mounts no tmpfs for tasks' secrets.
+    pub secrets_on_disk: bool,
     /// With 0, there is no limit.
     pub node_max_allocs: u32,
     pub cgroup_parent: String,
@@ -389,6 +391,7 @@ impl Default for ClientConfig {
             reserved: Reserved::default(),
             raw_exec_enabled: false,
             disable_remote_exec: false,
+            secrets_on_disk: false,
             node_max_allocs: 0,
             // A stock client removes unknown cgroups from Nomad's own slice, so this one differs.
             cgroup_parent: "drover.slice".to_owned(),

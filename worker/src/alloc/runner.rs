@@ -27,7 +27,7 @@ use crate::state::{
     Action, AfterStop, Conditions, HookStatus, Phase, Progress, RequestError, StopStep, TaskRun,
     TaskSelector,
 };
-use crate::{event, files, hooks, tree};
+use crate::{event, files, hooks};
 
 const ATTACH_RETRY: Duration = Duration::from_secs(1);
 /// How long an exit is held back that may be part of the machine's shutdown.
@@ -358,8 +358,9 @@ impl Runner {
         let last = self.reports.borrow().clone();
         // The record goes last, so that the next agent finishes what this one does not. On a full
         // disk there is room for the report only once the directory has gone.
+        let assignment = self.assignment.clone();
         let deleted = blocking(move || {
-            tree::remove(ctx.alloc_dir(id).path())?;
+            ctx.remove_directories(&assignment)?;
             if teardown == Teardown::Collect {
                 ctx.store.save_last_report(&last)?;
             }

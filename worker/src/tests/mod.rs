@@ -145,6 +145,8 @@ impl Rig {
             AgentConfig { data_dir: Some(dir.path().to_owned()), ..AgentConfig::dev() };
         config.client.servers = vec![listener.local_addr().unwrap().to_string()];
         config.client.migration_port = 0;
+        // These tests share the machine's mounts.
+        config.client.secrets_on_disk = true;
         let service = server.clone();
         tokio::spawn(async move {
             while let Ok((mut stream, _)) = listener.accept().await {
