@@ -1,4 +1,4 @@
-//! Keeps the pages of other sites from changing anything through a visitor's browser.
+//! Keeps the pages of other sites from reading or changing anything through a visitor's browser.
 
 use std::net::IpAddr;
 
@@ -18,15 +18,36 @@ impl Request {
         };
         match origin {
             _ if !is_own => Err(refusal("a page from another site may not change anything")),
-            Some(("http", site)) if !self.is_own_name(site) && !self.has_known_token() => {
-                Err(refusal(&format!(
-                    "a page at {site} may not change anything, since another site could have \
-                     pointed that name here: use HTTPS or an IP address, or list the name in \
-                     ui {{ allowed_hosts }}"
-                )))
-            }
+            Some(("http", site)) => self.refuse_other_name(site, "change"),
             _ => Ok(()),
         }
+    }
+
+    /// A page's read of its own site names no origin, so the name that it used is in `Host`.
+    pub fn refuse_rebound_read(&self) -> Result<(), Error> {
+        match self.header("host") {
+            Some(site) if self.is_page_on_plain_http() => self.refuse_other_name(site, "read"),
+            _ => Ok(()),
+        }
+    }
+
+    /// A page can change some headers, but can neither remove `Accept-Language` nor add
+    /// `Sec-Fetch-Mode`. Browsers send that over HTTPS, and so do tools that imitate `fetch`.
+    fn is_page_on_plain_http(&self) -> bool {
+        let agent = self.header("user-agent").unwrap_or_default();
+        let is_browser = self.http.headers().contains_key("accept-language")
+            || (agent.starts_with("Mozilla/") && !agent.contains("PowerShell"));
+        is_browser && !self.core.config.tls.http && self.header("sec-fetch-mode").is_none()
+    }
+
+    fn refuse_other_name(&self, site: &str, act: &str) -> Result<(), Error> {
+        if self.is_own_name(site) || self.has_known_token() {
+            return Ok(());
+        }
+        Err(refusal(&format!(
+            "a page at {site} may not {act} anything, since another site could have pointed that \
+             name here: use HTTPS or an IP address, or list the name in ui {{ allowed_hosts }}"
+        )))
     }
 
     /// For a GET that changes something. Any page can have a browser send one, as for an image,

@@ -12,8 +12,8 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::{Request, Response};
-use crate::Core;
 use crate::unsupported::FEATURES;
+use crate::{Core, resources};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verb {
@@ -84,6 +84,8 @@ impl Routes {
             let request = Request::new(core, http, body, &path_arg)?;
             if route.verb != Verb::Get || request.header("upgrade").is_some() {
                 request.refuse_cross_site()?;
+            } else if !resources::PAGE_ROUTES.contains(&route.pattern) {
+                request.refuse_rebound_read()?;
             }
             (route.handler)(request).await
         };

@@ -38,6 +38,7 @@ use self::dispatch::EndpointEntry;
 pub use self::dispatch::{dispatch, endpoint_names};
 pub use self::job::shown as shown_job;
 use self::search::Search;
+pub use self::ui::PAGE_ROUTES;
 use crate::http::Routes;
 
 pub struct Resource {

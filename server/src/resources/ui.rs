@@ -38,10 +38,14 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
     format!("\"{}\"", hash.finalize().to_hex())
 });
 
+/// They hold nothing of the cluster, and a visitor needs them in order to enter a token.
+pub const PAGE_ROUTES: [&str; 3] = ["/", "/ui", "/ui/*"];
+
 fn routes(routes: &mut Routes) {
-    routes.get("/", redirect);
-    routes.get("/ui", redirect);
-    routes.get("/ui/*", async |r| file(&r));
+    let [root, folder, files] = PAGE_ROUTES;
+    routes.get(root, redirect);
+    routes.get(folder, redirect);
+    routes.get(files, async |r| file(&r));
 }
 
 pub fn require_enabled(request: &Request) -> Result<(), Error> {

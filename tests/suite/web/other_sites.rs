@@ -1,4 +1,7 @@
-//! Each way in which another site's page can have a browser send a write.
+//! Each way in which another site's page can have a browser send a request.
+
+use std::io::{self, Write};
+use std::net::TcpStream;
 
 use drover_tests::{Browser, Cluster, Config, Job, SimNode, assert_contains, until};
 
@@ -8,7 +11,7 @@ use super::visit;
 const OWN_NAME: &str = "drover.test";
 
 #[test]
-fn another_site_changes_nothing_through_a_browser() {
+fn another_site_reads_and_changes_nothing_through_a_browser() {
     let cluster = Cluster::with(1, &format!("ui {{ allowed_hosts = [{OWN_NAME:?}] }}"));
     let (server, api) = (&cluster[0], cluster[0].api());
     let node = SimNode::ready("n1", server);
@@ -67,6 +70,17 @@ fn another_site_changes_nothing_through_a_browser() {
     browser.open(&format!("http://{rebound}/v1/regions"));
     assert_eq!(browser.run(&post("", "headers: { 'X-Nomad-Token': 'x' }")), 403);
     assert_eq!(browser.run(&open_socket(&rebound)), "error");
+    let disguise = "{ headers: { 'User-Agent': 'curl/8', 'Accept-Language': '' } }";
+    for (path, how) in
+        [("vars", "{}"), ("operator/snapshot", "{}"), ("operator/snapshot", disguise)]
+    {
+        let read = format!("return fetch('/v1/{path}', {how}).then((it) => it.text())");
+        assert_contains!(browser.run(&read).to_string(), "may not read anything", "allowed_hosts");
+    }
+    // A tool that uses such a name is no page.
+    let mut tool = TcpStream::connect(address).unwrap();
+    write!(tool, "GET /v1/jobs HTTP/1.0\r\nHost: {rebound}\r\nUser-Agent: curl/8\r\n\r\n").unwrap();
+    assert_contains!(io::read_to_string(tool).unwrap(), "200 OK", "web");
     assert_eq!(api.column("/v1/jobs", "ID"), ["web"]);
     assert_eq!(api.node(node.id())["Status"], "ready");
 
