@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, Allocation, Job, JobId, Namespace, Node, NodeId, Region, Service, Span, Task,
-    Timestamp, VAULT_IDENTITY, WorkloadIdentity,
+    AllocId, Allocation, Job, JobId, Namespace, Node, NodeCall, NodeId, Region, Service, Span,
+    Task, Timestamp, VAULT_IDENTITY, WorkloadIdentity,
 };
 
 /// The audience of the identities that are meant for the servers themselves.
@@ -71,6 +71,11 @@ pub enum Bearer {
         #[serde(rename = "nomad_node_pool")]
         pool: String,
     },
+    /// A call that a server passes to a node.
+    NodeCall {
+        #[serde(rename = "drover_call")]
+        call: Box<NodeCall>,
+    },
 }
 
 /// A task, or a service.
@@ -112,6 +117,11 @@ impl Claims {
     pub fn introducing(region: &Region, name: &str, pool: &str, now: Timestamp, ttl: Span) -> Self {
         let bearer = Bearer::Introduction { name: name.to_owned(), pool: pool.to_owned() };
         Self::new(format!("node-introduction:{region}:{pool}:{name}:default"), bearer, now, ttl)
+    }
+
+    pub fn of_call(region: &Region, call: NodeCall, now: Timestamp, ttl: Span) -> Self {
+        let subject = format!("node-call:{region}:{}", call.node);
+        Self::new(subject, Bearer::NodeCall { call: Box::new(call) }, now, ttl)
     }
 
     /// With a `ttl` of zero, they never expire.
@@ -272,6 +282,7 @@ mod tests {
             Claims::of_node(&region, &Node::default(), now, Span::secs(5)),
             Claims::introducing(&region, "", "default", now, Span::secs(5)),
             builder.task(&task, &WorkloadIdentity::default()),
+            Claims::of_call(&region, NodeCall::default(), now, Span::secs(5)),
         ] {
             assert_eq!(from_json::<Claims>(json!(claims)).unwrap(), claims);
         }

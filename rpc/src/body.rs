@@ -62,6 +62,23 @@ impl Body {
         decode(&self.0, Dialect::GoAsJson).map_err(Error::invalid)
     }
 
+    /// The map without a field. If `self` is no map, it is the result.
+    pub fn without(self, field: &str) -> Self {
+        let Some((_, mut rest)) = map_entries(&self.0) else { return self };
+        let mut next = || {
+            let length = Scanner::new(Limits::FROM_SERVER).scan(rest).ok()??;
+            rest.split_off(..length)
+        };
+        let is_kept = |[key, _]: &[&[u8]; 2]| {
+            !decode::<String>(key, Dialect::Go).is_ok_and(|key| key == field)
+        };
+        let kept = Vec::from_iter(std::iter::from_fn(|| Some([next()?, next()?])).filter(is_kept));
+        let mut bytes = Vec::with_capacity(self.0.len());
+        rmp::encode::write_map_len(&mut bytes, kept.len() as u32).expect("the output is in memory");
+        bytes.extend(kept.concat().concat());
+        Self(bytes.into())
+    }
+
     /// One map with the entries of both, as Go writes an embedded struct. If `self` is no map,
     /// it is the result.
     pub fn merged(self, other: &Self) -> Self {

@@ -4,7 +4,8 @@ use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::sync::{Arc, LazyLock};
 
 use drover_rpc::{
-    Answer, Body, Error, Limits, Method, NoService, Options, Session, StreamFrame, Tcp,
+    Answer, Body, Error, Limits, Method, NoService, Options, Protocol, Service, Session,
+    StreamFrame, Tcp,
 };
 use tokio::net::TcpSocket;
 use tokio::runtime::{Builder, Runtime};
@@ -25,6 +26,19 @@ impl Rpc {
     #[track_caller]
     pub fn connect(server: &Agent) -> Self {
         let session = finish(Session::connect(&Tcp, server.address().rpc, Arc::new(NoService)));
+        Self { session: session.expect("a server that listens") }
+    }
+
+    /// Connects from a loopback address of its own. The server's calls go to `service`.
+    #[track_caller]
+    pub fn serving(from: IpAddr, server: &Agent, service: Arc<impl Service>) -> Self {
+        let stream = connect_from(from, server.address().rpc);
+        let session = finish(async {
+            stream.set_nonblocking(true)?;
+            let mut connection = Tcp::prepare(tokio::net::TcpStream::from_std(stream)?)?;
+            Protocol::Multiplexed.write(&mut connection).await?;
+            std::io::Result::Ok(Session::dialled(connection, service))
+        });
         Self { session: session.expect("a server that listens") }
     }
 

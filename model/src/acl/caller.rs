@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use super::rules::{allows, closest_allows, distance, rules_allow, rules_deny, rules_ever_allow};
-use super::{AclToken, Level, ParsedPolicy, Rules, VariableRule};
+use super::{AclToken, Level, NodeCall, ParsedPolicy, Rules, VariableRule};
 use crate::{
     Access, AllocId, Capability, DEFAULT_NODE_POOL, GroupName, Job, JobKey, Namespace, Node,
     NodeId, Operation, PoolCapability, Timestamp, VariableCapability, VolumeCapability,
@@ -22,6 +22,8 @@ pub enum Principal {
     Workload(Arc<Workload>),
     /// A node that is yet to register.
     Introduced(Arc<Introduction>),
+    /// A node that is checking a call which a server passed to it.
+    NodeCall(Arc<NodeCall>),
     /// No such token exists.
     Unknown,
     /// The token has expired, or is an identity that cannot be verified or whose owner is gone.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, NamespaceInfo, ParsedPolicy,
-    PolicyName, RoleId, TokenSecret, TokenType,
+    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, NamespaceInfo, NodeCall,
+    ParsedPolicy, PolicyName, RoleId, TokenSecret, TokenType,
 };
 use serde::{Deserialize, Serialize};
 
@@ -111,6 +111,8 @@ messages! {
     /// What Nomad shows to a caller who has no token. Its accessor is no UUID.
     SyntheticToken {
         #[serde(rename = "AccessorID")] accessor: String,
+        /// A stock client reads the token's policies with this.
+        #[serde(rename = "SecretID", skip_serializing_if = "String::is_empty")] secret: String,
         name: String,
         #[serde(rename = "Type")] kind: TokenType,
         policies: Vec<PolicyName>,
@@ -133,8 +135,18 @@ impl OwnToken {
         Self::synthetic("acls-disabled", "ACLs disabled token", Vec::new())
     }
 
+    pub fn of_call(call: &NodeCall, credential: &str) -> Self {
+        Self::Synthetic(SyntheticToken {
+            accessor: call.accessor.clone(),
+            secret: credential.to_owned(),
+            name: "A call through a server".to_owned(),
+            kind: TokenType::Client,
+            policies: vec![call.policy_name()],
+        })
+    }
+
     fn synthetic(accessor: &str, name: &str, policies: Vec<PolicyName>) -> Self {
-        let (accessor, name) = (accessor.to_owned(), name.to_owned());
-        Self::Synthetic(SyntheticToken { accessor, name, policies, kind: TokenType::Client })
+        let (accessor, name, kind) = (accessor.to_owned(), name.to_owned(), TokenType::Client);
+        Self::Synthetic(SyntheticToken { accessor, secret: String::new(), name, policies, kind })
     }
 }

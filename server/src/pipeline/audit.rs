@@ -154,6 +154,7 @@ fn describe(principal: &Principal) -> Value {
         Principal::Introduced(node) => {
             json!({ "Type": "introduction", "NodeName": node.node_name, "NodePool": node.node_pool })
         }
+        Principal::NodeCall(call) => json!({ "Type": "node call", "NodeID": call.node }),
         Principal::Unknown => json!({ "Type": "unknown" }),
         Principal::Lapsed => json!({ "Type": "expired" }),
     }

@@ -61,5 +61,11 @@ fn identify(call: &Call<'_>, state: &State) -> Option<Principal> {
             node_name: name.clone(),
             node_pool: pool.clone(),
         })),
+        Bearer::NodeCall { call: relayed } => {
+            // Otherwise one node could use the credential on another's own HTTP port.
+            let is_its_node = |from| call.core.network.nodes.may_be_from(relayed, from);
+            call.peer.is_none_or(is_its_node).then_some(())?;
+            Principal::NodeCall(Arc::new((**relayed).clone()))
+        }
     })
 }

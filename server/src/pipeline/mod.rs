@@ -53,6 +53,8 @@ pub struct Call<'a> {
     pub origin: Origin,
     /// Its region and namespace are never empty.
     pub options: Options,
+    /// Where the connection came from, unless another server passed the call on.
+    peer: Option<SocketAddr>,
     grant: Mutex<Option<Arc<Grant>>>,
     verified: OnceLock<Arc<Verified>>,
 }
@@ -65,12 +67,20 @@ impl<'a> Call<'a> {
         if options.namespace.is_empty() {
             options.namespace = Namespace::DEFAULT.into();
         }
-        Self { core, origin, options, grant: Mutex::default(), verified: OnceLock::new() }
+        Self {
+            core,
+            origin,
+            options,
+            peer: None,
+            grant: Mutex::default(),
+            verified: OnceLock::new(),
+        }
     }
 
     /// Notes where the connection came from, unless a server has done so already.
     pub fn coming_from(mut self, address: Option<SocketAddr>) -> Self {
         if self.origin == Origin::Client {
+            self.peer = address;
             let audited = address.filter(|_| self.core.audit.is_some());
             self.options.caller_address = audited.map(|address| address.to_string());
         }

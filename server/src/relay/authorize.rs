@@ -7,7 +7,7 @@ use drover_rpc::Error;
 use drover_storage::State;
 use serde::Deserialize;
 
-use super::{NodeMethod, methods};
+use super::{Destination, NodeMethod, methods};
 use crate::pipeline::{Call, Grant, required, subjects};
 use crate::resources::unknown_alloc;
 
@@ -28,7 +28,7 @@ pub async fn authorize(
     call: &Call<'_>,
     method: &NodeMethod,
     Target { alloc, node, task }: Target,
-) -> Result<(NodeId, Arc<Grant>), Error> {
+) -> Result<(Destination, Arc<Grant>), Error> {
     let state = || call.core.ungated_state();
     let is_about_an_alloc = method.is_about_an_alloc();
     let subjects = if is_about_an_alloc {
@@ -50,7 +50,7 @@ pub async fn authorize(
         permission = methods::EXEC_ON_THE_HOST;
     }
     let grant = call.authorize(method.name, permission, subjects, method.writes()).await?;
-    Ok((found?, grant))
+    Ok((Destination::new(&state(), method, &grant.caller, (found?, alloc)), grant))
 }
 
 /// Whether nothing is known to isolate the task, so that a shell in it may be a shell on the node.

@@ -10,6 +10,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
 
+use super::connections::NodeConnection;
 use crate::Core;
 
 /// A node that has been silent on a connection for longer may have moved on to another server,
@@ -22,13 +23,14 @@ const BETTER_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum Path {
     /// The node's own connection.
-    Direct(Session),
+    Direct(NodeConnection),
     /// A connection to the server that holds it.
     Through(Session),
 }
 
 pub async fn find(core: &Core, node: NodeId) -> Result<Path, Error> {
-    let mut best = core.network.nodes.get(node).map(|(own, silence)| (Path::Direct(own), silence));
+    let own = core.network.nodes.get(node);
+    let mut best = own.map(|own| (Path::Direct(own.clone()), own.silence()));
     let servers = core.live_servers().into_iter();
     let others = servers.filter(|server| server.id != core.identity.id);
     let mut answers: FuturesUnordered<_> = others.map(|server| ask(core, server, node)).collect();

@@ -3,6 +3,7 @@
 
 mod authorize;
 mod connections;
+mod credential;
 mod locate;
 pub mod methods;
 mod monitor;
@@ -10,13 +11,12 @@ mod monitor;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drover_model::NodeId;
 use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, Session, StreamFrame, Wire};
-use serde::{Deserialize, Serialize};
 use tokio::io::{ReadHalf, WriteHalf};
 
 use self::authorize::authorize;
 pub use self::connections::Connections;
+use self::credential::Destination;
 use self::locate::{Path, no_path};
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
 use crate::pipeline::{Call, Grant, Origin};
@@ -27,13 +27,6 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const TASK_REPLY_TIMEOUT: Duration = Duration::from_mins(10);
 /// How much of a stream may be on its way to a caller whose rights end.
 const GUARDED_BUFFER: usize = 64 << 10;
-
-/// Added for the server that holds the connection, whose state may not have the allocation yet.
-#[derive(Serialize, Deserialize)]
-struct Destination {
-    #[serde(rename = "DroverNodeID")]
-    node: NodeId,
-}
 
 /// The next step toward the node.
 struct Hop {
@@ -138,15 +131,20 @@ async fn route(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Ho
         return Ok(to_server(call.region_session().await?, request, None));
     }
     if call.origin == Origin::Sibling {
-        let Destination { node } = request.decode()?;
-        let (session, _) = core.network.nodes.get(node).ok_or_else(|| no_path(node))?;
-        return Ok(to_node(session, request, None));
+        let destination: Destination = request.decode()?;
+        let node = destination.node;
+        let own = core.network.nodes.get(node).ok_or_else(|| no_path(node))?;
+        let request = destination.request(core, &own, request)?;
+        return Ok(to_node(own.session, request, None));
     }
-    let (node, grant) = authorize(call, method, request.decode()?).await?;
-    Ok(match locate::find(core, node).await? {
-        Path::Direct(session) => to_node(session, request, Some(grant)),
+    let (destination, grant) = authorize(call, method, request.decode()?).await?;
+    Ok(match locate::find(core, destination.node).await? {
+        Path::Direct(own) => {
+            let request = destination.request(core, &own, request)?;
+            to_node(own.session, request, Some(grant))
+        }
         Path::Through(server) => {
-            to_server(server, request.merged(&Body::encode(&Destination { node })), Some(grant))
+            to_server(server, request.merged(&Body::encode(&destination)), Some(grant))
         }
     })
 }

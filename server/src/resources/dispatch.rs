@@ -122,7 +122,7 @@ async fn serve<E: Endpoint>(
         let state = core.ungated_state();
         let proved = authenticate(&call, &state, Some(claim), &[]) == Principal::Node(node);
         if proved {
-            core.network.nodes.note(node, session);
+            core.network.nodes.note(node, session, from);
         }
         proved
     };

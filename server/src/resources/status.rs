@@ -64,7 +64,7 @@ impl Endpoint for Members {
 
 impl Endpoint for HasNodeConnection {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let silence = call.core.network.nodes.get(self.node_id).map(|(_, silence)| silence);
+        let silence = call.core.network.nodes.get(self.node_id).map(|it| it.silence());
         let silent_for = silence.map_or(Span::ZERO, Span::from);
         Ok(Answer::at(0, NodeConnection { connected: silence.is_some(), silent_for }))
     }
@@ -98,6 +98,9 @@ impl Endpoint for WhoAmI {
             }
             _ if !call.core.config.acl.enabled => identity.token = Some(OwnToken::while_disabled()),
             Principal::Anonymous => identity.token = Some(OwnToken::anonymous()),
+            Principal::NodeCall(relayed) => {
+                identity.token = Some(OwnToken::of_call(&relayed, &call.options.auth_token))
+            }
             Principal::Token(token) => {
                 identity.token = Some(OwnToken::Stored(shown_token(state.acl(), &token)));
             }

@@ -73,6 +73,10 @@ impl Endpoint for GetPolicy {
 impl Endpoint for GetPolicies {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         read_acl(call, |acl, caller| {
+            if let Principal::NodeCall(relayed) = &caller.principal {
+                let policies = [(relayed.policy_name(), relayed.policy())].into();
+                return Ok(PoliciesByName { policies });
+            }
             let names: BTreeSet<_> = self.names.iter().map(|name| &**name).collect();
             permit(names.iter().copied().all(readable(acl, caller)))?;
             Ok(by_name(names.into_iter().filter_map(|name| acl.policy(name))))
