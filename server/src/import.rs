@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use drover_config::KeyringConfig;
 use drover_storage::State;
 
 use crate::data_dir;
@@ -32,9 +33,9 @@ impl EmptyDataDir {
     }
 
     /// A server that starts there leads a cluster of one. If this fails, nothing is left behind.
-    pub fn import(self, state: State) -> Result<()> {
+    pub fn import(self, state: State, keyring: &KeyringConfig) -> Result<()> {
         let missing: Vec<_> = self.0.ancestors().take_while(|path| !path.exists()).collect();
-        let written = self.write(state);
+        let written = self.write(state, keyring);
         if written.is_err() {
             missing.into_iter().for_each(|path| drop(fs::remove_dir(path)));
         }
@@ -42,10 +43,10 @@ impl EmptyDataDir {
     }
 
     /// The database is built aside, so that no server ever starts on a part of it.
-    fn write(&self, state: State) -> Result<()> {
+    fn write(&self, state: State, keyring: &KeyringConfig) -> Result<()> {
         fs::create_dir_all(&self.0)?;
         let aside = tempfile::Builder::new().prefix("unfinished-import-").tempdir_in(&self.0)?;
-        data_dir::open(aside.path())?.bootstrap(state)?;
+        data_dir::open(aside.path(), keyring)?.bootstrap(state)?;
         fs::rename(data_dir::database(aside.path()), data_dir::database(&self.0))?;
         Ok(File::open(&self.0)?.sync_all()?)
     }

@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use drover_config::KeyringConfig;
 use drover_model::{ClusterId, Timestamp};
-use drover_storage::Disk;
+use drover_storage::{Disk, KeyFile};
 
 use crate::data_dir;
 
@@ -14,10 +15,11 @@ pub struct Recovery(drover_storage::Recovery);
 
 impl Recovery {
     /// Changes nothing. It fails while a server runs on `data_dir`.
-    pub fn prepare(data_dir: &Path) -> Result<Self> {
+    pub fn prepare(data_dir: &Path, keyring: &KeyringConfig) -> Result<Self> {
         let path = data_dir::database(data_dir);
         ensure!(path.is_dir(), "{} holds no server's data", data_dir.display());
-        let recovery = drover_storage::Recovery::prepare(Disk::open(&path)?)?;
+        let disk = Disk::open(&path)?.with_key_file(KeyFile::read(keyring.key_file.as_deref())?)?;
+        let recovery = drover_storage::Recovery::prepare(disk)?;
         Ok(Self(recovery.context("this server has never been part of a cluster")?))
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use drover_config::AgentConfig;
+use drover_config::{AgentConfig, KeyringConfig};
 use drover_storage::{Disk, Machine, Repair};
 
 use crate::{data_dir, snapshot};
@@ -26,9 +26,9 @@ pub fn drop_differing_state(config: &AgentConfig, disk: &Disk) -> Result<()> {
 }
 
 /// Lets a stopped server vote although its data is a copy. False if it is none.
-pub fn trust_copy(data_dir: &Path) -> Result<bool> {
+pub fn trust_copy(data_dir: &Path, keyring: &KeyringConfig) -> Result<bool> {
     ensure!(data_dir::database(data_dir).is_dir(), "{} holds no server's data", data_dir.display());
-    let disk = data_dir::open(data_dir)?;
+    let disk = data_dir::open(data_dir, keyring)?;
     let Some(repair) = disk.repair()? else { return Ok(false) };
     ensure!(repair != Repair::Differs, "this server's state differs from the cluster's; start it");
     disk.set_repair(Some(Repair::Trusted))?;

@@ -171,7 +171,7 @@ impl Service for Rpc {
             let open = async { relay::open(&self.call_of(&request)?, method, request).await };
             relay::splice(wire, open.await).await;
         } else if snapshot::wire::METHODS.contains(&&*method) {
-            Box::pin(snapshot::wire::answer(&method, self.call_of(&request), wire)).await;
+            Box::pin(snapshot::wire::answer(&method, self.call_of(&request), &request, wire)).await;
         }
     }
 

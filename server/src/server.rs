@@ -41,7 +41,7 @@ impl Server {
     pub async fn start(config: &AgentConfig, worker: Option<WorkerStats>) -> Result<Self> {
         let tls = load_tls(config)?;
         let directory = config.data_dir.as_ref().context("a server needs data_dir")?;
-        let disk = data_dir::open(directory)?;
+        let disk = data_dir::open(directory, &config.keyring)?;
         let listeners = Listeners::bind(config).await?;
         let has_tls = config.tls.rpc && config.tls.http && !config.tls.rpc_upgrade_mode;
         let protections = [("TLS", has_tls), ("ACLs", config.acl.enabled)];

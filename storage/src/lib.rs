@@ -9,12 +9,14 @@ mod command;
 mod digest;
 mod disk;
 mod event;
+mod key_file;
 mod ledger;
 mod machine;
 mod position;
 mod proposal;
 mod raft;
 mod refusal;
+mod secrecy;
 mod state;
 #[cfg(test)]
 mod testing;
@@ -31,6 +33,7 @@ pub use disk::{
     Repair,
 };
 pub use event::{EventPayload, EventSubject};
+pub use key_file::{KeyFile, KeyFileError, MissingKey};
 pub use ledger::{Ledger, Rejection, RejectionReason};
 pub use machine::Machine;
 pub use position::*;

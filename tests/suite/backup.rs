@@ -139,7 +139,7 @@ fn a_new_cluster_takes_over_from_a_snapshot_once_it_has_the_key_file() {
     old.kill();
 
     let restore = format!("{RESTORE} {file}");
-    let elsewhere = Config::server("far").expect(1).region("west").start();
+    let elsewhere = Config::server("far").expect(1).region("west").hcl(&keyring).start();
     assert_contains!(drover(&elsewhere, &restore).failed(), r#"of region "global""#);
     drop(elsewhere);
 
@@ -343,6 +343,7 @@ fn enlarged(server: &Agent, count: usize, row: impl Fn(usize) -> Row) -> String 
     let mut state = State::at(Position::default());
     let rows = saved.next_rows(usize::MAX).unwrap().into_iter().chain((0..count).map(row));
     rows.for_each(|row| state.load(row));
-    write_snapshot(&state, &saved.header, File::create(&path).unwrap()).unwrap();
+    write_snapshot(&state, &saved.header, &Default::default(), File::create(&path).unwrap())
+        .unwrap();
     path
 }

@@ -20,6 +20,7 @@ mod formats;
 mod identities;
 mod import;
 mod job_kinds;
+mod leaks;
 mod limits;
 mod lists;
 mod liveness;

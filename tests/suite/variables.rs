@@ -51,7 +51,9 @@ fn variables_stay_encrypted_through_rotation_and_failover() {
     let files = fs::read_dir(stopped.data_dir().join("drover-server")).unwrap();
     let disk: Vec<_> = files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
     let disk = String::from_utf8_lossy(&disk);
-    assert!(disk.contains("db/main") && !disk.contains(SECRET) && !stopped.log().contains(SECRET));
+    assert!(
+        disk.contains("key-check") && !disk.contains(SECRET) && !stopped.log().contains(SECRET)
+    );
     fs::write(&key_file, format!("{}A=\n", "B".repeat(42))).unwrap();
     stopped.spawn();
     assert!(!stopped.await_exit().success());

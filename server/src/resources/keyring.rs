@@ -30,7 +30,13 @@ impl Endpoint for Rotate {
             "keyring cannot be prepublished and full rotated at the same time",
         )?;
         let leader = call.leader()?;
-        let mut key = call.core.keys.generate(&call.state_before_commit()).await?;
+        let state = call.state_before_commit();
+        let mut key = call.core.keys.generate(&state).await?;
+        // An operator asks for this once every server has the new key file.
+        let rewrapped = call.core.keys.rewrap(&state)?;
+        if !rewrapped.is_empty() && state.version() >= drover_storage::EntryVersion::V2 {
+            leader.commit(Command::ChangeKeyring(KeyChange::Rewrap(rewrapped))).await?;
+        }
         key.publish_time = self.publish_time;
         let made = KeyMeta::new(&key);
         let add = KeyChange::Add { key, rekey: self.full };

@@ -17,7 +17,8 @@ fn routes(routes: &mut Routes) {
 }
 
 async fn save(request: Request) -> Response {
-    let Download { head, bytes } = snapshot::save(&request.as_call()).await?;
+    let asked = snapshot::wire::Save { redact: request.is_set("redact")? };
+    let Download { head, bytes } = snapshot::save(&request.as_call(), asked).await?;
     Ok(HttpResponse::Ok()
         .content_type(ContentType::octet_stream())
         .insert_header((CACHE_CONTROL, "no-store"))

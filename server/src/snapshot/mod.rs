@@ -41,6 +41,7 @@ fn header_for(
         cluster: cluster.unwrap_or_default(),
         server,
         build: env!("CARGO_PKG_VERSION").to_owned(),
+        ..SnapshotHeader::default()
     }
 }
 

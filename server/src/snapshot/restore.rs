@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use drover_model::{Index, Permission};
 use drover_rpc::Error;
-use drover_storage::{Position, Row, Snapshot, SnapshotError, State};
+use drover_storage::{KeyFile, Position, Row, Snapshot, SnapshotError, State};
 use futures::{Stream, StreamExt};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
@@ -47,8 +47,9 @@ async fn restore_here(call: &Call<'_>, upload: impl Upload + Unpin) -> Result<In
     let grant = call.authorize(wire::RESTORE, Permission::Management, Vec::new(), true).await?;
     let restore = call.leader()?.begin_restore()?;
     let file = spool(core, upload).await?;
-    let (summary, file) =
-        blocking(move || Ok((SnapshotSummary::read(&file).map_err(refused)?, file))).await?;
+    let keys = core.keys.file().clone();
+    let read = move || Ok((SnapshotSummary::read(&file, Some(keys)).map_err(refused)?, file));
+    let (summary, file) = blocking(read).await?;
     let state = call.state_before_commit();
     check(core, &state, &summary)?;
     grant.renewed(&state).ok_or_else(Error::denied)?;
@@ -56,8 +57,9 @@ async fn restore_here(call: &Call<'_>, upload: impl Upload + Unpin) -> Result<In
 
     tracing::warn!(taken_at = summary.taken_at, index = summary.index, "restoring a snapshot");
     let (sender, batches) = mpsc::channel(1);
+    let keys = core.keys.file().clone();
     tokio::spawn(async move {
-        if let Err(error) = read_batches(file, &sender).await {
+        if let Err(error) = read_batches(file, keys, &sender).await {
             let _ = sender.send(Err(error)).await;
         }
     });
@@ -93,6 +95,11 @@ async fn spool(core: &Core, mut upload: impl Upload + Unpin) -> Result<File, Err
 }
 
 fn check(core: &Core, state: &State, snapshot: &SnapshotSummary) -> Result<(), Error> {
+    if snapshot.redacted {
+        return Err(Error::invalid(
+            "the snapshot is redacted: without its secrets it is no backup",
+        ));
+    }
     if snapshot.region != core.config.region {
         return Err(Error::invalid(format_args!(
             "the snapshot is of region {:?}, and these servers are of {:?}",
@@ -118,9 +125,11 @@ fn check(core: &Core, state: &State, snapshot: &SnapshotSummary) -> Result<(), E
 /// Ends with an empty batch, or when nobody wants more. It holds no thread while it waits.
 async fn read_batches(
     file: File,
+    keys: KeyFile,
     sender: &mpsc::Sender<Result<Vec<Row>, Error>>,
 ) -> Result<(), Error> {
-    let mut snapshot = blocking(move || Snapshot::open(file).map_err(refused)).await?;
+    let open = move || Ok(Snapshot::open(file).map_err(refused)?.with_key_file(keys));
+    let mut snapshot = blocking(open).await?;
     loop {
         let read = move || Ok((snapshot.next_rows(BATCH_BYTES).map_err(refused)?, snapshot));
         let rows;

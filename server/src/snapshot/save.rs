@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use drover_model::{Operation, Permission};
 use drover_rpc::{Error, ErrorKind};
-use drover_storage::{SnapshotHeader, State, write_snapshot};
+use drover_storage::{KeyFile, SnapshotHeader, State, write_snapshot};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
@@ -23,9 +23,9 @@ pub struct Download {
     pub bytes: BoxStream<'static, io::Result<Bytes>>,
 }
 
-pub async fn save(call: &Call<'_>) -> Result<Download, Error> {
+pub async fn save(call: &Call<'_>, asked: wire::Save) -> Result<Download, Error> {
     if let Some(server) = call.next_server(!call.options.allow_stale).await? {
-        return wire::fetch(&server, &call.options).await;
+        return wire::fetch(&server, &call.options, asked).await;
     }
     let permission = Permission::Operation(Operation::SnapshotSave);
     let grant = call.authorize(wire::SAVE, permission, Vec::new(), false).await?;
@@ -35,16 +35,18 @@ pub async fn save(call: &Call<'_>) -> Result<Download, Error> {
     let permit = SAVES.try_acquire().map_err(busy)?;
 
     // The digest goes ahead of the file. Encoding twice needs neither memory nor a disk with room.
-    let header = header(call.core, &state);
+    let header = SnapshotHeader { redacted: asked.redact, ..header(call.core, &state) };
+    let keys = call.core.keys.file().clone();
     blocking(move || {
-        let whole = write_snapshot(&state, &header, io::sink()).map_err(Error::failed)?;
+        let whole = write_snapshot(&state, &header, &keys, io::sink()).map_err(Error::failed)?;
         let head = wire::Reply {
             index: header.index,
+            redacted: header.redacted,
             snapshot_checksum: format!("sha-256={}", BASE64_STANDARD.encode(whole.sha256)),
             length: whole.length,
             ..wire::Reply::default()
         };
-        Ok(Download { head, bytes: encode(state, header, permit) })
+        Ok(Download { head, bytes: encode(state, header, keys, permit) })
     })
     .await
 }
@@ -53,11 +55,12 @@ pub async fn save(call: &Call<'_>) -> Result<Download, Error> {
 fn encode(
     state: Arc<State>,
     header: SnapshotHeader,
+    keys: KeyFile,
     permit: SemaphorePermit<'static>,
 ) -> BoxStream<'static, io::Result<Bytes>> {
     let (written, mut to_pass_on) = mpsc::channel(1);
     tokio::task::spawn_blocking(move || {
-        if let Err(error) = write_snapshot(&state, &header, Chunks(written)) {
+        if let Err(error) = write_snapshot(&state, &header, &keys, Chunks(written)) {
             tracing::warn!(%error, "a snapshot was not sent whole");
         }
         drop(permit);

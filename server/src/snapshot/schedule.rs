@@ -10,7 +10,7 @@ use std::time::Duration;
 use drover_config::AgentConfig;
 use drover_model::{ClusterId, Index, ServerId, Timestamp};
 use drover_rpc::Error;
-use drover_storage::{Disk, LocalKey, SnapshotHeader, State, write_snapshot};
+use drover_storage::{Disk, KeyFile, LocalKey, SnapshotHeader, State, write_snapshot};
 use tokio::time::sleep;
 
 use super::{blocking, header, header_for};
@@ -57,7 +57,8 @@ fn take_if_due(core: &Core, files: &SnapshotFiles, interval: Duration) -> io::Re
     }
     let state = core.ungated_state();
     let retain = core.config.server.snapshots.retain;
-    let path = files.add(core.identity.id, &header(core, &state), &state, retain)?;
+    let path =
+        files.add(core.identity.id, &header(core, &state), &state, core.keys.file(), retain)?;
     tracing::info!(path = %path.display(), "saved a scheduled snapshot");
     Ok(interval)
 }
@@ -68,7 +69,8 @@ pub fn save_differing(config: &AgentConfig, disk: &Disk, state: &State) -> io::R
     let header = header_for(config, server_name(config)?, disk.local(LocalKey::ClusterId)?, state);
     let files = SnapshotFiles::new(&directory, "differed", header.cluster);
     files.create()?;
-    files.add(disk.local(LocalKey::ServerId)?.unwrap_or_default(), &header, state, KEPT_DIFFERING)
+    let server = disk.local(LocalKey::ServerId)?.unwrap_or_default();
+    files.add(server, &header, state, disk.key_file(), KEPT_DIFFERING)
 }
 
 /// `path` comes to hold all of it, or does not appear.
@@ -113,12 +115,13 @@ impl SnapshotFiles {
         server: ServerId,
         header: &SnapshotHeader,
         state: &State,
+        keys: &KeyFile,
         retain: usize,
     ) -> io::Result<PathBuf> {
         let path = self.path_for(header.taken_at, header.index);
         // One name for each server, so that what a crash leaves is replaced.
         let draft = self.directory.join(format!(".{server}.draft"));
-        write_whole(&draft, &path, |file| write_snapshot(state, header, file).map(drop))?;
+        write_whole(&draft, &path, |file| write_snapshot(state, header, keys, file).map(drop))?;
         let others = self.files()?.into_iter().rev().filter(|other| *other != path);
         others.skip(retain.saturating_sub(1)).try_for_each(|old| remove(&old))?;
         Ok(path)

@@ -28,9 +28,18 @@ pub const METHODS: [&str; 2] = [SAVE, RESTORE];
 const REPLY_TIMEOUT: Duration = Duration::from_mins(30);
 const CHUNK_BYTES: usize = 64 << 10;
 
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Save {
+    #[serde(rename = "DroverRedact")]
+    pub redact: bool,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Reply {
+    #[serde(rename = "DroverRedacted")]
+    pub redacted: bool,
     /// An HTTP status.
     pub error_code: u16,
     pub error_msg: String,
@@ -58,10 +67,10 @@ impl Reply {
     }
 }
 
-pub async fn answer(method: &str, call: Result<Call<'_>, Error>, wire: Wire) {
-    let answered = match call {
-        Ok(call) if method == SAVE => answer_save(&call, wire).await,
-        Ok(call) => answer_restore(&call, wire).await,
+pub async fn answer(method: &str, call: Result<Call<'_>, Error>, request: &Body, wire: Wire) {
+    let answered = match call.and_then(|call| Ok((call, request.decode()?))) {
+        Ok((call, asked)) if method == SAVE => answer_save(&call, asked, wire).await,
+        Ok((call, _)) => answer_restore(&call, wire).await,
         Err(error) => refuse(error, wire).await,
     };
     if let Err(error) = answered {
@@ -75,8 +84,8 @@ async fn refuse(error: Error, mut wire: Wire) -> io::Result<()> {
     Ok(())
 }
 
-async fn answer_save(call: &Call<'_>, mut wire: Wire) -> io::Result<()> {
-    let Download { head, mut bytes } = match super::save(call).await {
+async fn answer_save(call: &Call<'_>, asked: Save, mut wire: Wire) -> io::Result<()> {
+    let Download { head, mut bytes } = match super::save(call, asked).await {
         Ok(download) => download,
         Err(error) => return refuse(error, wire).await,
     };
@@ -102,9 +111,17 @@ async fn answer_restore(call: &Call<'_>, wire: Wire) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) async fn fetch(server: &Session, options: &Options) -> Result<Download, Error> {
-    let mut wire = server.stream(SAVE, &Body::encode(options)).await?;
+pub(super) async fn fetch(
+    server: &Session,
+    options: &Options,
+    asked: Save,
+) -> Result<Download, Error> {
+    let mut wire =
+        server.stream(SAVE, &Body::encode(options).merged(&Body::encode(&asked))).await?;
     let head = Reply::read(&mut wire).await?;
+    if asked.redact && !head.redacted {
+        return Err(Error::invalid("the leader is too old to redact a snapshot: upgrade it"));
+    }
     Ok(Download { head, bytes: stream::try_unfold(wire.into_connection(), read_chunk).boxed() })
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{KeyId, KeyState, RootKey, SealedVariable};
+use drover_model::{KeyId, KeySecret, KeyState, RootKey, SealedVariable};
 
 use super::Txn;
 use crate::command::commands;
@@ -30,6 +30,16 @@ commands! { for txn; pub enum KeyChange {
     };
     /// With `force`, even if running tasks lose their identities.
     Remove { key: KeyId, force: bool } since V1, cause None => txn.remove_key(key, force)?;
+    /// The same private parts, encrypted with another key of the key file.
+    Rewrap(secrets: Vec<(KeyId, KeySecret)>) since V2, cause None => {
+        for (id, secret) in secrets {
+            // It may have been removed meanwhile.
+            if let Ok(key) = txn.root_key(id) {
+                let state = key.state;
+                txn.put_key(RootKey { secret, ..key }, state);
+            }
+        }
+    };
 }}
 
 impl Txn<'_> {

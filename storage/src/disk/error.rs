@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::EntryVersion;
+use crate::{EntryVersion, MissingKey};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiskError {
@@ -25,6 +25,11 @@ pub enum DiskError {
          again, to rebuild it from its peers. If it has none, restore a snapshot"
     )]
     Damaged(String),
+    #[error(
+        "cannot use the server's data: {0}. Name that file in `keyring \"aead\" {{ key_file }}`. To \
+         change keys, put the new one on the file's first line and keep the old one on the second"
+    )]
+    Encrypted(#[from] MissingKey),
     #[error("cannot use the server's data: {0}")]
     Failed(String),
     #[error("cannot read the stored data: {0}")]

@@ -75,7 +75,7 @@ fn token() -> Value {
 }
 
 /// New kinds go at the end, here and in `rows`.
-fn entries(version: EntryVersion) -> Vec<Entry> {
+pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
     let key = json!({"namespace": "team", "id": "web"});
     let placement = json!({"alloc": {}, "replaces": {"lost": true}});
     let commands = [
@@ -140,6 +140,7 @@ fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Upgrade": 2}),
         json!({"RegisterJob": {"job": {}, "preserve": {"counts": true}}}),
         json!({"ChangeVersion": {"job": key, "version": 1, "change": "Untag", "seen": {"job_modify_index": 3}}}),
+        json!({"ChangeKeyring": {"Rewrap": [[UUID, {"Bytes": "k", "Wrapped": true}]]}}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))

@@ -10,7 +10,7 @@ use rocksdb::{Direction, IteratorMode, WriteBatch};
 use tokio::sync::mpsc;
 
 use super::recent::RecentEntries;
-use super::{Disk, DiskError, LOG, decode, encode};
+use super::{Disk, DiskError, LOG, encode};
 use crate::raft::command_of;
 use crate::{Command, Entry, LogId, RaftTypes};
 
@@ -75,7 +75,7 @@ impl Disk {
                 break;
             }
             bytes += value.len();
-            entries.push(decode(&value)?);
+            entries.push(self.keys.decode(&value)?);
         }
         Ok(entries)
     }
@@ -140,7 +140,7 @@ impl RaftLogStorage<RaftTypes> for LogStore {
         let last_purged_log_id = self.disk.get(PURGED)?;
         let last = self.disk.db.iterator_cf(self.disk.family(LOG), IteratorMode::End).next();
         let last_log_id = match last.transpose().map_err(DiskError::from)? {
-            Some((_, value)) => Some(decode::<Entry>(&value)?.log_id),
+            Some((_, value)) => Some(self.disk.keys.decode::<Entry>(&value)?.log_id),
             None => last_purged_log_id,
         };
         Ok(LogState { last_purged_log_id, last_log_id })
@@ -161,7 +161,7 @@ impl RaftLogStorage<RaftTypes> for LogStore {
     {
         let (mut batch, mut written) = (WriteBatch::default(), Vec::new());
         for entry in entries {
-            let bytes = encode(&entry)?;
+            let bytes = self.disk.keys.encode_entry(&entry)?;
             if let Some(Command::Upgrade(version)) = command_of(&entry) {
                 self.disk.stage_format(&mut batch, *version)?;
             }

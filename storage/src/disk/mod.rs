@@ -12,12 +12,15 @@
 //!
 //! Values are MessagePack with named fields, so a field with a default can be added freely. The
 //! families share one write-ahead log: syncing it makes every earlier write durable, and a crash
-//! loses only a suffix of the writes.
+//! loses only a suffix of the writes. With a key file, the values that may hold secrets are encrypted.
 
 mod bootstrap;
 mod copy;
 #[cfg(test)]
 mod damage_tests;
+mod encryption;
+#[cfg(test)]
+mod encryption_tests;
 mod error;
 #[cfg(test)]
 mod golden;
@@ -56,7 +59,7 @@ use self::recent::RecentEntries;
 pub use self::recover::Recovery;
 pub use self::repair::Repair;
 use self::synced::Synced;
-use crate::{EntryVersion, Key, Position, Row, State};
+use crate::{EntryVersion, Key, KeyFile, Position, Row, State};
 
 /// The newest version of anything that is stored. Until it rises, an older build can take over again.
 const FORMAT: &str = "format";
@@ -103,6 +106,7 @@ pub struct Disk {
     recent: Arc<Mutex<RecentEntries>>,
     sizes: Arc<Mutex<tuning::Sizes>>,
     flipped: Arc<AtomicBool>,
+    keys: KeyFile,
     stamp: Arc<Mutex<Option<copy::Stamp>>>,
     /// Dropped last, since it holds the directory.
     synced: Arc<Synced>,
@@ -127,6 +131,7 @@ impl Disk {
             recent: Arc::default(),
             sizes: Arc::default(),
             flipped: Arc::default(),
+            keys: KeyFile::default(),
             stamp: Arc::default(),
             synced: Arc::new(synced),
         };
@@ -144,7 +149,8 @@ impl Disk {
 
     /// Returns once the value is durable.
     pub fn set_local<T: Serialize>(&self, key: LocalKey, value: &T) -> Result<(), DiskError> {
-        self.put_synced(key.name(), value)
+        self.db.put(key.name(), self.keys.encode(value, matches!(key, LocalKey::Gossip))?)?;
+        self.sync()
     }
 
     /// Goes in the batch that first stores something of `version`.
@@ -166,7 +172,7 @@ impl Disk {
     }
 
     fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, DiskError> {
-        self.db.get_pinned(name)?.map(|bytes| decode(&bytes)).transpose()
+        self.db.get_pinned(name)?.map(|bytes| self.keys.decode(&bytes)).transpose()
     }
 
     fn put_synced<T: Serialize>(&self, name: &str, value: &T) -> Result<(), DiskError> {
@@ -185,10 +191,10 @@ impl Disk {
         let mut state = State::at(self.get(POSITION)?.unwrap_or_default());
         let [live, spare] = self.row_families(state.position());
         for item in self.db.iterator_cf(live, IteratorMode::Start) {
-            state.load(decode(&item?.1)?);
+            state.load(self.keys.decode(&item?.1)?);
         }
         for item in self.db.iterator_cf(spare, IteratorMode::Start) {
-            state.load_incoming(decode(&item?.1)?);
+            state.load_incoming(self.keys.decode(&item?.1)?);
         }
         Ok(state)
     }
@@ -216,7 +222,7 @@ impl Disk {
     ) -> Result<(), DiskError> {
         let mut batch = WriteBatch::default();
         let [_, spare] = self.row_families(position);
-        stage_rows(&mut batch, spare, position, rows)?;
+        self.stage_rows(&mut batch, spare, position, rows)?;
         Ok(self.db.write(batch)?)
     }
 
@@ -229,7 +235,7 @@ impl Disk {
         let mut batch = WriteBatch::default();
         let [live, spare] = self.row_families(position);
         batch.delete_range_cf(spare, ALL_ROWS.start, ALL_ROWS.end);
-        stage_rows(&mut batch, live, position, rows)?;
+        self.stage_rows(&mut batch, live, position, rows)?;
         self.db.write(batch)?;
         self.sync()?;
         self.free(spare)
@@ -239,34 +245,37 @@ impl Disk {
     fn free(&self, family: &ColumnFamily) -> Result<(), DiskError> {
         Ok(self.db.delete_file_in_range_cf(family, ALL_ROWS.start, ALL_ROWS.end)?)
     }
-}
 
-/// Gives the bytes of the row, unless it is deleted.
-fn stage_row(
-    batch: &mut WriteBatch,
-    family: &ColumnFamily,
-    key: &Key,
-    row: Option<&Row>,
-) -> Result<Option<Vec<u8>>, DiskError> {
-    let (key, bytes) = (rmp_serde::to_vec(key)?, row.map(encode).transpose()?);
-    match &bytes {
-        Some(bytes) => batch.put_cf(family, key, bytes),
-        None => batch.delete_cf(family, key),
+    /// Gives the bytes of the row, unless it is deleted.
+    fn stage_row(
+        &self,
+        batch: &mut WriteBatch,
+        family: &ColumnFamily,
+        key: &Key,
+        row: Option<&Row>,
+    ) -> Result<Option<Vec<u8>>, DiskError> {
+        let key = rmp_serde::to_vec(key)?;
+        let bytes = row.map(|row| self.keys.encode_row(row)).transpose()?;
+        match &bytes {
+            Some(bytes) => batch.put_cf(family, key, bytes),
+            None => batch.delete_cf(family, key),
+        }
+        Ok(bytes)
     }
-    Ok(bytes)
-}
 
-fn stage_rows(
-    batch: &mut WriteBatch,
-    family: &ColumnFamily,
-    position: &Position,
-    rows: impl IntoIterator<Item = (Key, Option<Row>)>,
-) -> Result<(), DiskError> {
-    for (key, row) in rows {
-        stage_row(batch, family, &key, row.as_ref())?;
+    fn stage_rows(
+        &self,
+        batch: &mut WriteBatch,
+        family: &ColumnFamily,
+        position: &Position,
+        rows: impl IntoIterator<Item = (Key, Option<Row>)>,
+    ) -> Result<(), DiskError> {
+        for (key, row) in rows {
+            self.stage_row(batch, family, &key, row.as_ref())?;
+        }
+        batch.put(POSITION, encode(position)?);
+        Ok(())
     }
-    batch.put(POSITION, encode(position)?);
-    Ok(())
 }
 
 fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, DiskError> {

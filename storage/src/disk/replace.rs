@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocksdb::WriteBatch;
 
-use super::{ALL_ROWS, Disk, DiskError, FLIPPED, POSITION, encode, stage_row, stage_rows};
+use super::{ALL_ROWS, Disk, DiskError, FLIPPED, POSITION, encode};
 use crate::{Position, State};
 
 /// One batch for all would take twice the state's own memory.
@@ -28,13 +28,18 @@ impl Disk {
         let mut batch = WriteBatch::default();
         batch.delete_range_cf(spare, ALL_ROWS.start, ALL_ROWS.end);
         for row in state.rows() {
-            stage_row(&mut batch, spare, &row.key(), Some(&row))?;
+            self.stage_row(&mut batch, spare, &row.key(), Some(&row))?;
             if spare_is_free && batch.size_in_bytes() >= PART_BYTES {
                 self.db.write(take(&mut batch))?;
             }
         }
         batch.delete_range_cf(live, ALL_ROWS.start, ALL_ROWS.end);
-        stage_rows(&mut batch, live, new, state.incoming_rows().map(|row| (row.key(), Some(row))))?;
+        self.stage_rows(
+            &mut batch,
+            live,
+            new,
+            state.incoming_rows().map(|row| (row.key(), Some(row))),
+        )?;
         let swaps_anyway = old.restores.count % 2 != new.restores.count % 2;
         let flipped = self.flipped.load(Relaxed) == swaps_anyway;
         batch.put(FLIPPED, encode(&flipped)?);

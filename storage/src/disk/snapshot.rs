@@ -6,7 +6,10 @@
 //! | 4 bytes | The format version, which is the state's, big-endian |
 //! | Snappy frames | Records, each after its length in 4 bytes: the header, the rows, an empty one |
 //! | 32 bytes | The SHA-256 of all that is before them |
+//!
+//! With a key file, the rows that may hold secrets are encrypted as they are in the database.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Take, Write};
 
 use drover_model::{ClusterId, Index, Region, Timestamp};
@@ -16,8 +19,9 @@ use sha2::{Digest, Sha256};
 use snap::read::FrameDecoder;
 use snap::write::FrameEncoder;
 
-use super::{DiskError, decode, encode};
-use crate::{EntryVersion, Row, State};
+use super::{DiskError, encode};
+use crate::key_file::is_encrypted;
+use crate::{EntryVersion, KeyFile, MissingKey, Row, State};
 
 const MAGIC: &[u8] = b"drover snapshot\n";
 /// Nomad's snapshots are compressed with gzip.
@@ -47,6 +51,11 @@ pub enum SnapshotError {
     TooNew(u32),
     #[error("the snapshot is damaged or cut off: {0}")]
     Damaged(String),
+    #[error(
+        "cannot read the snapshot: {0}; give every server the key_file of the cluster that saved \
+         it, in `keyring \"aead\"`"
+    )]
+    Encrypted(MissingKey),
     #[error("cannot read the snapshot: {0}")]
     Io(#[from] io::Error),
 }
@@ -65,6 +74,12 @@ pub struct SnapshotHeader {
     pub cluster: ClusterId,
     pub server: String,
     pub build: String,
+    /// It has no secrets, and so cannot be restored.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
+    /// How many rows of each kind are encrypted. [`write_snapshot`] fills it in.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub encrypted: BTreeMap<String, u64>,
 }
 
 /// The length and hash of a whole file.
@@ -78,15 +93,28 @@ pub struct SnapshotChecksum {
 pub fn write_snapshot(
     state: &State,
     header: &SnapshotHeader,
+    keys: &KeyFile,
     out: impl Write,
 ) -> io::Result<SnapshotChecksum> {
+    // Until version 2 is in force, a build that cannot decrypt must be able to restore it.
+    let encrypts = !keys.is_empty() && !header.redacted && !state.version().is_first();
+    let mut encrypted = BTreeMap::new();
+    for row in state.rows().take_while(|_| encrypts).filter(Row::may_hold_secrets) {
+        *encrypted.entry(row.kind().to_owned()).or_default() += 1;
+    }
+    let header = SnapshotHeader { encrypted, ..header.clone() };
+    let rows =
+        state.rows().filter_map(|row| if header.redacted { row.redacted() } else { Some(row) });
+
     let mut out = HashingWriter::new(BufWriter::with_capacity(BUFFER_BYTES, out));
     out.write_all(MAGIC)?;
     out.write_all(&u32::from(state.version()).to_be_bytes())?;
 
     let mut records = FrameEncoder::new(&mut out);
-    write_record(&mut records, &encode(header)?)?;
-    state.rows().try_for_each(|row| write_record(&mut records, &encode(&row)?))?;
+    write_record(&mut records, &encode(&header)?)?;
+    for row in rows {
+        write_record(&mut records, &keys.encode(&row, encrypts && row.may_hold_secrets())?)?;
+    }
     write_record(&mut records, &[])?;
     records.flush()?;
     drop(records);
@@ -110,6 +138,8 @@ pub struct Snapshot<R: Read> {
     pub checksum: SnapshotChecksum,
     records: FrameDecoder<Take<R>>,
     has_ended: bool,
+    /// With `None`, encrypted rows are skipped.
+    keys: Option<KeyFile>,
 }
 
 impl<R: Read + Seek> Snapshot<R> {
@@ -133,22 +163,28 @@ impl<R: Read + Seek> Snapshot<R> {
 
         file.seek(SeekFrom::Start(PREAMBLE_BYTES))?;
         let mut records = FrameDecoder::new(file.take(body));
-        let header: SnapshotHeader = decode_record(&read_record(&mut records)?)?;
+        let header: SnapshotHeader =
+            decode_record(&KeyFile::default(), &read_record(&mut records)?)?;
         if header.index > MAX_INDEX {
             return Err(damaged("its index is out of range"));
         }
-        Ok(Self { version, header, checksum: sum.so_far(), records, has_ended: false })
+        Ok(Self { version, header, checksum: sum.so_far(), records, has_ended: false, keys: None })
+    }
+
+    /// Gives the encrypted rows too, which are otherwise skipped.
+    pub fn with_key_file(self, keys: KeyFile) -> Self {
+        Self { keys: Some(keys), ..self }
     }
 
     /// The next rows, which took about `bytes` in the file before compression. None is the end.
     pub fn next_rows(&mut self, bytes: usize) -> Result<Vec<Row>, SnapshotError> {
-        let (mut rows, mut taken) = (Vec::new(), 0);
+        let (mut rows, mut taken, keys) = (Vec::new(), 0, self.keys.clone().unwrap_or_default());
         while taken < bytes && !self.has_ended {
             let record = read_record(&mut self.records)?;
-            taken += record.len();
             self.has_ended = record.is_empty();
-            if !self.has_ended {
-                rows.push(decode_record(&record)?);
+            if !self.has_ended && (self.keys.is_some() || !is_encrypted(&record)) {
+                taken += record.len();
+                rows.push(decode_record(&keys, &record)?);
             }
         }
         Ok(rows)
@@ -181,8 +217,9 @@ fn read_record(records: &mut impl Read) -> Result<Vec<u8>, SnapshotError> {
     Ok(record)
 }
 
-fn decode_record<T: DeserializeOwned>(record: &[u8]) -> Result<T, SnapshotError> {
-    decode(record).map_err(|error| match error {
+fn decode_record<T: DeserializeOwned>(keys: &KeyFile, record: &[u8]) -> Result<T, SnapshotError> {
+    keys.decode(record).map_err(|error| match error {
+        DiskError::Encrypted(cause) => SnapshotError::Encrypted(cause),
         DiskError::Unreadable(cause) => damaged(cause),
         other => damaged(other),
     })
@@ -230,7 +267,7 @@ mod tests {
         let mut state = State::at(Position::default());
         rows(EntryVersion::LATEST).into_iter().for_each(|row| state.load(row));
         let mut file = Vec::new();
-        let written = write_snapshot(&state, header, &mut file).unwrap();
+        let written = write_snapshot(&state, header, &KeyFile::default(), &mut file).unwrap();
         assert_eq!(written.sha256[..], Sha256::digest(&file)[..]);
         assert_eq!(written.length, file.len() as u64);
         (state, file)
@@ -246,11 +283,33 @@ mod tests {
         let (state, file) = sample(&header);
         let mut snapshot = Snapshot::open(Cursor::new(&file)).unwrap();
         assert_eq!(snapshot.header, header);
-        assert_eq!(snapshot.checksum, write_snapshot(&state, &header, io::sink()).unwrap());
+        assert_eq!(
+            snapshot.checksum,
+            write_snapshot(&state, &header, &KeyFile::default(), io::sink()).unwrap()
+        );
         for row in state.rows() {
             assert_eq!(snapshot.next_rows(1).unwrap(), [row]);
         }
         assert_eq!([(); 2].map(|()| snapshot.next_rows(1).unwrap()), [[], []]);
+    }
+
+    #[test]
+    fn with_a_key_file_it_opens_whole_only_with_that_file() {
+        let (mut state, _) = sample(&SnapshotHeader::default());
+        state.position.version = EntryVersion::V2;
+        let (keys, mut file) = (KeyFile::from_iter([[1; 32]]), Vec::new());
+        let sum = write_snapshot(&state, &SnapshotHeader::default(), &keys, &mut file).unwrap();
+        let again = write_snapshot(&state, &SnapshotHeader::default(), &keys, io::sink());
+        assert_eq!(again.unwrap(), sum);
+
+        let open = || Snapshot::open(Cursor::new(&file)).unwrap();
+        let all = open().with_key_file(keys).next_rows(usize::MAX).unwrap();
+        assert_eq!(all, Vec::from_iter(state.rows()));
+        let plain = open().next_rows(usize::MAX).unwrap();
+        assert!(plain.len() == 4 && !plain.iter().any(Row::may_hold_secrets));
+        assert_eq!(open().header.encrypted.values().sum::<u64>(), all.len() as u64 - 4);
+        let other = open().with_key_file(KeyFile::from_iter([[2; 32]])).next_rows(1);
+        assert!(matches!(other, Err(SnapshotError::Encrypted(MissingKey::OtherFile))));
     }
 
     #[test]

@@ -40,7 +40,8 @@ pub fn own_seeds() -> Vec<Vec<u8>> {
     let alone = rows.into_iter().map(|row| {
         let (mut state, mut file) = (State::at(Position::default()), Vec::new());
         state.load(row);
-        write_snapshot(&state, &snapshot.header, &mut file).expect("the output is in memory");
+        write_snapshot(&state, &snapshot.header, &Default::default(), &mut file)
+            .expect("the output is in memory");
         file
     });
     let contents = |file: Vec<u8>| {

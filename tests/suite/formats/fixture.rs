@@ -41,7 +41,13 @@ pub fn generate(into: &Path) {
     fs::write(into.join(ROWS), rows).unwrap();
     let header =
         SnapshotHeader { index: state.index(), region: "global".into(), ..Default::default() };
-    write_snapshot(&state, &header, File::create(into.join(SNAPSHOT)).unwrap()).unwrap();
+    write_snapshot(
+        &state,
+        &header,
+        &Default::default(),
+        File::create(into.join(SNAPSHOT)).unwrap(),
+    )
+    .unwrap();
     copy(&server.data_dir().join("drover-server"), &into.join(DATABASE));
     copy(&worker.data_dir(), &into.join("worker"));
     prune(into);

@@ -65,7 +65,7 @@ impl Import {
         );
         say!("Writing {}", path.display())?;
         let index = state.index();
-        data_dir.import(state)?;
+        data_dir.import(state, &config.keyring)?;
         say!("Imported. Indexes go on from {index}.")?;
         say!(
             "Once every Nomad server is stopped, start this server at the address of one of them."

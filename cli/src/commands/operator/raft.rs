@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use drover_config as config;
+use drover_config::{self as config, AgentConfig, KeyringConfig};
 use drover_rpc::methods::operator::{RaftConfiguration, Transferred};
 use drover_server::Recovery;
 
@@ -103,26 +103,30 @@ pub struct StoppedServer {
     /// The server's data directory
     #[arg(long, value_name = "DIR", required_unless_present = "config")]
     data_dir: Option<PathBuf>,
+    /// The server's key file, if it has one and the configuration does not name it
+    #[arg(long, value_name = "PATH")]
+    key_file: Option<PathBuf>,
     /// Do not ask for confirmation
     #[arg(long)]
     yes: bool,
 }
 
 impl StoppedServer {
-    fn data_dir(&self) -> Result<PathBuf> {
-        let configured = config::load(&self.config)?.config.data_dir;
-        (self.data_dir.clone().or(configured))
-            .context("the configuration has no data_dir; pass -data-dir")
+    fn data_dir(&self) -> Result<(PathBuf, KeyringConfig)> {
+        let AgentConfig { data_dir, mut keyring, .. } = config::load(&self.config)?.config;
+        keyring.key_file = self.key_file.clone().or(keyring.key_file);
+        let data_dir = self.data_dir.clone().or(data_dir);
+        Ok((data_dir.context("the configuration has no data_dir; pass -data-dir")?, keyring))
     }
 
     fn trust_copy(self) -> Result<()> {
-        let data_dir = self.data_dir()?;
+        let (data_dir, keyring) = self.data_dir()?;
         if !self.yes {
             terminal::confirm(
                 "Any write since the copy was made may be lost, unless a running server has it.",
             )?;
         }
-        if drover_server::trust_copy(&data_dir)? {
+        if drover_server::trust_copy(&data_dir, &keyring)? {
             say!("This server votes once it is started.")
         } else {
             say!("This server's data is not a copy. Nothing was changed.")
@@ -130,7 +134,8 @@ impl StoppedServer {
     }
 
     fn recover(self) -> Result<()> {
-        let recovery = Recovery::prepare(&self.data_dir()?)?;
+        let (data_dir, keyring) = self.data_dir()?;
+        let recovery = Recovery::prepare(&data_dir, &keyring)?;
         terminal::paragraph(&recovery)?;
         if !self.yes {
             terminal::confirm("\nThis cannot be undone.")?;

@@ -1,14 +1,12 @@
 //! One root key's private part: an AES key, an Ed25519 seed and an RSA key, in that order.
 
-use std::path::Path;
-
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair, RsaKeyPair};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_model::{KeyId, KeySecret, RootKey};
 use drover_rpc::Error;
+use drover_storage::KeyFile;
 
 const KEY_BYTES: usize = 32;
 
@@ -18,16 +16,6 @@ pub struct Cipher(RandomizedNonceKey);
 impl Cipher {
     pub fn new(key: &[u8]) -> Option<Self> {
         RandomizedNonceKey::new(&AES_256_GCM, key).ok().map(Self)
-    }
-
-    pub fn from_file(path: &Path) -> Result<Self, Error> {
-        let unusable = |why: &dyn std::fmt::Display| {
-            Error::invalid(format_args!("the keyring's key_file {}: {why}", path.display()))
-        };
-        let text = std::fs::read_to_string(path).map_err(|error| unusable(&error))?;
-        BASE64_STANDARD.decode(text.trim()).ok().and_then(|key| Self::new(&key)).ok_or_else(|| {
-            unusable(&"it must hold 32 bytes in base64; make them with `openssl rand -base64 32`")
-        })
     }
 
     pub fn seal(&self, context: &[u8], mut data: Vec<u8>) -> Result<Vec<u8>, Error> {
@@ -52,17 +40,9 @@ pub(super) struct OpenKey {
 }
 
 impl OpenKey {
-    pub fn new(key: &RootKey, wrapper: Option<&Cipher>) -> Result<Self, Error> {
-        let (id, KeySecret { bytes, wrapped }) = (key.id, &key.secret);
-        let unusable = |why| Error::failed(format_args!("cannot use root key {id}: {why}"));
-        let bytes = match wrapper {
-            _ if !wrapped => bytes.to_vec(),
-            None => return Err(unusable("it is encrypted, and this server has no key_file")),
-            Some(wrapper) => (wrapper.open(id.to_string().as_bytes(), bytes)).ok_or_else(|| {
-                unusable("this server's key_file is not the one that encrypts it")
-            })?,
-        };
-        Self::parse(id, &bytes).ok_or_else(|| unusable("it is damaged"))
+    pub fn new(key: &RootKey, file: &KeyFile) -> Result<Self, Error> {
+        let (bytes, _) = unwrap(key, file)?;
+        Self::parse(key.id, &bytes).ok_or_else(|| unusable(key.id, "it is damaged"))
     }
 
     fn parse(id: KeyId, bytes: &[u8]) -> Option<Self> {
@@ -77,10 +57,44 @@ impl OpenKey {
     }
 }
 
+fn unusable(id: KeyId, why: impl std::fmt::Display) -> Error {
+    Error::failed(format_args!("cannot use root key {id}: {why}"))
+}
+
+fn wrappers(file: &KeyFile) -> impl Iterator<Item = Cipher> {
+    file.keys().filter_map(|key| Cipher::new(key))
+}
+
+fn wrap(id: KeyId, bytes: Vec<u8>, file: &KeyFile) -> Result<KeySecret, Error> {
+    let bytes = match wrappers(file).next() {
+        Some(wrapper) => wrapper.seal(id.to_string().as_bytes(), bytes)?,
+        None => bytes,
+    };
+    Ok(KeySecret { bytes: bytes.into(), wrapped: !file.is_empty() })
+}
+
+/// The private part, and whether it is stored as [`wrap`] would store it.
+fn unwrap(key: &RootKey, file: &KeyFile) -> Result<(Vec<u8>, bool), Error> {
+    let (id, KeySecret { bytes, wrapped }) = (key.id, &key.secret);
+    if !wrapped {
+        return Ok((bytes.to_vec(), file.is_empty()));
+    }
+    let opened = wrappers(file).enumerate().find_map(|(line, wrapper)| {
+        Some((wrapper.open(id.to_string().as_bytes(), bytes)?, line == 0))
+    });
+    opened.ok_or_else(|| unusable(id, file.missing_key()))
+}
+
+/// The private part under the file's first key. `None` if it is so already.
+pub(super) fn rewrap(key: &RootKey, file: &KeyFile) -> Result<Option<KeySecret>, Error> {
+    let (bytes, is_current) = unwrap(key, file)?;
+    (!is_current).then(|| wrap(key.id, bytes, file)).transpose()
+}
+
 /// Finding the primes takes a tenth of a second or so.
-pub(super) fn generate(wrapper: Option<&Cipher>) -> Result<RootKey, Error> {
+pub(super) fn generate(file: &KeyFile) -> Result<RootKey, Error> {
     let rsa = RsaKeyPair::generate(KeySize::Rsa2048).map_err(Error::failed)?;
-    assemble(KeyId::random(), &random_key()?, Some(rsa), wrapper)
+    assemble(KeyId::random(), &random_key()?, Some(rsa), file)
 }
 
 /// Gives the signing keys an AES key of their own.
@@ -88,20 +102,16 @@ pub(super) fn assemble(
     id: KeyId,
     seed: &[u8; KEY_BYTES],
     rsa: Option<RsaKeyPair>,
-    wrapper: Option<&Cipher>,
+    file: &KeyFile,
 ) -> Result<RootKey, Error> {
     let mut bytes = [random_key()?, *seed].concat();
     if let Some(rsa) = &rsa {
         bytes.extend_from_slice(rsa.as_der().map_err(Error::failed)?.as_ref());
     }
     let open = OpenKey::parse(id, &bytes).ok_or_else(|| Error::failed("cannot make a root key"))?;
-    let bytes = match wrapper {
-        Some(wrapper) => wrapper.seal(id.to_string().as_bytes(), bytes)?,
-        None => bytes,
-    };
     Ok(RootKey {
         id,
-        secret: KeySecret { bytes: bytes.into(), wrapped: wrapper.is_some() },
+        secret: wrap(id, bytes, file)?,
         rsa_public: rsa.map(|rsa| rsa.public_key().as_ref().to_vec()).unwrap_or_default().into(),
         ed25519_public: open.ed25519.public_key().as_ref().to_vec().into(),
         ..RootKey::default()

@@ -11,9 +11,11 @@ use std::sync::Arc;
 
 use aws_lc_rs::signature::RsaKeyPair;
 use drover_config::KeyringConfig;
-use drover_model::{Items, KeyId, RootKey, Sealed, SealedVariable, Variable, VariableKey};
+use drover_model::{
+    Items, KeyId, KeySecret, RootKey, Sealed, SealedVariable, Variable, VariableKey,
+};
 use drover_rpc::{Error, ErrorKind};
-use drover_storage::State;
+use drover_storage::{KeyFile, State};
 use parking_lot::Mutex;
 
 pub use self::jwt::{Algorithm, Verified, json_web_key};
@@ -24,8 +26,7 @@ use self::key::OpenKey;
 pub struct RootKeys(Arc<Shared>);
 
 struct Shared {
-    /// From the key file.
-    wrapper: Option<Cipher>,
+    file: KeyFile,
     issuer: String,
     /// Made ahead, and not yet in any state.
     spare: Mutex<Option<Box<RootKey>>>,
@@ -37,12 +38,22 @@ impl RootKeys {
     /// Reads the key file, if there is one.
     pub fn new(config: &KeyringConfig) -> Result<Self, Error> {
         Ok(Self(Arc::new(Shared {
-            wrapper: config.key_file.as_deref().map(Cipher::from_file).transpose()?,
+            file: KeyFile::read(config.key_file.as_deref()).map_err(Error::invalid)?,
             issuer: config.oidc_issuer.clone().unwrap_or_default(),
             spare: Mutex::default(),
             opened: Mutex::default(),
             verified: Mutex::default(),
         })))
+    }
+
+    pub fn file(&self) -> &KeyFile {
+        &self.0.file
+    }
+
+    /// The private parts that are not yet under the key file's first key, as they are to be stored.
+    pub fn rewrap(&self, state: &State) -> Result<Vec<(KeyId, KeySecret)>, Error> {
+        let rewrap = |key: &RootKey| Ok(key::rewrap(key, &self.0.file)?.map(|it| (key.id, it)));
+        state.root_keys().filter_map(|key| rewrap(key).transpose()).collect()
     }
 
     /// Fails if this server cannot use one of the keys.
@@ -73,14 +84,14 @@ impl RootKeys {
 
     /// A new key. It blocks the caller's thread.
     pub fn generate_here(&self) -> Result<RootKey, Error> {
-        key::generate(self.0.wrapper.as_ref())
+        key::generate(&self.0.file)
     }
 
     /// A key that verifies what another system signed with this Ed25519 seed, or with this RSA key
     /// in PKCS #1.
     pub fn adopt(&self, id: KeyId, seed: &[u8; 32], rsa: Option<&[u8]>) -> Result<RootKey, Error> {
         let rsa = rsa.map(RsaKeyPair::from_der).transpose().map_err(Error::failed)?;
-        key::assemble(id, seed, rsa, self.0.wrapper.as_ref())
+        key::assemble(id, seed, rsa, &self.0.file)
     }
 
     pub fn seal(&self, state: &State, at: &VariableKey, items: &Items) -> Result<Sealed, Error> {
@@ -111,7 +122,7 @@ impl RootKeys {
         if let Some(open) = self.0.opened.lock().get(&key.id) {
             return Ok(open.clone());
         }
-        let open = Arc::new(OpenKey::new(key, self.0.wrapper.as_ref())?);
+        let open = Arc::new(OpenKey::new(key, &self.0.file)?);
         let mut opened = self.0.opened.lock();
         opened.retain(|id, _| state.root_key(*id).is_some());
         opened.insert(key.id, open.clone());

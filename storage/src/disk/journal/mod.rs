@@ -17,7 +17,7 @@ use rocksdb::{
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Disk, DiskError, decode, encode, stage_row};
+use super::{Disk, DiskError, decode, encode};
 use crate::event::EventName;
 use crate::{EventTopic, EventType, JobRecord, Key, Row, State};
 
@@ -106,10 +106,10 @@ impl Disk {
     ) -> Result<(), DiskError> {
         let mut stored = Vec::with_capacity(rows.len());
         for ((topic, kind), row) in removed {
-            stored.push(JournalRow(topic, kind, true, encode(&row)?.into()));
+            stored.push(JournalRow(topic, kind, true, self.keys.encode_row(&row)?.into()));
         }
         for (key, row) in rows {
-            let bytes = stage_row(batch, state, &key, row.as_ref())?;
+            let bytes = self.stage_row(batch, state, &key, row.as_ref())?;
             let event = row.and_then(|row| row.written_event(cause));
             if let Some(((topic, kind), bytes)) = event.zip(bytes) {
                 stored.push(JournalRow(topic, kind, false, bytes.into()));
@@ -154,7 +154,7 @@ impl Disk {
         let (mut changes, mut versions) = (Vec::new(), Vec::new());
         for JournalRow(topic, kind, removed, bytes) in rows.into_iter().filter(|row| wanted(row.0))
         {
-            match decode(&bytes)? {
+            match self.keys.decode(&bytes)? {
                 Row::JobVersion(job) => versions.push(job),
                 row => changes.push(JournalEvent { topic, kind, removed, row, job: None }),
             }
@@ -169,6 +169,16 @@ impl Disk {
             JournalPosition { index, .. } => JournalPosition::at(index + 1),
         };
         Ok(JournalRead::Page(changes))
+    }
+
+    pub(super) fn encrypt_page_again(&self, stored: &[u8]) -> Result<Vec<u8>, DiskError> {
+        let mut page: Page = decode(stored)?;
+        for JournalRow(.., bytes) in &mut page.rows {
+            if let Some(encrypted) = self.keys.encrypt_row_again(bytes)? {
+                *bytes = encrypted.into();
+            }
+        }
+        encode(&page)
     }
 
     fn page(&self, at: JournalPosition) -> Result<Option<Page>, DiskError> {
@@ -203,7 +213,7 @@ impl Disk {
         }
         let rows = self.page(JournalPosition::at(*written))?.unwrap_or_default().rows;
         for JournalRow(.., bytes) in rows.iter().take_while(|row| row.0 == EventTopic::Job) {
-            if let Row::JobVersion(job) = decode(bytes)?
+            if let Row::JobVersion(job) = self.keys.decode(bytes)?
                 && is_it(&job)
             {
                 return Ok(Some(job));

@@ -69,7 +69,7 @@ fn snapshot(state: &State) -> Vec<u8> {
         ..SnapshotHeader::default()
     };
     let mut file = Vec::new();
-    write_snapshot(state, &header, &mut file).expect("memory to write to");
+    write_snapshot(state, &header, &Default::default(), &mut file).expect("memory to write to");
     file
 }
 
