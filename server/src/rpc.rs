@@ -149,6 +149,9 @@ impl Service for Rpc {
         if let Some(answer) = resources::dispatch(&self.core, self.origin, self.from, &call) {
             return answer.await;
         }
+        if self.origin == Origin::Sibling && call.method == relay::PASS_ON {
+            return Box::pin(relay::pass_on(&self.core, &call.request)).await;
+        }
         let method = relay::plain_method(&call.method);
         let method = method.ok_or_else(|| unsupported::method(&call.method))?;
         let relayed = self.call_of(&call.request)?;

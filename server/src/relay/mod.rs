@@ -7,6 +7,7 @@ mod credential;
 mod locate;
 pub mod methods;
 mod monitor;
+mod own;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ pub use self::connections::Connections;
 use self::credential::Destination;
 use self::locate::{Path, no_path};
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
+pub use self::own::{PASS_ON, call_node, pass_on};
 use crate::pipeline::{Call, Grant, Origin};
 
 /// How long a node has to answer.
