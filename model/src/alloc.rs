@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::keyword::keywords;
 use crate::{
-    AllocId, AllocName, AllocatedResources, DeploymentId, EvalId, Extra, GroupName, Index, JobId,
-    JobKey, JobType, Namespace, NodeId, PlacementMetrics, SharedMap, Slot, Span, Time, Timestamp,
+    AllocId, AllocName, AllocatedResources, DeploymentId, EvalId, Extra, GroupName,
+    HostVolumeMount, Index, JobId, JobKey, JobType, Namespace, NodeId, PlacementMetrics, SharedMap,
+    Slot, Span, Time, Timestamp,
 };
 
 keywords! {
@@ -61,6 +62,9 @@ pub struct Allocation {
     pub node_name: String,
     pub allocated_resources: Arc<AllocatedResources>,
     pub metrics: Arc<PlacementMetrics>,
+    /// The dynamic host volumes that it was placed on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub host_volume_mounts: Vec<HostVolumeMount>,
     pub desired_status: DesiredStatus,
     pub desired_description: String,
     pub desired_transition: DesiredTransition,

@@ -145,6 +145,10 @@ ids! {
     EvalId "evaluation ID";
     /// A deployment.
     DeploymentId "deployment ID";
+    /// A dynamic host volume.
+    HostVolumeId "volume ID";
+    /// A sticky group's claim on a host volume.
+    VolumeClaimId "claim ID";
     /// A scaling policy.
     ScalingPolicyId "scaling policy ID";
     /// A server. It is kept in the data directory, so a wiped server is a new one.
@@ -164,6 +168,7 @@ macro_rules! debug_as_text {
 }
 
 debug_as_text!(NodeId AllocId EvalId DeploymentId ScalingPolicyId ServerId ClusterId);
+debug_as_text!(HostVolumeId VolumeClaimId);
 
 macro_rules! debug_as_hidden {
     ($($name:ident)*) => {$(

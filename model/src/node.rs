@@ -8,8 +8,8 @@ use siphasher::sip::SipHasher13;
 
 use crate::keyword::keywords;
 use crate::{
-    Index, NodeId, NodePool, NodeResources, NodeSecret, ReservedResources, SharedMap, Span, Time,
-    Timestamp,
+    HostVolumeId, Index, NodeId, NodePool, NodeResources, NodeSecret, ReservedResources, SharedMap,
+    Span, Time, Timestamp,
 };
 
 pub const DEFAULT_NODE_POOL: &str = "default";
@@ -66,7 +66,7 @@ pub struct Node {
     pub links: BTreeMap<String, String>,
     pub cgroup_parent: String,
     pub drivers: SharedMap<Driver>,
-    pub host_volumes: BTreeMap<String, HostVolume>,
+    pub host_volumes: BTreeMap<String, NodeVolume>,
     pub host_networks: BTreeMap<String, HostNetwork>,
     pub node_resources: NodeResources,
     pub reserved_resources: ReservedResources,
@@ -167,9 +167,13 @@ pub struct Driver {
     pub update_time: Time,
 }
 
+/// A host volume, as its node reports it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub struct HostVolume {
+pub struct NodeVolume {
+    /// Unset for a static volume, which comes from the node's configuration.
+    #[serde(rename = "ID", skip_serializing_if = "HostVolumeId::is_unset")]
+    pub id: HostVolumeId,
     pub name: String,
     pub path: String,
     pub read_only: bool,

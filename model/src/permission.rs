@@ -135,6 +135,9 @@ impl Grant for Capability {
         use Capability::*;
         let broader: &[Self] = match wanted {
             ReadLogs => &[ReadFs],
+            HostVolumeRead => &[HostVolumeCreate, HostVolumeRegister, HostVolumeWrite],
+            HostVolumeCreate => &[HostVolumeRegister, HostVolumeWrite],
+            HostVolumeRegister | HostVolumeDelete => &[HostVolumeWrite],
             ReadJobScaling | ReadScalingPolicy => &[ReadJob],
             DeregisterJob => &[SubmitJob, PurgeJob],
             ForcePeriodicJob => &[SubmitJob, DispatchJob],

@@ -5,12 +5,14 @@
 
 use std::fmt;
 
-use crate::{AllocatedResources, Allocation, NodeId};
+use crate::{AllocId, AllocatedResources, Allocation, HostVolumeMount, NodeId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ResourceClaim<'a> {
     /// Room on a node: CPU, memory, disk, ports, cores and devices.
     Node(NodeId, &'a AllocatedResources),
+    /// A dynamic host volume, which is part of its node. `holder` starts after `previous` stops.
+    HostVolume { node: NodeId, mount: HostVolumeMount, holder: AllocId, previous: AllocId },
 }
 
 /// What a claim takes a share of.
@@ -22,7 +24,7 @@ pub enum ClaimTarget {
 impl ResourceClaim<'_> {
     pub fn target(&self) -> ClaimTarget {
         match self {
-            Self::Node(node, _) => ClaimTarget::Node(*node),
+            Self::Node(node, _) | Self::HostVolume { node, .. } => ClaimTarget::Node(*node),
         }
     }
 }
@@ -39,6 +41,12 @@ impl Allocation {
     /// What it holds now, which is nothing once it has stopped.
     pub fn claims(&self) -> impl Iterator<Item = ResourceClaim<'_>> {
         let room = ResourceClaim::Node(self.node_id, &self.allocated_resources);
-        self.holds_resources().then_some(room).into_iter()
+        let volumes = self.host_volume_mounts.iter().map(|mount| ResourceClaim::HostVolume {
+            node: self.node_id,
+            mount: *mount,
+            holder: self.id,
+            previous: self.previous_allocation,
+        });
+        std::iter::once(room).chain(volumes).take_while(|_| self.holds_resources())
     }
 }

@@ -89,6 +89,7 @@ impl Collector<'_> {
         record.status == JobStatus::Dead
             && is_old(record.modify_time)
             && state.job(key).is_some_and(|job| job.stop || job.kind.runs_to_completion())
+            && !state.is_kept_for_claims(key)
             && state.job_history(key).all(|job| job.version_tag.is_none())
             && state.job_evals(key).all(|eval| !eval.is_open() && is_old(eval.modify_time))
             && state.job_allocs(key).all(|a| !a.holds_resources() && is_old(a.modify_time))

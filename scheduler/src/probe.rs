@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use drover_model::{AllocatedResources, Job, Node, ResourceClaim, Slot, TaskGroup};
+use drover_model::{AllocId, AllocatedResources, Job, Node, ResourceClaim, Slot, TaskGroup};
 use drover_storage::{Ledger, State};
 
 use crate::filter::{Filter, is_open};
@@ -35,8 +35,18 @@ impl<'a> Probe<'a> {
 
     /// Whether the node could run the group if it were empty.
     pub fn is_feasible(&self, node: &Node) -> bool {
-        let filter = self.filter.get_or_init(|| Filter::new(self.job, self.group));
-        let admits = |slot| filter.admit(node, slot).is_ok();
+        self.suits_a_slot(node, None)
+    }
+
+    /// With a ledger, the node's host volumes must also be free of rival writers.
+    fn suits_a_slot(&self, node: &Node, ledger: Option<&Ledger>) -> bool {
+        let filter = self.filter.get_or_init(|| Filter::new(self.state, self.job, self.group));
+        let admits = |slot| {
+            let may_write = |ledger| {
+                filter.host_volumes.admit_writer(node, slot, AllocId::default(), ledger).is_ok()
+            };
+            filter.admit(node, slot).is_ok() && ledger.is_none_or(may_write)
+        };
         match self.slots {
             _ if !filter.depends_on_slot() => admits(Slot(0)),
             Some(slots) => slots.iter().copied().any(admits),
@@ -50,7 +60,7 @@ impl<'a> Probe<'a> {
             return None;
         }
         let offer = self.ask.offer(node, ledger.usage(node.id), &mut self.random).ok()?;
-        self.is_feasible(node).then(|| self.ask.accept(offer))
+        self.suits_a_slot(node, Some(ledger)).then(|| self.ask.accept(offer))
     }
 
     /// The same, if the job's other allocations allow one more there.

@@ -17,6 +17,7 @@ use crate::events::Streams;
 use crate::metrics::Telemetry;
 use crate::network::Network;
 use crate::pipeline::AuditLog;
+use crate::resources::BusyVolumes;
 
 pub struct Core {
     pub config: Arc<AgentConfig>,
@@ -36,6 +37,7 @@ pub struct Core {
     pub job_checks: Arc<Semaphore>,
     /// The nodes that this process has sent their allocations although they claimed a later index.
     pub resent_lists: Mutex<HashSet<NodeId>>,
+    pub busy_volumes: BusyVolumes,
     pub worker: Option<WorkerStats>,
 }
 

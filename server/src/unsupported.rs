@@ -32,11 +32,6 @@ pub const FEATURES: &[Feature] = &[
         methods: &["OneTimeToken"],
     },
     Feature {
-        name: "dynamic host volumes",
-        routes: &["/v1/volume/host/*", "/v1/volumes/claims", "/v1/volumes/claim/*"],
-        methods: &["HostVolume"],
-    },
-    Feature {
         name: "CSI volumes",
         routes: &[
             "/v1/volume/csi/*",
@@ -47,7 +42,6 @@ pub const FEATURES: &[Feature] = &[
         ],
         methods: &["CSIVolume.", "CSIPlugin."],
     },
-    Feature { name: "CSI volumes or dynamic host volumes", routes: &["/v1/volumes"], methods: &[] },
     Feature {
         name: "pausing tasks on a schedule",
         routes: &["/v1/client/allocation/*/pause"],

@@ -2,11 +2,11 @@
 //!
 //! The scheduler, the plan applier and the state machine all ask here, so they cannot disagree.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use drover_model::{
-    AllocId, Allocation, ClaimTarget, ClientStatus, NodeId, Placement, ResourceClaim, Shortfall,
-    Stop, Usage,
+    AllocId, Allocation, ClaimTarget, ClientStatus, HostVolumeId, HostVolumeMount, HostVolumeState,
+    MountAccess, NodeId, Placement, ResourceClaim, Shortfall, Stop, Usage,
 };
 
 use crate::State;
@@ -28,19 +28,31 @@ pub enum RejectionReason {
     NodeClosed,
     #[error("has no room: {0}")]
     NoRoom(Shortfall),
+    #[error("has no ready host volume {0}")]
+    HostVolumeNotReady(HostVolumeId),
+    #[error("has another writer on host volume {0}")]
+    HostVolumeWritten(HostVolumeId),
 }
 
 pub struct Ledger<'a> {
     state: &'a State,
     /// The nodes whose usage differs from the state's.
     nodes: HashMap<NodeId, Usage>,
+    /// The mounts that were held here. Those in the state count too, even once they are released.
+    mounts: BTreeMap<(HostVolumeId, AllocId), MountAccess>,
     released: HashSet<AllocId>,
     unused: Usage,
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(state: &'a State) -> Self {
-        Self { state, nodes: HashMap::new(), released: HashSet::new(), unused: Usage::default() }
+        Self {
+            state,
+            nodes: HashMap::new(),
+            mounts: BTreeMap::new(),
+            released: HashSet::new(),
+            unused: Usage::default(),
+        }
     }
 
     pub fn state(&self) -> &'a State {
@@ -64,20 +76,63 @@ impl<'a> Ledger<'a> {
                 Some(node) if !node.accepts_work() => Err(RejectionReason::NodeClosed),
                 Some(node) => self.usage(id).fit(node, resources).map_err(RejectionReason::NoRoom),
             },
+            ResourceClaim::HostVolume { mount, previous, .. } => self.check_mount(mount, previous),
         };
         result.map_err(|reason| Rejection { target: claim.target(), reason })
+    }
+
+    fn check_mount(
+        &self,
+        mount: HostVolumeMount,
+        previous: AllocId,
+    ) -> Result<(), RejectionReason> {
+        let volume = self.state.host_volume(mount.volume);
+        if volume.is_none_or(|volume| volume.state != HostVolumeState::Ready) {
+            return Err(RejectionReason::HostVolumeNotReady(mount.volume));
+        }
+        let rival = self.rival_writer(mount, previous);
+        rival.map_or(Ok(()), |_| Err(RejectionReason::HostVolumeWritten(mount.volume)))
+    }
+
+    /// An allocation that could write to the volume at the same time as one that follows
+    /// `previous`, where either must be the only writer. A writer that is told to stop still
+    /// counts, unless the client waits for it before it starts the new one.
+    pub fn rival_writer(&self, mount: HostVolumeMount, previous: AllocId) -> Option<AllocId> {
+        let HostVolumeMount { volume, access, .. } = mount;
+        let previous = self.state.alloc(previous).map(|alloc| &**alloc);
+        let stopping = previous.filter(|alloc| alloc.is_terminal() || !self.counts(alloc));
+        let is_awaited =
+            |id| std::iter::successors(stopping, |it| self.awaited_by(it)).any(|it| it.id == id);
+        let planned = self.mounts.range((volume, AllocId::MIN)..=(volume, AllocId::MAX));
+        let planned = planned.map(|((_, holder), access)| (*holder, *access));
+        let mut holders = self.state.host_volume_holders(volume).chain(planned);
+        let rival = holders.find(|(id, held)| access.conflicts_with(*held) && !is_awaited(*id));
+        rival.map(|(id, _)| id)
+    }
+
+    /// The predecessor on its node that has to stop before this allocation starts.
+    fn awaited_by(&self, alloc: &Allocation) -> Option<&'a Allocation> {
+        let is_waiting = alloc.client_status == ClientStatus::Pending;
+        let previous = self.state.alloc(alloc.previous_allocation).filter(|_| is_waiting)?;
+        (previous.node_id == alloc.node_id && previous.is_terminal()).then_some(&**previous)
     }
 
     /// Counts a claim as held, without checking it.
     pub fn hold(&mut self, claim: ResourceClaim) {
         match claim {
             ResourceClaim::Node(id, resources) => self.usage_mut(id).add(resources),
+            ResourceClaim::HostVolume { mount, holder, .. } => {
+                self.mounts.insert((mount.volume, holder), mount.access);
+            }
         }
     }
 
     pub fn release(&mut self, claim: ResourceClaim) {
         match claim {
             ResourceClaim::Node(id, resources) => self.usage_mut(id).remove(resources),
+            ResourceClaim::HostVolume { mount, holder, .. } => {
+                self.mounts.remove(&(mount.volume, holder));
+            }
         }
     }
 
@@ -103,15 +158,9 @@ impl<'a> Ledger<'a> {
     /// The same for an allocation that is replaced. If it still waits for a predecessor to stop on
     /// its node, that one is released too, and so on: the replacement waits for each in turn.
     pub fn replace(&mut self, replaced: Option<&Stop>) -> Vec<&'a Allocation> {
-        let state = self.state;
-        let awaited_by = |alloc: &Allocation| {
-            let is_waiting = alloc.client_status == ClientStatus::Pending;
-            let previous = state.alloc(alloc.previous_allocation).filter(|_| is_waiting)?;
-            (previous.node_id == alloc.node_id && previous.is_terminal()).then_some(previous.id)
-        };
         let (mut released, mut next) = (Vec::new(), replaced.map(|stop| stop.alloc));
         while let Some(alloc) = next.and_then(|id| self.release_alloc(id)) {
-            next = awaited_by(alloc);
+            next = self.awaited_by(alloc).map(|previous| previous.id);
             released.push(alloc);
         }
         released

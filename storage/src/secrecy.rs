@@ -27,6 +27,10 @@ impl Row {
                 meta.lock = None;
                 Self::Variable(Arc::new(SealedVariable { meta, items: None }))
             }
+            Self::HostVolume(mut volume) => {
+                Arc::make_mut(&mut volume).parameters.clear();
+                Self::HostVolume(volume)
+            }
             Self::Acl(AclRow::Policy(_) | AclRow::Role(_) | AclRow::Bootstrap(_))
             | Self::Job(_)
             | Self::JobVersion(_)
@@ -35,6 +39,7 @@ impl Row {
             | Self::Deployment(_)
             | Self::Scaling(_)
             | Self::Service(_)
+            | Self::HostVolumeClaim(_)
             | Self::Namespace(_)
             | Self::NodePool(_)
             | Self::SchedulerConfig(_)

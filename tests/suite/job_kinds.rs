@@ -171,10 +171,4 @@ fn pools_and_the_schedulers_settings_are_managed_and_a_waiting_job_is_explained(
     {
         assert_contains!(nomad(command).failed(), "disabled by the scheduler configuration");
     }
-
-    fs::write(server.dir().join("volume.hcl"), "type = \"host\"\nname = \"data\"").unwrap();
-    assert_contains!(
-        nomad("volume create volume.hcl").failed(),
-        "does not support dynamic host volumes"
-    );
 }

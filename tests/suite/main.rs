@@ -17,6 +17,7 @@ mod drain;
 mod events;
 mod failover;
 mod formats;
+mod host_volumes;
 mod identities;
 mod import;
 mod job_kinds;

@@ -90,7 +90,6 @@ const REFUSALS: &[(&str, &[&str])] = &[
     ("eval list -filter '('", &["400", "at column 2"]),
     ("status nothing", &["Unable to resolve ID"]),
     ("plugin status", &["501", "Drover does not support CSI volumes"]),
-    ("volume status -type host", &["501", "dynamic host volumes"]),
     ("operator autopilot set-config -min-quorum=3", &["501", "autopilot"]),
     ("monitor -log-level loud", &["Unknown log level"]),
 ];

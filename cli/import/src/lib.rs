@@ -6,6 +6,7 @@
 //! | `records` | Decodes each of Nomad's records, and files it |
 //! | `keys`, `wrapping` | Opens the root keys, and encrypts the variables anew |
 //! | `jobs`, `allocs` | Makes the rows of each job, and of all that belongs to it |
+//! | `host_volumes` | Works out who mounts and who has claimed each host volume |
 //! | `switch` | Prepares the state for its first leader, and predicts what it will do |
 //!
 //! Every row keeps Nomad's indexes, so a client finds nothing to fetch again. This crate is internal
@@ -13,6 +14,7 @@
 
 mod allocs;
 mod archive;
+mod host_volumes;
 mod jobs;
 mod keys;
 mod records;
@@ -26,7 +28,7 @@ use std::path::Path;
 use anyhow::Result;
 use drover_config::AgentConfig;
 use drover_model::Timestamp;
-use drover_storage::{Position, State, index_far_above};
+use drover_storage::{EntryVersion, Position, State, index_far_above};
 
 use self::records::Records;
 pub use self::report::{Loss, Report, Subject};
@@ -64,7 +66,11 @@ pub fn import(snapshot: impl Read, settings: &Settings) -> Result<Imported> {
     let mut import = Import {
         settings,
         now,
-        state: State::at(Position { index_offset, ..Position::default() }),
+        state: State::at(Position {
+            index_offset,
+            version: EntryVersion::LATEST,
+            ..Position::default()
+        }),
         report: Report { snapshot_index, ..report },
     };
     rows.into_iter().for_each(|row| import.state.load(row));
@@ -73,6 +79,7 @@ pub fn import(snapshot: impl Read, settings: &Settings) -> Result<Imported> {
         import.add_job(key, job)?;
     }
     import.add_services(services);
+    import.add_host_volume_mounts();
     import.report.count(&import.state);
     import.prepare_switch()?;
     Ok(Imported { state: import.state, report: import.report })

@@ -88,6 +88,7 @@ impl Records {
             25 => self.rows.push(Row::Acl(AclRow::Role(body.decode()?))),
             28 => self.add_pool(body)?,
             29 => self.job(body)?.add_source(body)?,
+            31 => self.rows.push(Row::HostVolume(body.decode()?)),
             64 => self.add_namespace(body.decode()?),
 
             // Nomad's own bookkeeping: the times of indexes, its cluster's ID, variables' sizes.
@@ -99,13 +100,6 @@ impl Records {
             ),
             17 => self.report.lose(Subject::Volumes, format_args!("CSI plugin {:?}", names()?.id)),
             18 => self.report.lose(Subject::Volumes, format_args!("CSI volume {:?}", names()?.id)),
-            31 => self.report.lose(
-                Subject::Volumes,
-                format_args!(
-                    "The record of dynamic host volume {:?}. Its node goes on offering it",
-                    names()?.name
-                ),
-            ),
             26 => (self.report)
                 .lose(Subject::AuthMethods, format_args!("Auth method {:?}", names()?.name)),
             27 => (self.report)

@@ -98,6 +98,8 @@ impl Report {
             ("Deployments", state.deployments(..).count()),
             ("Scaling policies", state.scaling_policies().count()),
             ("Services", state.services().count()),
+            ("Host volumes", state.host_volumes(..).count()),
+            ("Host volume claims", state.host_volume_claims(..).count()),
             ("Variables", state.variables(..).count()),
             ("Root keys", state.root_keys().count()),
             ("ACL policies", state.acl().policies().count()),

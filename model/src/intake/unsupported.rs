@@ -10,7 +10,6 @@ const OF_JOB: Features<Job> = &[("multiregion", |job| job.multiregion.is_some())
 
 const OF_GROUP: Features<TaskGroup> = &[
     ("CSI volumes", |group| group.volumes.values().any(|volume| volume.kind == "csi")),
-    ("sticky host volumes", |group| group.volumes.values().any(|volume| volume.sticky)),
     ("max_client_disconnect", |group| group.max_client_disconnect != Span::ZERO),
     ("prevent_reschedule_on_lost", |group| group.prevent_reschedule_on_lost),
 ];

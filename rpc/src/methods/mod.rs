@@ -7,6 +7,7 @@ pub mod client;
 pub mod deployment;
 pub mod eval;
 pub mod event;
+pub mod host_volume;
 pub mod identity;
 pub mod job;
 pub mod keyring;

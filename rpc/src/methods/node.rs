@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, AllocReport, DrainRecord, DrainStrategy, Driver, Eligibility, EvalId, Extra,
-    GroupName, HostVolume, Index, JobId, Namespace, Node, NodeEvent, NodeId, NodeResources,
-    NodeSecret, NodeStatus, ReservedResources, SharedMap, Span,
+    GroupName, Index, JobId, Namespace, Node, NodeEvent, NodeId, NodeResources, NodeSecret,
+    NodeStatus, NodeVolume, ReservedResources, SharedMap, Span,
 };
 
 use super::alloc::AllocViews;
@@ -109,7 +109,7 @@ messages! {
         status: NodeStatus,
         status_description: String,
         drivers: SharedMap<Driver>,
-        host_volumes: BTreeMap<String, HostVolume>,
+        host_volumes: BTreeMap<String, NodeVolume>,
         last_drain: Option<DrainRecord>,
         #[serde(skip_serializing_if = "BTreeMap::is_empty")] attributes: BTreeMap<String, String>,
         #[serde(skip_serializing_if = "Option::is_none")] node_resources: Option<NodeResources>,

@@ -48,8 +48,8 @@ pub enum Context {
     Nodes,
     ScalingPolicy,
     Vars,
-    // Drover has none of these.
     HostVolumes,
+    // Drover has none of these.
     Plugins,
     Volumes,
     // The parts of a job, which a fuzzy search of jobs finds.

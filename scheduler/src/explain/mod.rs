@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use drover_model::{
     Allocation, ClientStatus, DesiredStatus, Explanation, GroupExplanation, Job, NearMiss, Node,
-    Reason, Slot, TaskGroup, Usage,
+    Reason, Slot, Stop, TaskGroup, Usage,
 };
-use drover_storage::State;
+use drover_storage::{Ledger, State};
 
 use self::obstacle::{NodeExplainer, Obstacle};
 use crate::filter::Filter;
@@ -98,9 +98,13 @@ fn survey(
             .collect();
 
     let mut peers = Peers::new(job, group, residents(state, job));
-    let (filter, mut ask) = (Filter::new(job, group), Ask::new(group, state.scheduler_config()));
+    let (filter, mut ask) =
+        (Filter::new(state, job, group), Ask::new(group, state.scheduler_config()));
     let mut random = Random::new(0);
 
+    let deployment = state.current_deployment(&job.key());
+    let rollout = deployment.and_then(|found| found.task_groups.get(&group.name));
+    let awaits_canaries = rollout.is_some_and(|rollout| rollout.awaits_promotion());
     let mut results = Vec::new();
     for node in
         state.nodes(..).filter(|node| !(job.kind.on_every_node() && served.contains(&node.id)))
@@ -112,7 +116,13 @@ fn survey(
             peers.remove(node);
         }
         let explainer = NodeExplainer { state, job, node };
-        let mismatches = Vec::from_iter(filter.mismatches(node, slot).chain(peers.breaches(node)));
+        let mut mismatches =
+            Vec::from_iter(filter.mismatches(node, slot).chain(peers.breaches(node)));
+        let previous =
+            leaving.filter(|_| !awaits_canaries).map(|alloc| alloc.id).unwrap_or_default();
+        let mut ledger = Ledger::new(state);
+        ledger.stop(&[Stop { alloc: previous, ..Stop::default() }]);
+        mismatches.extend(filter.host_volumes.admit_writer(node, slot, previous, &ledger).err());
         let shortfalls = ask.shortfalls(node, &usage, &mut random);
         results.push((&**node, explainer.obstacles(&mismatches, shortfalls)));
         if leaving.is_some() {

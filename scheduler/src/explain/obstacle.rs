@@ -3,7 +3,7 @@
 use drover_model::{Eligibility, Job, Node, NodeStatus, Shortfall};
 use drover_storage::State;
 
-use crate::filter::{Mismatch, Target};
+use crate::filter::{Mismatch, Target, VolumeFault};
 use crate::ports;
 
 /// How far an obstacle puts a node from fitting. A lack of room counts from 1 to 2.
@@ -97,11 +97,8 @@ impl NodeExplainer<'_> {
             Mismatch::Driver(name) if node.drivers.get(name).is_some_and(|it| it.detected) => {
                 format!("has an unhealthy {name} driver")
             }
-            Mismatch::HostVolume(name) if node.host_volumes.contains_key(&**name) => {
-                format!("has host volume {name} read-only")
-            }
             Mismatch::Driver(name) => format!("lacks the {name} driver"),
-            Mismatch::HostVolume(name) => format!("lacks host volume {name}"),
+            Mismatch::HostVolume(name, fault) => return self.host_volume(name, *fault),
             Mismatch::Unsupported(feature) => format!("is a built-in worker, without {feature}"),
             Mismatch::Devices(name) => format!("lacks enough healthy {name} devices that match"),
             Mismatch::Network(mode) => format!("lacks network mode {mode}"),
@@ -111,6 +108,38 @@ impl NodeExplainer<'_> {
             Mismatch::DistinctHosts => "runs the job already, and distinct_hosts is set".to_owned(),
             Mismatch::MissingProperty(property) => {
                 format!("lacks {property} for distinct_property")
+            }
+        };
+        plain(reason, UNSUITABLE)
+    }
+
+    fn host_volume(&self, name: &str, fault: VolumeFault) -> Obstacle {
+        let reason = match fault {
+            VolumeFault::Missing => format!("lacks host volume {name}"),
+            VolumeFault::ReadOnly => format!("has host volume {name} read-only"),
+            VolumeFault::NotReady(state) => format!("has host volume {name} {state}"),
+            VolumeFault::LacksModes => {
+                format!("has host volume {name} without the modes asked for")
+            }
+            VolumeFault::DataElsewhere(claim) => {
+                let volume = self.state.host_volume(claim.volume_id);
+                let id = volume.map(|volume| volume.node_id).unwrap_or_default();
+                let node = self.state.node(id).map_or_else(|| id.to_string(), |it| it.name.clone());
+                format!(
+                    "lacks the group's data: claim {} is on host volume {name} of {node}",
+                    claim.id
+                )
+            }
+            VolumeFault::ClaimedBy(claim) => {
+                let reason = format!("has host volume {name} claimed");
+                let detail = format!("{reason} by {}", claim.alloc_name);
+                return detailed(reason, detail, UNSUITABLE);
+            }
+            VolumeFault::WrittenBy(writer) => {
+                let reason = format!("has another writer on host volume {name}");
+                let holder = self.state.alloc(writer).map_or("", |alloc| &*alloc.name);
+                let detail = format!("{reason}: {holder} ({writer:.8})");
+                return detailed(reason, detail, 2.0);
             }
         };
         plain(reason, UNSUITABLE)

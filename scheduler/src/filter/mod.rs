@@ -2,19 +2,20 @@
 
 mod condition;
 mod features;
+mod host_volume;
 mod version;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fmt;
 
-use drover_model::{
-    Constraint, Job, Node, Port, Slot, TaskGroup, Usage, VolumeRequest, WorkerFeature,
-};
-use drover_storage::Cohort;
+use drover_model::{Constraint, Job, Node, Port, Slot, TaskGroup, Usage, WorkerFeature};
+use drover_storage::{Cohort, State};
 
 pub use self::condition::{Condition, Target};
 
+use self::host_volume::HostVolumes;
+pub use self::host_volume::VolumeFault;
 use crate::devices::DeviceMatcher;
 use crate::ports;
 
@@ -26,7 +27,7 @@ pub enum Mismatch<'a> {
     Constraint(&'a Constraint),
     Driver(&'a str),
     Unsupported(String),
-    HostVolume(Cow<'a, str>),
+    HostVolume(Cow<'a, str>, VolumeFault<'a>),
     Devices(&'a str),
     Network(&'a str),
     HostNetwork(&'a Port),
@@ -47,7 +48,7 @@ impl fmt::Display for Mismatch<'_> {
             Self::Driver(_) => f.write_str("missing drivers"),
             Self::Unsupported(feature) => write!(f, "built-in worker does not support {feature}"),
             Self::Devices(_) => f.write_str("missing devices"),
-            Self::HostVolume(_) => f.write_str("missing compatible host volumes"),
+            Self::HostVolume(..) => f.write_str("missing compatible host volumes"),
             Self::Network(_) => f.write_str("missing network"),
             Self::HostNetwork(port) => {
                 let network = ports::host_network(port);
@@ -88,10 +89,11 @@ pub struct Filter<'a> {
     /// Worked out only if there is a built-in worker to hold them against.
     features: OnceCell<Vec<(WorkerFeature, String)>>,
     devices: DeviceMatcher<'a>,
+    pub host_volumes: HostVolumes<'a>,
 }
 
 impl<'a> Filter<'a> {
-    pub fn new(job: &'a Job, group: &'a TaskGroup) -> Self {
+    pub fn new(state: &'a State, job: &'a Job, group: &'a TaskGroup) -> Self {
         let is_local =
             |c: &&Constraint| ![DISTINCT_HOSTS, DISTINCT_PROPERTY].contains(&&*c.operand);
         let job_constraints = job.constraints.iter().filter(is_local).count();
@@ -106,6 +108,7 @@ impl<'a> Filter<'a> {
             job_constraints,
             features: OnceCell::new(),
             devices: DeviceMatcher::new(group),
+            host_volumes: HostVolumes::new(state, job, group),
         }
     }
 
@@ -127,8 +130,7 @@ impl<'a> Filter<'a> {
         let features = (WorkerFeature::advertised_by(node).into_iter())
             .flat_map(move |has| used().iter().filter(move |(feature, _)| !has(*feature)))
             .map(|(_, description)| Mismatch::Unsupported(description.clone()));
-        let volumes = (group.volumes.values())
-            .filter_map(move |asked| missing_volume(node, asked, slot).map(Mismatch::HostVolume));
+        let volumes = self.host_volumes.mismatches(node, slot);
         let devices = std::iter::once_with(|| self.devices.assign(node, &Usage::default()).err())
             .filter_map(|lack| Some(Mismatch::Devices(lack?.name)));
         let modes = (group.networks.iter().filter(|network| !has_mode(node, &network.mode)))
@@ -156,17 +158,8 @@ impl<'a> Filter<'a> {
 
     /// Whether a node that suits one slot may not suit another.
     pub fn depends_on_slot(&self) -> bool {
-        self.group.volumes.values().any(|volume| volume.per_alloc)
+        self.group.volumes.values().any(|volume| volume.per_alloc) || self.host_volumes.has_sticky()
     }
-}
-
-/// The name of the host volume, unless the node has it and allows what is asked.
-fn missing_volume<'a>(node: &Node, asked: &'a VolumeRequest, slot: Slot) -> Option<Cow<'a, str>> {
-    let source = &*asked.source;
-    let name: Cow<str> =
-        if asked.per_alloc { format!("{source}[{slot}]").into() } else { source.into() };
-    let offered = node.host_volumes.get(&*name);
-    offered.is_none_or(|offered| offered.read_only && !asked.read_only).then_some(name)
 }
 
 fn has_driver(node: &Node, name: &str) -> bool {

@@ -150,7 +150,9 @@ impl<'a> Placer<'a, '_> {
 
         let placed = search.choose(want, &self.ledger, self.random).and_then(|choice| {
             let node = choice.node;
-            let placement = Placement { alloc: self.allocation(group, want, choice), replaces };
+            let mut alloc = self.allocation(group, want, choice);
+            alloc.host_volume_mounts = search.mount(node, want.slot, self.random);
+            let placement = Placement { alloc, replaces };
             self.ledger.place(&placement).map_err(|_| PlacementFailure::NoRoom)?;
             Ok((node, placement))
         });

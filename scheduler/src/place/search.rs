@@ -6,7 +6,8 @@
 use std::collections::VecDeque;
 
 use drover_model::{
-    AllocId, AllocatedResources, Job, Node, NodeId, PlacementMetrics, Slot, TaskGroup,
+    AllocId, AllocatedResources, HostVolumeMount, Job, Node, NodeId, PlacementMetrics, Slot,
+    TaskGroup,
 };
 use drover_storage::{Ledger, State};
 
@@ -14,7 +15,7 @@ use super::PlacementFailure;
 use super::metrics::{self, Unfit};
 use super::walk::{self, Walk};
 use crate::InFlight;
-use crate::filter::{Filter, is_open};
+use crate::filter::{Filter, Mismatch, VolumeFault, is_open};
 use crate::offer::Ask;
 use crate::peers::Peers;
 use crate::preempt;
@@ -74,7 +75,7 @@ impl<'a> Search<'a> {
             in_flight,
             job,
             group,
-            filter: Filter::new(job, group),
+            filter: Filter::new(state, job, group),
             ask: Ask::new(group, config),
             ranker: Ranker::new(job, group, config.scheduler_algorithm),
             start: random.id(),
@@ -96,7 +97,8 @@ impl<'a> Search<'a> {
         ledger: &Ledger,
         random: &mut Random,
     ) -> Result<Choice<'a>, PlacementFailure> {
-        let mut attempt = Attempt { slot: want.slot, ledger, random, nodes: 0 };
+        let previous = want.cause.previous().map(|alloc| alloc.id).unwrap_or_default();
+        let mut attempt = Attempt { slot: want.slot, previous, ledger, random, nodes: 0 };
         let mut found = match want.node {
             Some(node) => vec![self.only(node, &mut attempt)?],
             None => self.with_room(want, &mut attempt),
@@ -109,6 +111,11 @@ impl<'a> Search<'a> {
         // Its victims may leave room for the next allocation too.
         self.prefer_for_eviction(choice.node);
         Ok(choice)
+    }
+
+    /// The dynamic host volumes that the slot's allocation gets on the chosen node.
+    pub fn mount(&mut self, node: &Node, slot: Slot, random: &mut Random) -> Vec<HostVolumeMount> {
+        self.filter.host_volumes.mount(node, slot, random)
     }
 
     fn prefer_for_eviction(&mut self, node: &'a Node) {
@@ -127,6 +134,9 @@ impl<'a> Search<'a> {
     ) -> Result<Candidate<'a>, PlacementFailure> {
         self.try_node(node, attempt).or_else(|unfit| {
             let failure = match unfit {
+                Unfit::Filtered(Mismatch::HostVolume(_, VolumeFault::WrittenBy(_))) => {
+                    PlacementFailure::NoRoom
+                }
                 Unfit::Filtered(_) => PlacementFailure::Unsuitable,
                 Unfit::Exhausted(_) => match self.try_evicting(node, attempt) {
                     Some(candidate) => return Ok(candidate),
@@ -244,6 +254,13 @@ impl<'a> Search<'a> {
         attempt.nodes += 1;
         self.filter.admit(node, attempt.slot).map_err(Unfit::Filtered)?;
         self.peers.admit(node).map_err(Unfit::Filtered)?;
+        (self.filter.host_volumes.admit_writer(
+            node,
+            attempt.slot,
+            attempt.previous,
+            attempt.ledger,
+        ))
+        .map_err(Unfit::Filtered)?;
         let usage = attempt.ledger.usage(node.id);
         let offer = self.ask.offer(node, usage, attempt.random).map_err(Unfit::Exhausted)?;
         let used = usage.amounts.plus(self.in_flight.on(node.id)).plus(offer.amounts);
@@ -277,6 +294,8 @@ impl<'a> Search<'a> {
 /// The search for one allocation.
 struct Attempt<'t> {
     slot: Slot,
+    /// The allocation that it follows, if any.
+    previous: AllocId,
     ledger: &'t Ledger<'t>,
     random: &'t mut Random,
     /// How many nodes it has tried.

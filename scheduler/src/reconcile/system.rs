@@ -104,7 +104,7 @@ impl<'a> Reconciler<'a, '_> {
                 // Canaries go first where they interrupt nothing, and the leeway limits the rest.
                 let lacking = (desired as usize).saturating_sub(on_trial);
                 let leeway = leeway.min((lacking + retrials.len()) as u32);
-                let filter = Filter::new(self.job, self.group);
+                let filter = Filter::new(self.state, self.job, self.group);
                 let suits = |want: &mut PlacementRequest| {
                     want.node.is_some_and(|n| filter.admit(n, Slot(0)).is_ok())
                 };

@@ -21,7 +21,7 @@ pub struct Updates<'a> {
 
 impl<'a> Updates<'a> {
     pub fn new(state: &'a State, job: &'a Job, group: &'a TaskGroup) -> Self {
-        Self { state, job, group, filter: Filter::new(job, group), restarts: HashMap::new() }
+        Self { state, job, group, filter: Filter::new(state, job, group), restarts: HashMap::new() }
     }
 
     /// Whether the versions differ in something that a running task cannot take on.

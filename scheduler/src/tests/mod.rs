@@ -17,6 +17,7 @@ mod explain;
 mod failure;
 mod feasibility;
 mod hardware;
+mod host_volumes;
 mod outcome;
 mod placement;
 mod pools;

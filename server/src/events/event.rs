@@ -40,7 +40,7 @@ pub(super) struct Event {
 struct Payload {
     /// One entry, named after the topic.
     #[serde(flatten)]
-    subject: BTreeMap<EventTopic, View>,
+    subject: BTreeMap<&'static str, View>,
     /// Tells a job that is gone from one that is only stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     deleted: bool,
@@ -94,13 +94,14 @@ impl Event {
         };
         let filter_keys = (!filter_keys.is_empty()).then_some(filter_keys);
         let deleted = removed && topic == EventTopic::Job;
-        let payload = Payload { subject: [(topic, view)].into(), deleted, time: None };
+        let payload =
+            Payload { subject: [(topic.payload_key(), view)].into(), deleted, time: None };
         Some(Self { topic, kind, key, namespace, filter_keys, index, payload })
     }
 
     pub fn from_member(index: Index, event: &MembershipEvent) -> Self {
         let MembershipEvent { member, at, .. } = event;
-        let subject = [(EventTopic::Member, View::Member(describe(member)))].into();
+        let subject = [(EventTopic::Member.payload_key(), View::Member(describe(member)))].into();
         Self {
             topic: EventTopic::Member,
             kind: event.kind,

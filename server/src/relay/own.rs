@@ -31,7 +31,7 @@ pub async fn call_node<M: Method>(
 ) -> Result<M::Reply, Error> {
     let request = Body::encode(args);
     let (session, method, request) = match locate::find(core, node).await? {
-        Path::Direct(session) => (session, M::NAME, request),
+        Path::Direct(own) => (own.session, M::NAME, request),
         Path::Through(server) => {
             let destination = Destination { node, method: M::NAME.to_owned() };
             (server, PASS_ON, request.merged(&Body::encode(&destination)))
@@ -43,6 +43,6 @@ pub async fn call_node<M: Method>(
 /// Answers [`PASS_ON`]. The caller sets the time limit, and hangs up at it.
 pub async fn pass_on(core: &Core, request: &Body) -> Result<Body, Error> {
     let Destination { node, method } = request.decode()?;
-    let (session, _) = core.network.nodes.get(node).ok_or_else(|| no_path(node))?;
-    session.relay(&method, request).await
+    let own = core.network.nodes.get(node).ok_or_else(|| no_path(node))?;
+    own.session.relay(&method, request).await
 }

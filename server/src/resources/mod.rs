@@ -13,6 +13,7 @@ mod deployment;
 mod dispatch;
 mod eval;
 mod event;
+mod host_volume;
 mod identity;
 mod job;
 mod keyring;
@@ -36,6 +37,7 @@ pub use self::acl::{replication_commands, token_as_json};
 pub use self::alloc::unknown_alloc;
 use self::dispatch::EndpointEntry;
 pub use self::dispatch::{dispatch, endpoint_names};
+pub use self::host_volume::BusyVolumes;
 pub use self::job::shown as shown_job;
 use self::search::Search;
 pub use self::ui::PAGE_ROUTES;
@@ -57,6 +59,7 @@ const ALL: &[Resource] = &[
     deployment::RESOURCE,
     eval::RESOURCE,
     event::RESOURCE,
+    host_volume::RESOURCE,
     identity::RESOURCE,
     job::RESOURCE,
     keyring::RESOURCE,

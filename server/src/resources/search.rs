@@ -24,7 +24,7 @@ const MAX_PREFIX_MATCHES: usize = 20;
 const MAX_NAME_MATCHES: usize = 100;
 const TEXT_CHARS: RangeInclusive<usize> = 2..=512;
 /// Nomad's contexts for which Drover has no resource. A search in them finds nothing.
-const EMPTY_CONTEXTS: [Context; 3] = [Context::HostVolumes, Context::Plugins, Context::Volumes];
+const EMPTY_CONTEXTS: [Context; 2] = [Context::Plugins, Context::Volumes];
 
 pub const READ_JOB: &[Capability] = &[Capability::ReadJob];
 

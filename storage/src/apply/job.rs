@@ -152,6 +152,7 @@ impl Txn<'_> {
         for row in deployments.chain(scaling).collect::<Vec<_>>() {
             self.remove(row);
         }
+        self.drop_volume_claims(key);
         // The event of the removal shows the last version, which may be gone when it is read.
         if let Some((job, cause)) = self.state.job(key).zip(self.cause) {
             self.changes.removed.push(((EventTopic::Job, cause), Row::JobVersion(job.clone())));

@@ -10,6 +10,7 @@ mod commands;
 mod deployment;
 mod disconnect;
 mod health;
+mod host_volume;
 mod job;
 mod keyring;
 mod node;
@@ -33,6 +34,7 @@ use drover_model::{
 };
 
 pub use self::commands::Command;
+pub use self::host_volume::{HostVolumeCommand, HostVolumeRefusal};
 pub use self::keyring::KeyChange;
 use crate::state::Changes;
 use crate::{Applied, CommandResult, EntryVersion, EventType, Key, Proposal, Row, State};

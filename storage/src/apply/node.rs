@@ -20,8 +20,10 @@ impl Txn<'_> {
     }
 
     pub(super) fn put_node(&mut self, mut node: Node) {
+        let id = node.id;
         node.modify_index = self.index;
         self.put(Row::Node(Arc::new(node)));
+        self.sync_host_volumes(id);
     }
 
     fn event(&self, subsystem: &str, message: &str) -> NodeEvent {
@@ -36,6 +38,7 @@ impl Txn<'_> {
 
     pub(super) fn register_node(&mut self, mut described: Node) -> Result<(), Refusal> {
         self.state.share_description(&mut described);
+        self.keep_static_volumes(&mut described);
         let (node, changed) = match self.state.node(described.id) {
             Some(known) if known.secret != described.secret => {
                 return Err(Refusal::NodeSecretMismatch);
@@ -116,6 +119,7 @@ impl Txn<'_> {
                 self.drop_services(&alloc);
             }
             self.remove(Key::Node(node.id));
+            self.sync_host_volumes(node.id);
         }
         Ok(())
     }

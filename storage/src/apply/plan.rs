@@ -79,6 +79,10 @@ impl Txn<'_> {
             let Some(mut alloc) = self.state.alloc(id).map(|a| Allocation::clone(a)) else {
                 continue;
             };
+            // A purge has taken the claims of an allocation that a new job of that name now keeps.
+            if self.state.job(&plan.job).is_some_and(|job| alloc.create_index < job.create_index) {
+                self.put_volume_claims(&alloc);
+            }
             alloc.job_modify_index = plan.job_modify_index;
             alloc.alloc_modify_index = self.index;
             self.reassign_deployment(&mut alloc);
@@ -122,6 +126,7 @@ impl Txn<'_> {
         alloc.alloc_modify_index = self.index;
         alloc.create_time = self.now;
         self.assign_deployment(&mut alloc);
+        self.put_volume_claims(&alloc);
         self.put_alloc(alloc);
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{Index, Namespace, NamespaceInfo, SchedulerConfig};
 
 use super::Txn;
-use crate::{Key, Refusal, Row};
+use crate::{HostVolumeRefusal, Key, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn put_namespaces(&mut self, namespaces: Vec<NamespaceInfo>) {
@@ -26,6 +26,9 @@ impl Txn<'_> {
             self.state.namespace(name).ok_or(Refusal::NamespaceNotFound)?;
             if let Some(job) = self.state.job_alive_in(name) {
                 return Err(Refusal::NamespaceInUse(job.key.clone()));
+            }
+            if self.state.namespace_host_volumes(name).next().is_some() {
+                return Err(HostVolumeRefusal::InNamespace(name.clone()).into());
             }
             if self.state.has_variables_in(name) {
                 return Err(Refusal::NamespaceHasVariables(name.clone()));

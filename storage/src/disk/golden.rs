@@ -22,6 +22,7 @@ use crate::{Command, Entry, LogId, RaftTypes, Restores};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 const UUID: &str = "01234567-89ab-cdef-0123-456789abcdef";
+const OTHER_UUID: &str = "11234567-89ab-cdef-0123-456789abcdef";
 const TIME: &str = "2024-05-06T07:08:09.5Z";
 
 fn node() -> Value {
@@ -141,6 +142,11 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"RegisterJob": {"job": {}, "preserve": {"counts": true}}}),
         json!({"ChangeVersion": {"job": key, "version": 1, "change": "Untag", "seen": {"job_modify_index": 3}}}),
         json!({"ChangeKeyring": {"Rewrap": [[UUID, {"Bytes": "k", "Wrapped": true}]]}}),
+        json!({"HostVolume": {"Add": {"ID": UUID}}}),
+        json!({"HostVolume": {"Update": {"ID": UUID}}}),
+        json!({"HostVolume": {"SetDeleting": {"id": UUID, "deleting": true}}}),
+        json!({"HostVolume": {"Remove": UUID}}),
+        json!({"HostVolume": {"ReleaseClaim": UUID}}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
@@ -171,7 +177,11 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"Scaling": {"job": key, "policies": [{}], "events": {"g": [{}]}}}),
         json!({"Submission": {"job": key, "source": {"VariableFlags": {"a": "b"}}}}),
     ];
-    let since_v2 = vec![];
+    let since_v2 = vec![
+        json!({"HostVolume": {"ID": UUID, "RequestedCapabilities": [{}], "Deleting": true}}),
+        json!({"HostVolumeClaim": {"ID": UUID, "AllocName": "web.g[1]"}}),
+        json!({"Alloc": {"ID": OTHER_UUID, "HostVolumeMounts": [{"VolumeID": UUID}]}}),
+    ];
     let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
     known.map(|row| from_json(row).unwrap()).collect()
 }

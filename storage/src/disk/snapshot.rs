@@ -306,7 +306,7 @@ mod tests {
         let all = open().with_key_file(keys).next_rows(usize::MAX).unwrap();
         assert_eq!(all, Vec::from_iter(state.rows()));
         let plain = open().next_rows(usize::MAX).unwrap();
-        assert!(plain.len() == 4 && !plain.iter().any(Row::may_hold_secrets));
+        assert!(plain.len() == 5 && !plain.iter().any(Row::may_hold_secrets));
         assert_eq!(open().header.encrypted.values().sum::<u64>(), all.len() as u64 - 4);
         let other = open().with_key_file(KeyFile::from_iter([[2; 32]])).next_rows(1);
         assert!(matches!(other, Err(SnapshotError::Encrypted(MissingKey::OtherFile))));

@@ -58,6 +58,9 @@ impl State {
                     let usage = Arc::make_mut(&mut node.usage);
                     if is_held { usage.add(resources) } else { usage.remove(resources) }
                 }
+                ResourceClaim::HostVolume { mount, holder, .. } => {
+                    self.count_mount(holder, mount, is_held, topics);
+                }
             }
         }
         old().for_each(|claim| self.note_freed(claim.target(), topics));

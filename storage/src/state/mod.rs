@@ -9,6 +9,7 @@ mod children;
 mod cohort;
 mod deployment;
 mod eval;
+mod host_volume;
 mod incoming;
 mod job;
 mod node;
@@ -112,6 +113,20 @@ tables! {
         key: String = row.name.clone(), modify_index: row.modify_index,
         events: node::POOL_EVENTS, builtin: NodePool::builtin(),
     }
+    /// Also changes as allocations mount the volumes and end.
+    HostVolumes {
+        name: "Host volumes", field: host_volumes, range: host_volumes,
+        row: HostVolume(Arc<HostVolume>),
+        key: HostVolumeId = row.id, modify_index: row.modify_index,
+        events: host_volume::EVENTS, indexes: host_volume::Indexes, on_change: host_volume_changed,
+    }
+    HostVolumeClaims {
+        name: "Host volume claims", field: host_volume_claims, range: host_volume_claims,
+        row: HostVolumeClaim(Arc<HostVolumeClaim>),
+        key: VolumeClaimId = row.id, modify_index: row.modify_index,
+        events: Events::NONE, indexes: host_volume::ClaimIndexes,
+        on_change: host_volume_claim_changed,
+    }
     SchedulerConfig {
         name: "Settings", field: scheduler_config, row: SchedulerConfig(Arc<SchedulerConfig>),
         key: () = (), modify_index: row.modify_index,
@@ -158,6 +173,7 @@ macro_rules! with_domains {
     ($declare:ident! { $($declaration:tt)* }) => {
         $declare! { $($declaration)* domains {
             Acl(crate::AclCommand, crate::AclRefusal),
+            HostVolume(crate::HostVolumeCommand, crate::HostVolumeRefusal),
         } }
     };
 }
@@ -173,6 +189,7 @@ keywords! {
         Service = "Service",
         Node = "Node",
         NodePool = "NodePool",
+        HostVolume = "HostVolume",
         AclPolicy = "ACLPolicy",
         AclRole = "ACLRole",
         AclToken = "ACLToken",
@@ -200,6 +217,8 @@ keywords! {
         NodeEvent = "NodeStreamEvent",
         NodePoolUpserted = "NodePoolUpserted",
         NodePoolDeleted = "NodePoolDeleted",
+        HostVolumeRegistered = "HostVolumeRegistered",
+        HostVolumeDeleted = "HostVolumeDeleted",
         AclPolicyUpserted = "ACLPolicyUpserted",
         AclPolicyDeleted = "ACLPolicyDeleted",
         AclRoleUpserted = "ACLRoleUpserted",
@@ -217,6 +236,14 @@ keywords! {
 }
 
 impl EventTopic {
+    /// The name under which an event's payload has its subject.
+    pub fn payload_key(self) -> &'static str {
+        match self {
+            Self::HostVolume => "Volume",
+            _ => self.as_str(),
+        }
+    }
+
     /// What a subscriber needs. A capability is checked again in each event's own namespace.
     pub fn permission(self) -> Permission {
         use EventTopic::*;
@@ -224,6 +251,7 @@ impl EventTopic {
             Job | Evaluation | Deployment | Allocation | Service => {
                 Permission::Namespace(Capability::ReadJob)
             }
+            HostVolume => Permission::Namespace(Capability::HostVolumeRead),
             Node | Member => Permission::Node(Access::Read),
             NodePool | AclPolicy | AclRole | AclToken => Permission::Management,
         }

@@ -1,7 +1,7 @@
 //! Rules for a task group.
 
 use super::{Report, files, network, placement, policy, repeats, require, service, task};
-use crate::{Disconnect, JobType, ScalingSpec, Span, TaskGroup, VolumeRequest};
+use crate::{Disconnect, JobType, MountAccess, ScalingSpec, Span, TaskGroup, VolumeRequest};
 
 const MIN_DISK_MB: i64 = 10;
 
@@ -24,7 +24,10 @@ pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
     report.within("Task group network", |report| network::check(&group.networks, report));
     service::check(group, report);
     for (name, volume) in &group.volumes {
-        report.within(format_args!("Volume {name}"), |report| check_volume(kind, volume, report));
+        report.within(format_args!("Volume {name}"), |report| {
+            check_volume_choice(group, volume, report);
+            check_volume(kind, volume, report);
+        });
     }
     if let Some(scaling) = &group.scaling {
         report.within("Scaling policy", |report| check_scaling(scaling, group.count, report));
@@ -40,6 +43,27 @@ pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
         report.within(format_args!("Task {}", task.name), |report| {
             task::check(kind, group, task, report);
         });
+    }
+}
+
+/// Rules for the settings that give each allocation a volume of its own.
+fn check_volume_choice(group: &TaskGroup, volume: &VolumeRequest, report: &mut Report) {
+    let VolumeRequest { per_alloc, sticky, .. } = *volume;
+    let has_canaries = group.update.is_some_and(|update| update.canary > 0);
+    require!(
+        report,
+        !(per_alloc && has_canaries),
+        "volume cannot be per_alloc when canaries are in use"
+    );
+    require!(
+        report,
+        !(per_alloc && sticky),
+        "volume cannot be per_alloc and sticky at the same time"
+    );
+    if sticky && has_canaries && volume.mount_access() == MountAccess::SoleWrite {
+        report.warn(
+            "a canary cannot start while the allocation that it follows is the single writer",
+        );
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod files;
 mod group;
+mod host_volume;
 mod identity;
 mod network;
 pub(super) mod parent;
