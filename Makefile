@@ -7,7 +7,7 @@ PYTHON_TESTS := tests/tools/python_nomad.py
 run: build
 	@scripts/run
 
-# Three servers and two workers on loopback, until Ctrl-C.
+# A protected cluster of three servers and two workers on loopback, until Ctrl-C.
 cluster: build
 	@scripts/cluster
 

@@ -4,8 +4,9 @@ readonly DROVER=${CARGO_TARGET_DIR:-target}/debug/drover
 readonly PATIENCE_SECONDS=60
 
 # These would aim the commands at another cluster.
-redirects=$(compgen -e | grep -xE 'NOMAD_(ADDR|REGION|NAMESPACE|TOKEN)' | xargs || true)
-unset NOMAD_ADDR NOMAD_REGION NOMAD_NAMESPACE NOMAD_TOKEN
+redirects=$(compgen -e | grep -xE 'NOMAD_(ADDR|REGION|NAMESPACE|TOKEN|CACERT|CAPATH|TLS_SERVER_NAME)' | xargs || true)
+# shellcheck disable=SC2086
+unset $redirects
 
 fail() { echo "${0##*/}: $*" >&2; exit 1; }
 

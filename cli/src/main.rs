@@ -4,10 +4,12 @@ mod agent;
 mod allocator;
 mod api;
 mod commands;
+mod enrolment;
 mod exit;
 mod flags;
 mod format;
 mod input;
+mod output;
 mod progress;
 mod table;
 mod terminal;
@@ -18,8 +20,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    ApiCommand, ApiGroup, acl, alloc, config, deployment, eval, events, introspect, job, namespace,
-    node, operator, search, server, service, shell, system, tls, var,
+    ApiCommand, ApiGroup, acl, alloc, cluster, config, deployment, eval, events, introspect, job,
+    namespace, node, operator, search, server, service, shell, system, tls, var,
 };
 use crate::exit::Exit;
 use crate::terminal::say;
@@ -45,6 +47,9 @@ struct Cli {
 enum Command {
     /// Run a server, a worker or both
     Agent(agent::Flags),
+    /// Make a protected cluster, and add machines to it
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Run, inspect, change and stop jobs
     Job(ApiGroup<job::Command>),
     /// Look into allocations, and steer their tasks
@@ -148,6 +153,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     table::set_verbose(cli.verbose);
     match cli.command {
         Command::Agent(flags) => return agent::run(&flags),
+        Command::Cluster(command) => command.run(),
         Command::Job(command) => command.run(job::Command::run),
         Command::Alloc(command) => command.run(alloc::Command::run),
         Command::Node(command) => command.run(node::Command::run),

@@ -111,8 +111,9 @@ impl Gossip {
         self.listed.iter().chain(self.roster.members())
     }
 
-    pub fn is_encrypted(&self) -> bool {
-        !self.keyring.is_empty()
+    /// The key that it sends under, if gossip is encrypted.
+    pub fn primary_key(&self) -> Option<&crate::Key> {
+        self.keyring.primary()
     }
 
     pub fn drain(&mut self) -> Vec<Output> {

@@ -115,6 +115,10 @@ impl Keyring {
         self.0.is_empty()
     }
 
+    pub(crate) fn primary(&self) -> Option<&Key> {
+        self.0.first()
+    }
+
     /// The keyring as it is after `operation`.
     pub(crate) fn after(&self, operation: &KeyOperation) -> Result<Self, Error> {
         if self.is_empty() {

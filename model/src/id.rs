@@ -137,6 +137,12 @@ ids! {
     RoleId "role ID";
     /// A root key.
     KeyId "root key ID";
+    /// A CA of the cluster, by the fingerprint of its certificate.
+    AuthorityId "CA ID";
+    /// A join token, by the fingerprint of its secret. It grants nothing.
+    JoinTokenId "join token ID";
+    /// A machine that has joined, by the fingerprint of its public key.
+    MachineId "machine ID";
     /// One holding of a variable's lock.
     LockId "lock ID";
     /// An allocation.
@@ -169,6 +175,7 @@ macro_rules! debug_as_text {
 
 debug_as_text!(NodeId AllocId EvalId DeploymentId ScalingPolicyId ServerId ClusterId);
 debug_as_text!(HostVolumeId VolumeClaimId);
+debug_as_text!(AuthorityId JoinTokenId MachineId);
 
 macro_rules! debug_as_hidden {
     ($($name:ident)*) => {$(

@@ -127,7 +127,7 @@ async fn first(host: &str, port: u16) -> Result<SocketAddr> {
 }
 
 /// A private address before a public one, and IPv4 before IPv6.
-fn own_address() -> Option<IpAddr> {
+pub fn own_address() -> Option<IpAddr> {
     let in_use = InterfaceFlags::IFF_UP | InterfaceFlags::IFF_RUNNING;
     let interfaces = getifaddrs().ok()?.filter(|interface| interface.flags.contains(in_use));
     let addresses = interfaces.filter_map(|interface| {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use actix_server::ServerHandle;
 use anyhow::{Context, Result, anyhow};
 use drover_actors::Threads;
 use drover_config::AgentConfig;
+use drover_rpc::methods::cluster::{Applicant, Issued};
 use drover_rpc::tls::{self, Tls};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
@@ -17,6 +18,7 @@ use tokio::time::timeout;
 
 use crate::Core;
 use crate::engine::{Departure, Engine, Host};
+use crate::enrolment::Registrar;
 use crate::listeners::{Listeners, exposure};
 use crate::{MustRestart, acl_upkeep, data_dir, http, membership, metrics, rpc};
 
@@ -91,6 +93,10 @@ impl Server {
         Ok(())
     }
 
+    pub fn own_authority(&self) -> OwnAuthority {
+        OwnAuthority(Arc::downgrade(&self.core))
+    }
+
     pub fn http_address(&self) -> SocketAddr {
         self.http_address
     }
@@ -123,6 +129,18 @@ impl Server {
         {
             tracing::error!("stopping with lines of the audit log unwritten");
         }
+    }
+}
+
+/// Lets a server sign its own certificate. Servers whose certificates have all expired can elect no
+/// leader to ask.
+pub struct OwnAuthority(Weak<Core>);
+
+impl OwnAuthority {
+    pub fn certify(&self, own: &Applicant) -> Result<Issued> {
+        let core = self.0.upgrade().context("the server has stopped")?;
+        let state = core.ungated_state();
+        Ok(Registrar::new(&state, &core.keys, &core.config.region)?.certify(own)?)
     }
 }
 

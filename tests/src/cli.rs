@@ -33,6 +33,10 @@ impl Running {
         kill(Pid::from_raw(self.process.id().cast_signed()), signal).expect("our own child");
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
         contents(&self.stdout)
@@ -41,6 +45,13 @@ impl Running {
     #[track_caller]
     pub fn await_stdout(&self, text: &str) {
         until(&format!("`{}` to print {text:?}", self.command), || self.stdout().contains(text));
+    }
+
+    /// Waits for `text` on either of its outputs.
+    #[track_caller]
+    pub fn await_output(&self, text: &str) {
+        let has_text = || (self.stdout() + &contents(&self.stderr)).contains(text);
+        until(&format!("`{}` to print {text:?}", self.command), has_text);
     }
 
     #[track_caller]

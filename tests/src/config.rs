@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::{Address, Agent, Host, Program, repository};
 
 /// Keeps a stock agent from calling anything beyond loopback.
-const OFFLINE: &str = "model/config/testdata/offline.hcl";
+pub(crate) const OFFLINE: &str = "model/config/testdata/offline.hcl";
 
 /// A silent node is down within ten seconds.
 pub const SHORT_TTL: &str = r#"server {

@@ -32,6 +32,7 @@ mod node_methods;
 mod operator;
 mod placement;
 mod ports;
+mod protected;
 mod races;
 mod reconnect;
 mod regions;

@@ -7,7 +7,8 @@ use std::process::Command;
 use drover_tests::{Config, Job, PATIENCE, Program, Running, assert_contains, repository};
 use serde_json::Value;
 
-const UNITS: [&str; 2] = ["drover.service", "drover-worker.service"];
+const UNITS: [&str; 4] =
+    ["drover.service", "drover-worker.service", "drover-renew.service", "drover-renew.timer"];
 
 #[test]
 fn the_notify_socket_hears_ready_watchdog_reloading_and_stopping() {

@@ -163,6 +163,7 @@ impl Leader {
         term.run_task(busy, deployments::DeploymentWatcher { leading_since: Timestamp::now() });
         term.run_task(busy, periodic::PeriodicLauncher::default());
         term.run_task(busy, collector::Collector(config.server.clone()));
+        term.run_task(busy, tasks::trust::TrustUpkeep);
         term.run_task(
             busy,
             root_keys::KeyRotation { keys: keys.clone(), settings: config.keyring.clone() },

@@ -9,7 +9,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use drover_gossip::{KeyOperation, KeyReport, Keyring, Profile};
+use drover_gossip::{Key, KeyOperation, KeyReport, Keyring, Profile};
 use drover_rpc::{Connection, Dialer, Error};
 use tokio::sync::watch;
 
@@ -90,7 +90,8 @@ impl Members {
         self.history.clone()
     }
 
-    pub async fn is_encrypted(&self) -> Result<bool, Error> {
-        self.tracker.ask(IsEncrypted).await
+    /// The key that this server sends under, if gossip is encrypted.
+    pub async fn primary_key(&self) -> Result<Option<Key>, Error> {
+        self.tracker.ask(PrimaryKey).await
     }
 }

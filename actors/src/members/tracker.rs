@@ -65,7 +65,7 @@ pub(super) struct ForceLeave {
     pub prune: bool,
 }
 pub(super) struct ManageKeys(pub KeyOperation);
-pub(super) struct IsEncrypted;
+pub(super) struct PrimaryKey;
 
 messages! {
     Packet => ();
@@ -75,7 +75,7 @@ messages! {
     Leave => ();
     ForceLeave => Result<(), Error>;
     ManageKeys => Result<KeyReport, Error>;
-    IsEncrypted => bool;
+    PrimaryKey => Option<drover_gossip::Key>;
 }
 
 fn now() -> Instant {
@@ -343,14 +343,10 @@ impl Handler<Envelope<ManageKeys>> for MemberTracker {
     }
 }
 
-impl Handler<Envelope<IsEncrypted>> for MemberTracker {
+impl Handler<Envelope<PrimaryKey>> for MemberTracker {
     type Result = ();
 
-    fn handle(
-        &mut self,
-        Envelope(IsEncrypted, reply): Envelope<IsEncrypted>,
-        _: &mut Context<Self>,
-    ) {
-        reply.send(self.gossip.is_encrypted());
+    fn handle(&mut self, Envelope(PrimaryKey, reply): Envelope<PrimaryKey>, _: &mut Context<Self>) {
+        reply.send(self.gossip.primary_key().cloned());
     }
 }

@@ -4,6 +4,7 @@ mod flags;
 mod logs;
 mod parts;
 mod reload;
+mod renewal;
 mod signals;
 mod systemd;
 
@@ -48,7 +49,7 @@ pub fn run(flags: &Flags) -> Result<ExitCode> {
     let tasks = if flags.dev { Tasks::Stop } else { Tasks::Keep };
     let reload = |parts: &Parts| reload::apply(&config, load(), &logs, parts);
     let outcome = actix_rt::System::new().block_on(async {
-        let parts = Parts::start(&config, tasks).await?;
+        let parts = Parts::start(&renewal::with_peers(config.clone()), tasks).await?;
         announce(&config, &parts, &logs);
         serve(parts, &config, signals, reload).await
     });
@@ -72,6 +73,7 @@ async fn serve(
     mut signals: Signals,
     reload: impl Fn(&Parts),
 ) -> Result<()> {
+    let mut renewals = renewal::start(config, parts.own_authority())?;
     systemd::ready();
     let stop = {
         let mut watchdog = pin!(systemd::feed_watchdog(async || parts.alive().await));
@@ -81,6 +83,7 @@ async fn serve(
                 stop = &mut signals.stop => break stop.context("cannot hear signals any more"),
                 error = &mut failed => break Err(error),
                 never = &mut watchdog => match never {},
+                Some(request) = renewals.recv() => drop(request.send(parts.reload_certificates())),
                 Some(()) = signals.reload.recv() => {
                     systemd::reloading();
                     reload(&parts);

@@ -1,5 +1,6 @@
 //! The server and the worker of one agent, started and stopped together.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future;
 use std::net::SocketAddr;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use drover_config::AgentConfig;
 use drover_model::{NodeId, Span, Timestamp};
-use drover_server::{Departure, Server, WorkerStats};
+use drover_server::{Departure, OwnAuthority, Server, WorkerStats};
 use drover_worker::{Status, Tasks, Worker};
 use tokio::sync::RwLock;
 
@@ -17,12 +18,15 @@ pub struct Parts {
     /// Shared with the server, which reports on the worker but starts before it and stops after it.
     worker: Arc<RwLock<Option<Worker>>>,
     tasks: Tasks,
+    /// As it was last loaded.
+    config: RefCell<AgentConfig>,
 }
 
 impl Parts {
     /// `tasks` is what becomes of the worker's tasks at shutdown.
     pub async fn start(config: &AgentConfig, tasks: Tasks) -> Result<Self> {
-        let mut parts = Self { server: None, worker: Arc::default(), tasks };
+        let mut parts =
+            Self { server: None, worker: Arc::default(), tasks, config: config.clone().into() };
         if config.server.enabled {
             let worker = parts.worker.clone();
             let stats: WorkerStats =
@@ -56,7 +60,19 @@ impl Parts {
     /// Rereads the certificates that `config` names.
     pub fn reload(&self, config: &AgentConfig) -> Result<()> {
         self.server.iter().try_for_each(|server| server.reload(config))?;
-        self.worker.try_read()?.iter().try_for_each(|worker| worker.reload(config))
+        self.worker.try_read()?.iter().try_for_each(|worker| worker.reload(config))?;
+        self.config.replace(config.clone());
+        Ok(())
+    }
+
+    /// Rereads the certificates, and no configuration.
+    pub fn reload_certificates(&self) -> Result<()> {
+        let config = self.config.borrow().clone();
+        self.reload(&config)
+    }
+
+    pub fn own_authority(&self) -> Option<OwnAuthority> {
+        self.server.as_ref().map(Server::own_authority)
     }
 
     /// Returns only if every part answers.

@@ -1,6 +1,7 @@
 //! A client of the HTTP API.
 
 mod reply;
+mod saved;
 mod socket;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod transfer;
 use std::env;
 use std::fmt::Display;
 use std::io::{self, Read};
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
@@ -17,6 +19,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_model::{Index, Namespace};
 use drover_rpc::NoPath;
+use drover_rpc::tls::Role;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -26,6 +29,7 @@ use ureq::http::{self, HeaderMap, HeaderName, HeaderValue, Method, Response, Sta
 use ureq::unversioned::transport::DefaultConnector;
 
 pub use self::reply::{Reply, Stream};
+pub use self::saved::Saved;
 pub use self::socket::Socket;
 use self::tls::{Pinned, TlsFlags};
 
@@ -46,7 +50,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Connection")]
 pub struct Target {
-    /// An agent's HTTP address [default: http://127.0.0.1:4646]
+    /// An agent's HTTP address [default: the saved cluster's, or http://127.0.0.1:4646]
     #[arg(long, global = true, env = "NOMAD_ADDR", value_name = "URL")]
     address: Option<String>,
     /// The region to ask, if not the agent's own
@@ -67,8 +71,38 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn connect(self) -> Result<Api> {
-        let given = |value: Option<String>| value.filter(|text| !text.is_empty());
+    /// The saved credentials fill in what is not given, unless another address is.
+    pub fn connect(mut self) -> Result<Api> {
+        let saved = match given(self.address.clone()) {
+            None => Saved::load()?,
+            Some(address) => Saved::load().ok().flatten().filter(|it| it.address == address),
+        };
+        let Some(saved) = saved else { return self.open() };
+        self.address = Some(saved.address.clone());
+        self.token = given(self.token).or_else(|| Some(saved.token.0.clone()));
+        let tls = &mut self.tls;
+        tls.tls_server_name.get_or_insert_with(|| saved.tls_server_name.clone());
+        if tls.ca_path.is_none() {
+            tls.ca_cert.get_or_insert_with(|| saved.ca_file());
+        }
+        Ok(Api { saved: Some(saved), ..self.open()? })
+    }
+
+    /// A client with no token, for whatever at `HOST:PORT` this CA calls a server of `region`.
+    pub fn server(address: &str, region: &str, ca_file: &Path) -> Result<Api> {
+        let tls_server_name = Some(Role::Server.name_in(region));
+        let tls =
+            TlsFlags { ca_cert: Some(ca_file.to_owned()), tls_server_name, ..TlsFlags::default() };
+        Self { address: Some(format!("https://{address}")), tls, ..Self::default() }.open()
+    }
+
+    /// A client with no token, for whatever is at `HOST:PORT`. Send it nothing secret.
+    pub fn unverified(address: &str) -> Result<Api> {
+        let tls = TlsFlags { skip_verify: true, ..TlsFlags::default() };
+        Self { address: Some(format!("https://{address}")), tls, ..Self::default() }.open()
+    }
+
+    fn open(self) -> Result<Api> {
         let mut headers = HeaderMap::new();
         if let Some(token) = given(self.token) {
             let token = HeaderValue::from_str(token.trim())
@@ -105,8 +139,13 @@ impl Target {
             region: given(self.region),
             namespace: given(self.namespace.or_else(|| env::var("NOMAD_NAMESPACE").ok())),
             headers,
+            saved: None,
         })
     }
+}
+
+fn given(value: Option<String>) -> Option<String> {
+    value.filter(|text| !text.is_empty())
 }
 
 fn base_url(address: &str) -> Result<String> {
@@ -129,9 +168,15 @@ pub struct Api {
     region: Option<String>,
     namespace: Option<String>,
     headers: HeaderMap,
+    saved: Option<Saved>,
 }
 
 impl Api {
+    /// The saved credentials, if this is their cluster.
+    pub fn saved(&self) -> Option<&Saved> {
+        self.saved.as_ref().filter(|_| self.region.is_none())
+    }
+
     pub fn in_region(self, region: &str) -> Self {
         Self { region: Some(region.to_owned()), ..self }
     }

@@ -18,19 +18,21 @@ use ureq::unversioned::transport::NextTimeout;
 pub struct TlsFlags {
     /// The CA that signed the agent's certificate, if not one of the system's
     #[arg(long, global = true, env = "NOMAD_CACERT", value_name = "FILE")]
-    ca_cert: Option<PathBuf>,
+    pub ca_cert: Option<PathBuf>,
     /// A directory of such CAs
     #[arg(long, global = true, env = "NOMAD_CAPATH", value_name = "DIR")]
-    ca_path: Option<PathBuf>,
+    pub ca_path: Option<PathBuf>,
     /// The certificate to show the agent
     #[arg(long, global = true, env = "NOMAD_CLIENT_CERT", value_name = "FILE")]
-    client_cert: Option<PathBuf>,
+    pub client_cert: Option<PathBuf>,
     /// That certificate's key
     #[arg(long, global = true, env = "NOMAD_CLIENT_KEY", value_name = "FILE")]
-    client_key: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
     /// The name to expect in the agent's certificate, if not the address's
     #[arg(long, global = true, env = "NOMAD_TLS_SERVER_NAME", value_name = "NAME")]
     pub tls_server_name: Option<String>,
+    #[arg(skip)]
+    pub skip_verify: bool,
 }
 
 impl TlsFlags {
@@ -44,7 +46,7 @@ impl TlsFlags {
             ca_file: self.ca_cert.as_deref(),
             ca_dir: self.ca_path.as_deref().filter(|_| self.ca_cert.is_none()),
             cert_and_key: cert.zip(key),
-            skip_verify: false,
+            skip_verify: self.skip_verify,
         };
         client.config().map_err(|error| match error {
             HttpsError::NoCa => anyhow!("{error}; give -ca-cert or NOMAD_CACERT"),

@@ -2,6 +2,7 @@
 
 pub mod acl;
 pub mod alloc;
+pub mod cluster;
 pub mod config;
 pub mod deployment;
 pub mod eval;

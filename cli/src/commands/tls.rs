@@ -5,20 +5,16 @@ use std::io::Write;
 use std::net::IpAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use drover_identity::{agent_params, ca_params};
+use drover_model::{Span, Timestamp};
 use drover_rpc::tls::Role;
-use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
-};
+use rcgen::{Issuer, KeyPair};
 
 use crate::terminal::say;
 
 const CA: &str = "nomad-agent-ca";
-/// A machine whose clock is this far behind still takes a new certificate.
-const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -92,11 +88,7 @@ impl Command {
 }
 
 fn create_ca(days: u16) -> Result<()> {
-    // The number tells two CAs apart while one replaces the other.
-    let mut params =
-        params(&format!("Drover CA {:016x}", rand::random::<u64>()), Vec::new(), days)?;
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
+    let params = ca_params(expiry(days))?;
     let key = KeyPair::generate()?;
     save(CA, &params.self_signed(&key)?.pem(), &key)
 }
@@ -108,22 +100,9 @@ impl NewCert {
             (_, true) => Role::Client,
             _ => Role::Cli,
         };
-        let in_name = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-        let region = &self.region;
-        ensure!(
-            !region.is_empty() && region.chars().all(in_name),
-            "a region in a certificate has only letters, digits, - and _, unlike {region:?}"
-        );
-        let name = role.name_in(region);
-        let mut names = vec![name.clone(), "localhost".to_owned(), "127.0.0.1".to_owned()];
-        names.extend(self.additional_dnsname);
-        names.extend(self.additional_ipaddress.iter().map(IpAddr::to_string));
-
-        let mut params = params(&name, names, self.days)?;
-        params.is_ca = IsCa::ExplicitNoCa;
-        params.use_authority_key_identifier_extension = true;
-        params.extended_key_usages =
-            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        let (region, mut hosts) = (&self.region, self.additional_dnsname);
+        hosts.extend(self.additional_ipaddress.iter().map(IpAddr::to_string));
+        let params = agent_params(role, region, &hosts, expiry(self.days))?;
         let ca_key = KeyPair::from_pem(&read(&self.key)?);
         let ca_key = ca_key.with_context(|| format!("{} holds no key", self.key.display()))?;
         let issuer = Issuer::from_ca_cert_pem(&read(&self.ca)?, ca_key);
@@ -134,13 +113,8 @@ impl NewCert {
     }
 }
 
-fn params(common_name: &str, names: Vec<String>, days: u16) -> Result<CertificateParams> {
-    let mut params = CertificateParams::new(names).context("a name does not suit a certificate")?;
-    params.distinguished_name.push(DnType::CommonName, common_name);
-    params.not_before = (SystemTime::now() - CLOCK_SKEW).into();
-    params.not_after = (SystemTime::now() + Duration::from_hours(24) * days.into()).into();
-    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    Ok(params)
+fn expiry(days: u16) -> Timestamp {
+    Timestamp::now() + Span::hours(24 * i64::from(days))
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -4,6 +4,7 @@ pub mod acl;
 pub mod alloc;
 pub mod browse;
 pub mod client;
+pub mod cluster;
 pub mod deployment;
 pub mod eval;
 pub mod event;

@@ -204,7 +204,7 @@ async fn gossip_stats(core: &Core) -> Result<Value, Error> {
         "members": members.len(),
         "failed": count(Status::Failed),
         "left": count(Status::Left),
-        "encrypted": core.network.members.is_encrypted().await?,
+        "encrypted": core.network.members.primary_key().await?.is_some(),
     }))
 }
 

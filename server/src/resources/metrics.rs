@@ -3,7 +3,7 @@
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
-use drover_model::Permission;
+use drover_model::{Access, Permission};
 
 use super::prelude::*;
 use crate::metrics::Scrape;
@@ -15,7 +15,12 @@ fn routes(routes: &mut Routes) {
 }
 
 async fn metrics(request: Request) -> Response {
-    let caller = request.authorize(Permission::Anyone).await?.caller.clone();
+    // A cluster with its own CA asks for no client certificate, so a token has to guard these.
+    let needed = match request.core.ungated_state().authority() {
+        Some(_) => Permission::Agent(Access::Read),
+        None => Permission::Anyone,
+    };
+    let caller = request.authorize(needed).await?.caller.clone();
     let scrape = || Scrape::new(request.core.clone(), caller);
     match request.text("format") {
         "" | "json" => request.respond(None, &scrape().await.into_json().await?),

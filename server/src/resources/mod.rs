@@ -9,6 +9,7 @@ mod agent;
 mod alloc;
 mod browse;
 mod client;
+mod cluster;
 mod deployment;
 mod dispatch;
 mod eval;
@@ -56,6 +57,7 @@ const ALL: &[Resource] = &[
     alloc::RESOURCE,
     browse::RESOURCE,
     client::RESOURCE,
+    cluster::RESOURCE,
     deployment::RESOURCE,
     eval::RESOURCE,
     event::RESOURCE,

@@ -30,7 +30,9 @@ impl Txn<'_> {
 
     fn gather(&mut self, rows: Vec<Row>) -> Result<(), Refusal> {
         let index = self.state.position.restores.incoming.ok_or(Refusal::NoRestore)?;
-        for mut row in rows {
+        // The machines hold certificates of the present CA, whichever the snapshot has.
+        let keeps_trust = self.state.authority().is_some();
+        for mut row in rows.into_iter().filter(|row| !(keeps_trust && row.is_about_trust())) {
             if let Row::Alloc(alloc) = &mut row
                 && !alloc.client_status.is_terminal()
             {
@@ -68,6 +70,7 @@ impl Txn<'_> {
             }
         }
         old.vault_accessors().for_each(|token| self.put(Row::VaultAccessor(token.clone())));
+        old.trust_rows().for_each(|row| self.put(row));
         if self.version >= EntryVersion::V2 {
             self.keep_services_of(old);
         }

@@ -147,6 +147,12 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"HostVolume": {"SetDeleting": {"id": UUID, "deleting": true}}}),
         json!({"HostVolume": {"Remove": UUID}}),
         json!({"HostVolume": {"ReleaseClaim": UUID}}),
+        json!({"Trust": {"SetAuthority": {"authority": {}, "replaces": UUID}}}),
+        json!({"Trust": {"RetirePrevious": UUID}}),
+        json!({"Trust": {"AddToken": {"token": {}, "pins": UUID}}}),
+        json!({"Trust": {"Admit": {"token": UUID, "machines": [{}]}}}),
+        json!({"Trust": {"UpdateMachine": {}}}),
+        json!({"Trust": {"Remove": {"tokens": [UUID], "machines": [["server", UUID]]}}}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
@@ -181,6 +187,9 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"HostVolume": {"ID": UUID, "RequestedCapabilities": [{}], "Deleting": true}}),
         json!({"HostVolumeClaim": {"ID": UUID, "AllocName": "web.g[1]"}}),
         json!({"Alloc": {"ID": OTHER_UUID, "HostVolumeMounts": [{"VolumeID": UUID}]}}),
+        json!({"Authority": {"ID": UUID, "Key": "k", "Previous": "p"}}),
+        json!({"JoinToken": {"ID": UUID, "Role": "server", "Expiry": 9}}),
+        json!({"Machine": {"ID": UUID, "Role": "server", "Addresses": {"HTTP": "a:1"}}}),
     ];
     let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
     known.map(|row| from_json(row).unwrap()).collect()

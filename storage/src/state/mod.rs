@@ -18,6 +18,7 @@ mod secrets;
 mod service;
 mod settings;
 mod table;
+mod trust;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ pub use self::job::{JobRecord, Submission};
 pub use self::node::Assignment;
 pub(crate) use self::table::{Changes, adjust};
 use self::table::{RowChange, Topics, tables};
+pub use self::trust::{TrustCommand, TrustRefusal};
 use crate::event::{EventName, Events};
 
 tables! {
@@ -137,6 +139,21 @@ tables! {
         key: () = (), modify_index: 0,
         events: Events::NONE, builtin: [Span::ZERO],
     }
+    Authority {
+        name: "Certificate authority", field: authority, row: Authority(Arc<Authority>),
+        key: () = (), modify_index: 0,
+        events: Events::NONE,
+    }
+    JoinTokens {
+        name: "Join tokens", field: join_tokens, range: join_tokens, row: JoinToken(JoinToken),
+        key: JoinTokenId = row.id, modify_index: 0,
+        events: Events::NONE,
+    }
+    Machines {
+        name: "Machines", field: machines, range: machines, row: Machine(Arc<Machine>),
+        key: MachineKey = row.key(), modify_index: 0,
+        events: Events::NONE,
+    }
 
     // Each gives the index of its last change. Once its row is gone, the table's index stands in.
     @keyed_topics {
@@ -174,6 +191,7 @@ macro_rules! with_domains {
         $declare! { $($declaration)* domains {
             Acl(crate::AclCommand, crate::AclRefusal),
             HostVolume(crate::HostVolumeCommand, crate::HostVolumeRefusal),
+            Trust(crate::TrustCommand, crate::TrustRefusal),
         } }
     };
 }

@@ -10,6 +10,7 @@ pub(super) mod periodic;
 pub(super) mod replicas;
 pub(super) mod root_keys;
 mod runner;
+pub(super) mod trust;
 pub(super) mod vault_tokens;
 
 use std::time::Duration;

@@ -10,6 +10,7 @@ mod secrets;
 mod service;
 mod settings;
 mod topics;
+mod trust;
 mod version;
 
 use std::collections::BTreeSet;

@@ -2,7 +2,7 @@ use super::*;
 use crate::RestoreStep::{Begin, Finish, Rows};
 
 impl World {
-    fn restore(&mut self, snapshot: &State) {
+    pub(super) fn restore(&mut self, snapshot: &State) {
         for step in [Begin { index: snapshot.index() }, Rows(snapshot.rows().collect()), Finish] {
             self.state.apply_next(proposal(self.state.index(), Command::Restore(step))).unwrap();
         }
