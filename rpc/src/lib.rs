@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to Drover and has no stable interface.
 
+pub mod aws;
 mod body;
 mod budget;
 mod error;

@@ -55,6 +55,7 @@ mod variables;
 mod vault;
 mod web;
 mod worker;
+mod worker_artifacts;
 mod worker_disks;
 mod worker_faults;
 mod worker_secured;

@@ -22,11 +22,11 @@ fn under_a_stock_nomad_server() {
     only_node_exec_runs_commands(&server, &alloc);
     stop_and_dispatch(&server);
 
-    let artifact = json!([{"GetterSource": "http://127.0.0.1:1/a"}]);
-    api.run(&Job::batch("fetch").task("Artifacts", artifact));
+    let plugin = json!({"ID": "p", "Type": "node", "MountDir": "/csi"});
+    api.run(&Job::batch("plugin").task("CSIPluginConfig", plugin));
     let failed =
-        eventually("an allocation", || items(api.read("/v1/job/fetch/allocations")?).pop());
-    let state = await_event(api, &text(&failed["ID"]), r#""artifact" block is not supported"#);
+        eventually("an allocation", || items(api.read("/v1/job/plugin/allocations")?).pop());
+    let state = await_event(api, &text(&failed["ID"]), r#""csi_plugin" block is not supported"#);
     assert_eq!(state["Failed"], true);
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
 use drover_model::Task;
@@ -126,6 +126,19 @@ impl AllocDir {
         })
     }
 
+    /// Lets a program in the directory run: a download or a template has no mode of its own.
+    pub fn make_executable(&self, program: &Path) -> io::Result<()> {
+        let Ok(inside) = program.strip_prefix(&self.0) else { return Ok(()) };
+        let file = self.open_if(inside, |_| Ok(()))?;
+        let found = file.metadata()?;
+        // A task could have linked a file of another's here.
+        if found.is_file() && found.nlink() == 1 && found.mode() & 0o111 == 0 {
+            let mode = found.mode() & 0o777;
+            file.set_permissions(Permissions::from_mode(mode | (mode & 0o444) >> 2))?;
+        }
+        Ok(())
+    }
+
     /// Reads a text file for the worker's own use, so the secret directories are allowed.
     pub fn read(&self, path: &Path, max_bytes: u64) -> io::Result<String> {
         let file = self.open_if(path, |_| Ok(()))?;
@@ -168,7 +181,7 @@ impl AllocDir {
     }
 }
 
-fn without_dots(path: &Path) -> io::Result<PathBuf> {
+pub fn without_dots(path: &Path) -> io::Result<PathBuf> {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {

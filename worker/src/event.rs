@@ -104,6 +104,14 @@ pub fn building_directory() -> TaskEvent {
     message("Task Setup", "Building Task Directory")
 }
 
+pub fn downloading_artifacts() -> TaskEvent {
+    event("Downloading Artifacts", "Client is downloading artifacts")
+}
+
+pub fn failed_download(reason: &str) -> TaskEvent {
+    reasoned("Failed Artifact Download", "DownloadError", "download_error", reason)
+}
+
 pub fn setup_failure(reason: &str) -> TaskEvent {
     failing(reasoned("Setup Failure", "SetupError", "setup_error", reason))
 }

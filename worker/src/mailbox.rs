@@ -23,6 +23,8 @@ pub enum TaskMessage {
     HooksDone,
     /// A hook has failed. This fails the task only if it is still waiting to start.
     HookFailed(String),
+    /// A hook has failed, and another try may cure that.
+    Retry(TaskEvent),
     /// A template or an identity has changed. It holds the reason, and the block's `change_mode`.
     Changed(&'static str, ChangeAction),
     /// The event says why the task is to fail.

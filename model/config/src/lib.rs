@@ -3,6 +3,7 @@
 //! This crate is internal to Drover and has no stable interface.
 
 mod access;
+mod artifact;
 pub mod hcl1;
 mod limits;
 pub mod policy;
@@ -20,6 +21,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::access::*;
+pub use self::artifact::{ArtifactConfig, ByteSize};
 pub use self::limits::LimitsConfig;
 pub use self::secrets::*;
 pub use self::snapshots::*;

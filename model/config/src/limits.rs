@@ -44,7 +44,7 @@ pub(super) const LIMITS: Section = Section {
     unused: Unused::Keys(""),
 };
 
-fn timeout(longest: &mut Duration, value: &Value) -> Outcome {
+pub(super) fn timeout(longest: &mut Duration, value: &Value) -> Outcome {
     longest.absorb(value)?;
     if longest.is_zero() {
         *longest = Duration::MAX;

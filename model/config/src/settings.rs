@@ -233,11 +233,12 @@ const CLIENT: Section = Section {
         field!(client / gc_disk_usage_threshold),
         field!(client / gc_inode_usage_threshold),
         ("server_join", Block(&CLIENT_JOIN)),
+        ("artifact", Block(&crate::artifact::ARTIFACT)),
         ("reserved", Block(&RESERVED)),
         ("options", Block(&OPTIONS)),
     ],
     unused: Unused::Keys(
-        "alloc_mounts_dir artifact bind_wildcard_default_host_network bridge_network_hairpin_mode
+        "alloc_mounts_dir bind_wildcard_default_host_network bridge_network_hairpin_mode
          bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 chroot_env
          client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
          cpu_disable_dmidecode disk_free_mb disk_total_mb drain_on_shutdown fingerprint

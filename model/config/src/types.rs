@@ -360,6 +360,7 @@ pub struct ClientConfig {
     pub disable_remote_exec: bool,
     /// Mounts no tmpfs for tasks' secrets.
     pub secrets_on_disk: bool,
+    pub artifact: crate::ArtifactConfig,
     /// With 0, there is no limit.
     pub node_max_allocs: u32,
     pub cgroup_parent: String,
@@ -392,6 +393,7 @@ impl Default for ClientConfig {
             raw_exec_enabled: false,
             disable_remote_exec: false,
             secrets_on_disk: false,
+            artifact: crate::ArtifactConfig::default(),
             node_max_allocs: 0,
             // A stock client removes unknown cgroups from Nomad's own slice, so this one differs.
             cgroup_parent: "drover.slice".to_owned(),

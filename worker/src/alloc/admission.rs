@@ -53,8 +53,7 @@ mod tests {
         let mistyped = from_json::<TaskGroup>(task("Templates", json!([{"Splay": "x"}])));
         assert!(mistyped.unwrap_err().starts_with("Tasks[0].Templates"));
         for (group, expected) in [
-            (task("Artifacts", json!([])), None),
-            (task("Artifacts", json!([{}])), Some(r#"the "artifact" block is not"#)),
+            (task("Artifacts", json!([{}])), None),
             (task("Vault", json!({"Role": "r"})), Some(r#"the "vault" block is not"#)),
             (task("Services", json!([{"Provider": "nomad"}])), None),
             (task("Driver", json!("docker")), Some(r#"the driver "docker" is not"#)),

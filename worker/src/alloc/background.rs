@@ -130,8 +130,12 @@ impl Background {
                 }
             }
             Message::Task(name, message) => {
-                let task = progress.tasks.get_mut(&name).filter(|task| !task.is_dead());
-                let Some((reason, action)) = task.and_then(|task| update_task(task, message, now))
+                if matches!(message, TaskMessage::Retry(_)) {
+                    self.stop_hooks(&name);
+                }
+                let run = progress.tasks.get_mut(&name).filter(|task| !task.is_dead());
+                let update = |(run, task)| update_task(run, task, message, now);
+                let Some((reason, action)) = run.zip(assignment.task(&name)).and_then(update)
                 else {
                     return Vec::new();
                 };
@@ -176,12 +180,14 @@ impl Background {
 /// Returns the change that a running task has to be told of, with its reason, if there is one.
 fn update_task(
     task: &mut TaskRun,
+    spec: &Task,
     message: TaskMessage,
     now: Timestamp,
 ) -> Option<(&'static str, ChangeAction)> {
     match message {
         TaskMessage::Event(event) => task.record(event, now),
         TaskMessage::Abort(event) => task.abort(event, now),
+        TaskMessage::Retry(cause) => task.retry_start(cause, spec, now, rand::random()),
         TaskMessage::HooksDone => task.set_hooks(HookStatus::Done),
         TaskMessage::HookFailed(reason) if task.hooks == HookStatus::Pending => {
             task.abort(event::setup_failure(&reason), now);

@@ -43,6 +43,8 @@ impl TaskDriver for RawExec {
     fn prepare(&self, config: TaskConfig) -> Result<Prepared, StartError> {
         let TaskConfig { alloc_id, task, resources, env, dir, .. } = config;
         let mut launch = launch(task, env, &dir).map_err(|it| event::failed_validation(&it))?;
+        // If it cannot be, starting it says why.
+        let _ = dir.make_executable(&dir.task(&task.name).join(&launch.program));
         let mut warning = None;
         if let Some((parent, given)) = self.cgroup.as_ref().zip(resources) {
             let cgroup = parent.child(&format!("{alloc_id}.{}.scope", task.name));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{ChangeMode, ChangeScript, MaybeKeyword, Task};
+use drover_model::{ChangeMode, ChangeScript, MaybeKeyword, Task, TaskEvent};
 use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep};
 
@@ -131,6 +131,13 @@ impl HookContext {
             }
             sleep(files::WRITE_RETRY).await;
         }
+    }
+
+    /// Reports a failure that another try may cure. The task's `restart` policy then decides, and
+    /// this run of its hooks is dropped.
+    pub async fn fail_for_now<T>(&self, cause: TaskEvent) -> T {
+        self.send(TaskMessage::Retry(cause)).await;
+        std::future::pending().await
     }
 
     pub async fn send(&self, message: TaskMessage) {

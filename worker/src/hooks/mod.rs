@@ -2,6 +2,7 @@
 //!
 //! Their results are all on disk, so a task can restart without a server, and under the next agent.
 
+mod artifacts;
 mod env_file;
 mod hook;
 mod identity;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use drover_model::Task;
 
+use self::artifacts::ArtifactHook;
 pub use self::hook::HookContext;
 use self::hook::TaskHook;
 use self::identity::IdentityHook;
@@ -25,7 +27,7 @@ use crate::env::Variables;
 use crate::mailbox::TaskMessage;
 
 /// Hooks are prepared in this order, and undone in reverse.
-const HOOKS: [&dyn TaskHook; 3] = [&PayloadHook, &IdentityHook, &TemplateHook];
+const HOOKS: [&dyn TaskHook; 4] = [&PayloadHook, &IdentityHook, &ArtifactHook, &TemplateHook];
 
 fn needed_by(task: &Task) -> Vec<&'static dyn TaskHook> {
     HOOKS.into_iter().filter(|hook| hook.is_needed(task)).collect()

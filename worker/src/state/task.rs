@@ -199,10 +199,22 @@ impl TaskRun {
             }
             Phase::Stopping { then: AfterStop::Restart, .. } => self.restart("", Span::ZERO, now),
             Phase::Running if is_done => self.end(now),
-            _ => match self.tracker.decide(&task.restart_policy, now, random) {
-                RestartDecision::Restart { after, reason } => self.restart(reason, after, now),
-                RestartDecision::Fail(reason) => self.fail(event::not_restarting(&reason), now),
-            },
+            _ => self.follow_restart_policy(task, now, random),
+        }
+    }
+
+    /// Something that the task needs in order to start has failed, which counts as a failed run.
+    pub fn retry_start(&mut self, cause: TaskEvent, task: &Task, now: Timestamp, random: f64) {
+        self.record(cause, now);
+        if matches!(self.phase, Phase::Waiting { .. }) {
+            self.follow_restart_policy(task, now, random);
+        }
+    }
+
+    fn follow_restart_policy(&mut self, task: &Task, now: Timestamp, random: f64) {
+        match self.tracker.decide(&task.restart_policy, now, random) {
+            RestartDecision::Restart { after, reason } => self.restart(reason, after, now),
+            RestartDecision::Fail(reason) => self.fail(event::not_restarting(&reason), now),
         }
     }
 
