@@ -1,15 +1,17 @@
 //! Bounds the memory that large messages hold together.
 //!
-//! A small message is never counted, so a heartbeat gets through however much else is under way.
+//! A small message is never refused here, so a heartbeat gets through however much else is under
+//! way. The [`Meter`] of its connection counts it.
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::meter::{Hold, Meter};
 use crate::{Error, ErrorKind};
 
-/// Memory is counted in whole units, and a message's last part of one is free.
-const UNIT: usize = 128 << 10;
+/// Memory is counted in whole units, and a message's last part of one is left to the meter.
+pub(crate) const UNIT: usize = 128 << 10;
 /// About what a value takes once it is decoded.
 const VALUE_BYTES: usize = 64;
 
@@ -25,6 +27,21 @@ pub struct Budget {
 pub struct Charge {
     permits: Vec<OwnedSemaphorePermit>,
     units: usize,
+    /// The part that is less than a unit.
+    rest: Option<Hold>,
+}
+
+impl Charge {
+    /// For a message on a stream, whose connection may have a meter.
+    pub(crate) fn on(meter: Option<&Arc<Meter>>) -> Self {
+        Self { rest: meter.map(Meter::hold), ..Self::default() }
+    }
+
+    fn hold_rest(&mut self, bytes: usize) {
+        if let Some(rest) = &mut self.rest {
+            rest.set(bytes % UNIT);
+        }
+    }
 }
 
 impl Budget {
@@ -39,17 +56,35 @@ impl Budget {
 
     /// Raises `charge` to what a request holds that has got this far.
     pub fn cover(&self, charge: &mut Charge, bytes: usize, values: u64) -> Result<(), Error> {
-        let units = (bytes + values as usize * VALUE_BYTES) / UNIT;
+        let bytes = bytes + values as usize * VALUE_BYTES;
+        charge.hold_rest(bytes);
         let busy = || Error::unavailable("too many large requests are under way; try again");
-        self.raise(charge, units).ok_or_else(busy)
+        self.raise(charge, bytes / UNIT).ok_or_else(busy)
     }
 
     /// A reply counts for half of the budget at most, so that none is too long ever to be sent.
     pub fn hold_reply(&self, bytes: usize) -> Result<Charge, Error> {
-        const UNREAD: &str = "too many large replies are waiting to be read; try again";
-        let mut charge = Charge::default();
+        self.cover_reply(Charge::default(), bytes)
+    }
+
+    pub(crate) fn cover_reply(&self, mut charge: Charge, bytes: usize) -> Result<Charge, Error> {
+        charge.hold_rest(bytes);
         let raised = self.raise(&mut charge, (bytes / UNIT).min(self.units / 2));
-        raised.map(|()| charge).ok_or_else(|| Error::new(ErrorKind::Interrupted, UNREAD))
+        raised.map(|()| charge).ok_or_else(unread_replies)
+    }
+
+    pub(crate) fn is_bounded(&self) -> bool {
+        !self.pools.is_empty()
+    }
+
+    /// Whether less than an eighth of it is left, here or in what it is a share of.
+    pub(crate) fn is_nearly_spent(&self) -> bool {
+        self.pools.iter().any(|pool| pool.available_permits() < self.units / 8)
+    }
+
+    pub(crate) fn draw_unit(&self) -> Option<Charge> {
+        let mut charge = Charge::default();
+        self.raise(&mut charge, 1).map(|()| charge)
     }
 
     /// It never waits: messages that each held a part, and waited for the rest, would wait for ever.
@@ -63,6 +98,10 @@ impl Budget {
         }
         Some(())
     }
+}
+
+pub(crate) fn unread_replies() -> Error {
+    Error::new(ErrorKind::Interrupted, "too many large replies are waiting to be read; try again")
 }
 
 #[cfg(test)]

@@ -51,6 +51,7 @@ impl NoPath {
 }
 
 const CODED: &str = "RPC Error:: ";
+const DENIED: &str = "Permission denied";
 const NO_LEADER: NoPath = NoPath::Leader;
 
 impl Error {
@@ -64,7 +65,17 @@ impl Error {
 
     /// Stock clients and scripts match on the text.
     pub fn denied() -> Self {
-        Self::new(ErrorKind::Denied, "Permission denied")
+        Self::new(ErrorKind::Denied, DENIED)
+    }
+
+    /// A denial that says why, and what to do.
+    pub fn denied_because(why: impl Display) -> Self {
+        Self::new(ErrorKind::Denied, format_args!("{DENIED}: {why}"))
+    }
+
+    /// Whether it is a [`Self::denied_because`].
+    pub fn is_explained_denial(&self) -> bool {
+        self.message.strip_prefix(DENIED).is_some_and(|why| !why.is_empty())
     }
 
     pub fn not_found(message: impl Display) -> Self {
@@ -136,7 +147,7 @@ impl Error {
         let says = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
         let kind = if says(&[&NO_LEADER.to_string()]) {
             ErrorKind::Unavailable
-        } else if says(&["Permission denied", "ACL token not found"]) {
+        } else if says(&[DENIED, "ACL token not found"]) {
             ErrorKind::Denied
         } else if says(&[
             "Unknown allocation",

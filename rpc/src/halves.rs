@@ -92,11 +92,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_writer_that_waits_for_room_is_woken_though_a_reader_came_after_it() {
         let (near, far) = tokio::io::duplex(1 << 16);
-        let (near, opener) = Mux::new(Box::new(near), Mode::Client);
-        let (far, _opener) = Mux::new(Box::new(far), Mode::Server);
+        let (near, opener) = Mux::new(Box::new(near), Mode::Client, None);
+        let (far, _opener) = Mux::new(Box::new(far), Mode::Server, None);
         let (accept, mut accepted) = tokio::sync::mpsc::unbounded_channel();
-        tokio::spawn(near.run(drop));
-        tokio::spawn(far.run(move |stream| drop(accept.send(stream))));
+        tokio::spawn(near.run(|_| unreachable!("only this side opens a stream")));
+        tokio::spawn(far.run(move |stream| {
+            let accept = accept.clone();
+            tokio::spawn(async move { drop(accept.send(stream)) }).abort_handle()
+        }));
 
         let (mut reader, mut writer) = Wire::new(opener.open().await.unwrap()).split();
         let writing = tokio::spawn(async move {

@@ -7,6 +7,7 @@ mod body;
 mod budget;
 mod error;
 mod halves;
+mod meter;
 mod method;
 pub mod methods;
 pub mod monitor;
@@ -18,6 +19,7 @@ mod pool;
 mod serve;
 mod session;
 mod streaming;
+mod tap;
 #[cfg(test)]
 mod tests;
 pub mod tls;

@@ -5,17 +5,20 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncWriteExt, BufStream};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
 use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use yamux::{Config, ConnectionError, Mode};
 
 use crate::Connection;
+use crate::meter::Meter;
 
 /// Every template dependency of a node holds a stream, and so does every blocking query that a
-/// server forwards. One more than this ends the connection.
+/// server forwards. One more than this ends the connection. A [`Meter`] may allow fewer.
 const MAX_STREAMS: usize = 65_536;
 /// Enough to send a heartbeat's frame in one system call. Longer frames bypass the buffers.
 const BUFFER: usize = 1024;
@@ -25,22 +28,28 @@ pub(crate) struct Mux {
     connection: Box<yamux::Connection<Compat<BufStream<Connection>>>>,
     wanted: mpsc::Receiver<oneshot::Sender<Connection>>,
     opening: Option<oneshot::Sender<Connection>>,
+    meter: Option<Arc<Meter>>,
 }
 
 pub(crate) struct Opener(mpsc::Sender<oneshot::Sender<Connection>>);
 
 impl Mux {
-    pub fn new(connection: Connection, side: Mode) -> (Self, Opener) {
+    pub fn new(connection: Connection, side: Mode, meter: Option<Arc<Meter>>) -> (Self, Opener) {
         let mut config = Config::default();
         config.set_max_connection_receive_window(None).set_max_num_streams(MAX_STREAMS);
+        let connection = match &meter {
+            Some(meter) => meter.on_socket(connection),
+            None => connection,
+        };
         let buffered = BufStream::with_capacity(BUFFER, BUFFER, connection);
         let connection = Box::new(yamux::Connection::new(buffered.compat(), config, side));
         let (opener, wanted) = mpsc::channel(32);
-        (Self { connection, wanted, opening: None }, Opener(opener))
+        (Self { connection, wanted, opening: None, meter }, Opener(opener))
     }
 
     /// Moves the connection's bytes until it ends, and hands over each stream that the peer opens.
-    pub async fn run(mut self, mut accept: impl FnMut(Connection)) {
+    /// `accept` gives the task that answers it.
+    pub async fn run(mut self, mut accept: impl FnMut(Connection) -> AbortHandle) {
         if let Err(error) = poll_fn(|cx| self.poll(cx, &mut accept)).await {
             tracing::debug!(%error, "RPC connection failed");
         }
@@ -49,13 +58,19 @@ impl Mux {
     fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        accept: &mut impl FnMut(Connection),
+        accept: &mut impl FnMut(Connection) -> AbortHandle,
     ) -> Poll<Result<(), ConnectionError>> {
         while self.poll_open(cx)?.is_ready() {}
-        while let Some(stream) = ready!(self.connection.poll_next_inbound(cx)) {
-            accept(Box::new(stream?.compat()));
+        while let Poll::Ready(stream) = self.connection.poll_next_inbound(cx) {
+            let Some(stream) = stream.transpose()? else { return Poll::Ready(Ok(())) };
+            let (id, stream) = (stream.id().val(), stream.compat());
+            match &self.meter {
+                Some(meter) => meter.answered_by(id, accept(meter.on_stream(id, stream))),
+                None => drop(accept(Box::new(stream))),
+            }
         }
-        Poll::Ready(Ok(()))
+        self.meter.iter().for_each(|meter| meter.settle());
+        Poll::Pending
     }
 
     fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ConnectionError>> {

@@ -8,38 +8,29 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::AsyncWrite;
 
 use crate::Connection;
+use crate::tap::{Tap, Tapped};
 
 /// The version, the type and the flags.
 const PING: [u8; 4] = [0, 2, 0, 1];
 const FRAME_BYTES: usize = 12;
 
 pub(crate) struct NoPing {
-    connection: Connection,
     has_written: bool,
 }
 
 impl NoPing {
     pub fn wrap(connection: Connection) -> Connection {
-        Box::new(Self { connection, has_written: false })
+        Tapped::boxed(connection, Self { has_written: false })
     }
 }
 
-impl AsyncRead for NoPing {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.connection).poll_read(cx, buffer)
-    }
-}
-
-impl AsyncWrite for NoPing {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
+impl Tap for NoPing {
+    fn write(
+        &mut self,
+        io: Pin<&mut impl AsyncWrite>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
@@ -47,15 +38,7 @@ impl AsyncWrite for NoPing {
         if is_first && bytes.len() >= FRAME_BYTES && bytes.starts_with(&PING) {
             return Poll::Ready(Ok(FRAME_BYTES));
         }
-        Pin::new(&mut self.connection).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.connection).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.connection).poll_shutdown(cx)
+        io.poll_write(cx, bytes)
     }
 }
 

@@ -7,14 +7,20 @@ use std::time::Duration;
 use drover_msgpack::ScanError;
 use yamux::Mode;
 
+use crate::budget::unread_replies;
+use crate::meter::Meter;
 use crate::method::Header;
 use crate::no_ping::NoPing;
 use crate::streaming::{StreamAck, StreamHeader};
-use crate::{Body, Budget, Charge, Connection, Empty, Error, Limits, Protocol, Session, Wire, mux};
+use crate::{
+    Body, Budget, Charge, Connection, Empty, Error, ErrorKind, Limits, Protocol, Session, Wire, mux,
+};
 
 /// How long a call goes on after its caller has closed the stream. It may only have closed its
 /// half, and still be reading.
 const HANG_UP_GRACE: Duration = Duration::from_secs(5);
+/// A reply up to this long is sent even on a connection that holds all that it may.
+const SHORT_REPLY: usize = 4 << 10;
 
 pub trait Service: Send + Sync + 'static {
     /// The future is dropped if the caller goes away, so work that must finish belongs in an actor.
@@ -29,9 +35,14 @@ pub trait Service: Send + Sync + 'static {
         call.wire.close()
     }
 
-    /// What the caller's requests, and the replies that it has yet to read, may hold together.
+    /// What the caller's streams, its requests and the replies that it has yet to read, may hold together.
     fn budget(&self) -> &Budget {
         Budget::NONE
+    }
+
+    /// Whether `method` is answered even on a connection that holds all that it may.
+    fn is_vital(&self, _method: &str) -> bool {
+        false
     }
 }
 
@@ -65,8 +76,7 @@ pub async fn serve(
     service: Arc<impl Service>,
 ) -> io::Result<()> {
     if protocol == Protocol::Multiplexed {
-        serve_session(NoPing::wrap(connection), service).await;
-        return Ok(());
+        return Session::new(NoPing::wrap(connection), Mode::Server, service, None).1.await;
     }
     // Boxed, so that nodes' connections do not pay for its size.
     Box::pin(answer(protocol, Wire::new(connection), &*service, None)).await
@@ -74,7 +84,9 @@ pub async fn serve(
 
 /// Serves yamux on a connection that the peer opened.
 pub async fn serve_session(connection: Connection, service: Arc<impl Service>) {
-    Session::new(connection, Mode::Server, service).1.await;
+    if let Err(error) = Session::new(connection, Mode::Server, service, None).1.await {
+        tracing::warn!(%error, "ended an RPC connection");
+    }
 }
 
 pub(crate) async fn serve_stream(
@@ -108,7 +120,7 @@ async fn answer(
             served
         }
         // Boxed, so that the many streams that carry plain calls do not pay for its size.
-        Protocol::Streaming => Box::pin(answer_stream(wire, service)).await,
+        Protocol::Streaming => Box::pin(answer_stream(wire, service, session)).await,
         other => {
             Err(io::Error::new(io::ErrorKind::Unsupported, format!("{other:?} is not served")))
         }
@@ -120,9 +132,9 @@ async fn answer_calls(
     service: &impl Service,
     session: Option<Session>,
 ) -> io::Result<()> {
-    let budget = service.budget();
+    let (budget, meter) = (service.budget(), session.as_ref().and_then(Session::meter));
     loop {
-        let (mut header_charge, mut charge) = Default::default();
+        let (mut header_charge, mut charge) = (Charge::on(meter), Charge::on(meter));
         let header = wire.read_charged(Limits::HEADER, budget, &mut header_charge).await?;
         let Some(header) = header else { return Ok(()) };
         let header: Header = header.decode().map_err(io::Error::other)?;
@@ -133,6 +145,11 @@ async fn answer_calls(
                 return reply(wire, header, Err(error_for_sender(&error))).await.and(Err(error));
             }
         };
+        if is_full(meter) && !service.is_vital(&header.service_method) {
+            drop((request, charge));
+            // Ending the stream gives its room back, whatever the caller does.
+            return reply(wire, header, Err(too_many_calls())).await;
+        }
         let call =
             Call { method: header.service_method.clone(), request, session: session.clone() };
         let abandoned = async {
@@ -145,11 +162,21 @@ async fn answer_calls(
             () = abandoned => return Ok(()),
         };
         drop(charge);
-        let held = budget
-            .hold_reply(result.as_ref().map_or_else(|e| e.message.len(), |body| body.0.len()));
+        let length = result.as_ref().map_or_else(|e| e.message.len(), |body| body.0.len());
+        let held = budget.cover_reply(Charge::on(meter), length).and_then(|charge| {
+            if length > SHORT_REPLY && is_full(meter) { Err(unread_replies()) } else { Ok(charge) }
+        });
         let result = held.as_ref().map_err(Error::clone).and(result);
         reply(wire, header, result).await?;
     }
+}
+
+fn is_full(meter: Option<&Arc<Meter>>) -> bool {
+    meter.is_some_and(|meter| meter.is_full())
+}
+
+fn too_many_calls() -> Error {
+    Error::retry(ErrorKind::Unavailable, "too many calls are under way on this connection")
 }
 
 async fn read_request(wire: &mut Wire, budget: &Budget, charge: &mut Charge) -> io::Result<Body> {
@@ -177,13 +204,19 @@ async fn reply(wire: &mut Wire, mut header: Header, result: Result<Body, Error>)
     wire.write_pair(&Body::encode(&header), &body).await
 }
 
-async fn answer_stream(mut wire: Wire, service: &impl Service) -> io::Result<()> {
-    let (budget, mut charge) = (service.budget(), Charge::default());
+async fn answer_stream(
+    mut wire: Wire,
+    service: &impl Service,
+    session: Option<Session>,
+) -> io::Result<()> {
+    let meter = session.as_ref().and_then(Session::meter);
+    let (budget, mut charge) = (service.budget(), Charge::on(meter));
     let header = wire.read_charged(Limits::HEADER, budget, &mut charge).await?;
     let header = header.ok_or(io::ErrorKind::UnexpectedEof)?;
     let StreamHeader { method } = header.decode().map_err(io::Error::other)?;
-    if !service.streams(&method) {
-        let error = format!("Unknown rpc method: {method:?}");
+    drop(header);
+    let unknown = (!service.streams(&method)).then(|| format!("Unknown rpc method: {method:?}"));
+    if let Some(error) = unknown.or_else(|| is_full(meter).then(|| too_many_calls().message)) {
         wire.write(&Body::encode(&StreamAck { error })).await?;
         wire.close().await;
         return Ok(());

@@ -1,16 +1,23 @@
 //! A yamux connection, on which either side can call the other.
 
+use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
 use parking_lot::Mutex;
+use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::watch;
 use yamux::Mode;
 
+use crate::meter::Meter;
 use crate::method::Header;
 use crate::mux::{Mux, Opener};
 use crate::serve::serve_stream;
 use crate::streaming::{StreamAck, StreamHeader};
+use crate::tap::{Tap, Tapped};
+use crate::tls::CertificateFault;
 use crate::{
     Answer, Body, Connection, Dialer, Error, ErrorKind, Limits, Method, Options, Protocol, Service,
     Wire,
@@ -31,6 +38,33 @@ struct Shared {
     closed: watch::Sender<bool>,
     /// What the other side may send in a reply.
     reply_limits: Limits,
+    /// `None` unless the other side's calls have a budget.
+    meter: Option<Arc<Meter>>,
+    /// Why TLS ended a connection that we opened.
+    refusal: Option<Arc<OnceLock<Error>>>,
+}
+
+/// In TLS 1.3 a caller hears that its certificate is refused only when it first reads, and yamux
+/// would tell its streams no more than that the connection is closed.
+struct NoteRefusal {
+    address: SocketAddr,
+    refusal: Arc<OnceLock<Error>>,
+}
+
+impl Tap for NoteRefusal {
+    fn read(
+        &mut self,
+        io: Pin<&mut impl AsyncRead>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        io.poll_read(cx, buffer).map_err(|error| {
+            if let Some(refusal) = refused_at(self.address, &error) {
+                self.refusal.get_or_init(|| refusal);
+            }
+            error
+        })
+    }
 }
 
 impl Session {
@@ -44,12 +78,18 @@ impl Session {
             let mut connection = dialer.dial(address).await?;
             Protocol::Multiplexed.write(&mut connection).await.map(|()| connection)
         };
-        Ok(Self::dialled(opened.await.map_err(|error| unreachable_at(address, error))?, service))
+        let failed = |error| refused_at(address, &error).unwrap_or(unreachable_at(address, error));
+        let refusal = Arc::<OnceLock<_>>::default();
+        let note = NoteRefusal { address, refusal: refusal.clone() };
+        let connection = Tapped::boxed(opened.await.map_err(failed)?, note);
+        let (session, driver) = Self::new(connection, Mode::Client, service, Some(refusal));
+        tokio::spawn(driver);
+        Ok(session)
     }
 
     /// Starts on a connection that we opened, and that has said what it is for.
     pub fn dialled(connection: Connection, service: Arc<impl Service>) -> Self {
-        let (session, driver) = Self::new(connection, Mode::Client, service);
+        let (session, driver) = Self::new(connection, Mode::Client, service, None);
         tokio::spawn(driver);
         session
     }
@@ -59,23 +99,37 @@ impl Session {
         connection: Connection,
         side: Mode,
         service: Arc<S>,
-    ) -> (Self, impl Future<Output = ()> + use<S>) {
-        let (mux, opener) = Mux::new(connection, side);
+        refusal: Option<Arc<OnceLock<Error>>>,
+    ) -> (Self, impl Future<Output = io::Result<()>> + use<S>) {
+        let meter = Meter::new(service.budget());
+        let (mux, opener) = Mux::new(connection, side, meter.clone());
         let session = Self(Arc::new(Shared {
             opener,
             idle: Mutex::default(),
             closed: watch::Sender::new(false),
             reply_limits: if side == Mode::Client { Limits::FROM_SERVER } else { Limits::REQUEST },
+            meter,
+            refusal,
         }));
         let handle = session.clone();
         let driver = async move {
             let accept = mux.run(|stream| {
-                tokio::spawn(serve_stream(stream, service.clone(), handle.clone()));
+                tokio::spawn(serve_stream(stream, service.clone(), handle.clone())).abort_handle()
             });
             tokio::select! { () = accept => {}, () = handle.closed() => {} }
             handle.close();
+            handle.meter().map_or(Ok(()), |meter| meter.end())
         };
         (session, driver)
+    }
+
+    pub(crate) fn meter(&self) -> Option<&Arc<Meter>> {
+        self.0.meter.as_ref()
+    }
+
+    /// Why the connection has ended, if the server would not take our certificate.
+    pub fn refusal(&self) -> Option<Error> {
+        self.0.refusal.as_ref()?.get().cloned()
     }
 
     pub fn close(&self) {
@@ -180,6 +234,12 @@ impl Session {
     }
 }
 
-pub(crate) fn unreachable_at(address: SocketAddr, error: std::io::Error) -> Error {
-    Error::retry(ErrorKind::Unavailable, format_args!("cannot reach {address}: {error}"))
+pub(crate) fn unreachable_at(address: SocketAddr, error: io::Error) -> Error {
+    let why = CertificateFault::describe(&error);
+    Error::retry(ErrorKind::Unavailable, format_args!("cannot reach {address}: {why}"))
+}
+
+fn refused_at(address: SocketAddr, error: &io::Error) -> Option<Error> {
+    let fault = CertificateFault::behind(error)?;
+    Some(Error::unavailable(format_args!("TLS failed with {address}: {fault}")))
 }

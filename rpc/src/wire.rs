@@ -72,7 +72,7 @@ impl<S: AsyncRead + Unpin> Wire<S> {
         budget: &Budget,
         charge: &mut Charge,
     ) -> io::Result<Option<Body>> {
-        if self.unread.is_empty() && !self.fill().await? {
+        if self.unread.is_empty() && !self.fill(CHUNK).await? {
             return Ok(None);
         }
         let mut scanner = Scanner::new(limits);
@@ -80,15 +80,17 @@ impl<S: AsyncRead + Unpin> Wire<S> {
             let scanned = scanner.scan(&self.unread);
             let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
             if let Some(length) = scanned.map_err(invalid)? {
-                budget.cover(charge, length, scanner.values()).map_err(io::Error::other)?;
+                let held = self.unread.len();
+                budget.cover(charge, held, scanner.values()).map_err(io::Error::other)?;
                 let body = self.unread.split_to(length).freeze();
-                if self.unread.is_empty() {
-                    self.unread = BytesMut::new();
+                // What follows a long value must not keep all of its memory.
+                if self.unread.is_empty() || length > CHUNK {
+                    self.unread = BytesMut::from(&self.unread[..]);
                 }
                 return Ok(Some(Body(body)));
             }
             budget.cover(charge, self.unread.len(), 0).map_err(io::Error::other)?;
-            if !timeout(STALL_TIMEOUT, self.fill()).await?? {
+            if !timeout(STALL_TIMEOUT, self.fill(CHUNK)).await?? {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
@@ -101,16 +103,16 @@ impl<S: AsyncRead + Unpin> Wire<S> {
 
     /// Resolves when the peer hangs up. If it sends more instead, that is kept for the next read.
     pub async fn hung_up(&mut self) {
-        if !self.unread.is_empty() || matches!(self.fill().await, Ok(true)) {
+        if !self.unread.is_empty() || matches!(self.fill(1).await, Ok(true)) {
             std::future::pending().await
         }
     }
 
-    /// Reads some more; `false` at the end of the stream.
-    async fn fill(&mut self) -> io::Result<bool> {
+    /// Reads up to `most` bytes more; `false` at the end of the stream.
+    async fn fill(&mut self, most: usize) -> io::Result<bool> {
         poll_fn(|cx| {
             let mut space = [MaybeUninit::uninit(); CHUNK];
-            let mut chunk = ReadBuf::uninit(&mut space);
+            let mut chunk = ReadBuf::uninit(&mut space[..most]);
             ready!(Pin::new(&mut self.io).poll_read(cx, &mut chunk))?;
             self.unread.extend_from_slice(chunk.filled());
             Poll::Ready(Ok(!chunk.filled().is_empty()))

@@ -8,9 +8,10 @@ use std::time::Duration;
 use actix_rt::Arbiter;
 use drover_config::LimitsConfig;
 use drover_rpc::methods::event::Subscribe;
+use drover_rpc::methods::node::{GetClientAllocs, Register, UpdateAlloc, UpdateStatus};
 use drover_rpc::peer::{self, Hello, Purpose};
 use drover_rpc::tls::{Role, Roles};
-use drover_rpc::{Body, Budget, Call, Connection, Error, ErrorKind, Protocol, Service, StreamCall};
+use drover_rpc::{Body, Budget, Call, Connection, Error, Method, Protocol, Service, StreamCall};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -122,7 +123,7 @@ struct Refusing {
 
 impl Service for Refusing {
     async fn call(&self, _: Call) -> Result<Body, Error> {
-        Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {}", self.why)))
+        Err(Error::denied_because(&self.why))
     }
 
     fn budget(&self) -> &Budget {
@@ -156,6 +157,12 @@ impl Service for Rpc {
         let method = method.ok_or_else(|| unsupported::method(&call.method))?;
         let relayed = self.call_of(&call.request)?;
         Box::pin(relay::call(&relayed, method, call.request)).await
+    }
+
+    /// A node stays up, and its work with it, by these.
+    fn is_vital(&self, method: &str) -> bool {
+        [UpdateStatus::NAME, Register::NAME, UpdateAlloc::NAME, GetClientAllocs::NAME]
+            .contains(&method)
     }
 
     fn streams(&self, method: &str) -> bool {

@@ -17,7 +17,9 @@ use rustls::{
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use super::Roles;
+use super::{Lifetime, Roles};
+
+const MALFORMED: &str = "its certificate is malformed";
 
 pub(super) struct Files {
     pub rpc: TlsAcceptor,
@@ -25,6 +27,8 @@ pub(super) struct Files {
     pub connector: TlsConnector,
     /// What this agent's own certificate grants.
     pub own: Roles,
+    pub own_lifetime: Lifetime,
+    pub ca_lifetime: Lifetime,
     pub strict: bool,
     pub takes_plain_rpc: bool,
 }
@@ -32,11 +36,17 @@ pub(super) struct Files {
 impl Files {
     pub fn load(settings: &TlsSettings) -> io::Result<Self> {
         let mut roots = RootCertStore::empty();
-        read("ca_file", &settings.ca_file, |path| {
-            let added = certificates(path)?.into_iter().try_for_each(|ca| roots.add(ca));
-            added.map_err(|error| error.to_string())
+        let (chain, own_lifetime) = read("cert_file", &settings.cert_file, |path| {
+            let chain = certificates(path)?;
+            let lifetime = Lifetime::of_chain(path, &chain).ok_or(MALFORMED)?;
+            Ok::<_, String>((chain, lifetime))
         })?;
-        let chain = read("cert_file", &settings.cert_file, certificates)?;
+        let ca_lifetime = read("ca_file", &settings.ca_file, |path| {
+            let cas = certificates(path)?;
+            let added = cas.iter().try_for_each(|ca| roots.add(ca.clone()));
+            added.map_err(|error| error.to_string())?;
+            Lifetime::of_ca(path, &cas, &chain).ok_or(MALFORMED.to_owned())
+        })?;
         let key = read("key_file", &settings.key_file, |path| {
             PrivateKeyDer::from_pem_file(path).map_err(|error| error.to_string())
         })?;
@@ -74,6 +84,8 @@ impl Files {
             http: http.map_err(unusable)?,
             connector: Arc::new(connector.map_err(unusable)?).into(),
             own,
+            own_lifetime,
+            ca_lifetime,
             strict,
             takes_plain_rpc: settings.rpc_upgrade_mode,
         })

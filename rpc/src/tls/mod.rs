@@ -1,7 +1,9 @@
 //! Mutual TLS, in which a certificate's name says what its holder may be.
 
+mod fault;
 mod files;
 mod https;
+mod lifetime;
 mod role;
 
 use std::io;
@@ -16,14 +18,20 @@ use rustls::CommonState;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 
+pub use self::fault::CertificateFault;
 use self::files::Files;
 pub use self::https::{HttpsClient, HttpsError};
+pub use self::lifetime::{CertificateFile, Lifetime, Validity};
 pub use self::role::{Role, Roles};
 use crate::{Connection, Dialer, Protocol, Tcp};
 
 /// Long enough for a whole fleet's handshakes to queue on one server.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a caller who is refused has to read why.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// An agent's certificates. Where TLS is off, it hands out plain connections.
 #[derive(Clone)]
@@ -71,6 +79,15 @@ impl Tls {
         }
     }
 
+    /// The life of a certificate that is in use. `None` where TLS is off.
+    pub fn lifetime(&self, file: CertificateFile) -> Option<Lifetime> {
+        let files = self.rpc.as_ref().or(self.http.as_ref())?.load();
+        Some(match file {
+            CertificateFile::Own => files.own_lifetime.clone(),
+            CertificateFile::Ca => files.ca_lifetime.clone(),
+        })
+    }
+
     /// Dials the servers of `region` or, for `None`, of any.
     pub fn dialer(&self, region: Option<&Region>) -> Arc<dyn Dialer> {
         match self.rpc.clone() {
@@ -90,11 +107,13 @@ impl Tls {
         match (self.rpc.as_ref().map(|files| files.load_full()), first[0] == Protocol::Tls as u8) {
             (Some(files), true) => {
                 stream.read_u8().await?;
-                let secured = files.rpc.accept(Tcp::accepted(stream)?).await.map_err(denied)?;
+                let secured = handshake(&files.rpc, Tcp::accepted(stream)?).await?;
                 let roles = roles_of(secured.get_ref().1, &files)?;
                 Ok((Box::new(secured) as Connection, roles))
             }
-            (Some(files), false) if !files.takes_plain_rpc => refused("it does not use TLS"),
+            (Some(files), false) if !files.takes_plain_rpc => {
+                refused("it does not use TLS; give it a tls block with rpc = true")
+            }
             (None, true) => refused("it uses TLS, and tls.rpc is off here"),
             (_, false) => Ok((Tcp::accepted(stream)?, Roles::Unchecked)),
         }
@@ -107,8 +126,7 @@ impl Tls {
     pub async fn accept_http(&self, stream: TcpStream) -> io::Result<Connection> {
         let connection = Tcp::prepare(stream)?;
         let Some(files) = &self.http else { return Ok(connection) };
-        let handshake = files.load().http.accept(connection);
-        Ok(Box::new(handshake.await.map_err(denied)?))
+        Ok(Box::new(handshake(&files.load_full().http, connection).await?))
     }
 
     /// Starts TLS on a connection to the HTTP port of a node in `region`.
@@ -130,12 +148,18 @@ impl Tls {
     }
 }
 
-/// Tells a failed handshake, which an operator should hear of, from a caller that went away.
-fn denied(error: io::Error) -> io::Error {
-    match error.kind() {
-        io::ErrorKind::InvalidData => io::Error::new(io::ErrorKind::PermissionDenied, error),
-        _ => error,
-    }
+/// A failed handshake, which an operator should hear of, is `PermissionDenied`. A caller that went
+/// away is not.
+async fn handshake(acceptor: &TlsAcceptor, io: Connection) -> io::Result<TlsStream<Connection>> {
+    let (error, mut io) = match acceptor.accept(io).into_fallible().await {
+        Ok(secured) => return Ok(secured),
+        Err((error, _)) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
+        Err(failed) => failed,
+    };
+    // Closing with its request unread would reset the connection, and lose the alert that says why.
+    let _ = timeout(LINGER, tokio::io::copy(&mut io, &mut tokio::io::sink())).await;
+    let why = CertificateFault::describe(&error);
+    Err(io::Error::new(io::ErrorKind::PermissionDenied, why))
 }
 
 fn roles_of(session: &CommonState, files: &Files) -> io::Result<Roles> {

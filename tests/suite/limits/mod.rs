@@ -2,6 +2,7 @@
 
 mod crowds;
 mod input;
+mod streams;
 
 use drover_tests::{Agent, Cluster, Job, SimNode};
 use serde_json::json;
