@@ -87,3 +87,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is near its limit on open files"
           description: Each node takes one. Raise LimitNOFILE in the unit.
+
+      - alert: DroverCertificateExpiring
+        expr: drover_tls_life_left < 0.1 and drover_tls_seconds_left > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The certificate in tls.{{ $labels.file }} on {{ $labels.instance }} is in the last tenth of its life
+          description: Replace it and reload the server. The nodes' certificates may be as old.
+
+      # A server with HTTPS cannot be scraped once its own has expired, so this comes just before.
+      - alert: DroverCertificateAlmostExpired
+        expr: drover_tls_life_left < 0.01
+        labels: { severity: critical }
+        annotations:
+          summary: The certificate in tls.{{ $labels.file }} on {{ $labels.instance }} is about to expire, or has
+          description: New connections fail from then on. Replace it and reload the server.

@@ -14,6 +14,7 @@ mod data_dir;
 mod engine;
 mod enrolment;
 mod events;
+mod exposure;
 mod founding;
 mod http;
 mod import;
@@ -32,9 +33,11 @@ mod shared;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod unsupported;
 
 pub use engine::{Departure, Engine, Host};
+pub use exposure::{OpenPorts, check_ports};
 pub use founding::Founding;
 pub use import::EmptyDataDir;
 pub use listeners::own_address;

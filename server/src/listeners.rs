@@ -2,14 +2,15 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use drover_config::AgentConfig;
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
-use parking_lot::Mutex;
 use tokio::net::{TcpSocket, TcpStream};
+
+use crate::throttle;
 
 /// Holds the whole fleet when it reconnects at once. The kernel may allow less.
 const BACKLOG: u32 = 8192;
@@ -97,14 +98,12 @@ pub fn refusal(why: String) -> io::Error {
     io::Error::new(io::ErrorKind::PermissionDenied, why)
 }
 
-/// Warns of refusals, a few each second at most, since a misconfigured fleet tries without end.
+/// Warns of a refusal, unless that caller's has just been logged.
 pub fn log_failure(port: &str, from: SocketAddr, outcome: io::Result<()>) {
-    static WARNED: Mutex<Option<Instant>> = Mutex::new(None);
     let Err(error) = outcome else { return };
-    let mut warned = WARNED.lock();
-    let is_due = warned.is_none_or(|at| at.elapsed() > Duration::from_millis(250));
-    if error.kind() == io::ErrorKind::PermissionDenied && is_due {
-        *warned = Some(Instant::now());
+    if error.kind() == io::ErrorKind::PermissionDenied
+        && throttle::is_due((port, from.ip(), error.to_string()))
+    {
         tracing::warn!(%from, "refused a connection to the {port} port: {error}");
     } else {
         tracing::debug!(%from, %error, "a connection to the {port} port failed");
@@ -142,22 +141,9 @@ pub fn own_address() -> Option<IpAddr> {
     ranked.min_by_key(|(public, ip)| (*public, ip.is_ipv6())).map(|(_, ip)| ip)
 }
 
-/// What to tell an operator whose server can be reached from other machines, and lacks a protection.
-pub fn exposure(bound: &[SocketAddr], protections: [(&str, bool); 2]) -> Option<String> {
-    let address = bound.iter().find(|address| !address.ip().to_canonical().is_loopback())?;
-    let missing: Vec<_> = protections.iter().filter(|(_, on)| !on).map(|(name, _)| *name).collect();
-    (!missing.is_empty()).then(|| {
-        format!(
-            "listening on {address} without {}, so whoever reaches it can take over the cluster; \
-             see docs/security.md",
-            missing.join(" or ")
-        )
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use super::{exposure, resolve};
+    use super::resolve;
 
     #[tokio::test]
     async fn an_address_may_leave_out_its_port() {
@@ -170,17 +156,5 @@ mod tests {
         ] {
             assert_eq!(resolve(text, 4648).await.unwrap(), [expected.parse().unwrap()]);
         }
-    }
-
-    #[test]
-    fn only_an_unprotected_server_beyond_loopback_is_warned() {
-        let warning = |address: &str, tls, acls| {
-            let bound = ["127.0.0.1:1", address].map(|address| address.parse().unwrap());
-            exposure(&bound, [("TLS", tls), ("ACLs", acls)]).unwrap_or_default()
-        };
-        assert_eq!(warning("[::1]:2", false, false), "");
-        assert_eq!(warning("0.0.0.0:2", true, true), "");
-        assert!(warning("0.0.0.0:2", false, false).contains("0.0.0.0:2 without TLS or ACLs,"));
-        assert!(warning("10.0.0.1:2", true, false).contains("without ACLs,"));
     }
 }

@@ -10,8 +10,9 @@ use actix_server::ServerHandle;
 use anyhow::{Context, Result, anyhow};
 use drover_actors::Threads;
 use drover_config::AgentConfig;
+use drover_identity::{RootKeys, Vault};
 use drover_rpc::methods::cluster::{Applicant, Issued};
-use drover_rpc::tls::{self, Tls};
+use drover_rpc::tls::{self, CertificateFile, Lifetime, Tls};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
 use tokio::time::timeout;
@@ -19,8 +20,8 @@ use tokio::time::timeout;
 use crate::Core;
 use crate::engine::{Departure, Engine, Host};
 use crate::enrolment::Registrar;
-use crate::listeners::{Listeners, exposure};
-use crate::{MustRestart, acl_upkeep, data_dir, http, membership, metrics, rpc};
+use crate::listeners::Listeners;
+use crate::{MustRestart, acl_upkeep, check_ports, data_dir, http, membership, metrics, rpc};
 
 /// How long a server that stops waits for its audit log to be written.
 const AUDIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -41,15 +42,11 @@ pub struct Server {
 impl Server {
     /// Returns once the server listens, with or without a cluster. It needs an actix system.
     pub async fn start(config: &AgentConfig, worker: Option<WorkerStats>) -> Result<Self> {
+        check_ports(config)?.iter().for_each(|warning| tracing::warn!("{warning}"));
         let tls = load_tls(config)?;
         let directory = config.data_dir.as_ref().context("a server needs data_dir")?;
         let disk = data_dir::open(directory, &config.keyring)?;
         let listeners = Listeners::bind(config).await?;
-        let has_tls = config.tls.rpc && config.tls.http && !config.tls.rpc_upgrade_mode;
-        let protections = [("TLS", has_tls), ("ACLs", config.acl.enabled)];
-        if let Some(warning) = exposure(&[listeners.http.bound, listeners.rpc.bound], protections) {
-            tracing::warn!("{warning}");
-        }
 
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = Threads::start(config.server.num_schedulers.unwrap_or(cores));
@@ -87,14 +84,26 @@ impl Server {
         Ok(Self { core, threads, http, http_address, rpc_address, join_failure })
     }
 
-    /// Rereads the certificates. Open connections go on as they are.
+    /// Reads the files of keys that a server reads at its start, other than those of TLS.
+    pub fn check_keys(config: &AgentConfig) -> Result<()> {
+        RootKeys::new(&config.keyring)?;
+        Vault::new(&config.vault)?;
+        Ok(())
+    }
+
+    /// Rereads the certificates, unless that would open a port. Connections go on as they are.
     pub fn reload(&self, config: &AgentConfig) -> Result<()> {
+        check_ports(config)?;
         self.core.network.tls.renew(&load_tls(config)?);
         Ok(())
     }
 
     pub fn own_authority(&self) -> OwnAuthority {
         OwnAuthority(Arc::downgrade(&self.core))
+    }
+
+    pub fn lifetime(&self, file: CertificateFile) -> Option<Lifetime> {
+        self.core.network.tls.lifetime(file)
     }
 
     pub fn http_address(&self) -> SocketAddr {

@@ -10,6 +10,8 @@ use crate::{Address, Agent, Host, Program, repository};
 /// Keeps a stock agent from calling anything beyond loopback.
 pub(crate) const OFFLINE: &str = "model/config/testdata/offline.hcl";
 
+const ALL_PORTS_OPEN: &str = r#"server { allow_open_ports = ["http", "rpc", "serf"] }"#;
+
 /// A silent node is down within ten seconds.
 pub const SHORT_TTL: &str = r#"server {
   min_heartbeat_ttl = "2s"
@@ -123,7 +125,8 @@ impl Config {
         Self { address, ..self }
     }
 
-    /// Runs it in that host's network namespace, at that host's address.
+    /// Runs it in that host's network namespace, at that host's address. A server there may
+    /// have open ports, unless a later layer says otherwise.
     pub fn on(self, host: Host) -> Self {
         Self { host: Some(host), ..self.at(Address::on(host.ip())) }
     }
@@ -183,10 +186,14 @@ impl Config {
     fn identity(&self, data_dir: &Path) -> String {
         let Address { http, rpc, gossip } = self.address;
         let data_dir = if self.dev { String::new() } else { format!("data_dir = {data_dir:?}") };
+        // Neither Nomad nor the last release knows this key.
+        let is_beyond_loopback = self.program == Program::Drover && !http.ip().is_loopback();
+        let open = if is_beyond_loopback { ALL_PORTS_OPEN } else { "" };
         format!(
             r#"name      = {name:?}
                bind_addr = "{ip}"
                {data_dir}
+               {open}
                ports {{
                  http = {}
                  rpc  = {}

@@ -10,6 +10,9 @@ const DOCS: &str = include_str!("../../docs/metrics.md");
 
 fn metric_names(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    // Only a server with TLS has these, so `certificates.rs` looks for them.
+    let words =
+        words.filter(|word| !["drover_tls_life_left", "drover_tls_seconds_left"].contains(word));
     words.filter(|word| ["nomad_", "drover_", "process_"].iter().any(|it| word.starts_with(it)))
 }
 

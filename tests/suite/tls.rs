@@ -21,10 +21,10 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// A CA, and a certificate for each role in the region `global`.
-struct Pki(TempDir);
+pub struct Pki(TempDir);
 
 impl Pki {
-    fn new(maker: Program) -> Self {
+    pub fn new(maker: Program) -> Self {
         let pki = Self(TempDir::new().unwrap());
         pki.make(maker, &["ca", "create"]).ok();
         for role in ["-server", "-client", "-cli"] {
@@ -40,7 +40,7 @@ impl Pki {
     }
 
     /// The CA, and the certificate and key of a holder such as `global-server`.
-    fn files(&self, holder: &str) -> [PathBuf; 3] {
+    pub fn files(&self, holder: &str) -> [PathBuf; 3] {
         [
             "nomad-agent-ca.pem".to_owned(),
             format!("{holder}-nomad.pem"),
@@ -49,7 +49,7 @@ impl Pki {
         .map(|name| self.0.path().join(name))
     }
 
-    fn hcl(&self, holder: &str) -> String {
+    pub fn hcl(&self, holder: &str) -> String {
         let [ca, cert, key] = self.files(holder);
         format!(
             "tls {{\n http = true\n rpc = true\n verify_server_hostname = true\n \
@@ -57,11 +57,11 @@ impl Pki {
         )
     }
 
-    fn cli(&self, program: Program, agent: &Agent, arguments: &[&str]) -> Output {
+    pub fn cli(&self, program: Program, agent: &Agent, arguments: &[&str]) -> Output {
         Running::start(self.command(program, agent, arguments)).finish()
     }
 
-    fn command(&self, program: Program, agent: &Agent, arguments: &[&str]) -> Command {
+    pub fn command(&self, program: Program, agent: &Agent, arguments: &[&str]) -> Command {
         let mut command = Command::new(program.path());
         command.env_clear().args(arguments).current_dir(agent.dir());
         command.env("NOMAD_ADDR", format!("https://{}", agent.address().http));
@@ -83,7 +83,7 @@ impl Pki {
     }
 }
 
-fn output(output: Output) -> Option<String> {
+pub fn output(output: Output) -> Option<String> {
     (output.code == Some(0)).then_some(output.stdout)
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use drover_config::AgentConfig;
 use drover_model::{NodeId, Span, Timestamp};
+use drover_rpc::tls::{CertificateFile, Lifetime};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
@@ -100,6 +101,10 @@ impl Worker {
     pub fn reload(&self, config: &AgentConfig) -> anyhow::Result<()> {
         self.ctx.tls.renew(&load_tls(config)?);
         Ok(())
+    }
+
+    pub fn lifetime(&self, file: CertificateFile) -> Option<Lifetime> {
+        self.ctx.tls.lifetime(file)
     }
 
     pub fn status(&self) -> Status {

@@ -3,7 +3,7 @@
 use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result};
-use drover_config::{self as config, AgentConfig, Loaded, LogLevel};
+use drover_config::{self as config, AgentConfig, Loaded, LogLevel, Port};
 
 use crate::flags::key_value;
 
@@ -63,6 +63,9 @@ struct ServerFlags {
     /// Enforce ACLs
     #[arg(long)]
     acl_enabled: bool,
+    /// Which of http, rpc and serf may be open beyond loopback, with commas between
+    #[arg(long, value_name = "PORTS", value_delimiter = ',')]
+    allow_open_ports: Vec<Port>,
 }
 
 #[derive(clap::Args, Default)]
@@ -127,6 +130,7 @@ impl Flags {
         config.acl.enabled |= flags.acl_enabled;
         set(&mut server.bootstrap_expect, &flags.bootstrap_expect);
         set(&mut server.encrypt, &flags.encrypt);
+        server.allow_open_ports.extend(&flags.allow_open_ports);
         server.server_join.start_join.extend_from_slice(&flags.join);
         // As in Nomad, an agent that is no server takes these for the servers' RPC addresses.
         let retry_join = match server.enabled {

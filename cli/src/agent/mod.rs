@@ -1,5 +1,6 @@
 //! `drover agent`: the life of the process around a server, a worker or both.
 
+mod expiry;
 mod flags;
 mod logs;
 mod parts;
@@ -80,6 +81,8 @@ async fn serve(
         let mut failed = pin!(parts.failed());
         loop {
             tokio::select! {
+                // It starts afresh after a reload, which may bring other certificates.
+                never = expiry::watch(&parts) => match never {},
                 stop = &mut signals.stop => break stop.context("cannot hear signals any more"),
                 error = &mut failed => break Err(error),
                 never = &mut watchdog => match never {},

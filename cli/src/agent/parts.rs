@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use drover_config::AgentConfig;
 use drover_model::{NodeId, Span, Timestamp};
+use drover_rpc::tls::{CertificateFile, Lifetime};
 use drover_server::{Departure, OwnAuthority, Server, WorkerStats};
 use drover_worker::{Status, Tasks, Worker};
 use tokio::sync::RwLock;
@@ -73,6 +74,14 @@ impl Parts {
 
     pub fn own_authority(&self) -> Option<OwnAuthority> {
         self.server.as_ref().map(Server::own_authority)
+    }
+
+    /// The life of a certificate that is in use. Both parts read the same files.
+    pub async fn lifetime(&self, file: CertificateFile) -> Option<Lifetime> {
+        match &self.server {
+            Some(server) => server.lifetime(file),
+            None => self.worker.read().await.as_ref()?.lifetime(file),
+        }
     }
 
     /// Returns only if every part answers.

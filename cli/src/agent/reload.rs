@@ -16,7 +16,9 @@ pub fn apply(running: &AgentConfig, reread: Result<Loaded>, logs: &Logs, parts: 
             rpc: running.tls.rpc,
             ..loaded.config.tls.clone()
         };
-        parts.reload(&AgentConfig { tls, ..running.clone() })?;
+        let allow_open_ports = loaded.config.server.allow_open_ports.clone();
+        let server = ServerConfig { allow_open_ports, ..running.server.clone() };
+        parts.reload(&AgentConfig { tls, server, ..running.clone() })?;
         logs.set_level(loaded.config.log_level);
         Ok(loaded)
     });
@@ -55,7 +57,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
         node_gc_threshold job_gc_interval job_gc_threshold job_max_source_size eval_gc_threshold
         batch_eval_gc_threshold raft_snapshot_threshold raft_trailing_logs
         default_scheduler_config heartbeat_brake snapshots event_buffer_size event_journal_mb
-    ]);
+    ], but allow_open_ports);
     let client = changed!(ClientConfig "client.", &old.client, new.client, [
         enabled servers server_join state_dir alloc_dir node_class node_pool meta
         network_interface cpu_total_compute memory_total_mb min_dynamic_port max_dynamic_port

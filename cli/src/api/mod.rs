@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_model::{Index, Namespace};
 use drover_rpc::NoPath;
-use drover_rpc::tls::Role;
+use drover_rpc::tls::{CertificateFault, Role};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -223,9 +223,9 @@ impl Api {
             Err(error) => error,
         };
         let address = &self.address;
-        if is_about_a_certificate(&cause) {
+        if let Some(fault) = certificate_fault(&cause) {
             let flags = "-ca-cert, -tls-server-name and -client-cert";
-            return Failure::Tls(format!("TLS failed with {address}: {cause}\nCheck {flags}."));
+            return Failure::Tls(format!("TLS failed with {address}: {fault}\nCheck {flags}."));
         }
         Failure::Unreachable(format!(
             "no answer from {address}: {cause}\nStart an agent with `drover agent -dev`, \
@@ -234,28 +234,14 @@ impl Api {
     }
 }
 
-fn is_about_a_certificate(error: &anyhow::Error) -> bool {
-    use rustls::AlertDescription::*;
+/// What is wrong, if it is a certificate.
+fn certificate_fault(error: &anyhow::Error) -> Option<String> {
     let tls = match error.downcast_ref() {
-        Some(ureq::Error::Rustls(error)) => Some(error),
-        _ => error.downcast_ref::<io::Error>().and_then(|io| io.get_ref()?.downcast_ref()),
+        Some(ureq::Error::Rustls(error)) => error,
+        _ => error.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref()?,
     };
-    matches!(
-        tls,
-        Some(
-            rustls::Error::InvalidCertificate(_)
-                | rustls::Error::NoCertificatesPresented
-                | rustls::Error::AlertReceived(
-                    BadCertificate
-                        | CertificateExpired
-                        | CertificateRequired
-                        | CertificateRevoked
-                        | CertificateUnknown
-                        | NoCertificate
-                        | UnsupportedCertificate
-                )
-        )
-    )
+    let other = || matches!(tls, rustls::Error::InvalidCertificate(_)).then(|| tls.to_string());
+    CertificateFault::of(tls).map(|fault| fault.to_string()).or_else(other)
 }
 
 /// Why a request did not succeed, and what to do about it.

@@ -4,6 +4,7 @@
 
 mod access;
 mod artifact;
+mod exposure;
 pub mod hcl1;
 mod limits;
 pub mod policy;
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::access::*;
 pub use self::artifact::{ArtifactConfig, ByteSize};
+pub use self::exposure::{Exposure, Port};
 pub use self::limits::LimitsConfig;
 pub use self::secrets::*;
 pub use self::snapshots::*;

@@ -93,6 +93,7 @@ const SERVER: Section = Section {
         field!(server / enabled),
         field!(server / bootstrap_expect),
         field!(server / encrypt),
+        field!(server / allow_open_ports),
         field!(server / num_schedulers),
         field!(server / min_heartbeat_ttl),
         field!(server / heartbeat_grace),

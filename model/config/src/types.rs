@@ -1,6 +1,6 @@
 //! The settings that Drover honours. Fields are named as the keys, and defaults are Nomad's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -164,6 +164,8 @@ pub struct ServerConfig {
     pub bootstrap_expect: usize,
     /// The gossip key, in base64.
     pub encrypt: Option<String>,
+    /// The ports that may listen beyond loopback without protection.
+    pub allow_open_ports: BTreeSet<super::Port>,
     /// `None` stands for one per core.
     pub num_schedulers: Option<usize>,
     pub server_join: ServerJoin,
@@ -196,6 +198,7 @@ impl Default for ServerConfig {
             enabled: false,
             bootstrap_expect: 0,
             encrypt: None,
+            allow_open_ports: BTreeSet::new(),
             num_schedulers: None,
             server_join: ServerJoin::default(),
             min_heartbeat_ttl: Duration::from_secs(10),
@@ -226,6 +229,7 @@ impl fmt::Debug for ServerConfig {
             .field("enabled", &self.enabled)
             .field("bootstrap_expect", &self.bootstrap_expect)
             .field("encrypt", &self.encrypt.as_ref().map(|_| "<hidden>"))
+            .field("allow_open_ports", &self.allow_open_ports)
             .field("num_schedulers", &self.num_schedulers)
             .field("server_join", &self.server_join)
             .field("min_heartbeat_ttl", &self.min_heartbeat_ttl)

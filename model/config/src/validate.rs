@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_model::{ALL_NODE_POOLS, NodePool};
 
-use super::{Addresses, AgentConfig, ClientConfig, ServerConfig};
+use super::{Addresses, AgentConfig, ClientConfig, Port, ServerConfig};
 use crate::Error;
 
 impl AgentConfig {
@@ -27,12 +27,7 @@ impl AgentConfig {
                 self.server.event_journal_mb > 0,
                 "server.event_journal_mb must be at least 1",
             );
-            let listener = |address: &Option<String>, port| {
-                (address.clone().unwrap_or_else(|| self.bind_addr.clone()), port)
-            };
-            let http = listener(&self.addresses.http, self.ports.http);
-            let rpc = listener(&self.addresses.rpc, self.ports.rpc);
-            let serf = listener(&self.addresses.serf, self.ports.serf);
+            let [http, rpc, serf] = Port::ALL.map(|port| self.listener(port));
             // Port 0 asks the system for a free one.
             let apart = [(&http, &rpc), (&http, &serf), (&rpc, &serf)]
                 .iter()

@@ -2,7 +2,8 @@
 
 use drover_actors::{BrakeState, Liveness, RaftStatus};
 use drover_gossip::Status;
-use drover_model::{Amounts, Capability, JobStatus, NodeStatus};
+use drover_model::{Amounts, Capability, JobStatus, NodeStatus, Timestamp};
+use drover_rpc::tls::CertificateFile;
 use drover_storage::State;
 
 use super::{Scrape, Series};
@@ -15,6 +16,7 @@ pub(super) fn all(scrape: &Scrape) -> Gauges {
     let core = &*scrape.core;
     let raft = core.consensus.status();
     let mut all = own(core, &raft);
+    all.extend(certificates(core));
     if let Some(liveness) = scrape.liveness {
         let state = core.ungated_state();
         all.extend(
@@ -56,6 +58,21 @@ fn own(core: &Core, raft: &RaftStatus) -> Gauges {
         Series::gauge("drover.members", "Servers of all regions", count as f64)
             .with("status", status)
     }));
+    all
+}
+
+fn certificates(core: &Core) -> Gauges {
+    let (mut all, now) = (Gauges::new(), Timestamp::now());
+    for file in CertificateFile::ALL {
+        let Some(life) = core.network.tls.lifetime(file) else { continue };
+        let each = [
+            ("drover.tls.seconds_left", "Time until a certificate expires", life.seconds_left(now)),
+            ("drover.tls.life_left", "The part of its life that is left", life.part_left(now)),
+        ];
+        all.extend(
+            each.map(|(name, help, it)| Series::gauge(name, help, it).with("file", file.key())),
+        );
+    }
     all
 }
 

@@ -53,7 +53,8 @@ impl Call<'_> {
         };
         let Decision { grant, outcome } = self.confirm_denial(decide).await?;
         audit::begin(self, action, &grant, outcome.is_ok())?.note(&outcome);
-        outcome.map(|()| grant)
+        outcome.map_err(|refusal| self.explain_denial(action, &grant, refusal))?;
+        Ok(grant)
     }
 
     /// Runs `decide`. If that denies the call, catches up with the leader and runs it again.

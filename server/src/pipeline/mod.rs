@@ -5,6 +5,7 @@
 mod audit;
 mod authenticate;
 mod authorize;
+mod denial;
 mod endpoint;
 mod forward;
 mod gate;
@@ -148,7 +149,7 @@ impl<'a> Call<'a> {
         *self.grant.lock() = Some(grant.clone());
         let reply = match outcome {
             Ok(()) => args.answer(self).await,
-            Err(refusal) => Err(refusal),
+            Err(refusal) => Err(self.explain_denial(args.info().name, &grant, refusal)),
         };
         // A routine call is not audited, unless its endpoint denies it.
         let is_refused = reply.as_ref().is_err_and(|error| error.kind == ErrorKind::Denied);

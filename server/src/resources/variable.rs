@@ -174,7 +174,8 @@ impl Endpoint for RenewLock {
     /// A holder learns that it has lost the lock by the status, which a client takes from this.
     fn on_error(error: Error) -> Reply<Self> {
         use ErrorKind::{Conflict, Invalid, NotFound};
-        Err(if matches!(error.kind, Conflict | NotFound | Invalid) { error.coded() } else { error })
+        let has_status = matches!(error.kind, Conflict | NotFound | Invalid);
+        Err(if has_status || error.is_explained_denial() { error.coded() } else { error })
     }
 }
 

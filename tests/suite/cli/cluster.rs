@@ -136,7 +136,11 @@ fn works_without_an_agent() {
 
     let sample = sh.with("SAMPLE", &repository("deploy/config/server.hcl").to_string_lossy());
     sample.ok(r#"(printf '\357\273\277'; sed 's/$/\r/' "$SAMPLE") > windows.hcl"#);
-    sh.ok("drover config validate windows.hcl");
+    assert_contains!(sh.exits(1, "drover config validate windows.hcl"), "open beyond loopback");
+    sh.write("open.hcl", r#"server { allow_open_ports = ["http", "rpc", "serf"] }"#);
+    assert_contains!(sh.exits(0, "drover config validate windows.hcl open.hcl"), "Warning: rpc");
+    sh.write("port.hcl", r#"server { allow_open_ports = ["4646"] }"#);
+    assert_contains!(sh.exits(1, "drover config validate port.hcl"), "may list http, rpc and serf");
     sh.write("typo.hcl", "server {\n  enabeld = true\n}\n");
     assert_contains!(sh.exits(1, "drover config validate windows.hcl typo.hcl"), "typo.hcl:2");
 

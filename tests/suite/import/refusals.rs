@@ -121,7 +121,9 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
     let snapshot = save(&nomad, "lossy.snap");
 
     let all = "-drop=jobs,job-versions,policies,auth-methods,restrictions";
-    let rehearsal = import(&drover, &["-dry-run"], &snapshot);
+    fs::write(drover.dir().join("open.hcl"), r#"bind_addr = "0.0.0.0""#).unwrap();
+    let rehearsal = import(&drover, &["-dry-run", "-config", "open.hcl"], &snapshot);
+    assert_contains!(rehearsal.stderr, "open beyond loopback", "allow_open_ports");
     assert_contains!(rehearsal.stderr, "Warning: Scheduling was not paused");
     assert_contains!(
         rehearsal.ok(),

@@ -95,7 +95,7 @@ impl Servers {
             Err(kind) if blames_server(kind) => self.fail_over(&session),
             _ => {}
         }
-        result
+        result.map_err(|error| session.refusal().unwrap_or(error))
     }
 
     /// Fails over because the current server gave a stale answer.

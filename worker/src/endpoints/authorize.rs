@@ -10,7 +10,7 @@ use drover_model::{
 };
 use drover_rpc::methods::acl::{GetClaimPolicies, GetPolicies, GetRoles, OwnToken};
 use drover_rpc::methods::status::WhoAmI;
-use drover_rpc::{Error, ErrorKind, Method, Options};
+use drover_rpc::{Error, Method, Options};
 
 use crate::connection::CALL_TIMEOUT;
 use crate::context::NodeContext;
@@ -20,7 +20,7 @@ pub async fn exec(
     auth_token: String,
     namespace: &Namespace,
 ) -> Result<(), Error> {
-    let denied = |why| Err(Error::new(ErrorKind::Denied, format_args!("Permission denied: {why}")));
+    let denied = |why| Err(Error::denied_because(why));
     if ctx.config.disable_remote_exec {
         return denied("this node has disable_remote_exec");
     }

@@ -11,6 +11,7 @@ use drover_import::{Imported, Report, Settings, Subject};
 use drover_server::EmptyDataDir;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::commands::config::check_open_ports;
 use crate::table::Table;
 use crate::terminal::{self, escape, say};
 
@@ -85,6 +86,12 @@ impl Import {
         progress.finish_and_clear();
         let imported = imported.with_context(|| format!("cannot import {name}"))?;
         print(&imported.report)?;
+        // The data is good whatever the ports are, so this does not hold up a switch.
+        if config.server.enabled
+            && let Err(open) = check_open_ports(config)
+        {
+            terminal::warn(format_args!("Warning: {open}"));
+        }
         Ok(imported)
     }
 

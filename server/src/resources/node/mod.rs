@@ -1,5 +1,6 @@
 //! `Node.*`
 
+mod admission;
 mod read;
 mod write;
 

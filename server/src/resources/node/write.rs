@@ -53,7 +53,10 @@ impl Endpoint for Register {
             Enforcement::Warn => matches!(caller.principal, Principal::Introduced(_)),
             Enforcement::Strict => true,
         };
-        permit(!needs_a_token || token_admits(call, caller, node))
+        if needs_a_token && !token_admits(call, caller, node) {
+            return Err(super::admission::refusal(call, caller, node));
+        }
+        Ok(())
     }
 }
 
