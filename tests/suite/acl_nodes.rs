@@ -142,7 +142,7 @@ fn an_introduction_token_admits_the_node_that_it_names_as_strictly_as_is_set() {
         let (server, api) = (&cluster[0], cluster[0].api());
         let admits = |token: &str| register(&SimNode::new("n1", server), token).is_ok();
         assert!(admits(&introduce(api, "n1", "default")) && admits(&introduce(api, "", "default")));
-        assert!(!server.log().contains("no introduction token"));
+        assert!(!server.log().contains("a new node has no introduction token"));
         for (name, pool) in [("n2", "default"), ("n1", "gpu")] {
             assert_eq!(
                 [admits(""), admits(&introduce(api, name, pool))],
@@ -150,7 +150,10 @@ fn an_introduction_token_admits_the_node_that_it_names_as_strictly_as_is_set() {
                 "{enforcement}"
             );
         }
-        assert_eq!(server.log().contains("no introduction token"), enforcement == "warn");
+        assert_eq!(
+            server.log().contains("a new node has no introduction token"),
+            enforcement == "warn"
+        );
     }
 }
 
