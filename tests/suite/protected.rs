@@ -293,7 +293,12 @@ fn machines_that_were_off_past_their_expiry_come_back_unless_they_were_removed()
     // The worker also misses two changes of CA.
     s2.kill("worker");
     s1.drover("cluster remove gone").ok();
-    s1.drover("cluster rotate-ca").ok();
+    s1.drover("cluster rotate-ca -detach").ok();
+    s1.kill("server");
+    s1.start("server");
+    until("the next leader to finish the change", || {
+        api(&s1, "cluster/status").is_some_and(|status| status["IsRotating"] == false)
+    });
     s1.drover("cluster rotate-ca -force").ok();
     assert_contains!(
         gone.set_up(&join_command(&printed, "worker")).failed(),
