@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::connect;
 use super::shape::MAX_NAME_BYTES;
 use crate::json::is_zero;
 use crate::{
@@ -89,7 +90,7 @@ pub fn name_service_identity(service: &mut Service) {
 }
 
 /// In free-form settings, `3` arrives over RPC as `3.0`, which must not count as a change.
-fn restore_integers(value: &mut Value) {
+pub fn restore_integers(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(restore_integers),
         Value::Object(members) => members.values_mut().for_each(restore_integers),
@@ -131,6 +132,7 @@ fn fill_service(service: &mut Service, around: EnclosingNames) {
         ServiceProvider::Consul => fill_empty(&mut service.namespace, "default"),
     }
     name_service_identity(service);
+    service.connect.as_deref_mut().into_iter().for_each(connect::fill);
 
     let shared_restart = service.check_restart.take();
     for check in &mut service.checks {

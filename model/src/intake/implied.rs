@@ -45,6 +45,10 @@ fn implied_by(group: &TaskGroup) -> Vec<Constraint> {
             attribute(&format!("plugins.cni.version.{plugin}"), "semver", ">= 0.4.0")
         }));
     }
+    if group.services.iter().any(|service| service.transparent_proxy().is_some()) {
+        implied.push(attribute("plugins.cni.version.consul-cni", "semver", ">= 1.4.2"));
+        implied.push(attribute("nomad.version", "semver", ">= 1.8.0-dev"));
+    }
     for consul in group.consul.iter().chain(group.tasks.iter().flat_map(|task| &task.consul)) {
         if !consul.partition.is_empty() {
             let name = consul_attribute(&consul.cluster, "partition");
@@ -78,7 +82,7 @@ fn consul(services: &[Service]) -> Vec<Constraint> {
         .collect()
 }
 
-fn consul_attribute(cluster: &str, name: &str) -> String {
+pub fn consul_attribute(cluster: &str, name: &str) -> String {
     match cluster {
         DEFAULT_CLUSTER => format!("consul.{name}"),
         _ => format!("consul.{cluster}.{name}"),

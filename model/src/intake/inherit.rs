@@ -13,7 +13,7 @@ use crate::{
     RestartPolicy, Span, UpdateStrategy,
 };
 
-const DEFAULT_CPU_MHZ: i64 = 100;
+pub const DEFAULT_CPU_MHZ: i64 = 100;
 
 pub fn inherit_policies(job: &mut Extra) -> Result<(), JobProblems> {
     let kind = job.get("Type").and_then(Value::as_str).map(str::parse::<JobType>);

@@ -5,6 +5,7 @@
 //! | Check types, and fill in fixed defaults | `shape` | yes | yes |
 //! | Hand policies down from job to group to task | `inherit` | yes | |
 //! | Fill in defaults that depend on other fields | `defaults` | yes | yes |
+//! | Add the tasks and ports of Consul's mesh | `connect` | | yes |
 //! | Add the constraints that the job implies | `implied` | | yes |
 //! | Refuse what is invalid or unsupported | `rules`, `unsupported` | | yes |
 //!
@@ -15,6 +16,7 @@
 //! the other way would look like a change, and restart its tasks.
 
 mod adopt;
+mod connect;
 mod defaults;
 mod identities;
 mod implied;
@@ -72,10 +74,18 @@ impl Job {
     }
 
     fn completed(&self) -> Result<Self, JobProblems> {
+        let mut job = self.with_defaults()?;
+        if connect::rewrite(&mut job) {
+            job = job.with_defaults()?;
+        }
+        implied::add_constraints(&mut job);
+        Ok(job)
+    }
+
+    fn with_defaults(&self) -> Result<Self, JobProblems> {
         let json = serde_json::to_value(self).map_err(JobProblems::one)?;
         let mut job = decode(shape::conform(json)?)?;
         defaults::fill(&mut job);
-        implied::add_constraints(&mut job);
         Ok(job)
     }
 }

@@ -8,12 +8,13 @@ use crate::json::is_zero;
 use crate::schema::{Block, OnSubmit};
 use crate::{Job, from_json};
 
-const RECORDINGS: [&str; 5] = [
+const RECORDINGS: [&str; 6] = [
     include_str!("../../testdata/plain.json"),
     include_str!("../../testdata/web.json"),
     include_str!("../../testdata/batch.json"),
     include_str!("../../testdata/system.json"),
     include_str!("../../testdata/sysbatch.json"),
+    include_str!("../../testdata/connect.json"),
 ];
 
 fn recordings() -> impl Iterator<Item = (Value, Value)> {
@@ -31,6 +32,13 @@ fn admitted(mut job: Job) -> Result<(Job, Vec<String>), JobProblems> {
 
 fn submit(json: Value) -> Result<(Job, Vec<String>), JobProblems> {
     admitted(Job::from_api(json, &"global".into(), &"default".into())?)
+}
+
+/// As a server with no default identities stores it.
+fn integrated(json: Value) -> Job {
+    let (mut job, _) = submit(json).unwrap();
+    job.integrate(&Integrations::default()).unwrap();
+    job
 }
 
 /// A small valid job, with `members` added to its `job`, `group`, `task`, `service` or `check`.
@@ -85,7 +93,7 @@ fn pointers(path: &str, value: &Value) -> Vec<String> {
 #[test]
 fn jobs_are_stored_as_nomad_stores_them() {
     for (sent, stored) in recordings() {
-        assert_stored_as(&submit(sent).unwrap().0, &stored);
+        assert_stored_as(&integrated(sent), &stored);
     }
 }
 
@@ -189,12 +197,20 @@ fn assert_stored_as(job: &Job, stored: &Value) {
 #[test]
 fn a_job_is_the_same_by_every_route() {
     for (sent, stored) in recordings() {
-        let (job, _) = submit(sent).unwrap();
+        let job = integrated(sent);
         let (over_rpc, _) = admitted(from_json(stored.clone()).unwrap()).unwrap();
         assert!(over_rpc.same_spec(&job), "{over_rpc:#?}\n{job:#?}");
         assert_eq!(submit(stored).unwrap().0, job, "inspected in Nomad");
         assert_eq!(submit(json!(job)).unwrap().0, job, "inspected in Drover");
     }
+}
+
+#[test]
+fn an_imported_connect_job_is_what_its_file_gives() {
+    let (sent, stored) = recordings().last().unwrap();
+    let mut imported: Job = from_json(stored).unwrap();
+    assert_eq!(imported.adopt(&Integrations::default()), super::ImportProblems::default());
+    assert!(imported.same_spec(&integrated(sent)));
 }
 
 #[test]

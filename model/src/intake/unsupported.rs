@@ -1,7 +1,7 @@
 //! What Nomad accepts and Drover cannot do. Such a job is refused rather than run differently.
 
 use super::problems::Report;
-use crate::{Job, Service, Span, Task, TaskGroup};
+use crate::{Job, Span, Task, TaskGroup};
 
 /// A feature's name, and whether the block uses it.
 type Features<T> = &'static [(&'static str, fn(&T) -> bool)];
@@ -20,14 +20,8 @@ const OF_TASK: Features<Task> = &[
     }),
     ("ports in resources.network; move them to the group's network", has_own_ports),
     ("csi_plugin", |task| task.csi_plugin.is_some()),
-    ("Consul Connect", |task| !task.kind.is_empty()),
     ("secret", |task| !task.secrets.is_empty()),
     ("schedule", |task| task.schedule.is_some()),
-];
-
-const OF_SERVICE: Features<Service> = &[
-    ("Consul Connect", |service| service.connect.is_some()),
-    ("check.expose", |service| service.checks.iter().any(|check| check.expose)),
 ];
 
 pub fn refuse(job: &Job, report: &mut Report) {
@@ -35,11 +29,9 @@ pub fn refuse(job: &Job, report: &mut Report) {
     for group in &job.task_groups {
         report.within(format_args!("Task group {}", group.name), |report| {
             refuse_in(&**group, OF_GROUP, report);
-            group.services.iter().for_each(|service| refuse_in(service, OF_SERVICE, report));
             for task in &group.tasks {
                 report.within(format_args!("Task {}", task.name), |report| {
                     refuse_in(task, OF_TASK, report);
-                    task.services.iter().for_each(|service| refuse_in(service, OF_SERVICE, report));
                 });
             }
         });

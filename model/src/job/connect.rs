@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{LogConfig, Resources, VolumeMount, WorkloadIdentity};
+use super::{LogConfig, Resources, Service, VolumeMount, WorkloadIdentity};
 use crate::schema::blocks;
 use crate::{Extra, Span};
 
@@ -176,4 +176,62 @@ blocks! {
     }
 
     pub struct MeshGateway {}
+}
+
+/// What a service's proxy is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProxyKind {
+    Sidecar,
+    Ingress,
+    Terminating,
+    Mesh,
+}
+
+impl ProxyKind {
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Sidecar => "connect-proxy",
+            Self::Ingress => "connect-ingress",
+            Self::Terminating => "connect-terminating",
+            Self::Mesh => "connect-mesh",
+        }
+    }
+
+    pub fn task_name(self, service: &str) -> String {
+        format!("{}-{service}", self.prefix())
+    }
+
+    /// Tells a client to prepare the task as this service's proxy.
+    pub fn task_kind(self, service: &str) -> String {
+        format!("{}:{service}", self.prefix())
+    }
+}
+
+impl Service {
+    /// Whether its own task speaks the mesh's protocol, with no proxy.
+    pub fn is_native(&self) -> bool {
+        self.connect.as_ref().is_some_and(|connect| connect.native)
+    }
+
+    pub fn sidecar(&self) -> Option<&SidecarService> {
+        self.connect.as_ref()?.sidecar_service.as_ref()
+    }
+
+    pub fn gateway(&self) -> Option<&Gateway> {
+        self.connect.as_ref()?.gateway.as_ref()
+    }
+
+    pub fn transparent_proxy(&self) -> Option<&TransparentProxy> {
+        self.sidecar()?.proxy.as_ref()?.transparent_proxy.as_ref()
+    }
+
+    pub fn proxy_kind(&self) -> Option<ProxyKind> {
+        match (self.sidecar(), self.gateway()) {
+            (Some(_), _) => Some(ProxyKind::Sidecar),
+            (_, Some(Gateway { ingress: Some(_), .. })) => Some(ProxyKind::Ingress),
+            (_, Some(Gateway { terminating: Some(_), .. })) => Some(ProxyKind::Terminating),
+            (_, Some(Gateway { mesh: Some(_), .. })) => Some(ProxyKind::Mesh),
+            _ => None,
+        }
+    }
 }

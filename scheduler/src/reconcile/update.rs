@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use drover_model::connect::Connect;
+use drover_model::connect::{Connect, SidecarService};
 use drover_model::{
     Allocation, Index, Job, LogConfig, Node, RestartPolicy, Service, Task, TaskGroup,
 };
@@ -124,7 +124,7 @@ fn fixed_in_restart(policy: &RestartPolicy) -> bool {
 
 /// A service in the mesh has a proxy, which is set up for its name and port.
 #[rustfmt::skip]
-fn fixed_in_services(services: &[Service]) -> Vec<(&String, &String, &Connect)> {
+fn fixed_in_services(services: &[Service]) -> Vec<impl PartialEq> {
     let fixed = services.iter().filter_map(|service| {
         let Service {
             connect, name, port_label,
@@ -133,9 +133,23 @@ fn fixed_in_services(services: &[Service]) -> Vec<(&String, &String, &Connect)> 
             meta: _, canary_meta: _, weights: _, on_update: _, checks: _, check_restart: _,
             identity: _, extra: _,
         } = service;
-        Some((name, port_label, connect.as_deref()?))
+        Some((name, port_label, fixed_in_connect(connect.as_deref()?)))
     });
     fixed.collect()
+}
+
+/// Consul tells a running proxy of its upstreams and other settings. The rules of a transparent one
+/// are made with its network.
+#[rustfmt::skip]
+fn fixed_in_connect(connect: &Connect) -> impl PartialEq {
+    let Connect { native, gateway, sidecar_task, sidecar_service, extra: _ } = connect;
+    let sidecar = sidecar_service.as_ref().map(|sidecar| {
+        let SidecarService {
+            port, proxy, tags: _, meta: _, disable_default_tcp_check: _, extra: _,
+        } = sidecar;
+        (port, proxy.as_ref().and_then(|proxy| proxy.transparent_proxy.as_ref()))
+    });
+    (native, gateway, sidecar_task, sidecar)
 }
 
 #[cfg(test)]
@@ -146,7 +160,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_changed_connect_block_replaces_and_the_rest_of_a_service_does_not() {
+    fn a_changed_proxy_replaces_and_its_upstreams_and_the_rest_of_a_service_do_not() {
         let upstream = |port| {
             let proxy = json!({"Upstreams": [{"DestinationName": "db", "LocalBindPort": port}]});
             json!({"SidecarService": {"Proxy": proxy}})
@@ -158,9 +172,14 @@ mod tests {
         let job = Job::default();
         for in_task in [false, true] {
             let old = group(in_task, "a", upstream(1));
-            for (tag, connect, is_same) in
-                [("b", upstream(1), true), ("a", upstream(2), false), ("a", Value::Null, false)]
-            {
+            for (tag, connect, is_same) in [
+                ("b", upstream(1), true),
+                ("a", upstream(2), true),
+                ("a", Value::Null, false),
+                ("a", json!({"SidecarService": {"Port": "own"}}), false),
+                ("a", json!({"SidecarService": {"Proxy": {"TransparentProxy": {}}}}), false),
+                ("a", json!({"SidecarService": {}, "SidecarTask": {}}), false),
+            ] {
                 let new = group(in_task, tag, connect);
                 assert_eq!(runs_the_same((&job, &old), (&job, &new)), is_same, "{new:?}");
             }

@@ -284,8 +284,5 @@ scenarios! {
     fn what_drover_lacks_is_refused_by_name(duel) {
         let csi = json!({"Type": "csi", "Source": "v", "AccessMode": "single-node-writer", "AttachmentMode": "file-system"});
         duel.only_nomad_accepts(&web().group("Volumes", json!({"v": csi})), "CSI volumes");
-        let meshed = (web().group("Networks", json!([{"Mode": "bridge"}])))
-            .group("Services", json!([{"Name": "s", "PortLabel": "80", "Connect": {"SidecarService": {}}}]));
-        duel.only_nomad_accepts(&meshed, "Consul Connect");
     }
 }

@@ -1,6 +1,8 @@
 //! What makes a job valid. Messages keep Nomad's words, since scripts match them.
 
+mod connect;
 mod files;
+mod gateway;
 mod group;
 mod host_volume;
 mod identity;
@@ -82,6 +84,7 @@ fn check_groups(job: &Job, report: &mut Report) {
         );
         report.within(format_args!("Task group {name}"), |report| {
             group::check(job.kind, group, report);
+            connect::check(group, report);
             policy::check_migrate_order(job, group, report);
         });
     }
