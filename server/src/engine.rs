@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use drover_actors::{Consensus, Directory, Identity, Leadership, Members, SendPacket, Threads};
 use drover_config::AgentConfig;
+use drover_discovery::Consul;
 use drover_gossip::{Key, Keyring, Profile, Role};
 use drover_identity::{RootKeys, Vault};
 use drover_model::ServerId;
@@ -65,6 +66,7 @@ impl Engine {
         let audit = config.audit.enabled.then(|| AuditLog::start(&config.audit, directory));
         repair::drop_differing_state(config, &disk)?;
         let identity = Arc::new(Identity::load(disk, config.region.clone())?);
+        let consul = Consul::new(config)?;
         let keys = RootKeys::new(&config.keyring)?;
         let profile = profile(config, &identity, gossip_address, rpc_address)?;
         let key = config.server.encrypt.as_deref().map(str::parse::<Key>).transpose();
@@ -120,6 +122,7 @@ impl Engine {
             leadership,
             keys,
             vault,
+            consul,
             resent_lists: Default::default(),
             worker,
         });

@@ -19,7 +19,7 @@ pub fn check_ports(config: &AgentConfig) -> Result<Vec<String>, OpenPorts> {
     let (mut warnings, mut refused, mut open) = (Vec::new(), Vec::new(), Vec::new());
     for port in Port::ALL {
         let (host, number) = config.listener(port);
-        let exposure = config.exposure(port).filter(|_| !is_loopback(host));
+        let exposure = config.exposure(port).filter(|_| !are_loopback(host));
         let Some(Exposure { risk, remedy }) = exposure else { continue };
         let what = format!("{port} ({host}, port {number})");
         if config.server.allow_open_ports.contains(&port) {
@@ -30,6 +30,11 @@ pub fn check_ports(config: &AgentConfig) -> Result<Vec<String>, OpenPorts> {
         open.push(port);
     }
     if refused.is_empty() { Ok(warnings) } else { Err(OpenPorts { refused, open }) }
+}
+
+/// `addresses.http` may list several.
+fn are_loopback(hosts: &str) -> bool {
+    !hosts.trim().is_empty() && hosts.split_whitespace().all(is_loopback)
 }
 
 /// A name that cannot be resolved here may be anything where the server runs.
@@ -84,6 +89,9 @@ mod tests {
             (r#"bind_addr = "localhost""#, ""),
             (r#"bind_addr = "127.0.0.1" addresses { serf = "0.0.0.0" }"#, "serf"),
             (r#"addresses { http = "127.0.0.1" }"#, "rpc serf"),
+            (r#"addresses { http = "127.0.0.1 ::1" }"#, "rpc serf"),
+            (r#"addresses { http = "127.0.0.1 10.0.0.1" }"#, "http rpc serf"),
+            (r#"addresses { http = " " }"#, "http rpc serf"),
             ("acl { enabled = true }", "http rpc serf"),
             ("tls { http = true }", "http rpc serf"),
             ("tls { verify_https_client = true }", "http rpc serf"),

@@ -5,7 +5,8 @@ use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use drover_config::AgentConfig;
+use drover_config::{AgentConfig, Port};
+use drover_discovery::Endpoint;
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 use tokio::net::{TcpSocket, TcpStream};
@@ -23,6 +24,8 @@ pub struct Listener {
 
 pub struct Listeners {
     pub http: Listener,
+    /// For the addresses after the first in `addresses.http`.
+    pub more_http: Vec<TcpListener>,
     pub rpc: Listener,
     pub gossip: Listener,
     pub packets: UdpSocket,
@@ -34,13 +37,19 @@ impl Listeners {
         let listen = async |name, host: &Option<String>, port, advertised: &Option<String>| {
             Listener::bind(name, host.as_ref().unwrap_or(bind_addr), port, advertised).await
         };
-        let http = listen("http", &addresses.http, ports.http, &advertise.http).await?;
+        let mut hosts = addresses.http.iter().flat_map(|hosts| hosts.split_whitespace());
+        let first = hosts.next().map(str::to_owned);
+        let http = listen("http", &first, ports.http, &advertise.http).await?;
+        let mut more_http = Vec::new();
+        for host in hosts {
+            more_http.push(Listener::bind("http", host, ports.http, &advertise.http).await?.socket);
+        }
         let rpc = listen("rpc", &addresses.rpc, ports.rpc, &advertise.rpc).await?;
         let gossip = listen("serf", &addresses.serf, ports.serf, &advertise.serf).await?;
         let packets = UdpSocket::bind(gossip.bound)
             .with_context(|| format!("cannot listen for serf on UDP {}", gossip.bound))?;
         packets.set_nonblocking(true)?;
-        Ok(Self { http, rpc, gossip, packets })
+        Ok(Self { http, more_http, rpc, gossip, packets })
     }
 }
 
@@ -61,6 +70,10 @@ impl Listener {
             None => bound,
         };
         Ok(Self { socket, bound, advertised })
+    }
+
+    pub fn endpoint(&self, port: Port) -> Endpoint {
+        Endpoint { port, advertised: self.advertised, local: self.local() }
     }
 
     /// The address at which this machine reaches the listener.

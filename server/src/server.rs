@@ -9,7 +9,8 @@ use std::time::Duration;
 use actix_server::ServerHandle;
 use anyhow::{Context, Result, anyhow};
 use drover_actors::Threads;
-use drover_config::AgentConfig;
+use drover_config::{AgentConfig, Port};
+use drover_discovery::{Advertisement, Consul};
 use drover_identity::{RootKeys, Vault};
 use drover_rpc::methods::cluster::{Applicant, Issued};
 use drover_rpc::tls::{self, CertificateFile, Lifetime, Tls};
@@ -35,6 +36,7 @@ pub struct Server {
     http: ServerHandle,
     http_address: SocketAddr,
     rpc_address: SocketAddr,
+    advertisement: Option<Advertisement>,
     /// Resolves, with the reason, if `retry_join` gives up.
     join_failure: Shared<LocalBoxFuture<'static, String>>,
 }
@@ -62,9 +64,14 @@ impl Server {
         let Engine { core } = Engine::start(config, host, worker).await?;
 
         let (http_address, rpc_address) = (listeners.http.local(), listeners.rpc.local());
+        let endpoints = [
+            listeners.http.endpoint(Port::Http),
+            listeners.rpc.endpoint(Port::Rpc),
+            listeners.gossip.endpoint(Port::Serf),
+        ];
         membership::listen(&threads.liveness, &core, listeners.packets, listeners.gossip.socket);
         rpc::listen(&core, listeners.rpc.socket, cores)?;
-        let http = http::listen(&core, listeners.http.socket, cores)?;
+        let http = http::listen(&core, listeners.http.socket, listeners.more_http, cores)?;
 
         actix_rt::spawn(metrics::keep_intervals(core.clone()));
         actix_rt::spawn(crate::snapshot::schedule::run(core.clone()));
@@ -73,6 +80,9 @@ impl Server {
         }
 
         membership::start_join(&core).await?;
+        let consul = core.consul.clone().filter(|_| config.consul.auto_advertise);
+        let advertisement = consul.map(|consul| Advertisement::start(consul, config, &endpoints));
+        actix_rt::spawn(membership::look_while_leaderless(core.clone()));
         let retrying = actix_rt::spawn(membership::retry_join(core.clone()));
         let join_failure = async {
             match retrying.await {
@@ -81,13 +91,14 @@ impl Server {
             }
         };
         let join_failure = join_failure.boxed_local().shared();
-        Ok(Self { core, threads, http, http_address, rpc_address, join_failure })
+        Ok(Self { core, threads, http, http_address, rpc_address, advertisement, join_failure })
     }
 
     /// Reads the files of keys that a server reads at its start, other than those of TLS.
     pub fn check_keys(config: &AgentConfig) -> Result<()> {
         RootKeys::new(&config.keyring)?;
         Vault::new(&config.vault)?;
+        Consul::new(config)?;
         Ok(())
     }
 
@@ -131,6 +142,9 @@ impl Server {
 
     pub async fn shutdown(self, departure: Departure) {
         Engine { core: self.core.clone() }.step_down(departure).await;
+        if let Some(advertisement) = self.advertisement {
+            advertisement.withdraw().await;
+        }
         self.http.stop(true).await;
         self.core.consensus.shutdown().await;
         if let Some(audit) = &self.core.audit

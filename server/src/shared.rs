@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use drover_actors::{Consensus, Identity, Leadership};
 use drover_config::AgentConfig;
+use drover_discovery::Consul;
 use drover_gossip::Profile;
 use drover_identity::{RootKeys, Vault};
 use drover_model::{Index, NodeId, ServerId};
@@ -29,6 +30,8 @@ pub struct Core {
     pub keys: RootKeys,
     /// `None` unless this server has a Vault token.
     pub vault: Option<Vault>,
+    /// `None` unless the configuration has a `consul` block.
+    pub consul: Option<Consul>,
     pub audit: Option<AuditLog>,
     pub telemetry: Telemetry,
     pub streams: Streams,

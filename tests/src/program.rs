@@ -18,6 +18,7 @@ pub enum Program {
     /// The oldest whose snapshots can be imported.
     OldestNomad,
     Vault,
+    Consul,
     Traefik,
     /// A Python that has python-nomad.
     Python,
@@ -36,6 +37,7 @@ impl Program {
             Self::OlderNomad => above(2).join("tools/nomad-older"),
             Self::OldestNomad => above(2).join("tools/nomad-oldest"),
             Self::Vault => above(2).join("tools/vault"),
+            Self::Consul => above(2).join("tools/consul"),
             Self::Traefik => above(2).join("tools/traefik"),
             Self::Python => above(2).join("tools/python-nomad/bin/python"),
         };
@@ -59,6 +61,10 @@ impl Program {
         }
         let kept = ["PATH", "LD_LIBRARY_PATH", "RUST_BACKTRACE"];
         command.env_clear().envs(kept.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        if self == Self::Drover {
+            // A `consul` block that names no address must not reach the developer's own agent.
+            command.env("CONSUL_HTTP_ADDR", "unix:///nonexistent/consul.sock");
+        }
         command.stdin(Stdio::null());
         command
     }

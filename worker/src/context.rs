@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::alloc_dir::{AllocDir, is_task_name, prepare_root};
 use crate::assignment::Assignment;
-use crate::connection::{Outbox, Servers};
+use crate::connection::{Discovery, Outbox, Servers};
 use crate::driver::Drivers;
 use crate::env::{Environment, Variables};
 use crate::process::Cgroup;
@@ -37,6 +37,7 @@ pub struct NodeContext {
     pub drivers: Drivers,
     pub tls: Tls,
     pub servers: Servers,
+    pub discovery: Discovery,
     pub outbox: Outbox,
     /// Changing it registers the node again.
     pub node: watch::Sender<Arc<Node>>,
@@ -73,7 +74,7 @@ impl NodeContext {
             fingerprint::node(config, store.identity()?, &alloc_root, cgroup.as_ref(), &drivers)?;
         node.meta = overlay(&client.meta, &dynamic_meta).into();
         node.tls_enabled = tls.secures_http();
-        let servers = [&client.servers[..], &client.server_join.retry_join].concat();
+        let (discovery, servers) = Discovery::new(config)?;
         Ok(Self {
             config: client.clone(),
             region: config.region.clone(),
@@ -82,6 +83,7 @@ impl NodeContext {
             alloc_root,
             drivers,
             servers: Servers::new(servers, tls.dialer(Some(&config.region))),
+            discovery,
             tls,
             outbox: Outbox::default(),
             node: watch::Sender::new(Arc::new(node)),

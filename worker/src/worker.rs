@@ -86,6 +86,7 @@ impl Worker {
                 };
                 tokio::select! {
                     () = sync::run(&ctx, &heartbeats, &allocs) => {}
+                    () = ctx.discovery.run(&ctx.servers) => {}
                     () = gc::run(&allocs) => {}
                     () = serve_disks => {}
                     () = answer_pings => {}

@@ -30,8 +30,23 @@ impl Import<'_> {
                  anyone could do anything",
             );
         }
+        self.warn_of_unnamed_consul();
         self.dry_run_scheduler();
         Ok(())
+    }
+
+    /// Nomad uses a local Consul agent without being told to, and Drover does not.
+    fn warn_of_unnamed_consul(&mut self) {
+        let nodes = self.state.nodes(..);
+        let with_consul = nodes.filter(|it| it.attributes.contains_key("consul.version")).count();
+        if with_consul > 0 && !self.settings.config.consul.is_present {
+            self.report.warn(format_args!(
+                "{with_consul} of the nodes have Consul, but the configuration has no consul block. \
+                 Nomad's servers advertised themselves there without one. Add consul {{}}, or a \
+                 client that finds its servers through Consul is stranded at its next restart, and \
+                 jobs with ingress or terminating gateways cannot be submitted"
+            ));
+        }
     }
 
     fn apply(&mut self, command: Command) -> Result<()> {

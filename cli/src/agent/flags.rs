@@ -4,7 +4,9 @@ use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result};
 use drover_config::{self as config, AgentConfig, Loaded, LogLevel, Port};
+use drover_discovery::{TemplateError, expand_templates};
 
+use crate::enrolment::Enrolment;
 use crate::flags::key_value;
 
 #[derive(clap::Args, Default)]
@@ -111,7 +113,17 @@ impl Flags {
             let token = std::env::var("VAULT_TOKEN").ok().filter(|token| !token.is_empty());
             vault.token = token.map(config::VaultToken);
         }
+        match expand_templates(&mut loaded.config) {
+            // A file may be checked on one machine and meant for another.
+            Err(error @ TemplateError::Unmet { .. }) => loaded.warnings.push(error.to_string()),
+            outcome => outcome?,
+        }
         loaded.config.validate()?;
+        // A machine that `drover cluster` has set up keeps its peers in its data directory.
+        let enrolment =
+            loaded.config.data_dir.as_deref().and_then(|dir| Enrolment::load(dir).ok()?);
+        let isolation = loaded.config.isolation_warning().filter(|_| enrolment.is_none());
+        loaded.warnings.extend(isolation.map(str::to_owned));
         Ok(loaded)
     }
 

@@ -41,7 +41,9 @@ pub fn run(flags: &Flags) -> Result<ExitCode> {
     let scratch_path = scratch.as_ref().map(|dir| dir.path().to_owned());
     let load = || flags.load(scratch_path.clone());
 
-    let Loaded { config, warnings } = load()?;
+    let Loaded { mut config, warnings } = load()?;
+    // Loading only warns of a template that fails on this machine.
+    drover_discovery::expand_templates(&mut config)?;
     // An unused one goes now, so that not even a crash leaves it behind.
     let _scratch = scratch.filter(|_| config.data_dir == scratch_path);
     let logs = Logs::start(config.log_level, config.log_json)?;

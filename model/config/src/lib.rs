@@ -4,8 +4,10 @@
 
 mod access;
 mod artifact;
+mod consul;
 mod exposure;
 pub mod hcl1;
+mod join;
 mod limits;
 pub mod policy;
 mod read;
@@ -23,7 +25,9 @@ use std::path::{Path, PathBuf};
 
 pub use self::access::*;
 pub use self::artifact::{ArtifactConfig, ByteSize};
+pub use self::consul::{ConsulConfig, Credential};
 pub use self::exposure::{Exposure, Port};
+pub use self::join::{AwsAddressType, AwsQuery, JoinSource};
 pub use self::limits::LimitsConfig;
 pub use self::secrets::*;
 pub use self::snapshots::*;

@@ -21,6 +21,8 @@ pub(super) struct Section {
 pub(super) enum Setting {
     Set(fn(&mut AgentConfig, &Value) -> Outcome),
     Block(&'static Section),
+    /// A block that turns something on by being there, however empty.
+    Switch(fn(&mut AgentConfig), &'static Section),
     /// A block under a name of the user's choosing.
     Labelled(&'static Section),
 }
@@ -45,7 +47,10 @@ pub(super) fn apply(
     let is_key = |key: &str| key.eq_ignore_ascii_case(&entry.key);
     match (section.honoured.iter().find(|(key, _)| is_key(key)), &section.unused) {
         (Some((_, Setting::Set(set))), _) => set(&mut loaded.config, &entry.value).map_err(invalid),
-        (Some((_, Setting::Block(inner))), _) => {
+        (Some((_, setting @ (Setting::Block(inner) | Setting::Switch(_, inner)))), _) => {
+            if let Setting::Switch(turn_on, _) = setting {
+                turn_on(&mut loaded.config);
+            }
             let prefix = format!("{name}.");
             let entries = entry.value.entries().map_err(invalid)?;
             entries.into_iter().try_for_each(|entry| apply(loaded, file, inner, &prefix, entry))

@@ -1,4 +1,4 @@
-//! The settings of root keys, identities, Vault and Consul.
+//! The settings of root keys, identities and Vault.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -88,13 +88,6 @@ impl fmt::Debug for VaultToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<secret>")
     }
-}
-
-/// Servers never call Consul. They only give jobs the identities with which clients do.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ConsulConfig {
-    pub service_identity: Option<IdentityDefaults>,
-    pub task_identity: Option<IdentityDefaults>,
 }
 
 impl AgentConfig {
@@ -195,28 +188,19 @@ pub(super) const VAULT: Section = Section {
     unused: Unused::Keys("jwt_auth_backend_path tls_server_name"),
 };
 
-pub(super) const CONSUL: Section = Section {
-    honoured: &[
-        ("name", Set(default_cluster)),
-        field!(consul / service_identity, identity),
-        field!(consul / task_identity, identity),
-    ],
-    unused: Unused::AllOthers,
-};
-
 /// Ignoring this would leave the root keys unprotected without anyone noticing.
 fn no_key_service(_: &mut AgentConfig, _: &Value) -> Outcome {
     Err(r#"is not supported; use keyring "aead" { key_file = "..." }"#.to_owned())
 }
 
-fn default_cluster(_: &mut AgentConfig, value: &Value) -> Outcome {
+pub(super) fn default_cluster(_: &mut AgentConfig, value: &Value) -> Outcome {
     match value.text()? {
         "" | DEFAULT_CLUSTER => Ok(()),
         other => Err(format!("must be {DEFAULT_CLUSTER:?}, not {other:?}: there can be only one")),
     }
 }
 
-fn identity(identity: &mut Option<IdentityDefaults>, value: &Value) -> Outcome {
+pub(super) fn identity(identity: &mut Option<IdentityDefaults>, value: &Value) -> Outcome {
     let identity = identity.get_or_insert_default();
     for Entry { key, value, .. } in value.entries()? {
         let owned = |texts: Vec<&str>| texts.into_iter().map(str::to_owned).collect();

@@ -1,9 +1,9 @@
 //! Every setting of Nomad 1.11's agent, and what Drover does with it.
 
-use super::read::Setting::{Block, Labelled, Set};
+use super::read::Setting::{Block, Labelled, Set, Switch};
 use super::read::{Field, Outcome, Section, Unused};
 use super::secrets;
-use super::validate::{literal_address, peer_address};
+use super::validate::{join_source, peer_address};
 use crate::hcl1::Value;
 
 /// The setting that is named as the last field of the path, and merges into that field.
@@ -24,7 +24,7 @@ pub(super) const AGENT: Section = Section {
         field!(/ datacenter),
         field!(/ name),
         field!(/ data_dir),
-        field!(/ bind_addr, address),
+        field!(/ bind_addr),
         field!(/ log_level),
         field!(/ log_json),
         field!(/ leave_on_interrupt),
@@ -36,7 +36,7 @@ pub(super) const AGENT: Section = Section {
         ("autopilot", Block(&AUTOPILOT)),
         ("keyring", Block(&secrets::KEYRING)),
         ("vault", Block(&secrets::VAULT)),
-        ("consul", Block(&secrets::CONSUL)),
+        ("consul", Switch(|config| config.consul.is_present = true, &super::consul::CONSUL)),
         ("client", Block(&CLIENT)),
         ("plugin", Block(&PLUGINS)),
         ("acl", Block(&ACL)),
@@ -57,20 +57,12 @@ pub(super) const AGENT: Section = Section {
 const NONE: Unused = Unused::Keys("");
 
 const ADDRESSES: Section = Section {
-    honoured: &[
-        field!(addresses / http, address),
-        field!(addresses / rpc, address),
-        field!(addresses / serf, address),
-    ],
+    honoured: &[field!(addresses / http), field!(addresses / rpc), field!(addresses / serf)],
     unused: NONE,
 };
 
 const ADVERTISE: Section = Section {
-    honoured: &[
-        field!(advertise / http, address),
-        field!(advertise / rpc, address),
-        field!(advertise / serf, address),
-    ],
+    honoured: &[field!(advertise / http), field!(advertise / rpc), field!(advertise / serf)],
     unused: NONE,
 };
 
@@ -114,7 +106,7 @@ const SERVER: Section = Section {
         field!(keyring / root_key_gc_threshold),
         field!(keyring / root_key_rotation_threshold),
         // The older spellings of what `server_join` holds.
-        field!(server.server_join / retry_join, add_peers),
+        field!(server.server_join / retry_join, add_sources),
         field!(server.server_join / start_join, add_peers),
         field!(server.server_join / retry_interval),
         field!(server.server_join / retry_max),
@@ -157,7 +149,7 @@ const CLIENT_INTRODUCTION: Section = Section {
 
 const SERVER_JOIN: Section = Section {
     honoured: &[
-        field!(server.server_join / retry_join, replace_peers),
+        field!(server.server_join / retry_join, replace_sources),
         field!(server.server_join / start_join, replace_peers),
         field!(server.server_join / retry_interval),
         field!(server.server_join / retry_max),
@@ -218,7 +210,7 @@ const CLIENT: Section = Section {
         field!(client / node_class),
         field!(client / node_pool),
         field!(client / meta),
-        field!(client / network_interface, address),
+        field!(client / network_interface),
         field!(client / cpu_total_compute, detected_if_zero),
         field!(client / memory_total_mb, detected_if_zero),
         field!(client / min_dynamic_port),
@@ -250,7 +242,7 @@ const CLIENT: Section = Section {
 };
 
 const CLIENT_JOIN: Section = Section {
-    honoured: &[field!(client.server_join / retry_join, replace_peers)],
+    honoured: &[field!(client.server_join / retry_join, replace_sources)],
     unused: Unused::Keys("retry_interval retry_max start_join"),
 };
 
@@ -334,11 +326,6 @@ fn unenforced(_: &mut super::AgentConfig, _: &Value) -> Outcome {
     Err("is not enforced by the built-in worker; remove it, or run a stock client".to_owned())
 }
 
-fn address(field: &mut impl Field, value: &Value) -> Outcome {
-    literal_address(value.text()?)?;
-    field.absorb(value)
-}
-
 fn add_host_names(names: &mut Vec<String>, value: &Value) -> Outcome {
     for name in value.texts()? {
         if !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
@@ -350,19 +337,32 @@ fn add_host_names(names: &mut Vec<String>, value: &Value) -> Outcome {
 }
 
 fn add_peers(peers: &mut Vec<String>, value: &Value) -> Outcome {
-    for peer in value.texts()? {
-        peer_address(peer)?;
-        peers.push(peer.to_owned());
-    }
-    Ok(())
+    checked(value, peer_address).map(|entries| peers.extend(entries))
+}
+
+fn add_sources(sources: &mut Vec<String>, value: &Value) -> Outcome {
+    checked(value, join_source).map(|entries| sources.extend(entries))
+}
+
+fn replace_peers(peers: &mut Vec<String>, value: &Value) -> Outcome {
+    checked(value, peer_address).map(|entries| replace(peers, entries))
+}
+
+fn replace_sources(sources: &mut Vec<String>, value: &Value) -> Outcome {
+    checked(value, join_source).map(|entries| replace(sources, entries))
 }
 
 /// In a `server_join` block a list replaces the earlier one, unless it is empty.
-fn replace_peers(peers: &mut Vec<String>, value: &Value) -> Outcome {
-    if !value.texts()?.is_empty() {
-        peers.clear();
+fn replace(list: &mut Vec<String>, entries: Vec<String>) {
+    if !entries.is_empty() {
+        *list = entries;
     }
-    add_peers(peers, value)
+}
+
+fn checked(list: &Value, check: fn(&str) -> Outcome) -> Result<Vec<String>, String> {
+    // The usual error would quote the value, which may hold a cloud's key.
+    let entries = list.texts().map_err(|_| r#"must be a list such as ["a", "b"]"#)?;
+    entries.into_iter().map(|entry| check(entry).map(|()| entry.to_owned())).collect()
 }
 
 fn detected_if_zero(amount: &mut Option<u64>, value: &Value) -> Outcome {

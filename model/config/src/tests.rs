@@ -19,10 +19,6 @@ fn a_stock_agents_file_loads_with_one_warning_for_each_unused_setting() {
         warnings,
         [
             "f:5: disable_update_check has no effect in Drover",
-            "f:15: consul.address has no effect in Drover",
-            "f:16: consul.auto_advertise has no effect in Drover",
-            "f:17: consul.server_auto_join has no effect in Drover",
-            "f:18: consul.client_auto_join has no effect in Drover",
             "f:26: client.options.fingerprint.denylist has no effect in Drover",
             "f:27: client.options.driver.allowlist has no effect in Drover",
             "f:38: plugin.docker has no effect in Drover",
@@ -142,8 +138,9 @@ fn a_bad_setting_is_refused_by_line_and_name() {
             "f:1: plugin.raw_exec.config.denied_host_uids is not enforced",
         ),
         (r#"{"tls": [{"tls_min_version": "tls10"}]}"#, "f:1: tls.tls_min_version must be tls12"),
-        (r#"bind_addr = "{{ GetPrivateIP }}""#, "f:1: bind_addr is a go-sockaddr template"),
-        (r#"server { retry_join = ["provider=x"] }"#, "f:1: server.retry_join asks for cloud"),
+        (r#"client { servers = ["{{ GetPrivateIP }}"] }"#, "f:1: client.servers cannot hold a"),
+        (r#"server { retry_join = ["provider=x"] }"#, "f:1: server.retry_join supports only"),
+        (r#"server { start_join = ["exec=x"] }"#, "f:1: server.start_join takes only addresses"),
     ] {
         let error = merged(&[source]).unwrap_err().to_string();
         assert!(error.starts_with(expected), "{error}");
@@ -177,6 +174,37 @@ fn the_gossip_key_is_hidden_from_debug_output() {
     let config = merged(&[r#"server { encrypt = "hunter2" }"#]).unwrap().config;
     assert_eq!(config.server.encrypt.as_deref(), Some("hunter2"));
     assert!(!format!("{config:?}").contains("hunter2"));
+}
+
+#[test]
+fn the_keys_of_consul_and_of_clouds_are_never_shown() {
+    let join = r#"server_join { retry_join = ["exec=find hunter2"] }"#;
+    let source = format!(
+        r#"server {{ {join} }} client {{ {join} }} consul {{ token = "hunter2" auth = "hunter2" }}"#
+    );
+    let shown = format!("{:?}", merged(&[&source]).unwrap().config);
+    assert!(shown.contains("exec=find") && !shown.contains("hunter2"), "{shown}");
+    let error = merged(&[r#"server { retry_join = "exec=find hunter2" }"#]).unwrap_err();
+    assert!(!error.to_string().contains("hunter2"), "{error}");
+}
+
+#[test]
+fn an_agent_with_no_way_to_find_its_peers_is_told_so() {
+    let (server, worker) = ("server { enabled = true }", "client { enabled = true }");
+    for (role, more, is_stranded) in [
+        (server, "server { bootstrap_expect = 3 }", true),
+        (server, "server { bootstrap_expect = 1 }", false),
+        (server, r#"server { retry_join = ["a"] }"#, false),
+        (server, "consul {}", false),
+        (server, "consul { server_auto_join = false }", true),
+        (worker, "", true),
+        (worker, r#"client { servers = ["a"] }"#, false),
+        (worker, r#"{"consul": {}}"#, false),
+        (worker, "consul { client_auto_join = false }", true),
+    ] {
+        let warning = merged(&[role, more]).unwrap().config.isolation_warning();
+        assert_eq!(warning.is_some(), is_stranded, "{role} {more}");
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use drover_model::{PreemptionConfig, Region, SchedulerAlgorithm, TlsSettings};
 
+use super::join::redacted;
 use super::{AclConfig, AuditConfig, Enforcement};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,7 +20,7 @@ pub struct AgentConfig {
     pub data_dir: Option<PathBuf>,
     /// An IP address or a host name.
     pub bind_addr: String,
-    /// Where to listen, in place of `bind_addr`.
+    /// Where to listen, in place of `bind_addr`. `http` may list several, with spaces between.
     pub addresses: Addresses,
     /// Where others reach this agent. Each may have a port.
     pub advertise: Addresses,
@@ -254,13 +255,25 @@ impl fmt::Debug for ServerConfig {
 }
 
 /// Gossip addresses of other servers: an IP address or a host name, with or without a port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct ServerJoin {
+    /// Each reads as a [`super::JoinSource`].
     pub retry_join: Vec<String>,
     pub start_join: Vec<String>,
     pub retry_interval: Duration,
     /// With 0, the server never gives up.
     pub retry_max: u32,
+}
+
+impl fmt::Debug for ServerJoin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerJoin")
+            .field("retry_join", &redacted(&self.retry_join))
+            .field("start_join", &self.start_join)
+            .field("retry_interval", &self.retry_interval)
+            .field("retry_max", &self.retry_max)
+            .finish()
+    }
 }
 
 impl Default for ServerJoin {
@@ -410,10 +423,16 @@ impl Default for ClientConfig {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct ClientJoin {
-    /// RPC addresses, tried along with `servers`.
+    /// Each reads as a [`super::JoinSource`] of RPC addresses, which are tried along with `servers`.
     pub retry_join: Vec<String>,
+}
+
+impl fmt::Debug for ClientJoin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientJoin").field("retry_join", &redacted(&self.retry_join)).finish()
+    }
 }
 
 /// What a client keeps back from jobs.

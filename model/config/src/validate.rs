@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_model::{ALL_NODE_POOLS, NodePool};
 
-use super::{Addresses, AgentConfig, ClientConfig, Port, ServerConfig};
+use super::{AgentConfig, ClientConfig, JoinSource, Port, ServerConfig};
 use crate::Error;
 
 impl AgentConfig {
@@ -72,10 +72,8 @@ impl Problems {
         peers.iter().for_each(|peer| self.check(name, peer_address(peer)));
     }
 
-    fn addresses(&mut self, name: &str, Addresses { http, rpc, serf }: &Addresses) {
-        for address in [http, rpc, serf].into_iter().flatten() {
-            self.check(name, literal_address(address));
-        }
+    fn sources(&mut self, name: &str, sources: &[String]) {
+        sources.iter().for_each(|source| self.check(name, join_source(source)));
     }
 
     fn agent(&mut self, config: &AgentConfig) {
@@ -93,9 +91,7 @@ impl Problems {
             !config.datacenter.is_empty() && !config.datacenter.contains(['*', '\0']),
             r#"datacenter needs a name such as "dc1", without *"#,
         );
-        self.check("bind_addr", literal_address(&config.bind_addr));
-        self.addresses("addresses", &config.addresses);
-        self.addresses("advertise", &config.advertise);
+        self.positive("consul.timeout", config.consul.timeout);
     }
 
     fn access(&mut self, AgentConfig { acl, audit, .. }: &AgentConfig) {
@@ -145,7 +141,7 @@ impl Problems {
         );
         self.require(snapshots.retain > 0, "server.snapshots.retain must be 1 or more");
         self.absolute("server.snapshots.path", snapshots.path.as_deref());
-        self.peers("server.server_join.retry_join", &server.server_join.retry_join);
+        self.sources("server.server_join.retry_join", &server.server_join.retry_join);
         self.peers("server.server_join.start_join", &server.server_join.start_join);
     }
 
@@ -153,7 +149,7 @@ impl Problems {
         self.absolute("client.state_dir", client.state_dir.as_deref());
         self.absolute("client.alloc_dir", client.alloc_dir.as_deref());
         self.peers("client.servers", &client.servers);
-        self.peers("client.server_join.retry_join", &client.server_join.retry_join);
+        self.sources("client.server_join.retry_join", &client.server_join.retry_join);
         self.require(
             (1..=client.max_dynamic_port).contains(&client.min_dynamic_port),
             "client.min_dynamic_port must be from 1 to client.max_dynamic_port",
@@ -186,24 +182,13 @@ impl Problems {
     }
 }
 
-pub(super) fn literal_address(text: &str) -> Result<(), String> {
-    if text.contains("{{") {
-        return Err("is a go-sockaddr template, which Drover does not expand; \
-                    write the address or name itself"
-            .to_owned());
-    }
-    Ok(())
+pub(super) fn join_source(text: &str) -> Result<(), String> {
+    text.parse::<JoinSource>().map(drop)
 }
 
 pub(super) fn peer_address(text: &str) -> Result<(), String> {
-    // The entry is not quoted in the error, since it may hold a cloud credential.
-    if text.contains("provider=") || text.starts_with("exec=") {
-        return Err("asks for cloud auto-join, which Drover does not support; \
-                    list addresses, or a DNS name that resolves to the servers"
-            .to_owned());
+    match text.parse::<JoinSource>()? {
+        JoinSource::Address(_) => Ok(()),
+        _ => Err("takes only addresses; put exec= and provider= in retry_join".to_owned()),
     }
-    if text.trim().is_empty() {
-        return Err("has an empty address; remove it".to_owned());
-    }
-    literal_address(text)
 }

@@ -1,5 +1,6 @@
 //! The language of `template` blocks: Go's text templates, with the functions that read Nomad's
 //! variables and services. No I/O: a rendering says what it wanted to know, and the caller finds out.
+//! The address templates of an agent's configuration are the same language, with other functions.
 //!
 //! This crate is internal to Drover and has no stable interface.
 
@@ -7,6 +8,7 @@ mod cluster;
 mod eval;
 mod functions;
 mod parse;
+mod sockaddr;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::Regex;
 
 pub use self::cluster::{Answer, Query};
+pub use self::sockaddr::{AddressTemplate, InterfaceAddress, InterfaceFlag};
 use self::syntax::Node;
 use self::value::Value;
 
@@ -71,7 +74,7 @@ impl Template {
     /// An empty delimiter stands for the usual one.
     pub fn parse(source: &str, left: &str, right: &str) -> Result<Self, Error> {
         let or = |given, usual| if str::is_empty(given) { usual } else { given };
-        parse::template(source, or(left, "{{"), or(right, "}}"))
+        parse::template(source, or(left, "{{"), or(right, "}}"), functions::find)
     }
 
     pub fn render(&self, inputs: &Inputs) -> Rendering {
@@ -97,6 +100,8 @@ impl Template {
 /// What one rendering's functions share.
 struct Context<'a> {
     inputs: &'a Inputs<'a>,
+    /// Only the functions of an [`AddressTemplate`] read them.
+    interfaces: &'a [InterfaceAddress],
     asked: BTreeSet<Query>,
     missing: BTreeSet<Query>,
     /// The latest to be compiled.
@@ -107,7 +112,7 @@ struct Context<'a> {
 impl<'a> Context<'a> {
     fn new(inputs: &'a Inputs<'a>) -> Self {
         let (asked, missing, patterns) = Default::default();
-        Self { inputs, asked, missing, patterns, work: 0 }
+        Self { inputs, interfaces: &[], asked, missing, patterns, work: 0 }
     }
 
     fn spend(&mut self, work: usize) -> Result<(), String> {

@@ -8,9 +8,25 @@ use crate::{Error, MAX_DEPTH, Template, functions};
 
 const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
 
-pub fn template(source: &str, left: &str, right: &str) -> Result<Template, Error> {
-    let mut parser =
-        Parser { rest: source, line: 1, left, right, depth: 0, loops: 0, named: BTreeMap::new() };
+/// Finds a function by its name.
+type Functions = fn(&str) -> Option<functions::Function>;
+
+pub fn template(
+    source: &str,
+    left: &str,
+    right: &str,
+    functions: Functions,
+) -> Result<Template, Error> {
+    let mut parser = Parser {
+        rest: source,
+        line: 1,
+        left,
+        right,
+        functions,
+        depth: 0,
+        loops: 0,
+        named: BTreeMap::new(),
+    };
     match parser.nodes()? {
         (body, Ending::Input) => Ok(Template { body, named: parser.named }),
         (_, Ending::Else) => Err(parser.invalid("unexpected else")),
@@ -23,6 +39,7 @@ struct Parser<'a> {
     line: usize,
     left: &'a str,
     right: &'a str,
+    functions: Functions,
     depth: usize,
     /// How many `range` bodies are open.
     loops: usize,
@@ -206,7 +223,7 @@ impl<'a> Parser<'a> {
             word @ ("break" | "continue") => Err(self.invalid(format!("{word} outside range")))?,
             name => {
                 let unknown = || Error::UnknownFunction { line: self.line, name: name.to_owned() };
-                Base::Function(name.to_owned(), functions::find(name).ok_or_else(unknown)?)
+                Base::Function(name.to_owned(), (self.functions)(name).ok_or_else(unknown)?)
             }
         })
     }

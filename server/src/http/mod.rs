@@ -34,7 +34,12 @@ const KEEP_ALIVE: Duration = Duration::from_secs(120);
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// It is built from actix-web's parts, whose own server fixes its certificates at the start.
-pub fn listen(core: &Arc<Core>, listener: TcpListener, cores: usize) -> io::Result<ServerHandle> {
+pub fn listen(
+    core: &Arc<Core>,
+    listener: TcpListener,
+    more: Vec<TcpListener>,
+    cores: usize,
+) -> io::Result<ServerHandle> {
     let limiter =
         ConnectionLimiter::new(core.config.limits.http_max_conns_per_client, eighths_of_files(1)?);
     let core = core.clone();
@@ -57,12 +62,14 @@ pub fn listen(core: &Arc<Core>, listener: TcpListener, cores: usize) -> io::Resu
             .h1(map_config(app, |()| AppConfig::default()));
         open.and_then(http.map_err(drop))
     };
-    let server = actix_server::Server::build()
+    let mut server = actix_server::Server::build()
         .workers(cores.min(MAX_THREADS))
         .disable_signals()
-        .shutdown_timeout(1)
-        .listen("http", listener, service)?
-        .run();
+        .shutdown_timeout(1);
+    for listener in [listener].into_iter().chain(more) {
+        server = server.listen("http", listener, service.clone())?;
+    }
+    let server = server.run();
     let handle = server.handle();
     actix_rt::spawn(server);
     Ok(handle)

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use drover_config::{Ports, ServerJoin};
+use drover_config::{JoinSource, Ports, ServerJoin};
+use drover_discovery::discover;
 use drover_gossip::Error;
 use futures::future::join_all;
 
@@ -53,11 +54,16 @@ pub async fn start_join(core: &Core) -> Result<()> {
 /// Goes on until another server answers, or `retry_max` is spent.
 pub async fn retry_join(core: Arc<Core>) -> Result<()> {
     let ServerJoin { retry_join, retry_interval, retry_max, .. } = &core.config.server.server_join;
+    let sources = retry_join.iter().map(|entry| entry.parse::<JoinSource>());
+    let sources: Vec<_> = sources.collect::<Result<_, _>>().map_err(anyhow::Error::msg)?;
     // Without a limit on tries, the first few come sooner, as the others may just be starting.
     let mut pause = if *retry_max == 0 { Duration::from_secs(1) } else { *retry_interval };
     for attempt in 1.. {
-        let Joined { count, failures, .. } = join(&core, retry_join).await;
+        let found = discover(&sources).await;
+        let Joined { count, mut failures, .. } = join(&core, &found.addresses).await;
+        failures.extend(found.failures);
         if attempt == 1 {
+            super::consul::look(&core).await;
             core.network.members.first_join_pass_ended();
         }
         if count > 0 || retry_join.is_empty() {

@@ -1,5 +1,6 @@
 //! The gossip port, and joining other servers through theirs.
 
+mod consul;
 mod failures;
 mod join;
 
@@ -16,6 +17,7 @@ use drover_rpc::tls::Role;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+pub use self::consul::look_while_leaderless;
 pub use self::failures::drop_dead_connections;
 pub use self::join::{join, retry_join, start_join};
 use crate::Core;

@@ -110,6 +110,10 @@ impl Endpoint for Revert {
         let target = target.ok_or_else(missing)?;
         permit(call.caller().may_run(target))?;
         permit_vault_policies(call, target, &self.vault_token).await?;
+        let current = state.job(&job).map(|current| current.version);
+        if self.enforce_prior_version.is_none_or(|prior| Some(prior) == current) {
+            super::job::write_gateway_entries(call, target).await?;
+        }
         let revert = VersionChange::Revert { from: self.enforce_prior_version };
         Ok(submitted(call, &job, change(call, &self.job_id, version, revert, Some(target)).await?))
     }

@@ -140,7 +140,7 @@ fn store(api: Api, job: &Value) -> Result<Value, String> {
 }
 
 /// Without indexes, times and UUIDs, and with an empty field taken for an absent one.
-fn difference(nomad: &Value, drover: &Value) -> Vec<String> {
+pub fn difference(nomad: &Value, drover: &Value) -> Vec<String> {
     let [nomad, drover]: [Facts; 2] = [nomad, drover].map(|job| {
         let mut lines = Vec::new();
         facts::settings(&mut lines, "", job);

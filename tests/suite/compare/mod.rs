@@ -4,6 +4,7 @@
 //! The nodes are simulated, and speak real RPC to both. A difference fails its scenario, unless the
 //! scenario names the line of `docs/compatibility.md` that explains it.
 
+mod connect;
 mod duel;
 mod facts;
 mod filters;

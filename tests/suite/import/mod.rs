@@ -1,5 +1,6 @@
 //! Moving from Nomad: real servers are snapshotted, and Drover takes over from them.
 
+mod connect;
 mod host_volumes;
 mod refusals;
 mod switch;

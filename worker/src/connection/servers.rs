@@ -9,6 +9,7 @@ use drover_rpc::{Answer, Dialer, Error, ErrorKind, Method, Options, Service, Ses
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rand::seq::SliceRandom;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 /// How long a call that does not block may take before another server is tried.
@@ -30,6 +31,7 @@ pub struct Servers {
     /// The untried addresses of the current server's name. The lock is held while connecting, so
     /// that callers who arrive meanwhile share the connection.
     untried: tokio::sync::Mutex<Vec<SocketAddr>>,
+    all_failed: Notify,
 }
 
 impl Servers {
@@ -42,6 +44,7 @@ impl Servers {
             list: Mutex::new(ServerList::new(&configured)),
             session: Mutex::default(),
             untried: tokio::sync::Mutex::default(),
+            all_failed: Notify::new(),
         }
     }
 
@@ -93,7 +96,7 @@ impl Servers {
         match result.as_ref().map_err(|error| error.kind) {
             Err(ErrorKind::Interrupted) => session.close(),
             Err(kind) if blames_server(kind) => self.fail_over(&session),
-            _ => {}
+            _ => self.list.lock().failures = 0,
         }
         result.map_err(|error| session.refusal().unwrap_or(error))
     }
@@ -121,6 +124,17 @@ impl Servers {
         self.list.lock().update(&addresses);
     }
 
+    /// Adds the servers that discovery has found, in place of those that it found before.
+    pub fn offer(&self, mut addresses: Vec<String>) {
+        addresses.shuffle(&mut rand::rng());
+        self.list.lock().offer(&addresses);
+    }
+
+    /// Resolves when every server has had a turn since one last answered.
+    pub async fn all_failed(&self) {
+        self.all_failed.notified().await;
+    }
+
     pub fn known(&self) -> Vec<String> {
         self.list.lock().known()
     }
@@ -131,9 +145,11 @@ impl Servers {
             return Ok(session);
         }
         if untried.is_empty() {
+            if self.list.lock().is_exhausted() {
+                self.all_failed.notify_one();
+            }
             let next = self.list.lock().next();
-            *untried =
-                resolve(&next.ok_or(Error::unavailable("no servers are configured"))?).await?;
+            *untried = resolve(&next.ok_or(Error::unavailable("no servers are known"))?).await?;
         }
         let address = untried.pop().ok_or(Error::unavailable("a server's name has no address"))?;
         let connect = self.connect.lock().clone();
@@ -162,9 +178,13 @@ async fn resolve(server: &str) -> Result<Vec<SocketAddr>, Error> {
 
 /// The order in which servers are tried. The configured ones stay in it, because all that the
 /// cluster named may have been replaced while this node was cut off.
+#[derive(Default)]
 struct ServerList {
     configured: Vec<String>,
     learned: Vec<String>,
+    discovered: Vec<String>,
+    /// How many turns have been taken since a server last answered.
+    failures: usize,
     /// The one that was tried longest ago is in front.
     turns: VecDeque<String>,
 }
@@ -172,7 +192,7 @@ struct ServerList {
 impl ServerList {
     fn new(configured: &[String]) -> Self {
         let configured = configured.iter().map(|server| with_port(server)).collect();
-        let mut list = Self { configured, learned: Vec::new(), turns: VecDeque::new() };
+        let mut list = Self { configured, ..Self::default() };
         list.arrange();
         list
     }
@@ -184,10 +204,21 @@ impl ServerList {
         }
     }
 
+    fn offer(&mut self, addresses: &[String]) {
+        if !addresses.is_empty() {
+            self.discovered = addresses.iter().map(|server| with_port(server)).collect();
+            self.arrange();
+        }
+    }
+
+    fn is_exhausted(&self) -> bool {
+        self.failures >= self.turns.len()
+    }
+
     fn arrange(&mut self) {
-        self.turns
-            .retain(|server| self.learned.contains(server) || self.configured.contains(server));
-        for server in self.learned.iter().chain(&self.configured).rev() {
+        let all = [&self.learned[..], &self.discovered, &self.configured].concat();
+        self.turns.retain(|server| all.contains(server));
+        for server in all.iter().rev() {
             if !self.turns.contains(server) {
                 self.turns.push_front(server.clone());
             }
@@ -197,6 +228,7 @@ impl ServerList {
     fn next(&mut self) -> Option<String> {
         let server = self.turns.pop_front()?;
         self.turns.push_back(server.clone());
+        self.failures += 1;
         Some(server)
     }
 
@@ -238,6 +270,19 @@ mod tests {
         ] {
             assert_eq!(with_port(given), expected);
         }
+    }
+
+    #[test]
+    fn discovery_is_due_once_every_server_has_failed_and_its_finds_go_first() {
+        assert!(ServerList::new(&[]).is_exhausted());
+        let mut list = ServerList::new(&["seed:1".to_owned()]);
+        assert!(!list.is_exhausted());
+        list.next();
+        assert!(list.is_exhausted());
+        list.offer(&["old".to_owned()]);
+        list.offer(&["new".to_owned()]);
+        list.offer(&[]);
+        assert_eq!(list.turns, ["new:4647", "seed:1"]);
     }
 
     #[test]

@@ -51,7 +51,8 @@ impl Transfers {
 impl DiskServer {
     /// Listens, unless that is turned off, and gives the node its HTTP address.
     pub async fn open(config: &AgentConfig, ctx: &NodeContext) -> anyhow::Result<Option<Self>> {
-        let (host, port) = (config.addresses.http.as_ref(), config.client.migration_port);
+        let host = config.addresses.http.as_ref().and_then(|all| all.split_whitespace().next());
+        let port = config.client.migration_port;
         let host = host.unwrap_or(&config.bind_addr).trim_matches(['[', ']']);
         let listener = match port {
             0 => return Ok(None),

@@ -46,7 +46,10 @@ fn subject(name: String) -> Result<Subject> {
 
 impl Import {
     pub fn run(self) -> Result<()> {
-        let config = config::load(&self.config)?.config;
+        let mut config = config::load(&self.config)?.config;
+        if let Err(error) = drover_discovery::expand_templates(&mut config) {
+            terminal::warn(format_args!("Warning: {error}"));
+        }
         if self.dry_run {
             let Imported { report, .. } = self.read(&config)?;
             let needs = self.missing_flag(&report).map(|flag| format!(" An import needs {flag}."));

@@ -16,7 +16,7 @@ pub(super) fn parse(source: &str, file: &str) -> Result<Vec<Entry>, Error> {
     }
     if json {
         // The parser below is lenient about commas, so JSON's own rules are checked first.
-        serde_json::from_str::<IgnoredAny>(source)
+        serde_json::from_str::<IgnoredAny>(&without_trailing_commas(source))
             .map_err(|error| Error::at(file, error.line(), format!("invalid JSON: {error}")))?;
         parser.eat("{")?;
         return parser.block(0);
@@ -26,6 +26,19 @@ pub(super) fn parse(source: &str, file: &str) -> Result<Vec<Entry>, Error> {
         entries.extend(parser.entry(0)?);
     }
     Ok(entries)
+}
+
+/// Nomad allows a comma before a closing bracket. Each becomes a space, so positions stay true.
+fn without_trailing_commas(json: &str) -> String {
+    let (mut in_text, mut is_escaped) = (false, false);
+    let keep_or_blank = |(at, c): (usize, char)| {
+        in_text ^= c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        let is_trailing =
+            c == ',' && !in_text && json[at + 1..].trim_start().starts_with(['}', ']']);
+        if is_trailing { ' ' } else { c }
+    };
+    json.char_indices().map(keep_or_blank).collect()
 }
 
 struct Parser<'a> {

@@ -26,6 +26,7 @@ fn every_spelling_gives_one_tree() {
         "# old line endings\ra b {\r c = 1\r d = true\r}",
         r#"{"a": {"b": {"c": 1, "d": true, "e": null}}}"#,
         r#"{"a": [{"b": [{"c": 1}, {"d": true}]}]}"#,
+        "{\"a\": [{\"b\": {\"c\": 1, \"d\": true,\n}}, ],}",
     ] {
         assert_eq!(read(source), "{a={b={c=1 d=true}}}", "{source}");
     }
@@ -37,6 +38,7 @@ fn values_keep_their_text() {
         (r#"a = "é\t\"\u00e9\\""#, "{a=é\t\"é\\}"),
         (r#"a = "${f("x")}""#, r#"{a=${f("x")}}"#),
         (r#"{"a": "${"}"#, "{a=${}"),
+        (r#"{"a": "\",}\\",}"#, r#"{a=",}\}"#),
         ("a = [1, -2.5,\n\"x\",]", r#"{a=["1", "-2.5", "x"]}"#),
         ("a = <<E\r\n x\r\nE\r\nb = 1", "{a= x\n b=1}"),
         ("a = <<-E\n   x\n  y\n  E", "{a= x\ny\n}"),

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use sha2::{Digest, Sha256};
 
 use self::logic::{arithmetic, contains, order};
+pub use self::text::regex;
 use self::text::{of_one, of_two};
 use crate::value::Value;
 use crate::{Context, cluster};

@@ -106,7 +106,7 @@ pub fn replace_matches(context: &mut Context, arguments: &[Value]) -> Outcome {
     Ok((*pattern.replace_all(text, new)).into())
 }
 
-fn regex(context: &mut Context, pattern: &str) -> Result<Regex, String> {
+pub fn regex(context: &mut Context, pattern: &str) -> Result<Regex, String> {
     if let Some(known) = context.patterns.get(pattern) {
         return Ok(known.clone());
     }

@@ -1,6 +1,7 @@
 //! `Job.*`
 
 mod children;
+mod gateways;
 mod read;
 mod routes;
 mod write;
@@ -9,6 +10,7 @@ use std::fmt::Display;
 
 use drover_model::{Capability, Job, JobId};
 
+pub use self::gateways::write_gateway_entries;
 pub use self::read::{is_listed, page, read_job, shown, stub};
 use self::routes::routes;
 pub use self::write::{admit, job_key, require_open_registration, submitted, warning_text};

@@ -7,6 +7,7 @@ use drover_rpc::ErrorKind;
 use drover_rpc::methods::job::*;
 use drover_storage::{Applied, Command, Preserve, State};
 
+use super::write_gateway_entries;
 use crate::blocking::run_blocking;
 use crate::resources::identity::vault::permit_vault_policies;
 use crate::resources::prelude::*;
@@ -65,6 +66,11 @@ impl Endpoint for Register {
         }
         let key = job.key();
         let enforce_index = self.enforce_index.then_some(self.job_modify_index);
+        // A submission that is about to be refused for its index must leave Consul as it is.
+        let current = state.job(&key).map_or(0, |current| current.job_modify_index);
+        if enforce_index.is_none_or(|index| index == current) {
+            write_gateway_entries(call, &job).await?;
+        }
         let source = source(self, call.core.config.server.job_max_source_size, &mut warnings)
             .or_else(|| source_before_stop(&state, &job));
         let command = Command::RegisterJob {
