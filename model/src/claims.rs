@@ -42,6 +42,9 @@ pub struct Claims {
     pub exp: Option<i64>,
     #[serde(flatten)]
     pub bearer: Option<Bearer>,
+    /// Whether a task gets the token, and so may show it to another service. It is not a claim.
+    #[serde(skip)]
+    pub is_shown: bool,
 }
 
 /// The subject of an identity. Decoding picks the variant by the claims that are present.
@@ -224,7 +227,7 @@ impl ClaimsBuilder<'_> {
         let bearer =
             WorkloadBearer { namespace: namespace.clone(), job_id, alloc_id: *id, ..bearer };
         let claims = Claims::new(sub, Bearer::Workload(Box::new(bearer)), self.now, spec.ttl);
-        Claims { aud: spec.audience.clone(), ..claims }
+        Claims { aud: spec.audience.clone(), is_shown: spec.is_shown(), ..claims }
     }
 
     fn job_id(&self) -> JobId {

@@ -18,6 +18,9 @@ pub enum Permission {
     Server,
     /// A capability in the namespace of what the call names.
     Namespace(Capability),
+    /// To ask for `namespace=*`, with no token or a valid one. It covers no namespace, so it lets a
+    /// list be empty for a caller who may read none.
+    AllNamespaces,
     /// A capability in the node pool that the call names.
     NodePool(PoolCapability),
     Node(Access),

@@ -56,11 +56,6 @@ pub const FEATURES: &[Feature] = &[
         methods: &[],
     },
     Feature {
-        name: "changing a worker's servers through the API",
-        routes: &["/v1/agent/servers"],
-        methods: &[],
-    },
-    Feature {
         name: "setting autopilot through the API",
         routes: &[],
         methods: &["Operator.AutopilotSetConfiguration"],

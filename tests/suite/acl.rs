@@ -175,6 +175,18 @@ fn lists_leave_out_what_is_forbidden_and_a_change_takes_effect_at_once() {
     assert_eq!(names(api, "/v1/namespaces"), ["prod-web"]);
     assert_eq!(api.get("/v1/jobs?namespace=test").status, 403);
 
+    let service = node.service(node.await_allocs(3)[0], "web", 80);
+    node.call(&drover_rpc::methods::service::Upsert { services: vec![service] }).unwrap();
+    assert_eq!(items(root.get("/v1/services?namespace=*").json()).len(), 1);
+    let logs = root.grant("logs", r#"namespace "*" { capabilities = ["read-logs"] }"#);
+    let [stranger, unknown] = [&*logs, "wrong"].map(|token| follower.api().with_token(token));
+    for list in ["services?", "vars?", "scaling/policies?", "volumes?type=host&"] {
+        let path = format!("/v1/{list}namespace=*");
+        assert_eq!(stranger.get(&path).json(), json!([]), "{list}");
+        assert_eq!(unknown.get(&path).status, 403, "{list}");
+    }
+    assert_eq!(stranger.get("/v1/jobs?namespace=*").status, 403);
+
     // A follower learns of a commit only with the leader's next message.
     for number in 0..10 {
         let fresh = follower.api().with_token(&root.grant(&format!("p{number}"), READ_NODES));

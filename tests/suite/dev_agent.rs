@@ -81,6 +81,11 @@ fn shows_its_server_and_explains_what_it_cannot_do() {
         assert_contains!(agent.drover(&command.split(' ').collect::<Vec<_>>()).failed(), cause);
     }
 
+    let api = agent.api();
+    assert_eq!(api.get("/v1/agent/servers").json()[0], agent.address().rpc.to_string());
+    assert_eq!(api.status("PUT", "/v1/agent/force-leave?node=nobody", ""), 200);
+    assert_eq!(api.get("/v1/scaling/policy/nope").status, 404);
+
     assert!(agent.terminate().success());
     assert_eq!(watch.finish().code, Some(1));
     assert_contains!(agent.drover(&["node", "status"]).failed(), "no answer from");

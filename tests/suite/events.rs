@@ -263,3 +263,19 @@ fn a_reader_that_never_reads_holds_nobody_up_and_a_large_index_comes_in_parts() 
     drop(stuck);
     until("the streams to close", || streams() == 0.0);
 }
+
+#[test]
+fn a_stopped_job_has_an_event_beside_that_of_its_evaluation_and_a_purged_one_has_none() {
+    let cluster = Cluster::start(1);
+    let api = cluster[0].api();
+    api.run(&Job::idle("web"));
+    api.await_scheduled();
+    let mut events = api.events(&format!("topic=Job&topic=Evaluation&index={FROM_NOW}"));
+    for (path, expected) in [("web", vec!["EvaluationUpdated web"]), ("web?purge=true", vec![])] {
+        let eval = text(&api.delete(&format!("/v1/job/{path}")).json()["EvalID"]);
+        let mut seen = events.through(is(&format!("EvaluationUpdated {eval}")));
+        let index = seen.pop().unwrap()["Index"].take();
+        seen.retain(|event| event["Payload"]["Job"]["ModifyIndex"] == index);
+        assert_eq!(Vec::from_iter(seen.iter().map(headline)), expected);
+    }
+}

@@ -22,6 +22,8 @@ fn a_stock_client_holds_and_renews_its_own_identity_and_its_tasks() {
     let cluster = Cluster::with(1, r#"server { oidc_issuer = "https://drover.test" }"#);
     let (server, api) = (&cluster[0], cluster[0].api());
     let keys = api.get("/.well-known/jwks.json").json();
+    let kinds = Vec::from_iter(items(keys["keys"].clone()).iter().map(|key| text(&key["kty"])));
+    assert_eq!(kinds, ["RSA"], "some verifiers refuse a set that holds any other");
     let mut client = Config::stock_client("c1", &[server]).start();
     let node = api.await_node("c1", "ready");
     let discovery = api.get("/.well-known/openid-configuration").json();
@@ -46,7 +48,7 @@ fn a_stock_client_holds_and_renews_its_own_identity_and_its_tasks() {
         |file: &str| opened(&client.await_task_file(&alloc, &format!("secrets/{file}"), "."));
     let (own, outside) = (token("nomad_token"), token("nomad_outside.jwt"));
     for (token, algorithm, audience, name) in
-        [(&own, "EdDSA", "nomadproject.io", "default"), (&outside, "RS256", "a.test", "outside")]
+        [(&own, "RS256", "nomadproject.io", "default"), (&outside, "RS256", "a.test", "outside")]
     {
         let subject = format!("global:default:web:main:main:{name}");
         let found =

@@ -113,6 +113,10 @@ fn answers_the_stock_cli_and_keeps_tasks_within_their_limits() {
     assert_eq!(server.nomad(&["alloc", "logs", &alloc]).ok(), "up\nusr1\nup\n");
     assert_contains!(server.nomad(&["alloc", "fs", &alloc, "main"]).ok(), "local/", "out");
     assert_contains!(server.nomad(&["alloc", "fs", &alloc, "main/out"]).failed(), "escapes");
+    for (verb, status) in [("stream", 400), ("stat", 404)] {
+        let absent = server.api().get(&format!("/v1/client/fs/{verb}/{alloc}?path=absent"));
+        assert_eq!(absent.status, status, "{absent:?}");
+    }
     assert_contains!(server.nomad(&["alloc", "fs", &alloc, "main/secrets/key"]).failed(), "secret");
     assert_contains!(server.nomad(&["alloc", "status", "-stats", &alloc]).ok(), "RSS");
     let command = "cat secrets/key -; echo $NOMAD_TASK_NAME >&2; exit 3";

@@ -79,7 +79,11 @@ impl Members {
     }
 
     pub async fn force_leave(&self, name: String, prune: bool) -> Result<(), Error> {
-        self.tracker.ask(ForceLeave { name, prune }).await?.map_err(Error::invalid)
+        match self.tracker.ask(ForceLeave { name, prune }).await? {
+            // It is gone already, so a script can repeat the call.
+            Err(drover_gossip::Error::NoSuchMember(_)) => Ok(()),
+            outcome => outcome.map_err(Error::invalid),
+        }
     }
 
     pub async fn manage_keys(&self, operation: KeyOperation) -> Result<KeyReport, Error> {

@@ -55,6 +55,7 @@ impl Grant {
             Permission::Client => caller.node().is_some() && self.owns_all(state),
             Permission::AnyClient => caller.node().is_some(),
             Permission::Workload => caller.workload().is_some(),
+            Permission::AllNamespaces => &**requested == Namespace::ALL && self.is_recognized(),
             Permission::Server => request.from_server,
             Permission::Namespace(wanted) if subjects.is_empty() => {
                 caller.may(Some(requested).filter(|requested| &***requested != Namespace::ALL), wanted)
@@ -85,6 +86,7 @@ Scope::Request | Scope::Named(_) => caller.may(Some(requested), wanted),
             match permission {
                 Permission::Namespace(wanted) => caller.may(Some(namespace), wanted),
                 Permission::Workload => caller.workload().is_some(),
+                Permission::AllNamespaces => false,
                 Permission::AnyOf(all) => all.iter().any(|one| covers(caller, *one, namespace)),
                 Permission::AllOf(all) => all.iter().all(|one| covers(caller, *one, namespace)),
                 _ => caller.may_see(namespace),

@@ -21,6 +21,13 @@ const MAX_JOIN_ADDRESSES: usize = 64;
 fn routes(routes: &mut Routes) {
     routes.get("/v1/agent/self", agent_self);
     routes.get("/v1/agent/health", health);
+    routes.get("/v1/agent/servers", servers);
+    routes.put("/v1/agent/servers", async |r| {
+        r.authorize(Agent(Write)).await?;
+        Err(Error::unsupported(
+            "Drover does not support changing a worker's servers through the API",
+        ))
+    });
     routes.put("/v1/agent/join", join);
     routes.put("/v1/agent/force-leave", async |r| {
         r.authorize(Agent(Write)).await?;
@@ -32,6 +39,21 @@ fn routes(routes: &mut Routes) {
     routes.put("/v1/agent/keyring/install", async |r| keys(&r, Some(KeyOperation::Install)).await);
     routes.put("/v1/agent/keyring/use", async |r| keys(&r, Some(KeyOperation::Use)).await);
     routes.put("/v1/agent/keyring/remove", async |r| keys(&r, Some(KeyOperation::Remove)).await);
+}
+
+/// The RPC addresses that the worker in this process knows, or else those of the region's
+/// servers.
+async fn servers(request: Request) -> Response {
+    request.authorize(Agent(Read)).await?;
+    let mut addresses = match &request.core.worker {
+        Some(stats) => {
+            let known = stats().remove("known_servers").unwrap_or_default();
+            Vec::from_iter(known.split_terminator(',').map(str::to_owned))
+        }
+        None => Vec::from_iter(raft_servers(&request.core).into_iter().map(|it| it.address)),
+    };
+    addresses.sort();
+    request.respond(None, &addresses)
 }
 
 async fn join(request: Request) -> Response {

@@ -68,7 +68,7 @@ impl Endpoint for ListPublic {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         call.read(Topic::Keyring, |state| {
             let public_keys = Algorithm::ALL.into_iter().flat_map(|algorithm| {
-                let keys = state.root_keys().filter(move |k| !algorithm.public_key(k).is_empty());
+                let keys = state.root_keys().filter(move |k| algorithm.is_published(k));
                 keys.map(move |key| PublicKey {
                     name: algorithm.key_name(key.id, key.rsa_public.is_empty()),
                     public_key: algorithm.public_key(key).to_vec().into(),

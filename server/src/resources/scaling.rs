@@ -18,9 +18,11 @@ endpoints! {
     scaling;
     Scale: Namespace(ScaleJob), one(job_id);
     GetStatus: Namespace(ReadJobScaling), one(job_id);
-    ListPolicies:
-        AnyOf(&[Namespace(ListScalingPolicies), AllOf(&[Namespace(ListJobs), Namespace(ReadJob)])]),
-        none;
+    ListPolicies: AnyOf(&[
+        Namespace(ListScalingPolicies),
+        AllOf(&[Namespace(ListJobs), Namespace(ReadJob)]),
+        AllNamespaces,
+    ]), none;
     GetPolicy: Namespace(ReadScalingPolicy), one(id);
 }
 
@@ -159,7 +161,9 @@ fn routes(routes: &mut Routes) {
         r.reply_with(ListPolicies { job, kind }, |list| list.policies).await
     });
     routes.get("/v1/scaling/policy/*", async |r| {
-        r.reply_or_404(GetPolicy { id: r.id()? }, "policy", |one| one.policy).await
+        // As in Nomad, a malformed ID is one that no policy has.
+        let id = r.id().map_err(|_| Error::not_found("policy not found"))?;
+        r.reply_or_404(GetPolicy { id }, "policy", |one| one.policy).await
     });
 }
 

@@ -18,7 +18,7 @@ endpoints! {
     service;
     Upsert: Client, each(services.alloc_id);
     Delete: AnyOf(&[Namespace(DeleteService), Client]), one(id);
-    List: AnyOf(&[Namespace(ReadJob), Workload]), none;
+    List: AnyOf(&[Namespace(ReadJob), Workload, AllNamespaces]), none;
     GetService: AnyOf(&[Namespace(ReadJob), Workload]), none;
     OfJob: Namespace(ReadJob), one(job_id);
     OfAlloc: Namespace(ReadJob), one(alloc_id);

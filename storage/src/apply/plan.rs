@@ -95,7 +95,19 @@ impl Txn<'_> {
             if eval.status != EvalStatus::Canceled && eval.snapshot_index > 0 {
                 self.record_queued(&eval);
             }
+            if self.version >= EntryVersion::V2 {
+                self.announce_stop(&eval);
+            }
             self.put_eval(eval);
+        }
+    }
+
+    /// Tools take a stop whose evaluation completes with no event of the job for a purge.
+    fn announce_stop(&mut self, eval: &Evaluation) {
+        if (eval.triggered_by, eval.status) == (Trigger::JobDeregister, EvalStatus::Complete)
+            && let Some(record) = self.state.job_record(&eval.job_key())
+        {
+            self.put_job_record(JobRecord::clone(record));
         }
     }
 

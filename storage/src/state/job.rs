@@ -46,7 +46,11 @@ pub struct Submission {
 }
 
 pub(super) const EVENTS: Events<Arc<JobRecord>> = Events {
-    written,
+    // In Nomad a job dies with its last evaluation, and not with that one's plan.
+    written: |job, cause| {
+        let ends = job.status == JobStatus::Dead && cause == Some(EventType::PlanResult);
+        written(job, if ends { Some(EventType::EvaluationUpdated) } else { cause })
+    },
     removed: |_, cause| Some((EventTopic::Job, cause?)),
     subject: |job| {
         let subject = EventSubject::new(&job.key.id, EventPayload::Job(job.clone()));

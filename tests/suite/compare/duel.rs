@@ -33,7 +33,8 @@ pub struct Duel {
 
 impl Duel {
     pub fn start(ttl: &str) -> Self {
-        let settings = format!("server {{ min_heartbeat_ttl = {ttl:?} }}");
+        let settings =
+            format!("server {{\n min_heartbeat_ttl = {ttl:?}\n event_buffer_size = 1000\n}}");
         let configs = [Config::stock_server("nomad"), Config::server("drover")];
         Self {
             sides: configs.map(|config| Side::spawn(config, &settings)).map(Side::new),
@@ -183,6 +184,15 @@ impl Duel {
         });
         let faults = self.faults(&facts, expected);
         assert!(faults.is_empty(), "{method} {path}:\n{}", faults.join("\n"));
+        self.note_excuses(&facts);
+    }
+
+    /// Compares all the events so far. A scenario can do so once.
+    #[track_caller]
+    pub fn same_events(&mut self, expected: &[&str]) {
+        let facts = self.sides.each_ref().map(|side| super::events::histories(side.api));
+        let faults = self.faults(&facts, expected);
+        assert!(faults.is_empty(), "\n{}", faults.join("\n"));
         self.note_excuses(&facts);
     }
 

@@ -26,6 +26,7 @@ macro_rules! scenarios {
 
 mod change;
 mod children;
+mod events;
 mod placement;
 
 use drover_tests::Job;

@@ -91,6 +91,7 @@ fn switch_from(program: Program) {
     assert_eq!(gap["Gap"]["From"], 2, "{gap}");
     let published = items(root.get("/.well-known/jwks.json").json()["keys"].take());
     assert!(keys.iter().all(|key| published.contains(key)), "{keys:?} are not in {published:?}");
+    assert_eq!(published.len(), keys.len(), "{published:?}");
     let (reader, task) = (root.with_token(&reader), root.with_token(&identity));
     assert_eq!(reader.get("/v1/job/web").status, 200);
     assert_eq!(reader.put("/v1/jobs", &Job::idle("denied").request()).status, 403);

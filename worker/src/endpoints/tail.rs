@@ -42,7 +42,12 @@ enum Piece {
 
 impl Tail {
     pub fn of_file(dir: AllocDir, args: &StreamFile) -> Result<Self, Error> {
-        let (file, size) = open(&dir, &args.path).map_err(|error| failure(&args.path, error))?;
+        let opened = open(&dir, &args.path).map_err(|error| match failure(&args.path, error) {
+            // A stock client calls a missing file a bad request here, though not in a `stat`.
+            missing if missing.kind == drover_rpc::ErrorKind::NotFound => Error::invalid(missing),
+            other => other,
+        });
+        let (file, size) = opened?;
         let position = start(&args.origin, args.offset, size)?;
         let remaining = if args.limit > 0 { args.limit.unsigned_abs() } else { u64::MAX };
         Ok(Self { dir, path: args.path.clone(), file, position, remaining, log: None })

@@ -35,7 +35,7 @@ impl Algorithm {
     pub const ALL: [Self; 2] = [Self::Rs256, Self::Ed25519];
 
     fn of(claims: &Claims) -> Self {
-        if claims.aud == [OWN_AUDIENCE] { Self::Ed25519 } else { Self::Rs256 }
+        if claims.aud == [OWN_AUDIENCE] && !claims.is_shown { Self::Ed25519 } else { Self::Rs256 }
     }
 
     pub fn name(self) -> &'static str {
@@ -51,6 +51,12 @@ impl Algorithm {
             Self::Ed25519 if !lacks_rsa => format!("{key}.ed25519"),
             _ => key.to_string(),
         }
+    }
+
+    /// Whether the key set lists this part of the key. Some verifiers refuse a whole set for one
+    /// Ed25519 key, so that is listed only where Nomad signed with it, before 1.7.
+    pub fn is_published(self, key: &RootKey) -> bool {
+        (self == Self::Ed25519) == key.rsa_public.is_empty()
     }
 
     pub fn public_key(self, key: &RootKey) -> &[u8] {

@@ -20,7 +20,7 @@ endpoints! {
     Register: Namespace(HostVolumeRegister), one(volume);
     Delete: Namespace(HostVolumeDelete), one(volume_id);
     Get: Namespace(HostVolumeRead), one(id);
-    List: Namespace(HostVolumeRead), none;
+    List: AnyOf(&[Namespace(HostVolumeRead), AllNamespaces]), none;
     ListClaims: Namespace(HostVolumeRead), none;
     DeleteClaim: Namespace(HostVolumeWrite), one(claim_id);
 }
