@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_rpc::{
-    Answer, Body, Error, ErrorKind, Kind, Meta, Method, NoService, Options, Session, Wire,
+    Answer, Body, Call, Empty, Error, ErrorKind, Kind, Meta, Method, Options, Service, Session,
+    Wire,
 };
 use rand::seq::IndexedRandom;
 use tokio::sync::Mutex;
@@ -109,9 +110,18 @@ impl Caller {
         let servers = self.network.listening_on(RPC_PORT);
         let server = *servers.choose(&mut rand::rng()).ok_or_else(Error::no_leader)?;
         let dialer = self.network.dialer(self.ip);
-        let connect = Session::connect(&*dialer, server, Arc::new(NoService));
+        let connect = Session::connect(&*dialer, server, Arc::new(VolumeHost));
         let session = timeout(Duration::from_secs(1), connect).await;
         Ok(open.insert(session.map_err(|_| Error::no_leader())??).clone())
+    }
+}
+
+/// Registering a host volume is all that a server asks of these nodes.
+struct VolumeHost;
+
+impl Service for VolumeHost {
+    async fn call(&self, _: Call) -> Result<Body, Error> {
+        Ok(Body::encode(&Empty {}))
     }
 }
 

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const NODE_ID: &str = "${node.unique.id}";
+/// Each node has a dynamic host volume of this name.
+pub const HOST_VOLUME: &str = "data";
 const BEHAVIOR: &str = "BEHAVIOR";
 const MIN_HEALTHY_TIME: Span = Span::millis(500);
 const HEALTHY_DEADLINE: Span = Span::secs(2);
@@ -47,6 +49,10 @@ pub fn memory(job: &Job) -> i64 {
 
 pub fn may_run_on(job: &Job, node: NodeId) -> bool {
     job.constraints.iter().all(|it| it.l_target != NODE_ID || it.r_target == node.to_string())
+}
+
+pub fn is_sticky(job: &Job) -> bool {
+    group(job).host_volumes().any(|volume| volume.sticky)
 }
 
 /// Whether going from one version to the other takes a new allocation.
@@ -123,6 +129,16 @@ impl JobFile {
             false if self.kind.on_every_node() => 1,
             false => random_range(1..=5),
         }
+    }
+
+    /// A service whose slots keep to their host volumes.
+    pub fn sticky(id: &str, nodes: &[NodeId]) -> Self {
+        let mode = any(&["single-node-writer", "single-node-single-writer"]);
+        let volume =
+            json!({"Type": "host", "Source": HOST_VOLUME, "AccessMode": mode, "Sticky": true});
+        let mut file = Self::new(id, JobType::Service, nodes);
+        file.policies = file.policies.group("Volumes", json!({"v": volume}));
+        file
     }
 
     pub fn change_count(&mut self) {

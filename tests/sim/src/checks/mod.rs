@@ -5,6 +5,7 @@ mod placements;
 mod settled;
 mod state;
 mod step;
+mod sticky;
 mod stops;
 mod trace;
 mod witness;
@@ -29,6 +30,8 @@ pub enum Check {
     NodesHaveRoom,
     /// No node is told to drop or stop an allocation without cause.
     WorkIsKept,
+    /// No slot of a sticky group leaves its host volume, and no single writer shares one.
+    DataIsKept,
     /// No reply is older than what its caller knew.
     IndexesRise,
     /// No node is marked down while a lease from the leader stands.

@@ -6,7 +6,7 @@ use drover_storage::State;
 use super::state::{largest_memory, room};
 use super::step::Step;
 use super::{Check, require};
-use crate::workload::{group, may_run_on, memory};
+use crate::workload::{group, is_sticky, may_run_on, memory};
 
 /// A job may reuse the room that it frees or takes by preemption. It may not take the last room that
 /// would do for a job which is ahead of it, and has waited since before its plan.
@@ -27,6 +27,7 @@ pub fn jumps_no_queue(step: &Step, alloc: &Allocation, job: &Job) {
         };
         let is_passed_over = is_ahead
             && may_run_on(other, node)
+            && !is_sticky(other)
             && waits_for(step.after, other, node)
             && !has_room(step.after, other, node)
             && step.planned_from(&job.key()).all(|it| waits_for(it, other, node) && had_room(it));

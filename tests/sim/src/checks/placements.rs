@@ -7,7 +7,7 @@ use drover_model::{AllocId, Allocation, DesiredStatus, Index, Job, JobKey, NodeI
 
 use super::state::{given_memory, has_finished};
 use super::step::Step;
-use super::{Check, order, require};
+use super::{Check, order, require, sticky};
 use crate::operators::children::DISPATCH_SERIAL;
 use crate::workload::memory;
 use crate::world::now;
@@ -38,6 +38,8 @@ struct Latest {
 
 impl Placements {
     pub fn follow(&mut self, step: &Step) {
+        sticky::claims_last(step);
+        sticky::writers_are_alone(step.after);
         for alloc in step.changed() {
             let job = step.after.job_of(alloc).expect("an allocation's version is kept");
             let node = job.kind.on_every_node().then_some(alloc.node_id);
@@ -47,6 +49,7 @@ impl Placements {
                 require!(given == asked, Check::NodesHaveRoom, "{} gets {given} MB", alloc.name);
                 self.is_not_done(step, alloc, &slot);
                 self.backs_off(step, alloc, slot);
+                sticky::returns_to_its_data(step, alloc, job);
                 order::jumps_no_queue(step, alloc, job);
             } else if has_finished(job, alloc) && alloc.next_allocation.is_unset() {
                 self.finished.entry(slot).or_insert(step.after.index());

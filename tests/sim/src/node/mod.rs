@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use drover_model::{AllocId, ClientStatus, Index, NodeId, ServiceRegistration, Span};
+use drover_model::{
+    AllocId, ClientStatus, HostVolumeId, Index, NodeId, NodeVolume, ServiceRegistration, Span,
+};
 use drover_rpc::methods::alloc::{GetAlloc, GetAllocs};
 use drover_rpc::methods::node::UpdateAlloc;
 use drover_rpc::methods::service::Upsert;
@@ -21,7 +23,7 @@ use tokio::time::sleep;
 use self::task::Task;
 use crate::caller::{Caller, dawdle};
 use crate::checks::{Check, Witness, fail};
-use crate::workload::any;
+use crate::workload::{HOST_VOLUME, any};
 use crate::world::now;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -52,6 +54,9 @@ impl Node {
         let resources = &mut description.node_resources;
         resources.max_dynamic_port = resources.min_dynamic_port + DYNAMIC_PORTS;
         resources.memory.mb = any(&[2048, 3072, 4096]);
+        let (id, name) = (HostVolumeId::random(), HOST_VOLUME.to_owned());
+        let volume = NodeVolume { id, name: name.clone(), path: "/data".into(), read_only: false };
+        description.host_volumes.insert(name, volume);
         Self {
             caller,
             description,

@@ -2,6 +2,7 @@
 
 mod admin;
 pub mod children;
+mod host_volumes;
 mod jobs;
 mod nodes;
 mod variables;
@@ -49,6 +50,13 @@ pub fn all(
         work.push(children::run(operator()).boxed_local());
     }
     let (ids, actions) = (Vec::from_iter(nodes.iter().map(|node| node.id())), jobs::some_actions());
+    if random_ratio(1, 2) {
+        work.push(host_volumes::run(operator()).boxed_local());
+        let file = JobFile::sticky("sticky", &ids);
+        work.push(
+            Owner { operator: operator(), file, actions: actions.clone() }.run().boxed_local(),
+        );
+    }
     for number in 0..random_range(3..=5) {
         use JobType::*;
         let kind =

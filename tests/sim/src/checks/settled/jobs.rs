@@ -13,7 +13,8 @@ use crate::checks::state::{
     has_finished, is_on_trial, largest_memory, live_allocs, room, unpromoted,
 };
 use crate::checks::step::share_a_slot;
-use crate::workload::{group, may_run_on, memory, needs_replacing};
+use crate::checks::sticky::could_fill;
+use crate::workload::{group, is_sticky, may_run_on, memory, needs_replacing};
 
 pub fn all_run(state: &State) -> Result<(), Breach> {
     for alloc in live_allocs(state) {
@@ -96,10 +97,11 @@ impl<'a> Rest<'a> {
         alloc.is_canary() && self.job.kind == JobType::Service
     }
 
+    /// None will do for just any allocation of a sticky group.
     fn nodes_with_room(&self) -> impl Iterator<Item = NodeId> {
         let needed = largest_memory(self.state, self.job);
         let roomy = self.room.iter().filter(move |(_, free)| **free >= needed);
-        roomy.map(|(id, _)| *id).filter(|id| may_run_on(self.job, *id))
+        roomy.map(|(id, _)| *id).filter(|id| may_run_on(self.job, *id) && !is_sticky(self.job))
     }
 
     fn check(&self) -> Result<(), Breach> {
@@ -165,7 +167,10 @@ impl<'a> Rest<'a> {
         let is_full = self.nodes_with_room().next().is_none();
         let held = [&self.live[..], &self.ended].concat();
         let filled = self.slots(&held, false);
-        let has_enough = filled >= count || is_full || self.may_lack();
+        let is_held = |slot: &u32| held.iter().any(|it| it.slot().0 == *slot && !self.is_extra(it));
+        let empty = Vec::from_iter((0..count).filter(|slot| !is_held(slot)));
+        let is_barred = if is_sticky(job) { !could_fill(state, job, &empty) } else { is_full };
+        let has_enough = filled >= count || is_barred || self.may_lack();
         awaited!(has_enough, Check::JobsRun, "{id} has only {filled} of {count}");
 
         let mut most = count;
