@@ -1,6 +1,6 @@
 .PHONY: run cluster build test test-slow sim soak fuzz compare release bench bench-worker dist check-dist fixtures
 
-PYTHON := scripts/bench-worker
+PYTHON := scripts/bench-worker tests/tools/csi_plugin.py
 PYTHON_TESTS := tests/tools/python_nomad.py
 
 # A development agent with an example job, until Ctrl-C.
@@ -19,7 +19,8 @@ test:
 	scripts/setup all
 	target/tools/ruff check --no-cache $(PYTHON) $(PYTHON_TESTS)
 	target/tools/ruff format --no-cache --check --line-length 100 $(PYTHON) $(PYTHON_TESTS)
-	target/tools/mypy --strict --python-version 3.11 --cache-dir target/mypy $(PYTHON)
+	target/tools/mypy --strict --python-version 3.11 --cache-dir target/mypy \
+		--python-executable target/tools/grpcio/bin/python $(PYTHON)
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo build --workspace --locked

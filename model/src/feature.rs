@@ -11,6 +11,7 @@ const UNSUPPORTED: &str = "drover.unsupported";
 pub enum WorkerFeature {
     Artifacts,
     Consul,
+    CsiPlugins,
     HttpsChecks,
     NetworkIsolation,
     Secrets,
@@ -19,9 +20,10 @@ pub enum WorkerFeature {
 }
 
 impl WorkerFeature {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Artifacts,
         Self::Consul,
+        Self::CsiPlugins,
         Self::HttpsChecks,
         Self::NetworkIsolation,
         Self::Secrets,
@@ -33,6 +35,7 @@ impl WorkerFeature {
         match self {
             Self::Artifacts => "artifacts",
             Self::Consul => "consul",
+            Self::CsiPlugins => "csi plugins",
             Self::HttpsChecks => "https checks",
             Self::NetworkIsolation => "network isolation",
             Self::Secrets => "secrets",
@@ -44,7 +47,9 @@ impl WorkerFeature {
     /// The node attributes of a worker that has exactly these features.
     pub fn attributes(supported: &[Self]) -> [(String, String); 2] {
         let has: Vec<_> = supported.iter().map(|feature| feature.name()).collect();
-        let others = Self::ALL.into_iter().filter(|feature| !supported.contains(feature));
+        // A server of version 0.1 runs no CSI plugin, and has no name for that.
+        let others = (Self::ALL.into_iter())
+            .filter(|feature| !supported.contains(feature) && *feature != Self::CsiPlugins);
         let lacks: Vec<_> = others
             .map(|feature| match feature {
                 Self::AllTemplateFunctions => "some template functions",
@@ -74,6 +79,7 @@ impl WorkerFeature {
             Self::Consul => services
                 .find(|service| service.provider == ServiceProvider::Consul)
                 .map(|service| format!("Consul, the provider of the service {:?},", service.name)),
+            Self::CsiPlugins => block("csi_plugin", |task| task.csi_plugin.is_some()),
             Self::HttpsChecks => (services.flat_map(|service| &service.checks))
                 .any(|check| check.protocol == "https")
                 .then(|| "an HTTPS check".to_owned()),

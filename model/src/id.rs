@@ -262,6 +262,9 @@ names! {
     Namespace;
     /// An ACL policy's name.
     PolicyName;
+    CsiPluginId;
+    /// A CSI volume's name within its namespace.
+    CsiVolumeId;
     /// A job's name within its namespace.
     JobId;
     /// A task group's name within its job.

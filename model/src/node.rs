@@ -8,8 +8,8 @@ use siphasher::sip::SipHasher13;
 
 use crate::keyword::keywords;
 use crate::{
-    HostVolumeId, Index, NodeId, NodePool, NodeResources, NodeSecret, ReservedResources, SharedMap,
-    Span, Time, Timestamp,
+    CsiInstance, HostVolumeId, Index, NodeId, NodePool, NodeResources, NodeSecret,
+    ReservedResources, SharedMap, Span, Time, Timestamp,
 };
 
 pub const DEFAULT_NODE_POOL: &str = "default";
@@ -68,6 +68,10 @@ pub struct Node {
     pub drivers: SharedMap<Driver>,
     pub host_volumes: BTreeMap<String, NodeVolume>,
     pub host_networks: BTreeMap<String, HostNetwork>,
+    #[serde(rename = "CSIControllerPlugins", skip_serializing_if = "SharedMap::is_empty")]
+    pub csi_controller_plugins: SharedMap<CsiInstance>,
+    #[serde(rename = "CSINodePlugins", skip_serializing_if = "SharedMap::is_empty")]
+    pub csi_node_plugins: SharedMap<CsiInstance>,
     pub node_resources: NodeResources,
     pub reserved_resources: ReservedResources,
     /// Zero means no limit.

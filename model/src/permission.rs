@@ -1,5 +1,6 @@
 //! What a caller needs in order to call a method.
 
+use crate::Level;
 use crate::keyword::keywords;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub enum Permission {
     /// A capability in the node pool that the call names.
     NodePool(PoolCapability),
     Node(Access),
+    /// To list CSI plugins, or to read them.
+    Plugin(Level),
     Agent(Access),
     Operator(Access),
     /// One of the operator's powers that a policy can grant alone.

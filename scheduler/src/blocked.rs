@@ -11,7 +11,7 @@ use drover_model::{
 };
 use drover_storage::{Ledger, State, Topic};
 
-use crate::filter::is_open;
+use crate::filter::{csi, is_open};
 use crate::probe::Probe;
 use crate::reconcile::{Cause, PlacementRequest};
 
@@ -103,6 +103,9 @@ impl Need {
         let Some((job, group)) = job.and_then(|job| Some((job, job.group(&self.group)?))) else {
             return Answer::Wake;
         };
+        if csi::has_changed(state, job, group, &self.slots, since) {
+            return Answer::Wake;
+        }
         let mut nodes = Vec::<&Node>::new();
         for target in state.freed_after(since) {
             match target {

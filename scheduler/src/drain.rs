@@ -5,13 +5,15 @@ use std::fmt;
 
 use drover_model::{
     AllocId, Allocation, ClientStatus, GroupName, HealthCheck, JobKey, JobType, MigrateOrder, Node,
-    NodeId, Slot, Time, Timestamp,
+    NodeId, Slot, Span, Time, Timestamp,
 };
 use drover_storage::State;
 use serde::{Deserialize, Serialize};
 
 /// The most allocations that one review moves. Marking them leads to the next review.
 const MAX_MIGRATIONS: usize = 10_000;
+/// How long after a drain's deadline its CSI plugins may run on, to release the node's volumes.
+const PLUGIN_GRACE: Span = Span::mins(2);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DrainReview {
@@ -45,6 +47,7 @@ pub enum WaitReason {
     Replacement,
     BatchWork,
     SystemJobsLast,
+    PluginsLast,
     MaxParallel { max_parallel: u32, unavailable: u32 },
 }
 
@@ -58,6 +61,9 @@ impl fmt::Display for WaitReason {
             Self::SystemJobsLast => {
                 f.write_str("It is a system job, and stops after the node's other work.")
             }
+            Self::PluginsLast => f.write_str(
+                "It runs a CSI plugin, and stops once the node's other work has released its volumes.",
+            ),
             Self::MaxParallel { max_parallel, unavailable } => write!(
                 f,
                 "Its group has {unavailable} moving or not yet healthy, \
@@ -83,16 +89,31 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
             review.finished.push((node.id, drain.started_at, forced));
             continue;
         }
-        let deadline = drain.forced_at().filter(|_| !forced);
+        let is_plugin =
+            |alloc: &Allocation| state.job_of(alloc).is_some_and(|it| it.runs_csi_plugin());
+        let will_stop =
+            |a: &Allocation| !(is_plugin(a) || (drain.ignore_system_jobs && is_system(a)));
+        let grace_ends = drain.forced_at().map(|at| at + PLUGIN_GRACE);
+        let volumes_remain = grace_ends.is_none_or(|end| now < end)
+            && state.node_csi_claims(node.id).any(|claim| {
+                state.is_due_for_release(claim)
+                    || state.alloc(claim.alloc_id).is_some_and(|alloc| will_stop(alloc))
+            });
+        let deadline =
+            if forced { grace_ends.filter(|_| volumes_remain) } else { drain.forced_at() };
         review.next_deadline = review.next_deadline.into_iter().chain(deadline).min();
 
         // System jobs serve the others (with logs, say) until those have really stopped.
-        let others_remain =
-            state.node_allocs(node.id).any(|a| a.holds_resources() && !is_system(a));
+        let others_remain = state
+            .node_allocs(node.id)
+            .any(|a| a.holds_resources() && !is_system(a) && !is_plugin(a));
         for alloc in covered {
             let step = match kind_of(state, alloc) {
                 _ if alloc.is_terminal() => Err(WaitReason::Stopping),
                 _ if alloc.desired_transition.migrate => Err(WaitReason::Marked),
+                _ if (volumes_remain || (others_remain && !forced)) && is_plugin(alloc) => {
+                    Err(WaitReason::PluginsLast)
+                }
                 _ if forced => Ok(Step::Migrate),
                 JobType::Batch | JobType::SysBatch => Err(WaitReason::BatchWork),
                 JobType::System if others_remain => Err(WaitReason::SystemJobsLast),

@@ -120,6 +120,7 @@ impl Engine {
             identity,
             consensus,
             leadership,
+            csi: Default::default(),
             keys,
             vault,
             consul,
@@ -127,6 +128,7 @@ impl Engine {
             worker,
         });
         actix_rt::spawn(membership::drop_dead_connections(core.clone()));
+        threads.leader.spawn(crate::csi::run(core.clone(), threads.leader.clone()));
         Ok(Self { core })
     }
 

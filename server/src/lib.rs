@@ -10,6 +10,7 @@
 mod acl_upkeep;
 mod blocking;
 mod connection_limiter;
+mod csi;
 mod data_dir;
 mod engine;
 mod enrolment;

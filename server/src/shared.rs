@@ -1,7 +1,7 @@
 //! What all the requests of one server share.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use drover_actors::{Consensus, Identity, Leadership};
 use drover_config::AgentConfig;
@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::WorkerStats;
+use crate::csi::Csi;
 use crate::events::Streams;
 use crate::metrics::Telemetry;
 use crate::network::Network;
@@ -26,6 +27,8 @@ pub struct Core {
     pub identity: Arc<Identity>,
     pub consensus: Consensus,
     pub leadership: Leadership,
+    /// It is there while this server leads.
+    pub csi: Mutex<Weak<Csi>>,
     pub network: Network,
     pub keys: RootKeys,
     /// `None` unless this server has a Vault token.

@@ -32,17 +32,6 @@ pub const FEATURES: &[Feature] = &[
         methods: &["OneTimeToken"],
     },
     Feature {
-        name: "CSI volumes",
-        routes: &[
-            "/v1/volume/csi/*",
-            "/v1/volumes/external",
-            "/v1/volumes/snapshot",
-            "/v1/plugins",
-            "/v1/plugin/csi/*",
-        ],
-        methods: &["CSIVolume.", "CSIPlugin."],
-    },
-    Feature {
         name: "pausing tasks on a schedule",
         routes: &["/v1/client/allocation/*/pause"],
         methods: &["PauseState"],

@@ -6,7 +6,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use drover_model::{AclRole, AclToken, Allocation, Namespace, Node, ParsedPolicy};
+use drover_model::{AclRole, AclToken, Allocation, CsiVolume, Namespace, Node, ParsedPolicy};
 
 use crate::{EventTopic, EventType, JobRecord, Row};
 
@@ -39,6 +39,7 @@ pub enum EventPayload {
     Row(Row),
     Job(Arc<JobRecord>),
     Allocation(Arc<Allocation>),
+    CsiVolume(Arc<CsiVolume>),
     Node(Arc<Node>),
     AclPolicy(Arc<ParsedPolicy>),
     AclRole(Arc<AclRole>),

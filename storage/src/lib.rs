@@ -22,7 +22,7 @@ mod state;
 mod testing;
 mod version;
 
-pub use apply::{Command, HostVolumeCommand, HostVolumeRefusal, KeyChange};
+pub use apply::{Command, CsiCommand, CsiRefusal, HostVolumeCommand, HostVolumeRefusal, KeyChange};
 pub use command::*;
 pub use digest::{Digest, Digests};
 pub use disk::snapshot::{

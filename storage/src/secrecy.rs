@@ -31,6 +31,7 @@ impl Row {
                 Arc::make_mut(&mut volume).parameters.clear();
                 Self::HostVolume(volume)
             }
+            Self::CsiVolume(volume) => Self::CsiVolume(Arc::new(volume.redacted())),
             Self::Acl(AclRow::Policy(_) | AclRow::Role(_) | AclRow::Bootstrap(_))
             | Self::Job(_)
             | Self::JobVersion(_)
@@ -38,6 +39,8 @@ impl Row {
             | Self::Eval(_)
             | Self::Deployment(_)
             | Self::Scaling(_)
+            | Self::CsiPlugin(_)
+            | Self::CsiClaim(_)
             | Self::Service(_)
             | Self::HostVolumeClaim(_)
             | Self::Namespace(_)

@@ -12,13 +12,26 @@ const INSIDE: &str = "DROVER_TEST_IS_ISOLATED";
 /// starts or mounts ends with it. It needs root, or user namespaces.
 #[track_caller]
 pub fn isolated(test: impl FnOnce(&Isolation)) {
+    isolate(Command::new("setpriv"), test);
+}
+
+/// The same, with cgroups of its own too, which stock clients need for `exec` tasks. It needs root.
+#[track_caller]
+pub fn isolated_with_cgroups(test: impl FnOnce(&Isolation)) {
+    let mut wrapped = Command::new(crate::repository("tests/tools/own-cgroups"));
+    wrapped.arg("setpriv");
+    isolate(wrapped, test);
+}
+
+#[track_caller]
+fn isolate(mut setpriv: Command, test: impl FnOnce(&Isolation)) {
     if env::var_os(INSIDE).is_some() {
         let isolation = Isolation(());
         isolation.run("ip link set lo up");
         return test(&isolation);
     }
     let (output, input) = io::pipe().expect("a pipe");
-    let mut process = Command::new("setpriv")
+    let mut process = setpriv
         // The first process of a namespace is deaf to Ctrl-C.
         .args(["--pdeathsig", "KILL", "unshare"])
         .args((!geteuid().is_root()).then_some("--map-root-user"))
@@ -31,6 +44,8 @@ pub fn isolated(test: impl FnOnce(&Isolation)) {
         .stderr(input)
         .spawn()
         .expect("setpriv and unshare, from util-linux");
+    // It holds the pipe open.
+    drop(setpriv);
     let mut has_passed = false;
     for line in BufReader::new(output).lines().map_while(Result::ok) {
         has_passed |= line.contains("ok. 1 passed");

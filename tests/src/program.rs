@@ -22,6 +22,8 @@ pub enum Program {
     Traefik,
     /// A Python that has python-nomad.
     Python,
+    /// A Python that has grpcio.
+    GrpcPython,
 }
 
 impl Program {
@@ -39,6 +41,7 @@ impl Program {
             Self::Vault => above(2).join("tools/vault"),
             Self::Consul => above(2).join("tools/consul"),
             Self::Traefik => above(2).join("tools/traefik"),
+            Self::GrpcPython => above(2).join("tools/grpcio/bin/python"),
             Self::Python => above(2).join("tools/python-nomad/bin/python"),
         };
         assert!(path.exists(), "{} is missing: run `make test`, which provides it", path.display());

@@ -16,6 +16,7 @@ const READER: &str = r#"
       variables { path "*" { capabilities = ["read"] } }
     }
     node { policy = "read" }
+    plugin { policy = "read" }
     node_pool "*" { policy = "read" }
     agent { policy = "read" }
     operator { policy = "read" }"#;
@@ -25,7 +26,8 @@ const OUTSIDER: &str = r#"
       policy       = "write"
       capabilities = ["alloc-node-exec"]
       variables { path "*" { capabilities = ["read", "write", "destroy"] } }
-    }"#;
+    }
+    plugin { policy = "read" }"#;
 
 /// In the job and the variable that the calls name. Only the reader and the manager may come to see it.
 const CLASSIFIED: &str = "classified";

@@ -92,7 +92,7 @@ fn a_reader_gets_what_it_asks_for_and_may_see_for_as_long_as_it_may() {
     let team = root.with_token(&token);
     let status =
         |api: Api, query: &str| api.status("GET", &format!("/v1/event/stream?{query}"), "");
-    for topic in ["Job", "Evaluation", "Deployment", "Allocation", "Service", "Job&topic=CSIVolume"]
+    for topic in ["Job", "Evaluation", "Deployment", "Allocation", "Service", "Job&topic=Operator"]
     {
         assert_eq!(status(team, &format!("topic={topic}")), 200, "{topic}");
     }

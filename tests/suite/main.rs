@@ -13,6 +13,7 @@ mod cli;
 mod collection;
 mod compare;
 mod connect;
+mod csi;
 mod denials;
 mod dev_agent;
 mod discovery;

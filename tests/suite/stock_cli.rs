@@ -82,6 +82,7 @@ const READS: &[(&str, &[&str])] = &[
     ("operator raft list-peers", &["leader", "follower"]),
     ("operator autopilot get-config", &["CleanupDeadServers = true"]),
     ("operator scheduler get-config", &["binpack"]),
+    ("plugin status", &["No CSI plugins"]),
     ("operator root keyring list", &["active"]),
 ];
 
@@ -89,7 +90,6 @@ const REFUSALS: &[(&str, &[&str])] = &[
     ("node status -filter 'Nope == 1'", &["400", "there is no field Nope"]),
     ("eval list -filter '('", &["400", "at column 2"]),
     ("status nothing", &["Unable to resolve ID"]),
-    ("plugin status", &["501", "Drover does not support CSI volumes"]),
     ("operator autopilot set-config -min-quorum=3", &["501", "autopilot"]),
     ("monitor -log-level loud", &["Unknown log level"]),
 ];

@@ -7,6 +7,7 @@
 //! | `keys`, `wrapping` | Opens the root keys, and encrypts the variables anew |
 //! | `jobs`, `allocs` | Makes the rows of each job, and of all that belongs to it |
 //! | `host_volumes` | Works out who mounts and who has claimed each host volume |
+//! | `csi` | Makes the rows of CSI plugins, volumes and claims |
 //! | `switch` | Prepares the state for its first leader, and predicts what it will do |
 //!
 //! Every row keeps Nomad's indexes, so a client finds nothing to fetch again. This crate is internal
@@ -14,6 +15,7 @@
 
 mod allocs;
 mod archive;
+mod csi;
 mod host_volumes;
 mod jobs;
 mod keys;
@@ -59,7 +61,7 @@ struct Import<'a> {
 pub fn import(snapshot: impl Read, settings: &Settings) -> Result<Imported> {
     let mut records = Records::default();
     let snapshot_index = archive::read(snapshot, |kind, body| records.add(kind, body))?;
-    let Records { rows, jobs, services, keys, variables, report } = records.finish()?;
+    let Records { rows, jobs, csi, services, keys, variables, report } = records.finish()?;
 
     let now = Timestamp::now();
     let index_offset = index_far_above(snapshot_index, now);
@@ -78,6 +80,7 @@ pub fn import(snapshot: impl Read, settings: &Settings) -> Result<Imported> {
     for (key, job) in jobs {
         import.add_job(key, job)?;
     }
+    import.add_csi(csi);
     import.add_services(services);
     import.add_host_volume_mounts();
     import.report.count(&import.state);

@@ -13,6 +13,7 @@ use drover_storage::{AclRow, Row};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::csi::CsiRecords;
 use crate::jobs::JobRecords;
 use crate::keys::{EncryptedVariable, KeyRecord};
 use crate::{Report, Subject};
@@ -28,6 +29,7 @@ pub struct Records {
     /// The rows that depend on no other record.
     pub rows: Vec<Row>,
     pub jobs: BTreeMap<JobKey, JobRecords>,
+    pub csi: CsiRecords,
     pub services: Vec<ServiceRegistration>,
     pub keys: Vec<KeyRecord>,
     pub variables: Vec<EncryptedVariable>,
@@ -81,6 +83,8 @@ impl Records {
             12 => self.rows.push(Row::Acl(AclRow::Token(body.decode()?))),
             13 => self.rows.push(Row::SchedulerConfig(body.decode()?)),
             16 => self.job(body)?.policies.push(body.decode()?),
+            17 => self.csi.add_plugin(body)?,
+            18 => self.csi.add_volume(body)?,
             19 => self.job(body)?.scaling = body.decode()?,
             21 => self.services.push(body.decode()?),
             22 => self.variables.push(EncryptedVariable::new(body)?),
@@ -98,8 +102,6 @@ impl Records {
                 Subject::ConsulTokens,
                 format_args!("The duty to revoke a token of allocation {}", names()?.alloc_id),
             ),
-            17 => self.report.lose(Subject::Volumes, format_args!("CSI plugin {:?}", names()?.id)),
-            18 => self.report.lose(Subject::Volumes, format_args!("CSI volume {:?}", names()?.id)),
             26 => (self.report)
                 .lose(Subject::AuthMethods, format_args!("Auth method {:?}", names()?.name)),
             27 => (self.report)

@@ -97,6 +97,8 @@ impl Report {
             ("Evaluations", state.evals(..).count()),
             ("Deployments", state.deployments(..).count()),
             ("Scaling policies", state.scaling_policies().count()),
+            ("CSI plugins", state.csi_plugins(..).count()),
+            ("CSI volumes", state.csi_volumes(..).count()),
             ("Services", state.services().count()),
             ("Host volumes", state.host_volumes(..).count()),
             ("Host volume claims", state.host_volume_claims(..).count()),

@@ -138,13 +138,21 @@ impl Caller {
             }
     }
 
-    /// Whether the caller may mount all the host volumes that `job` asks for.
+    /// Whether the caller may run the CSI plugins of `job`, and mount all that it asks for.
     pub fn may_run(&self, job: &Job) -> bool {
+        let may = |wanted| self.may(Some(&job.namespace), wanted);
+        let may_mount = || may(Capability::CsiMountVolume) && self.may_on_plugins(Level::Read);
+        (!job.runs_csi_plugin() || may(Capability::CsiRegisterPlugin))
+            && (!job.mounts_csi_volume() || may_mount())
+            && self.may_mount_host_volumes(job)
+    }
+
+    fn may_mount_host_volumes(&self, job: &Job) -> bool {
         use VolumeCapability::{MountReadOnly, MountReadWrite};
         let rules = self.rules().flat_map(|rules| &rules.host_volumes);
-        let mut volumes = job.task_groups.iter().flat_map(|group| group.volumes.values());
+        let volumes = job.task_groups.iter().flat_map(|group| group.volumes.values());
         self.is_management()
-            || volumes.all(|volume| {
+            || volumes.filter(|volume| !volume.is_csi()).all(|volume| {
                 let wanted = if volume.read_only { MountReadOnly } else { MountReadWrite };
                 rules_allow(rules.clone(), &volume.source, wanted)
             })
@@ -174,6 +182,10 @@ impl Caller {
 
     pub fn may_on_nodes(&self, access: Access) -> bool {
         self.has_level(|rules| rules.node, access)
+    }
+
+    pub fn may_on_plugins(&self, wanted: Level) -> bool {
+        self.is_management() || allows(self.rules().filter_map(|rules| rules.plugin), wanted)
     }
 
     pub fn may_on_agents(&self, access: Access) -> bool {

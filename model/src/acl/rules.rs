@@ -30,6 +30,8 @@ pub struct Rules {
     pub host_volumes: Vec<Rule<VolumeCapability>>,
     pub node: Option<Level>,
     pub node_rpc: Option<Level>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<Level>,
     pub agent: Option<Level>,
     pub operator: Option<Level>,
     pub operations: BTreeSet<Operation>,
@@ -108,7 +110,11 @@ impl Grant for Level {
     const DENY: Self = Self::Deny;
 
     fn includes(self, wanted: Self) -> bool {
-        self == wanted || (self, wanted) == (Self::Write, Self::Read)
+        self == wanted
+            || matches!(
+                (self, wanted),
+                (Self::Write, Self::Read) | (Self::Write | Self::Read, Self::List)
+            )
     }
 }
 

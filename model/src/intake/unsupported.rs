@@ -9,7 +9,6 @@ type Features<T> = &'static [(&'static str, fn(&T) -> bool)];
 const OF_JOB: Features<Job> = &[("multiregion", |job| job.multiregion.is_some())];
 
 const OF_GROUP: Features<TaskGroup> = &[
-    ("CSI volumes", |group| group.volumes.values().any(|volume| volume.kind == "csi")),
     ("max_client_disconnect", |group| group.max_client_disconnect != Span::ZERO),
     ("prevent_reschedule_on_lost", |group| group.prevent_reschedule_on_lost),
 ];
@@ -19,7 +18,6 @@ const OF_TASK: Features<Task> = &[
         task.resources.numa.as_ref().is_some_and(|numa| numa.affinity != "none")
     }),
     ("ports in resources.network; move them to the group's network", has_own_ports),
-    ("csi_plugin", |task| task.csi_plugin.is_some()),
     ("secret", |task| !task.secrets.is_empty()),
     ("schedule", |task| task.schedule.is_some()),
 ];

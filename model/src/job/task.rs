@@ -105,10 +105,11 @@ blocks! {
     }
 
     pub struct CsiPlugin {
-        health_timeout: Span as "HealthTimeout", hcl("health_timeout");
+        health_timeout: Span as "HealthTimeout", hcl("health_timeout"), or(Seconds(30));
         id: String as "ID", hcl("id");
-        mount_dir: String as "MountDir", hcl("mount_dir");
-        stage_publish_base_dir: String as "StagePublishBaseDir", hcl("stage_publish_base_dir");
+        mount_dir: String as "MountDir", hcl("mount_dir"), or(Word("/csi"));
+        stage_publish_base_dir: String as "StagePublishBaseDir", hcl("stage_publish_base_dir"),
+            or(Word("/local/csi"));
         kind: String as "Type", hcl("type");
     }
 

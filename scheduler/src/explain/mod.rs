@@ -1,5 +1,6 @@
 //! Says why a job's allocations are not placed, by asking every node to take one more.
 
+mod csi;
 mod obstacle;
 
 use std::cmp::Reverse;
@@ -49,7 +50,7 @@ fn explain_group(state: &State, job: &Job, group: &TaskGroup) -> GroupExplanatio
         name: group.name.clone(),
         placed: allocs.iter().filter(|alloc| !alloc.is_terminal()).count() as u32,
         queued: summary.get(&group.name).map_or(0, |counts| counts.queued),
-        notes: failure_notes(state, &allocs),
+        notes: [failure_notes(state, &allocs), csi::notes(state, &allocs)].concat(),
         ..GroupExplanation::default()
     };
     if explanation.queued > 0 || (job.kind.on_every_node() && group.count > 0) {

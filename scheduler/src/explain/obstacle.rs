@@ -100,6 +100,7 @@ impl NodeExplainer<'_> {
             Mismatch::Driver(name) => format!("lacks the {name} driver"),
             Mismatch::HostVolume(name, fault) => return self.host_volume(name, *fault),
             Mismatch::Unsupported(feature) => format!("is a built-in worker, without {feature}"),
+            Mismatch::Csi(mismatch) => super::csi::obstacle(self.state, mismatch),
             Mismatch::Devices(name) => format!("lacks enough healthy {name} devices that match"),
             Mismatch::Network(mode) => format!("lacks network mode {mode}"),
             Mismatch::HostNetwork(port) => {

@@ -1,6 +1,7 @@
 //! Whether a node could run a group if it were empty.
 
 mod condition;
+pub mod csi;
 mod features;
 mod host_volume;
 mod version;
@@ -13,6 +14,7 @@ use drover_model::{Constraint, Job, Node, Port, Slot, TaskGroup, Usage, WorkerFe
 use drover_storage::{Cohort, State};
 
 pub use self::condition::{Condition, Target};
+pub use self::csi::CsiMismatch;
 
 use self::host_volume::HostVolumes;
 pub use self::host_volume::VolumeFault;
@@ -28,6 +30,7 @@ pub enum Mismatch<'a> {
     Driver(&'a str),
     Unsupported(String),
     HostVolume(Cow<'a, str>, VolumeFault<'a>),
+    Csi(CsiMismatch<'a>),
     Devices(&'a str),
     Network(&'a str),
     HostNetwork(&'a Port),
@@ -47,6 +50,7 @@ impl fmt::Display for Mismatch<'_> {
             }
             Self::Driver(_) => f.write_str("missing drivers"),
             Self::Unsupported(feature) => write!(f, "built-in worker does not support {feature}"),
+            Self::Csi(mismatch) => mismatch.fmt(f),
             Self::Devices(_) => f.write_str("missing devices"),
             Self::HostVolume(..) => f.write_str("missing compatible host volumes"),
             Self::Network(_) => f.write_str("missing network"),
@@ -80,6 +84,7 @@ pub fn constraints<'a>(job: &'a Job, group: &'a TaskGroup) -> impl Iterator<Item
 }
 
 pub struct Filter<'a> {
+    state: &'a State,
     job: &'a Job,
     group: &'a TaskGroup,
     /// Without the distinct ones, which depend on other allocations and are left to `Peers`.
@@ -102,6 +107,7 @@ impl<'a> Filter<'a> {
             .map(|c| (c, Condition::new(&c.l_target, &c.operand, &c.r_target)))
             .collect();
         Self {
+            state,
             job,
             group,
             constraints,
@@ -131,6 +137,9 @@ impl<'a> Filter<'a> {
             .flat_map(move |has| used().iter().filter(move |(feature, _)| !has(*feature)))
             .map(|(_, description)| Mismatch::Unsupported(description.clone()));
         let volumes = self.host_volumes.mismatches(node, slot);
+        let csi = group.csi_requests().filter_map(move |asked| {
+            csi::check(self.state, self.job, asked, node, slot).err().map(Mismatch::Csi)
+        });
         let devices = std::iter::once_with(|| self.devices.assign(node, &Usage::default()).err())
             .filter_map(|lack| Some(Mismatch::Devices(lack?.name)));
         let modes = (group.networks.iter().filter(|network| !has_mode(node, &network.mode)))
@@ -140,7 +149,7 @@ impl<'a> Filter<'a> {
             .filter(|port| ports::addresses(node, port).next().is_none())
             .map(Mismatch::HostNetwork);
         (of_job.chain(drivers).chain(of_group).chain(features))
-            .chain(volumes.chain(devices).chain(modes).chain(host_networks))
+            .chain(volumes.chain(csi).chain(devices).chain(modes).chain(host_networks))
     }
 
     /// Whether any node of the cohort may suit.

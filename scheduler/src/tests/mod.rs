@@ -9,6 +9,7 @@ mod children;
 mod cluster;
 mod collect;
 mod contention;
+mod csi;
 mod deployment;
 mod disconnect;
 mod drain;

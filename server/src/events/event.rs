@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_actors::MembershipEvent;
 use drover_model::{
-    AclPolicy, AclRole, AclToken, Allocation, Index, Job, Namespace, Time, TokenSecret,
+    AclPolicy, AclRole, AclToken, Allocation, CsiVolume, Index, Job, Namespace, Time, TokenSecret,
 };
 use drover_rpc::methods::alloc::{AllocView, FlatResources};
 use drover_rpc::methods::node::NodeView;
@@ -54,6 +54,7 @@ enum View {
     Row(#[serde(serialize_with = "Row::serialize_value")] Row),
     Job(Box<Job>),
     Allocation(AllocWithoutJob),
+    CsiVolume(Box<CsiVolume>),
     Node(Box<NodeView>),
     AclPolicy(AclPolicy),
     AclRole(Arc<AclRole>),
@@ -84,6 +85,7 @@ impl Event {
                     AllocView::new(&alloc, &Arc::default());
                 View::Allocation(AllocWithoutJob { alloc, resources, task_resources })
             }
+            EventPayload::CsiVolume(volume) => View::CsiVolume(volume.redacted().into()),
             EventPayload::Node(node) => View::Node(Box::new((&node).into())),
             EventPayload::AclPolicy(policy) => View::AclPolicy(policy.source.clone()),
             EventPayload::AclRole(role) => View::AclRole(role),

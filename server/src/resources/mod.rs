@@ -10,6 +10,8 @@ mod alloc;
 mod browse;
 mod client;
 mod cluster;
+mod csi_plugin;
+mod csi_volume;
 mod deployment;
 mod dispatch;
 mod eval;
@@ -58,6 +60,8 @@ const ALL: &[Resource] = &[
     browse::RESOURCE,
     client::RESOURCE,
     cluster::RESOURCE,
+    csi_plugin::RESOURCE,
+    csi_volume::RESOURCE,
     deployment::RESOURCE,
     eval::RESOURCE,
     event::RESOURCE,

@@ -23,8 +23,6 @@ endpoints! {
 const MAX_PREFIX_MATCHES: usize = 20;
 const MAX_NAME_MATCHES: usize = 100;
 const TEXT_CHARS: RangeInclusive<usize> = 2..=512;
-/// Nomad's contexts for which Drover has no resource. A search in them finds nothing.
-const EMPTY_CONTEXTS: [Context; 2] = [Context::Plugins, Context::Volumes];
 
 pub const READ_JOB: &[Capability] = &[Capability::ReadJob];
 
@@ -63,13 +61,7 @@ async fn search<T: Default + Send + 'static>(
     asked: Context,
     query: impl Fn(&Scan, &Search, &mut T) -> Outcome + Send + 'static,
 ) -> Result<Answer<T>, Error> {
-    let empty = EMPTY_CONTEXTS.map(|context| Search {
-        context,
-        is_allowed: |scan| may_search(scan, READ_JOB),
-        by_prefix: |_, _| Ok(()),
-        by_name: Some(|_, _| Ok(())),
-    });
-    let all = empty.into_iter().chain(super::ALL.iter().filter_map(|resource| resource.search));
+    let all = super::ALL.iter().filter_map(|resource| resource.search);
     let mut searches: BTreeMap<_, _> = all.map(|search| (search.context, search)).collect();
     searches.retain(|context, _| [Context::All, *context].contains(&asked));
     require(!searches.is_empty(), "the parts of a job are found in the context jobs")?;

@@ -38,7 +38,7 @@ with_domains! { commands! { for txn; pub enum Command {
         eval_priority: Option<i32>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         preserve: Option<Preserve>,
-    } since if preserve.is_some() { V2 } else { V1 }, cause Some(JobRegistered) => {
+    } since if preserve.is_some() || job.uses_csi() { V2 } else { V1 }, cause Some(JobRegistered) => {
         let job = txn.with_preserved(Arc::unwrap_or_clone(job), preserve)?;
         txn.submit_job(job, source, enforce_index, eval_priority)?;
     };

@@ -7,6 +7,7 @@ mod alloc;
 mod children;
 mod collect;
 mod commands;
+mod csi;
 mod deployment;
 mod disconnect;
 mod health;
@@ -34,6 +35,7 @@ use drover_model::{
 };
 
 pub use self::commands::Command;
+pub use self::csi::{CsiCommand, CsiRefusal};
 pub use self::host_volume::{HostVolumeCommand, HostVolumeRefusal};
 pub use self::keyring::KeyChange;
 use crate::state::Changes;
@@ -104,6 +106,7 @@ impl Txn<'_> {
             self.advance_deployment(id);
             self.store_counts();
         }
+        self.summarize_csi_plugins();
         let mut derived = std::mem::take(&mut self.evals);
         // A periodic or parameterized job places nothing itself. One that has taken the name of a
         // purged job may have that job's allocations to stop.

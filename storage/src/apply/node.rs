@@ -9,7 +9,7 @@ use drover_model::{
 };
 
 use super::Txn;
-use crate::{DrainChange, Key, Refusal, Row};
+use crate::{DrainChange, EntryVersion, Key, Refusal, Row};
 
 const CLUSTER: &str = "Cluster";
 const DRAIN: &str = "Drain";
@@ -39,6 +39,9 @@ impl Txn<'_> {
     pub(super) fn register_node(&mut self, mut described: Node) -> Result<(), Refusal> {
         self.state.share_description(&mut described);
         self.keep_static_volumes(&mut described);
+        if self.version < EntryVersion::V2 {
+            (described.csi_controller_plugins, described.csi_node_plugins) = Default::default();
+        }
         let (node, changed) = match self.state.node(described.id) {
             Some(known) if known.secret != described.secret => {
                 return Err(Refusal::NodeSecretMismatch);
@@ -243,6 +246,10 @@ fn same_for_scheduling(a: &Node, b: &Node) -> bool {
     let drivers = |node: &Node| -> Vec<_> {
         node.drivers.iter().map(|(name, d)| (name.clone(), d.detected, d.healthy)).collect()
     };
+    let plugins = |node: &Node| -> Vec<_> {
+        let all = node.csi_node_plugins.iter();
+        all.map(|(id, it)| (id.clone(), it.alloc_id, it.healthy, it.node_info.clone())).collect()
+    };
     // Free disk space moves all the time, and no job is placed by it.
     let attributes = |node: &Node| -> Vec<_> {
         let steady = node.attributes.iter().filter(|(key, _)| *key != "unique.storage.bytesfree");
@@ -254,5 +261,6 @@ fn same_for_scheduling(a: &Node, b: &Node) -> bool {
         && a.node_resources.devices == b.node_resources.devices
         && a.node_resources.node_networks == b.node_resources.node_networks
         && attributes(a) == attributes(b)
+        && plugins(a) == plugins(b)
         && drivers(a) == drivers(b)
 }

@@ -73,6 +73,7 @@ impl Txn<'_> {
         old.trust_rows().for_each(|row| self.put(row));
         if self.version >= EntryVersion::V2 {
             self.keep_services_of(old);
+            self.keep_csi_claims_of(old);
         }
     }
 

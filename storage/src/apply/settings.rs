@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{Index, Namespace, NamespaceInfo, SchedulerConfig};
 
 use super::Txn;
-use crate::{HostVolumeRefusal, Key, Refusal, Row};
+use crate::{CsiRefusal, HostVolumeRefusal, Key, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn put_namespaces(&mut self, namespaces: Vec<NamespaceInfo>) {
@@ -24,6 +24,9 @@ impl Txn<'_> {
                 return Err(Refusal::NamespaceIsDefault);
             }
             self.state.namespace(name).ok_or(Refusal::NamespaceNotFound)?;
+            if self.state.has_csi_volumes_in(name) {
+                return Err(CsiRefusal::NamespaceHasVolumes(name.clone()).into());
+            }
             if let Some(job) = self.state.job_alive_in(name) {
                 return Err(Refusal::NamespaceInUse(job.key.clone()));
             }

@@ -153,6 +153,11 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Trust": {"Admit": {"token": UUID, "machines": [{}]}}}),
         json!({"Trust": {"UpdateMachine": {}}}),
         json!({"Trust": {"Remove": {"tokens": [UUID], "machines": [["server", UUID]]}}}),
+        json!({"Csi": {"PutVolume": {}}}),
+        json!({"Csi": {"RemoveVolume": {"volume": key, "force": true}}}),
+        json!({"Csi": {"Claim": {"key": [key, UUID], "attached_to": "n"}}}),
+        json!({"Csi": {"MarkUnmounted": [key, UUID]}}),
+        json!({"Csi": {"Release": [key, UUID]}}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
@@ -190,6 +195,9 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"Authority": {"ID": UUID, "Key": "k", "Previous": "p"}}),
         json!({"JoinToken": {"ID": UUID, "Role": "server", "Expiry": 9}}),
         json!({"Machine": {"ID": UUID, "Role": "server", "Addresses": {"HTTP": "a:1"}}}),
+        json!({"CsiPlugin": {"ID": "p", "ControllerRequired": true}}),
+        json!({"CsiVolume": {"ID": "v", "RequestedCapabilities": [{}], "Topologies": [{}], "Secrets": {"a": "b"}}}),
+        json!({"CsiClaim": {"Volume": key, "AllocID": UUID, "AttachedTo": "n", "State": "unmounted"}}),
     ];
     let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
     known.map(|row| from_json(row).unwrap()).collect()

@@ -81,6 +81,7 @@ impl State {
             old.into_iter().for_each(|alloc| job.tally(alloc, -1));
             new.into_iter().for_each(|alloc| job.tally(alloc, 1));
         });
+        self.note_csi_holder(row, topics);
         topics.insert(Topic::Alloc(row.id));
     }
 }

@@ -171,7 +171,7 @@ impl State {
         self.current_among(&self.job_versions.indexes.scheduled)
     }
 
-    fn current_among<'a>(
+    pub(super) fn current_among<'a>(
         &'a self,
         versions: &'a OrdSet<(JobKey, Index)>,
     ) -> impl Iterator<Item = &'a Arc<Job>> {
@@ -252,6 +252,7 @@ impl State {
         if change.new.is_some_and(|job| job.schedule().is_some()) {
             self.touch(Topic::Schedules, topics);
         }
+        self.index_csi_plugin_job(&change, topics);
         if change.old.is_none() {
             self.note_lowered_priority(change.row, topics);
         }
@@ -279,6 +280,7 @@ impl State {
         if job.allocs.is_empty() && job.evals.is_empty() && !self.jobs.contains_key(key) {
             self.jobs.indexes.work.remove(key);
         }
+        self.note_csi_plugin_work(key, topics);
         self.touch(Topic::Jobs, topics);
         topics.insert(Topic::Job(key.clone()));
     }

@@ -7,6 +7,7 @@ mod alloc;
 mod capacity;
 mod children;
 mod cohort;
+mod csi;
 mod deployment;
 mod eval;
 mod host_volume;
@@ -83,6 +84,24 @@ tables! {
         key: (Namespace, ServiceId) = (row.namespace.clone(), row.id.clone()),
         modify_index: row.modify_index,
         events: service::EVENTS, indexes: service::Indexes, on_change: service_changed,
+    }
+    /// Also changes with the nodes and the jobs that run a plugin.
+    CsiPlugins {
+        name: "CSI plugins", field: csi_plugins, range: csi_plugins,
+        row: CsiPlugin(Arc<CsiPluginSummary>),
+        key: CsiPluginId = row.id.clone(), modify_index: row.modify_index,
+        events: csi::plugin::EVENTS, indexes: csi::plugin::Indexes, on_change: csi_plugin_changed,
+    }
+    CsiVolumes {
+        name: "CSI volumes", field: csi_volumes, range: csi_volumes, row: CsiVolume(Arc<CsiVolume>),
+        key: CsiVolumeKey = row.key(), modify_index: row.modify_index,
+        events: csi::volume::EVENTS, indexes: csi::volume::Indexes, on_change: csi_volume_changed,
+    }
+    /// Also changes with the allocations that hold them.
+    CsiClaims {
+        name: "CSI claims", field: csi_claims, row: CsiClaim(Arc<CsiClaim>),
+        key: CsiClaimKey = row.key(), modify_index: row.modify_index,
+        events: Events::NONE, indexes: csi::claim::Indexes, on_change: csi_claim_changed,
     }
     /// Also changes with the namespaces, which other regions copy together with it.
     Acl {
@@ -192,6 +211,7 @@ macro_rules! with_domains {
             Acl(crate::AclCommand, crate::AclRefusal),
             HostVolume(crate::HostVolumeCommand, crate::HostVolumeRefusal),
             Trust(crate::TrustCommand, crate::TrustRefusal),
+            Csi(crate::CsiCommand, crate::CsiRefusal),
         } }
     };
 }
@@ -205,6 +225,8 @@ keywords! {
         Deployment = "Deployment",
         Allocation = "Allocation",
         Service = "Service",
+        CsiVolume = "CSIVolume",
+        CsiPlugin = "CSIPlugin",
         Node = "Node",
         NodePool = "NodePool",
         HostVolume = "HostVolume",
@@ -229,6 +251,9 @@ keywords! {
         AllocationMoved = "AllocationUpdateDesiredStatus",
         ServiceRegistration = "ServiceRegistration",
         ServiceDeregistration = "ServiceDeregistration",
+        CsiVolumeRegistered = "CSIVolumeRegistered",
+        CsiVolumeDeregistered = "CSIVolumeDeregistered",
+        CsiVolumeClaim = "CSIVolumeClaim",
         NodeRegistration = "NodeRegistration",
         NodeDeregistration = "NodeDeregistration",
         NodeDrain = "NodeDrain",
@@ -257,7 +282,8 @@ impl EventTopic {
     /// The name under which an event's payload has its subject.
     pub fn payload_key(self) -> &'static str {
         match self {
-            Self::HostVolume => "Volume",
+            Self::CsiVolume | Self::HostVolume => "Volume",
+            Self::CsiPlugin => "Plugin",
             _ => self.as_str(),
         }
     }
@@ -270,6 +296,8 @@ impl EventTopic {
                 Permission::Namespace(Capability::ReadJob)
             }
             HostVolume => Permission::Namespace(Capability::HostVolumeRead),
+            CsiVolume => Permission::Namespace(Capability::CsiReadVolume),
+            CsiPlugin => Permission::Plugin(Level::Read),
             Node | Member => Permission::Node(Access::Read),
             NodePool | AclPolicy | AclRole | AclToken => Permission::Management,
         }

@@ -134,6 +134,7 @@ impl State {
         if change.old.is_none() || change.new.is_none() {
             self.change_node(id, true, topics, |_| {});
         }
+        self.index_csi_instances(&change, topics);
         topics.insert(Topic::Node(id));
     }
 

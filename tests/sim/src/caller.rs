@@ -4,16 +4,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_rpc::{
-    Answer, Body, Call, Empty, Error, ErrorKind, Kind, Meta, Method, Options, Service, Session,
-    Wire,
-};
+use drover_rpc::{Answer, Body, Error, ErrorKind, Kind, Meta, Method, Options, Session, Wire};
 use rand::seq::IndexedRandom;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::checks::{Check, require};
 use crate::server::RPC_PORT;
+use crate::storage::Plugin;
 use crate::world::{Harm, Impairment, Network, now};
 
 /// Longer than a server holds a call, so that its own verdict is heard.
@@ -110,18 +108,9 @@ impl Caller {
         let servers = self.network.listening_on(RPC_PORT);
         let server = *servers.choose(&mut rand::rng()).ok_or_else(Error::no_leader)?;
         let dialer = self.network.dialer(self.ip);
-        let connect = Session::connect(&*dialer, server, Arc::new(VolumeHost));
+        let connect = Session::connect(&*dialer, server, Arc::new(Plugin));
         let session = timeout(Duration::from_secs(1), connect).await;
         Ok(open.insert(session.map_err(|_| Error::no_leader())??).clone())
-    }
-}
-
-/// Registering a host volume is all that a server asks of these nodes.
-struct VolumeHost;
-
-impl Service for VolumeHost {
-    async fn call(&self, _: Call) -> Result<Body, Error> {
-        Ok(Body::encode(&Empty {}))
     }
 }
 

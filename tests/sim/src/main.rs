@@ -5,6 +5,7 @@
 //! | `world` | Stands in for the machines: clocks, chance, threads, TCP, UDP and power cuts |
 //! | `server` | Runs the real engine there |
 //! | `node`, `operators` | Call it over RPC, and say what they were told |
+//! | `storage` | Stands in for a storage system and its CSI plugin |
 //! | `workload` | Makes up the jobs |
 //! | `mix` | Weighs operators' actions against faults |
 //! | `faults` | Breaks things |
@@ -21,6 +22,7 @@ mod node;
 mod operators;
 mod run;
 mod server;
+mod storage;
 mod sweep;
 mod workload;
 mod world;

@@ -25,18 +25,28 @@ pub struct Summary {
     term: u64,
     acknowledged: usize,
     nodes_down: usize,
+    releases: usize,
     fingerprint: u64,
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { time, faults, actions, index, term, acknowledged, nodes_down, fingerprint } =
-            self;
+        let Self {
+            time,
+            faults,
+            actions,
+            index,
+            term,
+            acknowledged,
+            nodes_down,
+            releases,
+            fingerprint,
+        } = self;
         write!(
             f,
             "settled at {time:?} after {faults} faults and {actions} actions: term {term}, \
              index {index}, {acknowledged} variables created, {nodes_down} expiries, \
-             traffic {fingerprint:016x}"
+             {releases} claims released, traffic {fingerprint:016x}"
         )
     }
 }
@@ -57,7 +67,7 @@ pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
         cluster.witness.conclude(&consensus.store().state());
     }
     checks::so_far()?;
-    let Tally { actions, acknowledged, nodes_down } = cluster.witness.tally();
+    let Tally { actions, acknowledged, nodes_down, releases } = cluster.witness.tally();
     Ok(Summary {
         time: now(),
         faults: faults.count,
@@ -66,6 +76,7 @@ pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
         term: state.position().applied.map_or(0, |id| id.leader_id.term),
         acknowledged,
         nodes_down,
+        releases,
         fingerprint: cluster.network.fingerprint(),
     })
 }

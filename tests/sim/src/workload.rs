@@ -1,5 +1,6 @@
 //! The jobs that operators submit, and how nodes and checks read them.
 
+use drover_model::CsiAccessMode::{self, MultiNodeMultiWriter, SingleNodeWriter};
 use drover_model::{
     Job, JobKey, JobType, MIGRATE_META, NodeId, Reconcile, Span, TaskGroup, from_json,
 };
@@ -9,6 +10,7 @@ use rand::{random_range, random_ratio};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+const MAX_COUNT: u32 = 5;
 const NODE_ID: &str = "${node.unique.id}";
 /// Each node has a dynamic host volume of this name.
 pub const HOST_VOLUME: &str = "data";
@@ -123,11 +125,23 @@ impl JobFile {
         file
     }
 
+    /// A service with a CSI volume for each slot, and one for all. Neither a canary nor a
+    /// replacement that starts first could have the slot's.
+    pub fn with_volumes(id: &str, nodes: &[NodeId]) -> Self {
+        let mut file = Self::new(id, JobType::Service, nodes);
+        let mut own = csi_request("own", SingleNodeWriter);
+        own["PerAlloc"] = true.into();
+        let volumes = json!({"own": own, "common": csi_request("common", MultiNodeMultiWriter)});
+        file.policies = (file.policies.group("Volumes", volumes).group("Update", update(0)))
+            .group("Meta", json!({}));
+        file
+    }
+
     pub fn any_count(&self) -> u32 {
         match random_ratio(1, 12) {
             true => 0,
             false if self.kind.on_every_node() => 1,
-            false => random_range(1..=5),
+            false => random_range(1..=MAX_COUNT),
         }
     }
 
@@ -170,6 +184,23 @@ pub fn steady() -> Job {
     let job = Builder::service("steady").count(4).memory(256).set("Priority", 100);
     let job = job.group("Update", health(json!({}))).group("Migrate", health(json!({})));
     build(&job.group("ReschedulePolicy", reschedule()))
+}
+
+/// One of the jobs that want the same volume.
+pub fn contender(id: &str) -> Job {
+    let job = Builder::service(id).group("Update", health(json!({"ProgressDeadline": 0})));
+    let job = job.group("Migrate", health(json!({}))).group("ReschedulePolicy", reschedule());
+    build(&job.group("Volumes", json!({"v": csi_request("contended", SingleNodeWriter)})))
+}
+
+/// All the CSI volumes that jobs ask for.
+pub fn volumes() -> impl Iterator<Item = (String, CsiAccessMode)> {
+    let own = (0..MAX_COUNT).map(|slot| (format!("own[{slot}]"), SingleNodeWriter));
+    own.chain([("common".into(), MultiNodeMultiWriter), ("contended".into(), SingleNodeWriter)])
+}
+
+fn csi_request(source: &str, mode: CsiAccessMode) -> Value {
+    json!({"Type": "csi", "Source": source, "AccessMode": mode, "AttachmentMode": "file-system"})
 }
 
 fn service(id: &str) -> Builder {

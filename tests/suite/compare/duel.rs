@@ -144,16 +144,6 @@ impl Duel {
         }
     }
 
-    /// Nomad must accept the job, and Drover must refuse it for a feature that the manual lists.
-    #[track_caller]
-    pub fn only_nomad_accepts(&mut self, job: &Job, feature: &str) {
-        assert_documented(feature);
-        let [nomad, drover] =
-            self.ask("PUT", "/v1/validate/job", &job.request()).map(|it| it.json());
-        assert_eq!(nomad["Error"], "");
-        assert_contains!(text(&drover["Error"]), &format!("Drover does not support {feature}"));
-    }
-
     /// For a request that only Nomad takes, for a reason that the manual gives.
     #[track_caller]
     pub fn only_drover_refuses(&mut self, path: &str, body: Value, words: &str, documented: &str) {

@@ -280,9 +280,4 @@ scenarios! {
             "Periodic can only be used", "Invalid cron spec", "Invalid time zone", "failed to compile",
         ]);
     }
-
-    fn what_drover_lacks_is_refused_by_name(duel) {
-        let csi = json!({"Type": "csi", "Source": "v", "AccessMode": "single-node-writer", "AttachmentMode": "file-system"});
-        duel.only_nomad_accepts(&web().group("Volumes", json!({"v": csi})), "CSI volumes");
-    }
 }

@@ -1,6 +1,7 @@
 //! Moving from Nomad: real servers are snapshotted, and Drover takes over from them.
 
 mod connect;
+mod csi;
 mod host_volumes;
 mod refusals;
 mod switch;

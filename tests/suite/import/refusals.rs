@@ -107,11 +107,14 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
     let listed = import(&drover, &["-dry-run"], &file_with(&drover, &in_a_service)).ok();
     assert_contains!(listed, r#"only "kms1" can decrypt it"#, r#"Variable "nomad/jobs/web""#);
 
-    let volume = json!({"v": {"Type": "csi", "Source": "disk", "AccessMode": "single-node-writer",
-        "AttachmentMode": "file-system"}});
-    root.run(&Job::idle("csi").group("Volumes", volume.clone()));
-    root.run(&Job::idle("mended").group("Volumes", volume));
-    root.run(&Job::idle("mended"));
+    let periodic = |id: &str, zone: &str| {
+        let schedule =
+            json!({"Enabled": true, "SpecType": "cron", "Spec": "0 0 29 2 *", "TimeZone": zone});
+        Job::batch(id).set("Periodic", schedule)
+    };
+    root.run(&periodic("timed", "Local"));
+    root.run(&periodic("mended", "Local"));
+    root.run(&periodic("mended", "UTC"));
     let closed = json!({"Name": "closed", "Capabilities": {"DisabledTaskDrivers": ["raw_exec"]}});
     root.put("/v1/namespace/closed", &closed).json();
     root.put_policy("typo", r#"namespace "*" { policy = "read", capabilitie = ["deny"] }"#);
@@ -127,9 +130,9 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
     assert_contains!(rehearsal.stderr, "Warning: Scheduling was not paused");
     assert_contains!(
         rehearsal.ok(),
-        r#"Job "csi" in namespace "default", whose 0 live allocations"#,
+        r#"Job "timed" in namespace "default", whose 0 live allocations"#,
         r#"Job "mended" in namespace "default", version 0"#,
-        "CSI volumes",
+        "Invalid time zone",
         r#"Policy "typo""#,
         r#"Auth method "sso""#,
         r#"The capabilities of namespace "closed""#,

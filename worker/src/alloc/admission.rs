@@ -15,7 +15,7 @@ pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
     }
     let mut missing = WorkerFeature::ALL.iter().filter(|feature| !FEATURES.contains(feature));
     let unsupported = (missing.find_map(|feature| feature.first_use(group)))
-        .or_else(|| group.volumes.values().any(|v| v.kind == "csi").then(|| "a CSI volume".into()))
+        .or_else(|| group.csi_requests().next().map(|_| "a CSI volume".into()))
         .or_else(|| group.tasks.iter().find_map(|task| unsupported_in(task, node)));
     if let Some(what) = unsupported {
         return Some(format!("{what} is not supported by the built-in worker"));
@@ -29,11 +29,8 @@ fn unsupported_in(task: &Task, node: &Node) -> Option<String> {
     if !node.drivers.contains_key(&task.driver) {
         return Some(format!("the driver {:?}", task.driver));
     }
-    let for_stock_clients = [
-        (!task.volume_mounts.is_empty(), "volume_mount"),
-        (task.csi_plugin.is_some(), "csi_plugin"),
-        (task.schedule.is_some(), "schedule"),
-    ];
+    let for_stock_clients =
+        [(!task.volume_mounts.is_empty(), "volume_mount"), (task.schedule.is_some(), "schedule")];
     let (_, name) = for_stock_clients.into_iter().find(|(is_used, _)| *is_used)?;
     Some(format!("the {name:?} block"))
 }

@@ -52,13 +52,14 @@ pub fn parse(source: &str) -> Result<Rules, Error> {
             key if !seen.insert(key) => return Err(invalid(block, "may appear only once")),
             "node" => rules.node = Some(plain_level(block)?),
             "node_rpc" => rules.node_rpc = Some(plain_level(block)?),
+            "plugin" => rules.plugin = level(block)?,
             "agent" => rules.agent = Some(plain_level(block)?),
             "operator" => {
                 rules.operations = rule(block, &[], operator_grants)?.grants;
                 rules.operator = level(block)?;
             }
             // These apply to features that Drover does not have.
-            "plugin" | "quota" | "sentinel" => drop(level(block)?),
+            "quota" | "sentinel" => drop(level(block)?),
             _ => return Err(unknown(block, &BLOCKS)),
         }
     }

@@ -132,6 +132,25 @@ fn a_job_needs_the_right_to_mount_each_host_volume() {
 }
 
 #[test]
+fn a_job_needs_rights_to_mount_a_csi_volume_and_to_run_a_plugin() {
+    let mounts = serde_json::json!({"Volumes": {"v": {"Type": "csi", "Source": "v"}}});
+    let runs = serde_json::json!({"Tasks": [{"CSIPluginConfig": {"ID": "p", "Type": "node"}}]});
+    let write = r#"namespace "a" { policy = "write" }"#;
+    for (more, expected) in [
+        ("", [false, false]),
+        (r#"plugin { policy = "list" }"#, [false, false]),
+        (r#"plugin { policy = "read" }"#, [true, false]),
+        (r#"namespace "a" { capabilities = ["csi-register-plugin"] }"#, [false, true]),
+    ] {
+        let may_run = [&mounts, &runs].map(|group| {
+            let job = serde_json::json!({"Namespace": "a", "TaskGroups": [group]});
+            holder_of(&[write, more]).may_run(&from_json(job).unwrap())
+        });
+        assert_eq!(may_run, expected, "{more}");
+    }
+}
+
+#[test]
 fn a_mistake_is_refused_by_line_and_name() {
     for (source, expected) in [
         ("\nnodes {}", r#"rules:2: unknown key "nodes"; did you mean "node"?"#),

@@ -1,6 +1,6 @@
 //! Rules for a task group.
 
-use super::{Report, files, network, placement, policy, repeats, require, service, task};
+use super::{Report, csi, files, network, placement, policy, repeats, require, service, task};
 use crate::{Disconnect, JobType, MountAccess, ScalingSpec, Span, TaskGroup, VolumeRequest};
 
 const MIN_DISK_MB: i64 = 10;
@@ -28,6 +28,9 @@ pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
             check_volume_choice(group, volume, report);
             check_volume(kind, volume, report);
         });
+    }
+    for (name, volume) in group.volumes.iter().filter(|(_, volume)| volume.is_csi()) {
+        report.within(format_args!("Volume {name}"), |it| csi::check_volume(group, volume, it));
     }
     if let Some(scaling) = &group.scaling {
         report.within("Scaling policy", |report| check_scaling(scaling, group.count, report));

@@ -1,6 +1,7 @@
 //! What makes a job valid. Messages keep Nomad's words, since scripts match them.
 
 mod connect;
+mod csi;
 mod files;
 mod gateway;
 mod group;

@@ -178,6 +178,11 @@ pub fn check_migrate_order(job: &Job, group: &TaskGroup, report: &mut Report) {
                 !group.ephemeral_disk.migrate,
                 "a group that starts first cannot migrate its disk, which moves only after a stop"
             );
+            require!(
+                report,
+                group.csi_requests().all(|volume| super::csi::sole_user(volume).is_none()),
+                "a group that starts first cannot have a CSI volume that takes only one user"
+            );
         }
         Err(unknown) => report.problem(unknown),
     }

@@ -1,6 +1,6 @@
 //! Rules for a task.
 
-use super::{Report, files, identity, placement, repeats, require};
+use super::{Report, csi, files, identity, placement, repeats, require};
 use crate::{
     DeviceRequest, JobType, LogConfig, Resources, Span, Task, TaskAction, TaskGroup, VolumeMount,
 };
@@ -39,6 +39,7 @@ pub fn check(kind: JobType, group: &TaskGroup, task: &Task, report: &mut Report)
     report.numbered("Volume Mount", &task.volume_mounts, |mount, report| {
         check_mount(mount, group, report);
     });
+    task.csi_plugin.iter().for_each(|plugin| csi::check_plugin(plugin, report));
     check_actions(&task.actions, report);
     identity::check_task(task, report);
 }

@@ -119,7 +119,8 @@ impl Endpoint for DeleteClaim {
 fn routes(routes: &mut Routes) {
     routes.get("/v1/volumes", async |r| match r.text("type") {
         "host" => list(r).await,
-        _ => Err(Error::unsupported("Drover does not support CSI volumes")),
+        "csi" => super::csi_volume::list(r).await,
+        _ => Err(Error::invalid("type must be csi or host")),
     });
     routes.put("/v1/volume/host/create", async |r| r.reply(r.body::<Create>().await?).await);
     routes.put("/v1/volume/host/register", async |r| r.reply(r.body::<Register>().await?).await);

@@ -143,7 +143,13 @@ impl Txn<'_> {
         Ok(resolved.into_iter().collect())
     }
 
-    fn put_acl(&mut self, row: AclRow) {
+    fn put_acl(&mut self, mut row: AclRow) {
+        // An older server would store the policy without this rule.
+        if let AclRow::Policy(policy) = &mut row
+            && self.version < crate::EntryVersion::V2
+        {
+            Arc::make_mut(policy).rules.plugin = None;
+        }
         let created = self.state.acl().create_index(&row.key()).unwrap_or(self.index);
         self.put(Row::Acl(row.stamped(created, self.index)));
     }

@@ -8,6 +8,7 @@ mod step;
 mod sticky;
 mod stops;
 mod trace;
+mod volumes;
 mod witness;
 
 use std::fmt;
@@ -52,6 +53,10 @@ pub enum Check {
     ReplacementsBackOff,
     /// Room goes to the jobs that wait by priority, and then by submission.
     RoomGoesInOrder,
+    /// A CSI volume that takes one writer never has two, and no claim is taken from a live task.
+    VolumesHaveOneWriter,
+    /// A claim goes only once its volume is detached, and after the faults none is left over.
+    VolumesAreReleased,
     /// Nothing panics, and Raft does not stop.
     ServersGoOn,
 }

@@ -25,7 +25,9 @@ pub fn jumps_no_queue(step: &Step, alloc: &Allocation, job: &Job) {
         let had_room = |state: &State| {
             room(state).get(&node).is_some_and(|free| *free >= largest_memory(state, other))
         };
+        // It may be waiting for its volume, and not for room.
         let is_passed_over = is_ahead
+            && !other.mounts_csi_volume()
             && may_run_on(other, node)
             && !is_sticky(other)
             && waits_for(step.after, other, node)

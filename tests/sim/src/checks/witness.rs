@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{AllocId, Index, JobKey, NodeId, VariableKey};
+use drover_model::{AllocId, CsiVolume, Index, JobKey, NodeId, VariableKey};
 use drover_rpc::methods::node::Update;
 use drover_storage::{Position, State};
 
@@ -16,6 +16,7 @@ use super::state::{
 };
 use super::step::Step;
 use super::stops::Stops;
+use super::volumes::Volumes;
 use super::{Check, require, trace};
 use crate::world::now;
 
@@ -36,6 +37,8 @@ pub struct Tally {
     /// Variables that were created.
     pub acknowledged: usize,
     pub nodes_down: usize,
+    /// Of CSI claims.
+    pub releases: usize,
 }
 
 pub struct Witness {
@@ -52,6 +55,7 @@ struct Record {
     ended: BTreeSet<AllocId>,
     stops: Stops,
     placements: Placements,
+    volumes: Volumes,
     tally: Tally,
     leases: BTreeMap<NodeId, Duration>,
     services: BTreeMap<AllocId, Index>,
@@ -83,7 +87,8 @@ impl Witness {
     }
 
     pub fn tally(&self) -> Tally {
-        self.record.borrow().tally
+        let record = self.record.borrow();
+        Tally { releases: record.volumes.releases, ..record.tally }
     }
 
     pub fn acted(&self) {
@@ -114,7 +119,8 @@ impl Witness {
                 record.follow_restore(&state);
             }
             record.services_stand(&state);
-            record.newest = state;
+            let before = std::mem::replace(&mut record.newest, state.clone());
+            record.volumes.follow(&before, &state);
         }
     }
 
@@ -148,6 +154,11 @@ impl Witness {
         if at >= record.newest.position().restores.last {
             record.services.insert(alloc, at);
         }
+    }
+
+    pub fn mounted(&self, volume: &CsiVolume) {
+        let record = self.record.borrow();
+        record.volumes.mounted(&record.newest, volume);
     }
 
     pub fn asked_to_stop(&self, alloc: AllocId) {

@@ -2,6 +2,7 @@
 //! its tasks.
 
 mod task;
+mod volumes;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -51,6 +52,7 @@ pub struct Node {
 impl Node {
     pub fn new(caller: Caller, witness: &Rc<Witness>, calm: Duration) -> Self {
         let mut description = SimNode::describe(&caller.ip.to_string());
+        crate::storage::add_plugin(&mut description);
         let resources = &mut description.node_resources;
         resources.max_dynamic_port = resources.min_dynamic_port + DYNAMIC_PORTS;
         resources.memory.mb = any(&[2048, 3072, 4096]);
@@ -114,7 +116,13 @@ impl Node {
             let agent = async {
                 // Before it has heard what became of its allocations meanwhile.
                 self.register_services().await;
-                tokio::join!(self.keep_alive(), self.watch(), self.work(), self.report())
+                tokio::join!(
+                    self.keep_alive(),
+                    self.watch(),
+                    self.work(),
+                    self.report(),
+                    self.tend_volumes()
+                )
             };
             tokio::select! {
                 biased;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    AllocId, AllocReport, Allocation, ClientStatus, DesiredStatus, Health, HealthCheck, Index, Job,
-    JobType, Span, TaskState, TaskStatus, Time, Timestamp,
+    AllocId, AllocReport, Allocation, ClientStatus, CsiVolumeId, DesiredStatus, Health,
+    HealthCheck, Index, Job, JobType, Span, TaskState, TaskStatus, Time, Timestamp,
 };
 use drover_rpc::methods::alloc::AllocView;
 
+use crate::storage::STORAGE;
 use crate::workload::{Behavior, group};
 use crate::world::now;
 
@@ -26,6 +27,9 @@ pub struct Task {
     pub is_registered: bool,
     pub is_reported: bool,
     pub status: ClientStatus,
+    /// The CSI volumes that it has yet to claim, and those that it has yet to say it is done with.
+    unclaimed: Vec<CsiVolumeId>,
+    pub unmounted: Vec<CsiVolumeId>,
     behavior: Behavior,
     is_stopped: bool,
     /// When it ends, and how.
@@ -33,6 +37,16 @@ pub struct Task {
     state: TaskState,
     watched_since: Duration,
     health: Option<Health>,
+}
+
+fn volumes(alloc: &Allocation, job: &Job) -> Vec<CsiVolumeId> {
+    group(job).csi_requests().map(|request| request.csi_volume(alloc.slot())).collect()
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.unmount();
+    }
 }
 
 impl Task {
@@ -46,6 +60,8 @@ impl Task {
             is_registered: false,
             is_reported: false,
             status: ClientStatus::Pending,
+            unclaimed: volumes(alloc, job),
+            unmounted: Vec::new(),
             behavior: Behavior::Works,
             is_stopped: false,
             end: None,
@@ -93,6 +109,26 @@ impl Task {
         is_due && !self.is_registered && !self.job.kind.runs_to_completion()
     }
 
+    /// A client claims one after another.
+    pub fn volume_to_claim(&self) -> Option<CsiVolumeId> {
+        let is_due = self.waits_for.is_empty() && !self.is_stopped && !self.status.is_terminal();
+        self.unclaimed.first().filter(|_| is_due).cloned()
+    }
+
+    /// Says whether it still wanted the volume.
+    pub fn mount(&mut self, volume: &CsiVolumeId) -> bool {
+        let is_wanted = self.volume_to_claim().as_ref() == Some(volume);
+        if is_wanted {
+            STORAGE.lock().mounts.insert((self.unclaimed.remove(0).to_string(), self.alloc.id));
+        }
+        is_wanted
+    }
+
+    fn unmount(&mut self) {
+        STORAGE.lock().mounts.retain(|(_, alloc)| *alloc != self.alloc.id);
+        self.unmounted = volumes(&self.alloc, &self.job);
+    }
+
     /// Takes the step that is due. A task that starts after `calm` works, whatever its version.
     pub fn advance(&mut self, calm: Duration) {
         if self.status.is_terminal() || !self.waits_for.is_empty() {
@@ -102,7 +138,7 @@ impl Task {
             Some((at, status)) if at <= now() => self.finish(status),
             _ if self.is_stopped => {}
             _ if self.status == ClientStatus::Running => self.watch_health(),
-            _ if self.has_service_to_register() => {}
+            _ if self.has_service_to_register() || !self.unclaimed.is_empty() => {}
             _ => self.start(if now() < calm { Behavior::of(&self.job) } else { Behavior::Works }),
         }
     }
@@ -124,6 +160,7 @@ impl Task {
     fn finish(&mut self, status: ClientStatus) {
         (self.status, self.is_reported) = (status, false);
         (self.state.state, self.state.finished_at) = (TaskStatus::Dead, Time(Timestamp::now()));
+        self.unmount();
         self.state.failed = status == ClientStatus::Failed;
         if !self.is_stopped && self.awaited_verdict().is_some() {
             self.judge(false);

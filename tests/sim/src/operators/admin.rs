@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::Operator;
 use crate::workload::{any, steady};
 
-const RESTORE_TIME: Duration = Duration::from_secs(10);
+pub const RESTORE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 enum Action {

@@ -6,6 +6,7 @@ mod host_volumes;
 mod jobs;
 mod nodes;
 mod variables;
+mod volumes;
 
 use std::fmt::Debug;
 use std::rc::Rc;
@@ -65,6 +66,12 @@ pub fn all(
         work.push(
             Owner { operator: operator(), file, actions: actions.clone() }.run().boxed_local(),
         );
+    }
+    if random_ratio(1, 2) {
+        let last_word = if restores { calm + admin::RESTORE_TIME } else { calm };
+        work.push(volumes::run(operator(), last_word).boxed_local());
+        let file = JobFile::with_volumes("store", &ids);
+        work.push(Owner { operator: operator(), file, actions }.run().boxed_local());
     }
     // A restore takes acknowledged writes back, so their outcome would show nothing.
     let scribes = if restores || mix == Mix::Operators { 0 } else { 3 };

@@ -26,8 +26,22 @@ pub fn settled(state: &State, servers: &[Server], nodes: &[Rc<Node>]) -> Result<
     nodes.iter().try_for_each(|node| node_is_in_step(state, node))?;
     let waiting = state.evals(..).find(|eval| eval.status == EvalStatus::Pending);
     awaited!(waiting.is_none(), Check::JobsRun, "an evaluation waits: {waiting:?}");
+    claims_match_tasks(state)?;
     jobs::all_run(state)?;
     state.draining_nodes().try_for_each(|node| drains::has_to_wait(state, node))
+}
+
+fn claims_match_tasks(state: &State) -> Result<(), Breach> {
+    for claim in super::volumes::claims(state) {
+        let is_used = state.alloc(claim.alloc_id).is_some_and(|alloc| alloc.holds_resources());
+        awaited!(is_used, Check::VolumesAreReleased, "a claim outlives its task: {claim:?}");
+    }
+    for alloc in state.allocs(..).filter(|alloc| alloc.client_status == ClientStatus::Running) {
+        let mut keys = state.csi_requests_of(alloc).map(|(volume, _)| (volume, alloc.id));
+        let unclaimed = keys.find(|key| state.csi_claim(key).is_none());
+        awaited!(unclaimed.is_none(), Check::VolumesHaveOneWriter, "no claim for {unclaimed:?}");
+    }
+    Ok(())
 }
 
 fn servers_are_whole(state: &State, servers: &[Server]) -> Result<(), Breach> {
