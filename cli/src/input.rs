@@ -37,6 +37,11 @@ pub fn text(path: &Path) -> Result<String> {
     text.with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", name(path)))
 }
 
+/// A file of one word, without what an editor has put around it.
+pub fn secret(path: &Path) -> Result<String> {
+    Ok(text(path)?.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
 /// Writes a sample for the user to edit, and never over a file that exists.
 pub fn write_sample(path: &Path, sample: &str) -> Result<()> {
     (File::create_new(path).and_then(|mut file| file.write_all(sample.as_bytes())))

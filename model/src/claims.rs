@@ -13,6 +13,8 @@ use crate::{
 pub const OWN_AUDIENCE: &str = "nomadproject.io";
 /// The name of the identity that every task has.
 pub const DEFAULT_IDENTITY: &str = "default";
+/// A longer value of a job's `meta` is not put into a claim, so that identities stay small.
+const MAX_META_BYTES: usize = 512;
 
 impl Service {
     /// Whether a client could have arrived at `name` by filling in the variables of this one.
@@ -187,9 +189,9 @@ impl ClaimsBuilder<'_> {
         self.claims(name, spec, bearer)
     }
 
-    /// Fills in the variables that the servers' `extra_claims` may hold.
-    pub fn interpolate(&self, text: &str, node: &Node, task: &Task) -> String {
-        let vault = task.vault.clone().unwrap_or_default();
+    /// Fills in the variables that an extra claim may hold. A group's service has no task.
+    pub fn interpolate(&self, text: &str, node: &Node, task: Option<&Task>) -> String {
+        let vault = task.and_then(|task| task.vault.clone()).unwrap_or_default();
         let value = |variable: &str| {
             Some(match variable {
                 "job.region" => self.job.region.to_string(),
@@ -198,7 +200,7 @@ impl ClaimsBuilder<'_> {
                 "job.node_pool" => self.job.node_pool.clone(),
                 "group.name" => self.alloc.task_group.to_string(),
                 "alloc.id" => self.alloc.id.to_string(),
-                "task.name" => task.name.clone(),
+                "task.name" => task.map(|task| task.name.clone()).unwrap_or_default(),
                 "node.id" => node.id.to_string(),
                 "node.datacenter" => node.datacenter.clone(),
                 "node.pool" => node.node_pool.clone(),
@@ -206,7 +208,10 @@ impl ClaimsBuilder<'_> {
                 "vault.cluster" => crate::DEFAULT_CLUSTER.to_owned(),
                 "vault.namespace" => vault.namespace.clone(),
                 "vault.role" => vault.role.clone(),
-                _ => return None,
+                _ => {
+                    let value = self.job.meta.get(variable.strip_prefix("job.meta.")?);
+                    value.filter(|value| value.len() <= MAX_META_BYTES)?.clone()
+                }
             })
         };
         // In one pass, so that a name that its user chose is never taken for a variable.
@@ -312,12 +317,14 @@ mod tests {
 
     #[test]
     fn extra_claims_are_filled_in_once() {
-        let job = Job { id: "${node.pool}".into(), ..Job::default() };
+        let meta = [("a".into(), "b".into()), ("long".into(), "x".repeat(513))].into();
+        let job = Job { id: "${node.pool}".into(), meta, ..Job::default() };
         let node = Node { node_pool: "gpu".into(), ..Node::default() };
         let builder =
             ClaimsBuilder { job: &job, alloc: &Allocation::default(), now: Timestamp::NEVER };
-        let filled =
-            builder.interpolate("${job.id}/${node.pool}/${other}", &node, &Task::default());
+        let filled = builder.interpolate("${job.id}/${node.pool}/${other}", &node, None);
         assert_eq!(filled, "${node.pool}/gpu/${other}");
+        let filled = builder.interpolate("${job.meta.a}/${job.meta.long}", &node, None);
+        assert_eq!(filled, "b/${job.meta.long}");
     }
 }

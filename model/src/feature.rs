@@ -15,18 +15,20 @@ pub enum WorkerFeature {
     HttpsChecks,
     NetworkIsolation,
     Secrets,
+    TaskPorts,
     AllTemplateFunctions,
     Vault,
 }
 
 impl WorkerFeature {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Artifacts,
         Self::Consul,
         Self::CsiPlugins,
         Self::HttpsChecks,
         Self::NetworkIsolation,
         Self::Secrets,
+        Self::TaskPorts,
         Self::AllTemplateFunctions,
         Self::Vault,
     ];
@@ -39,6 +41,7 @@ impl WorkerFeature {
             Self::HttpsChecks => "https checks",
             Self::NetworkIsolation => "network isolation",
             Self::Secrets => "secrets",
+            Self::TaskPorts => "task ports",
             Self::AllTemplateFunctions => "all template functions",
             Self::Vault => "vault",
         }
@@ -87,6 +90,8 @@ impl WorkerFeature {
                 .find(|network| !matches!(&*network.mode, "" | "host"))
                 .map(|network| format!("the network mode {:?}", network.mode)),
             Self::Secrets => block("secret", |task| !task.secrets.is_empty()),
+            Self::TaskPorts => (group.tasks.iter().any(|task| task.own_network().is_some()))
+                .then(|| "a port in a task's network".to_owned()),
             Self::AllTemplateFunctions => None,
             Self::Vault => block("vault", |task| task.vault.is_some()),
         }
@@ -112,7 +117,7 @@ mod tests {
         assert_eq!(features(&WorkerFeature::attributes(&some)), Some(some.to_vec()));
         assert_eq!(features(&[]), None);
 
-        let [_, unsupported] = WorkerFeature::attributes(&[]);
+        let [_, unsupported] = WorkerFeature::attributes(&[WorkerFeature::TaskPorts]);
         let released =
             "artifacts,consul,https checks,network isolation,secrets,some template functions,vault";
         assert_eq!(unsupported, ("drover.unsupported".to_owned(), released.to_owned()));

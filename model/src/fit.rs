@@ -1,10 +1,10 @@
 //! Whether an allocation fits on a node.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use crate::{AllocatedResources, DeviceModel, Hook, Node};
+use crate::{AllocatedPort, AllocatedResources, DeviceModel, Hook, Node};
 
 /// The resources that add up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,6 +50,15 @@ impl AllocatedResources {
         }
         let tasks = sidecars.plus(before.zip(main, i64::max).zip(after, i64::max));
         Amounts { disk_mb: self.shared.disk_mb, ..tasks }
+    }
+
+    /// The group's ports, and then its tasks'.
+    pub fn ports(&self) -> impl Iterator<Item = Cow<'_, AllocatedPort>> {
+        let networks = self.tasks.values().flat_map(|task| &task.networks);
+        let of_tasks = networks.flat_map(|network| {
+            network.ports().map(|port| AllocatedPort::new(port, &network.ip, port.value))
+        });
+        self.shared.ports.iter().map(Cow::Borrowed).chain(of_tasks.map(Cow::Owned))
     }
 
     pub fn cores(&self) -> impl Iterator<Item = u16> {
@@ -173,7 +182,7 @@ impl Usage {
     pub fn add(&mut self, resources: &AllocatedResources) {
         self.amounts = self.amounts.plus(resources.peak());
         self.allocs += 1;
-        for port in &resources.shared.ports {
+        for port in resources.ports() {
             self.ports.add(port.value, port.host_ip.clone());
         }
         resources.cores().for_each(|core| self.cores.add(core, ()));
@@ -183,7 +192,7 @@ impl Usage {
     pub fn remove(&mut self, resources: &AllocatedResources) {
         self.amounts = self.amounts.minus(resources.peak());
         self.allocs = self.allocs.saturating_sub(1);
-        for port in &resources.shared.ports {
+        for port in resources.ports() {
             self.ports.remove(&port.value, &port.host_ip);
         }
         resources.cores().for_each(|core| self.cores.remove(&core, &()));
@@ -214,7 +223,7 @@ impl Usage {
         node: &Node,
         ask: &AllocatedResources,
     ) -> impl Iterator<Item = Shortfall> {
-        let ports = (ask.shared.ports.iter().filter(|port| !port.ignore_collision))
+        let ports = (ask.ports().filter(|port| !port.ignore_collision))
             .filter(|port| !self.port_is_free(node, &port.host_ip, port.value))
             .map(|port| Shortfall::Port { label: port.label.clone(), port: port.value });
         let devices = (ask.devices().filter(|(model, id)| !self.device_is_free(model, id)))

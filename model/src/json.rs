@@ -24,6 +24,15 @@ pub fn drop_nulls(value: &mut Value) {
     }
 }
 
+/// Whether it is zero, or an object with only zeros in it.
+pub fn is_unset(value: &Value) -> bool {
+    match value {
+        Value::Object(members) => members.values().all(is_unset),
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        other => is_zero(other),
+    }
+}
+
 /// Whether Go would hold this value in a field that was never set.
 pub(crate) fn is_zero(value: &Value) -> bool {
     match value {

@@ -23,6 +23,10 @@ pub struct NamespaceInfo {
     pub name: Namespace,
     pub description: String,
     pub meta: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub required_extra_claims: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub optional_extra_claims: BTreeMap<String, String>,
     pub create_index: Index,
     pub modify_index: Index,
     /// What else a caller sent. It is checked, and not stored.
@@ -53,6 +57,7 @@ impl NamespaceInfo {
         if self.description.len() > 256 {
             return Err("description longer than 256".to_owned());
         }
+        self.validate_extra_claims()?;
         match self.restrictions().next() {
             Some(block) => Err(format!("Drover does not support a namespace's {block}")),
             None => Ok(()),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocatedDevices, DeviceGroup, Lifecycle, Network, SharedMap};
+use crate::{AllocatedDevices, DeviceGroup, Lifecycle, Network, Port, SharedMap};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -133,6 +133,10 @@ pub struct TaskResources {
     pub memory: TaskMemory,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<AllocatedDevices>,
+    /// Holds the ports that the task itself asks for. They are not among the shared ones, where a
+    /// stock client would take them for the group's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub networks: Vec<Network>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -170,4 +174,16 @@ pub struct AllocatedPort {
     #[serde(rename = "HostIP")]
     pub host_ip: String,
     pub ignore_collision: bool,
+}
+
+impl AllocatedPort {
+    pub fn new(asked: &Port, ip: &str, value: u16) -> Self {
+        Self {
+            label: asked.label.clone(),
+            value,
+            to: if asked.to == -1 { value.into() } else { asked.to },
+            host_ip: ip.to_owned(),
+            ignore_collision: asked.ignore_collision,
+        }
+    }
 }

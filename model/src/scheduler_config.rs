@@ -20,8 +20,15 @@ pub struct SchedulerConfig {
     pub memory_oversubscription_enabled: bool,
     pub reject_job_registration: bool,
     pub pause_eval_broker: bool,
+    /// How many nodes are compared for a group with affinities or spreads, if not the usual 100.
+    #[serde(skip_serializing_if = "is_usual")]
+    pub node_limit_for_feasibility_checks: u32,
     pub create_index: Index,
     pub modify_index: Index,
+}
+
+fn is_usual(limit: &u32) -> bool {
+    *limit == 0
 }
 
 /// The types of job that may evict less important work.

@@ -22,7 +22,7 @@ pub struct Ask<'a> {
 /// The part of an allocation's resources that is particular to one node.
 pub struct Offer {
     shared: SharedResources,
-    /// Only for a group with cores or devices.
+    /// Only for a group whose tasks have cores, devices or ports.
     tasks: Option<SharedMap<TaskResources>>,
     pub amounts: Amounts,
     /// How well the devices meet their affinities.
@@ -41,7 +41,7 @@ impl<'a> Ask<'a> {
             TaskResources {
                 cpu: TaskCpu { cpu_shares: asked.cpu_mhz, reserved_cores: Vec::new() },
                 memory: TaskMemory { mb, max_mb },
-                devices: Vec::new(),
+                ..TaskResources::default()
             }
         };
         let resources = AllocatedResources {
@@ -64,7 +64,8 @@ impl<'a> Ask<'a> {
         if let Some(shortfall) = self.shortfalls(node, usage, random).next() {
             return Err(shortfall);
         }
-        let varies = self.cores > 0 || !self.devices.is_empty();
+        let has_ports = self.resources.tasks.values().any(|task| !task.networks.is_empty());
+        let varies = self.cores > 0 || !self.devices.is_empty() || has_ports;
         Ok(Offer {
             shared: self.resources.shared.clone(),
             tasks: varies.then(|| self.resources.tasks.clone()),
@@ -104,9 +105,14 @@ impl<'a> Ask<'a> {
     ) -> Result<(), Shortfall> {
         let shared = &mut self.resources.shared;
         shared.ports.clear();
-        shared.networks =
-            ports::assign(&self.group.networks, node, usage, random, &mut shared.ports)
-                .ok_or(Shortfall::DynamicPorts)?;
+        let assigned = ports::assign(self.group, node, usage, random, &mut shared.ports)
+            .ok_or(Shortfall::DynamicPorts)?;
+        shared.networks = assigned.of_group;
+        for (task, network) in assigned.of_tasks {
+            if let Some(given) = self.resources.tasks.get_mut(task) {
+                given.networks = vec![network];
+            }
+        }
         Ok(())
     }
 

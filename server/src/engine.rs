@@ -121,6 +121,7 @@ impl Engine {
             consensus,
             leadership,
             csi: Default::default(),
+            reloads: Default::default(),
             keys,
             vault,
             consul,

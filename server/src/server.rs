@@ -117,6 +117,11 @@ impl Server {
         self.core.network.tls.lifetime(file)
     }
 
+    /// Returns when a caller of the API asks the agent to reload.
+    pub async fn reload_request(&self) -> crate::ReloadRequest {
+        self.core.reloads.next().await
+    }
+
     pub fn http_address(&self) -> SocketAddr {
         self.http_address
     }

@@ -19,6 +19,7 @@ use crate::events::Streams;
 use crate::metrics::Telemetry;
 use crate::network::Network;
 use crate::pipeline::AuditLog;
+use crate::reload::Reloads;
 use crate::resources::BusyVolumes;
 
 pub struct Core {
@@ -38,6 +39,7 @@ pub struct Core {
     pub audit: Option<AuditLog>,
     pub telemetry: Telemetry,
     pub streams: Streams,
+    pub reloads: Reloads,
     /// Limits how many submitted jobs are checked at once, so that a flood of them takes neither
     /// all the cores nor all the memory.
     pub job_checks: Arc<Semaphore>,

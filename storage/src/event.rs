@@ -6,9 +6,11 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use drover_model::{AclRole, AclToken, Allocation, CsiVolume, Namespace, Node, ParsedPolicy};
+use drover_model::{
+    AclRole, AclToken, Allocation, CsiVolume, Namespace, Node, ParsedPolicy, VariableMeta,
+};
 
-use crate::{EventTopic, EventType, JobRecord, Row};
+use crate::{Command, EntryVersion, EventTopic, EventType, JobRecord, Row};
 
 pub(crate) type EventName = (EventTopic, EventType);
 
@@ -41,6 +43,7 @@ pub enum EventPayload {
     Allocation(Arc<Allocation>),
     CsiVolume(Arc<CsiVolume>),
     Node(Arc<Node>),
+    Variable(VariableMeta),
     AclPolicy(Arc<ParsedPolicy>),
     AclRole(Arc<AclRole>),
     AclToken(Arc<AclToken>),
@@ -58,6 +61,13 @@ impl EventSubject {
     pub(crate) fn also(mut self, filter_key: impl Display) -> Self {
         self.filter_keys.push(filter_key.to_string());
         self
+    }
+}
+
+impl Command {
+    /// A server that goes back to version 1 could not read a journal with variables in it.
+    pub(crate) fn cause_under(&self, version: EntryVersion) -> Option<EventType> {
+        self.cause().filter(|it| *it != EventType::VariableUpdated || version >= EntryVersion::V2)
     }
 }
 

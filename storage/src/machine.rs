@@ -42,7 +42,7 @@ impl Machine {
     ) -> Result<(Vec<CommandResult>, HashSet<Topic>), DiskError> {
         let (mut changes, mut outcomes, mut effects) = (Changes::default(), Vec::new(), Vec::new());
         for entry in entries {
-            let cause = command_of(&entry).and_then(Command::cause);
+            let cause = command_of(&entry).and_then(|it| it.cause_under(self.state.version()));
             outcomes.push(self.apply_one(entry, &mut changes, &mut effects)?);
             self.digests.note(self.state.position());
             // Kept apart, so that every server has the same events however it batches the log.

@@ -10,7 +10,7 @@ use drover_tests::{Cluster, Config, Job, SimNode, assert_contains, items, text, 
 use serde_json::{Value, json};
 
 /// A token's header and claims, as one object.
-fn opened(token: &str) -> Value {
+pub fn opened(token: &str) -> Value {
     let part =
         |part| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(part).unwrap()).unwrap();
     let parts = token.split('.').take(2).map(part);

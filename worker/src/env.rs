@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{AllocatedPort, Node, Region, Task, authority};
+use drover_model::{AllocatedPort, AllocatedResources, Node, Region, Task, authority};
 
 use crate::alloc_dir::AllocDir;
 use crate::assignment::Assignment;
@@ -71,7 +71,7 @@ impl Environment {
         self.set("NOMAD_REGION", self.region.clone());
         self.set("NOMAD_ALLOC_DIR", dir.shared().display());
         let given = &assignment.allocated_resources;
-        given.shared.ports.iter().for_each(|port| self.set_port(port));
+        self.set_ports(given, task);
         if let Some(task) = task {
             self.set("NOMAD_TASK_NAME", &task.name);
             self.set("NOMAD_TASK_DIR", dir.task(&task.name).join("local").display());
@@ -99,6 +99,25 @@ impl Environment {
         let resolved = self.expand_all(open.map(|(name, value)| (name, value)));
         self.variables.extend(resolved);
         self
+    }
+
+    /// A task knows its own ports by their labels, and another task's by that task's name too.
+    fn set_ports(&mut self, given: &AllocatedResources, task: Option<&Task>) {
+        given.shared.ports.iter().for_each(|port| self.set_port(port));
+        for (owner, resources) in &given.tasks {
+            let is_own = task.is_some_and(|task| task.name == **owner);
+            let networks = resources.networks.iter();
+            for (ip, port) in networks.flat_map(|it| it.ports().map(move |port| (&it.ip, port))) {
+                let label =
+                    if is_own { port.label.clone() } else { format!("{owner}_{}", port.label) };
+                self.set(&format!("NOMAD_IP_{label}"), ip);
+                self.set(&format!("NOMAD_ADDR_{label}"), authority(ip, port.value));
+                self.set(&format!("NOMAD_PORT_{label}"), port.value);
+                if is_own {
+                    self.set(&format!("NOMAD_HOST_PORT_{label}"), port.value);
+                }
+            }
+        }
     }
 
     fn set_port(&mut self, port: &AllocatedPort) {

@@ -23,7 +23,7 @@ use crate::store::NodeIdentity;
 
 /// The optional features that this worker has. It advertises these, and refuses a group that uses
 /// any other.
-pub const FEATURES: &[WorkerFeature] = &[WorkerFeature::Artifacts];
+pub const FEATURES: &[WorkerFeature] = &[WorkerFeature::Artifacts, WorkerFeature::TaskPorts];
 /// The version of Nomad whose clients this one behaves like.
 const NOMAD_VERSION: &str = "1.11.3";
 /// For machines that do not tell their speed, as is usual on ARM.

@@ -142,7 +142,15 @@ impl Leader {
             upgrade::review(term, &term.consensus.reports(HEARTBEAT_INTERVAL).await).await?;
         }
         if term.store().state().scheduler_config().modify_index == 0 {
-            let config = first_scheduler_config(&config.server.default_scheduler_config);
+            let mut config = first_scheduler_config(&config.server.default_scheduler_config);
+            if term.store().state().version() < EntryVersion::V2
+                && std::mem::take(&mut config.node_limit_for_feasibility_checks) > 0
+            {
+                tracing::warn!(
+                    "node_limit_for_feasibility_checks needs every server to be upgraded; set it \
+                     then with `drover operator scheduler set-config`"
+                );
+            }
             term.commit(Command::SetSchedulerConfig { config, enforce_index: None }).await?;
         }
         root_keys::create_first_key(term, keys).await?;
@@ -322,6 +330,7 @@ fn first_scheduler_config(defaults: &config::SchedulerDefaults) -> SchedulerConf
         memory_oversubscription_enabled: defaults.memory_oversubscription_enabled,
         reject_job_registration: defaults.reject_job_registration,
         pause_eval_broker: defaults.pause_eval_broker,
+        node_limit_for_feasibility_checks: defaults.node_limit_for_feasibility_checks,
         ..SchedulerConfig::default()
     }
 }

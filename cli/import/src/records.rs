@@ -19,6 +19,8 @@ use crate::keys::{EncryptedVariable, KeyRecord};
 use crate::{Report, Subject};
 
 const TOO_OLD: &str = "it is from a Nomad that is older than 1.7; upgrade Nomad's servers first";
+const FROM_NOMAD_2: &str = "Any setting of Nomad 2.0 or later that Drover does not know. This \
+    snapshot is from such a version, and the import is tested only up to 1.11";
 /// The entry among the tables' indexes that says when ACLs were bootstrapped.
 const BOOTSTRAP_MARK: &str = "acl_token_bootstrap";
 const DEFAULT_NODE_IDENTITY_TTL: Span = Span::hours(24);
@@ -81,7 +83,7 @@ impl Records {
             10 => self.job(body)?.add_deployment(body)?,
             11 => self.add_policy(body.decode()?),
             12 => self.rows.push(Row::Acl(AclRow::Token(body.decode()?))),
-            13 => self.rows.push(Row::SchedulerConfig(body.decode()?)),
+            13 => self.add_scheduler_config(body)?,
             16 => self.job(body)?.policies.push(body.decode()?),
             17 => self.csi.add_plugin(body)?,
             18 => self.csi.add_volume(body)?,
@@ -128,6 +130,16 @@ impl Records {
     fn add_node(&mut self, mut node: Node) -> Result<()> {
         node.admit().map_err(|why| anyhow!("node {}: {why}", node.id))?;
         self.rows.push(Row::Node(Arc::new(node)));
+        Ok(())
+    }
+
+    /// Nomad 2.0 kept the file's format. It shows in this record, which every cluster has.
+    fn add_scheduler_config(&mut self, body: &Body) -> Result<()> {
+        let fields: BTreeMap<String, IgnoredAny> = body.decode_exact()?;
+        if fields.contains_key("NodeLimitForFeasibilityChecks") {
+            self.report.lose(Subject::Unknown, FROM_NOMAD_2);
+        }
+        self.rows.push(Row::SchedulerConfig(body.decode()?));
         Ok(())
     }
 

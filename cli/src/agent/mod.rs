@@ -74,7 +74,7 @@ async fn serve(
     parts: Parts,
     config: &AgentConfig,
     mut signals: Signals,
-    reload: impl Fn(&Parts),
+    reload: impl Fn(&Parts) -> Result<Vec<&'static str>>,
 ) -> Result<()> {
     let mut renewals = renewal::start(config, parts.own_authority())?;
     systemd::ready();
@@ -91,9 +91,11 @@ async fn serve(
                 Some(request) = renewals.recv() => drop(request.send(parts.reload_certificates())),
                 Some(()) = signals.reload.recv() => {
                     systemd::reloading();
-                    reload(&parts);
+                    // The outcome is in the log.
+                    let _ = reload(&parts);
                     systemd::ready();
                 }
+                request = parts.reload_request() => drop(request.send(reload(&parts))),
             }
         }
     };

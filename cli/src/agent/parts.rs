@@ -10,7 +10,7 @@ use anyhow::Result;
 use drover_config::AgentConfig;
 use drover_model::{NodeId, Span, Timestamp};
 use drover_rpc::tls::{CertificateFile, Lifetime};
-use drover_server::{Departure, OwnAuthority, Server, WorkerStats};
+use drover_server::{Departure, OwnAuthority, ReloadRequest, Server, WorkerStats};
 use drover_worker::{Status, Tasks, Worker};
 use tokio::sync::RwLock;
 
@@ -81,6 +81,13 @@ impl Parts {
         match &self.server {
             Some(server) => server.lifetime(file),
             None => self.worker.read().await.as_ref()?.lifetime(file),
+        }
+    }
+
+    pub async fn reload_request(&self) -> ReloadRequest {
+        match &self.server {
+            Some(server) => server.reload_request().await,
+            None => future::pending().await,
         }
     }
 

@@ -1,4 +1,4 @@
-//! SIGHUP: the log level and the certificates change in place, and any other change is reported.
+//! A reload: the log level and the certificates change in place, and any other change is reported.
 
 use anyhow::Result;
 use drover_config::{AgentConfig, ClientConfig, Loaded, ServerConfig};
@@ -8,7 +8,13 @@ use tracing::{error, info, warn};
 use super::logs::Logs;
 use super::parts::Parts;
 
-pub fn apply(running: &AgentConfig, reread: Result<Loaded>, logs: &Logs, parts: &Parts) {
+/// Returns the changed settings that need a restart.
+pub fn apply(
+    running: &AgentConfig,
+    reread: Result<Loaded>,
+    logs: &Logs,
+    parts: &Parts,
+) -> Result<Vec<&'static str>> {
     let applied = reread.and_then(|loaded| {
         // What only a restart changes stays as it runs.
         let tls = TlsSettings {
@@ -22,16 +28,15 @@ pub fn apply(running: &AgentConfig, reread: Result<Loaded>, logs: &Logs, parts: 
         logs.set_level(loaded.config.log_level);
         Ok(loaded)
     });
-    let Loaded { config, warnings } = match applied {
-        Ok(loaded) => loaded,
-        Err(error) => return error!("the configuration is not reloaded: {error:#}"),
-    };
+    let Loaded { config, warnings } =
+        applied.inspect_err(|error| error!("the configuration is not reloaded: {error:#}"))?;
     warnings.iter().for_each(|warning| warn!("{warning}"));
     info!(log_level = ?config.log_level, "reloaded the configuration");
     let pending = needing_restart(running, &config);
     if !pending.is_empty() {
         warn!("restart the agent to apply: {}", pending.join(", "));
     }
+    Ok(pending)
 }
 
 /// The names of the fields that differ. A field that is not listed fails to compile.

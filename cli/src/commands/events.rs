@@ -119,7 +119,7 @@ fn describe(event: &Value) -> String {
     let field = |name: &str| text(&payload[&topic][name]);
     let short: String = key.chars().take(8).collect();
     let details = match topic.as_str() {
-        "Job" if payload["Deleted"] == true => vec![key, "deleted".to_owned()],
+        "Job" | "Variable" if payload["Deleted"] == true => vec![key, "deleted".to_owned()],
         "Job" => vec![key, field("Status")],
         "Evaluation" => vec![short, field("JobID"), field("TriggeredBy"), field("Status")],
         "Deployment" => vec![short, field("JobID"), field("Status")],

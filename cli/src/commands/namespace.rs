@@ -77,7 +77,13 @@ fn apply(api: &Api, input: &str, description: &Option<String>, json: bool) -> Re
     // No name has a dot or a slash, so that is a file even if it is missing.
     let is_file = json || input::is_stdin(path) || path.is_file() || input.contains(['.', '/']);
     let (name, mut namespace) = if is_file {
-        Spec::read(path)?.described()?
+        let mut spec = Spec::read(path)?;
+        let required = spec.map("required_extra_claims")?;
+        let optional = spec.map("optional_extra_claims")?;
+        let (name, mut namespace) = spec.described()?;
+        namespace["RequiredExtraClaims"] = json!(required);
+        namespace["OptionalExtraClaims"] = json!(optional);
+        (name, namespace)
     } else {
         let stored = api.at(&["namespace", input]).find()?;
         (input.to_owned(), stored.unwrap_or_else(|| Reply::from(json!({ "Name": input }))).json)

@@ -163,6 +163,7 @@ const SCHEDULER: Section = Section {
         field!(server.default_scheduler_config / memory_oversubscription_enabled),
         field!(server.default_scheduler_config / reject_job_registration),
         field!(server.default_scheduler_config / pause_eval_broker),
+        field!(server.default_scheduler_config / node_limit_for_feasibility_checks),
         ("preemption_config", Block(&PREEMPTION)),
     ],
     unused: NONE,

@@ -294,6 +294,7 @@ pub struct SchedulerDefaults {
     pub memory_oversubscription_enabled: bool,
     pub reject_job_registration: bool,
     pub pause_eval_broker: bool,
+    pub node_limit_for_feasibility_checks: u32,
     pub preemption_config: PreemptionConfig,
 }
 
@@ -304,6 +305,7 @@ impl Default for SchedulerDefaults {
             memory_oversubscription_enabled: false,
             reject_job_registration: false,
             pause_eval_broker: false,
+            node_limit_for_feasibility_checks: 0,
             preemption_config: PreemptionConfig {
                 system_scheduler_enabled: true,
                 ..PreemptionConfig::default()

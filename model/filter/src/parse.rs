@@ -1,6 +1,7 @@
 //! From text to a tree.
 
-use regex::{Regex, RegexBuilder};
+use drover_model::{MAX_PATTERN_BYTES, compile_pattern};
+use regex::Regex;
 
 use crate::Error;
 use crate::syntax::{Binding, Expression, Selector, Test};
@@ -8,8 +9,6 @@ use crate::syntax::{Binding, Expression, Selector, Test};
 const MAX_BYTES: usize = 16 << 10;
 const MAX_DEPTH: usize = 32;
 const MAX_PATTERNS: usize = 16;
-/// Of one regular expression, once it is compiled.
-const MAX_PATTERN_BYTES: usize = 2 << 20;
 
 pub fn expression(text: &str) -> Result<Expression, Error> {
     if text.len() > MAX_BYTES {
@@ -155,7 +154,7 @@ impl Parser<'_> {
             return Err(Error::invalid(format_args!("it has more than {MAX_PATTERNS} patterns")));
         }
         let pattern = self.operand()?.value();
-        RegexBuilder::new(&pattern).size_limit(MAX_PATTERN_BYTES).build().map_err(Error::invalid)
+        compile_pattern(&pattern, MAX_PATTERN_BYTES).map_err(Error::invalid)
     }
 
     fn operand(&mut self) -> Result<Operand, Error> {

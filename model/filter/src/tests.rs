@@ -58,6 +58,7 @@ fn each_expression_holds_and_its_opposite_does_not() {
         "dc1 in Datacenters and dc not in Datacenters and 443 in Groups.0.Ports",
         r#"team in Meta and Meta.team == "a \"b\"" and Meta["x.y/z"] == é"#,
         r#""/Meta/x.y~1z" == "é" and Groups["1"].Name == b and Groups[1].Name == b"#,
+        r"Name matches `^[\w-.]+\Qb\E$`",
         r#"Name matches "^w.b$" and Name not matches `\d`"#,
         "Periodic is nil and Groups is not nil and Groups.1.Ports is empty and Name is not empty",
         r#"Meta.none != "" and Meta.none is empty and a not in Meta.none and Meta.none.x != 1"#,

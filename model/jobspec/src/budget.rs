@@ -2,7 +2,7 @@
 
 use super::value::Value;
 
-const MAX_VALUE_DEPTH: usize = 64;
+pub(super) const MAX_VALUE_DEPTH: usize = 64;
 /// The bytes of values that one file may compute. Every step costs some, so this bounds time too.
 const MAX_WORK: usize = 64 << 20;
 /// What one field of an API object costs.

@@ -14,7 +14,7 @@ type Outcome = Result<(), String>;
 type Finisher = fn(&mut Object) -> Outcome;
 
 /// Each task gets a copy, which the evaluator's budget does not count.
-const MAX_SHARED_VAULT_BYTES: usize = 4096;
+const MAX_SHARED_BYTES: usize = 4096;
 
 const FINISHERS: [(Schema, Finisher); 12] = [
     (Job::SCHEMA, job),
@@ -78,7 +78,7 @@ fn job(job: &mut Object) -> Outcome {
     });
     let mut groups: Vec<_> = own_groups.chain(take_items(&mut job["TaskGroups"])).collect();
     let tasks = groups.iter_mut().flat_map(|group| items(&mut group["Tasks"]));
-    inherit_vault(job.remove("Vault"), tasks)?;
+    inherit(job.remove("Vault"), job.remove("Secrets"), tasks)?;
     job["TaskGroups"] = list_or_null(groups);
     let label = job.remove("Label").unwrap_or_default();
     fill(job, "ID", label.clone());
@@ -87,15 +87,31 @@ fn job(job: &mut Object) -> Outcome {
 }
 
 fn group(group: &mut Object) -> Outcome {
-    inherit_vault(group.remove("Vault"), items(&mut group["Tasks"]))
+    inherit(group.remove("Vault"), group.remove("Secrets"), items(&mut group["Tasks"]))
 }
 
-fn inherit_vault<'a>(vault: Option<Json>, tasks: impl Iterator<Item = &'a mut Json>) -> Outcome {
-    let Some(vault) = vault else { return Ok(()) };
-    if vault.to_string().len() > MAX_SHARED_VAULT_BYTES {
-        return Err("has a vault block too large to share; put it in each task".to_owned());
+/// A task gets the `vault` block unless it has one, and each secret unless it has one of that name.
+fn inherit<'a>(
+    vault: Option<Json>,
+    secrets: Option<Json>,
+    tasks: impl Iterator<Item = &'a mut Json>,
+) -> Outcome {
+    let [vault, mut secrets] = [vault, secrets].map(Option::unwrap_or_default);
+    for (what, shared) in [("a vault block", &vault), ("secret blocks", &secrets)] {
+        if shared.to_string().len() > MAX_SHARED_BYTES {
+            return Err(format!("has {what} too large to share; move that into each task"));
+        }
     }
-    tasks.filter(|task| task["Vault"].is_null()).for_each(|task| task["Vault"] = vault.clone());
+    let secrets = take_items(&mut secrets);
+    for task in tasks {
+        if task["Vault"].is_null() {
+            task["Vault"] = vault.clone();
+        }
+        let own = take_items(&mut task["Secrets"]);
+        let is_new = |shared: &&Json| own.iter().all(|secret| secret["Name"] != shared["Name"]);
+        let all = own.iter().chain(secrets.iter().filter(is_new));
+        task["Secrets"] = list_or_null(all.cloned().collect());
+    }
     Ok(())
 }
 

@@ -14,8 +14,8 @@ macro_rules! golden {
     };
 }
 
-const GOLDEN: [(&str, &str); 3] =
-    [golden!("empty-blocks"), golden!("every-key"), golden!("language")];
+const GOLDEN: [(&str, &str); 4] =
+    [golden!("empty-blocks"), golden!("every-key"), golden!("functions"), golden!("language")];
 
 fn options() -> Options {
     Options { file: "f".to_owned(), ..Default::default() }
@@ -110,7 +110,24 @@ fn mistakes_are_named() {
         (expression("[1][1]"), "f:3: index 1 is outside a list of 1"),
         (expression("uper(\"a\")"), "f:3: unknown function \"uper\"; did you mean \"upper\"?"),
         (expression("upper()"), "f:3: upper takes 1 argument(s), not 0"),
-        (expression("bcrypt(\"a\")"), "f:3: Drover does not support the function bcrypt"),
+        (expression(r#"bcrypt("a", 15)"#), "f:3: bcrypt: the cost may be at most 14"),
+        (expression(r#"cidrhost("10.0.0.0/24", 256)"#), "10.0.0.0/24 has no host 256"),
+        (expression(r#"cidrhost("10.0.0.0/24", -257)"#), "has no host -257"),
+        (expression(r#"cidrhost("010.0.0.0/24", 1)"#), "expected a network"),
+        (expression(r#"cidrsubnet("10.0.0.0/24", 2, 4)"#), "do not reach subnet 4"),
+        (expression(r#"cidrsubnet("::/0", 129, 0)"#), "cannot grow by 129 bits"),
+        (expression(r#"cidrsubnets("::/0", 1, 1, 1)"#), "no room left for subnet 3"),
+        (expression(r#"csvdecode("a,a")"#), "the column \"a\" comes twice"),
+        (expression(r#"csvdecode("a,b\n1")"#), "row 2 has 1 fields"),
+        (expression(r#"formatdate("Q", "2018-01-02T13:04:05Z")"#), "\"Q\" is not a verb"),
+        (expression(r#"timeadd("2018-01-02", "1h")"#), "expected a time such as"),
+        (expression(r#"pathexpand("~/a")"#), "local files cannot be used here"),
+        (expression(r#"rsadecrypt("", "key")"#), "expected an RSA private key"),
+        (expression(r#"yamldecode("")"#), "there is no document"),
+        (expression(r#"yamldecode("a: [")"#), "line 2"),
+        (expression(r#"yamldecode("a\n---\nb")"#), "more than one document"),
+        (expression(r#"yamldecode("&a [*a]")"#), "an alias refers to itself"),
+        (expression(r#"yamldecode("!mine 1")"#), "the tag !mine is not supported"),
         (expression("element([], 0)"), "f:3: element: the list is empty"),
         (expression("attr.x[*]"), "f:3: attr.x[*] is not known until the task runs"),
         (expression("var.nme") + "variables { name = 1 }", "f:3: var.nme is not declared; did"),
@@ -186,6 +203,39 @@ fn what_the_stock_cli_drops_is_honoured() {
 }
 
 #[test]
+fn a_task_has_its_own_secrets_beside_those_of_its_group_and_job() {
+    let secret = |name: &str, path: &str| format!("secret \"{name}\" {{ path = \"{path}\" }}\n");
+    let task = format!("task \"t\" {{\n{}}}\n", secret("a", "task"));
+    let group = format!("group \"g\" {{\n{}{task}}}\n", secret("b", "group"));
+    let shared = ["a", "b", "c"].map(|name| secret(name, "job")).concat();
+    let job = parse(&format!("job \"j\" {{\n{shared}{group}}}"), &options()).unwrap();
+    let secrets = job["TaskGroups"][0]["Tasks"][0]["Secrets"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(secrets.iter().map(|it| &it["Path"])), ["task", "group", "job"]);
+}
+
+#[test]
+fn a_password_is_hashed_and_encrypted_text_is_opened() {
+    use aws_lc_rs::encoding::AsDer;
+    use aws_lc_rs::rsa::{KeySize, Pkcs1PublicEncryptingKey, PrivateDecryptingKey};
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    let value = |expr: &str| config(&expression(expr), &options()).unwrap()["x"].take();
+    let hash = value(r#"bcrypt("word", 4)"#);
+    let hash = hash.as_str().unwrap();
+    assert!(hash.starts_with("$2a$04$") && bcrypt::verify("word", hash).unwrap(), "{hash}");
+
+    let key = PrivateDecryptingKey::generate(KeySize::Rsa2048).unwrap();
+    let (public, mut buffer) = (Pkcs1PublicEncryptingKey::new(key.public_key()).unwrap(), [0; 256]);
+    let encrypted = BASE64_STANDARD.encode(public.encrypt(b"word", &mut buffer).unwrap());
+    // A key of this size in PKCS #8 is a header of 26 bytes, and then the key in PKCS #1.
+    let der = key.as_der().unwrap();
+    for (label, der) in [("PRIVATE KEY", der.as_ref()), ("RSA PRIVATE KEY", &der.as_ref()[26..])] {
+        let key = pem::encode(&pem::Pem::new(label, der));
+        assert_eq!(value(&format!("rsadecrypt({encrypted:?}, {key:?})")), "word");
+    }
+}
+
+#[test]
 fn depth_and_work_are_bounded() {
     const TOO_MUCH: &str = "computes more than 64 MiB";
     // Each local is `step` applied to the one before.
@@ -194,6 +244,8 @@ fn depth_and_work_are_bounded() {
         format!("locals {{\nl0 = \"x\"\n{}}}\n{}", order.map(local).collect::<String>(), task(""))
     };
     let loops = "[for a in range(999) : [for b in range(999) : [for c in range(999) : 1]]]";
+    let doubled = (1..40).map(|n| format!("- &a{n} [*a{0}, *a{0}]\n", n - 1));
+    let aliases = format!("- &a0 x\n{}", String::from_iter(doubled));
     let blocks = "dynamic \"a\" {\nfor_each = range(999)\ncontent {\n".repeat(3) + &"}\n".repeat(6);
     for (source, expected) in [
         (expression(&"[".repeat(10_000)), "nesting depth"),
@@ -210,6 +262,8 @@ fn depth_and_work_are_bounded() {
         (expression("indent(999999999999, \"\\n\")"), TOO_MUCH),
         (expression("setproduct(range(999), range(999), range(999))"), TOO_MUCH),
         (expression("format(\"%999999999d\", 1)"), "a width is above"),
+        (expression(&format!("yamldecode({:?})", "- ".repeat(10_000))), "levels deep"),
+        (expression(&format!("yamldecode({aliases:?})")), TOO_MUCH),
         (task(&format!("config {{\n{blocks}}}")), TOO_MUCH),
         (" ".repeat(5 << 20), "larger than 4 MiB"),
     ] {

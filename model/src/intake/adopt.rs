@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::identities::{CONSUL_IDENTITY, knows_named_identities};
 use super::problems::{JobProblems, Report};
 use super::{Integrations, rules, unsupported};
-use crate::{Disconnect, Job, Span, Task, TaskGroup};
+use crate::{Job, Periodic, Task, TaskGroup, cron_as_in_nomad};
 
 /// What is wrong with a job that is imported from Nomad.
 #[derive(Debug, Default, PartialEq)]
@@ -30,14 +30,13 @@ impl Job {
         };
         // Until then Nomad wrote this field, if only as empty text.
         let is_before_1_10 = self.vault_token.is_some();
-        let mut outdated = Vec::new();
+        let mut outdated = Vec::from_iter(job.periodic.as_mut().and_then(keep_launch_times));
         for group in job.task_groups.iter_mut().map(Arc::make_mut) {
             // Older versions store one of zeros.
             group.reschedule_policy.take_if(|_| job.kind.on_every_node());
             if is_before_1_10 {
                 outdated.extend(drop_implied_consul(group, servers));
             }
-            outdated.extend(translate_disconnect(group));
             // A submitted job gets this one last, after those that an older Nomad did not imply.
             let last = knows_named_identities();
             group.constraints.sort_by_key(|constraint| *constraint == last);
@@ -87,19 +86,23 @@ fn drop_implied_consul(group: &mut TaskGroup, servers: &Integrations) -> Option<
     })
 }
 
-/// Turns the two settings that came before the `disconnect` block into one, and says so.
-fn translate_disconnect(group: &mut TaskGroup) -> Option<String> {
-    let lost_after = std::mem::take(&mut group.max_client_disconnect);
-    let replace = !std::mem::take(&mut group.prevent_reschedule_on_lost);
-    if lost_after == Span::ZERO && replace {
+/// Rewrites each expression that Drover would read otherwise than Nomad did, and says so.
+fn keep_launch_times(periodic: &mut Periodic) -> Option<String> {
+    let written = Vec::from_iter(periodic.expressions().cloned());
+    let meant = Vec::from_iter(written.iter().filter_map(|text| cron_as_in_nomad(text)));
+    if meant == written {
         return None;
     }
-    group.disconnect.get_or_insert(Disconnect { lost_after, replace, ..Disconnect::default() });
-    Some(format!(
-        "Task group {}: max_client_disconnect and prevent_reschedule_on_lost have become \
-         disconnect {{ lost_after = \"{lost_after}\", replace = {replace} }}",
-        group.name
-    ))
+    let Some(first) = meant.first() else {
+        periodic.enabled = false;
+        return Some(format!("{written:?} runs backwards and never launched, so it is disabled"));
+    };
+    if periodic.spec.is_empty() {
+        periodic.specs = meant.clone();
+    } else {
+        periodic.spec = first.clone();
+    }
+    Some(format!("{written:?} has become {meant:?}, which launches when it did in Nomad"))
 }
 
 fn problems(check: impl FnOnce(&mut Report)) -> Vec<String> {
@@ -117,7 +120,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{IdentityDefaults, from_json};
+    use crate::{IdentityDefaults, Span, from_json};
 
     /// A job as Nomad stores it, with more in its group and in its task.
     fn stored(before_1_10: bool, in_group: Value, identities: Value) -> Job {
@@ -153,10 +156,26 @@ mod tests {
     fn the_settings_from_before_the_disconnect_block_become_one() {
         let old = json!({"MaxClientDisconnect": Span::hours(1), "PreventRescheduleOnLost": true});
         let mut job = stored(true, old, json!([]));
-        let ImportProblems { unsupported, outdated } = job.adopt(&Integrations::default());
-        assert_eq!(unsupported, [""; 0]);
-        assert!(outdated[0].contains(r#"lost_after = "1h0m0s", replace = false"#), "{outdated:?}");
+        assert_eq!(job.adopt(&Integrations::default()), ImportProblems::default());
         let disconnect = job.task_groups[0].disconnect.unwrap();
         assert_eq!((disconnect.lost_after, disconnect.replace), (Span::hours(1), false));
+    }
+
+    #[test]
+    fn a_schedule_keeps_its_times_and_the_author_is_told() {
+        for (written, kept, is_enabled) in
+            [("0 9 * * FRI-SUN", "0 9 * * 5-6", true), ("0 22-2 * * *", "0 22-2 * * *", false)]
+        {
+            let periodic = json!({"Specs": [written]});
+            let groups = json!([{"Name": "g", "Tasks": [{"Name": "t", "Driver": "raw_exec"}]}]);
+            let job =
+                json!({"ID": "j", "Type": "batch", "Periodic": periodic, "TaskGroups": groups});
+            let mut job = Job::from_api(job, &"global".into(), &"default".into()).unwrap();
+            let ImportProblems { unsupported, outdated } = job.adopt(&Integrations::default());
+            assert_eq!(unsupported, [""; 0]);
+            assert!(matches!(&outdated[..], [one] if one.contains(written)), "{outdated:?}");
+            let periodic = job.periodic.unwrap();
+            assert_eq!((&*periodic.specs[0], periodic.enabled), (kept, is_enabled));
+        }
     }
 }

@@ -8,8 +8,8 @@ use super::connect;
 use super::shape::MAX_NAME_BYTES;
 use crate::json::is_zero;
 use crate::{
-    ChangeMode, CheckRestart, DEFAULT_IDENTITY, Job, JobUpdate, Namespace, OWN_AUDIENCE,
-    ScalingSpec, Service, ServiceProvider, Span, Task, TaskArtifact,
+    ChangeMode, CheckRestart, DEFAULT_IDENTITY, Disconnect, Job, JobUpdate, Namespace,
+    OWN_AUDIENCE, ScalingSpec, Service, ServiceProvider, Span, Task, TaskArtifact, TaskGroup,
 };
 
 /// What a service's name may refer to, before the client fills in its own variables.
@@ -43,6 +43,7 @@ pub fn fill(job: &mut Job) {
     });
 
     for group in job.task_groups.iter_mut().map(Arc::make_mut) {
+        fill_disconnect(group);
         let (namespace, job_id, job_name) = (&*job.namespace, &*job.id, &*job.name);
         let around = EnclosingNames { namespace, job_id, job_name, group: &group.name, task: None };
         group.services.iter_mut().for_each(|service| fill_service(service, around));
@@ -51,9 +52,25 @@ pub fn fill(job: &mut Job) {
     }
 }
 
+/// Moves the two settings that came before the `disconnect` block into it.
+fn fill_disconnect(group: &mut TaskGroup) {
+    let lost_after = std::mem::take(&mut group.max_client_disconnect);
+    let replace = !std::mem::take(&mut group.prevent_reschedule_on_lost);
+    if lost_after == Span::ZERO && replace {
+        return;
+    }
+    let block = group.disconnect.get_or_insert(Disconnect { replace, ..Disconnect::default() });
+    block.replace &= replace;
+    // The two times exclude each other, and the block has the last word.
+    if block.stop_on_client_after.is_none() {
+        fill_empty(&mut block.lost_after, lost_after);
+    }
+}
+
 fn fill_task(task: &mut Task, around: EnclosingNames) {
     let around = EnclosingNames { task: Some(&task.name), ..around };
     task.config.values_mut().for_each(restore_integers);
+    task.secrets.iter_mut().flat_map(|it| it.config.values_mut()).for_each(restore_integers);
     task.services.iter_mut().for_each(|service| fill_service(service, around));
     task.scaling_policies.iter_mut().for_each(|scaling| fill_scaling(scaling, around));
     task.artifacts.iter_mut().for_each(fill_artifact);

@@ -32,6 +32,13 @@ fn implied_by(group: &TaskGroup) -> Vec<Constraint> {
     if group.tasks.iter().any(|task| task.vault.is_some()) {
         implied.push(attribute("vault.version", "semver", ">= 0.6.1"));
     }
+    for secret in group.tasks.iter().flat_map(|task| &task.secrets) {
+        implied.push(attribute(
+            &format!("plugins.secrets.{}.version", secret.provider),
+            "is_set",
+            "",
+        ));
+    }
     let signals = signals(group);
     if !signals.is_empty() {
         implied.push(attribute("os.signals", "set_contains", &Vec::from_iter(signals).join(",")));
@@ -57,6 +64,11 @@ fn implied_by(group: &TaskGroup) -> Vec<Constraint> {
     }
     if native.iter().any(|service| !service.checks.is_empty()) {
         implied.push(attribute("nomad.version", "semver", ">= 1.4.0"));
+    }
+    // An older client would ignore either setting.
+    let mut templates = group.tasks.iter().flat_map(|task| &task.templates);
+    if group.max_run_duration().is_some() || templates.any(|it| it.runs_script_on_first_render()) {
+        implied.push(attribute("nomad.version", "semver", ">= 2.0.2"));
     }
     implied
 }

@@ -8,7 +8,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::problems::{JobProblems, Report};
-use crate::json::is_zero;
+use crate::json::{is_unset, is_zero};
 use crate::schema::{Block, Field, Kind, OnSubmit};
 use crate::{Extra, Job};
 
@@ -60,6 +60,8 @@ fn conform_object(object: &mut Extra, fields: &[Field], path: &Path, report: &mu
             // The exact spelling wins over any other.
             Some(known) if given[known].is_some() && fields[known].name != key => {}
             Some(known) => given[known] = Some(value),
+            // A newer tool sends the fields that it knows even when they are not set.
+            None if is_unset(&value) => {}
             None => {
                 conform_value(&mut value, Kind::Any, &Path::Member(path, &key), report);
                 object.insert(key, value);

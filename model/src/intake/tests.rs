@@ -158,14 +158,6 @@ fn policies_beside_an_identity_are_dropped_with_a_warning() {
 }
 
 #[test]
-fn a_tasks_own_port_is_refused_once() {
-    let task = r#"{"Resources": {"Networks": [{"DynamicPorts": [{"Label": "own"}]}]},
-                   "Services": [{"Name": "a", "PortLabel": "own"}]}"#;
-    let problems = submit(job_with("task", task)).unwrap_err();
-    assert!(matches!(problems.list(), [one] if one.contains("resources.network")), "{problems}");
-}
-
-#[test]
 fn regular_expressions_are_bounded_in_size_and_in_how_many_differ() {
     let with = |patterns: Vec<String>| {
         let rule = |text| json!({"LTarget": "${node.class}", "Operand": "regexp", "RTarget": text});
@@ -175,7 +167,7 @@ fn regular_expressions_are_bounded_in_size_and_in_how_many_differ() {
     assert_eq!(with(vec!["a+".to_owned(); 300]), Ok(()));
     let many = with((0..300).map(|number| number.to_string()).collect()).unwrap_err();
     assert!(many.contains("over 256 different"), "{many}");
-    assert!(with(vec![r"\w{150}".to_owned()]).unwrap_err().contains("size limit"));
+    assert!(with(vec![r"\pL{150}".to_owned()]).unwrap_err().contains("size limit"));
 }
 
 fn assert_stored_as(job: &Job, stored: &Value) {
@@ -237,7 +229,8 @@ fn keys_ignore_case_unknown_fields_survive_and_stamps_go() {
     let json = json!({
         "id": "j", "namespace": "shop", "Later": { "a": [0, ""] },
         "version": 7, "Status": "?", "Stable": true, "vaulttoken": "s", "NomadTokenID": "s",
-        "taskgroups": [{ "name": "g", "tasks": [{ "NAME": "t", "env": { "name": "" }, "Off": 0 }] }],
+        "taskgroups": [{ "name": "g", "tasks": [{ "NAME": "t", "env": { "name": "" }, "On": 1 }] }],
+        "Off": false, "Empty": { "a": 0.0, "b": "", "c": [] },
     });
     let job = Job::from_api(json, &"eu".into(), &"default".into()).unwrap();
     assert_eq!((&*job.id, &*job.namespace, &*job.region, job.version), ("j", "shop", "eu", 0));
@@ -245,7 +238,7 @@ fn keys_ignore_case_unknown_fields_survive_and_stamps_go() {
     assert!(job.update.is_some() && job.vault_token.is_none());
     assert_eq!(job.extra["Later"], json!({ "a": [0, ""] }));
     let task = &job.task_groups[0].tasks[0];
-    assert_eq!((&*task.name, &*task.env["name"], &task.extra["Off"]), ("t", "", &json!(0)));
+    assert_eq!((&*task.name, &*task.env["name"], &task.extra["On"]), ("t", "", &json!(1)));
 }
 
 #[test]

@@ -35,6 +35,8 @@ blocks! {
         command: String as "Command", hcl("command"), null;
         fail_on_error: bool as "FailOnError", hcl("fail_on_error"), prefilled;
         timeout: Option<Span> as "Timeout", hcl("timeout"), prefilled, or(Seconds(5));
+    } input {
+        bool as "RunOnFirstRender", hcl("run_on_first_render"), omitted;
     }
 
     pub struct TemplateWait {
@@ -54,5 +56,12 @@ blocks! {
 
     pub struct DispatchPayload {
         file: String as "File", hcl("file");
+    }
+}
+
+impl TaskTemplate {
+    pub fn runs_script_on_first_render(&self) -> bool {
+        let setting = self.change_script.as_ref().and_then(|it| it.extra.get("RunOnFirstRender"));
+        setting.is_some_and(|setting| *setting == true)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Affinity, Constraint, Disconnect, MigrateStrategy, Network, ReschedulePolicy, RestartPolicy,
-    Service, Spread, Task, TaskVault, UpdateStrategy,
+    Service, Spread, Task, TaskSecret, TaskVault, UpdateStrategy,
 };
 use crate::schema::Preset::{EmptyBlock, Number, True, Word};
 use crate::schema::{AMOUNT, Block, Schema, blocks, closed_blocks};
@@ -40,6 +40,8 @@ blocks! {
             hcl("stop_after_client_disconnect"), zero_is_unset, null;
     } input {
         TaskVault as "Vault", hcl("vault"), shorthand;
+        Vec<TaskSecret> as "Secrets", hcl("secret"), shorthand;
+        Span as "MaxRunDuration", hcl("max_run_duration"), omitted;
     }
 
     pub struct VolumeRequest {
@@ -108,6 +110,11 @@ impl TaskGroup {
                 && partition.is_empty()
                 && extra.is_empty())
         })
+    }
+
+    /// How long a client lets one of its allocations run.
+    pub fn max_run_duration(&self) -> Option<Span> {
+        self.extra.get("MaxRunDuration")?.as_i64().map(Span)
     }
 
     /// Its own services, and then its tasks'.

@@ -18,6 +18,8 @@ blocks! {
         name: String as "Name", hcl("name"), bounded, or(Word(DEFAULT_IDENTITY)), diff_key;
         service_name: String as "ServiceName", hcl("service_name");
         ttl: Span as "TTL", hcl("ttl");
+    } input {
+        Vec<String> as "ExtraClaims", hcl("extra_claims"), omitted, kind(NAMES);
     }
 
     pub struct TaskVault {
@@ -36,9 +38,9 @@ blocks! {
     pub struct TaskSecret {
         config: Extra as "Config", hcl("config");
         env: BTreeMap<String, String> as "Env", hcl("env");
-        name: String as "Name", label;
+        name: String as "Name", label, bounded, diff_key;
         path: String as "Path", hcl("path");
-        provider: String as "Provider", hcl("provider");
+        provider: String as "Provider", hcl("provider"), bounded;
     }
 }
 
@@ -46,6 +48,12 @@ impl WorkloadIdentity {
     /// Whether the task gets the token, in its environment or in a file.
     pub fn is_shown(&self) -> bool {
         self.env || self.file
+    }
+
+    /// The names of the namespace's optional claims that it asks for.
+    pub fn extra_claims(&self) -> impl Iterator<Item = &str> {
+        let names = self.extra.get("ExtraClaims").and_then(|names| names.as_array());
+        names.into_iter().flatten().filter_map(|name| name.as_str())
     }
 }
 

@@ -4,6 +4,7 @@
 //! of the stored bytes.
 
 pub mod connect;
+mod cron;
 mod disconnect;
 mod dispatch;
 mod files;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::cron::*;
 pub use self::disconnect::*;
 pub use self::dispatch::*;
 pub use self::files::*;
@@ -134,6 +136,7 @@ blocks! {
         String as "Label", label, shorthand;
         Vec<Task> as "Tasks", hcl("task"), shorthand;
         TaskVault as "Vault", hcl("vault"), shorthand;
+        Vec<TaskSecret> as "Secrets", hcl("secret"), shorthand;
         String as "NomadTokenID", api, null, dropped;
         String as "ConsulToken", dropped;
     }

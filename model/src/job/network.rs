@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::{Job, Task};
 use crate::schema::Preset::Word;
 use crate::schema::{blocks, closed_blocks};
 
@@ -73,5 +74,32 @@ impl Network {
 impl TaskNetwork {
     pub fn ports(&self) -> impl Iterator<Item = &Port> {
         self.reserved_ports.iter().chain(&self.dynamic_ports)
+    }
+}
+
+/// What an allocation keeps of a task's network.
+impl From<&TaskNetwork> for Network {
+    fn from(asked: &TaskNetwork) -> Self {
+        Self {
+            mode: asked.mode.clone(),
+            reserved_ports: asked.reserved_ports.clone(),
+            dynamic_ports: asked.dynamic_ports.clone(),
+            dns: asked.dns.clone(),
+            mbits: asked.mbits,
+            ..Self::default()
+        }
+    }
+}
+
+impl Task {
+    /// Its network, if that has ports. As in Nomad, only the first one counts.
+    pub fn own_network(&self) -> Option<&TaskNetwork> {
+        self.resources.networks.first().filter(|network| network.ports().next().is_some())
+    }
+}
+
+impl Job {
+    pub fn has_ports_in_tasks(&self) -> bool {
+        self.task_groups.iter().flat_map(|group| &group.tasks).any(|it| it.own_network().is_some())
     }
 }

@@ -1,10 +1,8 @@
 //! Jobs that launch a copy of themselves on a schedule.
 
-use croner::Cron;
-use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 
-use super::Job;
+use super::{Job, parse_cron};
 use crate::schema::Preset::{True, Word};
 use crate::schema::{NAMES, closed_blocks};
 use crate::{JobId, Timestamp};
@@ -39,19 +37,6 @@ impl Periodic {
     pub(crate) fn zone(&self) -> Option<TimeZone> {
         TimeZone::get(&self.time_zone).ok()
     }
-}
-
-/// Reads Nomad's dialect, in which a sixth field is the year, and a seventh puts seconds in front.
-pub(crate) fn parse_cron(expression: &str) -> Result<Cron, String> {
-    const LONG_NAMES: &str = "JANUARY FEBRUARY MARCH APRIL JUNE JULY AUGUST SEPTEMBER OCTOBER \
-        NOVEMBER DECEMBER SUNDAY MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY";
-    let seconds = if expression.split_whitespace().count() == 6 { "0 " } else { "" };
-    let expression = format!("{seconds}{}", expression.to_ascii_uppercase());
-    let expression =
-        LONG_NAMES.split(' ').fold(expression, |text, name| text.replace(name, &name[..3]));
-    let parser =
-        CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard);
-    parser.build().parse(&expression).map_err(|error| error.to_string())
 }
 
 impl Job {

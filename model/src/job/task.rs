@@ -62,7 +62,7 @@ blocks! {
         scaling_policies: Vec<ScalingSpec> as "ScalingPolicies", hcl("scaling"), item("Scaling"),
             kind(Kind::List(&Kind::Block(&ScalingSpec::IN_TASK)));
         schedule: Option<Box<TaskSchedule>> as "Schedule", hcl("schedule");
-        secrets: Vec<TaskSecret> as "Secrets", hcl("secret");
+        secrets: Vec<TaskSecret> as "Secrets", hcl("secret"), item("Secret");
         templates: Vec<TaskTemplate> as "Templates", hcl("template"), item("Template");
         vault: Option<Box<TaskVault>> as "Vault", hcl("vault");
         volume_mounts: Vec<VolumeMount> as "VolumeMounts", hcl("volume_mount"), item("VolumeMount");

@@ -17,7 +17,8 @@ pub const NAMES: Kind = Kind::List(&Kind::Name);
 /// A field is `name: Type as "WireName", OPTION, ..;` where each option is a method of
 /// [`super::Field`]. A field that is zero is not encoded, unless it has the option `always`. Fields
 /// are encoded in the order of their declaration. `input { .. }` lists the fields that a job file or
-/// a request may have and that are not stored.
+/// a request may have and that the struct lacks. Intake removes most of them. Those of Nomad 2.0
+/// stay in `extra`, since version 1 stored them there unchecked, and any value must still decode.
 macro_rules! blocks {
     ($($(#[$doc:meta])* pub struct $name:ident {
         $($(#[$attr:meta])* $field:ident: $type:ty as $wire:literal

@@ -103,6 +103,7 @@ impl AllocView {
                     cores: task.cpu.reserved_cores.len() as u16,
                     memory_mb: task.memory.mb,
                     memory_max_mb: task.memory.max_mb,
+                    networks: task.networks.clone(),
                     ..FlatResources::default()
                 };
                 (name.clone(), flat)
@@ -115,7 +116,10 @@ impl AllocView {
             memory_mb: total(|task| task.memory_mb),
             memory_max_mb: total(|task| task.memory_max_mb.max(task.memory_mb)),
             disk_mb: given.shared.disk_mb,
-            networks: given.shared.networks.clone(),
+            networks: (given.tasks.values().flat_map(|task| &task.networks))
+                .chain(&given.shared.networks)
+                .cloned()
+                .collect(),
         };
         let signed_identities = BTreeMap::new();
         Self {

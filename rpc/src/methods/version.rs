@@ -65,5 +65,7 @@ messages! {
         /// `None` takes the name off whichever version has it.
         tag: Option<VersionTag>,
         version: u64,
+        /// Tags the current version, whatever `version` says.
+        latest: bool,
     }
 }

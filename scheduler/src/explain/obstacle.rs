@@ -182,8 +182,8 @@ impl NodeExplainer<'_> {
     /// The caller may have no right to know the names of jobs in other namespaces.
     fn holder(&self, port: u16) -> String {
         let holder = self.state.node_allocs(self.node.id).find(|alloc| {
-            let ports = &alloc.allocated_resources.shared.ports;
-            alloc.holds_resources() && ports.iter().any(|held| held.value == port)
+            let mut ports = alloc.allocated_resources.ports();
+            alloc.holds_resources() && ports.any(|held| held.value == port)
         });
         match holder {
             Some(alloc) if alloc.namespace == self.job.namespace => {

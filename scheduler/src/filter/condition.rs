@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use drover_model::Node;
+use drover_model::{MAX_PATTERN_BYTES, Node, compile_pattern};
 use regex::Regex;
 
 use super::version::{self, Dialect};
@@ -54,7 +54,8 @@ impl<'a> Condition<'a> {
     pub fn new(left: &'a str, operator: &'a str, right: &'a str) -> Self {
         let (left, right) = (Target(left), Target(right));
         let is_pattern = operator == "regexp" && right.property().is_none();
-        let pattern = is_pattern.then(|| Regex::new(right.0).ok()).flatten();
+        let pattern =
+            is_pattern.then(|| compile_pattern(right.0, MAX_PATTERN_BYTES).ok()).flatten();
         Self { left, operator, right, pattern }
     }
 
@@ -102,7 +103,8 @@ impl<'a> Condition<'a> {
             "set_contains" | "set_contains_all" => items(right).all(is_in_left),
             "set_contains_any" => items(right).any(is_in_left),
             "regexp" if self.right.property().is_some() => {
-                Regex::new(right).is_ok_and(|pattern| pattern.is_match(left))
+                compile_pattern(right, MAX_PATTERN_BYTES)
+                    .is_ok_and(|pattern| pattern.is_match(left))
             }
             "regexp" => self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(left)),
             _ => false,

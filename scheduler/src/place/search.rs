@@ -192,7 +192,11 @@ impl<'a> Search<'a> {
     }
 
     fn sample_size(&self) -> usize {
-        if self.has_preferences() { WIDE_SAMPLE } else { SAMPLE }
+        match self.state.scheduler_config().node_limit_for_feasibility_checks {
+            _ if !self.has_preferences() => SAMPLE,
+            0 => WIDE_SAMPLE,
+            limit => limit as usize,
+        }
     }
 
     /// Tries every node, since this plan's own stops can open one that the walk gave up on.

@@ -61,7 +61,7 @@ impl<'a> Walk<'a> {
         mut try_node: impl FnMut(&'a Node) -> Option<T>,
     ) -> Vec<T> {
         let share = size.div_ceil(self.0.len());
-        let max_steps = (MAX_STEPS / self.0.len()).max(MIN_CURSOR_STEPS);
+        let max_steps = (MAX_STEPS.max(size) / self.0.len()).max(MIN_CURSOR_STEPS);
         let mut found = Vec::new();
         for cursor in &mut self.0 {
             cursor.sample(share, max_steps, &mut try_node, &mut found);

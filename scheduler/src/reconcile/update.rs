@@ -1,10 +1,12 @@
 //! What a job's current version means for an allocation of an earlier one.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use drover_model::connect::{Connect, SidecarService};
 use drover_model::{
-    Allocation, Index, Job, LogConfig, Node, RestartPolicy, Service, Task, TaskGroup,
+    Allocation, Index, Job, LogConfig, Node, RestartPolicy, Service, Task, TaskGroup, TaskTemplate,
+    is_unset,
 };
 use drover_storage::State;
 
@@ -111,10 +113,20 @@ fn fixed_in_task<'a>(job: &'a Job, group: &'a TaskGroup, task: &'a Task) -> impl
     let meta = BTreeMap::from_iter(fixed_in_job(job).iter().chain(&group.meta).chain(meta));
     (
         (driver, user, config, env, meta, resources, lifecycle, logs_disabled),
-        (artifacts, templates, volume_mounts, csi_plugin),
+        (artifacts, fixed_in_templates(templates), volume_mounts, csi_plugin),
         (default_identity, identities, consul, vault, secrets),
         (fixed_in_restart(restart_policy), fixed_in_services(services)),
     )
+}
+
+/// Version 1 stored the `RunOnFirstRender: false` that Nomad 2.0's tools send, which means nothing.
+fn fixed_in_templates(templates: &[TaskTemplate]) -> Cow<'_, [TaskTemplate]> {
+    let mut fixed = Cow::Borrowed(templates);
+    if templates.iter().flat_map(|it| &it.change_script).any(|script| !script.extra.is_empty()) {
+        let scripts = fixed.to_mut().iter_mut().flat_map(|it| &mut it.change_script);
+        scripts.for_each(|script| script.extra.retain(|_, setting| !is_unset(setting)));
+    }
+    fixed
 }
 
 fn fixed_in_restart(policy: &RestartPolicy) -> bool {
@@ -158,6 +170,18 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    #[test]
+    fn a_stored_setting_of_nomad_2_counts_only_if_it_is_set() {
+        let group = |script: Value| -> TaskGroup {
+            from_json(json!({"Tasks": [{"Templates": [{"ChangeScript": script}]}]})).unwrap()
+        };
+        let (job, new) = (Job::default(), group(json!({})));
+        for is_set in [false, true] {
+            let old = group(json!({"RunOnFirstRender": is_set}));
+            assert_eq!(runs_the_same((&job, &old), (&job, &new)), !is_set);
+        }
+    }
 
     #[test]
     fn a_changed_proxy_replaces_and_its_upstreams_and_the_rest_of_a_service_do_not() {

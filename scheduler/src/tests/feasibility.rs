@@ -26,7 +26,7 @@ fn every_operator_compares_as_documented() {
         ("10", ">", "9", true), ("1.5", "<", "10", true), ("b", ">=", "ab", true),
         ("${meta.x}", "<=", "7", true), ("${meta.no}", "<", "7", false),
         ("linux", "regexp", "^li", true), ("linux", "regexp", "(", false),
-        ("a7", "regexp", "${meta.x}", true),
+        ("a7", "regexp", "${meta.x}", true), ("a-7.b", "regexp", r"^[\w-.]+\Q.b\E$", true),
         ("a, b,c", "set_contains", "c,b", true), ("a,b", "set_contains_all", "a,d", false),
         ("a,b", "set_contains_any", "d, a", true), ("a,b", "set_contains_any", "d", false),
         ("${meta.x}", "is_set", "", true), ("${meta.x}", "is_not_set", "", false),

@@ -23,6 +23,42 @@ fn an_allocation_has_its_ports_where_the_client_looks_for_them() {
 }
 
 #[test]
+fn a_tasks_own_ports_come_from_the_same_pool_as_its_groups() {
+    let mut cluster = Cluster::of("");
+    cluster.node("a", json!({"NodeResources": {"MinDynamicPort": 80, "MaxDynamicPort": 82}}));
+    let own = json!({
+        "ReservedPorts": [{"Label": "admin", "Value": 80}],
+        "DynamicPorts": [{"Label": "http", "HostNetwork": "ignored"}],
+    });
+    let ignored = json!({"DynamicPorts": [{"Label": "second"}]});
+    let spec = json!({
+        "Group": {"Count": 2, "Networks": [{"DynamicPorts": [{"Label": "shared"}]}]},
+        "Task": {"Resources": {"Networks": [own, ignored]}},
+    });
+    cluster.run("web", spec);
+    let placed = Vec::from_iter(cluster.state.allocs(..));
+    let [alloc] = &placed[..] else { panic!("the ports are for one: {placed:?}") };
+    let given = &alloc.allocated_resources;
+    let numbers = BTreeSet::from_iter(given.ports().map(|port| port.value));
+    assert_eq!(numbers, [80, 81, 82].into());
+    let [network] = &given.tasks["t"].networks[..] else { panic!("{given:?}") };
+    assert_eq!((&*network.ip, network.reserved_ports[0].value), ("10.0.0.1", 80));
+    assert_eq!(Vec::from_iter(given.shared.ports.iter().map(|port| &*port.label)), ["shared"]);
+}
+
+#[test]
+fn the_operator_sets_how_many_nodes_are_compared_for_an_affinity() {
+    for (limit, compared) in [(0, 6), (2, 2)] {
+        let mut cluster = Cluster::of("a b c d e f");
+        cluster.configure(json!({"NodeLimitForFeasibilityChecks": limit}));
+        let liked =
+            json!({"LTarget": "${node.class}", "Operand": "=", "RTarget": "x", "Weight": 9});
+        cluster.run("web", json!({"Group": {"Affinities": [liked]}}));
+        assert_eq!(cluster.alloc("web.g[0]").metrics.nodes_evaluated, compared);
+    }
+}
+
+#[test]
 fn memory_max_counts_only_with_oversubscription() {
     for (enabled, expected) in [(false, 0), (true, 5000)] {
         let mut cluster = Cluster::of("a");

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use drover_actors::MembershipEvent;
 use drover_model::{
     AclPolicy, AclRole, AclToken, Allocation, CsiVolume, Index, Job, Namespace, Time, TokenSecret,
+    VariableMeta,
 };
 use drover_rpc::methods::alloc::{AllocView, FlatResources};
 use drover_rpc::methods::node::NodeView;
@@ -41,7 +42,7 @@ struct Payload {
     /// One entry, named after the topic.
     #[serde(flatten)]
     subject: BTreeMap<&'static str, View>,
-    /// Tells a job that is gone from one that is only stopped.
+    /// Tells a job or a variable that is gone from one that has only changed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     deleted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,6 +61,7 @@ enum View {
     AclRole(Arc<AclRole>),
     AclToken(Value),
     Member(Member),
+    Variable(VariableMeta),
 }
 
 #[derive(Serialize)]
@@ -87,6 +89,7 @@ impl Event {
             }
             EventPayload::CsiVolume(volume) => View::CsiVolume(volume.redacted().into()),
             EventPayload::Node(node) => View::Node(Box::new((&node).into())),
+            EventPayload::Variable(meta) => View::Variable(meta),
             EventPayload::AclPolicy(policy) => View::AclPolicy(policy.source.clone()),
             EventPayload::AclRole(role) => View::AclRole(role),
             EventPayload::AclToken(token) => {
@@ -95,7 +98,7 @@ impl Event {
             }
         };
         let filter_keys = (!filter_keys.is_empty()).then_some(filter_keys);
-        let deleted = removed && topic == EventTopic::Job;
+        let deleted = removed && matches!(topic, EventTopic::Job | EventTopic::Variable);
         let payload =
             Payload { subject: [(topic.payload_key(), view)].into(), deleted, time: None };
         Some(Self { topic, kind, key, namespace, filter_keys, index, payload })

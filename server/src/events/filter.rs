@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Access, Caller, Namespace, Permission};
+use drover_model::{Access, Caller, Namespace, Permission, VariableCapability};
 use drover_rpc::Error;
 use drover_rpc::methods::event::Subscribe;
 use drover_storage::EventTopic;
@@ -63,6 +63,9 @@ impl Filter {
         let Event { namespace, key, filter_keys, .. } = event;
         let is_allowed = || match event.topic.permission() {
             Permission::Namespace(capability) => caller.may(Some(namespace), capability),
+            _ if event.topic == EventTopic::Variable => {
+                caller.may_on_variable(namespace, key, VariableCapability::List)
+            }
             _ => true,
         };
         let is_in_scope = namespace.is_empty()

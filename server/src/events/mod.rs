@@ -137,6 +137,13 @@ impl Reader {
         for permission in filter.permissions() {
             grants.push(call.authorize(Subscribe::NAME, *permission, Vec::new(), false).await?);
         }
+        // Any caller passes for `Variable`, so one with no rights at all is turned away here.
+        let caller = &grants[0].caller;
+        let has_rights =
+            caller.is_management() || caller.workload().is_some() || !caller.policies().is_empty();
+        if filter.has(EventTopic::Variable) && !has_rights {
+            return Err(Error::denied());
+        }
         let next = || core.index() + 1;
         // Only the leader can tell an index that this server lacks from one that is yet to come.
         if (next() + 1..FROM_NOW).contains(&index) {

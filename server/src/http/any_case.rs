@@ -1,18 +1,37 @@
 //! Go matches a JSON field's name in any case, and scripts rely on it. Were `drainspec` passed
 //! over, an order to drain would call the drain off.
 
-use drover_model::drop_nulls;
+use drover_model::{drop_nulls, is_unset};
 use drover_rpc::Error;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, IntoDeserializer, Visitor};
-use serde::{Deserializer, forward_to_deserialize_any};
-use serde_json::Value;
+use serde::{Deserializer, Serialize, forward_to_deserialize_any};
+use serde_json::{Value, json};
 
 /// Takes `null` for "not set". A struct that flattens another does not tell its names, and needs
 /// [`respell`] first.
 pub fn decode<T: DeserializeOwned>(mut body: Value) -> Result<T, Error> {
     drop_nulls(&mut body);
     serde_path_to_error::deserialize(AnyCase(body)).map_err(Error::invalid)
+}
+
+/// Like [`decode`], for settings. One that `T` would drop, as from a newer tool, is refused.
+pub fn decode_whole<T: DeserializeOwned + Serialize>(body: Value) -> Result<T, Error> {
+    let decoded: T = decode(body.clone())?;
+    match first_dropped(&body, &json!(decoded)) {
+        Some(name) => Err(Error::invalid(format_args!("Drover has no setting {name:?}"))),
+        None => Ok(decoded),
+    }
+}
+
+fn first_dropped<'a>(sent: &'a Value, kept: &Value) -> Option<&'a str> {
+    let mut set = sent.as_object()?.iter().filter(|(_, value)| !is_unset(value));
+    set.find_map(|(name, value)| {
+        match kept.as_object()?.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            Some((_, kept)) => first_dropped(value, kept),
+            None => Some(&**name),
+        }
+    })
 }
 
 /// Gives an object's members these spellings.

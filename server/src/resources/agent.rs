@@ -20,6 +20,7 @@ const MAX_JOIN_ADDRESSES: usize = 64;
 
 fn routes(routes: &mut Routes) {
     routes.get("/v1/agent/self", agent_self);
+    routes.put("/v1/agent/reload", reload);
     routes.get("/v1/agent/health", health);
     routes.get("/v1/agent/servers", servers);
     routes.put("/v1/agent/servers", async |r| {
@@ -70,6 +71,16 @@ async fn join(request: Request) -> Response {
     // The stock CLI takes any error for a failure of the whole.
     let error = if count == 0 { joined.failures.join("; ") } else { String::new() };
     request.respond(None, &json!({ "num_joined": count, "error": error }))
+}
+
+async fn reload(request: Request) -> Response {
+    request.authorize(Agent(Write)).await?;
+    let mut message = "agent configuration reloaded".to_owned();
+    let pending = request.core.reloads.ask().await?;
+    if !pending.is_empty() {
+        message += &format!("; restart the agent to apply: {}", pending.join(", "));
+    }
+    request.respond(None, &json!({ "message": message }))
 }
 
 async fn key(request: &Request) -> Result<Key, Error> {

@@ -154,6 +154,16 @@ pub fn stubs<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Allocation>
     AllocStubs { allocations: allocs.filter_map(stub).collect() }
 }
 
+/// As in Nomad, the API lists the ports of tasks among the shared ones too.
+fn with_all_ports(mut view: AllocView) -> AllocView {
+    let given = &view.alloc.allocated_resources;
+    if given.tasks.values().any(|task| !task.networks.is_empty()) {
+        let ports = given.ports().map(|port| port.into_owned()).collect();
+        Arc::make_mut(&mut Arc::make_mut(&mut view.alloc).allocated_resources).shared.ports = ports;
+    }
+    view
+}
+
 fn routes(routes: &mut Routes) {
     routes.get("/v1/allocations", async |r| {
         let fields = StubFields {
@@ -163,7 +173,8 @@ fn routes(routes: &mut Routes) {
         r.reply_with(List { fields: Some(fields) }, |list| list.allocations).await
     });
     routes.get("/v1/allocation/*", async |r| {
-        r.reply_or_404(GetAlloc { alloc_id: r.id()? }, "alloc", |one| one.alloc).await
+        r.reply_or_404(GetAlloc { alloc_id: r.id()? }, "alloc", |one| one.alloc.map(with_all_ports))
+            .await
     });
     routes.put("/v1/allocation/*/stop", async |r| {
         let no_shutdown_delay = r.is_set("no_shutdown_delay")?;

@@ -77,7 +77,9 @@ fn routes(routes: &mut Routes) {
 }
 
 async fn upsert(request: Request) -> Response {
-    let body = request.json(&["Name", "Description", "Meta"]).await?;
+    let body = request
+        .json(&["Name", "Description", "Meta", "RequiredExtraClaims", "OptionalExtraClaims"])
+        .await?;
     let namespace: NamespaceInfo = any_case::decode(body)?;
     request.require_same_name(&namespace.name, "Namespace name does not match request path")?;
     request.reply_empty(Upsert { namespaces: vec![namespace] }).await

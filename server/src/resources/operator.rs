@@ -202,7 +202,8 @@ fn routes(routes: &mut Routes) {
     routes.get("/v1/operator/autopilot/health", health);
     routes.get("/v1/operator/scheduler/configuration", async |r| r.reply(GetScheduler {}).await);
     routes.put("/v1/operator/scheduler/configuration", async |r| {
-        let (mut config, expected): (SchedulerConfig, _) = (r.body().await?, r.param("cas")?);
+        let mut config: SchedulerConfig = any_case::decode_whole(r.json(&[]).await?)?;
+        let expected = r.param("cas")?;
         config.modify_index = expected.unwrap_or_default();
         r.reply(SetScheduler { config, check_index: expected.is_some() }).await
     });

@@ -139,7 +139,13 @@ impl Endpoint for Tag {
                 let is_short = tag.description.len() <= MAX_TAG_DESCRIPTION_BYTES;
                 require(is_short, "a tag's description must have at most 4096 bytes")?;
                 let tag = VersionChange::Tag(VersionTag { name: name.clone(), ..tag.clone() });
-                change(call, &self.job_id, self.version, tag, None).await?
+                let version = if self.latest {
+                    let current = call.gated_state().await?.job(&key).map(|job| job.version);
+                    current.ok_or_else(|| Error::not_found(Refusal::JobNotFound))?
+                } else {
+                    self.version
+                };
+                change(call, &self.job_id, version, tag, None).await?
             }
             None => {
                 let tagged = call.gated_state().await?.tagged_version(&key, name).cloned();
@@ -196,14 +202,16 @@ async fn tag(request: Request) -> Response {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "PascalCase")]
     struct RequestBody {
-        version: u64,
+        version: Option<u64>,
+        latest: bool,
         description: String,
     }
 
     let (job_id, name) = job_and_tag(&request)?;
-    let RequestBody { version, description } = request.body().await?;
+    let RequestBody { version, latest, description } = request.body().await?;
     let tag = Some(VersionTag { description, ..VersionTag::default() });
-    request.reply(Tag { job_id, name, tag, version }).await
+    let latest = latest || version.is_none();
+    request.reply(Tag { job_id, name, tag, version: version.unwrap_or_default(), latest }).await
 }
 
 fn job_and_tag(request: &Request) -> Result<(JobId, String), Error> {

@@ -38,7 +38,8 @@ with_domains! { commands! { for txn; pub enum Command {
         eval_priority: Option<i32>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         preserve: Option<Preserve>,
-    } since if preserve.is_some() || job.uses_csi() { V2 } else { V1 }, cause Some(JobRegistered) => {
+    } since if preserve.is_some() || job.uses_csi() || job.has_ports_in_tasks() { V2 } else { V1 },
+        cause Some(JobRegistered) => {
         let job = txn.with_preserved(Arc::unwrap_or_clone(job), preserve)?;
         txn.submit_job(job, source, enforce_index, eval_priority)?;
     };
@@ -97,20 +98,24 @@ with_domains! { commands! { for txn; pub enum Command {
 
     ChangeKeyring(change: KeyChange) since change.since(), cause change.cause()
         => change.apply(txn)?;
-    WriteVariable(write: VariableWrite) since V1, cause None => txn.write_variable(write)?;
+    WriteVariable(write: VariableWrite) since V1, cause Some(VariableUpdated)
+        => txn.write_variable(write)?;
     AddVaultAccessors(tokens: Vec<VaultAccessor>) since V1, cause None
         => tokens.into_iter().for_each(|token| txn.put(Row::VaultAccessor(token.into())));
     /// Forgets tokens that Vault has revoked.
     RemoveVaultAccessors(names: Vec<String>) since V1, cause None
         => names.into_iter().for_each(|name| txn.remove(Key::VaultAccessor(name)));
 
-    PutNamespaces(all: Vec<NamespaceInfo>) since V1, cause None => txn.put_namespaces(all);
+    PutNamespaces(all: Vec<NamespaceInfo>)
+        since if all.iter().any(NamespaceInfo::has_extra_claims) { V2 } else { V1 }, cause None
+        => txn.put_namespaces(all);
     DeleteNamespaces(names: Vec<Namespace>) since V1, cause None => txn.delete_namespaces(names)?;
     PutNodePools(pools: Vec<NodePool>) since V1, cause None
         => pools.into_iter().for_each(|pool| txn.put_pool(pool));
     DeleteNodePools(names: Vec<String>) since V1, cause None => txn.delete_pools(names)?;
     SetSchedulerConfig { config: SchedulerConfig, enforce_index: Option<Index> }
-        since V1, cause None => txn.set_scheduler_config(config, enforce_index)?;
+        since if config.node_limit_for_feasibility_checks > 0 { V2 } else { V1 }, cause None
+        => txn.set_scheduler_config(config, enforce_index)?;
     /// Tells the next leader the longest heartbeat TTL that this one has granted.
     SetLongestTtl(ttl: Span) since V1, cause None => txn.put(Row::LongestTtl(ttl));
 

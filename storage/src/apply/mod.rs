@@ -74,14 +74,15 @@ impl State {
 
     /// Applies a command at the index that the position already names.
     pub(crate) fn apply(&mut self, proposal: Proposal, changes: &mut Changes) -> CommandResult {
+        let version = self.version();
         let mut txn = Txn {
             index: self.index(),
-            version: self.version(),
+            version,
             state: self,
             changes,
             now: proposal.at,
             seed: proposal.seed,
-            cause: proposal.command.cause(),
+            cause: proposal.command.cause_under(version),
             evals: BTreeMap::new(),
             touched: BTreeSet::new(),
             recounted: BTreeMap::new(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{Index, Namespace, NamespaceInfo, SchedulerConfig};
 
 use super::Txn;
-use crate::{CsiRefusal, HostVolumeRefusal, Key, Refusal, Row};
+use crate::{CsiRefusal, EntryVersion, HostVolumeRefusal, Key, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn put_namespaces(&mut self, namespaces: Vec<NamespaceInfo>) {
@@ -14,6 +14,11 @@ impl Txn<'_> {
             namespace.create_index = old.map_or(self.index, |old| old.create_index);
             namespace.modify_index = self.index;
             namespace.extra.clear();
+            if self.version < EntryVersion::V2 {
+                // Version 1 let these into its log, and dropped them here.
+                namespace.required_extra_claims.clear();
+                namespace.optional_extra_claims.clear();
+            }
             self.put(Row::Namespace(Arc::new(namespace)));
         }
     }

@@ -117,7 +117,8 @@ tables! {
     Variables {
         name: "Variables", field: variables, range: variables, row: Variable(Arc<SealedVariable>),
         key: VariableKey = row.meta.key(), modify_index: row.meta.modify_index,
-        events: Events::NONE, indexes: secrets::VariableIndexes, on_change: variable_changed,
+        events: secrets::VARIABLE_EVENTS, indexes: secrets::VariableIndexes,
+        on_change: variable_changed,
     }
     VaultAccessors {
         name: "Vault token accessors", field: vault_accessors,
@@ -227,6 +228,7 @@ keywords! {
         Service = "Service",
         CsiVolume = "CSIVolume",
         CsiPlugin = "CSIPlugin",
+        Variable = "Variable",
         Node = "Node",
         NodePool = "NodePool",
         HostVolume = "HostVolume",
@@ -254,6 +256,7 @@ keywords! {
         CsiVolumeRegistered = "CSIVolumeRegistered",
         CsiVolumeDeregistered = "CSIVolumeDeregistered",
         CsiVolumeClaim = "CSIVolumeClaim",
+        VariableUpdated = "VariableUpdated",
         NodeRegistration = "NodeRegistration",
         NodeDeregistration = "NodeDeregistration",
         NodeDrain = "NodeDrain",
@@ -284,6 +287,7 @@ impl EventTopic {
         match self {
             Self::CsiVolume | Self::HostVolume => "Volume",
             Self::CsiPlugin => "Plugin",
+            Self::Variable => "Metadata",
             _ => self.as_str(),
         }
     }
@@ -298,6 +302,8 @@ impl EventTopic {
             HostVolume => Permission::Namespace(Capability::HostVolumeRead),
             CsiVolume => Permission::Namespace(Capability::CsiReadVolume),
             CsiPlugin => Permission::Plugin(Level::Read),
+            // Each event needs the right to list its own path.
+            Variable => Permission::Recognized,
             Node | Member => Permission::Node(Access::Read),
             NodePool | AclPolicy | AclRole | AclToken => Permission::Management,
         }

@@ -3,12 +3,30 @@
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, KeyId, KeyState, Lock, Namespace, NodeStatus, RootKey, SealedVariable, VariableKey,
-    VaultAccessor,
+    AllocId, KeyId, KeyState, Lock, LockId, Namespace, NodeStatus, RootKey, SealedVariable,
+    VariableKey, VariableMeta, VaultAccessor,
 };
 use imbl::OrdMap;
 
-use super::{RowChange, State, Topic, Topics};
+use super::{EventTopic, EventType, RowChange, State, Topic, Topics};
+use crate::event::{EventName, Events};
+use crate::{EventPayload, EventSubject};
+
+pub(super) const VARIABLE_EVENTS: Events<Arc<SealedVariable>> = Events {
+    written: |_, cause| variable_event(cause),
+    removed: |_, cause| variable_event(cause),
+    subject: |it| {
+        // A lock's ID is the power to release it.
+        let lock = it.meta.lock.map(|lock| Lock { id: LockId::default(), ..lock });
+        let payload = EventPayload::Variable(VariableMeta { lock, ..it.meta.clone() });
+        Some(EventSubject::new(&it.meta.path, payload).within(&it.meta.namespace))
+    },
+};
+
+/// A move to another root key is no change.
+fn variable_event(cause: Option<EventType>) -> Option<EventName> {
+    Some((EventTopic::Variable, cause.filter(|cause| *cause == EventType::VariableUpdated)?))
+}
 
 #[derive(Clone, Default)]
 pub(super) struct VariableIndexes {

@@ -82,7 +82,10 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
     let state = |from, to| rewritten(parts.clone(), "state.bin", |old| replaced(old, from, to));
     let newer = |old: &[u8]| replaced(old, r#""Version":1"#, r#""Version":2"#);
     let unheard_of = |old: &[u8]| [old, &[200, 0x80]].concat();
+    let settings = crate::ports::encode(&json!({"NodeLimitForFeasibilityChecks": 0}));
+    let of_nomad_2 = |old: &[u8]| [old, &[13], &settings].concat();
     for (file, complaint) in [
+        (rewritten(parts.clone(), "state.bin", of_nomad_2), "Nomad 2.0 or later"),
         (Vec::new(), "not a file from"),
         (pack(&[("notes".to_owned(), Vec::new())].into()), "not a file from"),
         (bytes[..bytes.len() / 2].to_vec(), "cut off"),

@@ -102,6 +102,11 @@ fn switch_from(program: Program) {
 
     root.put("/v1/var/nomad/jobs/web", &json!({"Items": {"word": "after"}})).json();
     client.await_task_file(&web, "local/word", "after");
+    let agent =
+        root.get(&format!("/v1/allocation/{}", root.await_alloc("agent", "running"))).json();
+    let held = &agent["AllocatedResources"]["Tasks"]["main"]["Networks"][0]["DynamicPorts"][0];
+    root.run(&Job::service("rival").group("Networks", json!([{"ReservedPorts": [held]}])));
+    root.await_blocked("rival");
     root.run(&Job::service("new"));
     root.await_alloc("new", "running");
 

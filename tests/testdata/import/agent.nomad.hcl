@@ -1,6 +1,11 @@
 job "agent" {
   type = "system"
 
+  constraint {
+    attribute = "${node.unique.name}"
+    regexp    = "^\\pL[\\w-.]+$"
+  }
+
   group "main" {
     task "main" {
       driver = "raw_exec"
@@ -13,6 +18,10 @@ job "agent" {
       resources {
         cpu    = 20
         memory = 32
+
+        network {
+          port "own" {}
+        }
       }
     }
   }

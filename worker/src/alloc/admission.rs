@@ -16,6 +16,7 @@ pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
     let mut missing = WorkerFeature::ALL.iter().filter(|feature| !FEATURES.contains(feature));
     let unsupported = (missing.find_map(|feature| feature.first_use(group)))
         .or_else(|| group.csi_requests().next().map(|_| "a CSI volume".into()))
+        .or_else(|| group.max_run_duration().map(|_| "max_run_duration".into()))
         .or_else(|| group.tasks.iter().find_map(|task| unsupported_in(task, node)));
     if let Some(what) = unsupported {
         return Some(format!("{what} is not supported by the built-in worker"));
@@ -28,6 +29,9 @@ pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
 fn unsupported_in(task: &Task, node: &Node) -> Option<String> {
     if !node.drivers.contains_key(&task.driver) {
         return Some(format!("the driver {:?}", task.driver));
+    }
+    if task.templates.iter().any(|template| template.runs_script_on_first_render()) {
+        return Some("run_on_first_render".to_owned());
     }
     let for_stock_clients =
         [(!task.volume_mounts.is_empty(), "volume_mount"), (task.schedule.is_some(), "schedule")];
@@ -56,6 +60,7 @@ mod tests {
             (task("Driver", json!("docker")), Some(r#"the driver "docker" is not"#)),
             (task("Name", json!("..")), Some(r#"the task name ".." cannot"#)),
             (json!({"Networks": [{"Mode": "bridge"}]}), Some(r#"the network mode "bridge""#)),
+            (json!({"MaxRunDuration": 1}), Some("max_run_duration is not")),
             (json!({"Services": [{}]}), Some("Consul, the provider of the service")),
         ] {
             let refusal = refusal(&assignment(group), &node);

@@ -146,9 +146,12 @@ impl Owner<'_> {
             return Err(format!("address_mode {mode:?} needs a network of the allocation's own"));
         }
         let given = self.env.expand(given);
-        let ports = &self.assignment.allocated_resources.shared.ports;
-        match ports.iter().find(|port| port.label == label) {
-            Some(port) => Ok((or(&given, &port.host_ip).to_owned(), port.value)),
+        let resources = &self.assignment.allocated_resources;
+        let own = self.task.and_then(|task| resources.tasks.get(&task.name)?.networks.first());
+        let own = own.and_then(|it| Some((&it.ip, it.ports().find(|it| it.label == label)?.value)));
+        let shared = resources.shared.ports.iter().find(|port| port.label == label);
+        match own.or(shared.map(|port| (&port.host_ip, port.value))) {
+            Some((ip, number)) => Ok((or(&given, ip).to_owned(), number)),
             None => match or(label, "0").parse() {
                 Ok(number) => Ok((given, number)),
                 Err(_) => Err(format!("invalid port {label:?}: port label not found")),

@@ -37,8 +37,8 @@ impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
             Self::Bootstrap { file, format } => {
-                let secret = file.as_deref().map(input::text).transpose()?;
-                let order = json!({ "BootstrapSecret": secret.as_deref().map(str::trim) });
+                let secret = file.as_deref().map(input::secret).transpose()?;
+                let order = json!({ "BootstrapSecret": secret });
                 format.show(api.at(&["acl", "bootstrap"]).put(Some(&order))?, token::print)
             }
             Self::Policy(policy) => policy.run(api),

@@ -1,5 +1,7 @@
 //! `drover acl token`
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use drover_model::{RoleLink, Span, Time, Timestamp, TokenType};
 use serde::Deserialize;
@@ -9,6 +11,7 @@ use super::role::ROLES;
 use crate::api::Api;
 use crate::commands::lookup::Kind;
 use crate::format::Format;
+use crate::input;
 use crate::table::{Table, date_if_set, joined};
 use crate::terminal::say;
 
@@ -44,6 +47,12 @@ pub enum Command {
         /// How long it lasts, if not for ever
         #[arg(long, value_name = "DURATION")]
         ttl: Option<Span>,
+        /// Its accessor ID, a UUID, for a client token that is brought from elsewhere
+        #[arg(long, value_name = "ID", requires = "secret_file")]
+        accessor: Option<String>,
+        /// With -accessor, a file that holds its secret, or - for the standard input
+        #[arg(requires = "accessor")]
+        secret_file: Option<PathBuf>,
     },
     /// Change a token. Policies or roles that are given replace those that it has
     Update {
@@ -92,8 +101,12 @@ impl Command {
             Self::List(format) => format.show(api.at(TOKENS.list).read()?, print_list),
             Self::Own(format) => format.show(api.at(&["acl", "token", "self"]).read()?, print),
             Self::Info { which, format } => format.show(at(which)?.read()?, print),
-            Self::Create { fields, global, ttl } => {
-                let blank = json!({ "Type": "client", "Global": global, "ExpirationTTL": ttl });
+            Self::Create { fields, global, ttl, accessor, secret_file } => {
+                let blank = json!({
+                    "Type": "client", "Global": global, "ExpirationTTL": ttl,
+                    "AccessorID": accessor,
+                    "SecretID": secret_file.as_deref().map(input::secret).transpose()?,
+                });
                 let token = fields.set_on(api, blank)?;
                 fields.format.show(api.at(&["acl", "token"]).put(Some(&token))?, print)
             }

@@ -35,6 +35,9 @@ pub struct Change {
     /// Schedule nothing
     #[arg(long, toggle())]
     pause_eval_broker: Option<bool>,
+    /// How many nodes to compare for a group with an affinity or a spread. 0 means 100
+    #[arg(long, value_name = "COUNT")]
+    node_limit_for_feasibility_checks: Option<u32>,
     /// Let service jobs evict less important work
     #[arg(long, toggle())]
     preempt_service_scheduler: Option<bool>,
@@ -70,6 +73,9 @@ impl Command {
 impl Change {
     fn apply(self, api: &Api, mut config: SchedulerConfig) -> Result<()> {
         config.scheduler_algorithm = self.scheduler_algorithm.unwrap_or(config.scheduler_algorithm);
+        if let Some(limit) = self.node_limit_for_feasibility_checks {
+            config.node_limit_for_feasibility_checks = limit;
+        }
         let preemption = &mut config.preemption_config;
         for (setting, flag) in [
             (&mut config.memory_oversubscription_enabled, self.memory_oversubscription),
@@ -101,6 +107,7 @@ fn print(config: &SchedulerConfig) -> Result<()> {
         ("Memory Oversubscription", &config.memory_oversubscription_enabled),
         ("Reject Job Registration", &config.reject_job_registration),
         ("Pause Eval Broker", &config.pause_eval_broker),
+        ("Node Limit for Feasibility Checks", &config.node_limit_for_feasibility_checks),
         ("Preemption by Service Jobs", &preemption.service_scheduler_enabled),
         ("Preemption by Batch Jobs", &preemption.batch_scheduler_enabled),
         ("Preemption by System Jobs", &preemption.system_scheduler_enabled),

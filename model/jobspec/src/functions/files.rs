@@ -26,6 +26,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("filebase64", 1..=1, |call| Ok(BASE64_STANDARD.encode(read(call, text::read_bytes)?).into())),
     ("fileexists", 1..=1, |call| Ok(local(call)?.is_file().into())),
     ("fileset", 2..=2, fileset),
+    ("pathexpand", 1..=1, pathexpand),
 ];
 
 /// The only way from an argument to this machine's files.
@@ -53,6 +54,18 @@ fn clean(path: &Path) -> Value {
         parts.push(Component::CurDir);
     }
     PathBuf::from_iter(parts).to_string_lossy().as_ref().into()
+}
+
+fn pathexpand(call: &mut Call) -> Outcome {
+    let path = call.text(0)?;
+    let Some(rest) = path.strip_prefix('~') else { return Ok(path.into()) };
+    if !(rest.is_empty() || rest.starts_with('/')) {
+        return Err("only your own home directory can be expanded".to_owned());
+    }
+    // A server must not tell its own.
+    local(call)?;
+    let home = std::env::home_dir().ok_or("there is no home directory; set HOME")?;
+    Ok(clean(&home.join(rest.trim_start_matches('/'))))
 }
 
 /// The files under a directory whose relative paths match a pattern.

@@ -97,8 +97,31 @@ impl<'a> Verb<'a> {
             'x' => whole(|n| format!("{n:x}"))?,
             'X' => whole(|n| format!("{n:X}"))?,
             'f' => self.signed(real()? < 0.0, &format!("{:.digits$}", real()?.abs())),
-            other => return Err(format!("Drover does not support the verb %{other}")),
+            'e' | 'E' | 'g' | 'G' => self.signed(real()? < 0.0, &self.scientific(real()?.abs())),
+            other => return Err(format!("there is no verb %{other}")),
         })
+    }
+
+    /// `%e` always has an exponent. `%g` has no trailing zeros, and an exponent only if it is far
+    /// from zero.
+    fn scientific(&self, real: f64) -> String {
+        let is_general = self.letter.eq_ignore_ascii_case(&'g');
+        let digits = self.precision.unwrap_or(6);
+        let text = match self.precision {
+            _ if !is_general => format!("{real:.digits$e}"),
+            Some(_) => format!("{real:.*e}", digits.saturating_sub(1)),
+            None => format!("{real:e}"),
+        };
+        let (mut mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+        let exponent: i64 = exponent.parse().unwrap_or(0);
+        if is_general && (-4..digits.max(1) as i64).contains(&exponent) {
+            return text.parse().unwrap_or(real).to_string();
+        }
+        if is_general && mantissa.contains('.') {
+            mantissa = mantissa.trim_end_matches('0').trim_end_matches('.');
+        }
+        let letter = if self.letter.is_ascii_uppercase() { 'E' } else { 'e' };
+        format!("{mantissa}{letter}{exponent:+03}")
     }
 
     fn signed(&self, negative: bool, digits: &str) -> String {

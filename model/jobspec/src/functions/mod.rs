@@ -1,11 +1,17 @@
 //! The functions that job files can call.
 
 mod collections;
+mod crypto;
+mod csv;
 mod encoding;
 mod files;
 mod format;
+mod network;
 mod numbers;
 mod text;
+mod time;
+mod yaml_decode;
+mod yaml_encode;
 
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -21,18 +27,20 @@ type Function = (&'static str, RangeInclusive<usize>, fn(&mut Call) -> Outcome);
 
 const MANY: usize = usize::MAX;
 
-const TABLES: [&[Function]; 6] = [
+const TABLES: [&[Function]; 12] = [
     collections::FUNCTIONS,
+    crypto::FUNCTIONS,
+    csv::FUNCTIONS,
     encoding::FUNCTIONS,
     files::FUNCTIONS,
     format::FUNCTIONS,
+    network::FUNCTIONS,
     numbers::FUNCTIONS,
     text::FUNCTIONS,
+    time::FUNCTIONS,
+    yaml_decode::FUNCTIONS,
+    yaml_encode::FUNCTIONS,
 ];
-
-/// Nomad has these, so they are not typing mistakes.
-const UNSUPPORTED: &str = "bcrypt cidrhost cidrnetmask cidrsubnet cidrsubnets csvdecode
-    formatdate pathexpand rsadecrypt timeadd uuidv5 yamldecode yamlencode";
 
 pub(super) struct Call<'a> {
     pub args: &'a [Value],
@@ -55,9 +63,6 @@ impl Call<'_> {
 pub(super) fn call(name: &str, mut call: Call) -> Outcome {
     let all = || TABLES.into_iter().flatten();
     let Some((_, arity, body)) = all().find(|(known, ..)| *known == name) else {
-        if UNSUPPORTED.split_whitespace().any(|known| known == name) {
-            return Err(format!("Drover does not support the function {name}"));
-        }
         let hint = suggestion(name, all().map(|&(known, ..)| known));
         return Err(format!("unknown function {name:?}{hint}"));
     };

@@ -1,6 +1,6 @@
 //! Functions on text.
 
-use regex::RegexBuilder;
+use drover_model::compile_pattern;
 
 use super::{Call, Function, MANY, Outcome};
 use crate::value::{NODE_WEIGHT, Value};
@@ -58,8 +58,7 @@ fn replace(call: &mut Call, text: &str, old: &str, new: &str) -> Outcome {
 fn regex_replace(call: &mut Call) -> Outcome {
     let (text, pattern, new) = (call.text(0)?, call.text(1)?, call.text(2)?);
     call.budget.spend(MAX_REGEX_BYTES / 4 + pattern.len().saturating_mul(NODE_WEIGHT))?;
-    let regex = RegexBuilder::new(&pattern).size_limit(MAX_REGEX_BYTES).build();
-    let regex = regex.map_err(|error| error.to_string())?;
+    let regex = compile_pattern(&pattern, MAX_REGEX_BYTES).map_err(|error| error.to_string())?;
     let references = new.matches('$').count();
     let (mut result, mut copied) = (String::new(), 0);
     call.budget.spend(text.len().saturating_mul(pattern.len()))?;

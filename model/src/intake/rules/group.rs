@@ -21,7 +21,7 @@ pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
 
     placement::check(kind, &group.constraints, &group.affinities, &group.spreads, report);
     policy::check(kind, group, report);
-    report.within("Task group network", |report| network::check(&group.networks, report));
+    report.within("Task group network", |report| network::check(group, report));
     service::check(group, report);
     for (name, volume) in &group.volumes {
         report.within(format_args!("Volume {name}"), |report| {
@@ -36,6 +36,11 @@ pub fn check(kind: JobType, group: &TaskGroup, report: &mut Report) {
         report.within("Scaling policy", |report| check_scaling(scaling, group.count, report));
     }
     check_disconnect(group, report);
+    if let Some(limit) = group.max_run_duration() {
+        require!(report, limit > Span::ZERO, "max_run_duration must be greater than zero");
+        let is_batch = kind.runs_to_completion();
+        require!(report, is_batch, "max_run_duration is only for batch and sysbatch jobs");
+    }
 
     for (name, number, first) in repeats(group.tasks.iter().map(|task| task.name.as_str())) {
         report.problem(format_args!("Task {number} redefines '{name}' from task {first}"));

@@ -11,6 +11,7 @@ mod network;
 pub(super) mod parent;
 mod placement;
 mod policy;
+mod secret;
 mod service;
 mod task;
 

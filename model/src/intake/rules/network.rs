@@ -1,33 +1,50 @@
-//! Rules for a group's networks and ports.
+//! Rules for the networks and ports of a group and of its tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Report, repeats, require};
-use crate::Network;
+use crate::{DEFAULT_HOST_NETWORK, Network, TaskGroup};
 
 const MAX_HOSTNAME_BYTES: usize = 253;
 /// Of all but the ports, which a node bounds. Each allocation has a copy.
 const MAX_SETTINGS_BYTES: usize = 16 << 10;
 
-pub fn check(networks: &[Network], report: &mut Report) {
+pub fn check(group: &TaskGroup, report: &mut Report) {
+    let networks = &group.networks;
     for (label, ..) in repeats(labels(networks)) {
         report.problem(format_args!("Port label {label} already in use by taskgroup network"));
     }
     require!(report, labels(networks).all(|label| !label.is_empty()), "Missing port label");
 
+    // Two tasks may use the same label.
+    let taken = BTreeSet::from_iter(labels(networks));
+    let of_tasks =
+        || group.tasks.iter().filter_map(|task| Some((&*task.name, task.own_network()?)));
+    for label in of_tasks().flat_map(|(_, network)| network.ports()).map(|port| &*port.label) {
+        require!(report, !label.is_empty(), "Missing port label");
+        let is_free = !taken.contains(label);
+        require!(report, is_free, "Port label {label} already in use by taskgroup network");
+    }
+
+    let shared = (networks.iter().flat_map(|network| &network.reserved_ports))
+        .map(|port| ("taskgroup network", &*port.host_network, port));
+    let own = of_tasks().flat_map(|(task, network)| {
+        network.reserved_ports.iter().map(move |port| (task, DEFAULT_HOST_NETWORK, port))
+    });
     let mut holders = BTreeMap::new();
-    for port in networks.iter().flat_map(|network| &network.reserved_ports) {
+    for (owner, host_network, port) in shared.chain(own) {
         let (label, number) = (&port.label, port.value);
         require!(report, number > 0, "Static port {label:?} needs a number from 1 to 65535");
-        if let Some(holder) = holders.insert((&port.host_network, number), label) {
-            report.problem(format_args!(
-                "Static port {number} already reserved by taskgroup network:{holder}"
-            ));
+        if let Some((owner, label)) = holders.insert((host_network, number), (owner, label)) {
+            report
+                .problem(format_args!("Static port {number} already reserved by {owner}:{label}"));
         }
     }
+
+    let own = of_tasks().map(|(_, network)| settings_bytes(&network.into()));
     require!(
         report,
-        networks.iter().map(settings_bytes).sum::<usize>() <= MAX_SETTINGS_BYTES,
+        networks.iter().map(settings_bytes).chain(own).sum::<usize>() <= MAX_SETTINGS_BYTES,
         "Settings other than ports must have at most {MAX_SETTINGS_BYTES} bytes"
     );
     networks.iter().for_each(|network| check_network(network, report));

@@ -1,16 +1,13 @@
 //! Rules for constraints, affinities and spreads.
 
-use regex::RegexBuilder;
-
 use super::{Report, repeats, require};
-use crate::{Affinity, Constraint, JobType, Spread};
+use crate::{Affinity, Constraint, JobType, MAX_PATTERN_BYTES, Spread, compile_pattern};
 
 const NODE_TARGETS: [&str; 5] =
     ["node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool"];
 const TARGET_PREFIXES: [&str; 3] = ["attr.", "meta.", "device."];
 /// A short pattern can take milliseconds to compile.
 const MAX_PATTERNS: usize = 256;
-const MAX_PATTERN_BYTES: usize = 2 << 20;
 
 pub fn check(
     kind: JobType,
@@ -105,7 +102,7 @@ fn check_pattern(pattern: &str, report: &mut Report) {
     }
     if report.patterns.len() > MAX_PATTERNS {
         report.problem(format_args!("Job has over {MAX_PATTERNS} different regular expressions"));
-    } else if let Err(error) = RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build() {
+    } else if let Err(error) = compile_pattern(pattern, MAX_PATTERN_BYTES) {
         report.problem(format_args!("Regular expression failed to compile: {error}"));
     }
 }

@@ -21,7 +21,6 @@ pub fn check(group: &TaskGroup, report: &mut Report) {
     let tasks = &group.tasks.iter().map(|task| task.name.as_str()).collect();
     check_all(&group.services, &Scope { ports, tasks, in_task: false }, report);
     for task in &group.tasks {
-        // A task's own ports are refused, but it would be untrue to say that they do not exist.
         let ports = &(task.resources.networks.iter().flat_map(|network| network.ports()))
             .map(|port| port.label.as_str())
             .chain(ports.iter().copied())

@@ -1,6 +1,6 @@
 //! Rules for a task.
 
-use super::{Report, csi, files, identity, placement, repeats, require};
+use super::{Report, csi, files, identity, placement, repeats, require, secret};
 use crate::{
     DeviceRequest, JobType, LogConfig, Resources, Span, Task, TaskAction, TaskGroup, VolumeMount,
 };
@@ -42,6 +42,7 @@ pub fn check(kind: JobType, group: &TaskGroup, task: &Task, report: &mut Report)
     task.csi_plugin.iter().for_each(|plugin| csi::check_plugin(plugin, report));
     check_actions(&task.actions, report);
     identity::check_task(task, report);
+    secret::check_task(task, report);
 }
 
 /// The name becomes a directory, next to the one called `alloc`.

@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use base64::Engine;
-use regex::{Regex, RegexBuilder};
+use drover_model::compile_pattern;
+use regex::Regex;
 
 use super::{Outcome, exactly};
 use crate::value::Value;
@@ -111,7 +112,7 @@ pub fn regex(context: &mut Context, pattern: &str) -> Result<Regex, String> {
         return Ok(known.clone());
     }
     context.spend(WORK_PER_PATTERN)?;
-    let compiled = RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build();
+    let compiled = compile_pattern(pattern, MAX_PATTERN_BYTES);
     let compiled = compiled.map_err(|error| error.to_string())?;
     if context.patterns.len() == PATTERNS_KEPT {
         context.patterns.clear();

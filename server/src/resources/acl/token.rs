@@ -59,19 +59,33 @@ impl Endpoint for UpsertTokens {
         }
         let invalid = |why| Error::invalid(format_args!("invalid token: {why}"));
         token.validate().map_err(invalid)?;
-        if let Some(accessor) = token.accessor.get() {
-            return store(call, accessor, AclCommand::UpdateToken(token)).await;
+        if changes_a_token(call, &token).await? {
+            return store(call, token.accessor, AclCommand::UpdateToken(token)).await;
         }
         let now = Timestamp::now();
         let token = AclToken {
-            accessor: AccessorId::random(),
-            secret: TokenSecret::random(),
+            accessor: token.accessor.get().unwrap_or_else(AccessorId::random),
+            secret: token.secret.get().unwrap_or_else(TokenSecret::random),
             create_time: Time(now),
             expiration_time: expiry(&token, now, &call.core.config.acl).map_err(invalid)?.map(Time),
             ..token
         };
         store(call, token.accessor, AclCommand::CreateToken(token)).await
     }
+}
+
+/// Otherwise it is a new one. That may bring both its IDs along, as from another cluster.
+async fn changes_a_token(call: &Call<'_>, token: &AclToken) -> Result<bool, Error> {
+    let Some(secret) = token.secret.get() else { return Ok(!token.accessor.is_unset()) };
+    let accessor = required(token.accessor.get(), "a token with a secret needs an accessor too")?;
+    if let Some(stored) = call.gated_state().await?.acl().token(accessor) {
+        require(stored.secret == secret, "a token's secret cannot be changed")?;
+        return Ok(true);
+    }
+    require(!token.is_management(), "only a client token can be made with given IDs")?;
+    // Accessors are listed and logged.
+    require(accessor.to_string() != secret.to_string(), "the accessor and the secret must differ")?;
+    Ok(false)
 }
 
 fn expiry(token: &AclToken, now: Timestamp, acl: &AclConfig) -> Result<Option<Timestamp>, String> {

@@ -4,7 +4,7 @@ pub mod vault;
 
 use drover_model::{
     ALL_NODE_POOLS, Bearer, Claims, ClaimsBuilder, DEFAULT_IDENTITY, DEFAULT_NODE_POOL, NodeId,
-    Span, Task, Time, Timestamp, VAULT_IDENTITY,
+    Span, Task, Time, Timestamp, VAULT_IDENTITY, WorkloadIdentity,
 };
 use drover_rpc::methods::alloc::AllocView;
 use drover_rpc::methods::identity::*;
@@ -45,17 +45,19 @@ pub async fn sign_default_identities(
     views: &mut [AllocView],
 ) -> Result<(), Error> {
     let (node, now) = (call.caller().node(), Timestamp::now());
+    let state = call.core.ungated_state();
     let (mut owners, mut claims) = (Vec::new(), Vec::new());
     for (position, AllocView { alloc, job, .. }) in views.iter().enumerate() {
         let is_wanted = Some(alloc.node_id) == node && !alloc.client_status.is_terminal();
         let group = job.group(&alloc.task_group).filter(|_| is_wanted);
         for task in group.into_iter().flat_map(|group| &group.tasks) {
             let Some(spec) = task.identity(DEFAULT_IDENTITY) else { continue };
-            claims.push(ClaimsBuilder { job, alloc, now }.task(task, spec));
+            let builder = ClaimsBuilder { job, alloc, now };
+            let own = builder.task(task, spec);
+            claims.push(with_extra_claims(own, call, &state, &builder, Some(task), spec));
             owners.push((position, task.name.clone()));
         }
     }
-    let state = call.core.ungated_state();
     let tokens = call.core.keys.sign_all(&state, claims).await?;
     for ((position, task), token) in owners.into_iter().zip(tokens) {
         views[position].signed_identities.insert(task, token);
@@ -84,11 +86,8 @@ fn claims_for(
         let task = group.tasks.iter().find(|task| task.name == wanted.workload);
         let task = task.ok_or("task not found")?;
         let spec = task.identity(&wanted.identity_name).ok_or("identity not found")?;
-        let mut claims = builder.task(task, spec);
-        if spec.name == VAULT_IDENTITY {
-            add_extra_claims(call, state, &builder, task, &mut claims);
-        }
-        return Ok(claims);
+        let own = builder.task(task, spec);
+        return Ok(with_extra_claims(own, call, state, &builder, Some(task), spec));
     }
     let of_tasks =
         group.tasks.iter().flat_map(|task| task.services.iter().map(move |s| (s, Some(task))));
@@ -102,24 +101,30 @@ fn claims_for(
     if !service.may_be_called(name) {
         return Err("the service has another name");
     }
-    Ok(builder.service(name, task, spec))
+    Ok(with_extra_claims(builder.service(name, task, spec), call, state, &builder, task, spec))
 }
 
-fn add_extra_claims(
+/// Adds the namespace's claims, and then those that the servers give to identities for Vault.
+fn with_extra_claims(
+    mut claims: Claims,
     call: &Call<'_>,
     state: &State,
     builder: &ClaimsBuilder,
-    task: &Task,
-    claims: &mut Claims,
-) {
-    let defaults = call.core.config.vault.default_identity.as_ref();
-    if let (Some(defaults), Some(node), Some(Bearer::Workload(bearer))) =
-        (defaults, state.node(builder.alloc.node_id), &mut claims.bearer)
+    task: Option<&Task>,
+    spec: &WorkloadIdentity,
+) -> Claims {
+    let namespace = state.namespace(&builder.alloc.namespace);
+    let mut extra = namespace.map(|it| it.extra_claims_of(spec)).unwrap_or_default();
+    let for_vault = call.core.config.vault.default_identity.iter();
+    extra.extend(for_vault.filter(|_| spec.name == VAULT_IDENTITY).flat_map(|it| &it.extra_claims));
+    if let (Some(node), Some(Bearer::Workload(bearer))) =
+        (state.node(builder.alloc.node_id), &mut claims.bearer)
     {
-        let filled = (defaults.extra_claims.iter())
+        let filled = (extra.into_iter())
             .map(|(name, text)| (name.clone(), builder.interpolate(text, node, task)));
         bearer.extra_claims = filled.collect();
     }
+    claims
 }
 
 impl Endpoint for SignIdentities {

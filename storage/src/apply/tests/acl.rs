@@ -43,6 +43,15 @@ fn a_reset_index_allows_one_more_bootstrap() {
 }
 
 #[test]
+fn of_two_tokens_that_race_for_one_accessor_the_first_stays() {
+    let mut world = World::new();
+    world.acl(AclCommand::CreateToken(token(1, json!({})))).unwrap();
+    let rival = AclToken { secret: id(2), ..token(1, json!({})) };
+    let refused = world.acl(AclCommand::CreateToken(rival));
+    assert_eq!(refused, Err(AclRefusal::TokenExists(id(1)).into()));
+}
+
+#[test]
 fn a_token_holds_its_roles_by_id_and_keeps_its_secret() {
     use AclCommand::*;
     let mut world = World::new();

@@ -10,7 +10,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Index, Job};
+use drover_model::{Index, Job, SealedVariable};
 use rocksdb::{
     ColumnFamily, DBCompactionStyle, FifoCompactOptions, Options, ReadOptions, WriteBatch,
 };
@@ -96,6 +96,12 @@ pub(super) fn keep_in_order(options: &mut Options) {
     options.set_ttl(MAX_AGE.as_secs());
 }
 
+/// A variable without its items, which no event shows and which must not outlive it here.
+fn abridged(row: &Row) -> Option<Row> {
+    let Row::Variable(variable) = row else { return None };
+    Some(Row::Variable(Arc::new(SealedVariable { meta: variable.meta.clone(), items: None })))
+}
+
 impl Disk {
     /// Stages an entry's rows for the state, and its pages for the journal.
     pub(super) fn stage_effects(
@@ -106,12 +112,15 @@ impl Disk {
     ) -> Result<(), DiskError> {
         let mut stored = Vec::with_capacity(rows.len());
         for ((topic, kind), row) in removed {
+            let row = abridged(&row).unwrap_or(row);
             stored.push(JournalRow(topic, kind, true, self.keys.encode_row(&row)?.into()));
         }
         for (key, row) in rows {
             let bytes = self.stage_row(batch, state, &key, row.as_ref())?;
-            let event = row.and_then(|row| row.written_event(cause));
+            let event = row.as_ref().and_then(|row| row.written_event(cause));
             if let Some(((topic, kind), bytes)) = event.zip(bytes) {
+                let short = row.as_ref().and_then(abridged);
+                let bytes = short.map_or(Ok(bytes), |row| self.keys.encode_row(&row))?;
                 stored.push(JournalRow(topic, kind, false, bytes.into()));
             }
         }

@@ -10,7 +10,7 @@ use drover_model::{
 use crate::apply::Txn;
 use crate::command::commands;
 use crate::refusal::refusals;
-use crate::{AclKey, AclRow, Key, Row};
+use crate::{AclKey, AclRow, EntryVersion, Key, Row};
 
 commands! { for txn; pub enum AclCommand {
     /// Makes the first token. To do it again, `reset_index` must be the last bootstrap's index.
@@ -41,6 +41,8 @@ refusals! { #[derive(thiserror::Error)] pub enum AclRefusal {
     WrongResetIndex { given: Index, wanted: Index } => Invalid,
     #[error("that secret is another token's")]
     SecretInUse => Invalid,
+    #[error("token {0} exists already")]
+    TokenExists(AccessorId) => Invalid,
     #[error("cannot find policy {0}")]
     NoPolicy(PolicyName) => Invalid,
     #[error("cannot find role {0}")]
@@ -105,6 +107,9 @@ impl Txn<'_> {
     fn create_token(&mut self, token: AclToken) -> Checked {
         if self.state.acl().token_with_secret(token.secret).is_some() {
             return Err(AclRefusal::SecretInUse);
+        }
+        if self.version >= EntryVersion::V2 && self.state.acl().token(token.accessor).is_some() {
+            return Err(AclRefusal::TokenExists(token.accessor));
         }
         let token = AclToken { roles: self.resolve(&token.roles)?, ..token };
         self.put_acl(AclRow::Token(Arc::new(token)));

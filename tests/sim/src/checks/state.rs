@@ -70,7 +70,7 @@ pub fn nodes_have_room(state: &State) {
     }
     let mut taken = BTreeSet::new();
     for alloc in live_allocs(state) {
-        for port in &alloc.allocated_resources.shared.ports {
+        for port in alloc.allocated_resources.ports() {
             let (node, port) = (alloc.node_id, port.value);
             let is_free = taken.insert((node, port));
             require!(is_free, Check::NodesHaveRoom, "node {node} gives {port} twice at {index}");
