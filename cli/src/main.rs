@@ -21,7 +21,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     ApiCommand, ApiGroup, acl, alloc, cluster, config, deployment, eval, events, introspect, job,
-    namespace, node, operator, search, server, service, shell, system, tls, var,
+    namespace, node, operator, quota, search, server, service, shell, system, tls, var,
 };
 use crate::exit::Exit;
 use crate::terminal::say;
@@ -70,6 +70,8 @@ enum Command {
     Var(ApiGroup<var::Command>),
     /// Keep teams' jobs apart
     Namespace(ApiGroup<namespace::Command>),
+    /// Limit what namespaces may use
+    Quota(ApiGroup<quota::Command>),
     /// Manage tokens, roles and policies
     Acl(ApiGroup<acl::Command>),
     /// Look after Raft, gossip, keys and the scheduler
@@ -164,6 +166,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Service(command) => command.run(service::Command::run),
         Command::Var(command) => command.run(var::Command::run),
         Command::Namespace(command) => command.run(namespace::Command::run),
+        Command::Quota(command) => command.run(quota::Command::run),
         Command::Acl(command) => command.run(acl::Command::run),
         Command::Operator(command) => command.run(),
         Command::System(command) => command.run(system::Command::run),

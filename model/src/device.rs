@@ -58,15 +58,28 @@ impl DeviceAttribute {
 
 impl DeviceRequest {
     pub fn names(&self, model: &DeviceModel) -> bool {
-        let mut parts = self.name.splitn(3, '/');
-        let (vendor, kind, name) = match (parts.next(), parts.next(), parts.next()) {
-            (kind, None, _) => (None, kind, None),
-            all => all,
-        };
-        [(vendor, &model.vendor), (kind, &model.kind), (name, &model.name)]
-            .into_iter()
-            .all(|(asked, own)| asked.is_none_or(|asked| asked.is_empty() || asked == own))
+        model.has_name(&self.name)
     }
+}
+
+impl DeviceModel {
+    /// What `name` leaves open is empty.
+    pub fn named(name: &str) -> Self {
+        let [vendor, kind, name] = parts_of(name).map(str::to_owned);
+        Self { vendor, kind, name }
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        let mut parts = parts_of(name).into_iter().zip([&self.vendor, &self.kind, &self.name]);
+        parts.all(|(asked, own)| asked.is_empty() || asked == own)
+    }
+}
+
+/// The vendor, type and model in `type`, `vendor/type` or `vendor/type/model`.
+fn parts_of(name: &str) -> [&str; 3] {
+    let Some((vendor, rest)) = name.split_once('/') else { return ["", name, ""] };
+    let (kind, model) = rest.split_once('/').unwrap_or((rest, ""));
+    [vendor, kind, model]
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

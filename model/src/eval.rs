@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::keyword::keywords;
 use crate::{
     DeploymentId, EvalId, GroupName, Index, Job, JobId, JobKey, JobType, Namespace, NodeId,
-    SharedMap, Time, Timestamp,
+    QuotaName, SharedMap, Time, Timestamp,
 };
 
 keywords! {
@@ -64,6 +64,9 @@ pub struct Evaluation {
     #[serde(rename = "FailedTGAllocs")]
     pub failed_groups: BTreeMap<GroupName, PlacementMetrics>,
     pub queued_allocations: BTreeMap<GroupName, u32>,
+    /// The quota that holds some of them back.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub quota_limit_reached: QuotaName,
     /// The state that the scheduler saw. A blocked evaluation waits for capacity freed after it.
     pub snapshot_index: Index,
     pub create_index: Index,
@@ -114,6 +117,9 @@ pub struct PlacementMetrics {
     pub nodes_exhausted: u32,
     pub class_exhausted: BTreeMap<String, u32>,
     pub dimension_exhausted: BTreeMap<String, u32>,
+    /// By how much the allocations that wait would exceed the namespace's quota.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub quota_exhausted: Vec<String>,
     pub score_meta_data: Vec<NodeScore>,
     /// How many more allocations of the group failed in the same way.
     pub coalesced_failures: u32,

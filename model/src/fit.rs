@@ -4,7 +4,7 @@ use std::borrow::{Borrow, Cow};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use crate::{AllocatedPort, AllocatedResources, DeviceModel, Hook, Node};
+use crate::{AllocatedPort, AllocatedResources, DeviceModel, Hook, Node, TaskMemory};
 
 /// The resources that add up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,6 +36,11 @@ impl AllocatedResources {
     /// The most that the allocation needs at one time. Tasks that end before the main ones start,
     /// or start after they end, use the same room.
     pub fn peak(&self) -> Amounts {
+        self.peak_with(|memory| memory.mb)
+    }
+
+    /// The same, by another measure of a task's memory.
+    pub(crate) fn peak_with(&self, measure: impl Fn(TaskMemory) -> i64) -> Amounts {
         let [mut sidecars, mut before, mut main, mut after] = [Amounts::default(); 4];
         for (name, task) in &self.tasks {
             let phase = match self.task_lifecycles.get(name).map(|l| (l.hook, l.sidecar)) {
@@ -44,8 +49,11 @@ impl AllocatedResources {
                 Some((Hook::Poststop, _)) => &mut after,
                 Some((Hook::Poststart, _)) | None => &mut main,
             };
-            let ask =
-                Amounts { cpu_mhz: task.cpu.cpu_shares, memory_mb: task.memory.mb, disk_mb: 0 };
+            let ask = Amounts {
+                cpu_mhz: task.cpu.cpu_shares,
+                memory_mb: measure(task.memory),
+                disk_mb: 0,
+            };
             *phase = phase.plus(ask);
         }
         let tasks = sidecars.plus(before.zip(main, i64::max).zip(after, i64::max));

@@ -82,6 +82,12 @@ pub struct HostVolumeCapability {
 }
 
 impl HostVolume {
+    /// The bytes that it counts for in a quota. Its plugin may give it the most that it asks for.
+    pub fn quota_size(&self) -> i64 {
+        let asked = self.requested_capacity_min_bytes.max(self.requested_capacity_max_bytes);
+        self.capacity_bytes.max(asked).max(0)
+    }
+
     pub fn is_offered_by(&self, node: &Node) -> bool {
         node.host_volumes.get(&self.name).is_some_and(|offered| offered.id == self.id)
     }

@@ -265,6 +265,8 @@ names! {
     CsiPluginId;
     /// A CSI volume's name within its namespace.
     CsiVolumeId;
+    /// A quota's name.
+    QuotaName;
     /// A job's name within its namespace.
     JobId;
     /// A task group's name within its job.

@@ -5,17 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Extra, Index, Namespace};
+use crate::{Extra, Index, Namespace, NamespaceCapabilities, NodePoolConfig, QuotaName};
 
-/// Nomad's limits on a namespace, by field and by block. Dropping one unnoticed would leave open what
-/// an operator believes to be closed.
-const RESTRICTIONS: [(&str, &str); 5] = [
-    ("Capabilities", "capabilities"),
-    ("NodePoolConfiguration", "node_pool_config"),
-    ("VaultConfiguration", "vault"),
-    ("ConsulConfiguration", "consul"),
-    ("Quota", "quota"),
-];
+/// Nomad's limits on a namespace that Drover lacks, by field and by block. Dropping one unnoticed would
+/// leave open what an operator believes to be closed.
+const RESTRICTIONS: [(&str, &str); 2] =
+    [("VaultConfiguration", "vault"), ("ConsulConfiguration", "consul")];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -27,6 +22,12 @@ pub struct NamespaceInfo {
     pub required_extra_claims: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub optional_extra_claims: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub quota: QuotaName,
+    #[serde(skip_serializing_if = "NamespaceCapabilities::is_unset")]
+    pub capabilities: NamespaceCapabilities,
+    #[serde(rename = "NodePoolConfiguration", skip_serializing_if = "NodePoolConfig::is_unset")]
+    pub node_pool_config: NodePoolConfig,
     pub create_index: Index,
     pub modify_index: Index,
     /// What else a caller sent. It is checked, and not stored.
@@ -47,16 +48,8 @@ impl NamespaceInfo {
     }
 
     pub fn validate(&self) -> Result<(), String> {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-';
-        if !(1..=128).contains(&self.name.len()) || !self.name.chars().all(allowed) {
-            return Err(format!(
-                "invalid name {:?}: a namespace has 1 to 128 letters, digits and dashes",
-                &*self.name
-            ));
-        }
-        if self.description.len() > 256 {
-            return Err("description longer than 256".to_owned());
-        }
+        check_name_and_description("namespace", &self.name, &self.description)?;
+        self.check_limits()?;
         self.validate_extra_claims()?;
         match self.restrictions().next() {
             Some(block) => Err(format!("Drover does not support a namespace's {block}")),
@@ -71,7 +64,23 @@ impl NamespaceInfo {
     }
 }
 
-fn has_content(value: &Value) -> bool {
+pub(crate) fn check_name_and_description(
+    kind: &str,
+    name: &str,
+    description: &str,
+) -> Result<(), String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    if !(1..=128).contains(&name.len()) || !name.chars().all(allowed) {
+        Err(format!("invalid name {name:?}: a {kind} has 1 to 128 letters, digits and dashes"))
+    } else if description.len() > 256 {
+        Err("description longer than 256".to_owned())
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether anything is set in it, at any depth.
+pub fn has_content(value: &Value) -> bool {
     match value {
         Value::Object(members) => members.values().any(has_content),
         Value::Array(items) => !items.is_empty(),
@@ -88,15 +97,11 @@ mod tests {
 
     #[test]
     fn a_restriction_is_refused_and_an_empty_one_is_not() {
-        let check = |capabilities: Value| {
-            let sent = json!({ "Name": "prod", "Quota": "", "Capabilities": capabilities });
+        let check = |vault: Value| {
+            let sent = json!({ "Name": "prod", "Quota": "", "VaultConfiguration": vault });
             crate::from_json::<NamespaceInfo>(sent).unwrap().validate()
         };
-        assert_eq!(check(json!({ "DisabledTaskDrivers": [] })), Ok(()));
-        assert!(
-            check(json!({ "DisabledTaskDrivers": ["raw_exec"] }))
-                .unwrap_err()
-                .contains("capabilities")
-        );
+        assert_eq!(check(json!({ "Denied": [] })), Ok(()));
+        assert!(check(json!({ "Denied": ["default"] })).unwrap_err().contains("vault"));
     }
 }

@@ -29,6 +29,7 @@ pub enum Permission {
     Plugin(Level),
     Agent(Access),
     Operator(Access),
+    Quota(Access),
     /// One of the operator's powers that a policy can grant alone.
     Operation(Operation),
     Management,

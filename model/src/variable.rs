@@ -91,6 +91,13 @@ pub struct SealedVariable {
     pub items: Option<Sealed>,
 }
 
+impl SealedVariable {
+    /// The bytes that it counts for in a quota.
+    pub fn size(&self) -> i64 {
+        self.items.as_ref().map_or(0, |items| items.bytes.len() as i64)
+    }
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Items(pub BTreeMap<String, String>);

@@ -13,6 +13,7 @@ use drover_storage::{Ledger, State, Topic};
 
 use crate::filter::{csi, is_open};
 use crate::probe::Probe;
+use crate::quota::QuotaAsk;
 use crate::reconcile::{Cause, PlacementRequest};
 
 /// The allocations of one group that could not be placed.
@@ -27,6 +28,17 @@ pub(crate) struct Need {
     pub nodes: HashSet<NodeId>,
     /// One of them replaces a live allocation, and may use what that one holds.
     pub replaces: bool,
+    pub quota: QuotaWait,
+}
+
+/// How far the namespace's quota is what holds allocations back.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum QuotaWait {
+    #[default]
+    No,
+    /// For some nodes or some allocations. Room on a node may help as well.
+    Partly,
+    Wholly,
 }
 
 /// Only the leader keeps this, so it is in no stored row and no reply.
@@ -103,6 +115,13 @@ impl Need {
         let Some((job, group)) = job.and_then(|job| Some((job, job.group(&self.group)?))) else {
             return Answer::Wake;
         };
+        match self.quota {
+            QuotaWait::Wholly | QuotaWait::Partly if quota_has_gained(state, job, since) => {
+                return self.offer_quota(job, group, reserved);
+            }
+            QuotaWait::Wholly => return Answer::NoUse,
+            QuotaWait::Partly | QuotaWait::No => {}
+        }
         if csi::has_changed(state, job, group, &self.slots, since) {
             return Answer::Wake;
         }
@@ -110,6 +129,7 @@ impl Need {
         for target in state.freed_after(since) {
             match target {
                 ClaimTarget::Node(id) => nodes.extend(state.node(*id).map(|node| &**node)),
+                ClaimTarget::Quota(_) => {}
             }
         }
         let is_wanted = |node: &Node| self.nodes.is_empty() || self.nodes.contains(&node.id);
@@ -132,6 +152,23 @@ impl Need {
             Answer::AskAgain
         }
     }
+
+    /// The same for a quota that has gained room.
+    fn offer_quota(&self, job: &Job, group: &TaskGroup, reserved: &mut Ledger) -> Answer {
+        let (state, is_plain) =
+            (reserved.state(), self.quota == QuotaWait::Wholly && !self.replaces);
+        match QuotaAsk::new(state, job, group).filter(|_| is_plain) {
+            Some(ask) if !ask.fits(1, &Ledger::new(state)) => Answer::NoUse,
+            Some(ask) if !ask.reserve(self.count, reserved) => Answer::AskAgain,
+            _ => Answer::Wake,
+        }
+    }
+}
+
+/// A node pool's settings can lessen what a job takes of its quota.
+fn quota_has_gained(state: &State, job: &Job, since: Index) -> bool {
+    state.quota_gained_at(&job.namespace).is_none_or(|index| index > since)
+        || state.index_of(&Topic::NodePools) > since
 }
 
 /// Whether something other than freed capacity may make a run end differently.

@@ -6,10 +6,11 @@
 //! | Part | Question |
 //! |---|---|
 //! | `reconcile` | What has to stop, change or be placed? |
-//! | `place` | Where does each allocation go? It asks the next five |
+//! | `place` | Where does each allocation go? It asks the next six |
 //! | `filter` | Could the group ever run on this node? |
 //! | `peers` | Where are the job's other allocations? |
 //! | `offer`, `ports`, `devices` | Is there room, and what would the allocation get? |
+//! | `quota` | May the namespace use that much more? |
 //! | `preempt` | If not, which allocations would have to make way? |
 //! | `rank` | Which of these nodes is best? |
 //! | `deploy` | Does the plan start or advance a deployment? |
@@ -41,6 +42,7 @@ mod ports;
 mod precedence;
 mod preempt;
 mod probe;
+mod quota;
 mod random;
 mod rank;
 mod reconcile;

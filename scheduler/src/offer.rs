@@ -20,6 +20,7 @@ pub struct Ask<'a> {
 }
 
 /// The part of an allocation's resources that is particular to one node.
+#[derive(Clone)]
 pub struct Offer {
     shared: SharedResources,
     /// Only for a group whose tasks have cores, devices or ports.
@@ -53,6 +54,11 @@ impl<'a> Ask<'a> {
         };
         let cores = group.tasks.iter().map(|task| usize::from(task.resources.cores)).sum();
         Self { group, resources, devices: DeviceMatcher::new(group), cores, device_score: None }
+    }
+
+    /// Until a node is tried, they have no ports, cores or devices.
+    pub fn resources(&self) -> &AllocatedResources {
+        &self.resources
     }
 
     pub fn offer(

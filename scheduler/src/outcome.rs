@@ -27,7 +27,12 @@ impl EvalUpdater<'_> {
     pub fn record(mut self, plan: &mut Plan, followups: Followups, left: Unplaced) {
         let waiting = self.job.filter(|_| left.queued.values().any(|queued| *queued > 0));
         let stays_blocked = waiting.is_some() && self.eval.status == EvalStatus::Blocked;
-        let is_news = !plan.is_empty() || !followups.lacking.is_empty();
+        let is_over_quota = left.reasons.values().any(|why| !why.quota_exhausted.is_empty());
+        let quota = self.state.quota_name(&plan.job.namespace).filter(|_| is_over_quota);
+        let quota_limit_reached = quota.cloned().unwrap_or_default();
+        let is_news = !plan.is_empty()
+            || !followups.lacking.is_empty()
+            || quota_limit_reached != self.eval.quota_limit_reached;
         if stays_blocked && !is_news && left.queued == self.eval.queued_allocations {
             return;
         }
@@ -39,6 +44,7 @@ impl EvalUpdater<'_> {
             snapshot_index: self.state.index(),
             queued_allocations: left.queued,
             failed_groups: left.reasons,
+            quota_limit_reached,
             ..self.eval.clone()
         };
         let blocked = waiting.filter(|_| !stays_blocked).map(|job| self.blocked(job, &own));
@@ -70,6 +76,7 @@ impl EvalUpdater<'_> {
             snapshot_index: own.snapshot_index,
             queued_allocations: own.queued_allocations.clone(),
             failed_groups: own.failed_groups.clone(),
+            quota_limit_reached: own.quota_limit_reached.clone(),
             ..Evaluation::new(id, job, Trigger::QueuedAllocs, created)
         }
     }

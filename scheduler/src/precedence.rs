@@ -3,6 +3,7 @@
 //! Workers plan side by side, and a newcomer may see freed room before a blocked job is woken. So
 //! each plan is checked against the jobs ahead, in the state that it was made from. It goes on if they
 //! cannot use its nodes, or if enough is left for them. Otherwise it yields, and is made again.
+//! The same holds for the room in a quota that they share.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use drover_storage::{Ledger, State};
 
 use crate::place::all_from;
 use crate::probe::Probe;
+use crate::quota::QuotaAsk;
 
 /// How many nodes beside the plan's own are searched for the room that it leaves.
 const MAX_OTHER_NODES: usize = 256;
@@ -49,8 +51,22 @@ pub fn yields_to<'w>(
     let before = Ledger::new(state);
     let mut after = LazyCell::new(|| ledger_after(state, plan));
     let (mut is_ample, mut budget) = (None, MAX_RESERVATIONS);
+    let quota = state.quota_name(&plan.job.namespace);
 
-    for waiter in ahead {
+    for mut waiter in ahead {
+        // With more room in its quota, it may use nodes that it has passed over.
+        if let Some(index) = &mut waiter.blocked_at
+            && Some(*index) < state.quota_gained_at(&waiter.job.namespace)
+        {
+            *index = 0;
+        }
+        if quota.is_some()
+            && waiter.blocked_at.is_none_or(|index| index < last_gain)
+            && quota == state.quota_name(&waiter.job.namespace)
+            && lacks_quota(waiter, &before, &mut after, nearby)
+        {
+            return Some(waiter.job);
+        }
         let may_lose = match waiter.blocked_at {
             Some(index) => index < last_gain,
             None if waiter.priority > priority => true,
@@ -65,7 +81,8 @@ pub fn yields_to<'w>(
             let unseen = taken.values().filter(|(_, at)| waiter.blocked_at < Some(*at));
             let contested: Vec<_> =
                 unseen.map(|(node, _)| *node).filter(|n| probe.fit(n, &before).is_some()).collect();
-            if contested.is_empty() {
+            let is_over_quota = |ask: QuotaAsk| !ask.fits(1, &before);
+            if contested.is_empty() || QuotaAsk::new(state, job, group).is_some_and(is_over_quota) {
                 continue;
             }
             let is_served = if job.kind.on_every_node() {
@@ -86,6 +103,35 @@ pub fn yields_to<'w>(
         }
     }
     None
+}
+
+/// Whether the job could run before the plan, and has too little of its quota left after it. If it
+/// has enough, that is set aside.
+fn lacks_quota<'a, N: Iterator<Item = &'a Node>>(
+    waiter: WaitingJob,
+    before: &Ledger<'a>,
+    after: &mut Ledger,
+    nearby: impl Fn() -> N,
+) -> bool {
+    let state = before.state();
+    let Some(job) = state.job(waiter.job).filter(|job| !job.stop && !job.is_parent()) else {
+        return false;
+    };
+    job.task_groups.iter().any(|group| {
+        let Some(ask) = QuotaAsk::new(state, job, group) else { return false };
+        let lacking = lacking(state, job, group, waiter);
+        if lacking == 0 || !ask.fits(1, before) {
+            return false;
+        }
+        // Other plans take of the quota at the same time, and each sees only its own.
+        let spare = if waiter.blocked_at.is_some() { AMPLE_NODES as u32 } else { 0 };
+        if ask.fits(lacking.saturating_add(spare), after) {
+            ask.reserve(lacking.min(MAX_RESERVATIONS), after);
+            return false;
+        }
+        let mut probe = Probe::new(state, job, group);
+        nearby().any(|node| probe.fit(node, before).is_some())
+    })
 }
 
 /// The nodes that the plan places on, each with the index at which it last gained room.

@@ -29,7 +29,7 @@ pub struct Probe<'a> {
 
 impl<'a> Probe<'a> {
     pub fn new(state: &'a State, job: &'a Job, group: &'a TaskGroup) -> Self {
-        let (ask, random) = (Ask::new(group, state.scheduler_config()), Random::new(0));
+        let (ask, random) = (Ask::new(group, &state.scheduler_config_for(job)), Random::new(0));
         Self { state, job, group, slots: None, ask, random, filter: OnceCell::new(), peers: None }
     }
 

@@ -84,7 +84,8 @@ impl LeaderTask for Replication {
             ..Options::default()
         };
         let answer = Call::new(&self.core, Origin::Client, options).run(&GetReplica {}).await?;
-        for command in replication_commands(&self.core.ungated_state(), answer.value) {
+        let own_region = &self.core.config.region;
+        for command in replication_commands(&self.core.ungated_state(), own_region, answer.value) {
             term.commit(command).await?;
         }
         self.seen = answer.meta.index;

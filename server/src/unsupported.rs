@@ -60,11 +60,6 @@ pub const FEATURES: &[Feature] = &[
         methods: &[],
     },
     Feature {
-        name: "quotas",
-        routes: &["/v1/quotas", "/v1/quota", "/v1/quota/*", "/v1/quota-usages"],
-        methods: &[],
-    },
-    Feature {
         name: "Sentinel policies",
         routes: &["/v1/sentinel/policies", "/v1/sentinel/policy/*"],
         methods: &[],

@@ -2,13 +2,16 @@
 //!
 //! The scheduler, the plan applier and the state machine all ask here, so they cannot disagree.
 
+mod quota;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use drover_model::{
     AllocId, Allocation, ClaimTarget, ClientStatus, HostVolumeId, HostVolumeMount, HostVolumeState,
-    MountAccess, NodeId, Placement, ResourceClaim, Shortfall, Stop, Usage,
+    MountAccess, NodeId, Placement, QuotaExcess, ResourceClaim, Shortfall, Stop, Usage,
 };
 
+pub use self::quota::QuotaShare;
 use crate::State;
 
 /// A claim that cannot be granted.
@@ -32,6 +35,8 @@ pub enum RejectionReason {
     HostVolumeNotReady(HostVolumeId),
     #[error("has another writer on host volume {0}")]
     HostVolumeWritten(HostVolumeId),
+    #[error("has no room: {0}")]
+    OverQuota(Box<QuotaExcess>),
 }
 
 pub struct Ledger<'a> {
@@ -40,6 +45,7 @@ pub struct Ledger<'a> {
     nodes: HashMap<NodeId, Usage>,
     /// The mounts that were held here. Those in the state count too, even once they are released.
     mounts: BTreeMap<(HostVolumeId, AllocId), MountAccess>,
+    quotas: quota::Quotas,
     released: HashSet<AllocId>,
     unused: Usage,
 }
@@ -50,6 +56,7 @@ impl<'a> Ledger<'a> {
             state,
             nodes: HashMap::new(),
             mounts: BTreeMap::new(),
+            quotas: Default::default(),
             released: HashSet::new(),
             unused: Usage::default(),
         }
@@ -77,6 +84,7 @@ impl<'a> Ledger<'a> {
                 Some(node) => self.usage(id).fit(node, resources).map_err(RejectionReason::NoRoom),
             },
             ResourceClaim::HostVolume { mount, previous, .. } => self.check_mount(mount, previous),
+            ResourceClaim::Quota(claim) => self.check_quota(claim.0),
         };
         result.map_err(|reason| Rejection { target: claim.target(), reason })
     }
@@ -124,6 +132,7 @@ impl<'a> Ledger<'a> {
             ResourceClaim::HostVolume { mount, holder, .. } => {
                 self.mounts.insert((mount.volume, holder), mount.access);
             }
+            ResourceClaim::Quota(claim) => self.count_in_quota(claim.0, 1),
         }
     }
 
@@ -133,6 +142,7 @@ impl<'a> Ledger<'a> {
             ResourceClaim::HostVolume { mount, holder, .. } => {
                 self.mounts.remove(&(mount.volume, holder));
             }
+            ResourceClaim::Quota(claim) => self.count_in_quota(claim.0, -1),
         }
     }
 

@@ -34,7 +34,7 @@ pub use disk::{
 };
 pub use event::{EventPayload, EventSubject};
 pub use key_file::{KeyFile, KeyFileError, MissingKey};
-pub use ledger::{Ledger, Rejection, RejectionReason};
+pub use ledger::{Ledger, QuotaShare, Rejection, RejectionReason};
 pub use machine::Machine;
 pub use position::*;
 pub use proposal::Proposal;

@@ -1,6 +1,8 @@
 //! Why a command changed nothing. The texts are Nomad's, since clients and scripts match on them.
 
-use drover_model::{AllocId, DeploymentId, GroupName, Index, JobKey, MAX_JOB_COUNT, Namespace};
+use drover_model::{
+    AllocId, DeploymentId, GroupName, Index, JobKey, LimitBreach, MAX_JOB_COUNT, Namespace,
+};
 
 use crate::state::with_domains;
 
@@ -159,6 +161,8 @@ with_domains! { refusals! { #[derive(thiserror::Error)] pub enum Refusal {
     NamespaceIsDefault => Invalid,
     #[error("namespace {:?} contains at least one non-terminal job {:?}", &*.0.namespace, &*.0.id)]
     NamespaceInUse(JobKey) => Invalid,
+    #[error("{0}")]
+    NamespaceLimit(LimitBreach) => Invalid,
     #[error("the scheduler configuration has changed since it was read")]
     ConfigChanged => Conflict,
     #[error("no restore is under way")]

@@ -45,6 +45,7 @@ impl Row {
             | Self::HostVolumeClaim(_)
             | Self::Namespace(_)
             | Self::NodePool(_)
+            | Self::Quota(_)
             | Self::SchedulerConfig(_)
             | Self::LongestTtl(_) => self,
             _ => return None,

@@ -18,6 +18,7 @@ const READER: &str = r#"
     node { policy = "read" }
     plugin { policy = "read" }
     node_pool "*" { policy = "read" }
+    quota { policy = "read" }
     agent { policy = "read" }
     operator { policy = "read" }"#;
 

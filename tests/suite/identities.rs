@@ -140,3 +140,16 @@ fn only_an_allocations_node_has_its_identities_signed_and_only_while_it_runs() {
     assert_contains!(sign(&node, alloc_id, "db-0").unwrap_err(), "has ended");
     assert_eq!(defaults(&node), 0);
 }
+
+#[test]
+fn a_nodes_identity_lasts_as_long_as_its_pool_says() {
+    let cluster = Cluster::start(1);
+    let pool = json!({"Name": "brief", "NodeIdentityTTL": "10m"});
+    until("the pool", || cluster[0].api().put("/v1/node/pools", &pool).status == 200);
+    for (pool, seconds) in [("brief", 600), ("default", 24 * 3600)] {
+        let mut node = SimNode::new(pool, &cluster[0]);
+        node.node.node_pool = pool.into();
+        let claims = opened(&node.register().unwrap().value.signed_identity.unwrap());
+        assert_eq!(claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap(), seconds);
+    }
+}

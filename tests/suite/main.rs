@@ -41,6 +41,7 @@ mod operator;
 mod placement;
 mod ports;
 mod protected;
+mod quotas;
 mod races;
 mod reconnect;
 mod regions;

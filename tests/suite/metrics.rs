@@ -26,6 +26,9 @@ fn the_metrics_follow_the_cluster_and_have_all_that_the_alerts_and_the_docs_name
     api.run(&Job::service(r#"we"b"#).count(2));
     node.await_allocs(2);
     api.run(&Job::service("huge").memory(1 << 30));
+    let limit = serde_json::json!({"Region": "global", "RegionLimit": {"CPU": 1}});
+    let quota = serde_json::json!({"Name": "q", "Limits": [limit]});
+    until("a quota", || api.put("/v1/quota", &quota).status == 200);
     let reads = |series: &str, value: f64| {
         until(&format!("{series} to be {value}"), || api.metrics().find(series) == Some(value));
     };

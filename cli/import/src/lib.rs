@@ -5,6 +5,7 @@
 //! | `archive` | Unpacks the file as a stream, and checks its sums |
 //! | `records` | Decodes each of Nomad's records, and files it |
 //! | `keys`, `wrapping` | Opens the root keys, and encrypts the variables anew |
+//! | `quotas` | Finds Nomad Enterprise's quotas |
 //! | `jobs`, `allocs` | Makes the rows of each job, and of all that belongs to it |
 //! | `host_volumes` | Works out who mounts and who has claimed each host volume |
 //! | `csi` | Makes the rows of CSI plugins, volumes and claims |
@@ -19,6 +20,7 @@ mod csi;
 mod host_volumes;
 mod jobs;
 mod keys;
+mod quotas;
 mod records;
 mod report;
 mod switch;
@@ -61,7 +63,8 @@ struct Import<'a> {
 pub fn import(snapshot: impl Read, settings: &Settings) -> Result<Imported> {
     let mut records = Records::default();
     let snapshot_index = archive::read(snapshot, |kind, body| records.add(kind, body))?;
-    let Records { rows, jobs, csi, services, keys, variables, report } = records.finish()?;
+    let Records { rows, jobs, csi, services, keys, variables, report, .. } =
+        records.finish(&settings.config.region)?;
 
     let now = Timestamp::now();
     let index_offset = index_far_above(snapshot_index, now);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use drover_model::{
-    AclPolicy, Index, JobId, JobKey, Namespace, NamespaceInfo, Node, NodePool, ParsedPolicy,
-    ServiceRegistration, Span,
+    AclPolicy, Index, JobId, JobKey, Namespace, NamespaceInfo, Node, ParsedPolicy, QuotaSpec,
+    Region, ServiceRegistration,
 };
 use drover_rpc::Body;
 use drover_storage::{AclRow, Row};
@@ -16,6 +16,7 @@ use serde::de::IgnoredAny;
 use crate::csi::CsiRecords;
 use crate::jobs::JobRecords;
 use crate::keys::{EncryptedVariable, KeyRecord};
+use crate::quotas::{self, QuotaRecord};
 use crate::{Report, Subject};
 
 const TOO_OLD: &str = "it is from a Nomad that is older than 1.7; upgrade Nomad's servers first";
@@ -23,7 +24,6 @@ const FROM_NOMAD_2: &str = "Any setting of Nomad 2.0 or later that Drover does n
     snapshot is from such a version, and the import is tested only up to 1.11";
 /// The entry among the tables' indexes that says when ACLs were bootstrapped.
 const BOOTSTRAP_MARK: &str = "acl_token_bootstrap";
-const DEFAULT_NODE_IDENTITY_TTL: Span = Span::hours(24);
 
 /// The whole snapshot is held in memory, because a record may come before those that it needs.
 #[derive(Default)]
@@ -35,6 +35,7 @@ pub struct Records {
     pub services: Vec<ServiceRegistration>,
     pub keys: Vec<KeyRecord>,
     pub variables: Vec<EncryptedVariable>,
+    pub quotas: Vec<QuotaSpec>,
     pub report: Report,
 }
 
@@ -62,9 +63,10 @@ impl Records {
         self.file(kind, body).with_context(|| format!("cannot read a record of kind {kind}"))
     }
 
-    pub fn finish(self) -> Result<Self> {
+    pub fn finish(mut self, region: &Region) -> Result<Self> {
         // Since 1.6 a cluster always has its two built-in node pools.
         ensure!(self.rows.iter().any(|row| matches!(row, Row::NodePool(_))), TOO_OLD);
+        quotas::add_rows(&mut self, region);
         Ok(self)
     }
 
@@ -92,7 +94,7 @@ impl Records {
             22 => self.variables.push(EncryptedVariable::new(body)?),
             24 | 30 => self.keys.push(body.decode_exact()?),
             25 => self.rows.push(Row::Acl(AclRow::Role(body.decode()?))),
-            28 => self.add_pool(body)?,
+            28 => self.rows.push(Row::NodePool(body.decode()?)),
             29 => self.job(body)?.add_source(body)?,
             31 => self.rows.push(Row::HostVolume(body.decode()?)),
             64 => self.add_namespace(body.decode()?),
@@ -108,10 +110,14 @@ impl Records {
                 .lose(Subject::AuthMethods, format_args!("Auth method {:?}", names()?.name)),
             27 => (self.report)
                 .lose(Subject::AuthMethods, format_args!("Binding rule {}", names()?.id)),
-            _ => self.report.lose(
-                Subject::Unknown,
-                format_args!("A record of kind {kind}, from Nomad Enterprise or a newer Nomad"),
-            ),
+            _ => match quotas::recognize(body) {
+                Some(QuotaRecord::Spec(spec)) => self.quotas.push(spec),
+                Some(QuotaRecord::Usage) => {}
+                None => self.report.lose(
+                    Subject::Unknown,
+                    format_args!("A record of kind {kind}, from Nomad Enterprise or a newer Nomad"),
+                ),
+            },
         }
         Ok(())
     }
@@ -168,26 +174,6 @@ impl Records {
                 ),
             ),
         }
-    }
-
-    fn add_pool(&mut self, body: &Body) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Identities {
-            #[serde(rename = "NodeIdentityTTL", default)]
-            ttl: Span,
-        }
-        let mut pool: NodePool = body.decode()?;
-        let Identities { ttl } = body.decode()?;
-        let settings = [
-            ("scheduler_config", pool.scheduler_configuration.take().is_some()),
-            ("node_identity_ttl", ![Span::ZERO, DEFAULT_NODE_IDENTITY_TTL].contains(&ttl)),
-        ];
-        for (setting, _) in settings.into_iter().filter(|(_, is_set)| *is_set) {
-            let what = format!("The {setting} of node pool {:?}", pool.name);
-            self.report.lose(Subject::Restrictions, what);
-        }
-        self.rows.push(Row::NodePool(Arc::new(pool)));
-        Ok(())
     }
 
     fn add_namespace(&mut self, mut namespace: NamespaceInfo) {

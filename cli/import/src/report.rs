@@ -89,6 +89,7 @@ impl Report {
         self.counts = vec![
             ("Namespaces", state.namespaces().count()),
             ("Node pools", state.node_pools().count()),
+            ("Quotas", state.quotas().count()),
             ("Nodes", state.node_count()),
             ("Jobs", state.job_records(..).count()),
             ("Job versions", versions().count()),

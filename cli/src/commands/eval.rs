@@ -126,7 +126,7 @@ pub fn print_failures(groups: &BTreeMap<GroupName, PlacementMetrics>) -> Result<
 }
 
 fn reasons(metrics: &PlacementMetrics) -> Vec<String> {
-    let mut reasons = Vec::new();
+    let mut reasons = metrics.quota_exhausted.clone();
     if metrics.nodes_evaluated == 0 {
         reasons.push(
             "no node is ready and eligible in the job's datacenters and node pool; \

@@ -14,6 +14,7 @@ mod lookup;
 pub mod namespace;
 pub mod node;
 pub mod operator;
+pub mod quota;
 pub mod search;
 pub mod server;
 pub mod service;

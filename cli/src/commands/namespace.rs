@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use anyhow::Result;
-use drover_model::NamespaceInfo;
-use serde_json::json;
+use drover_model::{NamespaceCapabilities, NamespaceInfo, NodePoolConfig};
+use serde_json::{Value, json};
 
 use super::lookup::Kind;
+use super::quota;
 use super::spec::Spec;
 use crate::api::{Api, Reply};
 use crate::format::Format;
 use crate::input;
-use crate::table::Table;
+use crate::table::{Table, joined};
 use crate::terminal::say;
 
 const NAMESPACES: Kind = Kind {
@@ -37,6 +38,9 @@ pub enum Command {
         /// What it is for
         #[arg(long, value_name = "TEXT")]
         description: Option<String>,
+        /// The quota that it counts against, or "" for none
+        #[arg(long, value_name = "NAME")]
+        quota: Option<String>,
         /// Take the argument for a file in JSON
         #[arg(long)]
         json: bool,
@@ -61,9 +65,11 @@ impl Command {
         let read = |prefix| api.at(&["namespace", &NAMESPACES.name(api, prefix)?]).read();
         match &self {
             Self::List(format) => format.show(api.at(NAMESPACES.list).read()?, print_list),
-            Self::Status(Read { name, format }) => format.show(read(name)?, print),
+            Self::Status(Read { name, format }) => format.show(read(name)?, |it| print(api, it)),
             Self::Inspect(Read { name, format }) => format.print(&read(name)?.json),
-            Self::Apply { input, description, json } => apply(api, input, description, *json),
+            Self::Apply { input, description, quota, json } => {
+                apply(api, input, [("Description", description), ("Quota", quota)], *json)
+            }
             Self::Delete { name } => {
                 api.at(&["namespace", name]).delete()?;
                 say!("Namespace \"{name}\" deleted")
@@ -72,27 +78,53 @@ impl Command {
     }
 }
 
-fn apply(api: &Api, input: &str, description: &Option<String>, json: bool) -> Result<()> {
+fn apply(api: &Api, input: &str, flags: [(&str, &Option<String>); 2], json: bool) -> Result<()> {
     let path = Path::new(input);
     // No name has a dot or a slash, so that is a file even if it is missing.
     let is_file = json || input::is_stdin(path) || path.is_file() || input.contains(['.', '/']);
     let (name, mut namespace) = if is_file {
-        let mut spec = Spec::read(path)?;
-        let required = spec.map("required_extra_claims")?;
-        let optional = spec.map("optional_extra_claims")?;
-        let (name, mut namespace) = spec.described()?;
-        namespace["RequiredExtraClaims"] = json!(required);
-        namespace["OptionalExtraClaims"] = json!(optional);
-        (name, namespace)
+        from_file(path)?
     } else {
         let stored = api.at(&["namespace", input]).find()?;
         (input.to_owned(), stored.unwrap_or_else(|| Reply::from(json!({ "Name": input }))).json)
     };
-    if let Some(text) = description {
-        namespace["Description"] = json!(text);
+    for (field, flag) in flags {
+        if let Some(text) = flag {
+            namespace[field] = json!(text);
+        }
     }
     api.at(&["namespace"]).put(Some(&namespace))?;
     say!("Namespace \"{name}\" applied")
+}
+
+fn from_file(path: &Path) -> Result<(String, Value)> {
+    let mut spec = Spec::read(path)?;
+    let quota = spec.text("quota")?;
+    let capabilities = spec.block("capabilities", |block| {
+        let mut list = |key| block.texts(key).map(Option::unwrap_or_default);
+        Ok(NamespaceCapabilities {
+            enabled_task_drivers: list("enabled_task_drivers")?,
+            disabled_task_drivers: list("disabled_task_drivers")?,
+            enabled_network_modes: list("enabled_network_modes")?,
+            disabled_network_modes: list("disabled_network_modes")?,
+        })
+    })?;
+    let pools = spec.block("node_pool_config", |block| {
+        Ok(NodePoolConfig {
+            default: block.text("default")?.unwrap_or_default(),
+            allowed: block.texts("allowed")?,
+            denied: block.texts("denied")?.unwrap_or_default(),
+        })
+    })?;
+    let required = spec.map("required_extra_claims")?;
+    let optional = spec.map("optional_extra_claims")?;
+    let (name, mut namespace) = spec.described()?;
+    namespace["RequiredExtraClaims"] = json!(required);
+    namespace["OptionalExtraClaims"] = json!(optional);
+    namespace["Quota"] = json!(quota);
+    namespace["Capabilities"] = json!(capabilities);
+    namespace["NodePoolConfiguration"] = json!(pools);
+    Ok((name, namespace))
 }
 
 fn print_list(namespaces: Vec<NamespaceInfo>) -> Result<()> {
@@ -101,7 +133,28 @@ fn print_list(namespaces: Vec<NamespaceInfo>) -> Result<()> {
     table.print_or("No namespaces")
 }
 
-fn print(namespace: NamespaceInfo) -> Result<()> {
+fn print(api: &Api, namespace: NamespaceInfo) -> Result<()> {
     Table::fields([("Name", &namespace.name), ("Description", &namespace.description)]).print()?;
-    Table::pairs(&namespace.meta).print_under("Meta")
+    Table::pairs(limits(&namespace)).print_under("Limits")?;
+    Table::pairs(&namespace.meta).print_under("Meta")?;
+    if namespace.quota.is_empty() {
+        Ok(())
+    } else {
+        quota::print_use_if_allowed(api, &namespace.quota)
+    }
+}
+
+/// Those that are set, under their keys in a namespace's file.
+fn limits(namespace: &NamespaceInfo) -> Vec<(&'static str, String)> {
+    let NodePoolConfig { default, allowed, denied } = &namespace.node_pool_config;
+    let mut all = vec![("quota", namespace.quota.to_string())];
+    let lists = namespace.capabilities.lists().into_iter().flatten();
+    all.extend(lists.map(|(key, list)| (key, joined(list))));
+    all.extend([
+        ("node_pool_config.default", default.clone()),
+        ("node_pool_config.denied", joined(denied)),
+    ]);
+    all.retain(|(_, value)| !value.is_empty());
+    all.extend(allowed.as_ref().map(|pools| ("node_pool_config.allowed", joined(pools))));
+    all
 }

@@ -1,4 +1,4 @@
-//! The small files, in HCL or JSON, that describe a variable, a namespace or a node pool.
+//! The small files, in HCL or JSON, that describe a variable, a namespace, a node pool or a quota.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,7 +10,8 @@ use serde_json::json;
 use crate::input;
 
 /// What the servers add, so that what a command prints can be given back to it.
-const STAMPS: [&str; 5] = ["create_index", "modify_index", "create_time", "modify_time", "hash"];
+const STAMPS: [&str; 6] =
+    ["create_index", "modify_index", "create_time", "modify_time", "hash", "replicated"];
 
 /// Each reader takes its key out. `node_pool` stands for `NodePool` too.
 pub struct Spec {
@@ -20,8 +21,11 @@ pub struct Spec {
 
 impl Spec {
     pub fn read(path: &Path) -> Result<Self> {
-        let file = input::name(path);
-        Ok(Self { entries: hcl1::parse(&input::text(path)?, &file)?, file })
+        Self::parse(&input::text(path)?, input::name(path))
+    }
+
+    pub fn parse(text: &str, file: String) -> Result<Self> {
+        Ok(Self { entries: hcl1::parse(text, &file)?, file })
     }
 
     /// Steps into `block "NAME" { .. }`, if the file is written that way.
@@ -42,6 +46,51 @@ impl Spec {
         self.take(key, |value| value.text().map(str::to_owned))
     }
 
+    pub fn texts(&mut self, key: &str) -> Result<Option<Vec<String>>> {
+        self.take(key, |value| Ok(value.texts()?.into_iter().map(str::to_owned).collect()))
+    }
+
+    /// Reads a block that may appear once. `read` has to take all that is in it.
+    pub fn block<T>(&mut self, key: &str, read: fn(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        let entries = self.take(key, owned_entries)?;
+        entries.map(|entries| self.inner(entries, read)).transpose()
+    }
+
+    /// The same for a block that may repeat.
+    pub fn blocks<T>(&mut self, key: &str, read: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        for entry in self.take_all(key) {
+            for item in entry.value.items() {
+                let entries = owned_entries(item).map_err(|why| self.fault(&entry, key, &why))?;
+                all.push(self.inner(entries, read)?);
+            }
+        }
+        Ok(all)
+    }
+
+    /// The same for `key "LABEL" { .. }`.
+    pub fn labelled<T>(
+        &mut self,
+        key: &str,
+        read: fn(&mut Self) -> Result<T>,
+    ) -> Result<Vec<(String, T)>> {
+        let mut all = Vec::new();
+        for entry in self.take_all(key) {
+            let unnamed = |_| self.fault(&entry, key, "needs a name in quotes before its brace");
+            for named in entry.value.entries().map_err(unnamed)? {
+                let entries = owned_entries(&named.value).map_err(unnamed)?;
+                all.push((named.key.clone(), self.inner(entries, read)?));
+            }
+        }
+        Ok(all)
+    }
+
+    fn inner<T>(&self, entries: Vec<Entry>, read: fn(&mut Self) -> Result<T>) -> Result<T> {
+        let mut inner = Self { file: self.file.clone(), entries };
+        let value = read(&mut inner)?;
+        inner.finish().map(|()| value)
+    }
+
     pub fn number(&mut self, key: &str) -> Result<Option<u64>> {
         self.take(key, |value| value.number("a whole number"))
     }
@@ -56,7 +105,8 @@ impl Spec {
         Ok(map?.unwrap_or_default())
     }
 
-    /// The name of a thing that has only a name, a description and metadata, and its JSON.
+    /// The name of a thing whose other settings have been taken, and its JSON with its description
+    /// and metadata.
     pub fn described(mut self) -> Result<(String, serde_json::Value)> {
         let name = self.text("name")?.with_context(|| format!("{} sets no name", self.file))?;
         let (description, meta) = (self.text("description")?, self.map("meta")?);
@@ -78,21 +128,34 @@ impl Spec {
         }
     }
 
-    fn take<T>(
+    pub fn take<T>(
         &mut self,
         key: &str,
         read: impl Fn(&Value) -> Result<T, String>,
     ) -> Result<Option<T>> {
-        let taken: Vec<_> = self.entries.extract_if(.., |entry| is_key(entry, key)).collect();
-        let fault = |entry: &Entry, why: &str| anyhow!("{}:{}: {key} {why}", self.file, entry.line);
-        match &taken[..] {
+        match &self.take_all(key)[..] {
             [] => Ok(None),
-            [entry] => read(&entry.value).map(Some).map_err(|why| fault(entry, &why)),
-            [_, second, ..] => Err(fault(second, "is set twice")),
+            [entry] => read(&entry.value).map(Some).map_err(|why| self.fault(entry, key, &why)),
+            [_, second, ..] => Err(self.fault(second, key, "is set twice")),
         }
+    }
+
+    fn take_all(&mut self, key: &str) -> Vec<Entry> {
+        self.entries.extract_if(.., |entry| is_key(entry, key)).collect()
+    }
+
+    fn fault(&self, entry: &Entry, key: &str, why: &str) -> anyhow::Error {
+        anyhow!("{}:{}: {key} {why}", self.file, entry.line)
     }
 }
 
+fn owned_entries(block: &Value) -> Result<Vec<Entry>, String> {
+    Ok(block.entries()?.into_iter().cloned().collect())
+}
+
 fn is_key(entry: &Entry, key: &str) -> bool {
-    entry.key == key || entry.key.eq_ignore_ascii_case(&key.replace('_', ""))
+    // The API spells out the `config` of a file's key.
+    let in_api = key.replace("_config", "configuration");
+    entry.key == key
+        || [key, &in_api].iter().any(|it| entry.key.eq_ignore_ascii_case(&it.replace('_', "")))
 }

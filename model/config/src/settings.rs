@@ -372,21 +372,7 @@ fn detected_if_zero(amount: &mut Option<u64>, value: &Value) -> Outcome {
     Ok(())
 }
 
-/// A size such as `"512KB"`, `"1M"` or `"2 MiB"`.
 fn bytes(size: &mut usize, value: &Value) -> Outcome {
-    let text = value.text()?;
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit: Option<u32> = match unit.to_lowercase().trim_end_matches('b') {
-        "" => Some(1),
-        "k" => Some(1_000),
-        "m" => Some(1_000_000),
-        "ki" => Some(1 << 10),
-        "mi" => Some(1 << 20),
-        _ => None,
-    };
-    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
-    let not_a_size = || format!(r#"must be a size such as "512KB" or "1M", not {text:?}"#);
-    let (number, unit) = number.zip(unit).ok_or_else(not_a_size)?;
-    *size = (number * f64::from(unit)) as usize;
+    *size = value.bytes()? as usize;
     Ok(())
 }

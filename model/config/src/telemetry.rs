@@ -15,6 +15,7 @@ pub struct TelemetryConfig {
     pub disable_hostname: bool,
     pub use_node_name: bool,
     pub disable_dispatched_job_summary_metrics: bool,
+    pub disable_quota_utilization_metrics: bool,
     /// The stretch of time that the counters and samples of the JSON form cover.
     pub in_memory_collection_interval: Duration,
     /// Whether a metric is shown that no prefix matches.
@@ -30,6 +31,7 @@ impl Default for TelemetryConfig {
             disable_hostname: false,
             use_node_name: false,
             disable_dispatched_job_summary_metrics: false,
+            disable_quota_utilization_metrics: false,
             in_memory_collection_interval: Duration::from_secs(10),
             filter_default: true,
             prefix_filter: Vec::new(),
@@ -52,6 +54,7 @@ pub(super) const TELEMETRY: Section = Section {
         field!(telemetry / disable_hostname),
         field!(telemetry / use_node_name),
         field!(telemetry / disable_dispatched_job_summary_metrics),
+        field!(telemetry / disable_quota_utilization_metrics),
         field!(telemetry / in_memory_collection_interval),
         field!(telemetry / filter_default),
         field!(telemetry / prefix_filter, replace_prefixes),
@@ -62,8 +65,7 @@ pub(super) const TELEMETRY: Section = Section {
          circonus_check_force_metric_activation circonus_check_id circonus_check_instance_id
          circonus_check_search_tag circonus_check_tags circonus_submission_interval
          circonus_submission_url collection_interval datadog_address datadog_tags
-         disable_allocation_hook_metrics disable_quota_utilization_metrics
-         disable_rpc_rate_metrics_labels in_memory_retention_period
+         disable_allocation_hook_metrics disable_rpc_rate_metrics_labels in_memory_retention_period
          include_alloc_metadata_in_metrics allowed_metadata_keys_in_metrics
          publish_allocation_metrics publish_node_metrics statsd_address statsite_address",
     ),

@@ -6,8 +6,9 @@ use std::sync::{Arc, LazyLock};
 use super::rules::{allows, closest_allows, distance, rules_allow, rules_deny, rules_ever_allow};
 use super::{AclToken, Level, NodeCall, ParsedPolicy, Rules, VariableRule};
 use crate::{
-    Access, AllocId, Capability, DEFAULT_NODE_POOL, GroupName, Job, JobKey, Namespace, Node,
-    NodeId, Operation, PoolCapability, Timestamp, VariableCapability, VolumeCapability,
+    ALL_NODE_POOLS, Access, AllocId, Capability, DEFAULT_NODE_POOL, GroupName, Job, JobKey,
+    Namespace, Node, NodeId, Operation, PoolCapability, Timestamp, VariableCapability,
+    VolumeCapability,
 };
 
 /// Whom a call's token stands for.
@@ -138,6 +139,16 @@ impl Caller {
             }
     }
 
+    /// Whether the caller may run work in `pool`, which takes no grant, only the lack of a `deny`.
+    /// `all` reaches every pool, present or future, so any `deny` covers it.
+    pub fn may_run_in_pool(&self, pool: &str) -> bool {
+        let mut rules = self.rules().flat_map(|rules| &rules.node_pools);
+        match pool {
+            ALL_NODE_POOLS => !rules.any(|rule| rule.grants.contains(&PoolCapability::Deny)),
+            name => !rules_deny(rules, name),
+        }
+    }
+
     /// Whether the caller may run the CSI plugins of `job`, and mount all that it asks for.
     pub fn may_run(&self, job: &Job) -> bool {
         let may = |wanted| self.may(Some(&job.namespace), wanted);
@@ -194,6 +205,10 @@ impl Caller {
 
     pub fn may_operate(&self, access: Access) -> bool {
         self.has_level(|rules| rules.operator, access)
+    }
+
+    pub fn may_on_quotas(&self, access: Access) -> bool {
+        self.has_level(|rules| rules.quota, access)
     }
 
     pub fn may_perform(&self, operation: Operation) -> bool {

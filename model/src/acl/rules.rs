@@ -35,6 +35,8 @@ pub struct Rules {
     pub agent: Option<Level>,
     pub operator: Option<Level>,
     pub operations: BTreeSet<Operation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota: Option<Level>,
 }
 
 /// What is granted on the names that match a pattern, in which `*` stands for any text.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, NamespaceInfo, NodeCall,
-    ParsedPolicy, PolicyName, RoleId, TokenSecret, TokenType,
+    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, NamespaceInfo, NodeCall, NodePool,
+    ParsedPolicy, PolicyName, QuotaSpec, RoleId, TokenSecret, TokenType,
 };
 use serde::{Deserialize, Serialize};
 
@@ -106,6 +106,8 @@ messages! {
         roles: Vec<Arc<AclRole>>,
         tokens: Vec<Arc<AclToken>>,
         namespaces: Vec<Arc<NamespaceInfo>>,
+        node_pools: Vec<Arc<NodePool>>,
+        quotas: Vec<QuotaSpec>,
     }
 
     /// What Nomad shows to a caller who has no token. Its accessor is no UUID.

@@ -19,6 +19,7 @@ pub mod namespace;
 pub mod node;
 pub mod operator;
 pub mod pool;
+pub mod quota;
 pub mod scaling;
 pub mod search;
 pub mod service;

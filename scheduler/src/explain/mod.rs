@@ -7,8 +7,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use drover_model::{
-    Allocation, ClientStatus, DesiredStatus, Explanation, GroupExplanation, Job, NearMiss, Node,
-    Reason, Slot, Stop, TaskGroup, Usage,
+    Allocation, ClientStatus, DesiredStatus, EvalStatus, Explanation, GroupExplanation, GroupName,
+    Job, NearMiss, Node, PlacementMetrics, Reason, Slot, Stop, TaskGroup, Usage,
 };
 use drover_storage::{Ledger, State};
 
@@ -17,6 +17,8 @@ use crate::filter::Filter;
 use crate::offer::Ask;
 use crate::peers::{Peers, residents};
 use crate::random::Random;
+use crate::reconcile::reconcile;
+use crate::{InFlight, place};
 
 const MAX_REASONS: usize = 32;
 const MAX_CLOSEST: usize = 5;
@@ -30,13 +32,34 @@ pub fn explain(state: &State, job: &Job) -> Explanation {
         (state.scheduler_config().pause_eval_broker, "an operator has paused the scheduler"),
         (runs && state.node_count() == 0, "no node is registered"),
     ];
-    let groups = job.task_groups.iter().filter(|_| runs);
+    let mut notes = Vec::from_iter(notes.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()));
+    if let Err(why) = state.check_namespace_limits(job) {
+        notes.push(format!("it cannot be started, launched or scaled up: {why}"));
+    }
+    let mut unplaced = unplaced_under_quota(state, job).unwrap_or_default();
+    let groups = job.task_groups.iter().filter(|_| runs).map(|group| {
+        let mut explanation = explain_group(state, job, group);
+        explanation.notes.extend(unplaced.remove(&group.name).unwrap_or_default().quota_exhausted);
+        explanation
+    });
     Explanation {
         job_id: job.id.clone(),
         namespace: job.namespace.clone(),
-        notes: notes.into_iter().filter(|note| note.0).map(|note| note.1.to_owned()).collect(),
-        groups: groups.map(|group| explain_group(state, job, group)).collect(),
+        notes,
+        groups: groups.collect(),
     }
+}
+
+/// What the scheduler would say now of a blocked job that has a quota. The figures in its evaluation
+/// are from when that was written.
+fn unplaced_under_quota(state: &State, job: &Job) -> Option<BTreeMap<GroupName, PlacementMetrics>> {
+    state.quota_limit(&job.namespace).filter(|_| !job.stop && !job.is_parent())?;
+    let eval = state.open_job_evals(&job.key()).find(|eval| eval.status == EvalStatus::Blocked)?;
+    let changes = reconcile(state, eval, Some(job), eval.modify_time);
+    let (in_flight, random) = (InFlight::default(), &mut Random::new(0));
+    let placed =
+        place::place(state, &in_flight, job, eval.id, &changes.stops, changes.demands, random);
+    Some(placed.unplaced.reasons)
 }
 
 fn explain_group(state: &State, job: &Job, group: &TaskGroup) -> GroupExplanation {
@@ -100,7 +123,7 @@ fn survey(
 
     let mut peers = Peers::new(job, group, residents(state, job));
     let (filter, mut ask) =
-        (Filter::new(state, job, group), Ask::new(group, state.scheduler_config()));
+        (Filter::new(state, job, group), Ask::new(group, &state.scheduler_config_for(job)));
     let mut random = Random::new(0);
 
     let deployment = state.current_deployment(&job.key());

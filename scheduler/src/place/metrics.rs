@@ -13,6 +13,8 @@ const MAX_REASONS: usize = 32;
 pub enum Unfit<'a> {
     Filtered(Mismatch<'a>),
     Exhausted(Shortfall),
+    /// There is room, but what the allocation would get there is more than its quota allows.
+    OverQuota,
 }
 
 pub fn note(metrics: &mut PlacementMetrics, node: &Node, unfit: &Unfit) {
@@ -28,6 +30,7 @@ pub fn note(metrics: &mut PlacementMetrics, node: &Node, unfit: &Unfit) {
             count(&mut metrics.dimension_exhausted, shortfall.to_string());
             &mut metrics.class_exhausted
         }
+        Unfit::OverQuota => return,
     };
     if !node.node_class.is_empty() {
         count(classes, node.node_class.clone());
@@ -53,6 +56,10 @@ pub fn with_node_counts(
             metrics.nodes_in_pool += size;
             *metrics.nodes_available.entry(datacenter.clone()).or_default() += size;
         }
+    }
+    // A quota rules out all nodes at once. With none evaluated, a CLI would say that none is ready.
+    if metrics.nodes_evaluated == 0 && !metrics.quota_exhausted.is_empty() {
+        metrics.nodes_evaluated = metrics.nodes_in_pool;
     }
     metrics
 }

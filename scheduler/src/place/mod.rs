@@ -15,7 +15,7 @@ use drover_storage::{Ledger, State};
 
 use self::search::{Choice, Search};
 pub use self::walk::all_from;
-use crate::blocked::Need;
+use crate::blocked::{Need, QuotaWait};
 use crate::peers::Peers;
 use crate::random::Random;
 use crate::reconcile::{Cause, GroupRequest, PlacementRequest};
@@ -100,7 +100,7 @@ impl<'a> Placer<'a, '_> {
         let mut search =
             Search::new(self.state, self.in_flight, self.job, group, peers, self.random);
         let (mut missing, mut stalled) = (unlisted, 0);
-        let mut need = Need::new(self.job, group);
+        let (mut need, mut lacks_nodes) = (Need::new(self.job, group), false);
         for want in wants {
             if want.cause.interrupts() && leeway == 0 {
                 continue;
@@ -116,7 +116,11 @@ impl<'a> Placer<'a, '_> {
                     *self.placed.unsuitable.entry(group.name.clone()).or_default() += 1;
                 }
                 (Ok(()), _) => leeway = leeway.saturating_sub(1),
-                (Err(PlacementFailure::NoRoom), cause) => {
+                (
+                    Err(failure @ (PlacementFailure::NoRoom | PlacementFailure::OverQuota)),
+                    cause,
+                ) => {
+                    lacks_nodes |= matches!(failure, PlacementFailure::NoRoom);
                     *if cause.interrupts() { &mut stalled } else { &mut missing } += 1;
                     need.add(&want);
                 }
@@ -125,9 +129,13 @@ impl<'a> Placer<'a, '_> {
 
         // Updates beyond the leeway wait for their turn, not for room.
         let queued = missing.saturating_add(leeway.min(stalled));
+        let reasons = search.into_reasons(queued, &self.ledger);
+        if reasons.as_ref().is_some_and(|it| !it.quota_exhausted.is_empty()) {
+            need.quota = if lacks_nodes { QuotaWait::Partly } else { QuotaWait::Wholly };
+        }
         self.placed.needs.extend((queued > 0).then_some(Need { count: queued, ..need }));
         let runs_nowhere = || self.residents.values().all(|(name, _)| **name != group.name);
-        if let Some(mut reasons) = search.into_reasons().filter(|_| queued > 0 || runs_nowhere()) {
+        if let Some(mut reasons) = reasons.filter(|_| queued > 0 || runs_nowhere()) {
             reasons.coalesced_failures = queued.saturating_sub(1);
             self.placed.unplaced.reasons.insert(group.name.clone(), reasons);
         }
@@ -202,6 +210,8 @@ impl<'a> Placer<'a, '_> {
 enum PlacementFailure {
     /// It waits until the cluster changes.
     NoRoom,
+    /// It waits for its quota, which allows it on no node.
+    OverQuota,
     /// It was meant for one node, where the group does not belong.
     Unsuitable,
 }

@@ -16,9 +16,10 @@ use super::metrics::{self, Unfit};
 use super::walk::{self, Walk};
 use crate::InFlight;
 use crate::filter::{Filter, Mismatch, VolumeFault, is_open};
-use crate::offer::Ask;
+use crate::offer::{Ask, Offer};
 use crate::peers::Peers;
 use crate::preempt;
+use crate::quota::QuotaAsk;
 use crate::random::Random;
 use crate::rank::{Candidate, Ranker, Ranking};
 use crate::reconcile::{Cause, PlacementRequest};
@@ -45,6 +46,7 @@ pub struct Search<'a> {
     group: &'a TaskGroup,
     filter: Filter<'a>,
     ask: Ask<'a>,
+    quota: Option<QuotaAsk<'a>>,
     ranker: Ranker<'a>,
     start: NodeId,
     /// Begun for the first allocation that may go anywhere.
@@ -68,7 +70,7 @@ impl<'a> Search<'a> {
         peers: Peers<'a>,
         random: &mut Random,
     ) -> Self {
-        let config = state.scheduler_config();
+        let config = state.scheduler_config_for(job);
         Self {
             peers,
             state,
@@ -76,7 +78,8 @@ impl<'a> Search<'a> {
             job,
             group,
             filter: Filter::new(state, job, group),
-            ask: Ask::new(group, config),
+            ask: Ask::new(group, &config),
+            quota: QuotaAsk::new(state, job, group),
             ranker: Ranker::new(job, group, config.scheduler_algorithm),
             start: random.id(),
             walk: None,
@@ -87,7 +90,11 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn into_reasons(self) -> Option<PlacementMetrics> {
+    pub fn into_reasons(mut self, queued: u32, ledger: &Ledger) -> Option<PlacementMetrics> {
+        let shortfall = self.quota.filter(|_| queued > 0).map(|it| it.shortfall(queued, ledger));
+        if let Some(shortfall) = shortfall.filter(|lines| !lines.is_empty()) {
+            self.reasons.get_or_insert_default().quota_exhausted = shortfall;
+        }
         self.reasons.map(|reasons| metrics::with_node_counts(reasons, self.state, self.job))
     }
 
@@ -97,8 +104,13 @@ impl<'a> Search<'a> {
         ledger: &Ledger,
         random: &mut Random,
     ) -> Result<Choice<'a>, PlacementFailure> {
+        // One that is meant for a certain node waits for its quota only if it belongs there.
+        let quota = self.quota.as_mut().filter(|_| want.node.is_none());
+        if quota.is_some_and(|quota| !quota.admits(want, None, ledger)) {
+            return Err(PlacementFailure::OverQuota);
+        }
         let previous = want.cause.previous().map(|alloc| alloc.id).unwrap_or_default();
-        let mut attempt = Attempt { slot: want.slot, previous, ledger, random, nodes: 0 };
+        let mut attempt = Attempt { want, previous, ledger, random, nodes: 0 };
         let mut found = match want.node {
             Some(node) => vec![self.only(node, &mut attempt)?],
             None => self.with_room(want, &mut attempt),
@@ -138,6 +150,7 @@ impl<'a> Search<'a> {
                     PlacementFailure::NoRoom
                 }
                 Unfit::Filtered(_) => PlacementFailure::Unsuitable,
+                Unfit::OverQuota => PlacementFailure::NoRoom,
                 Unfit::Exhausted(_) => match self.try_evicting(node, attempt) {
                     Some(candidate) => return Ok(candidate),
                     None => PlacementFailure::NoRoom,
@@ -242,6 +255,7 @@ impl<'a> Search<'a> {
         }
         let (offer, eviction) =
             preempt::make_room(self.job, &mut self.ask, node, attempt.ledger, attempt.random)?;
+        self.check_quota(node, &offer, attempt).ok()?;
         let used = attempt.ledger.usage(node.id).amounts.minus(eviction.freed).plus(offer.amounts);
         Some(Candidate { node, offer, used, eviction: Some(eviction) })
     }
@@ -256,19 +270,32 @@ impl<'a> Search<'a> {
         attempt: &mut Attempt,
     ) -> Result<Candidate<'a>, Unfit<'a>> {
         attempt.nodes += 1;
-        self.filter.admit(node, attempt.slot).map_err(Unfit::Filtered)?;
+        self.filter.admit(node, attempt.want.slot).map_err(Unfit::Filtered)?;
         self.peers.admit(node).map_err(Unfit::Filtered)?;
         (self.filter.host_volumes.admit_writer(
             node,
-            attempt.slot,
+            attempt.want.slot,
             attempt.previous,
             attempt.ledger,
         ))
         .map_err(Unfit::Filtered)?;
         let usage = attempt.ledger.usage(node.id);
         let offer = self.ask.offer(node, usage, attempt.random).map_err(Unfit::Exhausted)?;
+        self.check_quota(node, &offer, attempt)?;
         let used = usage.amounts.plus(self.in_flight.on(node.id)).plus(offer.amounts);
         Ok(Candidate { node, used, offer, eviction: None })
+    }
+
+    fn check_quota(
+        &mut self,
+        node: &Node,
+        offer: &Offer,
+        attempt: &Attempt,
+    ) -> Result<(), Unfit<'a>> {
+        let Some(quota) = &mut self.quota else { return Ok(()) };
+        let resources = self.ask.accept(offer.clone());
+        let is_within = quota.admits(attempt.want, Some((node, &resources)), attempt.ledger);
+        if is_within { Ok(()) } else { Err(Unfit::OverQuota) }
     }
 
     fn best(
@@ -297,7 +324,7 @@ impl<'a> Search<'a> {
 
 /// The search for one allocation.
 struct Attempt<'t> {
-    slot: Slot,
+    want: &'t PlacementRequest<'t>,
     /// The allocation that it follows, if any.
     previous: AllocId,
     ledger: &'t Ledger<'t>,

@@ -9,18 +9,18 @@ use crate::{Blocked, InFlight, Scheduled, jobs_to_wake, schedule};
 
 /// Like the broker, it runs a blocked evaluation only when that is woken. Jobs go by name.
 #[derive(Default)]
-struct Broker(BTreeMap<JobKey, Blocked>);
+pub struct Broker(pub BTreeMap<JobKey, Blocked>);
 
 impl Broker {
     fn woken(&self, cluster: &Cluster) -> Vec<JobKey> {
         jobs_to_wake(&cluster.state, self.0.iter())
     }
 
-    fn woken_ids(&self, cluster: &Cluster) -> String {
+    pub fn woken_ids(&self, cluster: &Cluster) -> String {
         Vec::from_iter(self.woken(cluster).iter().map(|job| job.id.to_string())).join(" ")
     }
 
-    fn schedule(&mut self, cluster: &mut Cluster) {
+    pub fn schedule(&mut self, cluster: &mut Cluster) {
         for _ in 0..PATIENCE {
             let is_due = |eval: &Evaluation| eval.wait_until.0 <= cluster.now;
             let pending = (cluster.state.open_evals_after(0))
@@ -44,11 +44,11 @@ impl Broker {
     }
 }
 
-fn batch(mb: u32) -> Value {
+pub fn batch(mb: u32) -> Value {
     json!({"Type": "batch", "Task": memory(mb)})
 }
 
-fn finish(cluster: &mut Cluster, name: &str) {
+pub fn finish(cluster: &mut Cluster, name: &str) {
     cluster.report(cluster.alloc(name).id, ClientStatus::Complete);
 }
 

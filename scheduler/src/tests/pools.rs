@@ -40,3 +40,21 @@ fn an_automatic_revert_does_not_go_back_to_a_pool_that_is_gone() {
     let why = &cluster.state.deployment(id).unwrap().status_description;
     assert!(why.ends_with(r#"version 0 as its node pool "old" no longer exists"#), "{why}");
 }
+
+#[test]
+fn a_pools_settings_take_the_place_of_the_clusters_for_its_jobs() {
+    let mut cluster = Cluster::of("a b");
+    ["c", "d"].into_iter().for_each(|name| cluster.node(name, json!({"NodePool": "wide"})));
+    let own = json!({"SchedulerAlgorithm": "spread", "MemoryOversubscriptionEnabled": true});
+    let pool = from_json(json!({"Name": "wide", "SchedulerConfiguration": own})).unwrap();
+    cluster.apply(Command::PutNodePools(vec![pool]));
+    for (pool, spreads, max_mb) in [("default", false, 0), ("wide", true, 200)] {
+        let [first, second] = ["first", "second"].map(|id| {
+            let (id, job) = (format!("{pool}-{id}"), resources(json!({"MemoryMaxMB": 200})));
+            cluster.start(&id, merged(job, json!({"NodePool": pool})));
+            cluster.live(&id).remove(0)
+        });
+        assert_eq!(first.node_id != second.node_id, spreads, "{pool}");
+        assert_eq!(first.allocated_resources.tasks["t"].memory.max_mb, max_mb, "{pool}");
+    }
+}

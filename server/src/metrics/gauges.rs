@@ -25,6 +25,7 @@ pub(super) fn all(scrape: &Scrape) -> Gauges {
                 .flatten(),
         );
         all.extend(jobs(scrape, &state));
+        all.extend(super::quotas::all(scrape, &state));
         let tasks = core.leadership.current().into_iter().flat_map(|it| it.task_statuses());
         all.extend(tasks.map(|(name, status)| {
             let help = "Rounds in a row that a task has failed";

@@ -5,6 +5,7 @@ mod json;
 mod methods;
 mod process;
 mod prometheus;
+mod quotas;
 mod recorded;
 
 use std::sync::Arc;

@@ -26,6 +26,7 @@ mod node;
 mod operator;
 mod pool;
 mod prelude;
+mod quota;
 mod scaling;
 mod search;
 mod service;
@@ -42,6 +43,7 @@ use self::dispatch::EndpointEntry;
 pub use self::dispatch::{dispatch, endpoint_names};
 pub use self::host_volume::BusyVolumes;
 pub use self::job::shown as shown_job;
+pub use self::quota::may_read_quota;
 use self::search::Search;
 pub use self::ui::PAGE_ROUTES;
 use crate::http::Routes;
@@ -74,6 +76,7 @@ const ALL: &[Resource] = &[
     node::RESOURCE,
     operator::RESOURCE,
     pool::RESOURCE,
+    quota::RESOURCE,
     scaling::RESOURCE,
     search::RESOURCE,
     service::RESOURCE,

@@ -77,9 +77,17 @@ fn routes(routes: &mut Routes) {
 }
 
 async fn upsert(request: Request) -> Response {
-    let body = request
-        .json(&["Name", "Description", "Meta", "RequiredExtraClaims", "OptionalExtraClaims"])
-        .await?;
+    let fields = [
+        "Name",
+        "Description",
+        "Meta",
+        "Quota",
+        "Capabilities",
+        "NodePoolConfiguration",
+        "RequiredExtraClaims",
+        "OptionalExtraClaims",
+    ];
+    let body = request.json(&fields).await?;
     let namespace: NamespaceInfo = any_case::decode(body)?;
     request.require_same_name(&namespace.name, "Namespace name does not match request path")?;
     request.reply_empty(Upsert { namespaces: vec![namespace] }).await

@@ -29,14 +29,24 @@ fn may_read(caller: &Caller, pool: &str) -> bool {
 
 impl Endpoint for Upsert {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        if call.is_replica() {
+            return call.in_authoritative_region(self).await;
+        }
         require(!self.node_pools.is_empty(), "must specify at least one node pool")?;
         self.node_pools.iter().try_for_each(NodePool::validate).map_err(Error::invalid)?;
-        call.write(Command::PutNodePools(self.node_pools.clone())).await
+        let own = |pool: &NodePool| NodePool { replicated: false, ..pool.clone() };
+        call.write(Command::PutNodePools(self.node_pools.iter().map(own).collect())).await
     }
 }
 
 impl Endpoint for Delete {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        // A pool that a node has made in this region is known nowhere else.
+        let state = call.state_before_commit();
+        let is_own = |name: &String| state.node_pool(name).is_some_and(|pool| !pool.replicated);
+        if call.is_replica() && !self.names.iter().all(is_own) {
+            return call.in_authoritative_region(self).await;
+        }
         require(!self.names.is_empty(), "must specify at least one node pool to delete")?;
         call.write(Command::DeleteNodePools(self.names.clone())).await
     }

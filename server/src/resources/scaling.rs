@@ -9,7 +9,7 @@ use drover_rpc::methods::scaling::*;
 use drover_storage::{Command, State, Topic};
 use serde_json::json;
 
-use super::job::{job_key, read_job, require_open_registration, submitted};
+use super::job::{job_key, permit_pool, read_job, require_open_registration, submitted};
 use super::prelude::*;
 
 pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };
@@ -67,6 +67,11 @@ impl Endpoint for Scale {
             meta: self.meta.clone(),
             ..ScalingEvent::default()
         };
+        if let Some(current) = call.state_before_commit().job(&job)
+            && event.count > current.group(group).map(|group| group.count)
+        {
+            permit_pool(call, current)?;
+        }
         let enforce_index = Some(self.job_modify_index).filter(|index| *index > 0);
         let command =
             Command::ScaleJob { job: job.clone(), group: group.into(), event, enforce_index };

@@ -12,7 +12,8 @@ use tokio::sync::Semaphore;
 use super::alloc::stubs;
 use super::identity::vault::permit_vault_policies;
 use super::job::{
-    admit, job_key, read_job, require_open_registration, shown, submitted, warning_text,
+    admit, job_key, permit_pool, read_job, require_open_registration, shown, submitted,
+    warning_text,
 };
 use super::prelude::*;
 use crate::blocking::run_blocking;
@@ -76,6 +77,7 @@ async fn run_slow<T: Send + 'static>(
 impl Endpoint for Plan {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let (job, warnings) = admit(call, &self.job).await?.map_err(Error::invalid)?;
+        permit_pool(call, &job)?;
         let state = call.gated_state().await?;
         let job_modify_index = state.job(&job.key()).map_or(0, |job| job.job_modify_index);
         let now = Timestamp::now();
@@ -109,6 +111,7 @@ impl Endpoint for Revert {
         let missing = || Error::not_found(Refusal::VersionNotFound { job: job.clone(), version });
         let target = target.ok_or_else(missing)?;
         permit(call.caller().may_run(target))?;
+        permit_pool(call, target)?;
         permit_vault_policies(call, target, &self.vault_token).await?;
         let current = state.job(&job).map(|current| current.version);
         if self.enforce_prior_version.is_none_or(|prior| Some(prior) == current) {

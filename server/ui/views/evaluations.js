@@ -87,6 +87,7 @@ function failure(evaluation, group, metrics) {
       jobLink(evaluation),
       " says how things stand now.",
     ),
+    (metrics.QuotaExhausted ?? []).map((limit) => h("p", { key: limit }, limit)),
     reasons.length > 0 && table(columns, reasons, ([reason]) => reason),
   );
 }

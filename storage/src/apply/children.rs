@@ -19,7 +19,10 @@ impl Txn<'_> {
         let child = match self.state.dispatched_with(key, &child.dispatch_idempotency_token) {
             Some(earlier) => earlier.clone(),
             None if self.state.job(&child.key()).is_some() => return Err(Refusal::JobExists),
-            None => self.add_child(key, child, Trigger::JobRegister),
+            None => {
+                self.state.check_namespace_limits(&child)?;
+                self.add_child(key, child, Trigger::JobRegister)
+            }
         };
         self.dispatched = Some((child.key(), child.create_index));
         Ok(())
@@ -37,7 +40,7 @@ impl Txn<'_> {
         // One launch stands for all that were missed.
         let launched_until = due.max(self.now);
         self.put_job_record(JobRecord { launched_until, ..JobRecord::clone(record) });
-        if !overlaps {
+        if !overlaps && self.state.check_namespace_limits(&job).is_ok() {
             self.launch_at(&job, due);
         }
     }
@@ -46,6 +49,7 @@ impl Txn<'_> {
         let job = self.state.job(key).cloned().ok_or(Refusal::JobNotFound)?;
         job.periodic.as_ref().ok_or(Refusal::NotPeriodic)?;
         job.schedule().ok_or(Refusal::NotScheduled)?;
+        self.state.check_namespace_limits(&job)?;
         self.launch_at(&job, self.now);
         Ok(())
     }

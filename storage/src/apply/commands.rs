@@ -107,10 +107,11 @@ with_domains! { commands! { for txn; pub enum Command {
         => names.into_iter().for_each(|name| txn.remove(Key::VaultAccessor(name)));
 
     PutNamespaces(all: Vec<NamespaceInfo>)
-        since if all.iter().any(NamespaceInfo::has_extra_claims) { V2 } else { V1 }, cause None
-        => txn.put_namespaces(all);
+        since if all.iter().any(|it| it.has_extra_claims() || it.has_limits()) { V2 } else { V1 },
+        cause None => txn.put_namespaces(all)?;
     DeleteNamespaces(names: Vec<Namespace>) since V1, cause None => txn.delete_namespaces(names)?;
-    PutNodePools(pools: Vec<NodePool>) since V1, cause None
+    PutNodePools(pools: Vec<NodePool>)
+        since if pools.iter().any(NodePool::has_settings) { V2 } else { V1 }, cause None
         => pools.into_iter().for_each(|pool| txn.put_pool(pool));
     DeleteNodePools(names: Vec<String>) since V1, cause None => txn.delete_pools(names)?;
     SetSchedulerConfig { config: SchedulerConfig, enforce_index: Option<Index> }

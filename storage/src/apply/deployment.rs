@@ -236,10 +236,16 @@ impl Txn<'_> {
                 let gone = format!("as its node pool {:?} no longer exists", job.node_pool);
                 (None, format!(" - not rolling back to stable job version {} {gone}", job.version))
             }
-            Some(job) => {
-                let suffix = format!(" - rolling back to job version {}", job.version);
-                (Some(job), suffix)
-            }
+            Some(job) => match self.state.check_namespace_limits(&job) {
+                Ok(()) => {
+                    let suffix = format!(" - rolling back to job version {}", job.version);
+                    (Some(job), suffix)
+                }
+                Err(why) => {
+                    let version = job.version;
+                    (None, format!(" - not rolling back to stable job version {version}: {why}"))
+                }
+            },
         };
         self.end_deployment(deployment.clone(), DeploymentStatus::Failed, &[why, &suffix].concat());
         if let Some(job) = target {

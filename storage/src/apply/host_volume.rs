@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, AllocName, Allocation, HostVolume, HostVolumeClaim, HostVolumeId, HostVolumeState,
-    JobKey, Namespace, Node, NodeId, Trigger, VolumeClaimId,
+    JobKey, Namespace, Node, NodeId, QuotaResource, Trigger, VolumeClaimId,
 };
 
 use super::Txn;
@@ -68,7 +68,12 @@ impl State {
             let name = volume.name.clone();
             return Err(HostVolumeRefusal::NameTaken { name, node: node.id }.into());
         }
-        Ok(())
+        // A new volume without a size must not pass a quota that allows none.
+        let growth = match self.host_volume(volume.id) {
+            Some(old) => volume.quota_size() - old.quota_size(),
+            None => volume.quota_size().max(1),
+        };
+        Ok(self.check_storage_quota(&volume.namespace, QuotaResource::HostVolumes, growth)?)
     }
 
     fn check_host_volume_update(&self, old: &HostVolume, new: &HostVolume) -> Checked {

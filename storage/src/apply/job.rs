@@ -22,6 +22,7 @@ impl Txn<'_> {
         enforce_index: Option<Index>,
         eval_priority: Option<i32>,
     ) -> Result<(), Refusal> {
+        self.state.check_namespace_limits(&job)?;
         let key = job.key();
         self.register_job(Job { job_modify_index: 0, ..job }, enforce_index, eval_priority)?;
         if let Some((job, source)) = self.state.job(&key).cloned().zip(source) {
@@ -172,6 +173,7 @@ impl Txn<'_> {
         }
         if self.version >= EntryVersion::V2 && !job.stop {
             self.check_namespace_and_pool(&job)?;
+            self.state.check_namespace_limits(&job)?;
         }
         if force_reschedule {
             let unreplaced = |alloc: &Allocation| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{JobStatus, NodePool};
+use drover_model::NodePool;
 
 use super::Txn;
 use crate::{Key, Refusal, Row};
@@ -25,17 +25,12 @@ impl Txn<'_> {
     pub(super) fn delete_pools(&mut self, names: Vec<String>) -> Result<(), Refusal> {
         let state = &*self.state;
         for name in &names {
-            let mut live = (state.job_records(..).filter(|job| job.status != JobStatus::Dead))
-                .filter_map(|record| state.job(&record.key));
             if NodePool::is_builtin(name) {
                 return Err(Refusal::PoolIsBuiltin(name.clone()));
             } else if state.node_pool(name).is_none() {
                 return Err(Refusal::PoolNotFound(name.clone()));
-            } else if state.nodes(..).any(|node| node.node_pool == *name) {
-                return Err(Refusal::PoolHasNodes(name.clone()));
-            } else if live.any(|job| job.node_pool == *name) {
-                return Err(Refusal::PoolHasJobs(name.clone()));
             }
+            state.check_pool_is_unused(name)?;
         }
         names.into_iter().for_each(|name| self.remove(Key::NodePool(name)));
         Ok(())

@@ -25,6 +25,9 @@ impl Txn<'_> {
         if let Some(count) = event.count {
             Arc::make_mut(group).count = count;
             check_count(&job, &name, count)?;
+            if count > event.previous_count {
+                self.state.check_namespace_limits(&job)?;
+            }
             if self.state.current_deployment(key).is_some_and(|current| current.is_active()) {
                 return Err(Refusal::ScalingBlocked);
             }

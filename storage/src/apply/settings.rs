@@ -5,10 +5,16 @@ use std::sync::Arc;
 use drover_model::{Index, Namespace, NamespaceInfo, SchedulerConfig};
 
 use super::Txn;
-use crate::{CsiRefusal, EntryVersion, HostVolumeRefusal, Key, Refusal, Row};
+use crate::{EntryVersion, Key, QuotaRefusal, Refusal, Row};
 
 impl Txn<'_> {
-    pub(super) fn put_namespaces(&mut self, namespaces: Vec<NamespaceInfo>) {
+    pub(super) fn put_namespaces(&mut self, namespaces: Vec<NamespaceInfo>) -> Result<(), Refusal> {
+        for NamespaceInfo { name, quota, .. } in &namespaces {
+            if !quota.is_empty() && self.state.quota(quota).is_none() {
+                let (quota, namespace) = (quota.clone(), name.clone());
+                return Err(QuotaRefusal::Missing { quota, namespace }.into());
+            }
+        }
         for mut namespace in namespaces {
             let old = self.state.namespace(&namespace.name);
             namespace.create_index = old.map_or(self.index, |old| old.create_index);
@@ -18,9 +24,11 @@ impl Txn<'_> {
                 // Version 1 let these into its log, and dropped them here.
                 namespace.required_extra_claims.clear();
                 namespace.optional_extra_claims.clear();
+                namespace.node_pool_config.allowed = None;
             }
             self.put(Row::Namespace(Arc::new(namespace)));
         }
+        Ok(())
     }
 
     pub(super) fn delete_namespaces(&mut self, names: Vec<Namespace>) -> Result<(), Refusal> {
@@ -29,18 +37,7 @@ impl Txn<'_> {
                 return Err(Refusal::NamespaceIsDefault);
             }
             self.state.namespace(name).ok_or(Refusal::NamespaceNotFound)?;
-            if self.state.has_csi_volumes_in(name) {
-                return Err(CsiRefusal::NamespaceHasVolumes(name.clone()).into());
-            }
-            if let Some(job) = self.state.job_alive_in(name) {
-                return Err(Refusal::NamespaceInUse(job.key.clone()));
-            }
-            if self.state.namespace_host_volumes(name).next().is_some() {
-                return Err(HostVolumeRefusal::InNamespace(name.clone()).into());
-            }
-            if self.state.has_variables_in(name) {
-                return Err(Refusal::NamespaceHasVariables(name.clone()));
-            }
+            self.state.check_namespace_is_unused(name)?;
         }
         names.into_iter().for_each(|name| self.remove(Key::Namespace(name)));
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{KeyState, Sealed, SealedVariable, VariableMeta};
+use drover_model::{KeyState, QuotaResource, Sealed, SealedVariable, VariableMeta};
 
 use super::Txn;
 use crate::{Key, Refusal, Row, VariableChange, VariableWrite};
@@ -35,7 +35,10 @@ impl Txn<'_> {
             VariableChange::Put { items, lock } => {
                 self.state.namespace(&key.namespace).ok_or(Refusal::NamespaceNotFound)?;
                 self.check_sealed(items.as_ref())?;
+                let old_size = variable.size();
                 variable.items = items.or(variable.items);
+                let growth = variable.size() - old_size;
+                self.state.check_storage_quota(&key.namespace, QuotaResource::Variables, growth)?;
                 variable.meta.lock = lock.or(variable.meta.lock);
             }
             VariableChange::Unlock => variable.meta.lock = None,

@@ -30,7 +30,10 @@ impl Txn<'_> {
             VersionChange::Revert { .. } if version == current => {
                 return Err(Refusal::RevertsToCurrent);
             }
-            VersionChange::Revert { .. } => self.register_job(job, None, None)?,
+            VersionChange::Revert { .. } => {
+                self.state.check_namespace_limits(&job)?;
+                self.register_job(job, None, None)?;
+            }
             VersionChange::SetStable(stable) => self.rewrite_version(Job { stable, ..job }),
             VersionChange::Tag(tag) => {
                 let holder = self.state.tagged_version(key, &tag.name);

@@ -75,6 +75,12 @@ fn token() -> Value {
     json!({"AccessorID": UUID, "SecretID": UUID, "Roles": [{"ID": UUID}], "ExpirationTime": TIME})
 }
 
+fn quota() -> Value {
+    let resources =
+        json!({"CPU": -1, "Devices": [{"Name": "gpu"}], "NodePools": [{"NodePool": "p"}]});
+    json!({"spec": {"Name": "q", "Limits": [{"RegionLimit": resources}]}, "region": "global"})
+}
+
 /// New kinds go at the end, here and in `rows`.
 pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
     let key = json!({"namespace": "team", "id": "web"});
@@ -158,6 +164,10 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Csi": {"Claim": {"key": [key, UUID], "attached_to": "n"}}}),
         json!({"Csi": {"MarkUnmounted": [key, UUID]}}),
         json!({"Csi": {"Release": [key, UUID]}}),
+        json!({"Quota": {"Put": [quota()]}}),
+        json!({"Quota": {"Delete": ["q"]}}),
+        json!({"PutNamespaces": [{"Quota": "q", "Capabilities": {"EnabledTaskDrivers": ["exec"]}, "NodePoolConfiguration": {"Allowed": []}}]}),
+        json!({"PutNodePools": [{"SchedulerConfiguration": {"SchedulerAlgorithm": "spread"}, "NodeIdentityTTL": 9, "Replicated": true}]}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
@@ -198,6 +208,7 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"CsiPlugin": {"ID": "p", "ControllerRequired": true}}),
         json!({"CsiVolume": {"ID": "v", "RequestedCapabilities": [{}], "Topologies": [{}], "Secrets": {"a": "b"}}}),
         json!({"CsiClaim": {"Volume": key, "AllocID": UUID, "AttachedTo": "n", "State": "unmounted"}}),
+        json!({"Quota": quota()}),
     ];
     let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
     known.map(|row| from_json(row).unwrap()).collect()

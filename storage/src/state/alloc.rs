@@ -69,6 +69,7 @@ impl State {
         change.update_set(&mut self.allocs.indexes.by_age, |it| Some((it.create_index, it.id)));
 
         self.move_claims([old, new].map(|alloc| alloc.map(|alloc| &**alloc)), topics);
+        self.count_alloc_in_quota(&change, topics);
         let [was, is] = [old, new].map(|alloc| alloc.map(|alloc| Assignment::of(alloc)));
         self.change_node(row.node_id, was != is, topics, |node| match is {
             _ if was == is => {}

@@ -36,6 +36,10 @@ impl State {
     }
 
     pub(super) fn note_freed(&mut self, target: ClaimTarget, topics: &mut Topics) {
+        if matches!(&target, ClaimTarget::Quota(namespace) if self.quota_name(namespace).is_none())
+        {
+            return;
+        }
         let (index, freed) = (self.position.index(), &mut self.nodes.indexes.freed);
         if freed.by_target.get(&target) != Some(&index) {
             freed.forget(target.clone());
@@ -61,6 +65,8 @@ impl State {
                 ResourceClaim::HostVolume { mount, holder, .. } => {
                     self.count_mount(holder, mount, is_held, topics);
                 }
+                // `count_alloc_in_quota` does it, since a quota also tells what is stopping.
+                ResourceClaim::Quota(_) => {}
             }
         }
         old().for_each(|claim| self.note_freed(claim.target(), topics));

@@ -119,6 +119,7 @@ impl State {
         let Indexes { by_node, by_namespace, .. } = &mut self.host_volumes.indexes;
         change.update_set(by_node, |it| Some((it.node_id, it.id)));
         change.update_set(by_namespace, |it| Some((it.namespace.clone(), it.id)));
+        self.count_host_volume_in_quota(&change, topics);
         if let Some(ready) = change.new.filter(|it| it.state == HostVolumeState::Ready) {
             self.note_freed(ClaimTarget::Node(ready.node_id), topics);
         }

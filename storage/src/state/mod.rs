@@ -14,6 +14,7 @@ mod host_volume;
 mod incoming;
 mod job;
 mod node;
+mod quota;
 mod scaling;
 mod secrets;
 mod service;
@@ -30,6 +31,8 @@ pub use self::cohort::Cohort;
 pub(crate) use self::job::counter_for;
 pub use self::job::{JobRecord, Submission};
 pub use self::node::Assignment;
+pub(crate) use self::quota::AllocShares;
+pub use self::quota::{QuotaCommand, QuotaRefusal};
 pub(crate) use self::table::{Changes, adjust};
 use self::table::{RowChange, Topics, tables};
 pub use self::trust::{TrustCommand, TrustRefusal};
@@ -103,7 +106,7 @@ tables! {
         key: CsiClaimKey = row.key(), modify_index: row.modify_index,
         events: Events::NONE, indexes: csi::claim::Indexes, on_change: csi_claim_changed,
     }
-    /// Also changes with the namespaces, which other regions copy together with it.
+    /// Also changes with namespaces, node pools and quotas, which other regions copy together with it.
     Acl {
         name: row.kind(), field: acl, row: Acl(AclRow),
         key: AclKey = row.key(), modify_index: row.modify_index(),
@@ -133,7 +136,13 @@ tables! {
     NodePools {
         name: "Node pools", field: node_pools, row: NodePool(Arc<NodePool>),
         key: String = row.name.clone(), modify_index: row.modify_index,
-        events: node::POOL_EVENTS, builtin: NodePool::builtin(),
+        events: node::POOL_EVENTS, on_change: pool_changed, builtin: NodePool::builtin(),
+    }
+    /// Also changes when a namespace takes another quota.
+    Quotas {
+        name: "Quotas", field: quotas, row: Quota(Arc<Quota>),
+        key: QuotaName = row.spec.name.clone(), modify_index: row.spec.modify_index,
+        events: Events::NONE, indexes: quota::Accounts, on_change: quota_changed,
     }
     /// Also changes as allocations mount the volumes and end.
     HostVolumes {
@@ -198,6 +207,7 @@ tables! {
     // These change when an `on_change` method touches them.
     @other_topics {
         ScalingPolicies,
+        QuotaUsage,
         /// Anything that may bring the next periodic launch forward.
         Schedules,
         /// Anything that may let a blocked evaluation place more. `State::freed_after` says where.
@@ -213,6 +223,7 @@ macro_rules! with_domains {
             HostVolume(crate::HostVolumeCommand, crate::HostVolumeRefusal),
             Trust(crate::TrustCommand, crate::TrustRefusal),
             Csi(crate::CsiCommand, crate::CsiRefusal),
+            Quota(crate::QuotaCommand, crate::QuotaRefusal),
         } }
     };
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, ClaimTarget, Index, Job, Node, NodeId, NodePool, NodeSecret, Usage,
+    AllocId, Allocation, ClaimTarget, Index, Job, JobStatus, Node, NodeId, NodePool, NodeSecret,
+    Usage,
 };
 use imbl::{OrdMap, OrdSet};
 
@@ -112,6 +113,18 @@ impl State {
         Err(Refusal::JobOutsidePools { job: job.key(), pool: pool.clone() })
     }
 
+    pub fn check_pool_is_unused(&self, name: &str) -> Result<(), Refusal> {
+        let mut live = (self.job_records(..).filter(|job| job.status != JobStatus::Dead))
+            .filter_map(|record| self.job(&record.key));
+        if self.nodes(..).any(|node| node.node_pool == name) {
+            Err(Refusal::PoolHasNodes(name.to_owned()))
+        } else if live.any(|job| job.node_pool == name) {
+            Err(Refusal::PoolHasJobs(name.to_owned()))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Saves memory by sharing a node's attributes with a node of its class, or else with any node.
     pub(crate) fn share_description(&self, node: &mut Node) {
         let any = || self.nodes.get_min().map(|(_, other)| &**other);
@@ -135,7 +148,17 @@ impl State {
             self.change_node(id, true, topics, |_| {});
         }
         self.index_csi_instances(&change, topics);
+        self.count_node_in_quotas(&change, topics);
         topics.insert(Topic::Node(id));
+    }
+
+    pub(super) fn pool_changed(&mut self, change: RowChange<Arc<NodePool>>, topics: &mut Topics) {
+        self.touch(Topic::Acl, topics);
+        // Without oversubscription, a blocked job may need less of its quota.
+        let [old, new] = [change.old, change.new].map(|it| it?.scheduler_configuration.as_ref());
+        if old != new {
+            self.touch(Topic::Capacity, topics);
+        }
     }
 
     pub(super) fn change_node(

@@ -89,6 +89,7 @@ impl State {
     ) {
         let locks = &mut self.variables.indexes.locks;
         change.update_map(locks, |it| it.meta.lock.map(|lock| (it.meta.key(), lock)));
+        self.count_variable_in_quota(&change, topics);
         topics.insert(Topic::Variable(change.row.meta.key()));
     }
 }

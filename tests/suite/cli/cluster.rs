@@ -70,7 +70,7 @@ fn keeps_variables_and_namespaces_and_operates_the_servers() {
     sh.ok("drover namespace apply team.hcl && drover namespace apply -description Ours team");
     assert_contains!(sh.ok("drover namespace status te"), "Ours", "owner = ops");
     let limited = "echo 'name = \"x\" capabilities { a = 1 }' | drover namespace apply -";
-    assert_contains!(sh.exits(1, limited), "<stdin>:1", "capabilities");
+    assert_contains!(sh.exits(1, limited), "<stdin>:1", r#"not support "a""#);
 
     let team = sh.with("NOMAD_NAMESPACE", "team");
     let awkward = "line\n\"${two}\\\t";

@@ -126,7 +126,7 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
     root.put("/v1/acl/auth-method", &method).json();
     let snapshot = save(&nomad, "lossy.snap");
 
-    let all = "-drop=jobs,job-versions,policies,auth-methods,restrictions";
+    let all = "-drop=jobs,job-versions,policies,auth-methods";
     fs::write(drover.dir().join("open.hcl"), r#"bind_addr = "0.0.0.0""#).unwrap();
     let rehearsal = import(&drover, &["-dry-run", "-config", "open.hcl"], &snapshot);
     assert_contains!(rehearsal.stderr, "open beyond loopback", "allow_open_ports");
@@ -138,7 +138,6 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
         "Invalid time zone",
         r#"Policy "typo""#,
         r#"Auth method "sso""#,
-        r#"The capabilities of namespace "closed""#,
         all
     );
     for flags in [&[][..], &["-drop=auth-methods"]] {
@@ -153,6 +152,8 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
     until("a leader", || root.leader().is_some());
     assert_eq!(ids(root.get("/v1/jobs").json(), "ID"), ["mended", "plain"]);
     assert_eq!(ids(root.get("/v1/namespaces").json(), "Name"), ["closed", "default"]);
+    let kept = root.get("/v1/namespace/closed").json();
+    assert_eq!(kept["Capabilities"]["DisabledTaskDrivers"], json!(["raw_exec"]));
     assert_eq!(root.get("/v1/var/nomad/jobs/web").json()["Items"]["word"], "before");
 
     drover.terminate();

@@ -1,9 +1,11 @@
 //! `drover node pool`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use drover_config::hcl1;
 use drover_model::NodePool;
+use serde_json::{Value, json};
 
 use super::status;
 use crate::api::Api;
@@ -12,7 +14,7 @@ use crate::commands::lookup::Kind;
 use crate::commands::spec::Spec;
 use crate::format::{Format, Page};
 use crate::input;
-use crate::table::Table;
+use crate::table::{Table, optional};
 use crate::terminal::say;
 
 const POOLS: Kind = Kind {
@@ -30,6 +32,15 @@ node_pool "example" {
   meta {
     owner = "platform"
   }
+
+  # How long its nodes' identities last.
+  # node_identity_ttl = "24h"
+
+  # These take the place of the cluster's settings, for the pool's jobs.
+  # scheduler_config {
+  #   scheduler_algorithm             = "spread"
+  #   memory_oversubscription_enabled = true
+  # }
 }
 "#;
 
@@ -97,7 +108,7 @@ impl Command {
             Self::Nodes(of) => of.format.show(members(&of, "nodes")?, status::print_list),
             Self::Jobs(of) => of.format.show(members(&of, "jobs")?, job::print_list),
             Self::Apply { file, .. } => {
-                let (name, pool) = Spec::read(&file)?.within("node_pool")?.described()?;
+                let (name, pool) = from_file(&file)?;
                 api.at(POOLS.list).put(Some(&pool))?;
                 say!("Node pool \"{name}\" applied")
             }
@@ -110,6 +121,20 @@ impl Command {
     }
 }
 
+fn from_file(path: &Path) -> Result<(String, Value)> {
+    let mut spec = Spec::read(path)?.within("node_pool")?;
+    let ttl = spec.text("node_identity_ttl")?;
+    let scheduler = spec.block("scheduler_config", |block| {
+        let algorithm = block.text("scheduler_algorithm")?;
+        let oversubscribes = block.take("memory_oversubscription_enabled", hcl1::Value::boolean)?;
+        Ok(json!({"SchedulerAlgorithm": algorithm, "MemoryOversubscriptionEnabled": oversubscribes}))
+    })?;
+    let (name, mut pool) = spec.described()?;
+    pool["NodeIdentityTTL"] = json!(ttl);
+    pool["SchedulerConfiguration"] = json!(scheduler);
+    Ok((name, pool))
+}
+
 fn print_list(pools: Vec<NodePool>) -> Result<()> {
     let mut table = Table::new(["Name", "Description"]);
     pools.iter().for_each(|pool| table.row([&pool.name, &pool.description]));
@@ -117,6 +142,18 @@ fn print_list(pools: Vec<NodePool>) -> Result<()> {
 }
 
 fn print(pool: NodePool) -> Result<()> {
-    Table::fields([("Name", &pool.name), ("Description", &pool.description)]).print()?;
+    Table::fields([
+        ("Name", &pool.name),
+        ("Description", &pool.description),
+        ("Node Identity TTL", &pool.identity_ttl()),
+    ])
+    .print()?;
+    if let Some(own) = &pool.scheduler_configuration {
+        Table::fields([
+            ("Scheduler Algorithm", &own.scheduler_algorithm),
+            ("Memory Oversubscription", &optional(own.memory_oversubscription_enabled)),
+        ])
+        .print_under("Scheduler Configuration")?;
+    }
     Table::pairs(&pool.meta).print_under("Meta")
 }

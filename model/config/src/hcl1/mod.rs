@@ -63,6 +63,20 @@ impl Value {
         self.text().ok().and_then(|text| text.parse().ok()).ok_or_else(|| self.mismatch(expected))
     }
 
+    /// A size such as `"512KB"`, `"1M"` or `"2 GiB"`.
+    pub fn bytes(&self) -> Result<u64, String> {
+        let text = self.text()?;
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let unit = unit.to_lowercase();
+        let unit = unit.trim_end_matches('b');
+        let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000.0), |it| (it, 1024.0_f64));
+        let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix);
+        let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+        let not_a_size = || format!(r#"must be a size such as "512KB" or "1M", not {text:?}"#);
+        let (number, power) = number.zip(power).ok_or_else(not_a_size)?;
+        Ok((number * base.powi(power as i32)) as u64)
+    }
+
     pub fn text(&self) -> Result<&str, String> {
         match self {
             Self::Text(text) | Self::Number(text) => Ok(text),
@@ -79,7 +93,8 @@ impl Value {
         }
     }
 
-    fn items(&self) -> &[Self] {
+    /// The items of a list. Any other value is the only item.
+    pub fn items(&self) -> &[Self] {
         match self {
             Self::List(items) => items,
             one => std::slice::from_ref(one),

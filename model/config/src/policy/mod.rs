@@ -58,8 +58,9 @@ pub fn parse(source: &str) -> Result<Rules, Error> {
                 rules.operations = rule(block, &[], operator_grants)?.grants;
                 rules.operator = level(block)?;
             }
+            "quota" => rules.quota = level(block)?,
             // These apply to features that Drover does not have.
-            "quota" | "sentinel" => drop(level(block)?),
+            "sentinel" => drop(level(block)?),
             _ => return Err(unknown(block, &BLOCKS)),
         }
     }

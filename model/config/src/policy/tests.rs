@@ -118,6 +118,24 @@ fn denying_a_namespace_covers_its_variables() {
 }
 
 #[test]
+fn only_a_denial_keeps_work_out_of_a_pool_and_any_denial_covers_all() {
+    for (rules, open) in [
+        ("", "default gpu all"),
+        (r#"node_pool "gpu" { policy = "read" }"#, "default gpu all"),
+        (r#"node_pool "default" { policy = "deny" }"#, "gpu"),
+        (r#"node_pool "*" { policy = "deny" } node_pool "g*" { policy = "read" }"#, "gpu"),
+        (
+            r#"node_pool "x" { policy = "deny" } node_pool "all" { policy = "write" }"#,
+            "default gpu",
+        ),
+    ] {
+        let caller = holder_of(&[rules]);
+        let pools = ["default", "gpu", "all"].into_iter().filter(|it| caller.may_run_in_pool(it));
+        assert_eq!(Vec::from_iter(pools).join(" "), open, "{rules}");
+    }
+}
+
+#[test]
 fn a_job_needs_the_right_to_mount_each_host_volume() {
     let caller = holder_of(&[
         r#"host_volume "*" { policy = "read" } host_volume "scratch" { policy = "write" }"#,

@@ -4,6 +4,7 @@ mod policy;
 mod replication;
 mod role;
 mod routes;
+mod settings_replication;
 mod token;
 
 use drover_model::{Caller, PolicyName, Principal, RoleId};

@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::NamespaceInfo;
+use drover_model::Region;
 use drover_rpc::methods::acl::{GetReplica, Replica};
 use drover_storage::{AclCommand, AclRow, Command, State, Topic};
 
+use super::settings_replication::Settings;
 use super::{may_see_global_secrets, require_acls};
 use crate::resources::prelude::*;
 
@@ -21,6 +22,8 @@ impl Endpoint for GetReplica {
                 roles: acl.roles().cloned().collect(),
                 tokens: acl.tokens().filter(|token| token.global).cloned().collect(),
                 namespaces: state.namespaces().cloned().collect(),
+                node_pools: state.node_pools().cloned().collect(),
+                quotas: state.quotas().map(|quota| quota.spec.clone()).collect(),
             })
         })
         .await
@@ -30,7 +33,8 @@ impl Endpoint for GetReplica {
 /// The commands that make `state` match the authoritative region's. Indexes differ between regions.
 pub fn replication_commands(
     state: &State,
-    Replica { policies, roles, tokens, namespaces }: Replica,
+    region: &Region,
+    Replica { policies, roles, tokens, namespaces, node_pools, quotas }: Replica,
 ) -> Vec<Command> {
     let is_copied = |row: &AclRow| match row {
         AclRow::Token(token) => token.global,
@@ -51,23 +55,6 @@ pub fn replication_commands(
         commands.push(Command::Acl(AclCommand::Replicate { put, remove }));
     }
 
-    let put = namespaces
-        .iter()
-        .filter(|info| !state.namespace(&info.name).is_some_and(|own| is_same(own, info)));
-    let put: Vec<_> = put.map(|info| (**info).clone()).collect();
-    commands.extend((!put.is_empty()).then_some(Command::PutNamespaces(put)));
-    // One that still has live jobs or variables here stays until they are gone.
-    let gone = state.namespaces().map(|info| &info.name).filter(|name| {
-        !namespaces.iter().any(|info| info.name == **name)
-            && state.job_alive_in(name).is_none()
-            && !state.has_variables_in(name)
-    });
-    commands.extend(gone.map(|name| Command::DeleteNamespaces(vec![name.clone()])));
+    commands.extend(Settings { node_pools, quotas, namespaces }.commands(state, region));
     commands
-}
-
-fn is_same(own: &NamespaceInfo, theirs: &NamespaceInfo) -> bool {
-    let NamespaceInfo { create_index, modify_index, .. } = *own;
-    // `extra` holds the fields that this build does not know, and is never stored.
-    *own == NamespaceInfo { create_index, modify_index, extra: own.extra.clone(), ..theirs.clone() }
 }

@@ -21,14 +21,14 @@ endpoints! {
     Introduce: Node(Write), one(node_name);
 }
 
-const NODE_IDENTITY_TTL: Span = Span::hours(24);
 const MAX_IDENTITIES_PER_CALL: usize = 1024;
 
 /// `None` if it cannot be signed. The node goes on with the identity or the secret that it has.
 pub fn node_identity(call: &Call<'_>, id: NodeId) -> Option<String> {
     let state = call.core.ungated_state();
     let (region, node) = (&call.core.config.region, state.node(id)?);
-    let claims = Claims::of_node(region, node, Timestamp::now(), NODE_IDENTITY_TTL);
+    let pool = state.node_pool(&node.node_pool).cloned().unwrap_or_default();
+    let claims = Claims::of_node(region, node, Timestamp::now(), pool.identity_ttl());
     let signed = call.core.keys.sign(&state, claims);
     signed.inspect_err(|error| tracing::warn!(%error, "cannot sign a node's identity")).ok()
 }

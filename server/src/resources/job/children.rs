@@ -4,7 +4,7 @@ use drover_model::{Arguments, EvalId, Timestamp};
 use drover_rpc::methods::job::{Dispatch, Dispatched, ForceLaunch, Submitted};
 use drover_storage::Command;
 
-use super::write::{job_key, require_open_registration};
+use super::write::{job_key, permit_pool_of, require_open_registration};
 use crate::resources::prelude::*;
 
 impl Endpoint for Dispatch {
@@ -17,8 +17,9 @@ impl Endpoint for Dispatch {
         // What is too large does not enter the log.
         arguments.check().map_err(Error::invalid)?;
         let suffix = format!("{}-{:.8}", Timestamp::now().unix_secs(), EvalId::random());
-        let command = Command::DispatchJob { job: job_key(call, &job_id)?, arguments, suffix };
-        let applied = call.commit(command).await?;
+        let job = job_key(call, &job_id)?;
+        permit_pool_of(call, &job)?;
+        let applied = call.commit(Command::DispatchJob { job, arguments, suffix }).await?;
         let (job, job_create_index) = applied.dispatched.unwrap_or_default();
         let (eval_id, eval_create_index) =
             applied.evals.first().map(|eval| (*eval, applied.index)).unwrap_or_default();
@@ -30,7 +31,9 @@ impl Endpoint for Dispatch {
 
 impl Endpoint for ForceLaunch {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let applied = call.commit(Command::ForceLaunch(job_key(call, &self.job_id)?)).await?;
+        let job = job_key(call, &self.job_id)?;
+        permit_pool_of(call, &job)?;
+        let applied = call.commit(Command::ForceLaunch(job)).await?;
         let eval_id = applied.evals.first().copied().unwrap_or_default();
         let launched =
             Submitted { eval_id, eval_create_index: applied.index, ..Submitted::default() };

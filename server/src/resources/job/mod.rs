@@ -13,7 +13,9 @@ use drover_model::{Capability, Job, JobId};
 pub use self::gateways::write_gateway_entries;
 pub use self::read::{is_listed, page, read_job, shown, stub};
 use self::routes::routes;
-pub use self::write::{admit, job_key, require_open_registration, submitted, warning_text};
+pub use self::write::{
+    admit, job_key, permit_pool, require_open_registration, submitted, warning_text,
+};
 use super::prelude::*;
 
 pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };

@@ -1,7 +1,7 @@
 //! Jobs.
 
 use drover_jobspec::{self as job_file, VarFile};
-use drover_model::{Capability, Job, JobProblems, Namespace, Payload, Permission};
+use drover_model::{Capability, Job, JobProblems, Namespace, Payload, Permission, Region};
 use drover_rpc::methods::job::*;
 use drover_rpc::methods::version::Plan;
 use serde::Deserialize;
@@ -147,9 +147,21 @@ async fn take_job(
 
     let (region, namespace) = (options.region.clone(), options.namespace.clone());
     run_blocking(request.core.job_checks.clone().acquire_owned().await, move || {
-        Job::from_api(job, &region, &namespace)
+        read_job_json(job, &region, &namespace)
     })
     .await
+}
+
+/// A job that names no node pool is left without one, for its namespace to choose.
+fn read_job_json(
+    mut json: Value,
+    region: &Region,
+    namespace: &Namespace,
+) -> Result<Job, JobProblems> {
+    any_case::respell(&mut json, &["NodePool"]);
+    let names_pool = json["NodePool"].as_str().is_some_and(|pool| !pool.is_empty());
+    let job = Job::from_api(json, region, namespace)?;
+    Ok(if names_pool { job } else { Job { node_pool: String::new(), ..job } })
 }
 
 async fn parse(request: Request) -> Response {
@@ -183,7 +195,7 @@ async fn parse(request: Request) -> Response {
         if !canonicalize {
             return Ok(job);
         }
-        let job = Job::from_api(job, &UNNAMED_REGION.into(), &Namespace::DEFAULT.into());
+        let job = read_job_json(job, &UNNAMED_REGION.into(), &Namespace::DEFAULT.into());
         serde_json::to_value(job.map_err(Error::invalid)?).map_err(Error::failed)
     });
     request.respond(None, &parsed.await??)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{Capability, Job, JobId, JobKey, JobProblems, JobSource};
+use drover_model::{ALL_NODE_POOLS, Capability, Job, JobId, JobKey, JobProblems, JobSource};
 use drover_rpc::ErrorKind;
 use drover_rpc::methods::job::*;
 use drover_storage::{Applied, Command, Preserve, State};
@@ -26,6 +26,21 @@ pub fn require_open_registration(call: &Call<'_>) -> Result<(), Error> {
     if is_closed && !is_exempt { Err(Error::new(ErrorKind::Denied, CLOSED)) } else { Ok(()) }
 }
 
+/// A token that is denied a node pool can start no work there.
+pub fn permit_pool(call: &Call<'_>, job: &Job) -> Result<(), Error> {
+    let pool = &job.node_pool;
+    if call.caller().may_run_in_pool(pool) {
+        return Ok(());
+    }
+    let part = if pool == ALL_NODE_POOLS { "part of " } else { "" };
+    Err(Error::denied_because(format_args!("the token's policies deny {part}node pool {pool:?}")))
+}
+
+/// The same for a stored job. If there is none, the command says so.
+pub fn permit_pool_of(call: &Call<'_>, key: &JobKey) -> Result<(), Error> {
+    call.state_before_commit().job(key).map_or(Ok(()), |job| permit_pool(call, job))
+}
+
 /// Completes and checks a submitted job, giving it back with warnings for its author.
 pub async fn admit(
     call: &Call<'_>,
@@ -40,6 +55,11 @@ pub async fn admit(
         )));
     }
     (job.namespace, job.region) = (namespace.clone(), call.options.region.clone());
+    if job.node_pool.is_empty()
+        && let Some(info) = call.core.ungated_state().namespace(namespace)
+    {
+        job.node_pool = info.node_pool_config.default_pool().to_owned();
+    }
     let config = call.core.config.clone();
     let admitted = run_blocking(call.core.job_checks.clone().acquire_owned().await, move || {
         let warnings = [job.admit()?, job.integrate(&config.integrations())?].concat();
@@ -54,10 +74,14 @@ impl Endpoint for Register {
         require_open_registration(call)?;
         let (job, mut warnings) = admit(call, &self.job).await?.map_err(Error::invalid)?;
         permit(call.caller().may_run(&job))?;
+        permit_pool(call, &job)?;
         let vault_token = self.job.as_ref().and_then(|job| job.vault_token.as_deref());
         permit_vault_policies(call, &job, vault_token.unwrap_or_default()).await?;
         let leader = call.leader()?;
         let state = call.state_before_commit();
+        if let Some((info, priority)) = state.namespace(&job.namespace).zip(eval_priority) {
+            info.admits_priority(priority).map_err(Error::invalid)?;
+        }
         let preserve =
             Preserve { counts: self.preserve_counts, resources: self.preserve_resources };
         let preserve = Some(preserve).filter(|what| *what != Preserve::default());
@@ -129,6 +153,7 @@ impl Endpoint for Deregister {
 impl Endpoint for Evaluate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let job = job_key(call, &self.job_id)?;
+        permit_pool_of(call, &job)?;
         let force_reschedule = self.eval_options.force_reschedule;
         let command = Command::EvaluateJob { job: job.clone(), force_reschedule };
         Ok(submitted(call, &job, call.commit(command).await?))
@@ -137,8 +162,12 @@ impl Endpoint for Evaluate {
 
 impl Endpoint for Validate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let check = |job: &Job| {
+            let state = call.core.ungated_state();
+            state.check_namespace_limits(job).and_then(|()| state.check_node_pool(job))
+        };
         let validation = match admit(call, &self.job).await? {
-            Ok((job, warnings)) => match call.core.ungated_state().check_node_pool(&job) {
+            Ok((job, warnings)) => match check(&job) {
                 Ok(()) => Validation::passed(warning_text(&warnings)),
                 Err(refusal) => Validation::from(&JobProblems::one(refusal)),
             },
@@ -169,7 +198,7 @@ pub fn submitted(call: &Call<'_>, key: &JobKey, applied: Applied) -> Answer<Subm
 }
 
 fn oversubscription_warnings(state: &State, job: &Job) -> Vec<String> {
-    if state.scheduler_config().memory_oversubscription_enabled {
+    if state.scheduler_config_for(job).memory_oversubscription_enabled {
         return Vec::new();
     }
     let tasks =

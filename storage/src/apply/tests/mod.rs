@@ -198,7 +198,7 @@ fn topics(state: &State) -> impl Iterator<Item = Topic> {
         .chain(state.evals(..).flat_map(|eval| [Eval(eval.id), Job(eval.job_key())]))
         .chain(state.job_records(..).map(|job| Job(job.key.clone())))
         .chain(state.rows().map(|row| row.topic()))
-        .chain([Deployments, ScalingPolicies])
+        .chain([Deployments, ScalingPolicies, Quotas, QuotaUsage])
         .chain(state.deployments(..).map(|deployment| Deployment(deployment.id)))
         .chain([Keyring, Variables, VaultAccessors])
         .chain(state.variables(..).map(|one| Variable(one.meta.key())))
@@ -252,6 +252,7 @@ fn read(state: &State, topic: &Topic) -> String {
         Topic::Namespaces => all(state.namespaces()),
         Topic::SchedulerConfig => all([state.scheduler_config()]),
         Topic::NodePools => all(state.node_pools()),
+        Topic::QuotaUsage => all(state.quotas().map(|quota| state.quota_usage(quota).used)),
         Topic::Capacity | Topic::Schedules => unreachable!("a hint, with nothing to read"),
         table => all(state.rows().filter(|row| row.topic() == *table)),
     }

@@ -149,11 +149,12 @@ impl Txn<'_> {
     }
 
     fn put_acl(&mut self, mut row: AclRow) {
-        // An older server would store the policy without this rule.
+        // An older server would store the policy without these rules.
         if let AclRow::Policy(policy) = &mut row
             && self.version < crate::EntryVersion::V2
         {
-            Arc::make_mut(policy).rules.plugin = None;
+            let rules = &mut Arc::make_mut(policy).rules;
+            (rules.plugin, rules.quota) = (None, None);
         }
         let created = self.state.acl().create_index(&row.key()).unwrap_or(self.index);
         self.put(Row::Acl(row.stamped(created, self.index)));

@@ -2,6 +2,7 @@
 
 mod order;
 mod placements;
+mod quotas;
 mod settled;
 mod state;
 mod step;
@@ -29,6 +30,8 @@ pub enum Check {
     ReplicasAgree,
     /// No node is given more than it has, or one port twice, and no task less than it needs.
     NodesHaveRoom,
+    /// No placement takes a quota beyond its limit, and its use is what the allocations add up to.
+    QuotasHold,
     /// No node is told to drop or stop an allocation without cause.
     WorkIsKept,
     /// No slot of a sticky group leaves its host volume, and no single writer shares one.

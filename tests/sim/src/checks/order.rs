@@ -3,7 +3,7 @@
 use drover_model::{Allocation, ClientStatus, DesiredStatus, EvalStatus, Index, Job, NodeId};
 use drover_storage::State;
 
-use super::state::{largest_memory, room};
+use super::state::{largest_memory, node_room, room};
 use super::step::Step;
 use super::{Check, require};
 use crate::workload::{group, is_sticky, may_run_on, memory};
@@ -62,5 +62,5 @@ fn waits_for(state: &State, job: &Job, node: NodeId) -> bool {
 /// For a job that runs on every node, only this one counts.
 fn has_room(state: &State, job: &Job, node: NodeId) -> bool {
     let suits = |id| may_run_on(job, id) && (id == node || !job.kind.on_every_node());
-    room(state).into_iter().any(|(id, free)| suits(id) && free >= memory(job))
+    node_room(state).into_iter().any(|(id, free)| suits(id) && free >= memory(job))
 }

@@ -6,7 +6,7 @@ use drover_model::DeploymentStatus::Failed;
 use drover_model::{Allocation, ClientStatus, Deployment, DesiredStatus, Job, NodeId};
 use drover_storage::State;
 
-use super::{Check, require};
+use super::{Check, quotas, require};
 use crate::workload::memory;
 
 pub fn live_allocs(state: &State) -> impl Iterator<Item = &Allocation> {
@@ -56,11 +56,17 @@ fn free_memory<'a>(
 }
 
 /// The memory that each node which accepts work has left. What is stopping still holds its own.
-pub fn room(state: &State) -> BTreeMap<NodeId, i64> {
+pub fn node_room(state: &State) -> BTreeMap<NodeId, i64> {
     let holders = state.allocs(..).map(|alloc| &**alloc).filter(|alloc| alloc.holds_resources());
     let mut room = free_memory(state, holders);
     room.retain(|id, _| state.node(*id).is_some_and(|node| node.accepts_work()));
     room
+}
+
+/// The same, as far as the quota lets new work use it.
+pub fn room(state: &State) -> BTreeMap<NodeId, i64> {
+    let headroom = quotas::headroom(state).unwrap_or(i64::MAX);
+    node_room(state).into_iter().map(|(id, free)| (id, free.min(headroom))).collect()
 }
 
 pub fn nodes_have_room(state: &State) {

@@ -17,7 +17,7 @@ use super::state::{
 use super::step::Step;
 use super::stops::Stops;
 use super::volumes::Volumes;
-use super::{Check, require, trace};
+use super::{Check, quotas, require, trace};
 use crate::world::now;
 
 /// Rows are compared at one index in this many, and at the end.
@@ -238,6 +238,7 @@ impl Record {
         trace::log(&step);
         self.stops.follow(&step);
         self.placements.follow(&step);
+        quotas::is_not_exceeded(&step);
         self.ended.extend(step.changed().filter(|alloc| alloc.is_terminal()).map(|alloc| alloc.id));
     }
 

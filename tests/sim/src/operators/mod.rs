@@ -5,6 +5,7 @@ pub mod children;
 mod host_volumes;
 mod jobs;
 mod nodes;
+mod quotas;
 mod variables;
 mod volumes;
 
@@ -49,6 +50,9 @@ pub fn all(
     let mut work = vec![admin::run(operator(), restores).boxed_local()];
     if random_ratio(1, 2) {
         work.push(children::run(operator()).boxed_local());
+    }
+    if random_ratio(1, 3) {
+        work.push(quotas::run(operator()).boxed_local());
     }
     let (ids, actions) = (Vec::from_iter(nodes.iter().map(|node| node.id())), jobs::some_actions());
     if random_ratio(1, 2) {
