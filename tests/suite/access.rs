@@ -161,6 +161,10 @@ fn call(
     if verb == "GET" && target.ends_with("/snapshot") {
         return (api.status(verb, &path, ""), String::new());
     }
+    if target.ends_with("/scheduler/configuration") {
+        // It refuses what is not one of its settings.
+        args = json!({});
+    }
     let body = if verb == "PUT" { args.to_string() } else { String::new() };
     let response = api.request(verb, &path, &body).unwrap();
     (response.status, response.text)
