@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocatedResources, DeviceModel, QuotaName, TaskGroup};
+use crate::{AllocatedResources, DeviceModel, QuotaName, TaskGroup, TaskMemory};
 
 /// What a quota can limit. It prints as its key in a quota's file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,7 +91,7 @@ impl QuotaAmounts {
             cpu_mhz: peak.cpu_mhz,
             cores: resources.cores().count() as i64,
             memory_mb: peak.memory_mb,
-            memory_max_mb: resources.peak_with(|memory| memory.mb.max(memory.max_mb)).memory_mb,
+            memory_max_mb: resources.peak_with(hard_limit).memory_mb,
             devices: BTreeMap::new(),
         };
         resources.devices().for_each(|(model, _)| amounts.add_devices(model, 1));
@@ -146,6 +146,11 @@ impl QuotaAmounts {
             QuotaResource::Variables | QuotaResource::HostVolumes => 0,
         }
     }
+}
+
+/// A task with no hard limit must not slip under a quota's.
+fn hard_limit(memory: TaskMemory) -> i64 {
+    if memory.max_mb < 0 { i32::MAX.into() } else { memory.mb.max(memory.max_mb) }
 }
 
 /// What some allocations take between them, in the region and in each node pool.

@@ -75,6 +75,7 @@ fn each_resource_is_limited() {
         (json!({"Cores": -1}), json!({}), 3, ""),
         (json!({"MemoryMaxMB": 250}), json!({}), 2, "memory_max exhausted (300 needed"),
         (json!({"MemoryMaxMB": 250}), json!({"MemoryMaxMB": 200}), 1, "memory_max exhausted (600"),
+        (json!({"MemoryMaxMB": 250}), json!({"MemoryMaxMB": -1}), 0, "memory_max exhausted"),
         (json!({"MemoryMaxMB": -1}), json!({}), 3, ""),
         (json!({"MemoryMaxMB": -1}), json!({"MemoryMaxMB": 200}), 0, "memory_max exhausted"),
         (
