@@ -84,6 +84,11 @@ impl Enrolment {
         Ok(Some(Self { data_dir: data_dir.to_owned(), ..record }))
     }
 
+    /// Whether it knows a cluster by this CA's certificate, or by this server's HTTP address.
+    pub fn knows(&self, authority: &str, server: &str) -> bool {
+        self.trusted.contains(authority.trim()) || self.servers.iter().any(|it| it.http == server)
+    }
+
     /// The gossip addresses of the other servers.
     pub fn peers(&self) -> impl Iterator<Item = String> {
         let others = self.servers.iter().filter(|it| Some(*it) != self.machine.addresses.as_ref());
@@ -133,7 +138,7 @@ impl Enrolment {
         self.install(&self.trusted.clone(), Some(&issued), reload)
     }
 
-    fn applicant(&self) -> Result<Applicant> {
+    pub fn applicant(&self) -> Result<Applicant> {
         let path = self.config_dir.join(KEY_FILE);
         let read = || anyhow::Ok(KeyPair::from_pem(&fs::read_to_string(&path)?)?);
         let key = read().with_context(|| format!("cannot use {}", path.display()))?;

@@ -5,10 +5,10 @@ use drover_model::{
     ALL_NODE_POOLS, Authority, Claims, JoinToken, Machine, MachineRole, Region, SecretText,
     ServerAddresses, Span, Timestamp, TokenSecret,
 };
+use drover_rpc::Error;
 use drover_rpc::methods::cluster::{
     Admission, Applicant, CreateToken, Invitation, Issued, Join, Joined, Standing,
 };
-use drover_rpc::{Error, ErrorKind};
 use drover_storage::{Command, State, TrustCommand, TrustRefusal};
 
 use crate::pipeline::{require, required};
@@ -33,7 +33,12 @@ impl<'a> Registrar<'a> {
         Ok(Self { authority, state, keys, region, now: Timestamp::now() })
     }
 
-    pub fn invite(&self, wanted: &CreateToken) -> Result<(Invitation, Command), Error> {
+    /// It gives the address of the server that is called `leader`, which is known to be up.
+    pub fn invite(
+        &self,
+        wanted: &CreateToken,
+        leader: &str,
+    ) -> Result<(Invitation, Command), Error> {
         let ttl = match (wanted.ttl, wanted.role) {
             // Whoever has a server's token can have all of the cluster's secrets.
             (Span::ZERO, MachineRole::Server) => Span::hours(1),
@@ -47,8 +52,8 @@ impl<'a> Registrar<'a> {
         let (secret, pins) = (TokenSecret::random(), self.authority.id);
         let token =
             JoinToken { id: join_token_id(secret), role: wanted.role, expiry: self.now + ttl };
-        // The server that has renewed last is the likeliest to be up.
-        let server = self.state.server_machines().max_by_key(|it| it.certificate.issued);
+        let servers = self.state.server_machines();
+        let server = servers.max_by_key(|it| (it.name == leader, it.certificate.issued));
         let address = server.and_then(|it| Some(it.addresses.as_ref()?.http.clone()));
         let invitation =
             Invitation { token, secret, authority: pins, address: address.unwrap_or_default() };
@@ -90,7 +95,13 @@ impl<'a> Registrar<'a> {
         };
         let (machine, worker) =
             (admit(&join.machine)?, join.worker.as_ref().map(admit).transpose()?);
-        let command = Command::Trust(TrustCommand::Admit { token: token.id, machines });
+        // Machines made from one image may have each other's old key, but not each other's name.
+        let former = join.former.iter().take(machines.len()).flat_map(|it| self.recognize(it));
+        let is_replaced = |old: &&Machine| {
+            machines.iter().any(|new| (new.role, &new.name) == (old.role, &old.name))
+        };
+        let replaced = former.filter(is_replaced).map(Machine::key).collect();
+        let command = Command::Trust(TrustCommand::Admit { token: token.id, machines, replaced });
         Ok((Joined { machine, worker, ..Joined::default() }, command))
     }
 
@@ -135,5 +146,5 @@ impl<'a> Registrar<'a> {
 }
 
 fn denied(reason: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Denied, reason)
+    Error::denied_because(reason)
 }

@@ -78,8 +78,12 @@ impl<'a> Founding<'a> {
     /// Admits the first server as any other is admitted, by a token that is then revoked.
     pub fn admit(&mut self, machine: Applicant, worker: Option<Applicant>) -> Result<Joined> {
         let Invitation { token, secret, .. } = self.invite(MachineRole::Server)?;
-        let (joined, command) =
-            self.registrar()?.admit(&Join { token: secret, machine, worker })?;
+        let (joined, command) = self.registrar()?.admit(&Join {
+            token: secret,
+            machine,
+            worker,
+            former: Vec::new(),
+        })?;
         self.apply(command)?;
         let revoke = TrustCommand::Remove { tokens: vec![token.id], machines: Vec::new() };
         self.apply(Command::Trust(revoke))?;
@@ -88,7 +92,7 @@ impl<'a> Founding<'a> {
 
     pub fn invite(&mut self, role: MachineRole) -> Result<Invitation> {
         let (invitation, command) =
-            self.registrar()?.invite(&CreateToken { role, ttl: Span::ZERO })?;
+            self.registrar()?.invite(&CreateToken { role, ttl: Span::ZERO }, "")?;
         self.apply(command)?;
         Ok(invitation)
     }

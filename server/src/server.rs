@@ -165,6 +165,11 @@ impl Server {
 pub struct OwnAuthority(Weak<Core>);
 
 impl OwnAuthority {
+    /// Of the CA that signs now.
+    pub fn id(&self) -> Option<drover_model::AuthorityId> {
+        Some(self.0.upgrade()?.ungated_state().authority()?.id)
+    }
+
     pub fn certify(&self, own: &Applicant) -> Result<Issued> {
         let core = self.0.upgrade().context("the server has stopped")?;
         let state = core.ungated_state();

@@ -324,10 +324,43 @@ fn machines_that_were_off_past_their_expiry_come_back_unless_they_were_removed()
 }
 
 #[test]
+fn slips_are_named_a_second_join_leaves_no_ghost_and_commands_outlive_the_first_server() {
+    let [mut s1, mut s2, mut s3, worker] = ["s1", "s2", "s3", "w1"].map(Machine::new);
+    assert_contains!(s1.set_up("cluster init -advertise 0.0.0.0").failed(), "-advertise must be");
+    let printed = s1.set_up("cluster init -worker").ok();
+    assert_contains!(s1.set_up("cluster init").failed(), "set up as a server already");
+    s1.start("server");
+    await_members(&s1, 1, 0);
+    let join = join_command(&printed, "worker");
+    let address = join.split(' ').nth(3).unwrap();
+    worker.set_up(&join).ok();
+    worker.set_up(&join.replace(address, &format!("https://{address}/ui"))).ok();
+    for server in [&s2, &s3] {
+        server.set_up(&join_command(&printed, "server")).ok();
+    }
+    let other = Machine::new("other");
+    other.set_up("cluster init -worker").ok();
+    assert_contains!(other.set_up(&join).failed(), "another CA", "-force");
+    // The newer servers have yet to start.
+    assert_contains!(s1.drover("cluster token create worker").ok(), address);
+    assert_eq!(s1.drover("cluster status").ok().matches("w1").count(), 1);
+
+    s2.start("server");
+    s3.start("server");
+    await_members(&s1, 3, 0);
+    s1.kill("server");
+    until("another server to answer", || s1.drover("node status").code == Some(0));
+    assert_contains!(s1.drover("cluster remove s1").ok(), "The server s1", "The worker s1");
+    s2.kill("server");
+    s3.kill("server");
+    assert_contains!(s1.drover("node status").failed(), "credentials.json");
+}
+
+#[test]
 fn a_snapshot_and_the_key_file_bring_a_lost_cluster_back_to_its_workers() {
     let (mut lost, mut worker) = (Machine::new("lost"), Machine::new("w1"));
     let printed = lost.set_up("cluster init").ok();
-    assert_contains!(lost.set_up("cluster init").failed(), "is not empty");
+    assert_contains!(lost.set_up("cluster init").failed(), "set up as a server already");
     lost.start("server");
     await_members(&lost, 1, 0);
     worker.set_up(&join_command(&printed, "worker")).ok();

@@ -22,8 +22,8 @@ use crate::driver::Drivers;
 use crate::env::{Environment, Variables};
 use crate::process::Cgroup;
 use crate::store::{DynamicMeta, Store};
+use crate::tmpfs;
 use crate::{files, fingerprint, host};
-use crate::{tmpfs, tree};
 
 /// The most that operators may add to the node's metadata, in bytes of keys and values.
 const MAX_DYNAMIC_META: usize = 64 << 10;
@@ -115,11 +115,10 @@ impl NodeContext {
         })
     }
 
-    pub fn remove_directories(&self, assignment: &Assignment) -> io::Result<()> {
+    pub fn unmount_secrets(&self, assignment: &Assignment) {
         let dir = self.alloc_dir(assignment.id);
         let tasks = assignment.tasks().iter().filter(|task| is_task_name(&task.name));
         tasks.for_each(|task| tmpfs::unmount_secrets(&dir, task));
-        tree::remove(dir.path())
     }
 
     /// The environment of a task, or of the group if `task` is `None`.

@@ -27,6 +27,7 @@ pub use self::flags::Flags;
 use self::logs::Logs;
 use self::parts::Parts;
 use self::signals::{Signals, Stop};
+use crate::api::Saved;
 use crate::table::Table;
 use crate::{VERSION, terminal};
 
@@ -52,8 +53,9 @@ pub fn run(flags: &Flags) -> Result<ExitCode> {
     let tasks = if flags.dev { Tasks::Stop } else { Tasks::Keep };
     let reload = |parts: &Parts| reload::apply(&config, load(), &logs, parts);
     let outcome = actix_rt::System::new().block_on(async {
+        renewal::require_certificate(&config)?;
         let parts = Parts::start(&renewal::with_peers(config.clone()), tasks).await?;
-        announce(&config, &parts, &logs);
+        announce(&config, &parts, &logs, flags.dev);
         serve(parts, &config, signals, reload).await
     });
     if outcome.as_ref().is_err_and(|error| error.is::<MustRestart>()) {
@@ -135,7 +137,7 @@ fn raise_open_file_limit() {
 }
 
 /// Says where the agent listens: in the log for a program, in a banner for a person.
-fn announce(config: &AgentConfig, parts: &Parts, logs: &Logs) {
+fn announce(config: &AgentConfig, parts: &Parts, logs: &Logs, is_dev: bool) {
     let (http, rpc) = parts.addresses().unzip();
     let node = parts.node_id();
     if logs.collected {
@@ -151,6 +153,12 @@ fn announce(config: &AgentConfig, parts: &Parts, logs: &Logs) {
     http.iter().for_each(|http| add("HTTP", &format!("{scheme}://{http}")));
     rpc.iter().for_each(|rpc| add("RPC", rpc));
     node.iter().for_each(|node| add("Node ID", node));
+    if let Some(http) = http.as_ref().filter(|_| is_dev && matches!(Saved::load(), Ok(Some(_)))) {
+        add(
+            "Note",
+            &format!("commands go to the saved cluster, unless NOMAD_ADDR={scheme}://{http}"),
+        );
+    }
     // The agent runs whether or not anybody reads this.
     let _ = terminal::line(&format!("{VERSION} started")).and_then(|()| banner.print());
 }

@@ -2,26 +2,37 @@
 
 use std::path::Path;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use drover_config::AgentConfig;
 use drover_model::Timestamp;
 use drover_server::OwnAuthority;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
-use crate::enrolment::{Enrolment, Reload};
+use crate::enrolment::{CERT_FILE, Enrolment, Reload};
 
 /// A server signs its own certificate if no leader has, and only this share of its life is left.
 const SIGN_OWN_AT_PERCENT: i64 = 33;
-/// This is also how soon a machine hears of a new CA.
+/// This is also how soon a worker hears of a new CA.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// Asks the agent to reread its certificates, and takes the outcome.
 pub type ReloadRequest = oneshot::Sender<Result<()>>;
+
+/// Names the remedy for a data directory that was emptied of what `cluster join` put there.
+pub fn require_certificate(config: &AgentConfig) -> Result<()> {
+    let own = config.data_dir.as_ref().map(|dir| dir.join(CERT_FILE));
+    ensure!(
+        own.is_none_or(|path| config.tls.cert_file.as_ref() != Some(&path) || path.exists()),
+        "this machine's certificate is gone from its data directory: run `drover cluster join` \
+         with a new token"
+    );
+    Ok(())
+}
 
 /// Has a server join the others that it last heard of, which it needs to while it has no data.
 pub fn with_peers(mut config: AgentConfig) -> AgentConfig {
@@ -51,6 +62,8 @@ pub fn start(
         };
         let (mut pause, mut last_failure) = (LONGEST_PAUSE, String::new());
         while !requests.is_closed() {
+            let authority = || own.as_ref().and_then(OwnAuthority::id);
+            let before = authority();
             let failure = match round(&data_dir, &config, own.as_ref(), &reload, &mut pause) {
                 Ok(()) => String::new(),
                 Err(failure) => format!("{failure:#}"),
@@ -58,7 +71,12 @@ pub fn start(
             if !failure.is_empty() && failure != last_failure {
                 warn!("cannot keep the certificate fresh: {failure}");
             }
-            thread::sleep(if failure.is_empty() { pause } else { pause.min(RETRY_PAUSE) });
+            // A server sees a new CA in its own state, and machines that join will expect it.
+            let end =
+                Instant::now() + if failure.is_empty() { pause } else { pause.min(RETRY_PAUSE) };
+            while Instant::now() < end && authority() == before {
+                thread::sleep(SHORTEST_PAUSE);
+            }
             last_failure = failure;
         }
     })?;

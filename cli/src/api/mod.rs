@@ -41,6 +41,7 @@ const BLOCK: Duration = Duration::from_secs(30);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often in a row a watch is told that there is no leader before it gives up.
 const WATCH_RETRIES: u32 = 12;
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const MAX_ERROR_BYTES: u64 = 64 << 10;
 
@@ -75,17 +76,27 @@ impl Target {
     pub fn connect(mut self) -> Result<Api> {
         let saved = match given(self.address.clone()) {
             None => Saved::load()?,
-            Some(address) => Saved::load().ok().flatten().filter(|it| it.address == address),
+            Some(address) => {
+                Saved::load().ok().flatten().filter(|it| it.addresses().any(|it| *it == address))
+            }
         };
         let Some(saved) = saved else { return self.open() };
-        self.address = Some(saved.address.clone());
+        self.address = given(self.address).or_else(|| Some(saved.reachable_address().clone()));
         self.token = given(self.token).or_else(|| Some(saved.token.0.clone()));
         let tls = &mut self.tls;
         tls.tls_server_name.get_or_insert_with(|| saved.tls_server_name.clone());
         if tls.ca_path.is_none() {
             tls.ca_cert.get_or_insert_with(|| saved.ca_file());
         }
-        Ok(Api { saved: Some(saved), ..self.open()? })
+        let is_operator = self.token.as_ref() == Some(&saved.token.0);
+        let api = Api { saved: Some(saved), ..self.open()? };
+        // If this fails, the command's own request says why.
+        if let Some(saved) = api.saved().filter(|it| is_operator && it.is_due_for_refresh())
+            && let Ok(status) = api.at(&["cluster", "status"]).within(REFRESH_TIMEOUT).get()
+        {
+            saved.note_servers(&status);
+        }
+        Ok(api)
     }
 
     /// A client with no token, for whatever at `HOST:PORT` this CA calls a server of `region`.
@@ -226,6 +237,13 @@ impl Api {
         if let Some(fault) = certificate_fault(&cause) {
             let flags = "-ca-cert, -tls-server-name and -client-cert";
             return Failure::Tls(format!("TLS failed with {address}: {fault}\nCheck {flags}."));
+        }
+        if let Some(saved) = &self.saved {
+            return Failure::Unreachable(format!(
+                "no answer from {address}: {cause}\nThe address is from {}. For another cluster, \
+                 or a development agent, give -address or NOMAD_ADDR.",
+                saved.record_file().display()
+            ));
         }
         Failure::Unreachable(format!(
             "no answer from {address}: {cause}\nStart an agent with `drover agent -dev`, \

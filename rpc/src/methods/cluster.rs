@@ -81,7 +81,13 @@ messages! {
     }
 
     /// The token is for the role of `machine`. A server may bring a `worker` that runs beside it.
-    Join { token: TokenSecret, machine: Applicant, worker: Option<Applicant> }
+    Join {
+        token: TokenSecret,
+        machine: Applicant,
+        worker: Option<Applicant>,
+        /// The same machines under the keys of an earlier join, which the new ones replace.
+        former: Vec<Applicant>,
+    }
 
     Joined {
         machine: Admission,

@@ -7,6 +7,7 @@ use super::{messages, methods};
 use crate::Empty;
 
 methods! {
+    Status "Keyring.CanOpen": CanOpen => bool;
     Write "Keyring.Rotate": Rotate => Rotated;
     Write "Keyring.Delete": Delete => Empty;
     Read "Keyring.List": List => Keys;
@@ -15,6 +16,9 @@ methods! {
 }
 
 messages! {
+    /// Drover's own: whether this server's key file decrypts the key.
+    CanOpen { key: RootKey }
+
     Rotate {
         algorithm: String,
         /// Encrypts all variables again.

@@ -113,7 +113,8 @@ impl Lifetime {
     /// What to tell an operator, unless all is well.
     pub fn problem(&self, now: Timestamp) -> Option<String> {
         let Self { file, path, not_before, not_after, .. } = self;
-        let remedy = "replace it and reload the agent, as docs/tls.md describes";
+        let remedy = "replace it and reload the agent, as docs/tls.md describes. One from `drover \
+                      cluster` renews itself once the agent runs and reaches a server";
         let problem = match self.validity(now) {
             Validity::Valid => return None,
             Validity::NotYetValid => format!("is not valid until {not_before}; check the clock"),

@@ -97,7 +97,9 @@ impl Endpoint for GetStatus {
 
 impl Endpoint for CreateToken {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (invitation, command) = registrar(call, &call.state_before_commit())?.invite(self)?;
+        let state = call.state_before_commit();
+        let (invitation, command) =
+            registrar(call, &state)?.invite(self, &call.core.profile.name)?;
         Ok(Answer::at(call.commit(command).await?.index, invitation))
     }
 }

@@ -1,10 +1,15 @@
 //! `Keyring.*`
 
+use std::time::Duration;
+
 use drover_identity::{Algorithm, json_web_key};
+use drover_model::RootKey;
 use drover_model::{KeyId, Timestamp};
+use drover_rpc::Options;
 use drover_rpc::methods::keyring::*;
 use drover_storage::{Command, KeyChange, Topic};
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::prelude::*;
 
@@ -17,7 +22,10 @@ endpoints! {
     List: Operation(KeyringRead), none;
     ListPublic: Anyone, none;
     GetConfig: Anyone, none;
+    CanOpen: Server, none;
 }
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 subject!(KeyId, "Name", |_, _| Scope::Request);
 
@@ -32,9 +40,15 @@ impl Endpoint for Rotate {
         let leader = call.leader()?;
         let state = call.state_before_commit();
         let mut key = call.core.keys.generate(&state).await?;
-        // An operator asks for this once every server has the new key file.
-        let rewrapped = call.core.keys.rewrap(&state)?;
+        if let Some(secret) = call.core.keys.rewrap(&key)? {
+            key.secret = secret;
+        }
+        let mut rewrapped = Vec::new();
+        for old in state.root_keys() {
+            rewrapped.extend(call.core.keys.rewrap(old)?.map(|secret| (old.id, secret)));
+        }
         if !rewrapped.is_empty() && state.version() >= drover_storage::EntryVersion::V2 {
+            require_key_everywhere(call, &key).await?;
             leader.commit(Command::ChangeKeyring(KeyChange::Rewrap(rewrapped))).await?;
         }
         key.publish_time = self.publish_time;
@@ -44,6 +58,33 @@ impl Endpoint for Rotate {
         let key =
             call.state_after(&applied).root_key(made.key_id).map_or(made, |key| KeyMeta::new(key));
         Ok(Answer::at(applied.index, Rotated { key }))
+    }
+}
+
+/// A server without the key file's new key could neither read variables nor sign.
+async fn require_key_everywhere(call: &Call<'_>, key: &RootKey) -> Result<(), Error> {
+    let (core, question) = (call.core, CanOpen { key: key.clone() });
+    let mut lacking = Vec::new();
+    for (id, server) in core.consensus.status().servers {
+        let ask = async {
+            let session = core.network.session(&core.network.directory.member(id)?.profile).await;
+            Some(session.ok()?.call(&Options::default(), &question).await.ok()?.value)
+        };
+        if id != core.identity.id && timeout(ANSWER_TIMEOUT, ask).await != Ok(Some(true)) {
+            lacking.push(server.peer.name);
+        }
+    }
+    let refusal = format!(
+        "these servers do not answer, or lack the first key of the leader's key file: {}. Restart \
+         them with that file, and try again",
+        lacking.join(", ")
+    );
+    require(lacking.is_empty(), &refusal)
+}
+
+impl Endpoint for CanOpen {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        Ok(Answer::at(0, call.core.keys.can_open(&self.key)))
     }
 }
 

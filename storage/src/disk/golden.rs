@@ -156,7 +156,7 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Trust": {"SetAuthority": {"authority": {}, "replaces": UUID}}}),
         json!({"Trust": {"RetirePrevious": UUID}}),
         json!({"Trust": {"AddToken": {"token": {}, "pins": UUID}}}),
-        json!({"Trust": {"Admit": {"token": UUID, "machines": [{}]}}}),
+        json!({"Trust": {"Admit": {"token": UUID, "machines": [{}], "replaced": []}}}),
         json!({"Trust": {"UpdateMachine": {}}}),
         json!({"Trust": {"Remove": {"tokens": [UUID], "machines": [["server", UUID]]}}}),
         json!({"Csi": {"PutVolume": {}}}),

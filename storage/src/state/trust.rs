@@ -61,8 +61,10 @@ commands! { for txn; pub enum TrustCommand {
         }
         txn.put(Row::JoinToken(token));
     };
-    Admit { token: JoinTokenId, machines: Vec<Machine> } since V2, cause None => {
+    Admit { token: JoinTokenId, machines: Vec<Machine>, replaced: Vec<MachineKey> }
+        since V2, cause None => {
         txn.state.join_token(token).ok_or(TrustRefusal::UnknownToken)?;
+        replaced.into_iter().for_each(|key| txn.remove(Key::Machine(key)));
         machines.into_iter().for_each(|machine| txn.put(Row::Machine(machine.into())));
     };
     UpdateMachine(machine: Machine) since V2, cause None => {

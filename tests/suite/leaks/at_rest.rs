@@ -65,6 +65,14 @@ fn a_key_file_is_added_and_replaced_in_a_running_cluster_and_hides_every_secret(
         until("the old files to go", || !database_holds(server, secret));
     }
 
+    fs::write(&key_file, format!("{new_key}{old_key}")).unwrap();
+    cluster[0].terminate();
+    cluster[0].start();
+    let own = cluster[0].address().rpc;
+    let transfer = format!("/v1/operator/raft/transfer-leadership?address={own}");
+    until("it to lead", || api.status("PUT", &transfer, "") == 200 && cluster.leader() == 0);
+    let early = drover(&cluster[0], "operator root keyring rotate -now").failed();
+    assert_contains!(early, "lack the first key", "s2", "s3");
     restart_with(&mut cluster, &format!("{new_key}{old_key}"));
     drover(&cluster[0], "operator root keyring rotate -now").ok();
     cluster.servers.iter().for_each(|server| {

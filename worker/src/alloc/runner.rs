@@ -27,7 +27,7 @@ use crate::state::{
     Action, AfterStop, Conditions, HookStatus, Phase, Progress, RequestError, StopStep, TaskRun,
     TaskSelector,
 };
-use crate::{event, files, hooks};
+use crate::{event, files, hooks, tree};
 
 const ATTACH_RETRY: Duration = Duration::from_secs(1);
 /// How long an exit is held back that may be part of the machine's shutdown.
@@ -343,10 +343,15 @@ impl Runner {
     }
 
     async fn undo_hooks(&self) {
-        if self.progress.tasks.values().any(|task| task.hooks != HookStatus::NotNeeded) {
-            let (ctx, assignment) = (self.ctx.clone(), self.assignment.clone());
-            blocking(move || hooks::undo(&ctx, &assignment)).await;
-        }
+        let (ctx, assignment) = (self.ctx.clone(), self.assignment.clone());
+        let has_hooks = self.progress.tasks.values().any(|it| it.hooks != HookStatus::NotNeeded);
+        blocking(move || {
+            if has_hooks {
+                hooks::undo(&ctx, &assignment);
+            }
+            ctx.unmount_secrets(&assignment);
+        })
+        .await;
     }
 
     async fn delete(mut self, teardown: Teardown) {
@@ -358,9 +363,8 @@ impl Runner {
         let last = self.reports.borrow().clone();
         // The record goes last, so that the next agent finishes what this one does not. On a full
         // disk there is room for the report only once the directory has gone.
-        let assignment = self.assignment.clone();
         let deleted = blocking(move || {
-            ctx.remove_directories(&assignment)?;
+            tree::remove(ctx.alloc_dir(id).path())?;
             if teardown == Teardown::Collect {
                 ctx.store.save_last_report(&last)?;
             }

@@ -28,7 +28,9 @@ pub struct Show {
 impl Show {
     pub fn run(self, api: &Api) -> Result<()> {
         let reply = api.at(STATUS).read()?;
-        follow_ca(api, &Reply::from(reply.json.clone()).decode()?)?;
+        let status = Reply::from(reply.json.clone()).decode()?;
+        follow_ca(api, &status)?;
+        api.saved().iter().for_each(|saved| saved.note_servers(&status));
         self.format.show(reply, |mut status: Status| {
             Table::fields([
                 ("CA", &short(status.authority)),
@@ -80,14 +82,17 @@ impl Remove {
             false => !wanted.is_empty() && it.id.to_string().starts_with(wanted),
         });
         let describe = |it: &Machine| format!("{}  {} {}", it.id, it.role, it.name);
-        let Machine { id, role, name, certificate, .. } =
-            MACHINES.only(machines, wanted, describe)?;
-        api.at(&["cluster", "machine", &id.to_string()]).delete()?;
-        say!("The {role} {name} gets no more certificates.")?;
-        say!(
-            "Its last one is valid until {}, or until the CA is replaced.",
-            date(certificate.expiry)
-        )
+        // A server and the worker beside it are one machine.
+        if !matches!(&machines[..], [one, other] if is_a_name && one.role != other.role) {
+            machines = vec![MACHINES.only(machines, wanted, describe)?];
+        }
+        for Machine { id, role, name, certificate, .. } in machines {
+            api.at(&["cluster", "machine", &id.to_string()]).delete()?;
+            say!("The {role} {name} gets no more certificates.")?;
+            let expiry = date(certificate.expiry);
+            say!("Its last one is valid until {expiry}, or until the CA is replaced.")?;
+        }
+        Ok(())
     }
 }
 

@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_model::{MachineRole, SecretText, Span};
 use drover_rpc::tls::Role;
-use drover_server::{EmptyDataDir, Founding};
+use drover_server::{EmptyDataDir, Founding, SnapshotSummary};
 
 use super::layout::Agent;
 use super::machine::{Candidate, MachineFlags};
@@ -47,6 +47,14 @@ impl Init {
 
         let (layout, key_file) = (&server.layout, server.layout.key_file());
         if !key_file.exists() {
+            if let Some(path) = &self.restore {
+                let file = File::open(path).with_context(|| path.display().to_string())?;
+                ensure!(
+                    !SnapshotSummary::read(&file, None)?.needs_key_file,
+                    "the snapshot is encrypted: put the key file of its cluster at {} first",
+                    key_file.display()
+                );
+            }
             output::replace(&key_file, &(random_key() + "\n"), PRIVATE)?;
         }
         layout.configure_server(flags, &self.region, &random_key())?;
@@ -74,6 +82,7 @@ impl Init {
         let saved = Saved {
             directory: credentials,
             address: format!("https://{}", invitations[0].address),
+            others: Vec::new(),
             tls_server_name: Role::Server.name_in(&config.region),
             token: SecretText(token.to_string()),
         };

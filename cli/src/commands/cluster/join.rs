@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use drover_config::Ports;
 use drover_identity::fingerprint;
-use drover_model::{AuthorityId, MachineRole, Region};
+use drover_model::{AuthorityId, MachineRole};
 use drover_rpc::methods::cluster::{self, Ca, Joined};
 use tempfile::NamedTempFile;
 
@@ -15,7 +15,7 @@ use super::machine::{Candidate, MachineFlags};
 use super::system;
 use super::token::TokenText;
 use crate::api::{Api, Target};
-use crate::enrolment::{call, with_port, without_advice};
+use crate::enrolment::{Enrolment, call, with_port, without_advice};
 use crate::input;
 use crate::output::{self, PRIVATE};
 use crate::terminal::say;
@@ -35,6 +35,9 @@ pub struct Join {
     /// Write the files for a stock Nomad client
     #[arg(long, conflicts_with_all = ["server", "worker"])]
     nomad_client: bool,
+    /// Join although this machine is in another cluster. Its tasks are left running
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     machine: MachineFlags,
 }
@@ -53,12 +56,23 @@ impl Join {
         let worker = (self.server && self.worker).then(|| Candidate::new(Agent::Worker, flags));
         let worker = worker.transpose()?;
 
-        let address = self.address.trim_start_matches("https://").trim_end_matches('/');
+        // It may have been pasted as the URL of the web page.
+        let address = self.address.split_once("://").map_or(&*self.address, |(_, rest)| rest);
+        let address = address.split('/').next().unwrap_or_default().trim();
         let address = with_port(address, Ports::default().http);
-        let (api, region) = connect(&address, token.pin)?;
+        let (api, Ca { region, certificate }) = connect(&address, token.pin)?;
+        for agent in [&first].into_iter().chain(&worker).filter(|_| !self.force) {
+            let earlier = Enrolment::load(&agent.layout.data_dir).ok().flatten();
+            ensure!(
+                earlier.is_none_or(|it| it.knows(&certificate, &address)),
+                "this machine has joined a cluster with another CA and other servers. If it is to \
+                 move, drain it there first, and then pass -force"
+            );
+        }
         let along = worker.as_ref().map(|worker| worker.applicant.clone());
-        let join =
-            cluster::Join { token: token.secret, machine: first.applicant.clone(), worker: along };
+        let former = [&first].into_iter().chain(&worker).filter_map(Candidate::former).collect();
+        let machine = first.applicant.clone();
+        let join = cluster::Join { token: token.secret, machine, worker: along, former };
         let joined: Joined =
             call(&api, "join", &join).with_context(|| format!("cannot join {address}"))?;
 
@@ -76,10 +90,11 @@ impl Join {
 
 /// A client that talks only to a server of the pinned CA. Anyone can show that CA's certificate, so
 /// it is the handshakes of this client that prove who answers.
-fn connect(address: &str, pin: AuthorityId) -> Result<(Api, Region)> {
+fn connect(address: &str, pin: AuthorityId) -> Result<(Api, Ca)> {
     let shown =
         Target::unverified(address)?.at(&["cluster", "ca"]).get::<Ca>().map_err(without_advice);
-    let Ca { region, certificate } = shown.with_context(|| format!("cannot join {address}"))?;
+    let Ca { region, certificate } = shown
+        .with_context(|| format!("cannot join {address}, which must be a server's HTTP address"))?;
     ensure!(
         fingerprint::<AuthorityId>(&certificate) == pin,
         "{address} does not have the CA that the token pins, so the token was not sent. It is not \
@@ -87,8 +102,8 @@ fn connect(address: &str, pin: AuthorityId) -> Result<(Api, Region)> {
     );
     cluster::check_name("region", &region)?;
     let pinned = NamedTempFile::new().context("cannot make a temporary file; check TMPDIR")?;
-    fs::write(&pinned, certificate)?;
-    Ok((Target::server(address, &region, pinned.path())?, region))
+    fs::write(&pinned, &certificate)?;
+    Ok((Target::server(address, &region, pinned.path())?, Ca { region, certificate }))
 }
 
 fn configure_server(

@@ -53,6 +53,12 @@ impl Layout {
         };
         let layout = Self { agent, config_dir, data_dir, is_standard: under.is_none() };
         if agent == Agent::Server {
+            ensure!(
+                !layout.data_dir.join(CERT_FILE).exists(),
+                "this machine is set up as a server already. To add machines, run `drover cluster \
+                 token create`. To start over and lose its data, stop the server and move {} away",
+                layout.data_dir.display()
+            );
             EmptyDataDir::at(&layout.data_dir)?;
         }
         let file = layout.config_file();

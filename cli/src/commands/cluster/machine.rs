@@ -1,12 +1,13 @@
 //! What `cluster init` and `cluster join` share: this machine's flags, and an agent on its way in.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, UdpSocket};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use drover_config::{Addresses, AgentConfig, Ports};
 use drover_model::{DEFAULT_NODE_POOL, MachineRole, Region};
 use drover_rpc::methods::cluster::{Admission, Applicant, check_name};
+use nix::sys::stat::{Mode, umask};
 use nix::unistd::{geteuid, gethostname};
 use rcgen::KeyPair;
 
@@ -69,6 +70,17 @@ impl MachineFlags {
             "this writes to /etc and /var/lib; run it with sudo, or pass -dir"
         );
         check_name("datacenter", &self.dc)?;
+        ensure!(
+            !self
+                .advertise
+                .iter()
+                .any(|it| it.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified())),
+            "-advertise must be an address at which other machines reach this one"
+        );
+        if let Some(ip) = self.bind {
+            UdpSocket::bind((ip, 0))
+                .with_context(|| format!("-bind {ip} is no address of this machine"))?;
+        }
         let names = self.advertise.iter().filter(|host| host.parse::<IpAddr>().is_err());
         names.chain(&self.host).try_for_each(|host| check_name("host name", host))?;
         Ok(())
@@ -85,6 +97,8 @@ pub struct Candidate {
 impl Candidate {
     pub fn new(agent: Agent, flags: &MachineFlags) -> Result<Self> {
         flags.validate()?;
+        // Tasks' users and the server's have to pass through the directories. Files get their own modes.
+        umask(Mode::S_IWGRP | Mode::S_IWOTH);
         let layout = Layout::claim(agent, flags.dir.as_deref())?;
         let mut applicant = Applicant {
             name: flags.name()?,
@@ -104,6 +118,11 @@ impl Candidate {
         let applicant = with_proof(applicant, &key)?;
         applicant.validate()?;
         Ok(Self { layout, applicant, key })
+    }
+
+    /// Proof of the key with which it joined before, if it has and that key is still here.
+    pub fn former(&self) -> Option<Applicant> {
+        Enrolment::load(&self.layout.data_dir).ok()??.applicant().ok()
     }
 
     /// Writes its key and certificates and, for a worker, its configuration.

@@ -73,7 +73,7 @@ fn print_variables() -> Result<()> {
          `drover cluster init`",
     )?;
     for (name, value) in [
-        ("NOMAD_ADDR", &saved.address),
+        ("NOMAD_ADDR", saved.reachable_address()),
         ("NOMAD_CACERT", &saved.ca_file().display().to_string()),
         ("NOMAD_TLS_SERVER_NAME", &saved.tls_server_name),
         ("NOMAD_TOKEN", &saved.token.0),

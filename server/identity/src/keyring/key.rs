@@ -73,21 +73,22 @@ fn wrap(id: KeyId, bytes: Vec<u8>, file: &KeyFile) -> Result<KeySecret, Error> {
     Ok(KeySecret { bytes: bytes.into(), wrapped: !file.is_empty() })
 }
 
-/// The private part, and whether it is stored as [`wrap`] would store it.
-fn unwrap(key: &RootKey, file: &KeyFile) -> Result<(Vec<u8>, bool), Error> {
+/// The private part, and the line of the file that encrypts it, from 0.
+pub(super) fn unwrap(key: &RootKey, file: &KeyFile) -> Result<(Vec<u8>, Option<usize>), Error> {
     let (id, KeySecret { bytes, wrapped }) = (key.id, &key.secret);
     if !wrapped {
-        return Ok((bytes.to_vec(), file.is_empty()));
+        return Ok((bytes.to_vec(), None));
     }
     let opened = wrappers(file).enumerate().find_map(|(line, wrapper)| {
-        Some((wrapper.open(id.to_string().as_bytes(), bytes)?, line == 0))
+        Some((wrapper.open(id.to_string().as_bytes(), bytes)?, Some(line)))
     });
     opened.ok_or_else(|| unusable(id, file.missing_key()))
 }
 
 /// The private part under the file's first key. `None` if it is so already.
 pub(super) fn rewrap(key: &RootKey, file: &KeyFile) -> Result<Option<KeySecret>, Error> {
-    let (bytes, is_current) = unwrap(key, file)?;
+    let (bytes, line) = unwrap(key, file)?;
+    let is_current = line == Some(0) || file.is_empty();
     (!is_current).then(|| wrap(key.id, bytes, file)).transpose()
 }
 

@@ -50,10 +50,13 @@ impl RootKeys {
         &self.0.file
     }
 
-    /// The private parts that are not yet under the key file's first key, as they are to be stored.
-    pub fn rewrap(&self, state: &State) -> Result<Vec<(KeyId, KeySecret)>, Error> {
-        let rewrap = |key: &RootKey| Ok(key::rewrap(key, &self.0.file)?.map(|it| (key.id, it)));
-        state.root_keys().filter_map(|key| rewrap(key).transpose()).collect()
+    /// The private part under the key file's first key. `None` if it is so already.
+    pub fn rewrap(&self, key: &RootKey) -> Result<Option<KeySecret>, Error> {
+        key::rewrap(key, &self.0.file)
+    }
+
+    pub fn can_open(&self, key: &RootKey) -> bool {
+        key::unwrap(key, &self.0.file).is_ok()
     }
 
     /// Fails if this server cannot use one of the keys.
@@ -77,8 +80,11 @@ impl RootKeys {
         if let Some(spare) = self.0.spare.lock().take() {
             return Ok(spare);
         }
-        let keys = self.clone();
-        let generated = tokio::task::spawn_blocking(move || keys.generate_here());
+        // It is encrypted as the active key is, since not every server may have a newer line yet.
+        let active = state.active_key().map(|active| key::unwrap(active, &self.0.file));
+        let line = active.transpose()?.and_then(|(_, line)| line).unwrap_or(0);
+        let file = self.0.file.keys().skip(line).copied().collect();
+        let generated = tokio::task::spawn_blocking(move || key::generate(&file));
         generated.await.map_err(Error::failed)?.map(Box::new)
     }
 

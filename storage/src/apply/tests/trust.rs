@@ -17,7 +17,11 @@ fn machine(number: u64) -> Machine {
 }
 
 fn admit(token: u64, number: u64) -> Command {
-    Command::Trust(Admit { token: id(token), machines: vec![machine(number)] })
+    Command::Trust(Admit {
+        token: id(token),
+        machines: vec![machine(number)],
+        replaced: Vec::new(),
+    })
 }
 
 fn remove_machine(number: u64) -> Command {
