@@ -42,6 +42,12 @@ pub fn secret(path: &Path) -> Result<String> {
     Ok(text(path)?.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
+/// For a flag that takes its text itself, or `@FILE`, or `-`.
+pub fn flag_value(flag: &str) -> Result<String> {
+    let path = flag.strip_prefix('@').or((flag == "-").then_some(flag));
+    path.map_or_else(|| Ok(flag.to_owned()), |path| secret(Path::new(path)))
+}
+
 /// Writes a sample for the user to edit, and never over a file that exists.
 pub fn write_sample(path: &Path, sample: &str) -> Result<()> {
     (File::create_new(path).and_then(|mut file| file.write_all(sample.as_bytes())))

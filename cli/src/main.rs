@@ -3,6 +3,7 @@
 mod agent;
 mod allocator;
 mod api;
+mod browser;
 mod commands;
 mod enrolment;
 mod exit;
@@ -21,7 +22,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     ApiCommand, ApiGroup, acl, alloc, cluster, config, deployment, eval, events, introspect, job,
-    namespace, node, operator, quota, search, server, service, shell, system, tls, var,
+    login, namespace, node, operator, quota, search, server, service, shell, system, tls, ui, var,
 };
 use crate::exit::Exit;
 use crate::terminal::say;
@@ -72,8 +73,12 @@ enum Command {
     Namespace(ApiGroup<namespace::Command>),
     /// Limit what namespaces may use
     Quota(ApiGroup<quota::Command>),
-    /// Manage tokens, roles and policies
+    /// Manage tokens, roles, policies and auth methods
     Acl(ApiGroup<acl::Command>),
+    /// Get a token by signing in with an identity provider
+    Login(ApiCommand<login::Login>),
+    /// Open the web page
+    Ui(ApiCommand<ui::Ui>),
     /// Look after Raft, gossip, keys and the scheduler
     #[command(subcommand)]
     Operator(operator::Command),
@@ -168,6 +173,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Namespace(command) => command.run(namespace::Command::run),
         Command::Quota(command) => command.run(quota::Command::run),
         Command::Acl(command) => command.run(acl::Command::run),
+        Command::Login(command) => command.run(login::Login::run),
+        Command::Ui(command) => command.run(ui::Ui::run),
         Command::Operator(command) => command.run(),
         Command::System(command) => command.run(system::Command::run),
         Command::Config(command) => command.run(),

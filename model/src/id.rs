@@ -135,6 +135,8 @@ ids! {
     TokenSecret "token secret ID";
     /// An ACL role.
     RoleId "role ID";
+    /// A binding rule.
+    BindingRuleId "binding rule ID";
     /// A root key.
     KeyId "root key ID";
     /// A CA of the cluster, by the fingerprint of its certificate.
@@ -187,7 +189,7 @@ macro_rules! debug_as_hidden {
     )*};
 }
 
-debug_as_text!(AccessorId RoleId KeyId);
+debug_as_text!(AccessorId RoleId BindingRuleId KeyId);
 debug_as_hidden!(NodeSecret TokenSecret LockId);
 
 /// openraft's storage test suite makes its server IDs this way.
@@ -267,6 +269,8 @@ names! {
     CsiVolumeId;
     /// A quota's name.
     QuotaName;
+    /// An auth method's name.
+    AuthMethodName;
     /// A job's name within its namespace.
     JobId;
     /// A task group's name within its job.

@@ -34,7 +34,7 @@ pub fn is_unset(value: &Value) -> bool {
 }
 
 /// Whether Go would hold this value in a field that was never set.
-pub(crate) fn is_zero(value: &Value) -> bool {
+pub fn is_zero(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Bool(flag) => !flag,

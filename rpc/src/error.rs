@@ -16,6 +16,8 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     Invalid,
+    /// A login has failed to prove who is calling.
+    Unauthenticated,
     Denied,
     NotFound,
     /// What the call expected to find has changed.
@@ -165,7 +167,8 @@ impl Error {
 
     pub fn from_status(status: u16, message: &str) -> Self {
         use ErrorKind::*;
-        let kinds = [Invalid, Denied, NotFound, Conflict, Unsupported, Unavailable];
+        let kinds =
+            [Invalid, Unauthenticated, Denied, NotFound, Conflict, Unsupported, Unavailable];
         Self::new(kinds.into_iter().find(|kind| kind.status() == status).unwrap_or(Failed), message)
     }
 }
@@ -175,6 +178,7 @@ impl ErrorKind {
     pub fn status(self) -> u16 {
         match self {
             Self::Invalid => 400,
+            Self::Unauthenticated => 401,
             Self::Denied => 403,
             Self::NotFound => 404,
             Self::Conflict => 409,

@@ -13,6 +13,7 @@ use drover_config::AgentConfig;
 use drover_discovery::Consul;
 use drover_gossip::{Key, Keyring, Profile, Role};
 use drover_identity::{RootKeys, Vault};
+use drover_login::Logins;
 use drover_model::ServerId;
 use drover_rpc::Connection;
 use drover_rpc::tls::{Roles, Tls};
@@ -115,6 +116,8 @@ impl Engine {
             // With a single permit, one large job would hold up every other.
             job_checks: Semaphore::new(cores.max(2)).into(),
             telemetry: Default::default(),
+            logins: Logins::new(keys.clone()),
+            one_time_tokens: Default::default(),
             config,
             profile,
             identity,

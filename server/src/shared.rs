@@ -8,6 +8,7 @@ use drover_config::AgentConfig;
 use drover_discovery::Consul;
 use drover_gossip::Profile;
 use drover_identity::{RootKeys, Vault};
+use drover_login::{Logins, OneTimeTokens};
 use drover_model::{Index, NodeId, ServerId};
 use drover_storage::State;
 use parking_lot::Mutex;
@@ -32,6 +33,8 @@ pub struct Core {
     pub csi: Mutex<Weak<Csi>>,
     pub network: Network,
     pub keys: RootKeys,
+    pub logins: Logins,
+    pub one_time_tokens: OneTimeTokens,
     /// `None` unless this server has a Vault token.
     pub vault: Option<Vault>,
     /// `None` unless the configuration has a `consul` block.

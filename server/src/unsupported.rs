@@ -13,25 +13,6 @@ pub struct Feature {
 
 pub const FEATURES: &[Feature] = &[
     Feature {
-        name: "ACL auth methods or login",
-        routes: &[
-            "/v1/acl/auth-methods",
-            "/v1/acl/auth-method",
-            "/v1/acl/auth-method/*",
-            "/v1/acl/binding-rules",
-            "/v1/acl/binding-rule",
-            "/v1/acl/binding-rule/*",
-            "/v1/acl/login",
-            "/v1/acl/oidc/*",
-        ],
-        methods: &["AuthMethod", "BindingRule", "ACL.Login", "ACL.OIDC"],
-    },
-    Feature {
-        name: "one-time tokens",
-        routes: &["/v1/acl/token/onetime", "/v1/acl/token/onetime/exchange"],
-        methods: &["OneTimeToken"],
-    },
-    Feature {
         name: "pausing tasks on a schedule",
         routes: &["/v1/client/allocation/*/pause"],
         methods: &["PauseState"],

@@ -38,8 +38,10 @@ export async function read(path, query = {}, { signal, wait = 0, secret } = {}) 
   return { value: await response.json(), index: response.headers.get("X-Nomad-Index") };
 }
 
+/** Gives the answer's JSON, if it has any. */
 export async function write(method, path, query, body) {
-  await send(method, path, query, { body: JSON.stringify(body), seconds: 0 });
+  const response = await send(method, path, query, { body: JSON.stringify(body), seconds: 0 });
+  return response.json().catch(() => null);
 }
 
 /** Once the answer begins, gives its text piece by piece. */

@@ -4,6 +4,7 @@ import { render } from "./dom.js";
 import { listenForKeys } from "./keys.js";
 import { go, parameter, scope } from "./links.js";
 import { Screen } from "./live.js";
+import { finishSignIn } from "./parts/login.js";
 import { route } from "./routes.js";
 import { shell } from "./shell.js";
 
@@ -50,6 +51,7 @@ function focusView() {
   root.querySelector("main").focus({ preventScroll: true });
 }
 
+await finishSignIn();
 addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='/ui/']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;

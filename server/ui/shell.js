@@ -6,6 +6,7 @@ import { showKeys } from "./keys.js";
 import { go, scope, to } from "./links.js";
 import { optional } from "./live.js";
 import { badge, notice, select } from "./parts/basics.js";
+import { canSignIn, loadMethods } from "./parts/login.js";
 import { askForToken } from "./parts/token.js";
 
 const MENU = {
@@ -51,6 +52,7 @@ export function shell(screen, section, view) {
 }
 
 async function loadChoices({ read }) {
+  await loadMethods(read);
   const namespaces = (await optional(read("/v1/namespaces"))) ?? [];
   return {
     namespaces: namespaces.map((namespace) => namespace.Name),
@@ -87,11 +89,12 @@ function scopes(section) {
 function settings(screen) {
   const state = !server.isReachable ? "offline" : server.knowsLeader ? "live" : "no leader";
   const holder = token.get() && (choices.holder?.Name || "Token");
+  const prompt = canSignIn() ? "Sign in" : "Enter a token";
   const theme = document.documentElement.dataset.theme;
   return h(
     "div.settings",
     badge(state, state === "no leader" ? "warn" : undefined),
-    h("button.plain", { onclick: askForToken, title: holder || null }, holder || "Enter a token"),
+    h("button.plain", { onclick: askForToken, title: holder || null }, holder || prompt),
     h("button.plain.minor", { onclick: showKeys }, "Keyboard"),
     select("Theme", Object.entries(THEMES), theme, (chosen) => {
       localStorage.setItem(THEME_KEY, chosen);

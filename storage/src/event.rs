@@ -7,7 +7,8 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use drover_model::{
-    AclRole, AclToken, Allocation, CsiVolume, Namespace, Node, ParsedPolicy, VariableMeta,
+    AclRole, AclToken, Allocation, AuthMethod, BindingRule, CsiVolume, Namespace, Node,
+    ParsedPolicy, VariableMeta,
 };
 
 use crate::{Command, EntryVersion, EventTopic, EventType, JobRecord, Row};
@@ -47,6 +48,8 @@ pub enum EventPayload {
     AclPolicy(Arc<ParsedPolicy>),
     AclRole(Arc<AclRole>),
     AclToken(Arc<AclToken>),
+    AuthMethod(Arc<AuthMethod>),
+    BindingRule(Arc<BindingRule>),
 }
 
 impl EventSubject {

@@ -22,6 +22,9 @@ impl Row {
                 let token = AclToken { secret: TokenSecret::default(), ..AclToken::clone(&token) };
                 Self::Acl(AclRow::Token(Arc::new(token)))
             }
+            Self::Acl(AclRow::AuthMethod(method)) => {
+                Self::Acl(AclRow::AuthMethod(Arc::new(method.redacted())))
+            }
             Self::Variable(variable) => {
                 let mut meta = variable.meta.clone();
                 meta.lock = None;
@@ -33,6 +36,7 @@ impl Row {
             }
             Self::CsiVolume(volume) => Self::CsiVolume(Arc::new(volume.redacted())),
             Self::Acl(AclRow::Policy(_) | AclRow::Role(_) | AclRow::Bootstrap(_))
+            | Self::Acl(AclRow::BindingRule(_))
             | Self::Job(_)
             | Self::JobVersion(_)
             | Self::Alloc(_)

@@ -73,6 +73,10 @@ impl Vault {
         Api::of_vault(self.address, Self::ROOT_TOKEN)
     }
 
+    pub fn api_as(&self, token: &str) -> Api {
+        Api::of_vault(self.address, token.to_owned().leak())
+    }
+
     /// Makes a request that must succeed, and gives any reply.
     #[track_caller]
     pub fn write(&self, path: &str, body: Value) -> Value {

@@ -49,6 +49,11 @@ fn every_method_and_route_lets_in_only_those_whom_the_table_names() {
     root.put_policy("spare", "");
     let role = root.put("/v1/acl/role", &json!({"Name": "spare", "Policies": [{"Name": "spare"}]}));
     let token = root.put("/v1/acl/token", &json!({"Type": "management"}));
+    let method = json!({"Name": "spare", "Type": "JWT", "TokenLocality": "local",
+        "MaxTokenTTL": "1h", "Config": {"JWKSURL": "http://127.0.0.1:1/keys"}});
+    root.put("/v1/acl/auth-method", &method).json();
+    let rule = json!({"AuthMethod": "spare", "BindType": "management"});
+    let rule = root.put("/v1/acl/binding-rule", &rule);
 
     let names = [
         ("$node", owner.id().to_string()),
@@ -61,6 +66,7 @@ fn every_method_and_route_lets_in_only_those_whom_the_table_names() {
         ("$service", "db".to_owned()),
         ("$instance", "db/db-1".to_owned()),
         ("$role", text(&role.json()["ID"])),
+        ("$rule", text(&rule.json()["ID"])),
         ("$accessor", text(&token.json()["AccessorID"])),
         ("$default", "default".to_owned()),
         ("$spare", "spare".to_owned()),

@@ -31,6 +31,7 @@ mod leaks;
 mod limits;
 mod lists;
 mod liveness;
+mod login;
 mod membership;
 mod metrics;
 mod newer_tools;

@@ -166,11 +166,8 @@ fn driver(name: &str, enabled: bool) -> Driver {
     }
 }
 
-/// The interface for tasks' ports, with its addresses, IPv4 first. Unless one is named, it is the
-/// one with the default route, or else any that is up, with loopback last.
-fn interface(named: Option<&str>) -> anyhow::Result<(String, Vec<IpAddr>)> {
-    let routes = procfs::net::route().unwrap_or_default();
-    let routed = routes.iter().find(|it| it.destination.is_unspecified()).map(|it| &*it.iface);
+/// Each address of each interface that is up, with the interface's name.
+pub fn addresses() -> anyhow::Result<Vec<(String, IpAddr)>> {
     let mut found = Vec::new();
     for entry in nix::ifaddrs::getifaddrs().context("cannot list network interfaces")? {
         let address = entry.address.and_then(|address| match address.as_sockaddr_in() {
@@ -179,11 +176,20 @@ fn interface(named: Option<&str>) -> anyhow::Result<(String, Vec<IpAddr>)> {
                 .filter(|v6| !v6.is_unicast_link_local())
                 .map(IpAddr::V6),
         });
-        let is_up = entry.flags.contains(InterfaceFlags::IFF_UP);
-        if is_up && named.is_none_or(|name| name == entry.interface_name) {
+        if entry.flags.contains(InterfaceFlags::IFF_UP) {
             found.extend(address.map(|address| (entry.interface_name, address)));
         }
     }
+    Ok(found)
+}
+
+/// The interface for tasks' ports, with its addresses, IPv4 first. Unless one is named, it is the
+/// one with the default route, or else any that is up, with loopback last.
+fn interface(named: Option<&str>) -> anyhow::Result<(String, Vec<IpAddr>)> {
+    let routes = procfs::net::route().unwrap_or_default();
+    let routed = routes.iter().find(|it| it.destination.is_unspecified()).map(|it| &*it.iface);
+    let mut found = addresses()?;
+    found.retain(|(device, _)| named.is_none_or(|name| name == device));
     found.sort_by_key(|(device, ip)| (Some(&**device) != routed, ip.is_loopback(), ip.is_ipv6()));
     let Some((device, _)) = found.first() else {
         match named {

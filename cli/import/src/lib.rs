@@ -9,6 +9,7 @@
 //! | `jobs`, `allocs` | Makes the rows of each job, and of all that belongs to it |
 //! | `host_volumes` | Works out who mounts and who has claimed each host volume |
 //! | `csi` | Makes the rows of CSI plugins, volumes and claims |
+//! | `login` | Checks auth methods and binding rules |
 //! | `switch` | Prepares the state for its first leader, and predicts what it will do |
 //!
 //! Every row keeps Nomad's indexes, so a client finds nothing to fetch again. This crate is internal
@@ -20,6 +21,7 @@ mod csi;
 mod host_volumes;
 mod jobs;
 mod keys;
+mod login;
 mod quotas;
 mod records;
 mod report;
@@ -63,8 +65,18 @@ struct Import<'a> {
 pub fn import(snapshot: impl Read, settings: &Settings) -> Result<Imported> {
     let mut records = Records::default();
     let snapshot_index = archive::read(snapshot, |kind, body| records.add(kind, body))?;
-    let Records { rows, jobs, csi, services, keys, variables, report, .. } =
-        records.finish(&settings.config.region)?;
+    let Records {
+        rows,
+        jobs,
+        csi,
+        services,
+        keys,
+        variables,
+        auth_methods,
+        binding_rules,
+        report,
+        ..
+    } = records.finish(&settings.config.region)?;
 
     let now = Timestamp::now();
     let index_offset = index_far_above(snapshot_index, now);
@@ -86,6 +98,7 @@ pub fn import(snapshot: impl Read, settings: &Settings) -> Result<Imported> {
     import.add_csi(csi);
     import.add_services(services);
     import.add_host_volume_mounts();
+    import.add_login(auth_methods, binding_rules);
     import.report.count(&import.state);
     import.prepare_switch()?;
     Ok(Imported { state: import.state, report: import.report })

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use drover_model::{
-    AclPolicy, Index, JobId, JobKey, Namespace, NamespaceInfo, Node, ParsedPolicy, QuotaSpec,
-    Region, ServiceRegistration,
+    AclPolicy, AuthMethod, BindingRule, Index, JobId, JobKey, Namespace, NamespaceInfo, Node,
+    ParsedPolicy, QuotaSpec, Region, ServiceRegistration,
 };
 use drover_rpc::Body;
 use drover_storage::{AclRow, Row};
@@ -36,6 +36,8 @@ pub struct Records {
     pub keys: Vec<KeyRecord>,
     pub variables: Vec<EncryptedVariable>,
     pub quotas: Vec<QuotaSpec>,
+    pub auth_methods: Vec<AuthMethod>,
+    pub binding_rules: Vec<BindingRule>,
     pub report: Report,
 }
 
@@ -94,6 +96,8 @@ impl Records {
             22 => self.variables.push(EncryptedVariable::new(body)?),
             24 | 30 => self.keys.push(body.decode_exact()?),
             25 => self.rows.push(Row::Acl(AclRow::Role(body.decode()?))),
+            26 => self.auth_methods.push(body.decode()?),
+            27 => self.binding_rules.push(body.decode()?),
             28 => self.rows.push(Row::NodePool(body.decode()?)),
             29 => self.job(body)?.add_source(body)?,
             31 => self.rows.push(Row::HostVolume(body.decode()?)),
@@ -106,10 +110,6 @@ impl Records {
                 Subject::ConsulTokens,
                 format_args!("The duty to revoke a token of allocation {}", names()?.alloc_id),
             ),
-            26 => (self.report)
-                .lose(Subject::AuthMethods, format_args!("Auth method {:?}", names()?.name)),
-            27 => (self.report)
-                .lose(Subject::AuthMethods, format_args!("Binding rule {}", names()?.id)),
             _ => match quotas::recognize(body) {
                 Some(QuotaRecord::Spec(spec)) => self.quotas.push(spec),
                 Some(QuotaRecord::Usage) => {}

@@ -108,6 +108,8 @@ impl Report {
             ("ACL policies", state.acl().policies().count()),
             ("ACL roles", state.acl().roles().count()),
             ("ACL tokens", state.acl().tokens().count()),
+            ("Auth methods", state.acl().auth_methods().count()),
+            ("Binding rules", state.acl().binding_rules().count()),
             ("Vault tokens", state.vault_accessors().count()),
         ];
     }

@@ -205,6 +205,16 @@ impl Api {
         self.namespace.as_deref().unwrap_or(Namespace::DEFAULT)
     }
 
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// The region and the namespace, if they are named, as parameters of a query.
+    pub fn scope(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let scope = [("region", &self.region), ("namespace", &self.namespace)];
+        scope.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?)))
+    }
+
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.insert(name, value);
         self
@@ -219,11 +229,10 @@ impl Api {
     /// A request for a path and a query as they stand in a URL.
     pub fn at_encoded(&self, target: String) -> Request<'_> {
         let request = Request { api: self, target, timeout: ANSWER_TIMEOUT };
-        let scope = [("region", &self.region), ("namespace", &self.namespace)];
-        scope.into_iter().fold(request, |request, (key, value)| {
+        self.scope().fold(request, |request, (key, value)| {
             let is_given =
                 request.target.split(['?', '&']).any(|it| it.starts_with(&format!("{key}=")));
-            request.optional(key, value.as_ref().filter(|_| !is_given))
+            request.optional(key, (!is_given).then_some(value))
         })
     }
 

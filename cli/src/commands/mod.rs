@@ -10,6 +10,7 @@ pub mod events;
 mod follow;
 pub mod introspect;
 pub mod job;
+pub mod login;
 mod lookup;
 pub mod namespace;
 pub mod node;
@@ -22,6 +23,7 @@ pub mod shell;
 mod spec;
 pub mod system;
 pub mod tls;
+pub mod ui;
 pub mod var;
 
 use anyhow::Result;

@@ -42,15 +42,24 @@ struct Found {
 impl Status {
     pub fn run(self, api: &Api) -> Result<()> {
         let Some(prefix) = self.id else { return job::Status::of(None, self.format).run(api) };
-        let query = json!({ "Prefix": prefix, "Context": "all" });
-        let Found { mut matches } = api.at(&["search"]).put(Some(&query))?.decode()?;
-        let of_kind = |(kind, show)| {
-            matches.remove(kind).into_iter().flatten().map(move |id: String| (id, kind, show))
-        };
-        let all: Vec<(String, &str, Show)> = SHOWN.into_iter().flat_map(of_kind).collect();
-        let found = matching(all, &prefix, |(id, ..)| id.clone());
-        let (id, _, show) =
-            ANYTHING.only(found, &prefix, |(id, kind, _)| format!("{id}  {kind}"))?;
+        let (id, show) = find(api, &prefix, SHOWN)?;
         show(api, id, self.format)
     }
+}
+
+/// The whole ID of the one thing of these kinds that `prefix` names, and what goes with its kind.
+pub fn find<T: Copy>(
+    api: &Api,
+    prefix: &str,
+    kinds: impl IntoIterator<Item = (&'static str, T)>,
+) -> Result<(String, T)> {
+    let query = json!({ "Prefix": prefix, "Context": "all" });
+    let Found { mut matches } = api.at(&["search"]).put(Some(&query))?.decode()?;
+    let of_kind = |(kind, value)| {
+        matches.remove(kind).into_iter().flatten().map(move |id: String| (id, kind, value))
+    };
+    let all: Vec<(String, &str, T)> = kinds.into_iter().flat_map(of_kind).collect();
+    let found = matching(all, prefix, |(id, ..)| id.clone());
+    let (id, _, value) = ANYTHING.only(found, prefix, |(id, kind, _)| format!("{id}  {kind}"))?;
+    Ok((id, value))
 }

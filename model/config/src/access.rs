@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drover_model::{Region, TokenSecret};
+use drover_model::{Region, Span, TokenSecret};
 
 use super::AgentConfig;
 
@@ -36,6 +36,13 @@ impl Default for AclConfig {
             acl_token_gc_threshold: Duration::from_hours(1),
             enforcement: Enforcement::default(),
         }
+    }
+}
+
+impl AclConfig {
+    /// The shortest and the longest life of a token that expires.
+    pub fn token_ttl_bounds(&self) -> [Span; 2] {
+        [self.token_min_expiration_ttl, self.token_max_expiration_ttl].map(Span::from)
     }
 }
 

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::{Rules, Workload};
 use crate::keyword::keywords;
 use crate::{
-    AccessorId, GroupName, Index, JobId, Namespace, PolicyName, RoleId, Span, Time, Timestamp,
-    TokenSecret,
+    AccessorId, AuthMethodName, GroupName, Index, JobId, Namespace, PolicyName, RoleId, Span, Time,
+    Timestamp, TokenSecret,
 };
 
 /// The policy of callers without a token.
 pub const ANONYMOUS_POLICY: &str = "anonymous";
-const MAX_TEXT: usize = 256;
+pub(super) const MAX_TEXT: usize = 256;
 const MAX_RULES: usize = 256 << 10;
 /// Each call looks at all of its caller's policies.
 const MAX_LINKS: usize = 1024;
@@ -132,6 +132,9 @@ pub struct AclToken {
     pub expiration_time: Option<Time>,
     #[serde(rename = "ExpirationTTL")]
     pub ttl: Span,
+    /// Drover's addition: the method by which its holder logged in. The token ends with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth_method: Option<AuthMethodName>,
     pub create_index: Index,
     pub modify_index: Index,
 }
@@ -146,10 +149,12 @@ pub struct RoleLink {
 }
 
 impl AclToken {
+    pub const MAX_NAME_BYTES: usize = MAX_TEXT;
+
     pub fn validate(&self) -> Result<(), String> {
         let links = self.policies.len() + self.roles.len();
         let problem = match self.kind {
-            _ if self.name.len() > MAX_TEXT => "token name too long",
+            _ if self.name.len() > Self::MAX_NAME_BYTES => "token name too long",
             _ if links > MAX_LINKS => {
                 return Err(format!("more than {MAX_LINKS} policies and roles"));
             }
@@ -175,11 +180,17 @@ impl AclToken {
     }
 }
 
-fn name_and_description(name: &str, description: &str) -> Result<(), String> {
+/// Checks the name of a policy, a role or an auth method.
+pub fn validate_acl_name(name: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-';
     if !(1..=128).contains(&name.len()) || !name.chars().all(allowed) {
         return Err(format!("invalid name {name:?}: it takes 1 to 128 letters, digits and dashes"));
     }
+    Ok(())
+}
+
+fn name_and_description(name: &str, description: &str) -> Result<(), String> {
+    validate_acl_name(name)?;
     if description.len() > MAX_TEXT {
         return Err(format!("description longer than {MAX_TEXT}"));
     }

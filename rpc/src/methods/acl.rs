@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, NamespaceInfo, NodeCall, NodePool,
-    ParsedPolicy, PolicyName, QuotaSpec, RoleId, TokenSecret, TokenType,
+    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, AuthMethod, BindingRule,
+    NamespaceInfo, NodeCall, NodePool, ParsedPolicy, PolicyName, QuotaSpec, RoleId, TokenSecret,
+    TokenType,
 };
 use serde::{Deserialize, Serialize};
 
@@ -105,6 +106,8 @@ messages! {
         policies: Vec<Arc<ParsedPolicy>>,
         roles: Vec<Arc<AclRole>>,
         tokens: Vec<Arc<AclToken>>,
+        auth_methods: Vec<Arc<AuthMethod>>,
+        binding_rules: Vec<Arc<BindingRule>>,
         namespaces: Vec<Arc<NamespaceInfo>>,
         node_pools: Vec<Arc<NodePool>>,
         quotas: Vec<QuotaSpec>,

@@ -15,6 +15,7 @@ pub mod host_volume;
 pub mod identity;
 pub mod job;
 pub mod keyring;
+pub mod login;
 pub mod namespace;
 pub mod node;
 pub mod operator;

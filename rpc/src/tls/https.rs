@@ -1,11 +1,12 @@
-//! How Drover checks an HTTPS server, and proves who it is: for the CLI, and for calls to Vault.
+//! How Drover checks an HTTPS server, and proves who it is: for the CLI, and for calls to Vault
+//! and to login providers.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
-use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsConfigBuilder};
 
 use super::files::certificates;
 
@@ -44,15 +45,23 @@ impl HttpsClient<'_> {
             let key = PrivateKey::from_pem(&pem).map_err(|_| unusable(key, &"it holds no key"))?;
             Ok(ClientCert::new_with_certs(&owned(&chain(cert)?), key))
         });
-        Ok(TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(
-                rustls::crypto::aws_lc_rs::default_provider(),
-            ))
-            .root_certs(RootCerts::new_with_certs(&owned(&roots)))
+        Ok(builder(&roots)
             .client_cert(own.transpose()?)
             .disable_verification(self.skip_verify)
             .build())
     }
+}
+
+/// For a client without a certificate, which trusts these CAs or, given none, the system's.
+pub fn https_trusting(cas: &[CertificateDer]) -> TlsConfig {
+    let system = cas.is_empty().then(|| rustls_native_certs::load_native_certs().certs);
+    builder(system.as_deref().unwrap_or(cas)).build()
+}
+
+fn builder(roots: &[CertificateDer]) -> TlsConfigBuilder {
+    TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+        .root_certs(RootCerts::new_with_certs(&owned(roots)))
 }
 
 fn owned(certificates: &[CertificateDer]) -> Vec<Certificate<'static>> {

@@ -23,7 +23,7 @@ use tokio_rustls::server::TlsStream;
 
 pub use self::fault::CertificateFault;
 use self::files::Files;
-pub use self::https::{HttpsClient, HttpsError};
+pub use self::https::{HttpsClient, HttpsError, https_trusting};
 pub use self::lifetime::{CertificateFile, Lifetime, Validity};
 pub use self::role::{Role, Roles};
 use crate::{Connection, Dialer, Protocol, Tcp};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_actors::MembershipEvent;
 use drover_model::{
-    AclPolicy, AclRole, AclToken, Allocation, CsiVolume, Index, Job, Namespace, Time, TokenSecret,
-    VariableMeta,
+    AclPolicy, AclRole, AclToken, Allocation, AuthMethod, BindingRule, CsiVolume, Index, Job,
+    Namespace, Time, TokenSecret, VariableMeta,
 };
 use drover_rpc::methods::alloc::{AllocView, FlatResources};
 use drover_rpc::methods::node::NodeView;
@@ -60,6 +60,8 @@ enum View {
     AclPolicy(AclPolicy),
     AclRole(Arc<AclRole>),
     AclToken(Value),
+    AuthMethod(Box<AuthMethod>),
+    BindingRule(Arc<BindingRule>),
     Member(Member),
     Variable(VariableMeta),
 }
@@ -96,6 +98,8 @@ impl Event {
                 let token = AclToken { secret: TokenSecret::default(), ..AclToken::clone(&token) };
                 View::AclToken(token_as_json(&token))
             }
+            EventPayload::AuthMethod(method) => View::AuthMethod(method.redacted().into()),
+            EventPayload::BindingRule(rule) => View::BindingRule(rule),
         };
         let filter_keys = (!filter_keys.is_empty()).then_some(filter_keys);
         let deleted = removed && matches!(topic, EventTopic::Job | EventTopic::Variable);

@@ -12,7 +12,7 @@ use super::event::Event;
 const ANY: &str = "*";
 const MAX_KEYS: usize = 1024;
 /// Nomad's topics for what Drover lacks. A reader that lists one among others is still served.
-const SILENT_TOPICS: [&str; 3] = ["ACLAuthMethod", "ACLBindingRule", "Operator"];
+const SILENT_TOPICS: [&str; 1] = ["Operator"];
 
 pub(super) struct Filter {
     /// `None` stands for every topic.

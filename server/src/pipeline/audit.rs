@@ -119,7 +119,8 @@ impl Entry<'_> {
     pub fn note<T>(mut self, outcome: &Result<T, Error>) {
         if let Some((_, line)) = &mut self.0 {
             let failure = outcome.as_ref().err().map(|error| error.kind);
-            line.allowed &= failure != Some(ErrorKind::Denied);
+            line.allowed &=
+                !matches!(failure, Some(ErrorKind::Denied | ErrorKind::Unauthenticated));
             line.status = Some(failure.map_or(200, ErrorKind::status));
         }
     }

@@ -61,8 +61,10 @@ pub trait Endpoint: Method + Guarded {
     /// Chooses what a stock client is sent for a call that failed. That client's HTTP port answers
     /// 500 unless the text holds a status. The calls that a client makes for itself need none.
     fn on_error(error: Error) -> Reply<Self> {
-        let has_status = matches!(error.kind, ErrorKind::Invalid | ErrorKind::Unsupported)
-            || error.is_explained_denial();
+        let has_status = matches!(
+            error.kind,
+            ErrorKind::Invalid | ErrorKind::Unauthenticated | ErrorKind::Unsupported
+        ) || error.is_explained_denial();
         let needs_code = has_status && Self::PERMISSION != Permission::Client;
         Err(if needs_code { error.coded() } else { error })
     }

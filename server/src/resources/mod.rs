@@ -20,6 +20,7 @@ mod host_volume;
 mod identity;
 mod job;
 mod keyring;
+mod login;
 mod metrics;
 mod namespace;
 mod node;
@@ -71,6 +72,7 @@ const ALL: &[Resource] = &[
     identity::RESOURCE,
     job::RESOURCE,
     keyring::RESOURCE,
+    login::RESOURCE,
     metrics::RESOURCE,
     namespace::RESOURCE,
     node::RESOURCE,

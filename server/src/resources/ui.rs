@@ -22,8 +22,8 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! {
     "index.html" "icon.svg" "style/theme.css" "style/layout.css" "style/parts.css"
     "api.js" "app.js" "dom.js" "format.js" "keys.js" "links.js" "live.js" "routes.js" "shell.js"
-    "parts/basics.js" "parts/deployment.js" "parts/dialog.js" "parts/listing.js" "parts/logs.js"
-    "parts/placement.js" "parts/states.js" "parts/token.js"
+    "parts/basics.js" "parts/deployment.js" "parts/dialog.js" "parts/listing.js" "parts/login.js"
+    "parts/logs.js" "parts/placement.js" "parts/states.js" "parts/token.js"
     "views/allocation.js" "views/allocations.js" "views/deployments.js" "views/evaluations.js"
     "views/job.js" "views/jobs.js" "views/node.js" "views/nodes.js" "views/servers.js"
     "views/variables.js"

@@ -5,16 +5,17 @@ import { button, notice } from "./basics.js";
 
 const TOAST_MS = 6000;
 
-function open(title) {
+/** It closes when another view opens, unless it is not about the view. */
+function open(title, { isAboutView = true } = {}) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.ariaLabel = title;
   dialog.onclose = () => dialog.remove();
-  addEventListener("popstate", () => dialog.close(), { once: true });
+  if (isAboutView) addEventListener("popstate", () => dialog.close(), { once: true });
   return dialog;
 }
 
-export function inform(title, body) {
-  const dialog = open(title);
+export function inform(title, body, options) {
+  const dialog = open(title, options);
   render(
     dialog,
     h("h2", title),
@@ -69,7 +70,7 @@ function failure({ status, message }) {
 
 let toastTimer;
 
-function toast(text) {
+export function toast(text) {
   const region = document.getElementById("toast");
   render(region, h("p", text));
   clearTimeout(toastTimer);

@@ -4,6 +4,7 @@ import { token } from "../api.js";
 import { h } from "../dom.js";
 import { to } from "../links.js";
 import { button, heading, link, notice } from "./basics.js";
+import { canSignIn, signInButtons } from "./login.js";
 import { askForToken } from "./token.js";
 
 export function blank(title, ...text) {
@@ -39,7 +40,8 @@ function denied(what) {
     "div.blank",
     h("strong", title),
     h("p", text),
-    button("Enter a token", askForToken, "primary"),
+    signInButtons(),
+    button("Enter a token", askForToken, !canSignIn() && "primary"),
   );
 }
 

@@ -5,6 +5,7 @@ import { h } from "../dom.js";
 import { go } from "../links.js";
 import { button } from "./basics.js";
 import { confirm } from "./dialog.js";
+import { signInButtons } from "./login.js";
 
 export function askForToken() {
   const field = {
@@ -17,6 +18,7 @@ export function askForToken() {
   confirm({
     title: "ACL token",
     body: [
+      signInButtons(),
       h("label.field", h("span", "Secret ID"), h("input", field)),
       h(
         "label.check",

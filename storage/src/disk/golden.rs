@@ -81,6 +81,14 @@ fn quota() -> Value {
     json!({"spec": {"Name": "q", "Limits": [{"RegionLimit": resources}]}, "region": "global"})
 }
 
+fn auth_method() -> Value {
+    let assertion = json!({"KeySource": "private_key", "PrivateKey": {"PemKey": "k"}});
+    json!({
+        "Name": "sso", "Type": "OIDC", "TokenLocality": "global", "MaxTokenTTL": 9, "CreateTime": TIME,
+        "Config": {"OIDCClientSecret": "s", "OIDCClientAssertion": assertion, "ClockSkewLeeway": -1},
+    })
+}
+
 /// New kinds go at the end, here and in `rows`.
 pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
     let key = json!({"namespace": "team", "id": "web"});
@@ -168,6 +176,12 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Quota": {"Delete": ["q"]}}),
         json!({"PutNamespaces": [{"Quota": "q", "Capabilities": {"EnabledTaskDrivers": ["exec"]}, "NodePoolConfiguration": {"Allowed": []}}]}),
         json!({"PutNodePools": [{"SchedulerConfiguration": {"SchedulerAlgorithm": "spread"}, "NodeIdentityTTL": 9, "Replicated": true}]}),
+        json!({"Acl": {"PutAuthMethod": {"method": {}, "seen": 3}}}),
+        json!({"Acl": {"DeleteAuthMethods": ["sso"]}}),
+        json!({"Acl": {"PutBindingRule": {"rule": {}, "seen": 3}}}),
+        json!({"Acl": {"DeleteBindingRules": [UUID]}}),
+        json!({"Acl": {"CreateToken": {"AuthMethod": "sso"}}}),
+        json!({"Acl": {"Replicate": {"put": [], "remove": [{"AuthMethod": "sso"}]}}}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
@@ -209,6 +223,8 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"CsiVolume": {"ID": "v", "RequestedCapabilities": [{}], "Topologies": [{}], "Secrets": {"a": "b"}}}),
         json!({"CsiClaim": {"Volume": key, "AllocID": UUID, "AttachedTo": "n", "State": "unmounted"}}),
         json!({"Quota": quota()}),
+        json!({"Acl": {"AuthMethod": auth_method()}}),
+        json!({"Acl": {"BindingRule": {"ID": UUID, "AuthMethod": "sso", "BindType": "role"}}}),
     ];
     let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
     known.map(|row| from_json(row).unwrap()).collect()

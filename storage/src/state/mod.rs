@@ -246,6 +246,8 @@ keywords! {
         AclPolicy = "ACLPolicy",
         AclRole = "ACLRole",
         AclToken = "ACLToken",
+        AuthMethod = "ACLAuthMethod",
+        BindingRule = "ACLBindingRule",
         /// Drover's own: the servers.
         Member = "Member",
     }
@@ -282,6 +284,10 @@ keywords! {
         AclRoleDeleted = "ACLRoleDeleted",
         AclTokenUpserted = "ACLTokenUpserted",
         AclTokenDeleted = "ACLTokenDeleted",
+        AuthMethodUpserted = "ACLAuthMethodUpserted",
+        AuthMethodDeleted = "ACLAuthMethodDeleted",
+        BindingRuleUpserted = "ACLBindingRuleUpserted",
+        BindingRuleDeleted = "ACLBindingRuleDeleted",
         MemberJoined = "MemberJoined",
         MemberUpdated = "MemberUpdated",
         MemberLeft = "MemberLeft",
@@ -299,6 +305,7 @@ impl EventTopic {
             Self::CsiVolume | Self::HostVolume => "Volume",
             Self::CsiPlugin => "Plugin",
             Self::Variable => "Metadata",
+            Self::AuthMethod => "AuthMethod",
             _ => self.as_str(),
         }
     }
@@ -317,6 +324,7 @@ impl EventTopic {
             Variable => Permission::Recognized,
             Node | Member => Permission::Node(Access::Read),
             NodePool | AclPolicy | AclRole | AclToken => Permission::Management,
+            AuthMethod | BindingRule => Permission::Management,
         }
     }
 }

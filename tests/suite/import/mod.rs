@@ -3,6 +3,7 @@
 mod connect;
 mod csi;
 mod host_volumes;
+mod login;
 mod refusals;
 mod switch;
 

@@ -122,7 +122,7 @@ fn an_import_takes_no_bad_file_and_drops_nothing_unasked() {
     root.put("/v1/namespace/closed", &closed).json();
     root.put_policy("typo", r#"namespace "*" { policy = "read", capabilitie = ["deny"] }"#);
     let method = json!({"Name": "sso", "Type": "JWT", "TokenLocality": "local", "MaxTokenTTL": "1h",
-        "Config": {"JWKSURL": "http://127.0.0.1:1/keys"}});
+        "Config": {"JWKSURL": "http://127.0.0.1:1/keys", "SigningAlgs": ["ES512"]}});
     root.put("/v1/acl/auth-method", &method).json();
     let snapshot = save(&nomad, "lossy.snap");
 

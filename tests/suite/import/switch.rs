@@ -10,6 +10,7 @@ use drover_tests::{
 use serde_json::{Value, json};
 
 use super::{import, nomad_server, save};
+use crate::login::add_method;
 
 /// Files in `tests/testdata/import`.
 const JOB_FILES: [&str; 6] = ["web", "agent", "once", "leap-day", "on-call", "waiting"];
@@ -158,6 +159,7 @@ fn fill(nomad: &Agent, program: Program) -> String {
     root.put("/v1/acl/role", &json!({"Name": "reader", "Policies": [{"Name": "read"}]})).json();
     let token = json!({"Type": "client", "Roles": [{"Name": "reader"}], "ExpirationTTL": "1h"});
     let reader = text(&root.put("/v1/acl/token", &token).json()["SecretID"]);
+    add_method(root, "ci", "JWT", "local", json!({"JWKSURL": "http://127.0.0.1:1/keys"}));
 
     let quick = json!({"MinHealthyTime": 1, "Canary": 1});
     let service = |name: &str| json!({"Name": "trial", "Provider": "nomad", "Tags": [name]});
@@ -257,6 +259,8 @@ fn facts_of(root: Api) -> BTreeMap<String, Value> {
         ("/v1/operator/keyring/keys", "KeyID State"),
         ("/v1/acl/tokens", "AccessorID Type ExpirationTime"),
         ("/v1/acl/roles", "ID Policies"),
+        ("/v1/acl/auth-method/ci", "Type MaxTokenTTL TokenNameFormat CreateIndex"),
+        ("/v1/acl/binding-rules", "ID AuthMethod"),
     ];
     let facts = subjects.map(|(path, fields)| {
         let answer = root.get(path).json();

@@ -8,12 +8,14 @@ use std::time::Duration;
 use anyhow::Context;
 use drover_config::AgentConfig;
 use drover_model::{AllocId, MigrateToken, authority};
+use futures::future::select_all;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::disk_port;
 use crate::alloc::{Allocs, DiskLease};
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
@@ -30,7 +32,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long transfers may hold up the agent's shutdown. systemd kills it after 90 s.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct DiskServer(TcpListener);
+pub struct DiskServer(Vec<TcpListener>);
 
 /// Has a receiver for each disk that is being sent.
 #[derive(Clone, Default)]
@@ -54,34 +56,31 @@ impl DiskServer {
         let host = config.addresses.http.as_ref().and_then(|all| all.split_whitespace().next());
         let port = config.client.migration_port;
         let host = host.unwrap_or(&config.bind_addr).trim_matches(['[', ']']);
-        let listener = match port {
-            0 => return Ok(None),
-            _ => match TcpListener::bind((host, port)).await {
-                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
-                    tracing::warn!(port, "client.migration_port is taken; using a free port");
-                    TcpListener::bind((host, 0)).await
-                }
-                bound => bound,
-            },
-        };
-        let listener =
-            listener.with_context(|| format!("cannot listen on {host} for migration"))?;
-        let bound = listener.local_addr()?;
-        let advertised = (config.advertise.http.as_deref().map(without_port))
-            .or_else(|| (!bound.ip().is_unspecified()).then(|| bound.ip().to_string()))
-            .or_else(|| Some(ctx.node().node_resources.networks.first()?.ip.clone()));
-        let address = authority(&advertised.unwrap_or_default(), bound.port());
+        if port == 0 {
+            return Ok(None);
+        }
+        let is_wildcard = host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
+        let named = config.advertise.http.as_deref().map(without_port);
+        let own = || ctx.node().node_resources.networks.first().map(|it| it.ip.clone());
+        let advertised = named.or_else(|| own().filter(|_| is_wildcard));
+        let listeners = disk_port::listen(host, port, advertised.as_deref().unwrap_or(host))
+            .await
+            .with_context(|| format!("cannot listen on {host} for migration"))?;
+        let bound = listeners[0].local_addr()?;
+        let address =
+            authority(&advertised.unwrap_or_else(|| bound.ip().to_string()), bound.port());
         ctx.node.send_modify(|node| Arc::make_mut(node).http_addr = address);
-        Ok(Some(Self(listener)))
+        Ok(Some(Self(listeners)))
     }
 
     /// Runs for ever.
     pub async fn serve(&self, ctx: &Arc<NodeContext>, allocs: &Arc<Allocs>, transfers: &Transfers) {
         let mut connections = JoinSet::new();
         loop {
+            let next = select_all(self.0.iter().map(|listener| Box::pin(listener.accept())));
             tokio::select! {
                 Some(_) = connections.join_next() => {}
-                accepted = self.0.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                (accepted, ..) = next, if connections.len() < MAX_CONNECTIONS => match accepted {
                     Ok((stream, _)) => {
                         connections.spawn(answer(stream, ctx.clone(), allocs.clone(), transfers.clone()));
                     }

@@ -1,6 +1,7 @@
 //! Answers the calls that servers make on the worker's connection. They check the caller's token.
 
 mod authorize;
+mod disk_port;
 mod disk_server;
 mod exec;
 mod files;

@@ -1,5 +1,7 @@
 //! `drover acl`
 
+mod auth_method;
+mod binding_rule;
 mod policy;
 mod role;
 mod token;
@@ -9,6 +11,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
+pub use self::token::print as print_token;
 use crate::api::Api;
 use crate::format::Format;
 use crate::input;
@@ -31,6 +34,12 @@ pub enum Command {
     /// The secrets that callers present
     #[command(subcommand)]
     Token(token::Command),
+    /// The identity providers by which callers log in
+    #[command(subcommand)]
+    AuthMethod(auth_method::Command),
+    /// What those who log in are given
+    #[command(subcommand)]
+    BindingRule(binding_rule::Command),
 }
 
 impl Command {
@@ -44,6 +53,8 @@ impl Command {
             Self::Policy(policy) => policy.run(api),
             Self::Role(role) => role.run(api),
             Self::Token(token) => token.run(api),
+            Self::AuthMethod(method) => method.run(api),
+            Self::BindingRule(rule) => rule.run(api),
         }
     }
 }

@@ -3,6 +3,7 @@
 
 mod jwt;
 mod key;
+mod login;
 #[cfg(test)]
 mod tests;
 

@@ -13,7 +13,7 @@ use drover_storage::{Acl, AclCommand, Applied, Command, Topic};
 pub use self::replication::replication_commands;
 use self::routes::routes;
 pub use self::routes::token_as_json;
-pub use self::token::shown as shown_token;
+pub use self::token::{create as create_token, shown as shown_token};
 use super::prelude::*;
 
 pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
@@ -44,7 +44,7 @@ endpoints! {
 subject!(PolicyName, "Policy", |_, _| Scope::Request);
 subject!(RoleId, "Role", |_, _| Scope::Request);
 
-fn require_acls(call: &Call<'_>) -> Result<(), Error> {
+pub fn require_acls(call: &Call<'_>) -> Result<(), Error> {
     require(call.core.config.acl.enabled, "ACL support disabled")
 }
 
@@ -53,7 +53,7 @@ fn may_see_global_secrets(call: &Call<'_>) -> bool {
     !call.is_replica() || matches!(&call.caller().principal, Principal::Token(it) if it.global)
 }
 
-async fn read_acl<T>(
+pub async fn read_acl<T>(
     call: &Call<'_>,
     query: impl FnOnce(&Acl, &Caller) -> Result<T, Error>,
 ) -> Result<Answer<T>, Error> {
@@ -61,7 +61,7 @@ async fn read_acl<T>(
     call.read(Topic::Acl, |state| query(state.acl(), &call.caller())).await
 }
 
-async fn list_acl<T: Send + 'static, R>(
+pub async fn list_acl<T: Send + 'static, R>(
     call: &Call<'_>,
     page: impl Fn(&Scan) -> Result<Page<T>, Error> + Send + 'static,
     wrap: impl FnOnce(Vec<T>) -> R,
@@ -70,13 +70,13 @@ async fn list_acl<T: Send + 'static, R>(
     call.list(Topic::Acl, page, wrap).await
 }
 
-async fn change_acl(call: &Call<'_>, command: AclCommand) -> Result<Applied, Error> {
+pub async fn change_acl(call: &Call<'_>, command: AclCommand) -> Result<Applied, Error> {
     require_acls(call)?;
     call.commit(Command::Acl(command)).await
 }
 
 /// Nomad's methods take lists, and its HTTP API gives them one at a time.
-fn exactly_one<T: Clone>(items: &[T], what: &str) -> Result<T, Error> {
+pub fn exactly_one<T: Clone>(items: &[T], what: &str) -> Result<T, Error> {
     match items {
         [item] => Ok(item.clone()),
         _ => Err(Error::invalid(format_args!("must specify exactly one {what}"))),

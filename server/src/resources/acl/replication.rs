@@ -21,6 +21,8 @@ impl Endpoint for GetReplica {
                 policies: acl.policies().cloned().collect(),
                 roles: acl.roles().cloned().collect(),
                 tokens: acl.tokens().filter(|token| token.global).cloned().collect(),
+                auth_methods: acl.auth_methods().cloned().collect(),
+                binding_rules: acl.binding_rules().cloned().collect(),
                 namespaces: state.namespaces().cloned().collect(),
                 node_pools: state.node_pools().cloned().collect(),
                 quotas: state.quotas().map(|quota| quota.spec.clone()).collect(),
@@ -34,11 +36,22 @@ impl Endpoint for GetReplica {
 pub fn replication_commands(
     state: &State,
     region: &Region,
-    Replica { policies, roles, tokens, namespaces, node_pools, quotas }: Replica,
+    Replica {
+        policies,
+        roles,
+        tokens,
+        auth_methods,
+        binding_rules,
+        namespaces,
+        node_pools,
+        quotas,
+    }: Replica,
 ) -> Vec<Command> {
     let is_copied = |row: &AclRow| match row {
         AclRow::Token(token) => token.global,
-        AclRow::Policy(_) | AclRow::Role(_) => true,
+        AclRow::Policy(_) | AclRow::Role(_) | AclRow::AuthMethod(_) | AclRow::BindingRule(_) => {
+            true
+        }
         AclRow::Bootstrap(_) => false,
     };
     let own = state.acl_rows().filter(is_copied);
@@ -46,6 +59,10 @@ pub fn replication_commands(
     let theirs = (policies.into_iter().map(AclRow::Policy))
         .chain(roles.into_iter().map(AclRow::Role))
         .chain(tokens.into_iter().map(AclRow::Token))
+        .chain(auth_methods.into_iter().map(AclRow::AuthMethod))
+        .chain(binding_rules.into_iter().map(AclRow::BindingRule))
+        // While this region is being upgraded, newer rows must not hold up the others.
+        .filter(|row| row.since() <= state.version())
         .map(|row| row.stamped(0, 0));
     let put: Vec<_> = theirs.filter(|row| own.remove(&row.key()).as_ref() != Some(row)).collect();
     let remove: Vec<_> = own.into_keys().collect();

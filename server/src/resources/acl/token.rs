@@ -57,20 +57,11 @@ impl Endpoint for UpsertTokens {
         if token.global && call.is_replica() {
             return call.in_authoritative_region(self).await;
         }
-        let invalid = |why| Error::invalid(format_args!("invalid token: {why}"));
         token.validate().map_err(invalid)?;
         if changes_a_token(call, &token).await? {
             return store(call, token.accessor, AclCommand::UpdateToken(token)).await;
         }
-        let now = Timestamp::now();
-        let token = AclToken {
-            accessor: token.accessor.get().unwrap_or_else(AccessorId::random),
-            secret: token.secret.get().unwrap_or_else(TokenSecret::random),
-            create_time: Time(now),
-            expiration_time: expiry(&token, now, &call.core.config.acl).map_err(invalid)?.map(Time),
-            ..token
-        };
-        store(call, token.accessor, AclCommand::CreateToken(token)).await
+        create(call, AclToken { auth_method: None, ..token }).await
     }
 }
 
@@ -88,6 +79,23 @@ async fn changes_a_token(call: &Call<'_>, token: &AclToken) -> Result<bool, Erro
     Ok(false)
 }
 
+/// Gives a token its times and the IDs that it lacks, and stores it.
+pub async fn create(call: &Call<'_>, token: AclToken) -> Result<Answer<Tokens>, Error> {
+    let now = Timestamp::now();
+    let token = AclToken {
+        accessor: token.accessor.get().unwrap_or_else(AccessorId::random),
+        secret: token.secret.get().unwrap_or_else(TokenSecret::random),
+        create_time: Time(now),
+        expiration_time: expiry(&token, now, &call.core.config.acl).map_err(invalid)?.map(Time),
+        ..token
+    };
+    store(call, token.accessor, AclCommand::CreateToken(token)).await
+}
+
+fn invalid(why: String) -> Error {
+    Error::invalid(format_args!("invalid token: {why}"))
+}
+
 fn expiry(token: &AclToken, now: Timestamp, acl: &AclConfig) -> Result<Option<Timestamp>, String> {
     let life = match (token.expiry(), token.ttl) {
         (None, Span::ZERO) => return Ok(None),
@@ -95,8 +103,7 @@ fn expiry(token: &AclToken, now: Timestamp, acl: &AclConfig) -> Result<Option<Ti
         (Some(expiry), Span::ZERO) => expiry - now,
         _ => return Err("give an expiration time or a TTL, not both".to_owned()),
     };
-    let [least, most] =
-        [acl.token_min_expiration_ttl, acl.token_max_expiration_ttl].map(Span::from);
+    let [least, most] = acl.token_ttl_bounds();
     if life < least {
         Err(format!("expiration time cannot be less than {least} in the future (was {life})"))
     } else if life > most {

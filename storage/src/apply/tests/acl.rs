@@ -1,5 +1,5 @@
 use super::*;
-use crate::{AclCommand, AclRefusal};
+use crate::{AclCommand, AclKey, AclRefusal, AclRow, EntryVersion};
 
 fn token(number: u64, fields: Value) -> AclToken {
     AclToken { accessor: id(number), secret: id(number), ..from_json(fields).unwrap() }
@@ -99,4 +99,86 @@ fn a_task_carries_the_policies_that_name_it() {
     assert_eq!(world.policies_of(&Principal::Anonymous), ["anonymous"]);
     assert_eq!(world.policies_of(&Principal::Node(id(1))), NONE);
     assert_eq!(world.policies_of(&Principal::Unknown), NONE);
+}
+
+fn put_method(fields: Value, seen: Option<Index>) -> AclCommand {
+    AclCommand::PutAuthMethod { method: from_json(fields).unwrap(), seen }
+}
+
+fn put_rule(number: u64, method: &str, seen: Option<Index>) -> AclCommand {
+    let rule = BindingRule { id: id(number), auth_method: method.into(), ..BindingRule::default() };
+    AclCommand::PutBindingRule { rule, seen }
+}
+
+fn log_in(number: u64, method: &str) -> AclCommand {
+    AclCommand::CreateToken(token(number, json!({"AuthMethod": method})))
+}
+
+fn accessors(world: &World) -> Vec<AccessorId> {
+    world.state.acl().tokens().map(|token| token.accessor).collect()
+}
+
+#[test]
+fn an_auth_method_takes_its_own_rules_and_tokens_with_it() {
+    let mut world = World::new();
+    for (number, name) in [(1, "a"), (2, "ab")] {
+        world.acl(put_method(json!({"Name": name}), None)).unwrap();
+        world.acl(put_rule(number, name, None)).unwrap();
+        world.acl(log_in(number, name)).unwrap();
+    }
+    // An update cannot cut a token loose from its method.
+    world.acl(AclCommand::UpdateToken(token(1, json!({"Name": "renamed"})))).unwrap();
+    world.acl(AclCommand::DeleteAuthMethods(vec!["a".into()])).unwrap();
+    assert_eq!(accessors(&world), [id(2)]);
+    assert_eq!(Vec::from_iter(world.state.acl().binding_rules().map(|rule| rule.id)), [id(2)]);
+
+    // These were under way as the method was deleted.
+    for late in [log_in(3, "a"), put_rule(3, "a", None)] {
+        assert_eq!(world.acl(late), Err(AclRefusal::NoAuthMethod("a".into()).into()));
+    }
+}
+
+#[test]
+fn a_method_or_a_rule_is_stored_only_over_what_its_writer_saw() {
+    use AclRefusal::*;
+    let mut world = World::new();
+    let method = world.acl(put_method(json!({"Name": "a", "Default": true}), None)).unwrap();
+    world.acl(put_method(json!({"Name": "a", "Default": true}), Some(method))).unwrap();
+    let other = world.acl(put_method(json!({"Name": "b"}), None)).unwrap();
+    let rule = world.acl(put_rule(1, "a", None)).unwrap();
+    for (command, refusal) in [
+        (put_method(json!({"Name": "a"}), None), ChangedMeanwhile),
+        (put_method(json!({"Name": "a"}), Some(method)), ChangedMeanwhile),
+        (
+            put_method(json!({"Name": "b", "Default": true}), Some(other)),
+            DefaultMethodExists("a".into()),
+        ),
+        (put_rule(1, "b", Some(rule)), RuleMethodChanged),
+        (put_rule(2, "a", Some(rule)), ChangedMeanwhile),
+        (AclCommand::DeleteBindingRules(vec![id(1), id(2)]), NoBindingRule),
+    ] {
+        assert_eq!(world.acl(command), Err(refusal.into()));
+    }
+}
+
+#[test]
+fn a_region_ends_its_own_tokens_of_a_method_that_is_gone_or_made_anew() {
+    let mut world = World::new();
+    let copy = |fields| AclCommand::Replicate {
+        put: vec![AclRow::AuthMethod(from_json(fields).unwrap())],
+        remove: Vec::new(),
+    };
+    world.acl(copy(json!({"Name": "a"}))).unwrap();
+    world.acl(log_in(1, "a")).unwrap();
+    world.acl(copy(json!({"Name": "a", "Default": true}))).unwrap();
+    assert_eq!(accessors(&world), [id(1)]);
+    world.acl(copy(json!({"Name": "a", "CreateTime": "2030-01-01T00:00:00Z"}))).unwrap();
+    assert_eq!(accessors(&world), []);
+
+    world.acl(log_in(2, "a")).unwrap();
+    let removal =
+        AclCommand::Replicate { put: Vec::new(), remove: vec![AclKey::AuthMethod("a".into())] };
+    assert_eq!(removal.since(), EntryVersion::V2);
+    world.acl(removal).unwrap();
+    assert_eq!(accessors(&world), []);
 }

@@ -1,10 +1,11 @@
-//! The commands that change policies, roles and tokens.
+//! The commands that change policies, roles, tokens, auth methods and binding rules.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    AccessorId, AclRole, AclToken, Index, ParsedPolicy, PolicyName, RoleId, RoleLink,
+    AccessorId, AclRole, AclToken, AuthMethod, AuthMethodName, BindingRule, BindingRuleId, Index,
+    ParsedPolicy, PolicyName, RoleId, RoleLink,
 };
 
 use crate::apply::Txn;
@@ -23,15 +24,29 @@ commands! { for txn; pub enum AclCommand {
     CreateRole(role: AclRole) since V1, cause None => txn.put_role(role)?;
     UpdateRole(role: AclRole) since V1, cause None => txn.update_role(role)?;
     DeleteRoles(ids: Vec<RoleId>) since V1, cause None => txn.delete_roles(ids)?;
-    CreateToken(token: AclToken) since V1, cause None => txn.create_token(token)?;
+    CreateToken(token: AclToken) since if token.auth_method.is_some() { V2 } else { V1 }, cause None
+        => txn.create_token(token)?;
     /// Changes a token's name, type, policies and roles.
     UpdateToken(token: AclToken) since V1, cause None => txn.update_token(token)?;
     DeleteTokens(accessors: Vec<AccessorId>) since V1, cause None => txn.delete_tokens(accessors)?;
     /// Follows the authoritative region, which has made all the checks.
-    Replicate { put: Vec<AclRow>, remove: Vec<AclKey> } since V1, cause None => {
+    Replicate { put: Vec<AclRow>, remove: Vec<AclKey> }
+        since put.iter().map(AclRow::since).chain(remove.iter().map(AclKey::since)).fold(V1, Ord::max),
+        cause None => {
+        txn.end_local_tokens_of_lost_methods(&put, &remove);
         txn.remove_acl(remove.into_iter());
         put.into_iter().for_each(|row| txn.put_acl(row));
     };
+    /// `seen` is the index of the stored method from which this one was completed, if any.
+    PutAuthMethod { method: Box<AuthMethod>, seen: Option<Index> } since V2, cause None
+        => txn.put_auth_method(*method, seen)?;
+    /// Their binding rules and their tokens go with them.
+    DeleteAuthMethods(names: Vec<AuthMethodName>) since V2, cause None
+        => txn.delete_auth_methods(names)?;
+    PutBindingRule { rule: BindingRule, seen: Option<Index> } since V2, cause None
+        => txn.put_binding_rule(rule, seen)?;
+    DeleteBindingRules(ids: Vec<BindingRuleId>) since V2, cause None
+        => txn.delete_binding_rules(ids)?;
 }}
 
 refusals! { #[derive(thiserror::Error)] pub enum AclRefusal {
@@ -57,9 +72,23 @@ refusals! { #[derive(thiserror::Error)] pub enum AclRefusal {
     TokenExpiryChanged(AccessorId) => Invalid,
     #[error("Cannot delete nonexistent tokens: {0}")]
     NoTokenToDelete(AccessorId) => Invalid,
+    #[error("ACL auth method {0} not found")]
+    NoAuthMethod(AuthMethodName) => Invalid,
+    #[error("default method already exists: {0}")]
+    DefaultMethodExists(AuthMethodName) => Invalid,
+    #[error("there are {0} auth methods already, which is the limit")]
+    TooManyAuthMethods(usize) => Invalid,
+    #[error("ACL binding rule not found")]
+    NoBindingRule => Invalid,
+    #[error("cannot update auth method for binding rule, create a new rule instead")]
+    RuleMethodChanged => Invalid,
+    #[error("the auth method has {0} binding rules already, which is the limit")]
+    TooManyBindingRules(usize) => Invalid,
+    #[error("another write has changed it meanwhile")]
+    ChangedMeanwhile => Retry,
 }}
 
-type Checked<T = ()> = Result<T, AclRefusal>;
+pub(super) type Checked<T = ()> = Result<T, AclRefusal>;
 
 impl Txn<'_> {
     fn bootstrap(&mut self, token: AclToken, reset_index: Option<Index>) -> Checked {
@@ -111,6 +140,7 @@ impl Txn<'_> {
         if self.version >= EntryVersion::V2 && self.state.acl().token(token.accessor).is_some() {
             return Err(AclRefusal::TokenExists(token.accessor));
         }
+        token.auth_method.iter().try_for_each(|name| self.require_auth_method(name))?;
         let token = AclToken { roles: self.resolve(&token.roles)?, ..token };
         self.put_acl(AclRow::Token(Arc::new(token)));
         Ok(())
@@ -148,7 +178,7 @@ impl Txn<'_> {
         Ok(resolved.into_iter().collect())
     }
 
-    fn put_acl(&mut self, mut row: AclRow) {
+    pub(super) fn put_acl(&mut self, mut row: AclRow) {
         // An older server would store the policy without these rules.
         if let AclRow::Policy(policy) = &mut row
             && self.version < crate::EntryVersion::V2
@@ -160,7 +190,7 @@ impl Txn<'_> {
         self.put(Row::Acl(row.stamped(created, self.index)));
     }
 
-    fn remove_acl(&mut self, keys: impl Iterator<Item = AclKey>) {
+    pub(super) fn remove_acl(&mut self, keys: impl Iterator<Item = AclKey>) {
         keys.for_each(|key| self.remove(Key::Acl(key)));
     }
 }

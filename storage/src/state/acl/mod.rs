@@ -1,21 +1,22 @@
-//! Access control: policies, roles and tokens, which share one table.
+//! Access control: policies, roles, tokens, auth methods and binding rules, which share one table.
 
 mod commands;
+mod login;
 
 use std::sync::Arc;
 
 use drover_model::{
-    ANONYMOUS_POLICY, AccessorId, AclRole, AclToken, Index, ParsedPolicy, PolicyName, Principal,
-    Rights, RoleId, TokenSecret,
+    ANONYMOUS_POLICY, AccessorId, AclRole, AclToken, AuthMethod, AuthMethodName, BindingRule,
+    BindingRuleId, Index, ParsedPolicy, PolicyName, Principal, Rights, RoleId, TokenSecret,
 };
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::commands::{AclCommand, AclRefusal};
 use super::table::replace;
 use super::{EventTopic, EventType, RowChange, State, Topics};
 use crate::event::Events;
-use crate::{EventPayload, EventSubject};
+use crate::{EntryVersion, EventPayload, EventSubject};
 
 pub(super) const EVENTS: Events<AclRow> = Events {
     written: |row, _| row.event_names().map(|(topic, upserted, _)| (topic, upserted)),
@@ -29,6 +30,13 @@ pub(super) const EVENTS: Events<AclRow> = Events {
                 EventSubject::new(it.id, EventPayload::AclRole(it.clone())).also(&it.name)
             }
             AclRow::Token(it) => EventSubject::new(it.accessor, EventPayload::AclToken(it.clone())),
+            AclRow::AuthMethod(it) => {
+                EventSubject::new(&it.name, EventPayload::AuthMethod(it.clone()))
+            }
+            AclRow::BindingRule(it) => {
+                EventSubject::new(it.id, EventPayload::BindingRule(it.clone()))
+                    .also(&it.auth_method)
+            }
             AclRow::Bootstrap(_) => return None,
         })
     },
@@ -40,6 +48,8 @@ pub enum AclRow {
     Role(Arc<AclRole>),
     Token(Arc<AclToken>),
     Bootstrap(Index),
+    AuthMethod(Arc<AuthMethod>),
+    BindingRule(Arc<BindingRule>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,6 +58,17 @@ pub enum AclKey {
     Role(RoleId),
     Token(AccessorId),
     Bootstrap,
+    AuthMethod(AuthMethodName),
+    BindingRule(BindingRuleId),
+}
+
+impl AclKey {
+    fn since(&self) -> EntryVersion {
+        match self {
+            Self::Policy(_) | Self::Role(_) | Self::Token(_) | Self::Bootstrap => EntryVersion::V1,
+            Self::AuthMethod(_) | Self::BindingRule(_) => EntryVersion::V2,
+        }
+    }
 }
 
 impl AclRow {
@@ -57,6 +78,16 @@ impl AclRow {
             Self::Role(role) => AclKey::Role(role.id),
             Self::Token(token) => AclKey::Token(token.accessor),
             Self::Bootstrap(_) => AclKey::Bootstrap,
+            Self::AuthMethod(method) => AclKey::AuthMethod(method.name.clone()),
+            Self::BindingRule(rule) => AclKey::BindingRule(rule.id),
+        }
+    }
+
+    /// The first version that can hold the row.
+    pub fn since(&self) -> EntryVersion {
+        match self {
+            Self::Token(token) if token.auth_method.is_some() => EntryVersion::V2,
+            _ => self.key().since(),
         }
     }
 
@@ -66,6 +97,8 @@ impl AclRow {
             Self::Role(_) => "ACL roles",
             Self::Token(_) => "ACL tokens",
             Self::Bootstrap(_) => "Settings",
+            Self::AuthMethod(_) => "Auth methods",
+            Self::BindingRule(_) => "Binding rules",
         }
     }
 
@@ -75,6 +108,8 @@ impl AclRow {
             Self::Role(role) => role.modify_index,
             Self::Token(token) => token.modify_index,
             Self::Bootstrap(index) => *index,
+            Self::AuthMethod(method) => method.modify_index,
+            Self::BindingRule(rule) => rule.modify_index,
         }
     }
 
@@ -85,6 +120,12 @@ impl AclRow {
             Self::Role(_) => Some((EventTopic::AclRole, AclRoleUpserted, AclRoleDeleted)),
             Self::Token(_) => Some((EventTopic::AclToken, AclTokenUpserted, AclTokenDeleted)),
             Self::Bootstrap(_) => None,
+            Self::AuthMethod(_) => {
+                Some((EventTopic::AuthMethod, AuthMethodUpserted, AuthMethodDeleted))
+            }
+            Self::BindingRule(_) => {
+                Some((EventTopic::BindingRule, BindingRuleUpserted, BindingRuleDeleted))
+            }
         }
     }
 
@@ -103,6 +144,14 @@ impl AclRow {
                 let token = Arc::make_mut(token);
                 (&mut token.create_index, &mut token.modify_index)
             }
+            Self::AuthMethod(method) => {
+                let method = Arc::make_mut(method);
+                (&mut method.create_index, &mut method.modify_index)
+            }
+            Self::BindingRule(rule) => {
+                let rule = Arc::make_mut(rule);
+                (&mut rule.create_index, &mut rule.modify_index)
+            }
             Self::Bootstrap(_) => return self,
         };
         (*create_index, *modify_index) = (created, modified);
@@ -117,10 +166,14 @@ pub struct Acl {
     roles: OrdMap<RoleId, Arc<AclRole>>,
     tokens: OrdMap<AccessorId, Arc<AclToken>>,
     bootstrap: Option<Index>,
+    auth_methods: OrdMap<AuthMethodName, Arc<AuthMethod>>,
+    binding_rules: OrdMap<BindingRuleId, Arc<BindingRule>>,
 
     by_secret: OrdMap<TokenSecret, Arc<AclToken>>,
     /// The policies that tasks may carry.
     for_workloads: OrdMap<PolicyName, Arc<ParsedPolicy>>,
+    rules_by_method: OrdSet<(AuthMethodName, BindingRuleId)>,
+    tokens_by_method: OrdSet<(AuthMethodName, AccessorId)>,
 }
 
 impl Acl {
@@ -154,6 +207,36 @@ impl Acl {
 
     pub fn tokens(&self) -> impl Iterator<Item = &Arc<AclToken>> {
         self.tokens.values()
+    }
+
+    pub fn auth_method(&self, name: &str) -> Option<&Arc<AuthMethod>> {
+        self.auth_methods.get(name)
+    }
+
+    pub fn auth_methods(&self) -> impl Iterator<Item = &Arc<AuthMethod>> {
+        self.auth_methods.values()
+    }
+
+    pub fn binding_rule(&self, id: BindingRuleId) -> Option<&Arc<BindingRule>> {
+        self.binding_rules.get(&id)
+    }
+
+    pub fn binding_rules(&self) -> impl Iterator<Item = &Arc<BindingRule>> {
+        self.binding_rules.values()
+    }
+
+    pub fn binding_rules_of(
+        &self,
+        method: &AuthMethodName,
+    ) -> impl Iterator<Item = &Arc<BindingRule>> {
+        let all = (method.clone(), BindingRuleId::MIN)..=(method.clone(), BindingRuleId::MAX);
+        self.rules_by_method.range(all).filter_map(|(_, id)| self.binding_rule(*id))
+    }
+
+    /// The tokens of those who logged in by a method.
+    fn tokens_of(&self, method: &AuthMethodName) -> impl Iterator<Item = &Arc<AclToken>> {
+        let all = (method.clone(), AccessorId::MIN)..=(method.clone(), AccessorId::MAX);
+        self.tokens_by_method.range(all).filter_map(|(_, accessor)| self.token(*accessor))
     }
 
     pub fn may_bootstrap(&self, reset_index: Option<Index>) -> Result<(), AclRefusal> {
@@ -194,6 +277,8 @@ impl Acl {
             AclKey::Role(id) => Some(self.role(*id)?.create_index),
             AclKey::Token(accessor) => Some(self.token(*accessor)?.create_index),
             AclKey::Bootstrap => None,
+            AclKey::AuthMethod(name) => Some(self.auth_method(name)?.create_index),
+            AclKey::BindingRule(id) => Some(self.binding_rule(*id)?.create_index),
         }
     }
 }
@@ -212,6 +297,14 @@ impl State {
         if let Some(AclRow::Token(old)) = change.old {
             acl.by_secret.remove(&old.secret);
         }
+        change.update_set(&mut acl.tokens_by_method, |row| match row {
+            AclRow::Token(token) => Some((token.auth_method.clone()?, token.accessor)),
+            _ => None,
+        });
+        change.update_set(&mut acl.rules_by_method, |row| match row {
+            AclRow::BindingRule(rule) => Some((rule.auth_method.clone(), rule.id)),
+            _ => None,
+        });
         match change.row {
             AclRow::Policy(policy) => {
                 let (name, policy) = (&policy.source.name, is_stored.then_some(policy));
@@ -228,6 +321,12 @@ impl State {
                 replace(&mut acl.by_secret, &token.secret, is_stored.then_some(token));
             }
             AclRow::Bootstrap(index) => acl.bootstrap = is_stored.then_some(*index),
+            AclRow::AuthMethod(method) => {
+                replace(&mut acl.auth_methods, &method.name, is_stored.then_some(method));
+            }
+            AclRow::BindingRule(rule) => {
+                replace(&mut acl.binding_rules, &rule.id, is_stored.then_some(rule));
+            }
         }
     }
 }
