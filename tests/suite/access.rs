@@ -101,9 +101,12 @@ fn every_method_and_route_lets_in_only_those_whom_the_table_names() {
         for row in rows.filter(|row| !row.is_empty() && !row.starts_with('#')) {
             let words: Vec<_> = row.split_whitespace().collect();
             let (expected, verb, target) = (words[column], words[6], fill(words[7]));
-            let mut args = args.clone();
-            if words.len() > 8 {
-                let own: Value = serde_json::from_str(&words[8..].join(" ")).expect(row);
+            let (mut args, own) = match &words[8..] {
+                ["only", own @ ..] => (json!({}), own),
+                own => (args.clone(), own),
+            };
+            if !own.is_empty() {
+                let own: Value = serde_json::from_str(&own.join(" ")).expect(row);
                 args.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
             }
             let args = serde_json::from_str(&fill(&args.to_string())).unwrap();
