@@ -18,6 +18,7 @@ pub enum WorkerFeature {
     TaskPorts,
     AllTemplateFunctions,
     Vault,
+    AllDriverSettings,
 }
 
 impl WorkerFeature {
@@ -31,6 +32,7 @@ impl WorkerFeature {
         Self::TaskPorts,
         Self::AllTemplateFunctions,
         Self::Vault,
+        Self::AllDriverSettings,
     ];
 
     pub fn name(self) -> &'static str {
@@ -44,6 +46,7 @@ impl WorkerFeature {
             Self::TaskPorts => "task ports",
             Self::AllTemplateFunctions => "all template functions",
             Self::Vault => "vault",
+            Self::AllDriverSettings => "all driver settings",
         }
     }
 
@@ -56,6 +59,7 @@ impl WorkerFeature {
         let lacks: Vec<_> = others
             .map(|feature| match feature {
                 Self::AllTemplateFunctions => "some template functions",
+                Self::AllDriverSettings => "some driver settings",
                 _ => feature.name(),
             })
             .collect();
@@ -94,6 +98,7 @@ impl WorkerFeature {
                 .then(|| "a port in a task's network".to_owned()),
             Self::AllTemplateFunctions => None,
             Self::Vault => block("vault", |task| task.vault.is_some()),
+            Self::AllDriverSettings => group.tasks.iter().find_map(Task::setting_for_stock_clients),
         }
     }
 }
@@ -120,7 +125,10 @@ mod tests {
         let [_, unsupported] = WorkerFeature::attributes(&[WorkerFeature::TaskPorts]);
         let released =
             "artifacts,consul,https checks,network isolation,secrets,some template functions,vault";
-        assert_eq!(unsupported, ("drover.unsupported".to_owned(), released.to_owned()));
+        assert_eq!(
+            unsupported,
+            ("drover.unsupported".to_owned(), format!("{released},some driver settings"))
+        );
         assert_eq!(features(&[unsupported]), Some(Vec::new()));
     }
 }

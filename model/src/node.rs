@@ -172,7 +172,7 @@ pub struct Driver {
 }
 
 /// A host volume, as its node reports it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct NodeVolume {
     /// Unset for a static volume, which comes from the node's configuration.

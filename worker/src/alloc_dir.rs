@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
-use drover_model::Task;
+use drover_model::{DriverKind, Task};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat, renameat};
 use nix::sys::stat::{Mode, mkdirat};
@@ -33,6 +33,25 @@ pub fn is_task_name(name: &str) -> bool {
     !["", ".", "..", AllocDir::SHARED].contains(&name) && !name.contains(['/', '\0'])
 }
 
+fn has_image(task: &Task) -> bool {
+    task.driver_kind().is_some_and(DriverKind::runs_images)
+}
+
+/// The host's user that a task runs as. It is empty for the agent's own, and for an image's.
+pub fn host_user(task: &Task) -> &str {
+    match task.driver_kind() {
+        _ if has_image(task) => "",
+        Some(DriverKind::Exec) if task.user.is_empty() => "nobody",
+        _ => &task.user,
+    }
+}
+
+/// The mode of a file that only the task may read. An image's processes may become any user, so
+/// what keeps the host's users out is the directory around the task's mounts.
+pub fn secret_mode(task: &Task) -> u32 {
+    if has_image(task) { 0o644 } else { 0o600 }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Ownership {
     pub mode: u32,
@@ -47,7 +66,14 @@ impl Ownership {
     }
 
     /// A user that does not exist is reported when the task starts.
-    pub fn of_user(name: &str, mode: u32) -> Self {
+    pub fn of_task(task: &Task, mode: u32) -> Self {
+        if has_image(task) {
+            // Names are the image's own, and it may not have arrived yet.
+            let (user, group) = task.user.split_once(':').unwrap_or((&task.user, "0"));
+            let uid = user.parse().ok();
+            return Self { mode, uid, gid: uid.and(group.parse().ok()) };
+        }
+        let name = host_user(task);
         let user = (!name.is_empty() && geteuid().is_root()).then(|| User::from_name(name).ok()?);
         let (uid, gid) = user.flatten().map(|user| (user.uid.as_raw(), user.gid.as_raw())).unzip();
         Self { mode, uid, gid }
@@ -93,8 +119,17 @@ impl AllocDir {
             make(&self.shared().join(name), open)?;
         }
         let dir = self.task(&task.name);
-        let closed = Ownership::of_user(&task.user, 0o700);
+        let closed = if has_image(task) {
+            Ownership::of_agent(0o700)
+        } else {
+            Ownership::of_task(task, 0o700)
+        };
         let is_new = make(&dir, closed)?;
+        if has_image(task) {
+            // The directory stays closed. The container gets what is in it as mounts.
+            make(&dir.join(SECRETS), open)?;
+            make(&dir.join("local"), open)?;
+        }
         for name in UNSERVED {
             make(&dir.join(name), closed)?;
         }
@@ -103,7 +138,7 @@ impl AllocDir {
         let sticky = Ownership { mode: 0o1777, ..closed };
         make(&dir.join("local"), sticky)?;
         let dir = open_directory(&dir)?;
-        if is_new || dir.metadata()?.permissions().mode() & 0o7777 == 0o777 {
+        if !has_image(task) && (is_new || dir.metadata()?.permissions().mode() & 0o7777 == 0o777) {
             sticky.apply(&dir)?;
         }
         Ok(())
@@ -152,13 +187,7 @@ impl AllocDir {
     pub fn write(&self, path: &Path, content: &[u8], ownership: Ownership) -> io::Result<()> {
         let path = without_dots(path)?;
         let (parents, name) = path.parent().zip(path.file_name()).ok_or(Errno::EISDIR)?;
-        let parent =
-            parents.iter().try_fold(File::open(&self.0)?, |parent, name| {
-                match mkdirat(&parent, name, Mode::from_bits_truncate(0o755)) {
-                    Ok(()) | Err(Errno::EEXIST) => open_entry(&parent, name),
-                    Err(error) => Err(error.into()),
-                }
-            })?;
+        let parent = self.make_directories(parents)?;
         let draft = format!(".draft-{:x}", rand::random::<u64>());
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         let mut file = File::from(openat(&parent, draft.as_str(), flags, Mode::S_IRUSR)?);
@@ -166,6 +195,21 @@ impl AllocDir {
         let placed = written.and_then(|()| Ok(renameat(&parent, draft.as_str(), &parent, name)?));
         // The first error is the one to report.
         placed.inspect_err(|_| _ = unlinkat(&parent, draft.as_str(), UnlinkatFlags::NoRemoveDir))
+    }
+
+    /// Makes what is missing of a path without dots, and opens its end. It follows no link.
+    pub fn make_directories(&self, path: &Path) -> io::Result<File> {
+        path.iter().try_fold(File::open(&self.0)?, |parent, name| {
+            match mkdirat(&parent, name, Mode::from_bits_truncate(0o755)) {
+                Ok(()) | Err(Errno::EEXIST) => open_entry(&parent, name),
+                Err(error) => Err(error.into()),
+            }
+        })
+    }
+
+    /// Opens anything in it for a container to mount. The top is the worker's own.
+    pub fn open_part(&self, path: &Path) -> io::Result<File> {
+        self.open_if(path, |inside| inside.file_name().map(drop).ok_or_else(|| refusal(OUTSIDE)))
     }
 
     fn open_if(&self, path: &Path, check: impl Fn(&Path) -> io::Result<()>) -> io::Result<File> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_model::{
     AllocId, AllocName, AllocatedResources, ClientStatus, DeploymentId, DesiredStatus,
-    DesiredTransition, GroupName, Index, JobId, JobType, Namespace, Span, Task, TaskGroup,
+    DesiredTransition, GroupName, Index, JobId, JobType, Namespace, Network, Span, Task, TaskGroup,
 };
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -92,6 +92,15 @@ impl Assignment {
 
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.tasks().iter().find(|task| task.name == name)
+    }
+
+    pub fn network(&self) -> Option<&Network> {
+        self.group()?.networks.first()
+    }
+
+    /// The group's network, unless that is the host's.
+    pub fn own_network(&self) -> Option<&Network> {
+        self.network().filter(|network| !matches!(&*network.mode, "" | "host"))
     }
 
     pub fn should_run(&self) -> bool {

@@ -20,9 +20,11 @@ use crate::assignment::Assignment;
 use crate::connection::{Discovery, Outbox, Servers};
 use crate::driver::Drivers;
 use crate::env::{Environment, Variables};
+use crate::network::Networks;
 use crate::process::Cgroup;
 use crate::store::{DynamicMeta, Store};
 use crate::tmpfs;
+use crate::volumes::HostVolumes;
 use crate::{files, fingerprint, host};
 
 /// The most that operators may add to the node's metadata, in bytes of keys and values.
@@ -35,6 +37,8 @@ pub struct NodeContext {
     pub store: Store,
     pub alloc_root: PathBuf,
     pub drivers: Drivers,
+    pub networks: Networks,
+    pub volumes: HostVolumes,
     pub tls: Tls,
     pub servers: Servers,
     pub discovery: Discovery,
@@ -69,9 +73,16 @@ impl NodeContext {
             })
             .ok();
         let dynamic_meta = store.dynamic_meta();
-        let drivers = Drivers::new(client, cgroup.clone());
-        let mut node =
-            fingerprint::node(config, store.identity()?, &alloc_root, cgroup.as_ref(), &drivers)?;
+        let networks = Networks::find(&client.containers);
+        let drivers = Drivers::new(client, cgroup.clone(), &networks, &store.image_dir());
+        let volumes = HostVolumes::open(config, store.volumes_record())?;
+        let mut node = fingerprint::node(
+            config,
+            store.identity()?,
+            &alloc_root,
+            cgroup.as_ref(),
+            (&drivers, &networks, &volumes),
+        )?;
         node.meta = overlay(&client.meta, &dynamic_meta).into();
         node.tls_enabled = tls.secures_http();
         let (discovery, servers) = Discovery::new(config)?;
@@ -82,6 +93,8 @@ impl NodeContext {
             store,
             alloc_root,
             drivers,
+            networks,
+            volumes,
             servers: Servers::new(servers, tls.dialer(Some(&config.region))),
             discovery,
             tls,
@@ -129,6 +142,7 @@ impl NodeContext {
         from_hooks: Variables,
     ) -> Environment {
         let inherited = std::env::vars_os()
+            .filter(|_| !task.is_some_and(Task::is_contained))
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let env = Environment::new(self.node(), self.region.clone(), inherited);
         env.with_task(assignment, task, &self.alloc_dir(assignment.id), from_hooks)

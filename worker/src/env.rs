@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{AllocatedPort, AllocatedResources, Node, Region, Task, authority};
+use drover_model::{
+    AllocatedPort, AllocatedResources, NetworkStatus, Node, Region, Task, authority,
+};
 
 use crate::alloc_dir::AllocDir;
 use crate::assignment::Assignment;
+use crate::network::PortMapping;
 
 /// The agent's credentials and systemd variables, which tasks do not inherit.
 const WITHHELD: [&str; 16] = [
@@ -77,6 +80,11 @@ impl Environment {
             self.set("NOMAD_TASK_DIR", dir.task(&task.name).join("local").display());
             self.set("NOMAD_SECRETS_DIR", dir.task(&task.name).join("secrets").display());
         }
+        if task.is_some_and(Task::is_contained) {
+            self.set("NOMAD_ALLOC_DIR", "/alloc");
+            self.set("NOMAD_TASK_DIR", "/local");
+            self.set("NOMAD_SECRETS_DIR", "/secrets");
+        }
         if let Some(resources) = task.and_then(|task| given.tasks.get(&task.name)) {
             self.set("NOMAD_CPU_LIMIT", resources.cpu.cpu_shares);
             self.set("NOMAD_MEMORY_LIMIT", resources.memory.mb);
@@ -120,6 +128,16 @@ impl Environment {
         }
     }
 
+    /// Adds where each port is within the group's own network.
+    pub fn set_network(&mut self, ports: &[AllocatedPort], status: &NetworkStatus) {
+        for port in ports.iter().filter(|_| !status.address.is_empty()) {
+            let (label, inside) = (&port.label, PortMapping::from(port).inside);
+            self.set(&format!("NOMAD_ALLOC_INTERFACE_{label}"), &status.interface_name);
+            self.set(&format!("NOMAD_ALLOC_IP_{label}"), &status.address);
+            self.set(&format!("NOMAD_ALLOC_ADDR_{label}"), authority(&status.address, inside));
+        }
+    }
+
     fn set_port(&mut self, port: &AllocatedPort) {
         let AllocatedPort { label, value, host_ip: ip, .. } = port;
         let address = authority(ip, *value);
@@ -133,7 +151,7 @@ impl Environment {
         self.set(&format!("NOMAD_ALLOC_PORT_{label}"), inside);
     }
 
-    fn set(&mut self, name: &str, value: impl ToString) {
+    pub fn set(&mut self, name: &str, value: impl ToString) {
         self.variables.insert(variable_name(name), value.to_string());
     }
 

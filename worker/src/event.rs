@@ -1,5 +1,6 @@
 //! Task events, with the types and texts that Nomad's users and tools know.
 
+use drover_fetch::image::Progress;
 use drover_model::{AllocId, Span, TaskEvent};
 use nix::sys::signal::Signal;
 use serde_json::Value;
@@ -106,6 +107,16 @@ pub fn building_directory() -> TaskEvent {
 
 pub fn downloading_artifacts() -> TaskEvent {
     event("Downloading Artifacts", "Client is downloading artifacts")
+}
+
+/// Without `progress`, the pull has just begun.
+pub fn pulling(image: &str, progress: Option<Progress>) -> TaskEvent {
+    let text = progress.map_or("Downloading image".to_owned(), |it| {
+        let Progress { layers, total_layers, .. } = it;
+        let [mb, total_mb] = [it.bytes, it.total_bytes].map(|bytes| bytes >> 20);
+        format!("Pulled {layers}/{total_layers} layers ({mb}/{total_mb} MiB)")
+    });
+    with(event("Driver", &text), "DriverMessage", text.as_str(), "image", image)
 }
 
 pub fn failed_download(reason: &str) -> TaskEvent {

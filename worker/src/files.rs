@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -60,7 +60,12 @@ pub fn reserve(path: &Path) -> io::Result<()> {
 
 /// The draft is not truncated, because that would give up the reserved room.
 fn open_draft(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).mode(0o600).open(draft(path))
+    private_file(&draft(path))
+}
+
+/// Opens a file for writing, or creates it for the agent alone.
+pub fn private_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
 pub fn draft(path: &Path) -> PathBuf {
@@ -76,10 +81,16 @@ pub fn context(what: impl Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{what}: {error}"))
 }
 
-/// Opens an entry of `parent`. It fails on a symbolic link, and does not block on a FIFO.
+/// Opens an entry of `parent`. It does not block on a FIFO. It fails on a symbolic link, and on a
+/// device, which a container can make though it cannot use it.
 pub fn open_entry(parent: &File, name: &OsStr) -> io::Result<File> {
     let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-    Ok(openat(parent, name, flags | OFlag::O_NOCTTY, Mode::empty())?.into())
+    let file = File::from(openat(parent, name, flags | OFlag::O_NOCTTY, Mode::empty())?);
+    let kind = file.metadata()?.file_type();
+    if kind.is_block_device() || kind.is_char_device() {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is a device"));
+    }
+    Ok(file)
 }
 
 /// The names in an open directory, wherever its path leads by now.

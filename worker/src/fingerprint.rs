@@ -18,8 +18,10 @@ use procfs::{CpuInfo, Current};
 
 use crate::driver::Drivers;
 use crate::host;
+use crate::network::Networks;
 use crate::process::Cgroup;
 use crate::store::NodeIdentity;
+use crate::volumes::HostVolumes;
 
 /// The optional features that this worker has. It advertises these, and refuses a group that uses
 /// any other.
@@ -49,7 +51,7 @@ pub fn node(
     identity: NodeIdentity,
     alloc_root: &Path,
     cgroup: Option<&Cgroup>,
-    drivers: &Drivers,
+    (drivers, networks, volumes): (&Drivers, &Networks, &HostVolumes),
 ) -> anyhow::Result<Node> {
     let client = &config.client;
     let mut attributes = Attributes::default();
@@ -68,12 +70,19 @@ pub fn node(
     attributes.set("unique.storage.bytestotal", disk.size);
     let (device, addresses) = interface(client.network_interface.as_deref())?;
     attributes.set_known("unique.network.ip-address", addresses.first());
-    for (name, driver) in drivers.iter() {
-        attributes.set_known(&format!("driver.{name}"), driver.is_enabled().then_some(1));
+    for (name, driver) in drivers.iter().filter(|(_, driver)| driver.fault().is_none()) {
+        attributes.set(&format!("driver.{name}"), 1);
+        for (key, value) in driver.attributes() {
+            attributes.set(&format!("driver.{name}.{key}"), value);
+        }
     }
+    let isolation = networks.has("none").then_some(WorkerFeature::NetworkIsolation);
+    let features = Vec::from_iter(FEATURES.iter().copied().chain(isolation));
+    attributes.0.extend(WorkerFeature::attributes(&features));
+    attributes.0.extend(networks.attributes().chain(volumes.attribute()));
 
     let reserved = &client.reserved;
-    Ok(Node {
+    let mut node = Node {
         id: identity.id,
         secret: identity.secret,
         name: config.name.clone().unwrap_or(hostname),
@@ -83,7 +92,7 @@ pub fn node(
         node_max_allocs: client.node_max_allocs,
         drivers: drivers
             .iter()
-            .map(|(name, it)| (name.to_owned(), driver(name, it.is_enabled())))
+            .map(|(name, it)| (name.to_owned(), driver(name, it.fault())))
             .collect(),
         node_resources: NodeResources {
             cpu: cpu(client, &mut attributes)?,
@@ -102,8 +111,11 @@ pub fn node(
             networks: ReservedNetworks { reserved_host_ports: reserved.reserved_ports.clone() },
         },
         attributes: attributes.0.into(),
+        host_volumes: volumes.all(),
         ..Node::default()
-    })
+    };
+    networks.advertise(&mut node);
+    Ok(node)
 }
 
 fn signed(number: u64) -> i64 {
@@ -114,7 +126,6 @@ fn system(attributes: &mut Attributes) -> anyhow::Result<()> {
     attributes.set("nomad.version", NOMAD_VERSION);
     attributes.set("nomad.service_discovery", true);
     attributes.set("drover.version", env!("CARGO_PKG_VERSION"));
-    attributes.0.extend(WorkerFeature::attributes(FEATURES));
     attributes.set("kernel.name", std::env::consts::OS);
     attributes.set("kernel.arch", std::env::consts::ARCH);
     attributes.set("kernel.version", nix::sys::utsname::uname()?.release().to_string_lossy());
@@ -155,13 +166,14 @@ fn cpu(client: &ClientConfig, attributes: &mut Attributes) -> anyhow::Result<Nod
     })
 }
 
-fn driver(name: &str, enabled: bool) -> Driver {
+fn driver(name: &str, fault: Option<&str>) -> Driver {
+    let enabled = fault.is_none();
     let attribute = enabled.then(|| (format!("driver.{name}"), "true".to_owned()));
     Driver {
         attributes: attribute.into_iter().collect(),
         detected: enabled,
         healthy: enabled,
-        health_description: if enabled { "Healthy" } else { "disabled" }.to_owned(),
+        health_description: fault.unwrap_or("Healthy").to_owned(),
         update_time: Time(Timestamp::now()),
     }
 }

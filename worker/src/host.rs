@@ -1,7 +1,7 @@
 //! What the kernel says about the machine and its processes.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use drover_rpc::methods::client::{HostDisk, HostMemory};
 use nix::sys::statvfs::statvfs;
@@ -11,6 +11,14 @@ use procfs::{CpuTime, Current, CurrentSI, KernelStats, Meminfo};
 /// Differs after each reboot.
 pub fn boot_id() -> io::Result<String> {
     procfs::sys::kernel::random::boot_id().map_err(io::Error::other)
+}
+
+/// Looks along `PATH`, unless `name` is an absolute path.
+pub fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin".into());
+    std::env::split_paths(&path)
+        .map(|dir| dir.join(&name))
+        .find(|it| it.is_absolute() && it.is_file())
 }
 
 pub fn memory() -> io::Result<HostMemory> {

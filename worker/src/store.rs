@@ -6,6 +6,9 @@
 //! client-id, secret-id
 //! intro_token.jwt              an operator's, for the node to register with
 //! meta.json                    what operators have added to the node's metadata
+//! volumes.json                 the dynamic host volumes
+//! images/                      containers' images
+//! allocs/ID/network/           the group's own network
 //! allocs/ID/assignment.json    what the servers last said
 //! allocs/ID/progress.json      what has happened here
 //! allocs/ID/runs/TASK/         shared with the task's supervisor
@@ -25,6 +28,7 @@ use drover_model::{AllocId, AllocReport, NodeId, NodeSecret};
 
 use crate::assignment::Assignment;
 use crate::files::{draft, load, private_dir, replace, save};
+use crate::network::Namespace;
 use crate::state::Progress;
 use crate::tree;
 
@@ -169,6 +173,18 @@ impl Store {
 
     pub fn run_dir(&self, id: AllocId, task: &str) -> PathBuf {
         self.alloc_dir(id).join("runs").join(task)
+    }
+
+    pub fn network(&self, id: AllocId) -> Namespace {
+        Namespace::at(self.alloc_dir(id).join("network"))
+    }
+
+    pub fn image_dir(&self) -> PathBuf {
+        self.root.join("images")
+    }
+
+    pub fn volumes_record(&self) -> PathBuf {
+        self.root.join("volumes.json")
     }
 
     pub fn task_record(&self, id: AllocId, task: &str, kind: &str) -> PathBuf {

@@ -29,7 +29,8 @@ pub fn mount_secrets(dir: &AllocDir, task: &Task) -> io::Result<()> {
     // The size is only a limit: a tmpfs takes memory for what it holds.
     let resources = &task.resources;
     let size = if resources.secrets_mb > 0 { resources.secrets_mb } else { resources.memory_mb };
-    let options = format!("size={}m,mode=700,uid={},gid={}", size.max(1), found.uid(), found.gid());
+    let (mode, uid, gid) = (found.mode() & 0o777, found.uid(), found.gid());
+    let options = format!("size={}m,mode={mode:o},uid={uid},gid={gid}", size.max(1));
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
     if let Err(error) = mount(Some("tmpfs"), &path, Some("tmpfs"), flags, Some(&*options)) {
         static WARNED: Once = Once::new();

@@ -68,7 +68,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
         network_interface cpu_total_compute memory_total_mb min_dynamic_port max_dynamic_port
         max_kill_timeout reserved raw_exec_enabled disable_remote_exec node_max_allocs
         cgroup_parent migration_port gc_interval gc_max_allocs gc_disk_usage_threshold
-        gc_inode_usage_threshold secrets_on_disk artifact
+        gc_inode_usage_threshold secrets_on_disk artifact containers
     ]);
     agent.into_iter().chain(tls).chain(server).chain(client).flatten().collect()
 }

@@ -5,6 +5,7 @@
 mod access;
 mod artifact;
 mod consul;
+mod containers;
 mod exposure;
 pub mod hcl1;
 mod join;
@@ -26,6 +27,7 @@ use std::path::{Path, PathBuf};
 pub use self::access::*;
 pub use self::artifact::{ArtifactConfig, ByteSize};
 pub use self::consul::{ConsulConfig, Credential};
+pub use self::containers::{Capabilities, ContainersConfig, DockerConfig, ExecConfig};
 pub use self::exposure::{Exposure, Port};
 pub use self::join::{AwsAddressType, AwsQuery, JoinSource};
 pub use self::limits::LimitsConfig;

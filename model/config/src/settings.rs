@@ -1,9 +1,10 @@
 //! Every setting of Nomad 1.11's agent, and what Drover does with it.
 
+use super::containers::subnet;
 use super::read::Setting::{Block, Labelled, Set, Switch};
 use super::read::{Field, Outcome, Section, Unused};
-use super::secrets;
 use super::validate::{join_source, peer_address};
+use super::{containers, secrets};
 use crate::hcl1::Value;
 
 /// The setting that is named as the last field of the path, and merges into that field.
@@ -228,17 +229,24 @@ const CLIENT: Section = Section {
         field!(client / gc_inode_usage_threshold),
         ("server_join", Block(&CLIENT_JOIN)),
         ("artifact", Block(&crate::artifact::ARTIFACT)),
+        ("containers", Block(&containers::CONTAINERS)),
+        field!(client.containers / cni_path),
+        field!(client.containers / cni_config_dir),
+        field!(client.containers / bridge_network_name),
+        field!(client.containers / bridge_network_subnet, subnet),
+        field!(client.containers / bridge_network_hairpin_mode),
+        field!(client.containers / host_volumes_dir),
+        field!(client.containers.exec / chroot_env),
+        ("host_volume", Set(containers::host_volumes)),
         ("reserved", Block(&RESERVED)),
         ("options", Block(&OPTIONS)),
     ],
     unused: Unused::Keys(
-        "alloc_mounts_dir bind_wildcard_default_host_network bridge_network_hairpin_mode
-         bridge_network_name bridge_network_subnet bridge_network_subnet_ipv6 chroot_env
-         client_max_port client_min_port cni_config_dir cni_path common_plugin_dir
-         cpu_disable_dmidecode disk_free_mb disk_total_mb drain_on_shutdown fingerprint
-         gc_parallel_destroys gc_volumes_on_node_gc host_network host_volume
-         host_volume_plugin_dir host_volumes_dir network_speed no_host_uuid
-         nomad_service_discovery preferred_address_family reservable_cores template users",
+        "alloc_mounts_dir bind_wildcard_default_host_network bridge_network_subnet_ipv6
+         client_max_port client_min_port common_plugin_dir cpu_disable_dmidecode disk_free_mb
+         disk_total_mb drain_on_shutdown fingerprint gc_parallel_destroys gc_volumes_on_node_gc
+         host_network host_volume_plugin_dir network_speed no_host_uuid nomad_service_discovery
+         preferred_address_family reservable_cores template users",
     ),
 };
 
@@ -265,8 +273,14 @@ const OPTIONS: Section = Section {
     unused: Unused::AllOthers,
 };
 
-const PLUGINS: Section =
-    Section { honoured: &[("raw_exec", Block(&RAW_EXEC))], unused: Unused::AllOthers };
+const PLUGINS: Section = Section {
+    honoured: &[
+        ("docker", Block(&containers::DOCKER)),
+        ("exec", Block(&containers::EXEC)),
+        ("raw_exec", Block(&RAW_EXEC)),
+    ],
+    unused: Unused::AllOthers,
+};
 
 const RAW_EXEC: Section =
     Section { honoured: &[("config", Block(&RAW_EXEC_CONFIG))], unused: Unused::Keys("args") };

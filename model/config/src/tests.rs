@@ -21,7 +21,7 @@ fn a_stock_agents_file_loads_with_one_warning_for_each_unused_setting() {
             "f:5: disable_update_check has no effect in Drover",
             "f:26: client.options.fingerprint.denylist has no effect in Drover",
             "f:27: client.options.driver.allowlist has no effect in Drover",
-            "f:38: plugin.docker has no effect in Drover",
+            "f:40: plugin.docker.config.endpoint has no effect in Drover",
         ]
     );
 }

@@ -87,6 +87,7 @@ impl AgentConfig {
                 enabled: true,
                 network_interface: Some(loopback.to_owned()),
                 raw_exec_enabled: true,
+                containers: crate::ContainersConfig { enabled: true, ..Default::default() },
                 gc_disk_usage_threshold: 99,
                 gc_inode_usage_threshold: 99,
                 ..Default::default()
@@ -380,6 +381,7 @@ pub struct ClientConfig {
     /// Mounts no tmpfs for tasks' secrets.
     pub secrets_on_disk: bool,
     pub artifact: crate::ArtifactConfig,
+    pub containers: crate::ContainersConfig,
     /// With 0, there is no limit.
     pub node_max_allocs: u32,
     pub cgroup_parent: String,
@@ -413,6 +415,7 @@ impl Default for ClientConfig {
             disable_remote_exec: false,
             secrets_on_disk: false,
             artifact: crate::ArtifactConfig::default(),
+            containers: crate::ContainersConfig::default(),
             node_max_allocs: 0,
             // A stock client removes unknown cgroups from Nomad's own slice, so this one differs.
             cgroup_parent: "drover.slice".to_owned(),

@@ -5,7 +5,11 @@ use drover_template::{Error, Template};
 
 /// Each feature comes with the words that tell a user about it.
 pub fn used_by(group: &TaskGroup) -> Vec<(WorkerFeature, String)> {
-    let used = WorkerFeature::ALL.into_iter().filter(|feature| feature.first_use(group).is_some());
+    let used = WorkerFeature::ALL.into_iter().filter_map(|feature| {
+        let first_use = feature.first_use(group)?;
+        let is_one_of_many = feature == WorkerFeature::AllDriverSettings;
+        Some((feature, if is_one_of_many { first_use } else { feature.name().to_owned() }))
+    });
     let mut templates = group.tasks.iter().flat_map(|task| &task.templates);
     let unknown_function = templates.find_map(|template| {
         match Template::parse(&template.data, &template.left_delim, &template.right_delim) {
@@ -16,5 +20,5 @@ pub fn used_by(group: &TaskGroup) -> Vec<(WorkerFeature, String)> {
             _ => None,
         }
     });
-    used.map(|feature| (feature, feature.name().to_owned())).chain(unknown_function).collect()
+    used.chain(unknown_function).collect()
 }

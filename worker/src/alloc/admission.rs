@@ -13,7 +13,11 @@ pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
     if let Some(task) = group.tasks.iter().find(|task| !is_task_name(&task.name)) {
         return Some(format!("the task name {:?} cannot be a directory's name", task.name));
     }
-    let mut missing = WorkerFeature::ALL.iter().filter(|feature| !FEATURES.contains(feature));
+    // Some depend on the machine.
+    let is_advertised =
+        |feature| WorkerFeature::advertised_by(node).is_some_and(|has| has(feature));
+    let mut missing =
+        WorkerFeature::ALL.into_iter().filter(|it| !FEATURES.contains(it) && !is_advertised(*it));
     let unsupported = (missing.find_map(|feature| feature.first_use(group)))
         .or_else(|| group.csi_requests().next().map(|_| "a CSI volume".into()))
         .or_else(|| group.max_run_duration().map(|_| "max_run_duration".into()))
@@ -33,8 +37,10 @@ fn unsupported_in(task: &Task, node: &Node) -> Option<String> {
     if task.templates.iter().any(|template| template.runs_script_on_first_render()) {
         return Some("run_on_first_render".to_owned());
     }
-    let for_stock_clients =
-        [(!task.volume_mounts.is_empty(), "volume_mount"), (task.schedule.is_some(), "schedule")];
+    let for_stock_clients = [
+        (!task.volume_mounts.is_empty() && !task.is_contained(), "volume_mount"),
+        (task.schedule.is_some(), "schedule"),
+    ];
     let (_, name) = for_stock_clients.into_iter().find(|(is_used, _)| *is_used)?;
     Some(format!("the {name:?} block"))
 }

@@ -23,7 +23,7 @@ pub async fn run(
     let timeout = timeout.unwrap_or_default();
     let (name, line) = (task.clone(), [vec![command.clone()], args].concat());
     let ran = async {
-        let launch = blocking(move || launch::exec(&ctx, &assignment, &name, &line)).await?;
+        let launch = blocking(move || launch::exec(&ctx, &assignment, &name, &line, false)).await?;
         let mut process = ExecProcess::silent(&launch).map_err(|error| format!("{error:#}"))?;
         match tokio::time::timeout(timeout.to_std(), process.ended()).await {
             Ok(Ok(exit)) if exit.code == 0 => Ok(()),

@@ -27,8 +27,27 @@ pub async fn run(allocs: &Allocs) {
             tracing::info!(%alloc_id, "collecting an allocation, because of {reason}");
             handle.delete_files().await;
         }
+        collect_images(allocs).await;
         // Look again after the interval, or as soon as a new allocation arrives.
         let _ = tokio::time::timeout(config.gc_interval, allocs.arrivals.notified()).await;
+    }
+}
+
+/// Images that no task uses go, the longest unused first, while their disk is too full.
+async fn collect_images(allocs: &Allocs) {
+    let ctx = allocs.ctx.clone();
+    if !ctx.drivers.runtime().is_ok_and(|it| it.config.docker.collect_images) {
+        return;
+    }
+    let collected = blocking(move || {
+        let disk = || host::disk(&ctx.store.image_dir()).unwrap_or_default();
+        let needs_room = || pressure(&ctx.config, 0, &disk()).is_some();
+        ctx.drivers.runtime().map_or(Ok(0), |runtime| runtime.images.collect(needs_room))
+    });
+    match collected.await {
+        Ok(0) => {}
+        Ok(layers) => tracing::info!(layers, "collected the layers of unused images"),
+        Err(error) => tracing::warn!(%error, "cannot collect images"),
     }
 }
 

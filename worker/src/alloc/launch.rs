@@ -7,6 +7,7 @@ use drover_model::{Task, TaskEvent};
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
 use crate::driver::{Prepared, StartError, TaskConfig, TaskDriver, TaskHandle};
+use crate::network::PortMapping;
 use crate::process::LaunchSpec;
 use crate::runtime::blocking;
 use crate::{event, hooks};
@@ -33,9 +34,36 @@ fn prepare(ctx: &NodeContext, assignment: &Assignment, name: &str) -> Result<Pre
         assignment.task(name).ok_or_else(|| event::setup_failure("the task has left its job"))?;
     ctx.build_directories(assignment)
         .map_err(|it| StartError::from_io(it, event::setup_failure))?;
+    join_network(ctx, assignment)?;
     let (driver, config) =
         resolve(ctx, assignment, task).map_err(|it| event::setup_failure(&it))?;
     driver.prepare(config)
+}
+
+/// The first task to start, since the allocation began or the machine rebooted, makes the network.
+fn join_network(ctx: &NodeContext, assignment: &Assignment) -> Result<(), StartError> {
+    let Some(network) = assignment.own_network() else { return Ok(()) };
+    let namespace = ctx.store.network(assignment.id);
+    if namespace.status().is_some() {
+        return Ok(());
+    }
+    let ports = assignment.allocated_resources.shared.ports.iter().map(PortMapping::from).collect();
+    let attachment = ctx.networks.attachment(&network.mode, assignment.id.to_string(), ports);
+    let mut attachment = attachment.map_err(|it| event::setup_failure(&it))?;
+    let env = ctx.environment(assignment, None, Default::default());
+    let own = network.cni.iter().flat_map(|cni| &cni.args);
+    attachment.args.extend(own.map(|(key, value)| (key.clone(), env.expand(value))));
+    for name in
+        ["NOMAD_ALLOC_ID", "NOMAD_GROUP_NAME", "NOMAD_JOB_ID", "NOMAD_NAMESPACE", "NOMAD_REGION"]
+    {
+        attachment.args.extend(env.lookup(name).map(|value| (name.to_owned(), value)));
+    }
+    // A plugin would read what follows either as another argument, or fail.
+    attachment.args.values_mut().for_each(|value| *value = value.replace([';', '='], "_"));
+    namespace
+        .ensure(&attachment)
+        .map(drop)
+        .map_err(|it| StartError::from_io(it, event::setup_failure))
 }
 
 /// Describes how to run another command in a running task. It blocks.
@@ -44,11 +72,12 @@ pub fn exec(
     assignment: &Assignment,
     name: &str,
     command_line: &[String],
+    on_terminal: bool,
 ) -> Result<LaunchSpec, String> {
     let task = assignment.task(name).ok_or_else(|| format!("unknown task name {name:?}"))?;
-    let (program, args) = command_line.split_first().ok_or("command is not present")?;
+    command_line.first().ok_or("command is not present")?;
     let (driver, config) = resolve(ctx, assignment, task)?;
-    driver.exec(config, program, args)
+    driver.exec(config, command_line, on_terminal)
 }
 
 fn resolve<'a>(
@@ -57,11 +86,21 @@ fn resolve<'a>(
     task: &'a Task,
 ) -> Result<(&'a dyn TaskDriver, TaskConfig<'a>), String> {
     let driver = ctx.drivers.get(&task.driver).ok_or("the task's driver is unknown")?;
+    let namespace = ctx.store.network(assignment.id);
+    let network = namespace.status().map(|status| (namespace, status));
+    if network.is_none() && assignment.own_network().is_some() {
+        return Err("the group's network is down".to_owned());
+    }
+    let mut env = ctx.environment(assignment, Some(task), hooks::variables(ctx, assignment, task)?);
+    if let Some((_, status)) = &network {
+        env.set_network(&assignment.allocated_resources.shared.ports, status);
+    }
     let config = TaskConfig {
-        alloc_id: assignment.id,
+        assignment,
         task,
-        resources: assignment.allocated_resources.tasks.get(&task.name),
-        env: ctx.environment(assignment, Some(task), hooks::variables(ctx, assignment, task)?),
+        node: ctx.node(),
+        network,
+        env,
         dir: ctx.alloc_dir(assignment.id),
         run_dir: ctx.store.run_dir(assignment.id, &task.name),
     };

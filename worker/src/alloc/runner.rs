@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drover_model::{AllocReport, ClientStatus, Span, Timestamp};
+use drover_model::{AllocReport, ClientStatus, NetworkStatus, Span, Task, Timestamp};
 use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -48,6 +48,7 @@ pub struct Runner {
     exits: JoinSet<(String, Outcome)>,
     /// Since when a full disk has kept each task from starting.
     full_since: BTreeMap<String, Instant>,
+    network: Option<Arc<NetworkStatus>>,
     leases: watch::Sender<()>,
     background: Background,
 }
@@ -81,6 +82,7 @@ impl Runner {
             running: BTreeMap::new(),
             exits: JoinSet::new(),
             full_since: BTreeMap::new(),
+            network: None,
             leases: leases.clone(),
         };
         (runner, AllocHandle { desired: sender, requests: requester, report, checks, leases })
@@ -90,6 +92,7 @@ impl Runner {
         let (detach, mut disconnected_at) =
             (self.ctx.detach.clone(), self.ctx.disconnected_at.subscribe());
         self.restore_tasks().await;
+        self.read_network().await;
         self.background.start(&self.allocs, &self.assignment, &mut self.progress);
         let mut has_undone_hooks = false;
         while !detach.is_cancelled() {
@@ -120,6 +123,7 @@ impl Runner {
             }
             if self.progress.is_finished() && !std::mem::replace(&mut has_undone_hooks, true) {
                 self.undo_hooks().await;
+                self.release_network().await;
             }
             if teardown >= Teardown::Collect && self.progress.is_finished() {
                 return self.delete(teardown).await;
@@ -251,6 +255,7 @@ impl Runner {
         for action in actions {
             match action {
                 Action::Signal(name, signal) => {
+                    let signal = self.stop_signal(&name, signal).await.unwrap_or(signal);
                     self.running.get(&name).inspect(|handle| handle.signal(signal));
                 }
                 Action::Launch(name) => self.start(name).await,
@@ -258,13 +263,45 @@ impl Runner {
         }
     }
 
+    /// The driver's choice, if `planned` only stands in for a `kill_signal` that the job lacks.
+    async fn stop_signal(&self, name: &str, planned: Signal) -> Option<Signal> {
+        let task = self.assignment.task(name).filter(|task| task.kill_signal.is_empty())?.clone();
+        let phase = self.progress.tasks.get(name)?.phase;
+        if planned != Signal::SIGINT || !matches!(phase, Phase::Stopping { .. }) {
+            return None;
+        }
+        let (ctx, run_dir) = (self.ctx.clone(), self.run_dir(name));
+        blocking(move || ctx.drivers.of_started(Some(&task)).stop_signal(&run_dir)).await
+    }
+
+    async fn read_network(&mut self) {
+        if self.assignment.own_network().is_some() {
+            let namespace = self.ctx.store.network(self.assignment.id);
+            self.network = blocking(move || namespace.status()).await.map(Arc::new);
+        }
+    }
+
+    /// It comes before the last report, on which the servers give the mapped ports to others.
+    async fn release_network(&self) {
+        if self.assignment.own_network().is_some() {
+            let namespace = self.ctx.store.network(self.assignment.id);
+            blocking(move || namespace.release()).await;
+        }
+    }
+
     async fn start(&mut self, name: String) {
         let (launched, now) = (self.launch(&name).await, Timestamp::now());
+        self.read_network().await;
         let full_since = self.full_since.remove(&name);
         let cause = match launched {
             Ok(handle) => {
                 tracing::info!(alloc_id = %self.assignment.id, task = name, "task started");
                 self.change(&name, |task| task.started(now));
+                if self.network.is_some() || self.assignment.tasks().iter().any(Task::is_contained)
+                {
+                    // A service may have been waiting for the address.
+                    self.background.declare_services(&self.assignment, &mut self.progress, false);
+                }
                 return self.watch(name, handle);
             }
             Err(StartError::Fatal(cause)) => *cause,
@@ -336,6 +373,7 @@ impl Runner {
 
     fn report(&mut self) {
         let report = self.progress.report(self.assignment.id, self.ctx.node().id);
+        let report = AllocReport { network_status: self.network.clone(), ..report };
         if std::mem::take(&mut self.needs_report) || *self.reports.borrow() != report {
             self.ctx.outbox.put(report.clone());
             self.reports.send_replace(report);

@@ -4,20 +4,27 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use drover_model::{AllocId, Task, TaskEvent, TaskResources};
+use drover_model::{NetworkStatus, Node, Task, TaskEvent, TaskResources};
 use futures::future::BoxFuture;
 use nix::sys::signal::Signal;
 
 use crate::alloc_dir::AllocDir;
+use crate::assignment::Assignment;
 use crate::env::Environment;
 use crate::files;
-use crate::process::{LaunchSpec, Outcome};
+use crate::network::Namespace;
+use crate::process::{LaunchSpec, Outcome, Process};
 
 /// A driver keeps what it knows of a task in that task's run directory, so that the next agent can
 /// attach to it. `prepare`, `exec` and `measure` may block.
 pub trait TaskDriver: Send + Sync {
-    /// Whether the node advertises this driver, and accepts new tasks for it.
-    fn is_enabled(&self) -> bool;
+    /// Why the node neither advertises this driver nor accepts new tasks for it, if it does not.
+    fn fault(&self) -> Option<&str>;
+
+    /// The node's attributes below `driver.NAME`.
+    fn attributes(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
 
     /// Checks the task's settings and sets up its limits, before each start. The allocation's other
     /// tasks wait meanwhile, so slow work such as a download belongs in a hook.
@@ -27,14 +34,28 @@ pub trait TaskDriver: Send + Sync {
         &self,
         run_dir: PathBuf,
         launch: LaunchSpec,
-    ) -> BoxFuture<'_, io::Result<Arc<dyn TaskHandle>>>;
+    ) -> BoxFuture<'_, io::Result<Arc<dyn TaskHandle>>> {
+        Box::pin(async { Ok(Arc::new(Process::launch(run_dir, launch).await?) as _) })
+    }
 
     /// Finds the run that an earlier agent started, whether it is still running or has ended.
-    fn attach(&self, run_dir: PathBuf) -> io::Result<Arc<dyn TaskHandle>>;
+    fn attach(&self, run_dir: PathBuf) -> io::Result<Arc<dyn TaskHandle>> {
+        Ok(Arc::new(Process::attach(run_dir)?))
+    }
+
+    /// What asks the run to stop, in place of `SIGINT`, if its job names no `kill_signal`.
+    fn stop_signal(&self, _run_dir: &Path) -> Option<Signal> {
+        None
+    }
 
     /// Describes how to run a command inside the task: as its user, in its environment and within
     /// its limits.
-    fn exec(&self, task: TaskConfig, program: &str, args: &[String]) -> Result<LaunchSpec, String>;
+    fn exec(
+        &self,
+        task: TaskConfig,
+        command_line: &[String],
+        on_terminal: bool,
+    ) -> Result<LaunchSpec, String>;
 
     /// Returns `None` if the task is not running.
     fn measure(&self, run_dir: &Path) -> io::Result<Option<TaskUsage>>;
@@ -50,13 +71,46 @@ pub trait TaskHandle: Send + Sync {
     fn wait(&self) -> BoxFuture<'_, Outcome>;
 }
 
+impl TaskHandle for Process {
+    fn is_live(&self) -> bool {
+        self.is_supervised()
+    }
+
+    fn signal(&self, signal: Signal) {
+        Process::signal(self, signal);
+    }
+
+    fn wait(&self) -> BoxFuture<'_, Outcome> {
+        Box::pin(self.ended())
+    }
+}
+
 pub struct TaskConfig<'a> {
-    pub alloc_id: AllocId,
+    pub assignment: &'a Assignment,
     pub task: &'a Task,
-    pub resources: Option<&'a TaskResources>,
+    pub node: Arc<Node>,
+    /// The group's, unless that is the host's.
+    pub network: Option<(Namespace, NetworkStatus)>,
     pub env: Environment,
     pub dir: AllocDir,
     pub run_dir: PathBuf,
+}
+
+impl TaskConfig<'_> {
+    pub fn limits(&self) -> Option<TaskResources> {
+        let given = self.assignment.allocated_resources.tasks.get(&self.task.name)?;
+        Some(limits(self.task, given))
+    }
+}
+
+/// The servers add `secrets` to a task's memory, and a stock client takes it off again, though not
+/// off `memory_max`. Older servers added nothing, so the job's own figure is used in place of that.
+pub(super) fn limits(task: &Task, given: &TaskResources) -> TaskResources {
+    let mut limits = given.clone();
+    if task.resources.memory_mb > 0 {
+        limits.memory.mb = given.memory.mb.min(task.resources.memory_mb);
+    }
+    limits
 }
 
 pub struct Prepared {

@@ -2,22 +2,17 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use drover_config::ClientConfig;
-use drover_model::{Task, TaskResources};
-use futures::future::BoxFuture;
-use nix::sys::signal::Signal;
+use drover_model::Task;
 use serde_json::Value;
 
-use super::interface::{Prepared, StartError, TaskConfig, TaskDriver, TaskHandle, TaskUsage};
+use super::interface::{Prepared, StartError, TaskConfig, TaskDriver, TaskUsage};
 use super::sampler::Sampler;
 use crate::alloc_dir::AllocDir;
 use crate::env::Environment;
 use crate::event;
-use crate::process::{
-    Cgroup, LaunchSpec, Outcome, Process, parse_signal, process_group, saved_cgroup,
-};
+use crate::process::{Cgroup, LaunchSpec, parse_signal, process_group, saved_cgroup};
 
 const MAX_OOM_SCORE: u16 = 1000;
 
@@ -28,27 +23,27 @@ pub struct RawExec {
 }
 
 impl RawExec {
-    pub const NAME: &str = "raw_exec";
-
     pub fn new(config: &ClientConfig, cgroup: Option<Cgroup>) -> Self {
         Self { is_enabled: config.raw_exec_enabled, cgroup, sampler: Sampler::default() }
     }
 }
 
 impl TaskDriver for RawExec {
-    fn is_enabled(&self) -> bool {
-        self.is_enabled
+    fn fault(&self) -> Option<&str> {
+        (!self.is_enabled).then_some("disabled")
     }
 
     fn prepare(&self, config: TaskConfig) -> Result<Prepared, StartError> {
-        let TaskConfig { alloc_id, task, resources, env, dir, .. } = config;
+        let (limits, alloc_id) = (config.limits(), config.assignment.id);
+        let TaskConfig { task, network, env, dir, .. } = config;
         let mut launch = launch(task, env, &dir).map_err(|it| event::failed_validation(&it))?;
         // If it cannot be, starting it says why.
         let _ = dir.make_executable(&dir.task(&task.name).join(&launch.program));
+        launch.network = network.map(|(namespace, _)| namespace.path());
         let mut warning = None;
-        if let Some((parent, given)) = self.cgroup.as_ref().zip(resources) {
+        if let Some((parent, limits)) = self.cgroup.as_ref().zip(limits) {
             let cgroup = parent.child(&format!("{alloc_id}.{}.scope", task.name));
-            match cgroup.create(&limits(task, given)) {
+            match cgroup.create(&limits) {
                 Ok(()) => launch.cgroup = Some(cgroup),
                 Err(error) => {
                     cgroup.destroy();
@@ -59,59 +54,20 @@ impl TaskDriver for RawExec {
         Ok(Prepared { launch, warning })
     }
 
-    fn start(
-        &self,
-        run_dir: PathBuf,
-        launch: LaunchSpec,
-    ) -> BoxFuture<'_, io::Result<Arc<dyn TaskHandle>>> {
-        Box::pin(async { Ok(Arc::new(Process::launch(run_dir, launch).await?) as _) })
-    }
-
-    fn attach(&self, run_dir: PathBuf) -> io::Result<Arc<dyn TaskHandle>> {
-        Ok(Arc::new(Process::attach(run_dir)?))
-    }
-
-    fn exec(
-        &self,
-        config: TaskConfig,
-        program: &str,
-        args: &[String],
-    ) -> Result<LaunchSpec, String> {
+    fn exec(&self, config: TaskConfig, line: &[String], _: bool) -> Result<LaunchSpec, String> {
+        let (program, args) = line.split_first().ok_or("command is not present")?;
         Ok(LaunchSpec {
             program: program.into(),
             args: args.to_vec(),
             cgroup: saved_cgroup(&config.run_dir),
+            network: config.network.map(|(namespace, _)| namespace.path()),
             ..launch(config.task, config.env, &config.dir)?
         })
     }
 
     fn measure(&self, run_dir: &Path) -> io::Result<Option<TaskUsage>> {
-        process_group(run_dir).map(|group| self.sampler.measure(group)).transpose()
+        process_group(run_dir).map(|own| self.sampler.measure(|_, group| group == own)).transpose()
     }
-}
-
-impl TaskHandle for Process {
-    fn is_live(&self) -> bool {
-        self.is_supervised()
-    }
-
-    fn signal(&self, signal: Signal) {
-        Process::signal(self, signal);
-    }
-
-    fn wait(&self) -> BoxFuture<'_, Outcome> {
-        Box::pin(self.ended())
-    }
-}
-
-/// The servers add `secrets` to a task's memory, and a stock client takes it off again, though not
-/// off `memory_max`. Older servers added nothing, so the job's own figure is used in place of that.
-fn limits(task: &Task, given: &TaskResources) -> TaskResources {
-    let mut limits = given.clone();
-    if task.resources.memory_mb > 0 {
-        limits.memory.mb = given.memory.mb.min(task.resources.memory_mb);
-    }
-    limits
 }
 
 /// An error says what is wrong with the task's settings.
@@ -160,11 +116,11 @@ fn launch(task: &Task, env: Environment, dir: &AllocDir) -> Result<LaunchSpec, S
         env: env.variables,
         work_dir,
         user: Some(task.user.clone()).filter(|user| !user.is_empty()),
-        cgroup: None,
         oom_score_adj,
         task: task.name.clone(),
         alloc_dir: dir.path().to_owned(),
         logs: task.log_config,
+        ..LaunchSpec::default()
     })
 }
 
@@ -174,6 +130,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::driver::interface::limits;
 
     #[test]
     fn settings_become_a_command_or_an_error() {

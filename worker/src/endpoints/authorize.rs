@@ -1,29 +1,35 @@
 //! Whether a caller may run commands on this node.
 //!
 //! Nomad's servers check `alloc-exec`. They leave `alloc-node-exec` to the node, which alone knows
-//! that its tasks are not isolated.
+//! which of its tasks are not isolated.
 
 use std::sync::Arc;
 
 use drover_model::{
-    AclPolicy, AclToken, Caller, Capability, Namespace, ParsedPolicy, Rights, TokenType,
+    AclPolicy, AclToken, Caller, Capability, ParsedPolicy, Rights, Task, TokenType,
 };
 use drover_rpc::methods::acl::{GetClaimPolicies, GetPolicies, GetRoles, OwnToken};
 use drover_rpc::methods::status::WhoAmI;
 use drover_rpc::{Error, Method, Options};
 
+use crate::assignment::Assignment;
 use crate::connection::CALL_TIMEOUT;
 use crate::context::NodeContext;
 
 pub async fn exec(
     ctx: &NodeContext,
     auth_token: String,
-    namespace: &Namespace,
+    assignment: &Assignment,
+    task: &str,
 ) -> Result<(), Error> {
     let denied = |why| Err(Error::denied_because(why));
     if ctx.config.disable_remote_exec {
         return denied("this node has disable_remote_exec");
     }
+    if assignment.task(task).is_some_and(Task::is_contained) {
+        return Ok(());
+    }
+    let namespace = &assignment.namespace;
     let rights =
         AclResolver { ctx, options: Options { auth_token, ..ctx.options() } }.rights().await?;
     if !(Caller { rights, ..Caller::default() }).may(Some(namespace), Capability::AllocNodeExec) {

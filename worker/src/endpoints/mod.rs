@@ -15,6 +15,7 @@ use drover_rpc::methods::client::{
     ApplyMeta, Checks, Collect, CollectAll, Exec, GetAllocStats, GetChecks, GetHostStats,
     ListFiles, Monitor, ReadMeta, Restart, Signal, StatFile, StreamFile, StreamLogs,
 };
+use drover_rpc::methods::host_volume::on_node;
 use drover_rpc::monitor::Reader;
 use drover_rpc::{
     Body, Call, Empty, Error, Method, Options, Service, StreamCall, StreamFrame, Wire,
@@ -93,6 +94,21 @@ impl Service for Endpoints {
                 blocking(move || ctx.change_meta(meta)).await?;
                 Ok(Body::encode(&self.ctx.meta()))
             }
+            on_node::Create::NAME => {
+                let (on_node::Create { volume }, ctx) = (request.decode()?, self.ctx.clone());
+                let host_path = blocking(move || ctx.volumes.create(&volume, &ctx.node)).await?;
+                Ok(Body::encode(&on_node::Created { host_path, capacity_bytes: 0 }))
+            }
+            on_node::Register::NAME => {
+                let (on_node::Register { volume }, ctx) = (request.decode()?, self.ctx.clone());
+                blocking(move || ctx.volumes.register(&volume, &ctx.node)).await?;
+                Ok(Body::encode(&Empty {}))
+            }
+            on_node::Delete::NAME => {
+                let (on_node::Delete { volume }, ctx) = (request.decode()?, self.ctx.clone());
+                blocking(move || ctx.volumes.delete(&volume, &ctx.node)).await?;
+                Ok(Body::encode(&Empty {}))
+            }
             _ => Err(unsupported(&method)),
         }
     }
@@ -157,7 +173,7 @@ impl Endpoints {
 
     async fn prepare_exec(&self, args: &Exec, token: String) -> Result<LaunchSpec, Error> {
         let (handle, task) = (self.alloc(args.alloc_id)?, args.task.clone());
-        authorize::exec(&self.ctx, token, &handle.assignment().namespace).await?;
+        authorize::exec(&self.ctx, token, &handle.assignment(), &task).await?;
         if handle.report().task_states.get(&task).is_some_and(|it| it.state != TaskStatus::Running)
         {
             return Err(Error::not_found(format_args!("task {task:?} is not running.")));
@@ -165,7 +181,8 @@ impl Endpoints {
         let (ctx, assignment) = (self.ctx.clone(), handle.assignment());
         let line = exec::command_line(&assignment, args)?;
         tracing::info!(alloc_id = %args.alloc_id, task, command = line.first(), "running a command");
-        let launch = blocking(move || launch::exec(&ctx, &assignment, &task, &line)).await;
+        let tty = args.tty;
+        let launch = blocking(move || launch::exec(&ctx, &assignment, &task, &line, tty)).await;
         launch.map_err(Error::invalid)
     }
 

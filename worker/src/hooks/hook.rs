@@ -56,8 +56,11 @@ pub struct HookContext {
 }
 
 /// Makes a path relative to the allocation's directory. One from outside it is taken as relative to
-/// the task's.
+/// the task's, but for a container's `/alloc`.
 pub fn resolve_path(alloc_dir: &Path, task: &Task, path: &str) -> PathBuf {
+    if task.is_contained() && Path::new(path).starts_with("/alloc") {
+        return path.trim_start_matches('/').into();
+    }
     match Path::new(path).strip_prefix(alloc_dir) {
         Ok(inside) => inside.to_owned(),
         Err(_) => Path::new(&task.name).join(path.trim_start_matches('/')),
@@ -83,7 +86,7 @@ impl HookContext {
     }
 
     pub fn ownership(&self, mode: u32) -> Ownership {
-        Ownership::of_user(&self.task.user, mode)
+        Ownership::of_task(&self.task, mode)
     }
 
     pub fn read(&self, path: &str) -> Result<String, String> {

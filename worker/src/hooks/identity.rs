@@ -11,6 +11,7 @@ use drover_rpc::methods::identity::{IdentityRequest, SignIdentities, Signed};
 use serde::{Deserialize, Serialize};
 
 use super::hook::{HookContext, Preparing, REWRITE_PAUSE, TaskHook, change_action};
+use crate::alloc_dir::secret_mode;
 use crate::assignment::Assignment;
 use crate::connection::{Backoff, CALL_TIMEOUT};
 use crate::context::NodeContext;
@@ -171,7 +172,7 @@ async fn write(hook: &Arc<HookContext>, tokens: &Tokens) -> Result<(), String> {
         let task = &hook.task;
         let show = |identity: &WorkloadIdentity, default: String, jwt: &str| {
             let path = if identity.filepath.is_empty() { &default } else { &identity.filepath };
-            hook.write(path, jwt.as_bytes(), hook.ownership(0o600))
+            hook.write(path, jwt.as_bytes(), hook.ownership(secret_mode(task)))
         };
         if let Some(identity) = task.default_identity.as_ref().filter(|it| it.file) {
             let assignment = hook.desired.assignment();

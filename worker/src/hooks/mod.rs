@@ -6,6 +6,7 @@ mod artifacts;
 mod env_file;
 mod hook;
 mod identity;
+mod image;
 mod payload;
 mod queries;
 mod templates;
@@ -18,6 +19,7 @@ use self::artifacts::ArtifactHook;
 pub use self::hook::HookContext;
 use self::hook::TaskHook;
 use self::identity::IdentityHook;
+use self::image::ImageHook;
 use self::payload::PayloadHook;
 use self::templates::TemplateHook;
 use crate::alloc_dir::is_task_name;
@@ -27,7 +29,8 @@ use crate::env::Variables;
 use crate::mailbox::TaskMessage;
 
 /// Hooks are prepared in this order, and undone in reverse.
-const HOOKS: [&dyn TaskHook; 4] = [&PayloadHook, &IdentityHook, &ArtifactHook, &TemplateHook];
+const HOOKS: [&dyn TaskHook; 5] =
+    [&PayloadHook, &IdentityHook, &ArtifactHook, &TemplateHook, &ImageHook];
 
 fn needed_by(task: &Task) -> Vec<&'static dyn TaskHook> {
     HOOKS.into_iter().filter(|hook| hook.is_needed(task)).collect()

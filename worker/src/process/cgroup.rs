@@ -1,5 +1,6 @@
 //! CPU and memory limits, through either version of Linux's cgroups.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -31,23 +32,13 @@ impl Cgroup {
     /// Makes the cgroup that holds those of all tasks, and clears out what crashes have left in it.
     pub fn parent(mount: &Path, name: &str) -> io::Result<Self> {
         let root = if mount.join("cgroup.controllers").exists() {
-            Self::V2(mount.to_owned())
+            let own = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+            Self::V2(mount.join(delegated(&own).unwrap_or(Path::new(""))))
         } else {
             Self::V1 { memory: mount.join("memory"), cpu: mount.join("cpu") }
         };
         let parent = root.child(name);
-        parent.make()?;
-        for level in [&root, &parent] {
-            if let Self::V2(dir) = level {
-                let enabled = fs::read_to_string(dir.join("cgroup.subtree_control"));
-                let enabled = enabled.unwrap_or_default();
-                for controller in ["memory", "cpu"] {
-                    if !enabled.split_whitespace().any(|name| name == controller) {
-                        set(dir, "cgroup.subtree_control", format_args!("+{controller}"))?;
-                    }
-                }
-            }
-        }
+        parent.make_parent()?;
         for entry in parent.dirs().into_iter().flat_map(fs::read_dir).flatten().flatten() {
             let age = entry.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
             if age.is_some_and(|age| age > ABANDONED_AFTER) {
@@ -56,6 +47,49 @@ impl Cgroup {
             }
         }
         Ok(parent)
+    }
+
+    /// It runs before each task, since systemd may remove an empty cgroup or take its controllers.
+    fn make_parent(&self) -> io::Result<()> {
+        self.make()?;
+        let Self::V2(own) = self else { return Ok(()) };
+        for dir in own.parent().into_iter().chain([&**own]) {
+            let enabled =
+                fs::read_to_string(dir.join("cgroup.subtree_control")).unwrap_or_default();
+            for controller in ["memory", "cpu"] {
+                if !enabled.split_whitespace().any(|name| name == controller) {
+                    set(dir, "cgroup.subtree_control", format_args!("+{controller}"))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn above(&self) -> Option<Self> {
+        Some(match self {
+            Self::V1 { memory, cpu } => {
+                Self::V1 { memory: memory.parent()?.into(), cpu: cpu.parent()?.into() }
+            }
+            Self::V2(dir) => Self::V2(dir.parent()?.into()),
+        })
+    }
+
+    /// Its path within a hierarchy, as a container's runtime takes it.
+    pub fn name(&self) -> PathBuf {
+        let (dir, mount) = match self {
+            Self::V1 { memory, .. } => (memory, Path::new(Self::MOUNT).join("memory")),
+            Self::V2(dir) => (dir, Self::MOUNT.into()),
+        };
+        Path::new("/").join(dir.strip_prefix(mount).unwrap_or(dir))
+    }
+
+    /// The IDs of its processes, and of those in the cgroups that a runtime has made just below it.
+    pub fn members(&self) -> BTreeSet<i32> {
+        let own = self.dirs()[0];
+        let below = fs::read_dir(own).into_iter().flatten().flatten().map(|entry| entry.path());
+        let lists = below.chain([own.to_owned()]).map(|dir| dir.join("cgroup.procs"));
+        let listed: String = lists.flat_map(fs::read_to_string).collect();
+        listed.lines().filter_map(|pid| pid.parse().ok()).collect()
     }
 
     pub fn version(&self) -> u8 {
@@ -78,6 +112,7 @@ impl Cgroup {
         };
         let shares = given.cpu.cpu_shares.clamp(*SHARES.start(), *SHARES.end());
         let weight = 1 + (shares - SHARES.start()) * 9999 / (SHARES.end() - SHARES.start());
+        self.above().as_ref().map_or(Ok(()), Self::make_parent)?;
         self.make()?;
         let (memory, [hard, soft, swap]) = match self {
             Self::V1 { memory, cpu } => {
@@ -153,6 +188,16 @@ impl Cgroup {
     }
 }
 
+/// The cgroup of the agent's service, if systemd has started the agent in one below it, as
+/// `DelegateSubgroup=` does. Without that, controllers in it would keep the service from restarting.
+fn delegated(memberships: &str) -> Option<&Path> {
+    let own = memberships.lines().find_map(|line| line.strip_prefix("0::/"))?;
+    let is_ours = |unit: &str| unit.starts_with("drover") && unit.ends_with(".service");
+    Path::new(own)
+        .parent()
+        .filter(|it| it.file_name().and_then(|it| it.to_str()).is_some_and(is_ours))
+}
+
 fn set(dir: &Path, name: &str, value: impl ToString) -> io::Result<()> {
     let path = dir.join(name);
     fs::write(&path, value.to_string()).map_err(|error| at(&path, error))
@@ -189,6 +234,8 @@ mod tests {
             }
             let given = from_json(json!({"Cpu": {"CpuShares": 1000}, "Memory": memory})).unwrap();
             let cgroup = Cgroup::parent(mount.path(), "p").unwrap().child("t");
+            // The parent vanishes before the task starts.
+            cgroup.above().unwrap().dirs().into_iter().try_for_each(fs::remove_dir_all).unwrap();
             cgroup.create(&given).unwrap();
             for (setting, value) in expected.split(' ').filter_map(|it| it.split_once('=')) {
                 let kind = if ["weight", "shares"].contains(&setting) { "cpu" } else { "memory" };
@@ -197,6 +244,14 @@ mod tests {
                 assert_eq!(written.unwrap_or_default(), value, "{setting} for {memory}");
             }
         }
+    }
+
+    #[test]
+    fn a_delegated_tree_is_used_only_from_a_subgroup() {
+        let unit = "system.slice/drover-worker.service";
+        assert_eq!(delegated(&format!("0::/{unit}/agent\n")), Some(Path::new(unit)));
+        assert_eq!(delegated(&format!("0::/{unit}\n")), None);
+        assert_eq!(delegated("0::/user.slice/user@0.service/app.slice\n"), None);
     }
 
     #[test]

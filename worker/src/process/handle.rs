@@ -18,6 +18,7 @@ use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
 
 use super::cgroup::Cgroup;
+use super::container::{self, CONTAINER};
 use super::launch::LaunchSpec;
 use super::logs::Stream;
 use super::run_dir::{
@@ -54,6 +55,9 @@ impl Process {
             }
             std::fs::write(prepared.join(LAUNCH), serde_json::to_vec(&launch)?)?;
             std::fs::write(prepared.join(CGROUP), serde_json::to_vec(&launch.cgroup)?)?;
+            if let Some(spec) = &launch.container {
+                std::fs::write(prepared.join(CONTAINER), serde_json::to_vec(&spec.container)?)?;
+            }
             nix::unistd::mkfifo(&prepared.join(CONTROL), Mode::S_IRUSR | Mode::S_IWUSR)?;
             // Open for writing too, so that it never reads as ended when an agent leaves.
             File::options().read(true).write(true).open(prepared.join(CONTROL))
@@ -134,7 +138,11 @@ impl Process {
             tracing::warn!(%error, "cannot kill a task that has lost its supervisor");
         }
         let dir = self.dir.clone();
-        blocking(move || saved_cgroup(&dir).inspect(Cgroup::destroy)).await;
+        blocking(move || {
+            container::remove(&dir);
+            saved_cgroup(&dir).inspect(Cgroup::destroy);
+        })
+        .await;
         Outcome::Lost
     }
 

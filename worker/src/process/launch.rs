@@ -2,19 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Context;
 use drover_model::LogConfig;
+use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
+use nix::libc;
 use nix::sys::stat::Mode;
 use nix::unistd::{self, Pid, User};
 use serde::{Deserialize, Serialize};
 
 use super::cgroup::Cgroup;
+use super::container::ContainerSpec;
 use super::logs::{LogWriter, Stream};
 use crate::files;
 
@@ -31,6 +36,10 @@ pub struct LaunchSpec {
     pub task: String,
     pub alloc_dir: PathBuf,
     pub logs: LogConfig,
+    /// The file of a network namespace to run in.
+    pub network: Option<PathBuf>,
+    /// If there is one, it says what to run, in place of the fields up to `user`.
+    pub container: Option<ContainerSpec>,
 }
 
 impl LaunchSpec {
@@ -57,9 +66,15 @@ impl LaunchSpec {
         }
         let join_files = self.cgroup.as_ref().map(Cgroup::join_files).transpose();
         let join_files = join_files.context("cannot enter the task's cgroup")?.unwrap_or_default();
+        let network = self.network.as_ref().map(File::open).transpose();
+        let network = network.context("cannot enter the group's network")?;
         let oom_score_adj = self.oom_score_adj.to_string();
         let set_up_child = move || {
             join_files.iter().try_for_each(|mut file| file.write_all(b"0"))?;
+            if let Some(network) = &network {
+                // SAFETY: the descriptor is open, and the call touches no memory.
+                Errno::result(unsafe { libc::setns(network.as_raw_fd(), libc::CLONE_NEWNET) })?;
+            }
             // Even at zero, or the task would inherit the agent's protection. Going below the
             // agent's own score takes a privilege that it may lack.
             let _ = open(c"/proc/self/oom_score_adj", OFlag::O_WRONLY, Mode::empty())

@@ -4,6 +4,7 @@
 //! its logs and records its exit. So none of these depends on the agent.
 
 mod cgroup;
+mod container;
 mod exec;
 mod handle;
 mod launch;
@@ -14,6 +15,7 @@ mod supervisor;
 mod tests;
 
 pub use self::cgroup::Cgroup;
+pub use self::container::{Bundle, Container, ContainerSpec};
 pub use self::exec::{ExecProcess, Pipes, Terminal};
 pub use self::handle::{Process, SUPERVISOR_COMMAND, parse_signal};
 pub use self::launch::LaunchSpec;

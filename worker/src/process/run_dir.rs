@@ -5,6 +5,7 @@
 //! | `launch.json` | What to run. The supervisor removes it |
 //! | `control` | A FIFO that takes one byte for each signal. It has a reader while the supervisor lives |
 //! | `cgroup.json` | The task's cgroup, if it has one |
+//! | `container.json` and others | Its container, if it has one |
 //! | `process.json` | Which process the task is |
 //! | `outcome.json` | How it ended |
 //!

@@ -3,14 +3,15 @@
 use std::ffi::OsString;
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Child, ExitCode, Stdio};
+use std::process::{Child, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{self, Pid, User};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
@@ -18,11 +19,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use super::cgroup::Cgroup;
+use super::container;
 use super::launch::LaunchSpec;
 use super::logs::{LogWriter, Stream};
 use super::run_dir::{
     Exit, LAUNCH, OUTCOME, Outcome, PROCESS, ProcessIdentity, STARTED, saved_cgroup,
 };
+use crate::alloc_dir::AllocDir;
 use crate::{files, host};
 
 /// How long output is still read after the task's end, from a process that was handed its pipes.
@@ -45,6 +48,7 @@ pub fn supervise(args: Vec<OsString>) -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let ran = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(dir)));
     let outcome = ran.unwrap_or_else(|error| Outcome::NotStarted(format!("{error:#}")));
+    container::remove(dir);
     saved_cgroup(dir).inspect(Cgroup::destroy);
     loop {
         match files::save(&dir.join(OUTCOME), &outcome) {
@@ -75,8 +79,7 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     std::fs::remove_file(dir.join(LAUNCH))?;
 
     let mut copiers = JoinSet::new();
-    let (cgroup, mut child) = (launch.cgroup.clone(), spawn(launch, &mut copiers)?);
-    let pid = Pid::from_raw(child.id().cast_signed());
+    let (cgroup, (pid, child)) = (launch.cgroup.clone(), spawn(dir, launch, &mut copiers)?);
     // The task is running, so it is looked after even if the disk is full or the agent is gone.
     let _ = files::save(&dir.join(PROCESS), &ProcessIdentity::of(pid.as_raw()));
     let _ = io::stdout().write_all(&[STARTED]).and_then(|()| io::stdout().flush());
@@ -94,7 +97,7 @@ async fn run(dir: &Path) -> anyhow::Result<Outcome> {
     }
     // Whatever the task leaves behind goes with it.
     let _ = killpg(pid, Signal::SIGKILL);
-    let Ok(status) = child.wait() else { return Ok(Outcome::Lost) };
+    let Some(status) = reap(pid, child) else { return Ok(Outcome::Lost) };
     let kill_orphans = async {
         while reap_others(pid) {
             for orphan in children() {
@@ -136,14 +139,36 @@ fn children() -> impl Iterator<Item = Pid> {
     all.filter(move |process| process.ppid == own).map(|process| Pid::from_raw(process.pid))
 }
 
-fn spawn(launch: LaunchSpec, copiers: &mut JoinSet<()>) -> anyhow::Result<Child> {
-    let (user, mut command) = (launch.user()?, launch.command(false)?);
+/// A container's first process is started by its runtime, so there is no `Child` for it.
+fn spawn(
+    dir: &Path,
+    launch: LaunchSpec,
+    copiers: &mut JoinSet<()>,
+) -> anyhow::Result<(Pid, Option<Child>)> {
+    let user = launch.user()?;
     let mut output = |stream| match launch.log(stream)? {
         Some(log) => log_pipe(log, user.as_ref(), copiers).map(Stdio::from),
         None => Ok(Stdio::null()),
     };
-    command.stdin(Stdio::null()).stdout(output(Stream::Stdout)?).stderr(output(Stream::Stderr)?);
-    command.spawn().with_context(|| launch.failure())
+    let [stdout, stderr] = [output(Stream::Stdout)?, output(Stream::Stderr)?];
+    if let Some(spec) = &launch.container {
+        let alloc_dir = AllocDir::at(launch.alloc_dir.clone());
+        return Ok((spec.start(dir, &alloc_dir, [stdout, stderr])?, None));
+    }
+    let child = launch.command(false)?.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn();
+    let child = child.with_context(|| launch.failure())?;
+    Ok((Pid::from_raw(child.id().cast_signed()), Some(child)))
+}
+
+fn reap(pid: Pid, child: Option<Child>) -> Option<ExitStatus> {
+    if let Some(mut child) = child {
+        return child.wait().ok();
+    }
+    match waitpid(pid, None).ok()? {
+        WaitStatus::Exited(_, code) => Some(ExitStatus::from_raw(code << 8)),
+        WaitStatus::Signaled(_, signal, _) => Some(ExitStatus::from_raw(signal as i32)),
+        _ => None,
+    }
 }
 
 fn log_pipe(

@@ -5,8 +5,11 @@ use drover_rpc::methods::client::{CheckResult, CheckStatus};
 
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
+use crate::driver::Settings;
 use crate::env::{Environment, Variables};
 use crate::http;
+use crate::network::PortMapping;
+use crate::process::Bundle;
 use crate::state::TaskSelector;
 
 pub struct Service {
@@ -35,6 +38,9 @@ struct Owner<'a> {
     assignment: &'a Assignment,
     task: Option<&'a Task>,
     env: Environment,
+    /// The addresses in the group's own network and in the task's, once they are up.
+    in_group: Option<String>,
+    in_task: Option<String>,
 }
 
 pub fn services(ctx: &NodeContext, assignment: &Assignment) -> Result<Vec<Service>, String> {
@@ -43,8 +49,15 @@ pub fn services(ctx: &NodeContext, assignment: &Assignment) -> Result<Vec<Servic
     let mut resolved = Vec::new();
     for (task, services) in of_group.into_iter().chain(of_tasks).filter(|it| !it.1.is_empty()) {
         let env = ctx.environment(assignment, task, Variables::new());
-        let owner = Owner { assignment, task, env };
-        for service in services {
+        let in_group =
+            assignment.own_network().and_then(|_| ctx.store.network(assignment.id).status());
+        let run_dir = task
+            .filter(|it| it.is_contained())
+            .map(|it| ctx.store.run_dir(assignment.id, &it.name));
+        let in_task = run_dir.and_then(|dir| Bundle::of(&dir).network().status());
+        let [in_group, in_task] = [in_group, in_task].map(|status| status.map(|it| it.address));
+        let owner = Owner { assignment, task, env, in_group, in_task };
+        for service in services.iter().filter(|service| !owner.awaits_address(service)) {
             let named = |reason| format!("service {:?}: {reason}", service.name);
             resolved.push(owner.service(ctx, service).map_err(named)?);
         }
@@ -53,6 +66,32 @@ pub fn services(ctx: &NodeContext, assignment: &Assignment) -> Result<Vec<Servic
 }
 
 impl Owner<'_> {
+    /// Whether the service needs the address of a network that is not up yet.
+    fn awaits_address(&self, service: &drover_model::Service) -> bool {
+        let modes = service.checks.iter().map(|check| &check.address_mode);
+        modes.chain([&service.address_mode]).any(|mode| match mode.as_str() {
+            "alloc" => self.assignment.own_network().is_some() && self.in_group.is_none(),
+            "driver" => {
+                self.task.is_some_and(Task::is_contained) && self.inner_address(mode).is_none()
+            }
+            _ => false,
+        })
+    }
+
+    fn inner_address(&self, mode: &str) -> Option<&String> {
+        match mode {
+            "alloc" => self.in_group.as_ref(),
+            "driver" => self.in_task.as_ref().or(self.in_group.as_ref()),
+            _ => None,
+        }
+    }
+
+    /// The port that the task's `port_map` gives the label.
+    fn mapped_port(&self, label: &str) -> Option<u16> {
+        let settings = Settings::of(self.task?, &self.env).ok()?;
+        settings.pairs("port_map").ok()?.get(label)?.parse().ok()
+    }
+
     fn service(
         &self,
         ctx: &NodeContext,
@@ -142,15 +181,20 @@ impl Owner<'_> {
 
     /// `label` names one of the allocation's ports, or is a number.
     fn address(&self, mode: &str, given: &str, label: &str) -> Result<(String, u16), String> {
-        if !matches!(mode, "" | "auto" | "host") {
+        let inner = self.inner_address(mode);
+        if inner.is_none() && !matches!(mode, "" | "auto" | "host") {
             return Err(format!("address_mode {mode:?} needs a network of the allocation's own"));
         }
-        let given = self.env.expand(given);
+        let given = inner.cloned().unwrap_or_else(|| self.env.expand(given));
         let resources = &self.assignment.allocated_resources;
         let own = self.task.and_then(|task| resources.tasks.get(&task.name)?.networks.first());
         let own = own.and_then(|it| Some((&it.ip, it.ports().find(|it| it.label == label)?.value)));
         let shared = resources.shared.ports.iter().find(|port| port.label == label);
         match own.or(shared.map(|port| (&port.host_ip, port.value))) {
+            Some((_, number)) if inner.is_some() => {
+                let inside = shared.map_or(number, |port| PortMapping::from(port).inside);
+                Ok((given, self.mapped_port(label).unwrap_or(inside)))
+            }
             Some((ip, number)) => Ok((or(&given, ip).to_owned(), number)),
             None => match or(label, "0").parse() {
                 Ok(number) => Ok((given, number)),

@@ -95,7 +95,7 @@ async fn a_sticky_disk_passes_a_refused_replacement_and_one_that_never_arrived()
     rig.run(&first).await;
     marks(&rig, first.id, "x\n").await;
     let mut refused = after(&first);
-    refused.job.task_groups[0].tasks[0].driver = "docker".into();
+    refused.job.task_groups[0].tasks[0].driver = "qemu".into();
     let lost = Assignment { client_status: ClientStatus::Lost, ..stopped(&after(&refused)) };
     let last = after(&lost);
     [&refused, &lost, &last].into_iter().for_each(|it| rig.put(it));

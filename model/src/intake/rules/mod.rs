@@ -2,6 +2,7 @@
 
 mod connect;
 mod csi;
+mod driver;
 mod files;
 mod gateway;
 mod group;

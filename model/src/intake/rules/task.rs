@@ -35,6 +35,7 @@ pub fn check(kind: JobType, group: &TaskGroup, task: &Task, report: &mut Report)
             "Constraint {number} has disallowed Operand at task level: {operand}"
         );
     }
+    super::driver::check(task, report);
     files::check(task, report);
     report.numbered("Volume Mount", &task.volume_mounts, |mount, report| {
         check_mount(mount, group, report);

@@ -1,0 +1,9 @@
+//! Networks of their own for groups and containers, through the standard CNI plugins.
+
+mod cni;
+mod namespace;
+mod networks;
+
+pub use self::cni::{Attachment, PortMapping};
+pub use self::namespace::Namespace;
+pub use self::networks::Networks;
