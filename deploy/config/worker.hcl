@@ -5,6 +5,11 @@ client {
   enabled = true
   servers = ["10.0.0.1", "10.0.0.2", "10.0.0.3"]
 
+  # The docker, podman and exec drivers. They need crun or runc.
+  containers {
+    enabled = true
+  }
+
   # Kept back for the operating system, in MHz and MB.
   reserved {
     cpu    = 200

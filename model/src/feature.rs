@@ -22,7 +22,7 @@ pub enum WorkerFeature {
 }
 
 impl WorkerFeature {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Artifacts,
         Self::Consul,
         Self::CsiPlugins,

@@ -20,6 +20,8 @@ pub enum Program {
     Vault,
     Consul,
     Traefik,
+    /// Docker's image registry.
+    Registry,
     /// A Python that has python-nomad.
     Python,
     /// A Python that has grpcio.
@@ -40,6 +42,7 @@ impl Program {
             Self::OldestNomad => above(2).join("tools/nomad-oldest"),
             Self::Vault => above(2).join("tools/vault"),
             Self::Consul => above(2).join("tools/consul"),
+            Self::Registry => above(2).join("tools/docker-registry"),
             Self::Traefik => above(2).join("tools/traefik"),
             Self::GrpcPython => above(2).join("tools/grpcio/bin/python"),
             Self::Python => above(2).join("tools/python-nomad/bin/python"),

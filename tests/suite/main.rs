@@ -13,6 +13,7 @@ mod cli;
 mod collection;
 mod compare;
 mod connect;
+mod containers;
 mod csi;
 mod denials;
 mod dev_agent;

@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use nix::fcntl::{OFlag, openat};
+use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::Mode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -81,16 +81,21 @@ pub fn context(what: impl Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{what}: {error}"))
 }
 
-/// Opens an entry of `parent`. It does not block on a FIFO. It fails on a symbolic link, and on a
-/// device, which a container can make though it cannot use it.
+/// Opens an entry of `parent`. It fails on a symbolic link, and does not block on a FIFO.
 pub fn open_entry(parent: &File, name: &OsStr) -> io::Result<File> {
-    let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-    let file = File::from(openat(parent, name, flags | OFlag::O_NOCTTY, Mode::empty())?);
-    let kind = file.metadata()?.file_type();
+    open_entry_with(parent, name, OFlag::O_RDONLY)
+}
+
+/// A container can make a device that it may not open, so it must not get the worker to.
+pub fn open_entry_with(parent: &File, name: &OsStr, access: OFlag) -> io::Result<File> {
+    let unopened = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let found = File::from(openat(parent, name, unopened, Mode::empty())?);
+    let kind = found.metadata()?.file_type();
     if kind.is_block_device() || kind.is_char_device() {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is a device"));
     }
-    Ok(file)
+    let flags = access | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+    Ok(open(&open_path(&found), flags, Mode::empty())?.into())
 }
 
 /// The names in an open directory, wherever its path leads by now.

@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use drover_model::LogConfig;
+use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use crate::alloc_dir::AllocDir;
-use crate::files::entry_names;
+use crate::files::{entry_names, open_entry_with};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -99,9 +100,12 @@ impl LogWriter {
 }
 
 fn append_to(dir: &File, name: &str) -> io::Result<(File, u64)> {
-    let flags = OFlag::O_WRONLY | OFlag::O_APPEND | OFlag::O_CREAT | OFlag::O_CLOEXEC;
-    let guarded = flags | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
-    let file = File::from(openat(dir, name, guarded, Mode::from_bits_truncate(0o644))?);
+    let access = OFlag::O_WRONLY | OFlag::O_APPEND;
+    let create = access | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+    let file = match openat(dir, name, create, Mode::from_bits_truncate(0o644)) {
+        Err(Errno::EEXIST) => open_entry_with(dir, name.as_ref(), access)?,
+        created => File::from(created?),
+    };
     let size = file.metadata()?.len();
     Ok((file, size))
 }

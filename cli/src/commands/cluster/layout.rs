@@ -126,7 +126,9 @@ ui {{
         let own = match self.agent {
             Agent::NomadClient => "acl {\n  enabled = true\n}",
             _ => {
-                "# Tasks run without isolation. Whoever can submit a job can run any command here.\n\
+                "# The docker, podman and exec drivers. They need crun or runc.\n\
+                 client {\n  containers {\n    enabled = true\n  }\n}\n\n\
+                 # These tasks run without isolation. Whoever can submit a job can run any command here.\n\
                  plugin \"raw_exec\" {\n  config {\n    enabled = true\n  }\n}"
             }
         };

@@ -108,7 +108,8 @@ impl TaskDriver for ContainerDriver {
         if !task.kill_signal.is_empty() {
             parse_signal(&task.kill_signal).map_err(invalid)?;
         }
-        let gone = || event::driver_failure("the task's image is no longer on this node");
+        let gone =
+            || StartError::from(event::driver_failure("its image is no longer on this node"));
         let image = self.kind.runs_images().then(|| runtime.images.used_by(&id).ok_or_else(gone));
         let image = image.transpose()?;
         // Settings may name the ports that `port_map` has changed.

@@ -88,7 +88,12 @@ pub fn resolv_conf(dns: &DnsOptions, has_hosts_network: bool) -> Result<String, 
             Vec::from_iter(lines.flatten().map(str::to_owned))
         };
         let servers = values("nameserver").into_iter().filter(is_reachable).collect();
-        DnsOptions { servers, searches: values("search"), options: values("options") }
+        DnsOptions {
+            servers,
+            searches: values("search"),
+            options: values("options"),
+            ..Default::default()
+        }
     };
     let host = Some(read("/etc/resolv.conf")).filter(|it| !it.servers.is_empty());
     let host = host.unwrap_or_else(|| read(UPSTREAM_RESOLV_CONF));
