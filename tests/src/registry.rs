@@ -15,7 +15,7 @@ use crate::{Address, Program, Running, until};
 const USER: &str = "tester";
 const PASSWORD: &str = "hunter2";
 const PASSWORD_HASH: &str = "$2b$04$lSQPSoab4EDEXOp/wstgyuatepl0sd13ytWnX6oDRDQBEAgm14GOK";
-const APPLETS: &str = "cat dd grep head hostname httpd id ip ls mknod mount nc sh sleep tail touch
+const APPLETS: &str = "cat dd grep head hostname httpd id ip ls mknod mount nc sh sleep touch
     tty unshare wget";
 
 /// An archive of files, with paths exactly as they are given.

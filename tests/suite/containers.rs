@@ -59,7 +59,8 @@ impl Bench {
             let mut all = items(api.read(&format!("/v1/job/{id}/allocations"))?).into_iter();
             let alloc =
                 all.find(|it| it["DesiredStatus"] == "run" && it["ClientStatus"] != "pending")?;
-            println!("{id}: {}", alloc["TaskStates"]);
+            let events = alloc["TaskStates"]["main"]["Events"].as_array()?.iter();
+            events.for_each(|event| println!("{id}: {}", event["DisplayMessage"]));
             Some(text(&alloc["ID"]))
         })
     }
@@ -194,7 +195,7 @@ fn limits_and_isolation_hold_under_either_runtime() {
             grep -e CapBnd -e Seccomp: /proc/self/status; echo links=$(ip -o link | grep -c .); \
             unshare -U sh -c : || echo no-namespace; \
             echo masked=$(cat /proc/timer_list | grep -c .); grep ' /proc/sys ' /proc/mounts; \
-            tail /dev/zero";
+            dd if=/dev/zero of=/dev/null bs=128M count=1";
         for runtime in ["crun", "runc"] {
             bench.worker.kill();
             let hcl = format!("client {{ containers {{ runtime = {runtime:?} }} }}");
@@ -230,10 +231,14 @@ fn bad_images_and_what_the_node_forbids_are_refused() {
         fs::write(&blob, fs::read_to_string(&blob).unwrap().replace("original", "replaced"))
             .unwrap();
         for (id, config, expected) in [
-            ("dots", json!({"image": dots}), "cannot pull"),
-            ("link", json!({"image": link}), "cannot pull"),
+            ("dots", json!({"image": dots}), "leads out of its directory"),
+            ("link", json!({"image": link}), "leads out of its directory"),
             ("forged", json!({"image": forged}), "its checksum is"),
-            ("stranger", json!({"auth": [{"username": "a", "password": "b"}]}), "401"),
+            (
+                "stranger",
+                json!({"auth": [{"username": "a", "password": "b"}]}),
+                "refuses the credentials",
+            ),
             ("privileged", json!({"privileged": true}), "needs allow_privileged"),
             ("path", json!({"volumes": ["/etc:/host"]}), "needs volumes { enabled = true }"),
             ("absent", json!({"command": "absent"}), "cannot start the container"),

@@ -105,11 +105,7 @@ impl Cgroup {
 
     /// Memory has a hard limit. CPU is a share, which matters only when the machine is busy.
     pub fn create(&self, given: &TaskResources) -> io::Result<()> {
-        let bytes = |mb: i64| (mb > 0).then(|| mb.saturating_mul(MIB));
-        let (reserved, limit) = match given.memory.max_mb {
-            0 => (None, bytes(given.memory.mb)),
-            max => (bytes(given.memory.mb), bytes(max)),
-        };
+        let (reserved, limit) = Self::memory_bytes(given);
         let shares = given.cpu.cpu_shares.clamp(*SHARES.start(), *SHARES.end());
         let weight = 1 + (shares - SHARES.start()) * 9999 / (SHARES.end() - SHARES.start());
         self.above().as_ref().map_or(Ok(()), Self::make_parent)?;
@@ -128,6 +124,15 @@ impl Cgroup {
         let _ = set(memory, &format!("memory.{swap}"), 0);
         limit.map_or(Ok(()), |limit| set(memory, &format!("memory.{hard}"), limit))?;
         reserved.map_or(Ok(()), |reserved| set(memory, &format!("memory.{soft}"), reserved))
+    }
+
+    /// What is reserved for the task, and its limit.
+    pub fn memory_bytes(given: &TaskResources) -> (Option<i64>, Option<i64>) {
+        let bytes = |mb: i64| (mb > 0).then(|| mb.saturating_mul(MIB));
+        match given.memory.max_mb {
+            0 => (None, bytes(given.memory.mb)),
+            max => (bytes(given.memory.mb), bytes(max)),
+        }
     }
 
     /// A process with one thread joins by writing `0` to each of these.

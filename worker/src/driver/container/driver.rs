@@ -122,11 +122,7 @@ impl TaskDriver for ContainerDriver {
         let plan = Plan { runtime, id, image, settings, task: &config };
         let container = plan.container(&cgroup).map_err(invalid)?;
 
-        let mut limits = config.limits().unwrap_or_default();
-        if let Some(mb) = plan.settings.number("memory_hard_limit").map_err(invalid)? {
-            limits.memory.max_mb = limits.memory.max_mb.max(mb.try_into().unwrap_or(i64::MAX));
-        }
-        if let Err(error) = cgroup.create(&limits) {
+        if let Err(error) = cgroup.create(&plan.limits().map_err(invalid)?) {
             cgroup.destroy();
             return Err(StartError::from_io(error, event::driver_failure));
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_fetch::image::Image;
+use drover_model::TaskResources;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -276,7 +277,14 @@ impl Plan<'_> {
         wanted.into_iter().map(describe).collect()
     }
 
-    /// Memory and the share of CPU are set in the cgroup beforehand, as for any task.
+    pub fn limits(&self) -> Result<TaskResources, String> {
+        let mut limits = self.task.limits().unwrap_or_default();
+        if let Some(mb) = self.settings.number("memory_hard_limit")? {
+            limits.memory.max_mb = limits.memory.max_mb.max(mb.try_into().unwrap_or(i64::MAX));
+        }
+        Ok(limits)
+    }
+
     fn resources(&self, devices: &[Value], is_privileged: bool) -> Result<Value, String> {
         let allowed = devices.iter().filter(|_| !is_privileged).map(|it| {
             let (kind, major, minor) = (&it["type"], &it["major"], &it["minor"]);
@@ -284,6 +292,10 @@ impl Plan<'_> {
         });
         let rules = [json!({"allow": is_privileged, "access": "rwm"})].into_iter().chain(allowed);
         let mut resources = json!({"devices": Vec::from_iter(rules)});
+        // The cgroup has these already, but with version 1 `crun` resets those that it is not given.
+        let (reservation, limit) = Cgroup::memory_bytes(&self.limits()?);
+        let memory = [("reservation", reservation), ("limit", limit)].into_iter();
+        resources["memory"] = memory.filter_map(|(key, bytes)| Some((key, bytes?))).collect();
         let most = Some(self.runtime.config.docker.pids_limit).filter(|most| *most > 0);
         match (self.settings.number("pids_limit")?, most.filter(|_| self.image.is_some())) {
             (Some(own), Some(most)) if own > most => {
