@@ -1,4 +1,4 @@
-//! What calls to Consul and to AWS share. Each call blocks.
+//! What calls to Consul, to AWS and to HTTPS checks share. Each call blocks.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
@@ -21,6 +21,11 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 
 pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// Keeps the slashes.
+pub fn escape_path(path: &str) -> String {
+    Vec::from_iter(path.split('/').map(escape)).join("/")
 }
 
 /// Credentials go to the given address alone, so it uses no proxy and follows no redirect.

@@ -4,21 +4,23 @@
 //! |---|---|
 //! | `templates` | Fills in the configuration's address templates from the machine's interfaces |
 //! | `exec`, `aws` | Turn an entry of `retry_join` into addresses |
-//! | `consul` | Advertises a server, lists the servers, and writes the entries of gateways |
+//! | `consul` | Advertises a server, lists the servers, writes the entries of gateways, and serves the worker |
+//! | `vault` | Calls Vault, for a server or for a task |
 //!
 //! This crate is internal to Drover and has no stable interface.
 
 mod aws;
 mod consul;
 mod exec;
-mod http;
+pub mod http;
 mod templates;
+pub mod vault;
 
 use drover_config::JoinSource;
 use futures::future::join_all;
 
-pub use self::consul::{Advertisement, Consul, ConsulError, Endpoint};
-pub use self::templates::{TemplateError, expand_templates};
+pub use self::consul::{Advertisement, CheckState, Consul, ConsulError, Endpoint};
+pub use self::templates::{TemplateError, expand_templates, interfaces};
 
 /// The most addresses that are taken from one source.
 const MAX_ADDRESSES: usize = 256;

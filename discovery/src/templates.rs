@@ -75,7 +75,7 @@ fn value(template: &AddressTemplate, may_be_list: bool) -> Result<String, String
     }
 }
 
-fn interfaces() -> nix::Result<Vec<InterfaceAddress>> {
+pub fn interfaces() -> nix::Result<Vec<InterfaceAddress>> {
     let routes = procfs::net::route().unwrap_or_default();
     let defaults = routes.iter().filter(|route| route.mask.is_unspecified());
     let default = defaults.min_by_key(|route| route.metrics).map(|route| &route.iface);

@@ -11,6 +11,8 @@ const UNSUPPORTED: &str = "drover.unsupported";
 pub enum WorkerFeature {
     Artifacts,
     Consul,
+    AllOfConsul,
+    CommonTemplateFunctions,
     CsiPlugins,
     HttpsChecks,
     NetworkIsolation,
@@ -22,9 +24,11 @@ pub enum WorkerFeature {
 }
 
 impl WorkerFeature {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Artifacts,
         Self::Consul,
+        Self::AllOfConsul,
+        Self::CommonTemplateFunctions,
         Self::CsiPlugins,
         Self::HttpsChecks,
         Self::NetworkIsolation,
@@ -35,10 +39,16 @@ impl WorkerFeature {
         Self::AllDriverSettings,
     ];
 
+    /// For a group whose services find no node with Consul.
+    pub const CONSUL_HINT: &str = "A service is Consul's unless it says otherwise; to use the \
+                                   built-in registry, set provider = \"nomad\" in it";
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Artifacts => "artifacts",
             Self::Consul => "consul",
+            Self::AllOfConsul => "consul's connect or namespaces or identities",
+            Self::CommonTemplateFunctions => "common template functions",
             Self::CsiPlugins => "csi plugins",
             Self::HttpsChecks => "https checks",
             Self::NetworkIsolation => "network isolation",
@@ -53,9 +63,10 @@ impl WorkerFeature {
     /// The node attributes of a worker that has exactly these features.
     pub fn attributes(supported: &[Self]) -> [(String, String); 2] {
         let has: Vec<_> = supported.iter().map(|feature| feature.name()).collect();
-        // A server of version 0.1 runs no CSI plugin, and has no name for that.
+        // A server of version 0.1 has no names for these.
+        let newer = [Self::CsiPlugins, Self::AllOfConsul, Self::CommonTemplateFunctions];
         let others = (Self::ALL.into_iter())
-            .filter(|feature| !supported.contains(feature) && *feature != Self::CsiPlugins);
+            .filter(|feature| !supported.contains(feature) && !newer.contains(feature));
         let lacks: Vec<_> = others
             .map(|feature| match feature {
                 Self::AllTemplateFunctions => "some template functions",
@@ -86,6 +97,8 @@ impl WorkerFeature {
             Self::Consul => services
                 .find(|service| service.provider == ServiceProvider::Consul)
                 .map(|service| format!("Consul, the provider of the service {:?},", service.name)),
+            Self::AllOfConsul => beyond_plain_consul(group).map(str::to_owned),
+            Self::CommonTemplateFunctions => None,
             Self::CsiPlugins => block("csi_plugin", |task| task.csi_plugin.is_some()),
             Self::HttpsChecks => (services.flat_map(|service| &service.checks))
                 .any(|check| check.protocol == "https")
@@ -101,6 +114,18 @@ impl WorkerFeature {
             Self::AllDriverSettings => group.tasks.iter().find_map(Task::setting_for_stock_clients),
         }
     }
+}
+
+fn beyond_plain_consul(group: &TaskGroup) -> Option<&'static str> {
+    let mut blocks = group.consul.iter().chain(group.tasks.iter().flat_map(|task| &task.consul));
+    let logs_in = group.all_services().any(|service| service.identity.is_some())
+        || group.tasks.iter().any(|task| task.identity("consul_default").is_some());
+    let uses = [
+        (group.all_services().any(|service| service.connect.is_some()), "Consul Connect"),
+        (blocks.any(|it| !matches!(&*it.namespace, "" | "default")), "a Consul namespace"),
+        (logs_in, "an identity for Consul"),
+    ];
+    uses.into_iter().find_map(|(is_used, what)| is_used.then_some(what))
 }
 
 #[cfg(test)]

@@ -1,8 +1,11 @@
-//! A node's connection, on which the server sends no pings.
+//! A node's connection, on which neither end sends pings.
 //!
 //! The `yamux` crate pings whenever 10 s have passed since it last did, to size its windows. That
 //! would wake the server twice for each heartbeat. It has no setting for this, but it sends no
 //! second ping before the first is answered, and the first is the first thing that it writes.
+//!
+//! Windows then stay at 256 KiB. Go sends as much as a window allows in one frame, and the crate
+//! ends a connection on a frame over 1 MiB.
 
 use std::io;
 use std::pin::Pin;
@@ -50,6 +53,18 @@ mod tests {
 
     use super::*;
     use crate::{NoService, Protocol, serve};
+
+    #[tokio::test]
+    async fn a_node_sends_none_so_its_windows_never_grow() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let _node = crate::Session::connect(&crate::Tcp, address, Arc::new(NoService)).await;
+        let (mut server, _) = listener.accept().await.unwrap();
+        server.write_all(&[PING, [0; 4], [7; 4]].concat()).await.unwrap();
+        let mut first = [0; 1 + FRAME_BYTES];
+        server.read_exact(&mut first).await.unwrap();
+        assert_eq!(first[1..], [[0, 2, 0, 2], [0; 4], [7; 4]].concat());
+    }
 
     #[tokio::test]
     async fn the_server_answers_pings_and_sends_none() {

@@ -14,6 +14,7 @@ use yamux::Mode;
 use crate::meter::Meter;
 use crate::method::Header;
 use crate::mux::{Mux, Opener};
+use crate::no_ping::NoPing;
 use crate::serve::serve_stream;
 use crate::streaming::{StreamAck, StreamHeader};
 use crate::tap::{Tap, Tapped};
@@ -82,6 +83,7 @@ impl Session {
         let refusal = Arc::<OnceLock<_>>::default();
         let note = NoteRefusal { address, refusal: refusal.clone() };
         let connection = Tapped::boxed(opened.await.map_err(failed)?, note);
+        let connection = NoPing::wrap(connection);
         let (session, driver) = Self::new(connection, Mode::Client, service, Some(refusal));
         tokio::spawn(driver);
         Ok(session)

@@ -40,6 +40,14 @@ impl Consul {
         consul
     }
 
+    /// Kills it and starts another in its place, which knows nothing.
+    #[track_caller]
+    pub fn restart(self) -> Self {
+        let ip = self.ip;
+        drop(self);
+        Self::start_at(ip)
+    }
+
     pub fn address(&self) -> SocketAddr {
         (self.ip, HTTP_PORT).into()
     }

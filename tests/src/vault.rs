@@ -15,6 +15,7 @@ pub struct Vault {
     process: Running,
     /// Where it demands mutual TLS.
     secure: SocketAddr,
+    open_tls: SocketAddr,
     home: TempDir,
 }
 
@@ -24,7 +25,7 @@ impl Vault {
     #[track_caller]
     pub fn start() -> Self {
         let (address, home) = (Address::fresh().http, TempDir::new().expect("a directory"));
-        let secure = Address::fresh().http;
+        let (secure, open_tls) = (Address::fresh().http, Address::fresh().http);
         let ip = format!("-additional-ipaddress={}", secure.ip());
         let certificates: [&[&str]; 3] =
             [&["ca", "create"], &["cert", "create", "-server", &ip], &["cert", "create", "-cli"]];
@@ -40,6 +41,11 @@ impl Vault {
                  tls_key_file       = "global-server-nomad-key.pem"
                  tls_client_ca_file = "nomad-agent-ca.pem"
                  tls_require_and_verify_client_cert = true
+               }}
+               listener "tcp" {{
+                 address       = "{open_tls}"
+                 tls_cert_file = "global-server-nomad.pem"
+                 tls_key_file  = "global-server-nomad-key.pem"
                }}"#
         );
         fs::write(home.path().join("tls.hcl"), listener).expect("a writable directory");
@@ -49,13 +55,18 @@ impl Vault {
         command.current_dir(home.path()).arg("-config=tls.hcl");
         command.arg(format!("-dev-listen-address={address}"));
         command.arg(format!("-dev-root-token-id={}", Self::ROOT_TOKEN));
-        let vault = Self { address, process: Running::start(command), secure, home };
+        let vault = Self { address, process: Running::start(command), secure, open_tls, home };
         until("Vault to start", || vault.api().read("/v1/secret/config").is_some());
         vault
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// Where it speaks HTTPS to any caller, with a certificate that no system trusts.
+    pub fn open_tls_address(&self) -> SocketAddr {
+        self.open_tls
     }
 
     /// What a server's `vault` block needs in order to reach it over mutual TLS.

@@ -69,4 +69,5 @@ mod worker;
 mod worker_artifacts;
 mod worker_disks;
 mod worker_faults;
+mod worker_integrations;
 mod worker_secured;

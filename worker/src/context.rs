@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use drover_config::{AgentConfig, ClientConfig};
+use drover_config::{AgentConfig, ClientConfig, TelemetryConfig};
 use drover_model::{AllocId, Node, Region, Task, Timestamp};
 use drover_rpc::methods::client::NodeMeta;
 use drover_rpc::tls::{Role, Tls};
@@ -19,9 +19,11 @@ use crate::alloc_dir::{AllocDir, is_task_name, prepare_root};
 use crate::assignment::Assignment;
 use crate::connection::{Discovery, Outbox, Servers};
 use crate::driver::Drivers;
-use crate::env::{Environment, Variables};
+use crate::env::{Environment, Variables, with_account};
+use crate::integrations::Integrations;
 use crate::network::Networks;
 use crate::process::Cgroup;
+use crate::service::ConsulServices;
 use crate::store::{DynamicMeta, Store};
 use crate::tmpfs;
 use crate::volumes::HostVolumes;
@@ -42,6 +44,9 @@ pub struct NodeContext {
     pub tls: Tls,
     pub servers: Servers,
     pub discovery: Discovery,
+    pub integrations: Integrations,
+    pub consul_services: ConsulServices,
+    pub telemetry: TelemetryConfig,
     pub outbox: Outbox,
     /// Changing it registers the node again.
     pub node: watch::Sender<Arc<Node>>,
@@ -85,6 +90,8 @@ impl NodeContext {
         )?;
         node.meta = overlay(&client.meta, &dynamic_meta).into();
         node.tls_enabled = tls.secures_http();
+        let integrations = Integrations::new(config)?;
+        integrations.describe(&mut node, &store);
         let (discovery, servers) = Discovery::new(config)?;
         Ok(Self {
             config: client.clone(),
@@ -97,6 +104,9 @@ impl NodeContext {
             volumes,
             servers: Servers::new(servers, tls.dialer(Some(&config.region))),
             discovery,
+            integrations,
+            consul_services: ConsulServices::default(),
+            telemetry: config.telemetry.clone(),
             tls,
             outbox: Outbox::default(),
             node: watch::Sender::new(Arc::new(node)),
@@ -142,8 +152,12 @@ impl NodeContext {
         from_hooks: Variables,
     ) -> Environment {
         let inherited = std::env::vars_os()
-            .filter(|_| !task.is_some_and(Task::is_contained))
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let inherited = if task.is_some_and(Task::is_contained) {
+            Variables::new()
+        } else {
+            with_account(inherited, task.map_or("", |task| &task.user))
+        };
         let env = Environment::new(self.node(), self.region.clone(), inherited);
         env.with_task(assignment, task, &self.alloc_dir(assignment.id), from_hooks)
     }

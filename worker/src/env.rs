@@ -6,21 +6,25 @@ use std::sync::Arc;
 use drover_model::{
     AllocatedPort, AllocatedResources, NetworkStatus, Node, Region, Task, authority,
 };
+use nix::unistd::{User, geteuid};
 
 use crate::alloc_dir::AllocDir;
 use crate::assignment::Assignment;
 use crate::network::PortMapping;
 
 /// The agent's credentials and systemd variables, which tasks do not inherit.
-const WITHHELD: [&str; 16] = [
+const WITHHELD: [&str; 19] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
+    "CONSUL_HTTP_AUTH",
     "CONSUL_HTTP_TOKEN",
     "CONSUL_LICENSE",
     "CONSUL_TOKEN",
     "DROVER_TOKEN",
     "GOOGLE_APPLICATION_CREDENTIALS",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
     "NOMAD_CLIENT_INTRO_TOKEN",
     "NOMAD_LICENSE",
     "NOMAD_TOKEN",
@@ -31,11 +35,32 @@ const WITHHELD: [&str; 16] = [
     "WATCHDOG_USEC",
 ];
 
+/// Starts the name of a value from a `secret` block.
+pub const SECRET_PREFIX: &str = "secret.";
+
 pub type Variables = BTreeMap<String, String>;
+
+/// Adds `HOME`, `USER` and `LOGNAME`, which systemd does not give the agent. They replace the agent's
+/// only if the task names a `user`.
+pub fn with_account(inherited: impl Iterator<Item = (String, String)>, user: &str) -> Variables {
+    let mut variables = Variables::from_iter(inherited);
+    let found = if user.is_empty() { User::from_uid(geteuid()) } else { User::from_name(user) };
+    if let Ok(Some(User { name, dir, .. })) = found {
+        let home = dir.display().to_string();
+        for (key, value) in [("HOME", home), ("USER", name.clone()), ("LOGNAME", name)] {
+            if !user.is_empty() || !variables.contains_key(key) {
+                variables.insert(key.to_owned(), value);
+            }
+        }
+    }
+    variables
+}
 
 pub struct Environment {
     node: Arc<Node>,
     region: Region,
+    /// They can be interpolated, and are not passed to the task.
+    secrets: Variables,
     pub variables: Variables,
 }
 
@@ -47,7 +72,7 @@ impl Environment {
         inherited: impl IntoIterator<Item = (String, String)>,
     ) -> Self {
         let passed = inherited.into_iter().filter(|(name, _)| !WITHHELD.contains(&name.as_str()));
-        Self { node, region, variables: passed.collect() }
+        Self { node, region, secrets: Variables::new(), variables: passed.collect() }
     }
 
     /// Adds the variables of a task, or of the group if `task` is `None`.
@@ -58,6 +83,11 @@ impl Environment {
         dir: &AllocDir,
         from_hooks: Variables,
     ) -> Self {
+        let has_secrets = task.is_some_and(|task| !task.secrets.is_empty());
+        let (secrets, from_hooks): (Variables, Variables) = from_hooks
+            .into_iter()
+            .partition(|(name, _)| has_secrets && name.starts_with(SECRET_PREFIX));
+        self.secrets = secrets;
         let (job, id) = (&assignment.job, assignment.id.to_string());
         self.set("NOMAD_ALLOC_ID", &id);
         self.set("NOMAD_SHORT_ALLOC_ID", format_args!("{id:.8}"));
@@ -103,7 +133,11 @@ impl Environment {
         own.retain(|(name, _)| !from_hooks.contains_key(name));
         self.variables.extend(own.iter().cloned().chain(from_hooks));
         // A second pass lets one entry use another.
-        let open = own.iter().filter(|(name, value)| !value.contains(&format!("${{{name}}}")));
+        // A secret is taken as it is, whatever it looks like.
+        let has_secret =
+            |value: &str| self.secrets.values().any(|it| it.contains("${") && value.contains(it));
+        let open = (own.iter())
+            .filter(|(name, value)| !value.contains(&format!("${{{name}}}")) && !has_secret(value));
         let resolved = self.expand_all(open.map(|(name, value)| (name, value)));
         self.variables.extend(resolved);
         self
@@ -199,6 +233,7 @@ impl Environment {
         match name.split_once('.') {
             Some(("attr", key)) => node.attributes.get(key).cloned(),
             Some(("meta", key)) => node.meta.get(key).cloned(),
+            Some(("secret", _)) => self.secrets.get(name).cloned(),
             Some(("node", "unique.id")) => Some(node.id.to_string()),
             Some(("node", "unique.name")) => Some(node.name.clone()),
             Some(("node", "datacenter")) => Some(node.datacenter.clone()),
@@ -227,6 +262,15 @@ mod tests {
 
     use super::*;
     use crate::testing::assignment;
+
+    #[test]
+    fn a_task_has_an_account_whether_or_not_the_agent_has() {
+        let agents = || [("HOME".to_owned(), "/agent".to_owned())].into_iter();
+        assert!(with_account(std::iter::empty(), "")["HOME"].starts_with('/'));
+        assert_eq!(with_account(agents(), "")["HOME"], "/agent");
+        let of_root = with_account(agents(), "root");
+        assert_eq!([&of_root["HOME"], &of_root["USER"]], ["/root", "root"]);
+    }
 
     #[test]
     fn tasks_see_their_allocation_and_node() {

@@ -85,6 +85,14 @@ pub fn identity(text: &str) -> TaskEvent {
     message("Identity", text)
 }
 
+pub fn vault(text: &str) -> TaskEvent {
+    message("Vault", text)
+}
+
+pub fn secret(text: &str) -> TaskEvent {
+    message("Secret", text)
+}
+
 pub fn unregistered(reason: &str) -> TaskEvent {
     message("Service", &format!("Cannot register services: {reason}"))
 }

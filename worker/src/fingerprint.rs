@@ -23,9 +23,14 @@ use crate::process::Cgroup;
 use crate::store::NodeIdentity;
 use crate::volumes::HostVolumes;
 
-/// The optional features that this worker has. It advertises these, and refuses a group that uses
-/// any other.
-pub const FEATURES: &[WorkerFeature] = &[WorkerFeature::Artifacts, WorkerFeature::TaskPorts];
+/// The optional features that every worker has. Its integrations may add to them.
+pub const FEATURES: &[WorkerFeature] = &[
+    WorkerFeature::Artifacts,
+    WorkerFeature::CommonTemplateFunctions,
+    WorkerFeature::HttpsChecks,
+    WorkerFeature::Secrets,
+    WorkerFeature::TaskPorts,
+];
 /// The version of Nomad whose clients this one behaves like.
 const NOMAD_VERSION: &str = "1.11.3";
 /// For machines that do not tell their speed, as is usual on ARM.

@@ -7,7 +7,7 @@
 //! | `sync` | Sends heartbeats and reports, and follows the list of this node's allocations |
 //! | `endpoints` | Answers calls: files, logs, commands, signals, statistics and sticky disks |
 //! | `alloc` | Runs each allocation, by carrying out what `state` decides |
-//! | `hooks` | Gives a task what it needs before it starts: payload, identities, artifacts, templates and image |
+//! | `hooks` | Gives a task what it needs before it starts: payload, identities, secrets, artifacts, templates and image |
 //! | `service` | Registers services, and runs their checks |
 //! | `disk` | Moves a sticky disk to a replacement, from this node or another |
 //! | `state` | Decides what each allocation's tasks do next, without I/O |
@@ -34,6 +34,7 @@ mod fingerprint;
 mod hooks;
 mod host;
 mod http;
+mod integrations;
 mod mailbox;
 mod network;
 mod process;

@@ -13,7 +13,11 @@ pub enum Message {
     Event(TaskEvent),
     /// The predecessors have stopped, and any sticky disk has arrived.
     PredecessorsDone,
-    Checked(CheckResult),
+    /// `is_fault` says whether it counts towards `check_restart`.
+    Checked {
+        result: CheckResult,
+        is_fault: bool,
+    },
     Task(String, TaskMessage),
 }
 

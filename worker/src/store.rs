@@ -191,6 +191,11 @@ impl Store {
         self.alloc_dir(id).join(format!("{task}.{kind}.json"))
     }
 
+    /// What was last learnt of Consul and Vault.
+    pub fn integrations_record(&self) -> PathBuf {
+        self.root.join("integrations.json")
+    }
+
     pub fn forget(&self, id: AllocId) -> io::Result<()> {
         tree::remove(&self.alloc_dir(id))
     }

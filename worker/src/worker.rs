@@ -14,7 +14,7 @@ use crate::context::{NodeContext, load_tls};
 use crate::endpoints::{DiskServer, Endpoints, Transfers};
 use crate::runtime::blocking;
 use crate::sync::Heartbeats;
-use crate::{alloc, sync};
+use crate::{alloc, integrations, sync};
 
 /// A running worker. Dropping it leaves its tasks running.
 pub struct Worker {
@@ -87,6 +87,8 @@ impl Worker {
                 tokio::select! {
                     () = sync::run(&ctx, &heartbeats, &allocs) => {}
                     () = ctx.discovery.run(&ctx.servers) => {}
+                    () = integrations::fingerprint(&ctx) => {}
+                    () = ctx.consul_services.keep_in_step(&ctx) => {}
                     () = gc::run(&allocs) => {}
                     () = serve_disks => {}
                     () = answer_pings => {}
@@ -139,6 +141,7 @@ impl Worker {
         self.ctx.servers.close();
         if tasks == Tasks::Stop {
             self.allocs.halt().await;
+            self.ctx.consul_services.withdraw(&self.ctx).await;
         }
         drop(self.running);
         self.allocs.detached().await;

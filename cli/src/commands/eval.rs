@@ -121,6 +121,9 @@ pub fn print_failures(groups: &BTreeMap<GroupName, PlacementMetrics>) -> Result<
         let missing = Count(metrics.coalesced_failures.saturating_add(1), "allocation");
         say!("Cannot place {missing} of group \"{group}\":")?;
         reasons(metrics).iter().try_for_each(|reason| terminal::line(&format!("  * {reason}")))?;
+        if reasons(metrics).iter().any(|reason| reason.contains("${attr.consul.version}")) {
+            say!("  {}.", drover_model::WorkerFeature::CONSUL_HINT)?;
+        }
     }
     Ok(())
 }

@@ -5,14 +5,12 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use drover_config::{AgentConfig, Port};
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::{Consul, ConsulError, REGION};
-use crate::http::escape;
 
 /// How soon a Consul agent that has lost its data lists the server again.
 const SYNC_INTERVAL: Duration = Duration::from_secs(30);
@@ -72,8 +70,7 @@ async fn keep(consul: Consul, wanted: Registrations, mut stopped: oneshot::Recei
         }
     }
     for id in wanted.keys() {
-        let path = format!("agent/service/deregister/{}", escape(id));
-        if let Err(error) = consul.put(&path, &Value::Null).await {
+        if let Err(error) = consul.deregister(id).await {
             return tracing::warn!(%error, "cannot take this server out of Consul");
         }
     }
@@ -84,11 +81,10 @@ async fn register(
     wanted: &Registrations,
     only_missing: bool,
 ) -> Result<(), ConsulError> {
-    let present: BTreeMap<String, IgnoredAny> =
-        if only_missing { consul.get("agent/services").await? } else { BTreeMap::new() };
+    let present = if only_missing { consul.local_services().await? } else { BTreeMap::new() };
     for (id, registration) in wanted {
         if !present.contains_key(id) {
-            consul.put("agent/service/register?replace-existing-checks=true", registration).await?;
+            consul.register(registration).await?;
         }
     }
     Ok(())

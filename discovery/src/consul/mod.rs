@@ -1,11 +1,14 @@
 //! The HTTP API of the local Consul agent. Each call blocks a thread of its own.
 
 mod advertise;
+mod agent;
 mod catalog;
 mod gateways;
+mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_config::{AgentConfig, ConsulConfig, Credential};
@@ -14,10 +17,11 @@ use drover_rpc::tls::HttpsClient;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
-use ureq::http::{HeaderValue, Method, Request, Uri};
+use ureq::http::{HeaderValue, Method, Request, Response, Uri, request};
 use ureq::tls::TlsConfig;
 
 pub use self::advertise::{Advertisement, Endpoint};
+pub use self::agent::CheckState;
 use crate::{http, variable};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8500";
@@ -42,6 +46,9 @@ pub struct Consul(Arc<Shared>);
 
 struct Shared {
     agent: ureq::Agent,
+    /// For blocking queries, as is `watches`.
+    patient: ureq::Agent,
+    watches: Arc<Semaphore>,
     /// As it was given, for messages.
     address: String,
     url: String,
@@ -61,9 +68,12 @@ impl Consul {
         }
         let address = (consul.address.clone().or_else(|| variable("CONSUL_HTTP_ADDR")))
             .unwrap_or_else(|| DEFAULT_ADDRESS.to_owned());
-        let (agent, url) = agent(consul, &address)?;
+        let (patient, _) = agent(consul, &address, consul.timeout + watch::LONGEST_WAIT)?;
+        let (agent, url) = agent(consul, &address, consul.timeout)?;
         Ok(Some(Self(Arc::new(Shared {
             agent,
+            patient,
+            watches: Semaphore::new(watch::MAX_WATCHES).into(),
             address,
             url,
             headers: headers(consul)?,
@@ -87,31 +97,51 @@ impl Consul {
         path: &str,
         body: Option<String>,
     ) -> Result<String, ConsulError> {
-        let Shared { agent, address, url, headers, turns, .. } = &*self.0;
-        let head = Request::builder().method(method).uri(format!("{url}/v1/{path}"));
-        let head = headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
-        let (agent, turn) = (agent.clone(), turns.clone().acquire_owned().await);
+        body_of(self.exchange(self.head(method, path), body).await?)
+    }
+
+    fn head(&self, method: Method, path: &str) -> request::Builder {
+        let head = Request::builder().method(method).uri(format!("{}/v1/{path}", self.0.url));
+        self.0.headers.iter().fold(head, |head, (name, value)| head.header(*name, value))
+    }
+
+    async fn exchange(
+        &self,
+        head: request::Builder,
+        body: Option<String>,
+    ) -> Result<Response<String>, ConsulError> {
+        let (agent, turn) = (self.0.agent.clone(), self.0.turns.clone().acquire_owned().await);
         let sent = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            http::send(&agent, head, body).map_err(|error| error.to_string())
+            http::send(&agent, head, body)
         });
-        let reply = (sent.await.unwrap_or_else(|error| Err(error.to_string())))
-            .map_err(|cause| ConsulError::Unreachable { address: address.clone(), cause })?;
-        match reply.status().as_u16() {
-            200 => Ok(reply.into_body()),
-            status => {
-                let reason = Vec::from_iter(reply.body().split_whitespace()).join(" ");
-                Err(ConsulError::Refused { status, reason })
-            }
+        sent.await.map_err(|error| self.unreachable(error))?.map_err(|it| self.unreachable(it))
+    }
+
+    fn unreachable(&self, cause: impl ToString) -> ConsulError {
+        ConsulError::Unreachable { address: self.0.address.clone(), cause: cause.to_string() }
+    }
+}
+
+fn body_of(reply: Response<String>) -> Result<String, ConsulError> {
+    match reply.status().as_u16() {
+        200 => Ok(reply.into_body()),
+        status => {
+            let reason = Vec::from_iter(reply.body().split_whitespace()).join(" ");
+            Err(ConsulError::Refused { status, reason })
         }
     }
 }
 
 /// Also gives the URL under which the agent finds Consul.
-fn agent(config: &ConsulConfig, address: &str) -> Result<(ureq::Agent, String), ConsulError> {
+fn agent(
+    config: &ConsulConfig,
+    address: &str,
+    timeout: Duration,
+) -> Result<(ureq::Agent, String), ConsulError> {
     let (scheme, place) = address.split_once("://").unwrap_or(("", address));
     if scheme == "unix" {
-        let agent = http::over_socket(http::settings(config.timeout, None), place.into());
+        let agent = http::over_socket(http::settings(timeout, None), place.into());
         return Ok((agent, "http://localhost".to_owned()));
     }
     let is_secure = scheme == "https" || switch(config.ssl, "CONSUL_HTTP_SSL") == Some(true);
@@ -124,7 +154,7 @@ fn agent(config: &ConsulConfig, address: &str) -> Result<(ureq::Agent, String), 
         return Err(ConsulError::Settings(expected.to_owned()));
     }
     let tls = is_secure.then(|| tls(config)).transpose()?;
-    Ok((http::settings(config.timeout, tls).new_agent(), url))
+    Ok((http::settings(timeout, tls).new_agent(), url))
 }
 
 fn switch(given: Option<bool>, name: &str) -> Option<bool> {

@@ -46,7 +46,9 @@ impl Default for KeyringConfig {
 pub struct VaultConfig {
     pub enabled: bool,
     pub default_identity: Option<IdentityDefaults>,
-    /// This and all below it serve only to make tokens for clients that cannot log in.
+    /// Where the built-in worker logs its tasks in.
+    pub jwt_auth_backend_path: String,
+    /// A server needs this and all below it only to make tokens for clients that cannot log in.
     pub address: Option<String>,
     pub token: Option<VaultToken>,
     pub namespace: Option<String>,
@@ -66,6 +68,7 @@ impl Default for VaultConfig {
         Self {
             enabled: false,
             default_identity: None,
+            jwt_auth_backend_path: "jwt-nomad".to_owned(),
             address: None,
             token: None,
             namespace: None,
@@ -173,6 +176,7 @@ pub(super) const VAULT: Section = Section {
         ("name", Set(default_cluster)),
         field!(vault / enabled),
         field!(vault / default_identity, identity),
+        field!(vault / jwt_auth_backend_path),
         field!(vault / address),
         field!(vault / token),
         field!(vault / namespace),
@@ -185,7 +189,7 @@ pub(super) const VAULT: Section = Section {
         field!(vault / key_file),
         field!(vault / tls_skip_verify),
     ],
-    unused: Unused::Keys("jwt_auth_backend_path tls_server_name"),
+    unused: Unused::Keys("tls_server_name"),
 };
 
 /// Ignoring this would leave the root keys unprotected without anyone noticing.

@@ -14,6 +14,9 @@ pub struct TelemetryConfig {
     /// Leaves out the label `host`.
     pub disable_hostname: bool,
     pub use_node_name: bool,
+    /// This and the next make the built-in worker serve metrics.
+    pub publish_node_metrics: bool,
+    pub publish_allocation_metrics: bool,
     pub disable_dispatched_job_summary_metrics: bool,
     pub disable_quota_utilization_metrics: bool,
     /// The stretch of time that the counters and samples of the JSON form cover.
@@ -30,6 +33,8 @@ impl Default for TelemetryConfig {
             prometheus_metrics: true,
             disable_hostname: false,
             use_node_name: false,
+            publish_node_metrics: false,
+            publish_allocation_metrics: false,
             disable_dispatched_job_summary_metrics: false,
             disable_quota_utilization_metrics: false,
             in_memory_collection_interval: Duration::from_secs(10),
@@ -53,6 +58,8 @@ pub(super) const TELEMETRY: Section = Section {
         field!(telemetry / prometheus_metrics),
         field!(telemetry / disable_hostname),
         field!(telemetry / use_node_name),
+        field!(telemetry / publish_node_metrics),
+        field!(telemetry / publish_allocation_metrics),
         field!(telemetry / disable_dispatched_job_summary_metrics),
         field!(telemetry / disable_quota_utilization_metrics),
         field!(telemetry / in_memory_collection_interval),
@@ -67,7 +74,7 @@ pub(super) const TELEMETRY: Section = Section {
          circonus_submission_url collection_interval datadog_address datadog_tags
          disable_allocation_hook_metrics disable_rpc_rate_metrics_labels in_memory_retention_period
          include_alloc_metadata_in_metrics allowed_metadata_keys_in_metrics
-         publish_allocation_metrics publish_node_metrics statsd_address statsite_address",
+         statsd_address statsite_address",
     ),
 };
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use drover_model::{ServiceRegistration, Variable};
 
-use crate::Context;
 use crate::functions::{Outcome, exactly};
 use crate::value::{Map, Value};
+use crate::{ConsulQuery, Context, InterfaceAddress};
 
 /// Each one holds a query open at the servers.
 const MAX_QUERIES: usize = 256;
@@ -30,6 +30,18 @@ pub enum Query {
         choose: String,
     },
     Services,
+    Consul(ConsulQuery),
+    /// A read of Vault, or a write if there is `data`.
+    Secret {
+        path: String,
+        data: BTreeMap<String, String>,
+    },
+    /// The names under a path in Vault.
+    Secrets {
+        path: String,
+    },
+    /// The machine's own.
+    Interfaces,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +51,9 @@ pub enum Answer {
     Instances(Vec<Arc<ServiceRegistration>>),
     /// Each service's tags.
     Services(BTreeMap<String, BTreeSet<String>>),
+    /// As Consul or Vault gives it, or null for what does not exist.
+    Json(Arc<serde_json::Value>),
+    Interfaces(Vec<InterfaceAddress>),
 }
 
 /// As a stock client names it in task events.
@@ -54,12 +69,17 @@ impl fmt::Display for Query {
             }
             Self::Service { name, .. } => write!(f, "nomad.service({name})"),
             Self::Services => f.write_str("nomad.services"),
+            Self::Consul(query) => query.fmt(f),
+            Self::Secret { path, data } if data.is_empty() => write!(f, "vault.read({path})"),
+            Self::Secret { path, .. } => write!(f, "vault.write({path})"),
+            Self::Secrets { path } => write!(f, "vault.list({path})"),
+            Self::Interfaces => f.write_str("sockaddr"),
         }
     }
 }
 
 impl<'a> Context<'a> {
-    fn ask(&mut self, query: Query) -> Result<Option<&'a Answer>, String> {
+    pub(crate) fn ask(&mut self, query: Query) -> Result<Option<&'a Answer>, String> {
         if !self.asked.contains(&query) && self.asked.len() == MAX_QUERIES {
             return Err(format!(
                 "a template may read {MAX_QUERIES} variables and services at most"
@@ -69,6 +89,11 @@ impl<'a> Context<'a> {
         self.missing.extend(answer.is_none().then(|| query.clone()));
         self.asked.insert(query);
         Ok(answer)
+    }
+
+    pub(crate) fn json(&mut self, query: Query) -> Result<&'a serde_json::Value, String> {
+        static NULL: serde_json::Value = serde_json::Value::Null;
+        Ok(if let Some(Answer::Json(found)) = self.ask(query)? { found } else { &NULL })
     }
 
     fn variables(&mut self, query: Query) -> Result<&'a [Variable], String> {

@@ -1,10 +1,11 @@
 //! The language of `template` blocks: Go's text templates, with the functions that read Nomad's
-//! variables and services. No I/O: a rendering says what it wanted to know, and the caller finds out.
+//! variables and services, Consul and Vault. No I/O: a rendering says what it wanted to know, and the caller finds out.
 //! The address templates of an agent's configuration are the same language, with other functions.
 //!
 //! This crate is internal to Drover and has no stable interface.
 
 mod cluster;
+mod consul;
 mod eval;
 mod functions;
 mod parse;
@@ -13,12 +14,16 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod value;
+mod vault;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_model::{Timestamp, WorkerFeature};
 use regex::Regex;
 
 pub use self::cluster::{Answer, Query};
+pub use self::consul::{ConsulQuery, ConsulTable};
+use self::functions::Finder;
 pub use self::sockaddr::{AddressTemplate, InterfaceAddress, InterfaceFlag};
 use self::syntax::Node;
 use self::value::Value;
@@ -41,7 +46,7 @@ pub struct Template {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// It may be Consul's, Vault's, one that only a stock client has, or a slip of the pen.
+    /// It may be one that only a stock client has, or a slip of the pen.
     #[error("line {line}: the function {name:?} is not supported by the built-in worker")]
     UnknownFunction { line: usize, name: String },
     #[error("line {line}: {reason}")]
@@ -53,6 +58,8 @@ pub struct Inputs<'a> {
     pub env: &'a dyn Fn(&str) -> Option<String>,
     pub answers: &'a BTreeMap<Query, Answer>,
     pub error_on_missing_key: bool,
+    /// What `timestamp` gives.
+    pub now: Timestamp,
 }
 
 #[derive(Debug, PartialEq)]
@@ -73,8 +80,34 @@ pub enum Output {
 impl Template {
     /// An empty delimiter stands for the usual one.
     pub fn parse(source: &str, left: &str, right: &str) -> Result<Self, Error> {
+        Self::parse_with(source, left, right, |name| functions::find_unless(None, name))
+    }
+
+    /// The features that a worker needs for this template, each with a function that needs it.
+    pub fn needs(source: &str, left: &str, right: &str) -> Vec<(WorkerFeature, String)> {
+        use WorkerFeature::{AllTemplateFunctions, CommonTemplateFunctions, Consul, Vault};
+        use functions::find_unless;
+        let unknown = |find: Finder| match Self::parse_with(source, left, right, find) {
+            Err(Error::UnknownFunction { name, .. }) => Some(name),
+            _ => None,
+        };
+        if unknown(functions::find).is_none() {
+            return Vec::new();
+        }
+        if let Some(name) = unknown(|name| find_unless(None, name)) {
+            return vec![(AllTemplateFunctions, name)];
+        }
+        let without: [(_, Finder); 3] = [
+            (Consul, |name| find_unless(Some(Consul), name)),
+            (Vault, |name| find_unless(Some(Vault), name)),
+            (CommonTemplateFunctions, |name| find_unless(Some(CommonTemplateFunctions), name)),
+        ];
+        without.into_iter().filter_map(|(feature, find)| Some((feature, unknown(find)?))).collect()
+    }
+
+    fn parse_with(source: &str, left: &str, right: &str, find: Finder) -> Result<Self, Error> {
         let or = |given, usual| if str::is_empty(given) { usual } else { given };
-        parse::template(source, or(left, "{{"), or(right, "}}"), functions::find)
+        parse::template(source, or(left, "{{"), or(right, "}}"), find)
     }
 
     pub fn render(&self, inputs: &Inputs) -> Rendering {
@@ -90,8 +123,8 @@ impl Template {
 
     /// Renders it with `data` for the dot, and with no environment and no cluster to ask.
     pub fn apply(&self, data: serde_json::Value) -> Result<String, Error> {
-        let answers = &BTreeMap::new();
-        let inputs = &Inputs { env: &|_| None, answers, error_on_missing_key: false };
+        let (answers, now) = (&BTreeMap::new(), Timestamp::now());
+        let inputs = &Inputs { env: &|_| None, answers, error_on_missing_key: false, now };
         let mut context = Context::new(inputs);
         eval::run(self, &mut context, &data.into())
     }

@@ -25,6 +25,38 @@ fn answer(query: &Query) -> Answer {
         Query::Services => {
             Answer::Services([("db".into(), ["a".into(), "b".into()].into())].into())
         }
+        Query::Interfaces => {
+            let network = ("10.1.2.3".parse().unwrap(), 8);
+            let flags = [InterfaceFlag::Up].into_iter().collect();
+            Answer::Interfaces(vec![InterfaceAddress::new("eth7", network, flags, true)])
+        }
+        elsewhere => Answer::Json(outside(&elsewhere.to_string()).into()),
+    }
+}
+
+/// What Consul and Vault would say.
+fn outside(query: &str) -> serde_json::Value {
+    let entry = |node: &str, address: &str, check: &str, status: &str| {
+        json!({
+            "Node": {"Node": node, "Address": "10.0.0.1"},
+            "Service": {"Service": "db", "Address": address, "Port": 1, "Tags": [node]},
+            "Checks": [{"CheckID": "serfHealth", "Status": "passing"}, {"CheckID": check, "Status": status}],
+        })
+    };
+    match query {
+        "kv.block(a/b)" | "kv.block(a/b@eu)" => json!([{"Key": "a/b", "Value": "aGk="}]),
+        "kv.block(a/e)" => json!([{"Key": "a/e", "Value": null}]),
+        "kv.list(a)" => json!([{"Key": "a/"}, {"Key": "a/b", "Value": "aGk="}, {"Key": "a/c/d"}]),
+        "health.service(db)" => json!([
+            entry("n2", "10.0.0.2", "c", "passing"),
+            entry("n1", "", "c", "passing"),
+            entry("n3", "10.0.0.3", "c", "warning"),
+            entry("n4", "10.0.0.4", "_node_maintenance", "critical"),
+        ]),
+        "catalog.services()" => json!({"web": ["b", "a"], "db": []}),
+        "vault.read(kv/a)" | "vault.write(pki/a)" => json!({"data": {"n": 12_345_678}}),
+        "vault.list(kv)" => json!({"data": {"keys": ["a", "b/"]}}),
+        _ => json!(null),
     }
 }
 
@@ -33,8 +65,9 @@ fn render(template: &Template, error_on_missing_key: bool) -> String {
     let env = |name: &str| (name == "NOMAD_TASK_NAME").then(|| "main".to_owned());
     let mut answers = BTreeMap::new();
     loop {
+        let now = Timestamp::default() + drover_model::Span::secs(86_461);
         let rendering =
-            template.render(&Inputs { env: &env, answers: &answers, error_on_missing_key });
+            template.render(&Inputs { env: &env, answers: &answers, error_on_missing_key, now });
         let known = answers.len();
         answers.extend(rendering.asked.iter().map(|query| (query.clone(), answer(query))));
         match rendering.output {
@@ -59,6 +92,43 @@ fn the_tour_comes_out_as_on_a_stock_client() {
 }
 
 #[test]
+fn consul_vault_and_the_common_functions_give_what_they_should() {
+    #[rustfmt::skip]
+    let cases = [
+        (r#"{{ key "/a/b" }}{{ key "a/b@eu" }}{{ key "a/e" }}"#, "hihi"),
+        (r#"{{ key "x" }}"#, "missing kv.block(x)"),
+        (r#"{{ keyOrDefault "x" "1" }} {{ keyOrDefault "a/e" "2" }} {{ keyExists "a/e" }}"#, "1 2 true"),
+        (r#"{{ range ls "a" }}{{ .Key }}={{ .Value }};{{ end }}{{ range tree "a" }}{{ .Key }};{{ end }}"#, "b=hi;b;c/d;"),
+        (r#"{{ safeLs "x" }}"#, "missing kv.list(x)"),
+        (r#"{{ range service "db" }}{{ .Address }}:{{ .Port }} {{ end }}"#, "10.0.0.1:1 10.0.0.2:1 "),
+        (r#"{{ range service "db|warning,maintenance" }}{{ .Node }}{{ end }}"#, "n3n4"),
+        (r#"{{ range service "n4.db" "any" }}{{ .Status }}{{ index .ServiceMeta "x" }}{{ end }}"#, "maintenance"),
+        (r#"{{ range $tag, $all := service "db" | byTag }}{{ $tag }}{{ len $all }}{{ end }}"#, "n11n21"),
+        (r#"{{ range services }}{{ .Name }}{{ .Tags }}{{ end }}"#, "db[]web[a b]"),
+        (r#"{{ (secret "/kv/a").Data.n }} {{ secrets "kv/" }}"#, "12345678 [a b/]"),
+        (r#"{{ (secret "pki/a" "name=x").Data.n }}"#, "12345678"),
+        (r#"{{ with secret "x" }}{{ end }}"#, "missing vault.read(x)"),
+        (r#"{{ sockaddr "GetPrivateInterfaces | attr \"name\"" }}"#, "eth7"),
+        (r#"{{ timestamp }} {{ timestamp "unix" }} {{ timestamp "20060102%" }}"#, "1970-01-02T00:01:01Z 86461 19700102%"),
+        (r#"{{ toTitle "a b-c" }} {{ md5sum "" }}"#, "A B-C d41d8cd98f00b204e9800998ecf8427e"),
+        (r#"{{ containsAll (split "," "a,b") (split "," "b,c,a") }}"#, "true"),
+    ];
+    for (source, expected) in cases {
+        assert_eq!(outcome(source), expected, "{source}");
+    }
+}
+
+#[test]
+fn a_template_says_what_a_worker_needs_for_it() {
+    use WorkerFeature::{AllTemplateFunctions, Consul, Vault};
+    let needs = |source| Template::needs(source, "", "");
+    assert_eq!(needs("{{ env 1 }}"), []);
+    let both = [(Consul, "key".to_owned()), (Vault, "secret".to_owned())];
+    assert_eq!(needs("{{ secret 1 }}{{ key 1 }}"), both);
+    assert_eq!(needs("{{ key 1 }}{{ file 1 }}"), [(AllTemplateFunctions, "file".to_owned())]);
+}
+
+#[test]
 fn delimiters_can_be_chosen() {
     let template = Template::parse("{{ a }} [[- 1 -]] b", "[[", "]]").unwrap();
     assert_eq!(render(&template, false), "{{ a }}1b");
@@ -70,7 +140,7 @@ fn what_cannot_be_rendered_says_why() {
     let cases = [
         (r#"{{ (nomadVar "a@b").c | parseInt }}"#, "missing nomad.var.block(a@b)"),
         (r#"{{ nomadVarListSafe "a" }}"#, "missing nomad.var.list(a)"),
-        ("\n{{ if 0 }}{{ key \"a\" }}{{ end }}", r#"line 2: the function "key" is not supported"#),
+        ("\n{{ if 0 }}{{ file \"a\" }}{{ end }}", r#"line 2: the function "file" is not supported"#),
         (r#"{{ (nomadVar "nomad/jobs/tour").absent }}"#, r#"line 1: a map has no "absent""#),
         (r#"{{ mustEnv "X" }}"#, "line 1: error calling mustEnv: required environment variable X"),
         ("{{ 1 | divide 0 }}", "line 1: error calling divide: the result is too large, or divided"),

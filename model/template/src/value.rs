@@ -48,6 +48,18 @@ impl Value {
         Self::Map(Arc::new(Map { entries: entries.into_iter().collect(), ..Map::default() }))
     }
 
+    /// Unlike `parseJSON`, it keeps whole numbers whole.
+    pub fn exact(json: &serde_json::Value) -> Self {
+        use serde_json::Value as Json;
+        match json {
+            Json::Array(items) => Self::list(items.iter().map(Self::exact)),
+            Json::Object(members) => {
+                Self::map(members.iter().map(|(key, it)| (key.clone(), Self::exact(it))))
+            }
+            other => other.as_i64().map_or_else(|| other.clone().into(), Self::Int),
+        }
+    }
+
     pub fn is_true(&self) -> bool {
         match self {
             Self::Nil => false,

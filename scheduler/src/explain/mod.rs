@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use drover_model::{
     Allocation, ClientStatus, DesiredStatus, EvalStatus, Explanation, GroupExplanation, GroupName,
-    Job, NearMiss, Node, PlacementMetrics, Reason, Slot, Stop, TaskGroup, Usage,
+    Job, NearMiss, Node, PlacementMetrics, Reason, Slot, Stop, TaskGroup, Usage, WorkerFeature,
 };
 use drover_storage::{Ledger, State};
 
@@ -78,6 +78,12 @@ fn explain_group(state: &State, job: &Job, group: &TaskGroup) -> GroupExplanatio
     };
     if explanation.queued > 0 || (job.kind.on_every_node() && group.count > 0) {
         survey(state, job, group, &allocs, &mut explanation);
+        let has_consul = |node: &Node| node.attributes.contains_key("consul.version");
+        if WorkerFeature::Consul.first_use(group).is_some()
+            && !state.nodes(..).any(|node| has_consul(node))
+        {
+            explanation.notes.push(format!("no node has Consul. {}", WorkerFeature::CONSUL_HINT));
+        }
     }
     explanation
 }

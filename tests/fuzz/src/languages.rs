@@ -123,7 +123,9 @@ pub fn template(bytes: &[u8]) {
     let (env, mut answers) = (&|name: &str| Some(name.to_owned()), BTreeMap::new());
     // The first rendering says what it wants to know.
     for error_on_missing_key in [false, true] {
-        let asked = template.render(&Inputs { env, answers: &answers, error_on_missing_key }).asked;
+        let inputs =
+            Inputs { env, answers: &answers, error_on_missing_key, now: Default::default() };
+        let asked = template.render(&inputs).asked;
         answers.extend(asked.into_iter().map(|query| (query.clone(), answer(&query))));
     }
 }
@@ -139,6 +141,11 @@ fn answer(query: &Query) -> Answer {
             Answer::Instances(vec![Arc::new(from_json(instance).expect("an instance"))])
         }
         Query::Services => Answer::Services([("db".into(), ["a".into()].into())].into()),
+        Query::Interfaces => Answer::Interfaces(Vec::new()),
+        Query::Consul(_) => Answer::Json(json!([{"Key": "a/b", "Value": "aGk="}]).into()),
+        Query::Secret { .. } | Query::Secrets { .. } => {
+            Answer::Json(json!({"data": {"keys": ["a"]}}).into())
+        }
     }
 }
 

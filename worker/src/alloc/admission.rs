@@ -5,7 +5,6 @@ use drover_model::{Node, Task, WorkerFeature};
 
 use crate::alloc_dir::is_task_name;
 use crate::assignment::Assignment;
-use crate::fingerprint::FEATURES;
 
 /// Why the allocation cannot run here, if it cannot.
 pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
@@ -13,11 +12,8 @@ pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
     if let Some(task) = group.tasks.iter().find(|task| !is_task_name(&task.name)) {
         return Some(format!("the task name {:?} cannot be a directory's name", task.name));
     }
-    // Some depend on the machine.
-    let is_advertised =
-        |feature| WorkerFeature::advertised_by(node).is_some_and(|has| has(feature));
-    let mut missing =
-        WorkerFeature::ALL.into_iter().filter(|it| !FEATURES.contains(it) && !is_advertised(*it));
+    let has = WorkerFeature::advertised_by(node)?;
+    let mut missing = WorkerFeature::ALL.iter().filter(|feature| !has(**feature));
     let unsupported = (missing.find_map(|feature| feature.first_use(group)))
         .or_else(|| group.csi_requests().next().map(|_| "a CSI volume".into()))
         .or_else(|| group.max_run_duration().map(|_| "max_run_duration".into()))
@@ -47,15 +43,20 @@ fn unsupported_in(task: &Task, node: &Node) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use drover_model::{TaskGroup, from_json};
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::fingerprint::FEATURES;
     use crate::testing::assignment;
 
     #[test]
     fn what_is_lacking_is_named() {
-        let node: Node = from_json(json!({"Drivers": {"raw_exec": {"Detected": true}}})).unwrap();
+        let mut node: Node =
+            from_json(json!({"Drivers": {"raw_exec": {"Detected": true}}})).unwrap();
+        node.attributes = BTreeMap::from(WorkerFeature::attributes(FEATURES)).into();
         let task = |field: &str, value: Value| json!({"Tasks": [{"Name": "t", field: value}]});
         let mistyped = from_json::<TaskGroup>(task("Templates", json!([{"Splay": "x"}])));
         assert!(mistyped.unwrap_err().starts_with("Tasks[0].Templates"));

@@ -105,7 +105,7 @@ impl Allocs {
         }
     }
 
-    pub(super) fn all(&self) -> Vec<AllocHandle> {
+    pub fn all(&self) -> Vec<AllocHandle> {
         self.handles.lock().values().cloned().collect()
     }
 }

@@ -7,14 +7,14 @@ use drover_model::{ChangeScript, Task, Timestamp};
 use tokio::sync::{mpsc, watch};
 
 use super::allocs::Allocs;
-use super::{change_script, predecessors};
+use super::{change_script, launch, predecessors};
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
 use crate::desired::DesiredWatch;
 use crate::hooks::HookContext;
 use crate::mailbox::{ChangeAction, Mailbox, Message, TaskMessage};
 use crate::runtime::AbortOnDrop;
-use crate::service::{Results, Services};
+use crate::service::{Exec, Results, Services};
 use crate::state::{Action, AfterStop, HookStatus, Phase, Progress, TaskRun, TaskSelector};
 use crate::{event, hooks};
 
@@ -39,7 +39,11 @@ impl Background {
         results: watch::Sender<Results>,
     ) -> Self {
         let (mailbox, inbox) = Mailbox::channel();
-        let services = Services::new(ctx.clone(), mailbox.clone(), results);
+        let (node, watch) = (ctx.clone(), desired.clone());
+        let exec: Exec =
+            Arc::new(move |task, line| launch::exec(&node, &watch.assignment(), task, line, false));
+        let alloc_id = desired.assignment().id;
+        let services = Services::new(ctx.clone(), alloc_id, mailbox.clone(), results, exec);
         let (predecessors, hooks, scripts) = Default::default();
         Self { inbox, services, ctx, desired, mailbox, predecessors, hooks, scripts }
     }
@@ -104,6 +108,7 @@ impl Background {
             task: task.clone(),
             mailbox: self.mailbox.clone(),
             is_starting,
+            vault: watch::Sender::default(),
         };
         self.hooks.insert(task.name.clone(), AbortOnDrop::spawn(hooks::run(context)));
     }
@@ -123,8 +128,9 @@ impl Background {
         match message {
             Message::Event(event) => progress.record_for_live_tasks(event, now),
             Message::PredecessorsDone => self.predecessors = None,
-            Message::Checked(result) => {
-                if let Some((tasks, reason)) = self.services.record(result, progress, now) {
+            Message::Checked { result, is_fault } => {
+                if let Some((tasks, reason)) = self.services.record(result, is_fault, progress, now)
+                {
                     // It fails only if there is nothing left to restart.
                     let _ = progress.restart(&tasks, AfterStop::Retry, &reason, now);
                 }

@@ -13,7 +13,7 @@ pub const QUERY_WAIT: Span = Span::mins(5);
 /// Servers add up to a sixteenth to the wait. A dead one is found sooner, by the heartbeat.
 pub const QUERY_TIMEOUT: Duration = Duration::from_secs(330);
 /// Keeps a busy table, or a server that does not block, from causing a busy loop.
-const SHORTEST_TURN: Duration = Duration::from_millis(100);
+pub const SHORTEST_TURN: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct BlockingQuery {

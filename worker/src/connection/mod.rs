@@ -6,7 +6,7 @@ mod outbox;
 mod retry;
 mod servers;
 
-pub use self::blocking_query::{BlockingQuery, QUERY_TIMEOUT, QUERY_WAIT};
+pub use self::blocking_query::{BlockingQuery, QUERY_TIMEOUT, QUERY_WAIT, SHORTEST_TURN};
 pub use self::discovery::Discovery;
 pub use self::outbox::Outbox;
 pub use self::retry::{Backoff, is_outage};

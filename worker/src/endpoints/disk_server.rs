@@ -1,4 +1,5 @@
-//! The worker's one port, on which the node of a replacement fetches a sticky disk.
+//! The worker's one port, on which the node of a replacement fetches a sticky disk, and Prometheus
+//! its metrics.
 
 use std::io::{self, BufWriter, Write};
 use std::net::IpAddr;
@@ -103,6 +104,16 @@ async fn answer(
     // The stock CLI tries a node first for logs and the like. Only no answer at all makes it go
     // through a server.
     let Some((path, token)) = head.get_request(TOKEN_HEADER) else { return Ok(()) };
+    if path == "/v1/metrics" {
+        let (status, text) = super::metrics::answer(ctx, allocs).await;
+        let head = format!(
+            "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4\r\n\
+             Content-Length: {}\r\nConnection: close\r\n\r\n",
+            text.len()
+        );
+        timeout(HEAD_TIMEOUT, stream.write_all((head + &text).as_bytes())).await??;
+        return stream.shutdown().await;
+    }
     let id = path
         .strip_prefix(SNAPSHOT_PATH[0])
         .and_then(|rest| rest.strip_suffix(SNAPSHOT_PATH[1])?.parse().ok());

@@ -5,6 +5,7 @@ mod disk_port;
 mod disk_server;
 mod exec;
 mod files;
+mod metrics;
 mod stats;
 mod tail;
 

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{ChangeMode, ChangeScript, MaybeKeyword, Task, TaskEvent};
+use drover_rpc::Options;
 use futures::future::BoxFuture;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::alloc_dir::Ownership;
@@ -14,6 +16,7 @@ use crate::assignment::Assignment;
 use crate::context::NodeContext;
 use crate::desired::DesiredWatch;
 use crate::env::{Environment, Variables};
+use crate::integrations::Vault;
 use crate::mailbox::{ChangeAction, Mailbox, Message, TaskMessage};
 use crate::process::parse_signal;
 use crate::runtime::{AbortOnDrop, blocking};
@@ -53,6 +56,8 @@ pub struct HookContext {
     pub mailbox: Mailbox,
     /// The task is waiting to start, so every file is written whether or not it has changed.
     pub is_starting: bool,
+    /// With the task's token, once it has one.
+    pub vault: watch::Sender<Option<Vault>>,
 }
 
 /// Makes a path relative to the allocation's directory. One from outside it is taken as relative to
@@ -82,7 +87,26 @@ pub fn change_action(
 
 impl HookContext {
     pub fn environment(&self) -> Environment {
-        self.ctx.environment(&self.desired.assignment(), Some(&self.task), Variables::new())
+        let assignment = self.desired.assignment();
+        // There are none until their own hook has run.
+        let secrets = super::secrets::saved(&self.ctx, &assignment, &self.task).unwrap_or_default();
+        self.ctx.environment(&assignment, Some(&self.task), secrets)
+    }
+
+    /// The options for a call in the task's name. An empty namespace is the job's.
+    pub fn options(&self, namespace: &str) -> Options {
+        let assignment = self.desired.assignment();
+        let token = assignment.signed_identities.get(&self.task.name);
+        Options {
+            // Never the node's secret, which would let a job read more than its own share.
+            auth_token: token.cloned().unwrap_or_default(),
+            namespace: if namespace.is_empty() {
+                assignment.namespace.clone()
+            } else {
+                namespace.into()
+            },
+            ..self.ctx.options()
+        }
     }
 
     pub fn ownership(&self, mode: u32) -> Ownership {

@@ -28,8 +28,8 @@ const SHORTEST_RENEWAL: Span = Span::secs(1);
 type Tokens = BTreeMap<String, Token>;
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Token {
-    jwt: String,
+pub struct Token {
+    pub jwt: String,
     renew_at: Option<Timestamp>,
 }
 
@@ -134,7 +134,7 @@ fn default_token<'a>(assignment: &'a Assignment, task: &Task) -> Result<&'a str,
 }
 
 /// Tries until it succeeds, and says in an event why it is still trying.
-async fn sign(hook: &HookContext, identity: &WorkloadIdentity) -> Token {
+pub async fn sign(hook: &HookContext, identity: &WorkloadIdentity) -> Token {
     let (HookContext { ctx, task, .. }, name) = (hook, &identity.name);
     let alloc_id = hook.desired.assignment().id;
     let wanted = IdentityRequest {

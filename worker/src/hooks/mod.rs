@@ -7,9 +7,12 @@ mod env_file;
 mod hook;
 mod identity;
 mod image;
+mod leases;
 mod payload;
 mod queries;
+mod secrets;
 mod templates;
+mod vault;
 
 use std::sync::Arc;
 
@@ -21,7 +24,9 @@ use self::hook::TaskHook;
 use self::identity::IdentityHook;
 use self::image::ImageHook;
 use self::payload::PayloadHook;
+use self::secrets::SecretHook;
 use self::templates::TemplateHook;
+use self::vault::VaultHook;
 use crate::alloc_dir::is_task_name;
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
@@ -29,8 +34,15 @@ use crate::env::Variables;
 use crate::mailbox::TaskMessage;
 
 /// Hooks are prepared in this order, and undone in reverse.
-const HOOKS: [&dyn TaskHook; 5] =
-    [&PayloadHook, &IdentityHook, &ArtifactHook, &TemplateHook, &ImageHook];
+const HOOKS: [&dyn TaskHook; 7] = [
+    &PayloadHook,
+    &IdentityHook,
+    &VaultHook,
+    &SecretHook,
+    &ArtifactHook,
+    &TemplateHook,
+    &ImageHook,
+];
 
 fn needed_by(task: &Task) -> Vec<&'static dyn TaskHook> {
     HOOKS.into_iter().filter(|hook| hook.is_needed(task)).collect()

@@ -11,8 +11,9 @@ use drover_template::{Answer, Query};
 use tokio::sync::mpsc;
 
 use super::hook::HookContext;
-use crate::connection::BlockingQuery;
-use crate::runtime::AbortOnDrop;
+use super::leases::{Access, SecretWatch};
+use crate::connection::{Backoff, BlockingQuery, SHORTEST_TURN};
+use crate::runtime::{AbortOnDrop, blocking};
 
 /// Answers that may wait to be rendered. Further ones are not asked for meanwhile.
 const MAX_UNREAD: usize = 16;
@@ -75,33 +76,70 @@ impl Queries {
     }
 }
 
+/// Where one query has got to. It uses the part that is for its source.
+struct Position {
+    servers: BlockingQuery,
+    consul_index: Option<u64>,
+    secret: SecretWatch,
+    has_answered: bool,
+}
+
 async fn follow(hook: Arc<HookContext>, query: Query, results: mpsc::Sender<QueryResult>) {
-    let mut watch = BlockingQuery::default();
+    let (servers, secret) = (BlockingQuery::default(), SecretWatch::new(&hook));
+    let mut position = Position { servers, consul_index: None, secret, has_answered: false };
+    let mut backoff = Backoff::default();
     loop {
-        let answer = next(&hook, &query, &mut watch).await;
+        let answer = next(&hook, &query, &mut position).await;
+        let failure = answer.as_ref().err().cloned();
+        position.has_answered = failure.is_none();
         if results.send((query.clone(), answer)).await.is_err() {
             return;
+        }
+        match failure {
+            Some(error) if is_external(&query) => {
+                backoff.pause(&format!("read {query}"), &error).await
+            }
+            _ => backoff.reset(),
         }
     }
 }
 
+/// A query of the servers paces itself.
+fn is_external(query: &Query) -> bool {
+    matches!(
+        query,
+        Query::Consul(_) | Query::Secret { .. } | Query::Secrets { .. } | Query::Interfaces
+    )
+}
+
 async fn next(
-    hook: &HookContext,
+    hook: &Arc<HookContext>,
     query: &Query,
-    watch: &mut BlockingQuery,
+    Position { servers: watch, consul_index, secret, has_answered }: &mut Position,
 ) -> Result<Answer, Error> {
-    let (ctx, assignment) = (&hook.ctx, hook.desired.assignment());
-    let within = |namespace: &str| Options {
-        // Never the node's secret, which would let a job read more than its own share.
-        auth_token: assignment.signed_identities.get(&hook.task.name).cloned().unwrap_or_default(),
-        namespace: if namespace.is_empty() {
-            assignment.namespace.clone()
-        } else {
-            namespace.into()
-        },
-        ..ctx.options()
-    };
+    let (ctx, within) = (&hook.ctx, |namespace: &str| hook.options(namespace));
     Ok(match query {
+        Query::Consul(query) => {
+            let consul = ctx.integrations.consul.as_ref();
+            let consul = consul.ok_or_else(|| Error::invalid("this worker has no consul block"))?;
+            let index = consul_index.take();
+            if index.is_some() {
+                tokio::time::sleep(SHORTEST_TURN).await;
+            }
+            let (reply, next) = consul.watch(query, index).await.map_err(Error::failed)?;
+            *consul_index = Some(next);
+            Answer::Json(reply.into())
+        }
+        Query::Secret { path, data } => {
+            Answer::Json(secret.next(hook, path, Access::Read(data)).await?.into())
+        }
+        Query::Secrets { path } => {
+            Answer::Json(secret.next(hook, path, Access::List).await?.into())
+        }
+        Query::Interfaces if *has_answered => std::future::pending().await,
+        Query::Interfaces => {
+            Answer::Interfaces(blocking(drover_discovery::interfaces).await.map_err(Error::failed)?)
+        }
         Query::Variable { path, namespace } => {
             let args = variable::Read { path: path.clone() };
             Answer::Variables(Vec::from_iter(

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Span, Task, TaskTemplate};
+use drover_model::{Span, Task, TaskTemplate, Timestamp};
 use drover_template::{Answer, Inputs, Output, Query, Template};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -23,6 +23,7 @@ use crate::runtime::AbortOnDrop;
 use crate::{event, files};
 
 const RECORD: &str = "rendered";
+const CLOCK_RECORD: &str = "rendered-at";
 /// How long to wait for an answer before an event reports it as missing.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
 
@@ -33,6 +34,8 @@ type Digests = BTreeMap<String, String>;
 struct TemplateFile {
     block: TaskTemplate,
     template: Template,
+    /// Whether it may call `timestamp`.
+    reads_clock: bool,
     destination: String,
     ownership: Ownership,
     on_change: Option<ChangeAction>,
@@ -52,6 +55,8 @@ struct Renderer {
     hook: Arc<HookContext>,
     files: Vec<Arc<TemplateFile>>,
     queries: Queries,
+    /// What `timestamp` gives. It moves only when something else has changed.
+    clock: Timestamp,
     /// The last problem that was reported, so that it is not reported twice.
     problem: Option<String>,
 }
@@ -68,7 +73,10 @@ impl TaskHook for TemplateHook {
         Box::pin(async move {
             let files = hook.run_blocking(load).await.map_err(failed)?;
             let queries = Queries::new(hook.clone());
-            let mut renderer = Renderer { hook: hook.clone(), files, queries, problem: None };
+            let saved = hook.run_blocking(|it| files::load(&it.record(CLOCK_RECORD))).await;
+            let clock = saved.unwrap_or_else(|_| Timestamp::now());
+            let mut renderer =
+                Renderer { hook: hook.clone(), files, queries, clock, problem: None };
             if hook.is_starting {
                 renderer.render_all().await.map_err(failed)?;
             }
@@ -96,13 +104,15 @@ impl TaskHook for TemplateHook {
     }
 
     fn undo(&self, ctx: &NodeContext, assignment: &Assignment, task: &Task) -> io::Result<()> {
-        files::remove(&ctx.store.task_record(assignment.id, &task.name, RECORD))
+        let record = |kind| ctx.store.task_record(assignment.id, &task.name, kind);
+        files::remove(&record(RECORD)).and(files::remove(&record(CLOCK_RECORD)))
     }
 }
 
 impl Renderer {
     async fn render_all(&mut self) -> Result<(), String> {
         loop {
+            self.clock = Timestamp::now();
             let round = self.round(true).await;
             if let Some(failure) = round.failure {
                 return Err(failure);
@@ -120,6 +130,10 @@ impl Renderer {
             let mut round = self.round(false).await;
             if !round.changed.is_empty() {
                 self.wait_and_splay(&round).await;
+                round = self.round(false).await;
+            }
+            if round.changed.iter().any(|(file, _)| file.reads_clock) {
+                self.clock = Timestamp::now();
                 round = self.round(false).await;
             }
             let mut actions = Vec::new();
@@ -182,7 +196,9 @@ impl Renderer {
 
     async fn round(&mut self, is_first: bool) -> Round {
         let (files, answers) = (self.files.clone(), self.queries.answers.clone());
-        let round = self.hook.run_blocking(move |it| render(it, files, &answers, is_first)).await;
+        let now = self.clock;
+        let round =
+            self.hook.run_blocking(move |it| render(it, files, &answers, now, is_first)).await;
         self.queries.follow(round.asked.clone());
         round
     }
@@ -191,13 +207,16 @@ impl Renderer {
         if changed.is_empty() {
             return Ok(());
         }
+        let clock = changed.iter().any(|(file, _)| file.reads_clock).then_some(self.clock);
         let write = move |hook: &HookContext| {
             let mut digests = digests(hook);
             for (file, text) in &changed {
                 hook.write(&file.destination, text.as_bytes(), file.ownership)?;
                 digests.insert(file.destination.clone(), digest(text));
             }
-            let saved = files::save(&hook.record(RECORD), &digests);
+            let saved = (clock
+                .map_or(Ok(()), |clock| files::save(&hook.record(CLOCK_RECORD), &clock)))
+            .and_then(|()| files::save(&hook.record(RECORD), &digests));
             saved.map_err(|error| files::context("cannot record what was rendered", error))
         };
         self.hook.retry_writes(write).await
@@ -218,6 +237,7 @@ fn load(hook: &HookContext) -> Result<Vec<Arc<TemplateFile>>, String> {
         let id = |given: Option<i64>| u32::try_from(given?).ok();
         Ok(Arc::new(TemplateFile {
             template: template.map_err(|error| format!("{}: {error}", block.dest_path))?,
+            reads_clock: source.contains("timestamp"),
             destination: env.expand(&block.dest_path),
             ownership: Ownership {
                 uid: id(block.uid).or(default.uid),
@@ -239,6 +259,7 @@ fn render(
     hook: &HookContext,
     files: Vec<Arc<TemplateFile>>,
     answers: &BTreeMap<Query, Answer>,
+    now: Timestamp,
     is_first: bool,
 ) -> Round {
     let (environment, digests) = (hook.environment(), digests(hook));
@@ -246,7 +267,8 @@ fn render(
     let mut round = Round::default();
     for file in files {
         let error_on_missing_key = file.block.err_missing_key;
-        let rendering = file.template.render(&Inputs { env: &env, answers, error_on_missing_key });
+        let rendering =
+            file.template.render(&Inputs { env: &env, answers, error_on_missing_key, now });
         round.asked.extend(rendering.asked);
         let text = match rendering.output {
             Output::Missing(queries) => {

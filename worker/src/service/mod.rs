@@ -1,5 +1,6 @@
 //! An allocation's services: which are registered, and what their checks say.
 
+mod consul;
 mod probe;
 mod registrar;
 mod resolve;
@@ -7,22 +8,25 @@ mod resolve;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{ServiceRegistration, Timestamp};
+use drover_model::{AllocId, ServiceRegistration, Timestamp};
 use drover_rpc::methods::client::{CheckResult, CheckStatus};
 use tokio::sync::watch;
 
-use self::resolve::{Check, Service};
+pub use self::consul::{ConsulServices, Exec};
+use self::resolve::{Check, Probe, Service};
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
 use crate::mailbox::Mailbox;
 use crate::runtime::AbortOnDrop;
 use crate::state::{Progress, TaskSelector};
 
-/// The latest result of each running check, by its ID.
+/// The latest result of each running check, by its ID. Consul's are left to Consul.
 pub type Results = BTreeMap<String, CheckResult>;
 
 pub struct Services {
     ctx: Arc<NodeContext>,
+    alloc_id: AllocId,
+    exec: Exec,
     mailbox: Mailbox,
     declared: Vec<Service>,
     registrar: Option<(watch::Sender<Vec<ServiceRegistration>>, AbortOnDrop)>,
@@ -39,9 +43,16 @@ struct Watched {
 }
 
 impl Services {
-    pub fn new(ctx: Arc<NodeContext>, mailbox: Mailbox, results: watch::Sender<Results>) -> Self {
+    pub fn new(
+        ctx: Arc<NodeContext>,
+        alloc_id: AllocId,
+        mailbox: Mailbox,
+        results: watch::Sender<Results>,
+        exec: Exec,
+    ) -> Self {
+        ctx.consul_services.reserve(alloc_id);
         let (declared, watched) = Default::default();
-        Self { ctx, mailbox, declared, registrar: None, watched, results }
+        Self { ctx, alloc_id, exec, mailbox, declared, registrar: None, watched, results }
     }
 
     /// Reads a version of the allocation. After an error the services stay as they were.
@@ -52,11 +63,12 @@ impl Services {
         may_be_registered: bool,
     ) -> Result<(), String> {
         self.declared = resolve::services(&self.ctx, assignment)?;
-        if self.registrar.is_none() && !self.declared.is_empty() {
+        let native = || self.declared.iter().filter(|service| service.in_consul.is_none());
+        if self.registrar.is_none() && native().next().is_some() {
             let (wanted, mut updates) = watch::channel(Vec::new());
             // The registrar must run once even if no service is up, to delete stale registrations.
             updates.mark_changed();
-            let earlier = self.declared.iter().filter(|_| may_be_registered);
+            let earlier = native().filter(|_| may_be_registered);
             let earlier = earlier.map(|service| service.registration.id.clone()).collect();
             let (ctx, namespace) = (self.ctx.clone(), assignment.namespace.clone());
             let work = registrar::run(ctx, namespace, earlier, updates, self.mailbox.clone());
@@ -67,24 +79,44 @@ impl Services {
 
     /// Registers and checks the services whose owners are serving, and no others.
     pub fn follow(&mut self, progress: &Progress) {
-        let Some((wanted, _)) = &self.registrar else { return };
         let serving = || self.declared.iter().filter(|it| progress.is_serving(it.task.as_deref()));
-        let registrations = Vec::from_iter(serving().map(|service| service.registration.clone()));
-        if *wanted.borrow() != registrations {
+        let native = serving().filter(|service| service.in_consul.is_none());
+        let registrations = Vec::from_iter(native.map(|service| service.registration.clone()));
+        if let Some((wanted, _)) = &self.registrar
+            && *wanted.borrow() != registrations
+        {
             wanted.send_replace(registrations);
         }
+        let in_consul = serving().filter_map(|service| service.in_consul.clone()).collect();
+        self.ctx.consul_services.set(self.alloc_id, in_consul, &self.mailbox);
 
         let checks: Vec<_> = serving().flat_map(|service| &service.checks).collect();
         self.watched.retain(|_, watched| checks.contains(&&watched.check));
         self.results.send_modify(|results| {
             results.retain(|id, _| self.watched.contains_key(id));
             for check in checks {
-                results.entry(check.pending.id.clone()).or_insert_with(|| check.pending.clone());
+                let (ctx, mailbox) = (self.ctx.clone(), self.mailbox.clone());
+                if let Probe::Own(_) = check.probe {
+                    results
+                        .entry(check.pending.id.clone())
+                        .or_insert_with(|| check.pending.clone());
+                }
                 self.watched.entry(check.pending.id.clone()).or_insert_with(|| Watched {
                     check: check.clone(),
                     passing_since: None,
                     failures: 0,
-                    _prober: AbortOnDrop::spawn(probe::repeat(check.clone(), self.mailbox.clone())),
+                    _prober: match &check.probe {
+                        Probe::Consul(how) => AbortOnDrop::spawn(consul::follow_check(
+                            ctx,
+                            check.clone(),
+                            how.clone(),
+                            self.exec.clone(),
+                            mailbox,
+                        )),
+                        Probe::Own(how) => {
+                            AbortOnDrop::spawn(probe::repeat(check.clone(), how.clone(), mailbox))
+                        }
+                    },
                 });
             }
         });
@@ -95,18 +127,21 @@ impl Services {
     pub fn record(
         &mut self,
         result: CheckResult,
+        is_fault: bool,
         progress: &Progress,
         now: Timestamp,
     ) -> Option<(TaskSelector, String)> {
         let watched = self.watched.get_mut(&result.id)?;
         let passed = result.status == CheckStatus::Success;
-        self.results.send_modify(|results| drop(results.insert(result.id.clone(), result)));
+        if let Probe::Own(_) = watched.check.probe {
+            self.results.send_modify(|results| drop(results.insert(result.id.clone(), result)));
+        }
         watched.passing_since = passed.then(|| watched.passing_since.unwrap_or(now));
 
         let Check { restart, restarts, pending, .. } = &watched.check;
         let grace = restart.grace.unwrap_or_default();
         let counts = progress.running_since(restarts).is_some_and(|at| at + grace <= now);
-        watched.failures = if counts && !passed { watched.failures.saturating_add(1) } else { 0 };
+        watched.failures = if counts && is_fault { watched.failures.saturating_add(1) } else { 0 };
         (restart.limit > 0 && i64::from(watched.failures) >= restart.limit).then(|| {
             watched.failures = 0;
             (restarts.clone(), format!("healthcheck: check {:?} unhealthy", pending.check))
@@ -118,5 +153,14 @@ impl Services {
         let mut deciding = self.watched.values().filter(|watched| watched.check.decides_health);
         deciding
             .try_fold(Timestamp::NEVER, |since, watched| Some(since.max(watched.passing_since?)))
+    }
+}
+
+impl Drop for Services {
+    fn drop(&mut self) {
+        // Tasks that outlive the agent keep their services.
+        if !self.ctx.detach.is_cancelled() {
+            self.ctx.consul_services.forget(self.alloc_id);
+        }
     }
 }

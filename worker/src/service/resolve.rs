@@ -1,8 +1,12 @@
 //! Fills in a job's `service` blocks for one allocation.
 
-use drover_model::{CheckRestart, ServiceCheck, ServiceRegistration, Span, Task, authority};
+use drover_model::{
+    CheckRestart, ServiceCheck, ServiceProvider, ServiceRegistration, Span, Task, authority,
+};
 use drover_rpc::methods::client::{CheckResult, CheckStatus};
 
+use super::consul::{self, Definition};
+use super::probe::{Method, SecureRequest};
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
 use crate::driver::Settings;
@@ -16,7 +20,16 @@ pub struct Service {
     /// `None` for one of the group's.
     pub task: Option<String>,
     pub registration: ServiceRegistration,
+    /// If it has one, that is registered in place of `registration`.
+    pub in_consul: Option<Definition>,
     pub checks: Vec<Check>,
+}
+
+/// Who runs a check.
+#[derive(Clone, PartialEq)]
+pub enum Probe {
+    Own(Method),
+    Consul(consul::Judging),
 }
 
 #[derive(Clone, PartialEq)]
@@ -24,8 +37,7 @@ pub struct Check {
     /// The result to report until the check has run. It also holds the check's names.
     pub pending: CheckResult,
     pub address: String,
-    /// `None` if it only connects.
-    pub request: Option<String>,
+    pub probe: Probe,
     pub interval: Span,
     pub timeout: Span,
     pub decides_health: bool,
@@ -118,8 +130,13 @@ impl Owner<'_> {
             ..ServiceRegistration::default()
         };
         let checks = service.checks.iter().map(|it| self.check(&registration, service, &label, it));
-        let checks = checks.collect::<Result<_, _>>()?;
-        Ok(Service { task: self.task.map(|task| task.name.clone()), registration, checks })
+        let checks: Vec<_> = checks.collect::<Result<_, _>>()?;
+        let in_consul = (service.provider == ServiceProvider::Consul).then(|| {
+            let is_canary = assignment.deployment_status.canary;
+            Definition::new(env, service, &registration, &checks, is_canary)
+        });
+        let task = self.task.map(|task| task.name.clone());
+        Ok(Service { task, registration, in_consul, checks })
     }
 
     fn check(
@@ -133,16 +150,22 @@ impl Owner<'_> {
         let given = if check.address_mode == "host" { "" } else { &service.address };
         let (host, port) = self.address(&check.address_mode, given, &label)?;
         let address = authority(or(&host, "127.0.0.1"), port);
-        let is_http = check.kind.eq_ignore_ascii_case("http");
-        let request = is_http.then(|| self.request(check, &address)).transpose()?;
-
         let own_task = self.task.map_or("", |task| &task.name);
+        let is_consuls = service.provider == ServiceProvider::Consul;
+        let probe = if is_consuls {
+            let task = or(&check.task_name, or(&service.task_name, own_task));
+            Probe::Consul(consul::Judging::new(&self.env, check, task))
+        } else if check.kind.eq_ignore_ascii_case("http") {
+            Probe::Own(self.request(check, &address)?)
+        } else {
+            Probe::Own(Method::Connect)
+        };
         let decides_health = check.on_update != "ignore";
         let identity = format!("{} {address} {}", registration.id, serde_json::json!(check));
         let id = blake2b_simd::Params::new().hash_length(16).hash(identity.as_bytes());
         Ok(Check {
             pending: CheckResult {
-                id: id.to_hex().to_string(),
+                id: format!("{}{}", if is_consuls { "_nomad-check-" } else { "" }, id.to_hex()),
                 mode: if decides_health { "healthiness" } else { "readiness" }.to_owned(),
                 status: CheckStatus::Pending,
                 output: "nomad: waiting to run".to_owned(),
@@ -153,7 +176,7 @@ impl Owner<'_> {
                 ..CheckResult::default()
             },
             address,
-            request,
+            probe,
             interval: check.interval,
             timeout: check.timeout,
             decides_health,
@@ -162,7 +185,7 @@ impl Owner<'_> {
         })
     }
 
-    fn request(&self, check: &ServiceCheck, address: &str) -> Result<String, String> {
+    fn request(&self, check: &ServiceCheck, address: &str) -> Result<Method, String> {
         let expand = |text: &str| self.env.expand(text);
         let given =
             check.header.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
@@ -173,10 +196,16 @@ impl Owner<'_> {
                 headers.push((name.to_owned(), default.to_owned()));
             }
         }
-        let headers: Vec<_> = headers.iter().map(|(name, value)| (&**name, &**value)).collect();
-        let path = format!("/{}", expand(&check.path).trim_start_matches('/').replace(' ', "%20"));
+        let borrowed: Vec<_> = headers.iter().map(|(name, value)| (&**name, &**value)).collect();
+        let path = url_path(&expand(&check.path));
         let method = expand(or(&check.method, "GET")).to_uppercase();
-        http::request([&method, &path, "HTTP/1.1"], &headers, &check.body)
+        let plain = http::request([&method, &path, "HTTP/1.1"], &borrowed, &check.body)?;
+        if !check.protocol.eq_ignore_ascii_case("https") {
+            return Ok(Method::Http(plain));
+        }
+        let (url, body) = (format!("https://{address}{path}"), check.body.clone());
+        let skip_verify = check.tls_skip_verify;
+        Ok(Method::Https(SecureRequest { method, url, headers, body, skip_verify }))
     }
 
     /// `label` names one of the allocation's ports, or is a number.
@@ -204,6 +233,10 @@ impl Owner<'_> {
     }
 }
 
-fn or<'a>(given: &'a str, default: &'a str) -> &'a str {
+pub fn url_path(written: &str) -> String {
+    format!("/{}", written.trim_start_matches('/').replace(' ', "%20"))
+}
+
+pub fn or<'a>(given: &'a str, default: &'a str) -> &'a str {
     if given.is_empty() { default } else { given }
 }

@@ -1,5 +1,6 @@
 //! Every function that a template may call. What is piped in is the last argument.
 
+mod common;
 mod format;
 mod logic;
 mod text;
@@ -7,17 +8,31 @@ mod text;
 use std::cmp::Ordering;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
+use drover_model::WorkerFeature;
 use sha2::{Digest, Sha256};
 
 use self::logic::{arithmetic, contains, order};
 pub use self::text::regex;
 use self::text::{of_one, of_two};
 use crate::value::Value;
-use crate::{Context, cluster};
+use crate::{Context, cluster, consul, vault};
 
 pub type Outcome = Result<Value, String>;
 pub type Function = fn(&mut Context, &[Value]) -> Outcome;
+pub type Finder = fn(&str) -> Option<Function>;
 
+/// Finds a function of a worker that has every feature but `lacking`.
+pub fn find_unless(lacking: Option<WorkerFeature>, name: &str) -> Option<Function> {
+    let optional: [(_, Finder); 3] = [
+        (WorkerFeature::Consul, consul::find),
+        (WorkerFeature::Vault, vault::find),
+        (WorkerFeature::CommonTemplateFunctions, common::find),
+    ];
+    let mut present = optional.into_iter().filter(|(feature, _)| Some(*feature) != lacking);
+    find(name).or_else(|| present.find_map(|(_, find)| find(name)))
+}
+
+/// The functions that every built-in worker has.
 #[rustfmt::skip]
 pub fn find(name: &str) -> Option<Function> {
     Some(match name {

@@ -9,7 +9,7 @@ mod tests;
 pub use self::address::{InterfaceAddress, InterfaceFlag};
 use crate::functions::{self, Function, Outcome, exactly, regex};
 use crate::value::Value;
-use crate::{Context, Error, Inputs, Template, eval, parse};
+use crate::{Answer, Context, Error, Inputs, Query, Template, eval, parse};
 
 #[derive(Debug)]
 pub struct AddressTemplate(Template);
@@ -25,10 +25,21 @@ impl AddressTemplate {
     }
 
     pub fn render(&self, interfaces: &[InterfaceAddress]) -> Result<String, Error> {
-        let answers = &Default::default();
-        let inputs = &Inputs { env: &|_| None, answers, error_on_missing_key: true };
+        let (answers, now) = (&Default::default(), Default::default());
+        let inputs = &Inputs { env: &|_| None, answers, error_on_missing_key: true, now };
         eval::run(&self.0, &mut Context { interfaces, ..Context::new(inputs) }, &Value::Nil)
     }
+}
+
+/// The function `sockaddr` of a job's template, whose arguments make an address template.
+pub fn evaluate(context: &mut Context, arguments: &[Value]) -> Outcome {
+    let words: Vec<_> = arguments.iter().map(Value::text).collect::<Result<_, _>>()?;
+    let source = format!("{{{{ {} }}}}", words.join(" "));
+    let template = AddressTemplate::parse(&source).map_err(|error| error.to_string())?;
+    if let Some(Answer::Interfaces(interfaces)) = context.ask(Query::Interfaces)? {
+        context.interfaces = interfaces;
+    }
+    eval::run(&template.0, context, &Value::Nil).map(Value::from).map_err(|it| it.to_string())
 }
 
 type List = Vec<InterfaceAddress>;

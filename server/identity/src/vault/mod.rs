@@ -1,6 +1,5 @@
 //! The server's own session with Vault, for clients that get their tasks' tokens through it.
 
-mod api;
 mod grant;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use drover_config::VaultConfig;
+use drover_discovery::vault::{Api, Request};
 use drover_rpc::{Error, ErrorKind};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -15,7 +15,6 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use self::api::{Api, Request};
 use self::grant::{AllowedPolicies, Role, TokenInfo};
 
 /// Of each kind: creations, revocations, and look-ups for submitted jobs.

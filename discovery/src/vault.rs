@@ -18,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
-pub(super) struct Api {
+pub struct Api {
     agent: ureq::Agent,
     address: String,
     token: HeaderValue,
@@ -27,20 +27,26 @@ pub(super) struct Api {
     tls_error: Option<Error>,
 }
 
-pub(super) struct Request {
+pub struct Request {
     path: String,
     /// `None` for a GET.
     body: Option<Value>,
     wrap_ttl: Option<&'static str>,
+    may_be_absent: bool,
 }
 
 impl Request {
     pub fn get(path: &str) -> Self {
-        Self { path: path.to_owned(), body: None, wrap_ttl: None }
+        Self { path: path.to_owned(), body: None, wrap_ttl: None, may_be_absent: false }
     }
 
     pub fn post(path: &str, body: Value) -> Self {
         Self { body: Some(body), ..Self::get(path) }
+    }
+
+    /// The reply is null, and no error, if nothing is at the path.
+    pub fn or_null(self) -> Self {
+        Self { may_be_absent: true, ..self }
     }
 
     pub fn wrapped_for(self, ttl: &'static str) -> Self {
@@ -72,6 +78,13 @@ impl Api {
             namespace: config.namespace.clone(),
             tls_error,
         })
+    }
+
+    /// The same Vault, for the holder of another token. An empty one is no token.
+    pub fn as_holder(&self, token: &str, namespace: Option<&str>) -> Result<Self, Error> {
+        let token = HeaderValue::from_str(token)
+            .map_err(|_| Error::invalid("the Vault token is not one line of text"))?;
+        Ok(Self { token, namespace: namespace.map(str::to_owned), ..self.clone() })
     }
 
     /// Waits for one of `turns`, and gives the part of the reply that `pointer` names.
@@ -108,6 +121,7 @@ impl Api {
         let reply: Value = serde_json::from_str(&text).unwrap_or_default();
         let kind = match status {
             200..300 => return Ok(reply),
+            404 if request.may_be_absent => return Ok(Value::Null),
             403 => ErrorKind::Denied,
             400 | 404 => ErrorKind::Invalid,
             _ => ErrorKind::Interrupted,
