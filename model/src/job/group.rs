@@ -101,6 +101,11 @@ impl ScalingSpec {
 }
 
 impl TaskGroup {
+    /// Whether each slot has volumes of its own.
+    pub fn has_data_by_slot(&self) -> bool {
+        self.volumes.values().any(|volume| volume.sticky || volume.per_alloc)
+    }
+
     /// Its `consul` block, unless that holds only defaults.
     pub fn custom_consul(&self) -> Option<&ConsulOptions> {
         self.consul.as_deref().filter(|ConsulOptions { cluster, namespace, partition, extra }| {

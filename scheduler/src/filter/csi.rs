@@ -105,7 +105,7 @@ pub fn has_changed(
     });
     let mut volumes = ids.filter_map(|id| state.csi_volume(&CsiVolumeKey::new(&job.namespace, id)));
     volumes.any(|volume| {
-        volume.modify_index > since
+        state.csi_aliases(volume).any(|same| same.modify_index > since)
             || state.csi_plugin(&volume.plugin_id).is_some_and(|it| it.modify_index > since)
     })
 }

@@ -32,7 +32,8 @@ pub struct HostVolumes<'a> {
     group: &'a TaskGroup,
     /// The group's claims, by the volume's name and the slot.
     claims: BTreeMap<(&'a str, Slot), &'a HostVolumeClaim>,
-    /// Those of empty slots beyond the count. A slot without a claim must take one of these over.
+    /// Those of empty slots beyond the count, and of groups that were renamed. A slot without a claim
+    /// must take one of these over.
     spare: Vec<&'a HostVolumeClaim>,
 }
 
@@ -55,6 +56,13 @@ impl<'a> HostVolumes<'a> {
             let is_spare = |slot: Slot| slot.0 >= group.count && !filled.contains(&slot);
             let claims = volumes.claims.values().copied();
             volumes.spare = claims.filter(|claim| is_spare(claim.alloc_name.slot())).collect();
+
+            let of_job = state.job_volume_claims(&key).map(|claim| &**claim);
+            let orphans = of_job.filter(|claim| job.group(&claim.task_group_name).is_none());
+            let inherits = |claim: &&HostVolumeClaim| {
+                heir(state, job, &claim.volume_name).is_some_and(|heir| heir.name == group.name)
+            };
+            volumes.spare.extend(orphans.filter(inherits));
         }
         volumes
     }
@@ -149,6 +157,8 @@ impl<'a> HostVolumes<'a> {
     ) -> Result<VolumeClaimId, VolumeFault<'a>> {
         let own = self.claims.get(&(&*asked.source, slot)).copied();
         let spare = self.spare.iter().copied().filter(|it| it.volume_name == asked.source);
+        // A renamed group's slots each keep their own data.
+        let own = own.or_else(|| spare.clone().find(|it| it.alloc_name.slot() == slot));
         let mut binding = own.into_iter().chain(spare.take_while(|_| own.is_none())).peekable();
         if let Some(first) = binding.peek().copied() {
             let here = binding.find(|claim| claim.volume_id == volume);
@@ -165,4 +175,15 @@ impl<'a> HostVolumes<'a> {
             _ => Ok(VolumeClaimId::default()),
         }
     }
+}
+
+/// The first group that wants a sticky volume of this name, and has fewer claims on one than slots.
+fn heir<'a>(state: &State, job: &'a Job, volume: &str) -> Option<&'a TaskGroup> {
+    let key = job.key();
+    job.task_groups.iter().find(|group| {
+        let claims = state.job_volume_claims(&key);
+        let own = claims.filter(|it| it.task_group_name == group.name && it.volume_name == volume);
+        group.host_volumes().any(|it| it.sticky && it.source == volume)
+            && own.count() < group.count as usize
+    })
 }

@@ -28,8 +28,17 @@ impl<'a> Reconciler<'a, '_> {
         holders: &mut Vec<&'a Allocation>,
     ) -> Vec<&'a Allocation> {
         let count = self.group.count as usize;
+        // A slot's number says which data it has, so those below the count must be the ones to stay.
+        let is_cut_off = |alloc: &mut &Allocation| {
+            let own = self.state.job_of(alloc).and_then(|job| job.group(&alloc.task_group));
+            (self.group.count..own.map_or(0, |it| it.count)).contains(&alloc.slot().0)
+        };
+        let mut cut_off = Vec::new();
+        if self.group.has_data_by_slot() {
+            cut_off.extend(holders.extract_if(.., is_cut_off));
+        }
         if holders.len() <= count {
-            return Vec::new();
+            return cut_off;
         }
         holders.sort_by_cached_key(|alloc| {
             let is_bad = (alloc.is_terminal(), alloc.healthy() == Some(false));
@@ -39,6 +48,6 @@ impl<'a> Reconciler<'a, '_> {
         });
         let surplus = holders.split_off(count);
         holders.sort_by_cached_key(|alloc| alloc.slot());
-        surplus
+        [surplus, cut_off].concat()
     }
 }

@@ -145,6 +145,19 @@ fn a_job_wakes_when_its_volume_is_made_or_released_and_for_no_other() {
 }
 
 #[test]
+fn a_second_id_for_the_same_storage_gives_no_second_writer() {
+    let mut cluster = cluster_of("a b");
+    cluster.csi_volume("data", SINGLE, json!({"ExternalID": "disk"}));
+    cluster.csi_volume("alias", SINGLE, json!({"ExternalID": "disk"}));
+    cluster.start_holder("db");
+    let blocked = cluster.block("rival", mounting(json!({"Source": "alias"})));
+    cluster.stop("db", false);
+    cluster.settle();
+    cluster.release_due_claims();
+    assert!(cluster.wakes("rival", &blocked));
+}
+
+#[test]
 fn a_system_job_is_evaluated_when_its_volume_can_be_mounted() {
     let mut cluster = cluster_of("a");
     cluster.start("agent", merged(mounting(json!({})), json!({"Type": "system"})));

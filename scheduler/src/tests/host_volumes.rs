@@ -273,6 +273,38 @@ fn a_slot_without_a_claim_takes_up_the_data_that_scaling_down_has_left() {
 }
 
 #[test]
+fn scaling_down_keeps_the_lowest_slots_even_if_they_have_failed() {
+    let mut cluster = Cluster::with_volumes("a b c d");
+    cluster.start("db", sticky(2));
+    let (failed, home) = (cluster.alloc("db.g[0]").id, cluster.volume_of("db.g[0]"));
+    cluster.report(failed, ClientStatus::Failed);
+    cluster.start("db", sticky(1));
+    assert!(cluster.live("db").iter().all(|alloc| alloc.slot() == Slot(0)));
+    cluster.stop("db", false);
+    cluster.settle();
+    cluster.start("db", sticky(1));
+    assert_eq!(cluster.volume_of("db.g[0]"), home);
+}
+
+#[test]
+fn a_renamed_group_keeps_its_data_and_a_claimed_volume_its_path() {
+    let mut cluster = Cluster::with_volumes("a b c d e f g h");
+    cluster.start("db", sticky(2));
+    let before = ["db.g[0]", "db.g[1]"].map(|alloc| cluster.volume_of(alloc));
+    cluster.start("db", merged(sticky(2), json!({"Group": {"Name": "h"}})));
+    cluster.settle();
+    assert_eq!(["db.h[0]", "db.h[1]"].map(|alloc| cluster.volume_of(alloc)), before);
+    assert_eq!(cluster.claims("db").len(), 2);
+
+    cluster.stop("db", false);
+    cluster.settle();
+    let mut moved = HostVolume::clone(cluster.state.host_volume(before[0]).unwrap());
+    moved.host_path = "/empty".to_owned();
+    let refusal = cluster.change_volume(HostVolumeCommand::Update(moved.into())).unwrap_err();
+    assert!(refusal.contains("has the data of db.h[0]"), "{refusal}");
+}
+
+#[test]
 fn a_canary_runs_on_the_data_of_its_slot() {
     let mut cluster = Cluster::with_volumes("a b c d");
     let job = merged(using(json!({"Sticky": true})), json!({"Group": {"Update": {"Canary": 1}}}));

@@ -173,8 +173,10 @@ impl Csi {
         if let Some(claim) = state.csi_claims(&key).next() {
             return Err(refused(CsiRefusal::in_use(claim)));
         }
-        let is_shared = state.csi_aliases(&volume).any(|other| other.is_claimed());
-        require(!is_shared, "volume in use: its storage is claimed under another volume's ID")?;
+        require(
+            state.csi_aliases(&volume).all(|other| other.key() == key),
+            "volume in use: another volume's ID has the same storage. Deregister one of them first",
+        )?;
         self.require_controller(&plugin, "deleting volumes", |it| it.supports_create_delete)?;
         let secrets = volume.secrets.overridden_by(secrets);
         let delete = DeleteVolume { volume: volume.remote_id().to_owned(), secrets };

@@ -86,11 +86,23 @@ impl State {
         if let Some((field, _)) = changes.into_iter().find(|(_, differs)| *differs) {
             return Err(HostVolumeRefusal::FieldChanged(field.to_owned()));
         }
+        // The path of a volume that a plugin makes is known only once it has.
+        if ![&old.host_path, &new.host_path].contains(&&String::new())
+            && old.host_path != new.host_path
+        {
+            self.check_unclaimed(old.id)?;
+        }
         let (max, capacity) = (new.requested_capacity_max_bytes, old.capacity_bytes);
         if (1..capacity).contains(&max) {
             return Err(HostVolumeRefusal::Shrinks { max, capacity });
         }
         self.check_unmounted(old.id)
+    }
+
+    fn check_unclaimed(&self, id: HostVolumeId) -> Checked {
+        self.claims_on_host_volume(id).next().map_or(Ok(()), |claim| {
+            Err(HostVolumeRefusal::Claimed { id, by: claim.alloc_name.clone(), claim: claim.id })
+        })
     }
 
     fn check_unmounted(&self, id: HostVolumeId) -> Checked {
@@ -107,10 +119,7 @@ impl Txn<'_> {
 
     fn unused_host_volume(&self, id: HostVolumeId) -> Checked<HostVolume> {
         self.state.check_unmounted(id)?;
-        if let Some(claim) = self.state.claims_on_host_volume(id).next() {
-            let by = claim.alloc_name.clone();
-            return Err(HostVolumeRefusal::Claimed { id, by, claim: claim.id });
-        }
+        self.state.check_unclaimed(id)?;
         self.host_volume(id)
     }
 

@@ -120,6 +120,7 @@ fn routes(routes: &mut Routes) {
     routes.get("/v1/volumes", async |r| match r.text("type") {
         "host" => list(r).await,
         "csi" => super::csi_volume::list(r).await,
+        "" => r.respond(None, &serde_json::json!([])),
         _ => Err(Error::invalid("type must be csi or host")),
     });
     routes.put("/v1/volume/host/create", async |r| r.reply(r.body::<Create>().await?).await);

@@ -70,16 +70,23 @@ impl State {
         self.csi_claims.indexes.due.iter().filter_map(|key| self.csi_claim(key))
     }
 
-    /// The claims that keep an allocation on `node` from using the volume in this way.
+    /// The claims that keep an allocation on `node` from using the volume in this way, under its own
+    /// ID or another with the same storage.
     pub fn excluding_csi_claims<'a>(
         &'a self,
         volume: &'a CsiVolume,
         usage: CsiUse,
         node: NodeId,
     ) -> impl Iterator<Item = &'a Arc<CsiClaim>> {
+        // Some plugins tell volumes of one external ID apart by their context.
+        let same = self.csi_aliases(volume).filter(|it| it.context == volume.context);
         // A volume that can be shared may have a claim for each node of the cluster.
-        let claims = (!volume.is_open_to(usage)).then(|| self.csi_claims(&volume.key()));
-        claims.into_iter().flatten().filter(move |held| volume.excludes(held, usage, node))
+        let contested = same.filter(move |it| !(it.is_open_to(usage) && volume.is_open_to(usage)));
+        contested.flat_map(move |other| {
+            self.csi_claims(&other.key()).filter(move |held| {
+                volume.excludes(held, usage, node) || other.excludes(held, usage, node)
+            })
+        })
     }
 
     /// The claims that need the volume's storage attached to the node that has this name there.

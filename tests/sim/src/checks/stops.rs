@@ -169,6 +169,9 @@ impl Stop<'_> {
             let deployed = latest.and_then(|it| it.task_groups.values().next());
             count = count.max(deployed.map_or(group(old).count, |it| it.desired_total));
         }
+        if group(job).has_data_by_slot() && alloc.slot().0 >= count {
+            return true;
+        }
         let holds_slot = |other: &&Allocation| {
             !other.is_canary() && (self.does_work(other) || !self.is_healthy())
         };
