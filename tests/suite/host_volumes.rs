@@ -75,6 +75,47 @@ fn a_sticky_host_volume_holds_its_group_among_two_nodes() {
 }
 
 #[test]
+fn the_next_writer_waits_for_a_lost_one_on_a_node_that_returns() {
+    let cluster = Cluster::with(1, drover_tests::SHORT_TTL);
+    let (api, client) = (cluster[0].api(), Config::stock_client("c1", &[&cluster[0]]).start());
+    api.await_node("c1", "ready");
+    let mode = "single-node-single-writer";
+    let capability = json!({"AccessMode": mode, "AttachmentMode": "file-system"});
+    let volume =
+        json!({"Name": "data", "PluginID": "mkdir", "RequestedCapabilities": [capability]});
+    api.put("/v1/volume/host/create", &json!({"Volume": volume})).json();
+    let log = client.dir().join("writers");
+    let writer = |id: &str| {
+        let script = format!(
+            "trap 'sleep 3; echo stop >>{0}; exit' INT TERM; echo start >>{0}; while :; do sleep 0.1; done",
+            log.display()
+        );
+        let volume = json!({"Name": "v", "Type": "host", "Source": "data", "AccessMode": mode});
+        let job = Job::service(id).script(&script).task("KillTimeout", 30_000_000_000_u64);
+        job.group("Volumes", json!({"v": volume}))
+    };
+    let await_starts = |count| {
+        let text = || fs::read_to_string(&log).unwrap_or_default();
+        until("a writer to start", || text().matches("start").count() == count);
+        text()
+    };
+    let lose_node = || {
+        client.freeze();
+        api.await_node("c1", "down");
+        client.thaw();
+    };
+    api.run(&writer("db"));
+    await_starts(1);
+    lose_node();
+    assert_eq!(await_starts(2), "start\nstop\nstart\n");
+
+    api.run(&writer("rival").set("Priority", 55));
+    api.await_blocked("rival");
+    lose_node();
+    assert_eq!(await_starts(3), "start\nstop\nstart\nstop\nstart\n");
+}
+
+#[test]
 fn the_stock_cli_creates_registers_updates_and_deletes_host_volumes() {
     let cluster = Cluster::start(1);
     let (server, api) = (&cluster[0], cluster[0].api());

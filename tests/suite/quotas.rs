@@ -55,7 +55,9 @@ fn a_job_waits_for_its_quota_and_both_clis_say_by_how_much() {
         let limits = json!([{"Region": "global", "RegionLimit": resources}]);
         api.put("/v1/quota", &json!({"Name": "default-quota", "Limits": limits}))
     };
-    assert_contains!(limit(json!({"Memory": 1})).text, "does not support a quota's Memory");
+    assert_contains!(limit(json!({"Memory": 1})).text, r#"no setting "Memory""#);
+    let misspelt = json!({"Name": "typo", "Capabilities": {"EnabledTaskDriver": ["docker"]}});
+    assert_contains!(api.put("/v1/namespace", &misspelt).text, r#"no setting "EnabledTaskDriver""#);
     limit(json!({"memorymb": 1, "DiskMB": 0, "Storage": {"VariablesMB": 1}})).json();
     assert_contains!(sh.ok("drover quota status def"), "800 MB", "1 MB");
     let write = |n: usize, size: usize| {
@@ -165,6 +167,8 @@ fn a_token_that_is_denied_a_pool_starts_no_work_there() {
         ("job/web/plan", web.request()),
         ("job/web/revert", json!({"JobID": "web", "JobVersion": 0})),
         ("job/web/scale", scale(3)),
+        // It would run the batch job again.
+        ("job/web/scale", scale(1)),
         ("job/web/evaluate", json!({})),
         ("job/tool/dispatch", json!({})),
         ("job/cron/periodic/force", json!({})),
@@ -172,8 +176,23 @@ fn a_token_that_is_denied_a_pool_starts_no_work_there() {
         let refusal = denied.put(&format!("/v1/{path}"), &body);
         assert!(refusal.status == 403 && refusal.text.contains("node pool"), "{path}: {refusal:?}");
     }
-    denied.put("/v1/job/web/scale", &scale(1)).json();
+    denied.put("/v1/job/web/scale", &scale(0)).json();
     denied.delete("/v1/job/web").json();
+
+    // Nor does an automatic revert bring a stopped job back there.
+    let service = Job::service("api").group("Update", json!({"AutoRevert": true}));
+    plain.run(&service);
+    plain
+        .put("/v1/job/api/stable", &json!({"JobID": "api", "JobVersion": 0, "Stable": true}))
+        .json();
+    plain.delete("/v1/job/api").json();
+    denied.run(&service.set("NodePool", "open"));
+    let latest = drover_tests::eventually("its deployment", || {
+        root.read("/v1/job/api/deployment").filter(|it| it["JobVersion"] == 2)
+    });
+    let id = drover_tests::text(&latest["ID"]);
+    denied.put(&format!("/v1/deployment/fail/{id}"), &json!({"DeploymentID": id})).json();
+    assert_eq!(root.get("/v1/job/api").json()["NodePool"], "open");
     denied.run(&Job::batch("elsewhere").set("NodePool", "open"));
 }
 

@@ -180,6 +180,11 @@ closed_blocks! {
 }
 
 impl Job {
+    /// Whether giving a group this count starts work. Any new version runs a batch job again.
+    pub fn scaling_starts_work(&self, previous: u32, count: u32) -> bool {
+        count > previous || (count > 0 && self.kind.runs_to_completion())
+    }
+
     /// The name of `vault_token` in a request.
     pub const VAULT_TOKEN: &str = "VaultToken";
 

@@ -180,7 +180,7 @@ impl<'a> HostVolumes<'a> {
 /// The first group that wants a sticky volume of this name, and has fewer claims on one than slots.
 fn heir<'a>(state: &State, job: &'a Job, volume: &str) -> Option<&'a TaskGroup> {
     let key = job.key();
-    job.task_groups.iter().find(|group| {
+    job.task_groups.iter().map(|group| &**group).find(|group| {
         let claims = state.job_volume_claims(&key);
         let own = claims.filter(|it| it.task_group_name == group.name && it.volume_name == volume);
         group.host_volumes().any(|it| it.sticky && it.source == volume)

@@ -18,18 +18,27 @@ pub fn decode<T: DeserializeOwned>(mut body: Value) -> Result<T, Error> {
 /// Like [`decode`], for settings. One that `T` would drop, as from a newer tool, is refused.
 pub fn decode_whole<T: DeserializeOwned + Serialize>(body: Value) -> Result<T, Error> {
     let decoded: T = decode(body.clone())?;
-    match first_dropped(&body, &json!(decoded)) {
-        Some(name) => Err(Error::invalid(format_args!("Drover has no setting {name:?}"))),
-        None => Ok(decoded),
-    }
+    refuse_dropped(&body, &decoded).map(|()| decoded)
+}
+
+pub fn refuse_dropped(sent: &Value, kept: &impl Serialize) -> Result<(), Error> {
+    first_dropped(sent, &json!(kept)).map_or(Ok(()), |name| {
+        Err(Error::invalid(format_args!("Drover has no setting {name:.64?}")))
+    })
 }
 
 fn first_dropped<'a>(sent: &'a Value, kept: &Value) -> Option<&'a str> {
-    let mut set = sent.as_object()?.iter().filter(|(_, value)| !is_unset(value));
+    if let Some((sent, kept)) = sent.as_array().zip(kept.as_array()) {
+        return sent.iter().zip(kept).find_map(|(sent, kept)| first_dropped(sent, kept));
+    }
+    // Nomad adds a hash to what it stores, which comes back in an object that was read from it.
+    let mut set =
+        sent.as_object()?.iter().filter(|(name, value)| *name != "Hash" && !is_unset(value));
     set.find_map(|(name, value)| {
         match kept.as_object()?.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some((_, kept)) => first_dropped(value, kept),
-            None => Some(&**name),
+            // A block with nothing set is not written, so name what was meant to be set in it.
+            None => first_dropped(value, &json!({})).or(Some(&**name)),
         }
     })
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use drover_filter::Lazy;
-use drover_model::{AllocId, Allocation, ClientStatus, Job, Namespace, NodeId, Trigger};
+use drover_model::{
+    AllocId, Allocation, ClientStatus, DesiredStatus, Job, Namespace, NodeId, Trigger,
+};
 use drover_rpc::methods::alloc::*;
 use drover_storage::{Command, Refusal, State, Topic};
 use serde::Serialize;
@@ -136,7 +138,7 @@ pub fn view(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
 fn for_node(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
     let job = state.job_of(alloc)?.with_only(&alloc.task_group);
     if !state.is_unheard_since_restore(alloc) {
-        return Some(AllocView::new(alloc, &job));
+        return Some(AllocView::new(&after_lost_writers(state, alloc), &job));
     }
     let unknown = Allocation {
         // It may have ended since the snapshot was taken. This status makes its client say so.
@@ -146,6 +148,32 @@ fn for_node(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
         ..Allocation::clone(alloc)
     };
     Some(AllocView::new(&Arc::new(unknown), &job))
+}
+
+/// A lost allocation is still running when its node returns, and nothing cuts it off from a volume
+/// there. So it is shown to the node as stopping, and as one that the volume's next user waits for.
+/// A node that no longer has it does not wait.
+fn after_lost_writers(state: &State, alloc: &Arc<Allocation>) -> Arc<Allocation> {
+    let shares = |one: &Allocation, other: &Allocation| {
+        let mounted = |id| other.host_volume_mounts.iter().any(|it| it.volume == id);
+        let claimed = |key| state.csi_requests_of(other).any(|(own, _)| own == key);
+        one.host_volume_mounts.iter().any(|it| mounted(it.volume))
+            || state.csi_requests_of(one).any(|(key, _)| claimed(key))
+    };
+    let is_lost = |it: &Allocation| {
+        it.client_status == ClientStatus::Lost && it.desired_status != DesiredStatus::Run
+    };
+    if !shares(alloc, alloc) {
+        return alloc.clone();
+    }
+    let mut shown = Allocation::clone(alloc);
+    if is_lost(alloc) {
+        (shown.client_status, shown.task_states) = (ClientStatus::Running, Default::default());
+    } else if !alloc.is_terminal() {
+        let lost = state.node_allocs(alloc.node_id).filter(|it| is_lost(it) && shares(it, alloc));
+        shown.preempted_allocations.extend(lost.map(|it| it.id));
+    }
+    Arc::new(shown)
 }
 
 pub fn stubs<'a>(state: &State, allocs: impl Iterator<Item = &'a Arc<Allocation>>) -> AllocStubs {

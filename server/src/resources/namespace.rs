@@ -88,8 +88,14 @@ async fn upsert(request: Request) -> Response {
         "OptionalExtraClaims",
     ];
     let body = request.json(&fields).await?;
-    let namespace: NamespaceInfo = any_case::decode(body)?;
+    let namespace: NamespaceInfo = any_case::decode(body.clone())?;
     request.require_same_name(&namespace.name, "Namespace name does not match request path")?;
+    // This comes first, since it has more to say about the limits of Nomad's that Drover lacks.
+    namespace.validate().map_err(Error::invalid)?;
+    any_case::refuse_dropped(
+        &body,
+        &NamespaceInfo { extra: Default::default(), ..namespace.clone() },
+    )?;
     request.reply_empty(Upsert { namespaces: vec![namespace] }).await
 }
 

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use drover_model::{Access, Caller, Quota, QuotaName, QuotaSpec, has_content};
+use drover_model::{Access, Caller, Quota, QuotaName, QuotaSpec};
 use drover_rpc::methods::quota::*;
 use drover_storage::{Command, QuotaCommand, State, Topic};
-use serde_json::{Value, json};
 
 use super::prelude::*;
 
@@ -127,30 +126,7 @@ fn routes(routes: &mut Routes) {
 }
 
 async fn upsert(request: Request) -> Response {
-    let body = request.json(&["Limits"]).await?;
-    let quota: QuotaSpec = any_case::decode(body.clone())?;
+    let quota: QuotaSpec = any_case::decode_whole(request.json(&[]).await?)?;
     request.require_same_name(&quota.name, "Quota name does not match request path")?;
-    if let Some(field) = dropped_field(&body["Limits"], &json!(quota.limits)) {
-        return Err(Error::invalid(format_args!("Drover does not support a quota's {field:.64}")));
-    }
     request.reply_empty(Upsert { quotas: vec![quota] }).await
-}
-
-/// The first field that is set in `sent` and has no place in `kept`. An operator would take it for a
-/// limit that holds.
-fn dropped_field<'a>(sent: &'a Value, kept: &Value) -> Option<&'a str> {
-    match (sent, kept) {
-        (Value::Array(sent), Value::Array(kept)) => {
-            sent.iter().zip(kept).find_map(|(sent, kept)| dropped_field(sent, kept))
-        }
-        (Value::Object(sent), Value::Object(kept)) => {
-            sent.iter().find_map(|(name, sent)| {
-                match kept.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
-                    Some((_, kept)) => dropped_field(sent, kept),
-                    None => (has_content(sent) && *sent != 0).then_some(&**name),
-                }
-            })
-        }
-        _ => None,
-    }
 }

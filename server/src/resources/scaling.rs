@@ -68,7 +68,8 @@ impl Endpoint for Scale {
             ..ScalingEvent::default()
         };
         if let Some(current) = call.state_before_commit().job(&job)
-            && event.count > current.group(group).map(|group| group.count)
+            && let Some((group, count)) = current.group(group).zip(event.count)
+            && current.scaling_starts_work(group.count, count)
         {
             permit_pool(call, current)?;
         }

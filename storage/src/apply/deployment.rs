@@ -236,6 +236,12 @@ impl Txn<'_> {
                 let gone = format!("as its node pool {:?} no longer exists", job.node_pool);
                 (None, format!(" - not rolling back to stable job version {} {gone}", job.version))
             }
+            // Whoever submitted the failed version may be denied that pool.
+            Some(job) if self.version >= EntryVersion::V2 && self.left_its_pool(&job) => {
+                let left =
+                    format!("as the job may have been stopped in node pool {:?}", job.node_pool);
+                (None, format!(" - not rolling back to stable job version {} {left}", job.version))
+            }
             Some(job) => match self.state.check_namespace_limits(&job) {
                 Ok(()) => {
                     let suffix = format!(" - rolling back to job version {}", job.version);
@@ -253,6 +259,16 @@ impl Txn<'_> {
             self.add_version(Job::clone(&job));
         }
         self.evaluate_deployment(&deployment);
+    }
+
+    /// Whether the job is now in another pool than `stable`, and is not known to have run all along.
+    fn left_its_pool(&self, stable: &Job) -> bool {
+        let key = stable.key();
+        let since = self.state.job_versions(&key).filter(|it| it.version > stable.version);
+        let running = since.filter(|it| !it.stop).count() as u64;
+        self.state.job(&key).is_some_and(|current| {
+            current.node_pool != stable.node_pool && stable.version + running < current.version
+        })
     }
 
     fn evaluate_deployment(&mut self, deployment: &Deployment) {

@@ -25,7 +25,7 @@ impl Txn<'_> {
         if let Some(count) = event.count {
             Arc::make_mut(group).count = count;
             check_count(&job, &name, count)?;
-            if count > event.previous_count {
+            if job.scaling_starts_work(event.previous_count, count) {
                 self.state.check_namespace_limits(&job)?;
             }
             if self.state.current_deployment(key).is_some_and(|current| current.is_active()) {

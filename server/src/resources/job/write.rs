@@ -133,6 +133,9 @@ impl Endpoint for Deregister {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let job = job_key(call, &self.job_id)?;
         permit(!self.purge || call.caller().may(Some(&job.namespace), Capability::PurgeJob))?;
+        if let Some(namespace) = call.state_before_commit().namespace(&job.namespace) {
+            namespace.admits_priority(self.eval_priority).map_err(Error::invalid)?;
+        }
         let command = Command::StopJob {
             job: job.clone(),
             purge: self.purge,
@@ -164,7 +167,10 @@ impl Endpoint for Validate {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let check = |job: &Job| {
             let state = call.core.ungated_state();
-            state.check_namespace_limits(job).and_then(|()| state.check_node_pool(job))
+            let admitted =
+                state.check_namespace_limits(job).and_then(|()| state.check_node_pool(job));
+            admitted.map_err(|refusal| refusal.to_string())?;
+            permit_pool(call, job).map_err(|denial| denial.message)
         };
         let validation = match admit(call, &self.job).await? {
             Ok((job, warnings)) => match check(&job) {
