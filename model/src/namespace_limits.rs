@@ -127,10 +127,7 @@ impl NamespaceInfo {
     /// Gives the first limit that `job` breaks.
     pub fn admits(&self, job: &Job) -> Result<(), LimitBreach> {
         self.admits_priority(job.priority)?;
-        if let Some((key, list)) = self.node_pool_config.barred_by(&job.node_pool) {
-            let limit = format!("node_pool_config.{key} = {list:?}");
-            return Err(self.breach(format!("node pool {:?}", job.node_pool), limit));
-        }
+        self.admits_pool(&job.node_pool)?;
         let [drivers, modes] = self.capabilities.lists();
         let admits_mode = |kind, mode: &str| {
             self.enables(modes, kind, if mode.is_empty() { "host" } else { mode })
@@ -144,6 +141,12 @@ impl NamespaceInfo {
             group.networks.iter().try_for_each(|it| admits_mode("group network mode", &it.mode))?;
         }
         Ok(())
+    }
+
+    pub fn admits_pool(&self, pool: &str) -> Result<(), LimitBreach> {
+        let Some((key, list)) = self.node_pool_config.barred_by(pool) else { return Ok(()) };
+        Err(self
+            .breach(format!("node pool {pool:?}"), format!("node_pool_config.{key} = {list:?}")))
     }
 
     pub fn admits_priority(&self, priority: i32) -> Result<(), LimitBreach> {

@@ -46,6 +46,7 @@ pub struct Ledger<'a> {
     /// The mounts that were held here. Those in the state count too, even once they are released.
     mounts: BTreeMap<(HostVolumeId, AllocId), MountAccess>,
     quotas: quota::Quotas,
+    stopping: quota::Stopping,
     released: HashSet<AllocId>,
     unused: Usage,
 }
@@ -57,6 +58,7 @@ impl<'a> Ledger<'a> {
             nodes: HashMap::new(),
             mounts: BTreeMap::new(),
             quotas: Default::default(),
+            stopping: Default::default(),
             released: HashSet::new(),
             unused: Usage::default(),
         }
@@ -179,6 +181,7 @@ impl<'a> Ledger<'a> {
     fn release_alloc(&mut self, id: AllocId) -> Option<&'a Allocation> {
         let alloc = self.state.alloc(id).filter(|alloc| self.counts(alloc))?;
         self.released.insert(id);
+        self.set_stopping(alloc, true);
         alloc.claims().for_each(|claim| self.release(claim));
         Some(alloc)
     }
@@ -187,6 +190,7 @@ impl<'a> Ledger<'a> {
     pub fn restore(&mut self, released: Vec<&Allocation>) {
         for alloc in released {
             self.released.remove(&alloc.id);
+            self.set_stopping(alloc, false);
             alloc.claims().for_each(|claim| self.hold(claim));
         }
     }

@@ -373,7 +373,7 @@ fn a_snapshot_and_the_key_file_bring_a_lost_cluster_back_to_its_workers() {
 
     let mut new = Machine::at("new", lost.ip);
     let restore = format!("cluster init -restore {}", lost.path("backup.snap").display());
-    assert_contains!(new.set_up(&restore).failed(), "with the key file");
+    assert_contains!(new.set_up(&restore).failed(), "put the key file");
     new.write("server/config/root.key", &lost.read("server/config/root.key"));
     new.set_up(&restore).ok();
     new.start("server");

@@ -176,6 +176,16 @@ fn a_token_that_is_denied_a_pool_starts_no_work_there() {
         let refusal = denied.put(&format!("/v1/{path}"), &body);
         assert!(refusal.status == 403 && refusal.text.contains("node pool"), "{path}: {refusal:?}");
     }
+    let node = drover_tests::SimNode::new("n1", &cluster[0]);
+    node.register().unwrap();
+    let volume = json!({"Volume": {"Name": "v", "NodeID": node.id(), "HostPath": "/v"}});
+    let keeper = r#"namespace "default" { capabilities = ["host-volume-register"] }"#;
+    let keeper =
+        root.grant("keeper", &format!(r#"{keeper} node_pool "default" {{ policy = "deny" }}"#));
+    assert_contains!(
+        root.with_token(&keeper).put("/v1/volume/host/register", &volume).text,
+        "deny node pool"
+    );
     denied.put("/v1/job/web/scale", &scale(0)).json();
     denied.delete("/v1/job/web").json();
 

@@ -42,6 +42,23 @@ impl FromStr for Filter {
 }
 
 impl Filter {
+    /// The paths that it looks at, each from the outside in.
+    pub fn selectors(&self) -> Vec<&[String]> {
+        let (mut found, mut unread) = (Vec::new(), vec![&self.0]);
+        while let Some(expression) = unread.pop() {
+            match expression {
+                Expression::Or(parts) | Expression::And(parts) => unread.extend(parts),
+                Expression::Not(inner) => unread.push(inner),
+                Expression::Test(selector, _) => found.push(&selector[..]),
+                Expression::Any(selector, _, inner) => {
+                    found.push(&selector[..]);
+                    unread.push(inner);
+                }
+            }
+        }
+        found
+    }
+
     /// A field is taken from the first of the row's parts that has it. Nested `any` and `all` can
     /// take very long, so `may_go_on` is asked before each step.
     pub fn matches(

@@ -155,6 +155,37 @@ fn a_share_is_free_for_other_work_only_once_its_allocation_has_ended() {
 }
 
 #[test]
+fn a_group_that_grows_waits_for_another_that_shrinks_to_stop() {
+    let mut cluster = Cluster::of("a");
+    limit_memory(&mut cluster, 100);
+    let submit = |cluster: &mut Cluster, sizes: [u32; 2]| {
+        let [mut job, other] = [("a", sizes[0]), ("b", sizes[1])].map(|(name, mb)| {
+            Job::clone(&job("web", json!({"Group": {"Name": name}, "Task": memory(mb)})))
+        });
+        job.task_groups.extend(other.task_groups);
+        let (job, source, preserve) = (job.into(), None, None);
+        let (enforce_index, eval_priority) = (None, None);
+        let applied = cluster.apply(Command::RegisterJob {
+            job,
+            source,
+            enforce_index,
+            eval_priority,
+            preserve,
+        });
+        let eval = cluster.state.eval(applied.evals[0]).unwrap();
+        let (state, in_flight) = (&cluster.state, crate::InFlight::default());
+        let plan = crate::schedule(state, &in_flight, eval, cluster.now, state.index()).plan;
+        cluster.commit(plan);
+    };
+    submit(&mut cluster, [90, 10]);
+    cluster.settle();
+    submit(&mut cluster, [10, 90]);
+    assert_eq!(used(&cluster.state).memory_mb, 20);
+    cluster.settle();
+    assert_eq!((cluster.current("web"), used(&cluster.state).memory_mb), (2, 100));
+}
+
+#[test]
 fn plans_for_two_namespaces_cannot_both_take_the_last_of_their_quota() {
     let mut cluster = Cluster::of("a b");
     limit_memory(&mut cluster, 150);

@@ -51,12 +51,25 @@ impl Identity {
         Ok(identity)
     }
 
-    /// A selector that fails does not match.
-    fn matches(&self, selector: &str) -> bool {
+    /// A selector that fails does not match. Nor does one with a name that the method does not
+    /// map, since `not in` a misspelt list would be true of everyone.
+    fn matches(&self, config: &AuthMethodConfig, selector: &str) -> bool {
+        let is_mapped = |path: &[String]| match path {
+            [kind, name, ..] if kind == "value" => {
+                config.claim_mappings.values().any(|it| it == name)
+            }
+            [kind, name, ..] if kind == "list" => {
+                config.list_claim_mappings.values().any(|it| it == name)
+            }
+            _ => true,
+        };
         let steps = Cell::new(0);
         let may_go_on = || steps.replace(steps.get() + 1) < MAX_SELECTOR_STEPS;
-        let verdict = || selector.parse::<Filter>()?.matches(&[self], &may_go_on);
-        selector.is_empty() || verdict() == Ok(true)
+        let holds = |filter: Filter| {
+            filter.selectors().into_iter().all(is_mapped)
+                && filter.matches(&[self], &may_go_on) == Ok(true)
+        };
+        selector.is_empty() || selector.parse().is_ok_and(holds)
     }
 
     /// What `${value.NAME}` stands for, unless the caller lacks that claim.
@@ -128,7 +141,7 @@ pub fn token(acl: &Acl, method: &AuthMethod, claims: Claims) -> Result<AclToken,
         ..AclToken::default()
     };
     let rules = acl.binding_rules_of(&method.name);
-    let rules: Vec<_> = rules.filter(|rule| identity.matches(&rule.selector)).collect();
+    let rules: Vec<_> = rules.filter(|rule| identity.matches(config, &rule.selector)).collect();
     if config.verbose_logging {
         let rules = Vec::from_iter(rules.iter().map(|rule| rule.id));
         tracing::info!(method = %method.name, ?identity, ?rules, "a login matches these rules");

@@ -53,6 +53,7 @@ fn rules_give_what_exists_to_those_whom_they_select() {
         (vec![ops("ops in list.groups")], json!({"groups": "ops"}), "client ops"),
         (vec![ops("ops in list.groups")], json!({"groups": "devops"}), NOTHING),
         (vec![ops("ops in list.groups")], json!({"groups": null}), NOTHING),
+        (vec![ops("ops not in list.grups")], json!({"groups": "ops"}), NOTHING),
         (vec![ops("value.protected == true and value.run == 7")], json!({}), "client ops"),
         (vec![ops("nothing != 1")], json!({}), NOTHING),
         (vec![of_another_method], json!({}), NOTHING),

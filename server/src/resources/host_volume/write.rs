@@ -198,7 +198,17 @@ async fn prepare(
         }
         Ok(HostVolume { node_pool: pool.clone(), ..volume })
     });
-    prepared.await?
+    let volume = prepared.await??;
+    let pool = &volume.node_pool;
+    if !call.caller().may_run_in_pool(pool) {
+        return Err(Error::denied_because(format_args!(
+            "the token's policies deny node pool {pool:?}"
+        )));
+    }
+    if let Some(namespace) = call.state_before_commit().namespace(&volume.namespace) {
+        namespace.admits_pool(pool).map_err(Error::invalid)?;
+    }
+    Ok(volume)
 }
 
 /// Gives a new volume its ID, and an updated one the node and the plugin that it has.

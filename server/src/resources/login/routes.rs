@@ -27,7 +27,7 @@ pub fn routes(routes: &mut Routes) {
     routes.get("/v1/acl/binding-rule/*", async |r| {
         r.reply_or_404(GetBindingRule { id: r.id()? }, "ACL binding rule", |one| one.rule).await
     });
-    routes.put("/v1/acl/binding-rule", async |r| upsert_rule(r.body().await?, r).await);
+    routes.put("/v1/acl/binding-rule", async |r| upsert_rule(r.json(&[]).await?, r).await);
     routes
         .put("/v1/acl/binding-rule/*", async |r| upsert_rule(r.body_with_id("ID").await?, r).await);
     routes.delete("/v1/acl/binding-rule/*", async |r| {
@@ -79,6 +79,8 @@ fn refuse_unknown_settings(config: &Value) -> Result<(), Error> {
     }
 }
 
-async fn upsert_rule(rule: BindingRule, request: Request) -> Response {
+async fn upsert_rule(body: Value, request: Request) -> Response {
+    // Without its misspelt selector, a rule would match everyone.
+    let rule: BindingRule = any_case::decode_whole(body)?;
     request.reply_with(UpsertBindingRules { rules: vec![rule] }, |mut made| made.rules.pop()).await
 }
