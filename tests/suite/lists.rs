@@ -55,7 +55,7 @@ fn lists_are_paged_filtered_and_searched_within_the_callers_rights() {
 
     let everything = json!({"Prefix": "", "Context": "all"});
     let found = lister.put("/v1/search?namespace=*", &everything).json();
-    let visible = json!({"jobs": ["api", "web", "web.2"], "namespaces": ["team"], "vars": ["api"]});
+    let visible = json!({"jobs": ["api", "web", "web.2"], "namespaces": ["team"], "vars": ["api"], "volumes": []});
     assert_eq!(found["Matches"], visible);
     let fuzzy = |text| {
         let asked = json!({"Text": text, "Context": "all"});
