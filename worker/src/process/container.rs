@@ -97,7 +97,8 @@ impl Container {
     fn command(&self, bundle: &Bundle) -> Command {
         let mut command = Command::new(&self.runtime);
         command.env_clear().args(Self::global_args());
-        command.args(["--log-format", "json", "--log"]).arg(bundle.file("log"));
+        // The whole path has the task's name in it, and `crun` takes a colon for the end of a scheme.
+        command.current_dir(&bundle.0).args(["--log-format", "json", "--log", "log"]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         command
     }
