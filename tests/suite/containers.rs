@@ -315,3 +315,29 @@ fn a_groups_network_joins_tasks_of_every_driver() {
         bench.assert_nothing_is_left();
     });
 }
+
+#[test]
+fn nothing_is_made_in_a_read_only_path_of_the_host() {
+    isolated_with_cgroups(|isolation| {
+        let host = tempfile::tempdir().unwrap();
+        let below = host.path().join("below");
+        fs::create_dir(&below).unwrap();
+        isolation.run(&format!("mount -t tmpfs tmpfs {}", below.display()));
+        let volume =
+            format!("host_volume \"ro\" {{\n path = {:?}\n read_only = true\n}}", host.path());
+        let bench = Bench::start(isolation, &format!("client {{\n{volume}\n}}"));
+        let mounting = |job: Job| {
+            let volume = json!({"Name": "v", "Type": "host", "Source": "ro", "ReadOnly": true});
+            let job = job.group("Volumes", json!({"v": volume}));
+            job.task("VolumeMounts", json!([{"Volume": "v", "Destination": "/v"}]))
+        };
+        let script = "touch /v/a /v/below/a; ls /v; exec sleep 300";
+        let writer = bench.run(&mounting(bench.job("writer", script, json!({}))));
+        await_file(&bench.worker, &writer, LOG, "below");
+        let nested = bench.job("nested", "true", json!({"volumes": ["local:/v/made/here"]}));
+        await_event(bench.api(), &bench.run(&mounting(nested)), "cannot start the container");
+        assert_eq!([host.path(), &below].map(|dir| fs::read_dir(dir).unwrap().count()), [1, 0]);
+        bench.stop("writer");
+        isolation.run(&format!("umount {}", below.display()));
+    });
+}

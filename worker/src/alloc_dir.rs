@@ -110,6 +110,11 @@ impl AllocDir {
         self.0.join(name)
     }
 
+    /// Lets only the agent's user in.
+    pub fn close(&self) -> io::Result<()> {
+        fs::set_permissions(&self.0, Permissions::from_mode(0o700))
+    }
+
     /// Creates whatever is missing.
     pub fn build(&self, task: &Task) -> io::Result<()> {
         let open = Ownership::of_agent(0o777);

@@ -133,6 +133,11 @@ impl NodeContext {
             dir.build(task)?;
             if self.config.secrets_on_disk { Ok(()) } else { tmpfs::mount_secrets(&dir, task) }
         });
+        // A container can leave set-ID programs and devices here, and gets its parts as mounts.
+        let tasks = assignment.tasks();
+        let is_closed = tasks.iter().any(Task::is_contained)
+            && tasks.iter().all(|task| task.is_contained() || task.user.is_empty());
+        let built = built.and_then(|()| if is_closed { dir.close() } else { Ok(()) });
         built.map_err(|error| {
             files::context(format!("cannot build {}", dir.path().display()), error)
         })

@@ -15,6 +15,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sys::statvfs::statvfs;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -47,6 +48,8 @@ pub struct ContainerSpec {
     pub layers: Vec<PathBuf>,
     /// Paths within the allocation's directory, each to appear at [`Bundle::pin`].
     pub pins: Vec<PathBuf>,
+    /// Paths of the host, each to appear at [`Bundle::read_only`].
+    pub read_only: Vec<PathBuf>,
     /// The contents of files, each to appear at [`Bundle::file`].
     pub files: BTreeMap<String, String>,
     /// A network of the container's own.
@@ -77,6 +80,10 @@ impl Bundle {
 
     pub fn pin(&self, number: usize) -> PathBuf {
         self.file(&format!("pin{number}"))
+    }
+
+    pub fn read_only(&self, number: usize) -> PathBuf {
+        self.file(&format!("ro{number}"))
     }
 
     pub fn network(&self) -> Namespace {
@@ -154,6 +161,10 @@ impl ContainerSpec {
             let pinned = alloc_dir.open_part(path).and_then(|it| pin(&it, &bundle.pin(number)));
             pinned.with_context(|| format!("cannot mount {}", path.display()))?;
         }
+        for (number, path) in self.read_only.iter().enumerate() {
+            let bound = bind_read_only(path, &bundle.read_only(number));
+            bound.with_context(|| format!("cannot mount {} read-only", path.display()))?;
+        }
         let mut files = self.files.clone();
         if let Some(attachment) = &self.network {
             let address = bundle.network().ensure(attachment)?.address;
@@ -189,6 +200,33 @@ fn pin(source: &File, at: &Path) -> io::Result<()> {
     let flags = MsFlags::MS_BIND | MsFlags::MS_REC;
     mount(Some(&files::open_path(source)), at, NOTHING, flags, NOTHING)?;
     Ok(make_private(at)?)
+}
+
+/// The copy gets the host's later mounts, to pass on to a container that asks for them, and sends
+/// nothing back.
+fn bind_read_only(source: &Path, at: &Path) -> anyhow::Result<()> {
+    if source.metadata()?.is_dir() { fs::create_dir(at) } else { fs::write(at, "") }?;
+    mount(Some(source), at, NOTHING, MsFlags::MS_BIND | MsFlags::MS_REC, NOTHING)?;
+    for propagation in [MsFlags::MS_SLAVE, MsFlags::MS_SHARED] {
+        mount(NOTHING, at, NOTHING, propagation | MsFlags::MS_REC, NOTHING)?;
+    }
+    let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", r"\")];
+    let points = procfs::process::Process::myself()?.mountinfo()?.into_iter().map(|it| {
+        let written = it.mount_point.to_string_lossy().into_owned();
+        PathBuf::from(escapes.iter().fold(written, |path, (code, it)| path.replace(code, it)))
+    });
+    // One that another mount hides cannot be reached, here or in the container.
+    let below = points.filter(|point| point.starts_with(at) && point != at && point.exists());
+    for point in [at.to_owned()].into_iter().chain(below) {
+        let kept = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+        let kept = kept & MsFlags::from_bits_truncate(statvfs(&point)?.flags().bits());
+        let flags = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | kept;
+        match mount(NOTHING, &point, NOTHING, flags, NOTHING) {
+            Err(nix::Error::EINVAL) if point != at => {}
+            remounted => remounted?,
+        }
+    }
+    Ok(())
 }
 
 /// Otherwise unmounting a copy would unmount its original too.

@@ -38,6 +38,7 @@ pub struct Mounts {
     pub root: PathBuf,
     pub list: Vec<Mount>,
     pub pins: Vec<PathBuf>,
+    pub read_only: Vec<PathBuf>,
     pub propagation: &'static str,
 }
 
@@ -60,8 +61,8 @@ impl Mounts {
         files: &BTreeMap<String, String>,
         is_privileged: bool,
     ) -> Result<Self, String> {
-        let (list, pins) = Default::default();
-        let mounts = Self { root: bundle.root(), list, pins, propagation: "rprivate" };
+        let (list, pins, read_only) = Default::default();
+        let mounts = Self { root: bundle.root(), list, pins, read_only, propagation: "rprivate" };
         let mut builder = Builder { plan, bundle, mounts };
         builder.system(is_privileged)?;
         builder.task_directories()?;
@@ -102,6 +103,8 @@ impl Builder<'_> {
         if propagation != "rprivate" && self.mounts.propagation != "rshared" {
             self.mounts.propagation = propagation;
         }
+        let is_hosts = !source.starts_with(self.bundle.file("")) && propagation != "rshared";
+        let source = if access.is_read_only && is_hosts { self.read_only(source) } else { source };
         let mode = if access.is_read_only { "ro" } else { "rw" };
         self.add("bind", source, at, &format!("rbind {mode} {propagation}"));
         Ok(())
@@ -110,6 +113,13 @@ impl Builder<'_> {
     fn pin(&mut self, inside: PathBuf) -> PathBuf {
         self.mounts.pins.push(inside);
         self.bundle.pin(self.mounts.pins.len() - 1)
+    }
+
+    /// A runtime makes mount points through a mount before it makes that read-only, and leaves the
+    /// mounts below it writable. So it is given one that is read-only throughout.
+    fn read_only(&mut self, source: PathBuf) -> PathBuf {
+        self.mounts.read_only.push(source);
+        self.bundle.read_only(self.mounts.read_only.len() - 1)
     }
 
     fn system(&mut self, is_privileged: bool) -> Result<(), String> {
@@ -150,7 +160,8 @@ impl Builder<'_> {
             let listed = listed.iter().map(|(source, at)| (&**source, &**at));
             for (source, at) in usual.map(|path| (path, path)).chain(listed) {
                 if Path::new(source).exists() {
-                    self.add("bind", source.into(), at, "rbind ro nosuid nodev rprivate");
+                    let source = self.read_only(source.into());
+                    self.add("bind", source, at, "rbind ro nosuid nodev rprivate");
                 }
             }
         }

@@ -86,6 +86,7 @@ impl Plan<'_> {
             config: config.to_string(),
             layers: self.image.as_ref().map(|it| it.layers.clone()).unwrap_or_default(),
             pins: mounts.pins,
+            read_only: mounts.read_only,
             files,
             network: if let NetworkMode::Bridge(own) = network { Some(*own) } else { None },
             hostname: hostname.unwrap_or_default(),
