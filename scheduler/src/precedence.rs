@@ -54,9 +54,12 @@ pub fn yields_to<'w>(
     let quota = state.quota_name(&plan.job.namespace);
 
     for mut waiter in ahead {
-        // With more room in its quota, it may use nodes that it has passed over.
+        // With more room in its quota, or with its quota lifted, it may use nodes that it has
+        // passed over.
+        let namespace = &waiter.job.namespace;
+        let changed_at = state.namespace(namespace).map(|info| info.modify_index);
         if let Some(index) = &mut waiter.blocked_at
-            && Some(*index) < state.quota_gained_at(&waiter.job.namespace)
+            && Some(*index) < state.quota_gained_at(namespace).max(changed_at)
         {
             *index = 0;
         }

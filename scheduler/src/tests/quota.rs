@@ -219,6 +219,20 @@ fn freed_quota_goes_to_the_jobs_that_wait_in_their_order() {
 }
 
 #[test]
+fn a_job_keeps_its_turn_when_its_quota_is_lifted() {
+    let mut cluster = Cluster::of("a");
+    limit_memory(&mut cluster, 100);
+    cluster.start("first", batch(700));
+    let blocked_at = Some(cluster.state.index());
+    put_namespace(&mut cluster, "default", json!({}));
+
+    let newcomer = cluster.submit("newcomer", batch(400));
+    let first = key("first");
+    let ahead = [WaitingJob { job: &first, priority: 50, blocked_at }].into_iter();
+    assert_eq!(yields_to(&cluster.state, &cluster.plan(newcomer), 50, ahead), Some(&first));
+}
+
+#[test]
 fn host_volumes_count_for_the_most_that_they_may_take() {
     use drover_storage::HostVolumeCommand::{Add, Remove, Update};
     let mut cluster = Cluster::of("a");
