@@ -16,6 +16,11 @@ fn metric_names(text: &str) -> impl Iterator<Item = &str> {
     words.filter(|word| ["nomad_", "drover_", "process_"].iter().any(|it| word.starts_with(it)))
 }
 
+/// How the names begin that the docs give for a worker, or else for a server.
+pub fn documented(of_worker: bool) -> impl Iterator<Item = &'static str> {
+    metric_names(DOCS).filter(move |name| name.starts_with("nomad_client_") == of_worker)
+}
+
 #[test]
 fn the_metrics_follow_the_cluster_and_have_all_that_the_alerts_and_the_docs_name() {
     let quick = r#"telemetry { in_memory_collection_interval = "1s" }"#;
@@ -39,7 +44,7 @@ fn the_metrics_follow_the_cluster_and_have_all_that_the_alerts_and_the_docs_name
     for name in metric_names(ALERTS) {
         metrics.get(name);
     }
-    for name in metric_names(DOCS) {
+    for name in documented(false) {
         assert!(metrics.0.contains(&format!("\n{name}")), "the docs name {name}");
     }
     for (series, value) in [

@@ -184,4 +184,7 @@ fn https_checks_run_and_metrics_are_served() {
     let line = |name: &str| metrics.lines().find(|line| line.starts_with(name)).expect(&metrics);
     assert_contains!(line("nomad_client_allocated_memory{"), &node, "} 40");
     assert_contains!(line("nomad_client_allocs_memory_allocated{"), r#"job="web""#, "} 41943040");
+    for name in crate::metrics::documented(true) {
+        assert!(metrics.lines().any(|line| line.starts_with(name)), "the docs name {name}");
+    }
 }
