@@ -68,7 +68,7 @@ impl<'a> Probe<'a> {
         let resources = self.offer(node, ledger)?;
         let Self { state, job, group, .. } = *self;
         let peers = self.peers.get_or_insert_with(|| Peers::new(job, group, residents(state, job)));
-        let is_served = job.kind.on_every_node() && peers.on(node) > 0;
+        let is_served = job.kind.on_every_node() && peers.on(node) >= group.count.max(1);
         (!is_served && peers.admit(node).is_ok()).then_some(resources)
     }
 

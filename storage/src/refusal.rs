@@ -1,7 +1,8 @@
 //! Why a command changed nothing. The texts are Nomad's, since clients and scripts match on them.
 
 use drover_model::{
-    AllocId, DeploymentId, GroupName, Index, JobKey, LimitBreach, MAX_JOB_COUNT, Namespace,
+    AllocId, DeploymentId, GroupName, Index, JobKey, LimitBreach, MAX_JOB_COUNT,
+    MAX_SYSBATCH_COUNT, Namespace,
 };
 
 use crate::state::with_domains;
@@ -117,6 +118,8 @@ with_domains! { refusals! { #[derive(thiserror::Error)] pub enum Refusal {
     CountNotPreserved { group: GroupName, why: Box<Self> } => Invalid,
     #[error("jobs of type \"system\" can only be scaled between 0 and 1")]
     SystemCount => Invalid,
+    #[error("jobs of type \"sysbatch\" can only be scaled between 0 and {max}", max = MAX_SYSBATCH_COUNT)]
+    SysBatchCount => Invalid,
     #[error("total count was greater than configured job_max_count: {0} > {max}", max = MAX_JOB_COUNT)]
     JobTooLarge(u64) => Invalid,
     #[error("job scaling blocked due to active deployment")]

@@ -48,6 +48,8 @@ use crate::{
 pub(crate) const PRIORITIES: RangeInclusive<i32> = 1..=100;
 /// The most allocations that one job may ask for.
 pub const MAX_JOB_COUNT: u64 = 50_000;
+/// The most that a sysbatch group may ask for on each node.
+pub const MAX_SYSBATCH_COUNT: u32 = 100;
 /// The `meta` key that says how a drain moves a group.
 pub const MIGRATE_META: &str = "drover_migrate";
 

@@ -120,7 +120,9 @@ fn survey(
                 == (DesiredStatus::Run, ClientStatus::Complete)
     };
     let settled = allocs.iter().filter(|a| is_current(a) && (!a.is_terminal() || is_done(a)));
-    let (filled, served): (HashSet<_>, HashSet<_>) = settled.map(|a| (a.slot(), a.node_id)).unzip();
+    let served: HashSet<_> = settled.map(|a| (a.slot(), a.node_id)).collect();
+    let filled: HashSet<_> = served.iter().map(|(slot, _)| *slot).collect();
+    let is_served = |node: &Node| (0..group.count).all(|n| served.contains(&(Slot(n), node.id)));
     let slot = (0..group.count).map(Slot).find(|slot| !filled.contains(slot)).unwrap_or_default();
     // An allocation that is being replaced gives its place to its successor.
     let outdated: HashMap<_, _> =
@@ -136,9 +138,7 @@ fn survey(
     let rollout = deployment.and_then(|found| found.task_groups.get(&group.name));
     let awaits_canaries = rollout.is_some_and(|rollout| rollout.awaits_promotion());
     let mut results = Vec::new();
-    for node in
-        state.nodes(..).filter(|node| !(job.kind.on_every_node() && served.contains(&node.id)))
-    {
+    for node in state.nodes(..).filter(|node| !(job.kind.on_every_node() && is_served(node))) {
         let mut usage = state.usage(node.id).map(|usage| Usage::clone(usage)).unwrap_or_default();
         let leaving = outdated.get(&node.id);
         if let Some(alloc) = leaving {

@@ -1,8 +1,9 @@
-//! System and sysbatch groups, which have one slot on each node.
+//! System and sysbatch groups, which have all their slots on each node. A system group has one.
 
 use std::collections::{HashMap, HashSet};
 
-use drover_model::{Allocation, Job, NodeStatus, Slot};
+use drover_model::{Allocation, Job, MAX_SYSBATCH_COUNT, NodeStatus, Slot};
+use drover_storage::EntryVersion;
 
 use super::rollout::RolloutPhase;
 use super::update::Updates;
@@ -18,25 +19,30 @@ impl<'a> Reconciler<'a, '_> {
         self.resolve_reconnects(&mut members.holders);
         let mut updates = Updates::new(self.state, self.job, self.group);
         let incumbent = self.incumbent(&members);
-        let mut filled: HashSet<_> = members.awaited.iter().map(|alloc| alloc.node_id).collect();
+        let place = |alloc: &Allocation| (alloc.node_id, alloc.slot());
+        let mut filled: HashSet<_> = members.awaited.iter().map(|alloc| place(alloc)).collect();
         let (mut up_to_date, mut outdated) = (Vec::new(), Vec::new());
 
-        // Should a node have two, the live one stays.
+        // Should a node have two in a slot, the live one stays.
         members.holders.sort_by_key(|alloc| (alloc.is_terminal(), alloc.create_index));
         for alloc in members.holders {
             let Some(node) = self.state.node(alloc.node_id) else { continue };
             let ruled_out = !alloc.is_terminal() && updates.rules_out(alloc, node);
-            if self.has_crashed(alloc) && self.runs_again(alloc) {
-                let is_vacant = !filled.contains(&node.id) && is_open(self.job, node);
+            if alloc.slot().0 >= self.group.count {
+                self.dismiss(alloc);
+            } else if self.has_crashed(alloc) && self.runs_again(alloc) {
+                let is_vacant = !filled.contains(&place(alloc)) && is_open(self.job, node);
                 let is_outdated = !self.is_current(alloc) && self.phase() == RolloutPhase::Rolling;
                 if is_vacant && !is_outdated && self.backs_off(alloc) {
-                    filled.insert(node.id);
+                    filled.insert(place(alloc));
                     // It counts against the deployment and its leeway meanwhile.
                     up_to_date.extend(self.is_current(alloc).then_some(alloc));
                 } else {
                     members.left.push(alloc);
                 }
-            } else if !filled.insert(node.id) || (ruled_out && node.status == NodeStatus::Ready) {
+            } else if !filled.insert(place(alloc))
+                || (ruled_out && node.status == NodeStatus::Ready)
+            {
                 self.dismiss(alloc);
             } else if self.is_current(alloc) {
                 up_to_date.push(alloc);
@@ -50,18 +56,31 @@ impl<'a> Reconciler<'a, '_> {
 
         members.left.sort_by_key(|alloc| alloc.create_index);
         let previous: HashMap<_, _> =
-            members.left.into_iter().chain(members.leaving).map(|a| (a.node_id, a)).collect();
-        let vacant = (self.state.nodes(..).filter(|node| !filled.contains(&node.id)))
-            .map(|node| (&**node, Cause::Vacancy(previous.get(&node.id).copied())));
+            members.left.into_iter().chain(members.leaving).map(|a| (place(a), a)).collect();
+        let slots = (0..self.slots_to_fill()).map(Slot);
+        let vacant = (slots.flat_map(|slot| self.state.nodes(..).map(move |node| (&**node, slot))))
+            .filter(|(node, slot)| !filled.contains(&(node.id, *slot)))
+            .map(|(node, slot)| {
+                (node, slot, Cause::Vacancy(previous.get(&(node.id, slot)).copied()))
+            });
         outdated.sort_by_key(|(alloc, _)| Cause::Update(alloc).interrupts());
-        let outdated = outdated.into_iter().map(|(alloc, node)| (node, Cause::Update(alloc)));
+        let outdated =
+            outdated.into_iter().map(|(alloc, node)| (node, alloc.slot(), Cause::Update(alloc)));
 
         let [vacant, outdated] = [Vec::from_iter(vacant), Vec::from_iter(outdated)].map(|wants| {
-            let open = wants.into_iter().filter(|(node, _)| is_open(self.job, node));
-            open.map(|(node, cause)| PlacementRequest { slot: Slot(0), node: Some(node), cause })
+            let open = wants.into_iter().filter(|(node, ..)| is_open(self.job, node));
+            open.map(|(node, slot, cause)| PlacementRequest { slot, node: Some(node), cause })
                 .collect()
         });
         self.roll(&up_to_date, vacant, outdated, incumbent);
+    }
+
+    /// A leader of the older format would stop all but one on a node, and let any count be stored.
+    fn slots_to_fill(&self) -> u32 {
+        match self.state.version() {
+            EntryVersion::V1 => 1,
+            _ => self.group.count.min(MAX_SYSBATCH_COUNT),
+        }
     }
 
     /// A node runs one allocation, so a canary replaces the one that was there.

@@ -17,6 +17,24 @@ fn a_system_job_runs_on_every_node_that_suits_it() {
 }
 
 #[test]
+fn a_sysbatch_group_runs_its_count_on_each_node() {
+    let sysbatch = |count: u32| json!({"Type": "sysbatch", "Count": count, "Task": memory(300)});
+    let mut cluster = Cluster::of("a");
+    cluster.start("big", json!({"Task": memory(500)}));
+    cluster.node("b", json!({}));
+    cluster.start("sweep", sysbatch(2));
+    assert_eq!((&*cluster.nodes("sweep"), cluster.queued("sweep")), ("a b b", 1));
+    cluster.stop("big", false);
+    cluster.settle();
+    assert_eq!((&*cluster.nodes("sweep"), cluster.queued("sweep")), ("a a b b", 0));
+    cluster.assert_settled("sweep");
+
+    cluster.start("sweep", sysbatch(1));
+    assert_eq!(cluster.names("sweep"), "sweep.g[0] sweep.g[0]");
+    assert_eq!(cluster.nodes("sweep"), "a b");
+}
+
+#[test]
 fn a_system_job_that_suits_no_node_says_so_and_does_not_wait() {
     let mut cluster = Cluster::of("a b");
     let eval = cluster.run("agent", system(constraint("a", "=", "b")));

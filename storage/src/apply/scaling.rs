@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use drover_model::{
     GroupName, Index, Job, JobKey, JobScaling, JobType, MAX_JOB_COUNT, MAX_SCALING_EVENTS,
-    ScalingEvent, ScalingPolicy, Trigger,
+    MAX_SYSBATCH_COUNT, ScalingEvent, ScalingPolicy, Trigger,
 };
 
 use super::Txn;
-use crate::{Key, Preserve, Refusal, Row};
+use crate::{EntryVersion, Key, Preserve, Refusal, Row};
 
 impl Txn<'_> {
     pub(super) fn scale_job(
@@ -24,7 +24,7 @@ impl Txn<'_> {
         event.previous_count = group.count;
         if let Some(count) = event.count {
             Arc::make_mut(group).count = count;
-            check_count(&job, &name, count)?;
+            check_count(&job, &name, count, self.version)?;
             if job.scaling_starts_work(event.previous_count, count) {
                 self.state.check_namespace_limits(&job)?;
             }
@@ -69,7 +69,7 @@ impl Txn<'_> {
         for group in
             job.task_groups.iter().filter(|it| what.counts && current.group(&it.name).is_some())
         {
-            check_count(&job, &group.name, group.count).map_err(|why| {
+            check_count(&job, &group.name, group.count, self.version).map_err(|why| {
                 Refusal::CountNotPreserved { group: group.name.clone(), why: why.into() }
             })?;
         }
@@ -112,7 +112,7 @@ impl Txn<'_> {
 }
 
 /// `job` already has the new count.
-fn check_count(job: &Job, group: &str, count: u32) -> Result<(), Refusal> {
+fn check_count(job: &Job, group: &str, count: u32, version: EntryVersion) -> Result<(), Refusal> {
     if let Some(policy) = job.scaling_policies().find(|policy| policy.counts(group)) {
         if i64::from(count) < policy.min {
             return Err(Refusal::CountBelowPolicy { count, min: policy.min });
@@ -122,6 +122,11 @@ fn check_count(job: &Job, group: &str, count: u32) -> Result<(), Refusal> {
     }
     if job.kind == JobType::System && count > 1 {
         Err(Refusal::SystemCount)
+    } else if job.kind == JobType::SysBatch
+        && count > MAX_SYSBATCH_COUNT
+        && version >= EntryVersion::V2
+    {
+        Err(Refusal::SysBatchCount)
     } else if job.total_count() > MAX_JOB_COUNT {
         Err(Refusal::JobTooLarge(job.total_count()))
     } else {

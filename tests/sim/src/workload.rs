@@ -140,7 +140,8 @@ impl JobFile {
     pub fn any_count(&self) -> u32 {
         match random_ratio(1, 12) {
             true => 0,
-            false if self.kind.on_every_node() => 1,
+            false if self.kind == JobType::SysBatch => any(&[1, 1, 2]),
+            false if self.kind == JobType::System => 1,
             false => random_range(1..=MAX_COUNT),
         }
     }

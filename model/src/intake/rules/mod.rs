@@ -19,7 +19,7 @@ mod task;
 use std::collections::BTreeMap;
 
 use super::problems::{Report, require};
-use crate::{Job, JobType, MAX_JOB_COUNT, PRIORITIES};
+use crate::{Job, JobType, MAX_JOB_COUNT, MAX_SYSBATCH_COUNT, PRIORITIES};
 
 const MAX_UI_DESCRIPTION_CHARS: usize = 1000;
 
@@ -84,6 +84,11 @@ fn check_groups(job: &Job, report: &mut Report) {
             report,
             job.kind != JobType::System || count <= 1,
             "Job task group {name} has count {count}. Count cannot exceed 1 with system scheduler"
+        );
+        require!(
+            report,
+            job.kind != JobType::SysBatch || count <= MAX_SYSBATCH_COUNT,
+            "Job task group {name} has count {count}. A sysbatch group may have {MAX_SYSBATCH_COUNT}"
         );
         report.within(format_args!("Task group {name}"), |report| {
             group::check(job.kind, group, report);

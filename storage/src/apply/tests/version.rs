@@ -88,6 +88,15 @@ fn changes_that_cannot_be_made_are_refused() {
 }
 
 #[test]
+fn a_sysbatch_group_is_not_scaled_beyond_its_limit() {
+    let mut world = World::new();
+    world.apply(stop("web", true));
+    world.apply(register("web", json!({"Type": "sysbatch"})));
+    assert_eq!(world.try_apply(scale("g", Some(101))), Err(Refusal::SysBatchCount));
+    assert_eq!(world.evals(scale("g", Some(100))), ["web job-scaling"]);
+}
+
+#[test]
 fn scaling_makes_a_version_and_keeps_the_latest_events() {
     let mut world = World::new();
     assert_eq!(world.try_apply(scale("g", Some(50_001))), Err(Refusal::JobTooLarge(50_001)));

@@ -157,7 +157,7 @@ impl Stop<'_> {
         let Self { state, after, job, alloc, .. } = *self;
         let mut count = group(job).count;
         if job.kind.on_every_node() {
-            return count == 0;
+            return alloc.slot().0 >= count;
         }
         if let Some(old) = state.job_of(alloc).filter(|_| unpromoted(after, job).is_some()) {
             // A deployment that has succeeded since that version has put its own count in force.
