@@ -16,6 +16,7 @@ use drover_rpc::methods::alloc::{GetAlloc, GetAllocs};
 use drover_rpc::methods::node::UpdateAlloc;
 use drover_rpc::methods::service::Upsert;
 use drover_rpc::{Error, ErrorKind, Options};
+use drover_storage::EntryVersion;
 use drover_tests::{NodeRequests, SimNode};
 use rand::seq::IteratorRandom;
 use tokio::sync::Notify;
@@ -139,10 +140,14 @@ impl Node {
     async fn keep_alive(&self) {
         let (register, heartbeat) =
             (self.description.registration(), self.description.heartbeat("ready"));
-        let mut is_known = false;
+        // No plugin's job can run under version 1, and a client registers when a plugin starts.
+        let plugins_run = || self.witness.newest().version() >= EntryVersion::V2;
+        let (mut is_known, mut had_plugin) = (false, false);
         loop {
+            is_known &= had_plugin || !plugins_run();
             while !is_known {
                 dawdle(RETRY_PAUSE).await;
+                had_plugin = plugins_run();
                 is_known = self.caller.call_as_client(&Options::default(), &register).await.is_ok();
             }
             let sent = now();
