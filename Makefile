@@ -17,6 +17,7 @@ build:
 
 test:
 	scripts/setup all
+	scripts/check-ui
 	target/tools/ruff check --no-cache $(PYTHON) $(PYTHON_TESTS)
 	target/tools/ruff format --no-cache --check --line-length 100 $(PYTHON) $(PYTHON_TESTS)
 	target/tools/mypy --strict --python-version 3.11 --cache-dir target/mypy \

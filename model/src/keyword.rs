@@ -5,6 +5,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// An enum that [`keywords!`] has declared.
+pub trait Keyword: Sized + 'static {
+    const VARIANTS: &[Self];
+}
+
 /// A word that the enum does not have.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{problem} {word:?}")]
@@ -83,6 +88,10 @@ macro_rules! keywords {
                     $(Self::$variant => $word,)*
                 }
             }
+        }
+
+        impl $crate::Keyword for $name {
+            const VARIANTS: &[Self] = &[Self::$first, $(Self::$variant),*];
         }
 
         impl $crate::schema::FieldType for $name {

@@ -68,7 +68,7 @@ pub use intake::{IdentityDefaults, ImportProblems, Integrations, JobProblems};
 pub use job::*;
 pub use json::*;
 pub use keyring::*;
-pub use keyword::{MaybeKeyword, UnknownKeyword};
+pub use keyword::{Keyword, MaybeKeyword, UnknownKeyword};
 pub use map::SharedMap;
 pub use migrate_token::MigrateToken;
 pub use namespace::*;

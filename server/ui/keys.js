@@ -1,61 +1,45 @@
 // Shortcuts. Everything also works with Tab and Enter alone.
 
-import { h } from "./dom.js";
+import { find, h } from "./dom.js";
 import { go, to } from "./links.js";
 import { facts } from "./parts/basics.js";
 import { inform } from "./parts/dialog.js";
+import { stepThroughRows } from "./parts/listing.js";
+import { SECTIONS } from "./sections.js";
 
-/** What `g` leads to, by the key that follows it. */
-const PLACES = {
-  j: ["jobs", "Jobs"],
-  d: ["deployments", "Deployments"],
-  a: ["allocations", "Allocations"],
-  e: ["evaluations", "Evaluations"],
-  v: ["variables", "Variables"],
-  n: ["clients", "Nodes"],
-  s: ["servers", "Servers"],
-};
+/** Where keys are text, or mean something else. */
+const OWN_KEYS = "dialog, select, input, textarea, [contenteditable], [role=application]";
 
+/** @type {Record<string, [meaning: string, act: () => void]>} */
 const ACTIONS = {
-  "/": ["Search", () => document.querySelector("input[type=search]")?.focus()],
-  j: ["Next row", () => step(1)],
-  k: ["Previous row", () => step(-1)],
+  "/": ["Search", () => find("input[type=search]")?.focus()],
+  j: ["Next row", () => stepThroughRows(1)],
+  k: ["Previous row", () => stepThroughRows(-1)],
   "?": ["This list", showKeys],
 };
 
 export function listenForKeys() {
-  let previous;
+  let previous = "";
   addEventListener("keydown", (event) => {
     const { key, target } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey || target.closest("dialog, select")) return;
-    if (target.matches("input")) {
-      if (key !== "ArrowDown" && key !== "Enter") return;
-      step(1);
-    } else if (previous === "g" && PLACES[key]) {
-      go(to.list(PLACES[key][0]));
-    } else if (ACTIONS[key]) {
-      ACTIONS[key][1]();
-    } else {
-      previous = key;
-      return;
-    }
-    previous = undefined;
+    const isTaken =
+      event.defaultPrevented || (target instanceof Element && target.closest(OWN_KEYS));
+    if (isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
+    const section = previous === "g" && SECTIONS.find((it) => it.key === key);
+    previous = section ? "" : key;
+    if (section) go(to.list(section.path));
+    else if (ACTIONS[key]) ACTIONS[key][1]();
+    else return;
     event.preventDefault();
   });
 }
 
-/** Moves the focus among the rows, each of which has its first link stand for it. */
-function step(by) {
-  const rows = [...document.querySelectorAll("main tbody tr:has(a)")];
-  const at = rows.indexOf(document.activeElement.closest("tr"));
-  rows[at < 0 ? 0 : at + by]?.querySelector("a").focus();
-}
-
 export function showKeys() {
+  /** @param {string[]} keys @param {Child} meaning @returns {[Child, Child]} */
   const row = (keys, meaning) => [keys.map((key) => h("kbd", key)), meaning];
   const rows = [
     ...Object.entries(ACTIONS).map(([key, [meaning]]) => row([key], meaning)),
-    ...Object.entries(PLACES).map(([key, [, name]]) => row(["g", key], name)),
+    ...SECTIONS.flatMap(({ key, label }) => (key ? [row(["g", key], label)] : [])),
   ];
-  inform("Keyboard", facts(rows));
+  inform("Keyboard", h("div.keys", facts(rows)));
 }

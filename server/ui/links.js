@@ -1,42 +1,66 @@
-// The page's own addresses, which are Nomad's wherever the stock CLI prints one.
+// The page's own addresses, and its steps in the browser's history.
 
 /** What the lists are about. An empty region is the server's own. */
 export const scope = { namespace: "*", region: "" };
 
-export const escape = encodeURIComponent;
+/** Makes a name one part of a path. */
+export const encode = encodeURIComponent;
 
-function link(path, query = {}) {
-  const given = Object.entries({ ...query, region: scope.region }).filter(([, value]) => value);
-  return `/ui/${path}${given.length ? "?" : ""}${new URLSearchParams(given)}`;
+/** @param {string} path @param {Query} query */
+export function withQuery(path, query) {
+  const given = Object.entries(query).filter(([, value]) => value);
+  const text = new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
+  return text ? `${path}?${text}` : path;
+}
+
+/** An address within the page, in the chosen region. @param {string} path @param {Query} [query] */
+export function address(path, query = {}) {
+  return withQuery(`/ui/${path}`, { ...query, region: scope.region });
 }
 
 export const to = {
-  list: (name) => link(name, { namespace: scope.namespace !== "*" && scope.namespace }),
-  job: (id, namespace, tab) =>
-    link(`jobs/${escape(id)}@${escape(namespace)}${tab ? `/${tab}` : ""}`),
-  allocation: (id) => link(`allocations/${escape(id)}`),
-  evaluation: (id) => link(`evaluations/${escape(id)}`),
-  node: (id) => link(`clients/${escape(id)}`),
-  variable: (path, namespace) => link(`variables/var/${escape(path)}@${escape(namespace)}`),
+  /** @param {string} section @param {Query} [query] */
+  list: (section, query) =>
+    address(section, { namespace: scope.namespace !== "*" && scope.namespace, ...query }),
+  /** @param {string} id @param {string} namespace @param {string} [tab] */
+  job: (id, namespace, tab) => address(`jobs/${encode(id)}`, { namespace, tab }),
+  /** @param {string} id @param {Query} [query] */
+  allocation: (id, query) => address(`allocations/${encode(id)}`, query),
+  /** @param {string} id */
+  evaluation: (id) => address(`evaluations/${encode(id)}`),
+  /** @param {string} id */
+  node: (id) => address(`clients/${encode(id)}`),
+  /** @param {string} path @param {string} namespace */
+  variable: (path, namespace) => address(`variables/var/${encode(path)}@${encode(namespace)}`),
 };
 
+/** A part of a path as it was meant. What is not validly escaped stays. @param {string} text */
+export function decode(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** @param {string} name */
 export function parameter(name) {
   return new URLSearchParams(location.search).get(name) ?? "";
 }
 
-/** Notes a view's state in the address, without a step in the history. */
+/** Notes a view's state in the address, without a step in the history. @param {Query} changes */
 export function setParameters(changes) {
-  const url = new URL(location);
+  const url = new URL(location.href);
   for (const [name, value] of Object.entries(changes)) {
-    if (value) url.searchParams.set(name, value);
+    if (value) url.searchParams.set(name, String(value));
     else url.searchParams.delete(name);
   }
   history.replaceState(history.state, "", url);
 }
 
 /** Opens another view. With no address, it opens this one afresh. */
-export function go(address = location.href, { replace = address === location.href } = {}) {
-  history.replaceState({ scroll: scrollY }, "");
-  history[replace ? "replaceState" : "pushState"](null, "", address);
+export function go(target = location.href, { replace = target === location.href } = {}) {
+  history.replaceState({ ...history.state, scroll: scrollY }, "");
+  history[replace ? "replaceState" : "pushState"](null, "", target);
   dispatchEvent(new PopStateEvent("popstate"));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{Agent, Api, Cluster, Output, Program, Running, text, until};
+use crate::{Agent, Api, Cluster, Config, Output, Program, Running, text, until};
 
 /// For servers and for stock clients.
 pub const ACLS: &str = "acl { enabled = true }";
@@ -13,7 +13,13 @@ impl Cluster {
     /// Starts servers with ACLs on and any more configuration, and bootstraps them.
     #[track_caller]
     pub fn secured(size: usize, hcl: &str) -> Self {
-        let cluster = Self::launch(size, |config| config.expect(size).hcl(ACLS).hcl(hcl));
+        Self::secured_as(size, |config| config.hcl(hcl))
+    }
+
+    /// The same, with any change to each server's configuration.
+    #[track_caller]
+    pub fn secured_as(size: usize, configure: impl Fn(Config) -> Config) -> Self {
+        let cluster = Self::launch(size, |config| configure(config.expect(size).hcl(ACLS)));
         let api = cluster[0].api();
         api.await_status("/v1/acl/policies", 200);
         api.put("/v1/acl/bootstrap", &json!({"BootstrapSecret": ROOT_TOKEN})).json();
@@ -43,9 +49,8 @@ impl Agent {
     }
 
     fn start_as(&self, program: Program, token: &str, command: &str) -> Running {
-        let mut cli = program.command();
-        cli.args(command.split(' ')).current_dir(self.dir()).env("NOMAD_TOKEN", token);
-        cli.env("NOMAD_ADDR", format!("http://{}", self.address().http));
+        let mut cli = self.cli_command(program);
+        cli.args(command.split(' ')).env("NOMAD_TOKEN", token);
         Running::start(cli)
     }
 }

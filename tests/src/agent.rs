@@ -36,7 +36,7 @@ impl Agent {
     }
 
     pub fn api(&self) -> Api {
-        Api::new(self.address().http)
+        Api::new(self.address().http).with_https(self.config.is_https)
     }
 
     /// Holds all of the agent's files, and is where the CLIs run.
@@ -67,10 +67,16 @@ impl Agent {
 
     /// Starts a CLI against this agent, and does not wait for it.
     pub fn cli(&self, program: Program, arguments: &[&str]) -> Running {
-        let mut command = program.command();
-        command.args(arguments).current_dir(self.dir());
-        command.env("NOMAD_ADDR", format!("http://{}", self.address().http));
+        let mut command = self.cli_command(program);
+        command.args(arguments);
         Running::start(command)
+    }
+
+    pub(crate) fn cli_command(&self, program: Program) -> Command {
+        let mut command = program.command();
+        command.current_dir(self.dir()).env("NOMAD_ADDR", self.api().url());
+        command.envs(self.config.is_https.then_some(("NOMAD_SKIP_VERIFY", "true")));
+        command
     }
 
     /// Starts a stopped agent again, on the same data, and waits until it answers HTTP.

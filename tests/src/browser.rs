@@ -1,9 +1,11 @@
 //! A headless Chromium, driven through WebDriver as a visitor would drive it.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{env, thread};
+use std::{env, fs, thread};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::sandbox::Sandbox;
@@ -46,6 +48,7 @@ impl Browser {
         flags.push(format!("--host-resolver-rules={names}"));
         flags.extend(nix::unistd::geteuid().is_root().then(|| "--no-sandbox".to_owned()));
         let wanted = json!({"capabilities": {"alwaysMatch": {
+            "acceptInsecureCerts": true,
             "goog:chromeOptions": {"binary": binary, "args": flags},
             "goog:loggingPrefs": {"browser": "SEVERE"},
         }}});
@@ -92,8 +95,12 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, label: &str) {
         let own = format!("*[self::a or self::button][normalize-space(text())={}]", json!(label));
-        let path = format!("//dialog//{own} | /*[not(//dialog)]//{own}");
-        eventually(&format!("a click on {label:?}"), || {
+        self.click_on(&format!("//dialog//{own} | /*[not(//dialog)]//{own}"));
+    }
+
+    #[track_caller]
+    fn click_on(&self, path: &str) {
+        eventually(&format!("a click on {path}"), || {
             let found = self.order("element", json!({"using": "xpath", "value": path})).ok()?;
             let id = text(found.as_object()?.values().next()?);
             self.order(&format!("element/{id}/click"), json!({})).ok()
@@ -107,6 +114,51 @@ impl Browser {
         let strokes: Vec<_> = keys.chars().flat_map(stroke).collect();
         let keyboard = json!({"type": "key", "id": "keyboard", "actions": strokes});
         self.order("actions", json!({"actions": [keyboard]})).unwrap();
+    }
+
+    /// Waits until no element that the selector finds shows `part`.
+    #[track_caller]
+    pub fn sees_no(&self, selector: &str, part: &str) {
+        until(&format!("no {part:?} in {selector}"), || {
+            !self.texts(selector).iter().any(|text| text.contains(part))
+        });
+    }
+
+    /// Waits for the list with this label, and picks the option with this text.
+    #[track_caller]
+    pub fn choose(&self, label: &str, option: &str) {
+        let (label, option) = (json!(label), json!(option));
+        self.click_on(&format!("//label[span={label}]//option[.={option}]"));
+    }
+
+    #[track_caller]
+    pub fn back(&self) {
+        self.order("back", json!({})).unwrap();
+    }
+
+    /// Opens a tab, does `work` in it, closes it and returns to this one.
+    #[track_caller]
+    pub fn in_another_tab(&self, work: impl FnOnce()) {
+        let first = self.request("GET", "window", "").unwrap();
+        let second = self.order("window/new", json!({"type": "tab"})).unwrap();
+        self.order("window", second).unwrap();
+        work();
+        self.request("DELETE", "window", "").unwrap();
+        self.order("window", json!({"handle": first})).unwrap();
+    }
+
+    /// Sends a command of the DevTools protocol, such as `Emulation.setTimezoneOverride`.
+    #[track_caller]
+    pub fn devtools(&self, command: &str, parameters: Value) -> Value {
+        self.order("goog/cdp/execute", json!({"cmd": command, "params": parameters})).unwrap()
+    }
+
+    /// Saves a picture of the whole page, as a PNG.
+    #[track_caller]
+    pub fn screenshot(&self, file: &Path) {
+        let taken = self.devtools("Page.captureScreenshot", json!({"captureBeyondViewport": true}));
+        let picture = BASE64_STANDARD.decode(text(&taken["data"])).expect("Base64");
+        fs::write(file, picture).expect("a writable directory");
     }
 
     /// The exceptions and broken security policies since the last call. Failed requests are not.
@@ -123,8 +175,11 @@ impl Browser {
     }
 
     fn order(&self, name: &str, body: Value) -> Result<Value, String> {
-        let answer =
-            self.api.request("POST", &format!("{}/{name}", self.session), &body.to_string());
+        self.request("POST", name, &body.to_string())
+    }
+
+    fn request(&self, method: &str, name: &str, body: &str) -> Result<Value, String> {
+        let answer = self.api.request(method, &format!("{}/{name}", self.session), body);
         let answer = answer.map_err(|error| error.to_string())?;
         if answer.status == 200 { Ok(answer.json()["value"].take()) } else { Err(answer.text) }
     }

@@ -28,6 +28,7 @@ pub struct Config {
     pub(crate) address: Address,
     pub(crate) host: Option<Host>,
     pub(crate) environment: Vec<(String, OsString)>,
+    pub(crate) is_https: bool,
     dev: bool,
     advertised_http: Option<SocketAddr>,
     /// Each is a file, so a later one overrides an earlier one.
@@ -84,6 +85,7 @@ impl Config {
             address: Address::fresh(),
             host: None,
             environment: Vec::new(),
+            is_https: false,
             dev: false,
             advertised_http: None,
             layers: Vec::new(),
@@ -102,6 +104,11 @@ impl Config {
     pub fn hcl(mut self, hcl: impl Into<String>) -> Self {
         self.layers.push(hcl.into());
         self
+    }
+
+    /// Adds a `tls` block that turns HTTPS on. The harness then speaks it, with no certificate.
+    pub fn https(self, tls: &str) -> Self {
+        Self { is_https: true, ..self.hcl(tls).hcl("tls { verify_https_client = false }") }
     }
 
     /// Sets `bootstrap_expect`.

@@ -2,13 +2,21 @@
 
 use std::io::{BufRead, BufReader, Lines};
 use std::net::SocketAddr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use drover_rpc::tls::HttpsClient;
 use serde_json::Value;
 use ureq::BodyReader;
 use ureq::http::{self, HeaderMap};
+use ureq::tls::TlsConfig;
 
 use crate::PATIENCE;
+
+static TRUSTING: LazyLock<TlsConfig> = LazyLock::new(|| {
+    let client = HttpsClient { ca_file: None, ca_dir: None, cert_and_key: None, skip_verify: true };
+    client.config().expect("settings that name no file")
+});
 
 #[derive(Clone, Copy)]
 pub struct Api {
@@ -16,11 +24,21 @@ pub struct Api {
     timeout: Duration,
     token: &'static str,
     vault_token: Option<&'static str>,
+    is_https: bool,
 }
 
 impl Api {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, timeout: PATIENCE, token: "", vault_token: None }
+        Self { address, timeout: PATIENCE, token: "", vault_token: None, is_https: false }
+    }
+
+    /// Speaks HTTPS or not. It trusts any certificate.
+    pub(crate) fn with_https(self, is_https: bool) -> Self {
+        Self { is_https, ..self }
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.is_https { "https" } else { "http" }, self.address)
     }
 
     pub(crate) fn of_vault(address: SocketAddr, token: &'static str) -> Self {
@@ -100,10 +118,11 @@ impl Api {
         body: &str,
     ) -> Result<http::Response<ureq::Body>, ureq::Error> {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+        let config = if self.is_https { config.tls_config(TRUSTING.clone()) } else { config };
         let agent = config.timeout_global(Some(self.timeout)).build().new_agent();
         let request = http::Request::builder().method(method).header("X-Nomad-Token", self.token);
         let request = self.vault_token.iter().fold(request, |r, t| r.header("X-Vault-Token", *t));
-        let request = request.uri(format!("http://{}{path}", self.address));
+        let request = request.uri(self.url() + path);
         if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }
     }
 }

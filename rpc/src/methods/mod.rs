@@ -28,6 +28,7 @@ pub mod status;
 pub mod statuses;
 pub mod variable;
 pub mod version;
+pub mod visitor;
 
 /// Binds argument types to their names, kinds and replies.
 macro_rules! methods {

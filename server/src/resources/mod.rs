@@ -37,6 +37,7 @@ mod statuses;
 mod ui;
 mod variable;
 mod version;
+mod visitor;
 
 pub use self::acl::{replication_commands, token_as_json};
 pub use self::alloc::unknown_alloc;
@@ -88,6 +89,7 @@ const ALL: &[Resource] = &[
     ui::RESOURCE,
     variable::RESOURCE,
     version::RESOURCE,
+    visitor::RESOURCE,
 ];
 
 pub fn routes() -> Routes {

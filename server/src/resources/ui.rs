@@ -20,14 +20,49 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files! {
-    "index.html" "icon.svg" "style/theme.css" "style/layout.css" "style/parts.css"
-    "api.js" "app.js" "dom.js" "format.js" "keys.js" "links.js" "live.js" "routes.js" "shell.js"
-    "parts/basics.js" "parts/deployment.js" "parts/dialog.js" "parts/listing.js" "parts/login.js"
-    "parts/logs.js" "parts/placement.js" "parts/states.js" "parts/token.js"
-    "views/allocation.js" "views/allocations.js" "views/deployments.js" "views/evaluations.js"
-    "views/job.js" "views/jobs.js" "views/node.js" "views/nodes.js" "views/servers.js"
+    "index.html"
+    "icon.svg"
+    "style/theme.css"
+    "style/layout.css"
+    "style/parts.css"
+    "api.js"
+    "app.js"
+    "dom.js"
+    "format.js"
+    "keys.js"
+    "links.js"
+    "live.js"
+    "routes.js"
+    "sections.js"
+    "shell.js"
+    "visitor.js"
+    "parts/basics.js"
+    "parts/deployment.js"
+    "parts/dialog.js"
+    "parts/listing.js"
+    "parts/login.js"
+    "parts/logs.js"
+    "parts/lookup.js"
+    "parts/placement.js"
+    "parts/states.js"
+    "parts/tabs.js"
+    "parts/token.js"
+    "views/allocation.js"
+    "views/allocations.js"
+    "views/deployments.js"
+    "views/evaluations.js"
+    "views/job.js"
+    "views/jobs.js"
+    "views/node.js"
+    "views/nodes.js"
+    "views/servers.js"
     "views/variables.js"
 };
+
+/// The style sheets are served as one, in the order in which they are listed.
+static STYLE: LazyLock<String> = LazyLock::new(|| {
+    FILES.iter().filter(|(name, _)| name.ends_with(".css")).map(|(_, text)| *text).collect()
+});
 
 /// Changes with any file, so that a browser asks each time and is sent them once per build.
 static VERSION: LazyLock<String> = LazyLock::new(|| {
@@ -65,7 +100,8 @@ async fn redirect(request: Request) -> Response {
 fn file(request: &Request) -> Response {
     require_enabled(request)?;
     let wanted = request.path_arg.strip_prefix("files/").unwrap_or("index.html");
-    let found = FILES.iter().find(|(name, _)| *name == wanted);
+    let mut all = FILES.iter().copied().chain([("style.css", STYLE.as_str())]);
+    let found = all.find(|(name, _)| *name == wanted);
     let (name, text) = found.ok_or_else(|| Error::not_found("the web page has no such file"))?;
     let kind = match name.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
@@ -84,5 +120,5 @@ fn file(request: &Request) -> Response {
     if request.header(IF_NONE_MATCH.as_str()) == Some(&VERSION) {
         return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
     }
-    Ok(response.body(*text))
+    Ok(response.body(text))
 }

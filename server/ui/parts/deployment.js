@@ -3,22 +3,26 @@
 import { write } from "../api.js";
 import { h } from "../dom.js";
 import { count, number, relative, shortId } from "../format.js";
-import { badge, bar, button, quiet, table, toneOf } from "./basics.js";
+import { action, badge, bar, quiet, table, toneOf } from "./basics.js";
 import { confirm } from "./dialog.js";
 
-export const isActive = (deployment) => ["running", "paused"].includes(deployment?.Status);
+/** @param {Api.Deployment} deployment */
+export const isActive = (deployment) => ["running", "paused"].includes(deployment.Status);
 
+/** @param {string} status */
 export const deploymentTone = (status) => (status === "running" ? "busy" : toneOf(status));
 
+/** @param {Api.Deployment} deployment */
 export const deploymentBadge = ({ Status: status }) => badge(status, deploymentTone(status));
 
-/** Over some of its groups. */
+/** Over some of its groups. @param {Api.DeploymentGroup[]} groups */
 export function progress(groups) {
+  /** @param {`${"Healthy" | "Unhealthy" | "Placed"}Allocs` | "DesiredTotal"} field */
   const sum = (field) => groups.reduce((total, group) => total + group[field], 0);
-  const [healthy, unhealthy, wanted] = ["HealthyAllocs", "UnhealthyAllocs", "DesiredTotal"].map(
-    sum,
-  );
+  const [healthy, unhealthy] = [sum("HealthyAllocs"), sum("UnhealthyAllocs")];
+  const wanted = sum("DesiredTotal");
   const unproven = Math.max(sum("PlacedAllocs") - healthy - unhealthy, 0);
+  /** @type {[Tone, number][]} */
   const parts = [
     ["good", healthy],
     ["bad", unhealthy],
@@ -32,9 +36,13 @@ export function progress(groups) {
   );
 }
 
+/** @param {Api.Deployment} deployment */
 export function activeDeployment(deployment) {
   const groups = Object.entries(deployment.TaskGroups).map(([name, group]) => ({ name, ...group }));
   const waiting = groups.filter((group) => group.DesiredCanaries > 0 && !group.Promoted);
+  const isPromotable =
+    waiting.length > 0 && waiting.every((group) => group.HealthyAllocs >= group.DesiredCanaries);
+  /** @type {Column<(typeof groups)[number]>[]} */
   const columns = [
     ["Group", (group) => group.name, "name"],
     ["Progress", (group) => progress([group])],
@@ -50,19 +58,26 @@ export function activeDeployment(deployment) {
       quiet(deployment.StatusDescription),
       h(
         "div.actions",
-        waiting.length > 0 && button("Promote", () => promote(deployment, waiting), "primary"),
+        isPromotable &&
+          action("Promote", () => promote(deployment, waiting), {
+            right: "promote-deployment",
+            namespace: deployment.Namespace,
+            kind: "primary",
+          }),
       ),
     ),
     table(columns, groups, (group) => group.name),
   );
 }
 
+/** @param {Api.DeploymentGroup} group */
 function canaries({ DesiredCanaries: wanted, PlacedCanaries: placed, Promoted, AutoPromote }) {
   if (wanted === 0) return quiet("none");
   if (Promoted) return "promoted";
   return `${placed.length} of ${wanted} placed${AutoPromote ? ", promoted when healthy" : ""}`;
 }
 
+/** @param {Api.Deployment} deployment @param {{ name: string }[]} groups */
 function promote({ ID: id, JobID: job, JobVersion: version, Namespace: namespace }, groups) {
   const names = groups.map((group) => group.name).join(", ");
   confirm({

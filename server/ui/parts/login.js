@@ -1,6 +1,6 @@
 // Signing in: through an OIDC provider, or with the one-time token in a link from the CLI.
 
-import { token, write } from "../api.js";
+import { messageOf, token, write } from "../api.js";
 import { h } from "../dom.js";
 import { parameter, scope, setParameters } from "../links.js";
 import { button, notice } from "./basics.js";
@@ -10,22 +10,28 @@ import { inform, toast } from "./dialog.js";
 const CALLBACK_PATH = "/ui/settings/tokens";
 const ATTEMPT_KEY = "drover.login";
 
-/** The OIDC methods, the default one first. */
+/** @typedef {{ Name: string, Type: string, Default: boolean }} Method */
+
+/** The OIDC methods, the default one first. @type {Method[]} */
 let methods = [];
 
+/** @param {Reader["read"]} read */
 export async function loadMethods(read) {
+  /** @type {Method[] | null} */
   const all = await read("/v1/acl/auth-methods").catch(() => null);
-  if (all) methods = all.filter((it) => it.Type === "OIDC").sort((a, b) => b.Default - a.Default);
+  if (all) methods = all.filter((it) => it.Type === "OIDC").sort((a, b) => +b.Default - +a.Default);
 }
 
 export const canSignIn = () => methods.length > 0;
 
 export function signInButtons() {
+  /** @param {Method} method */
   const signIn = ({ Name }) =>
     button(`Sign in with ${Name}`, () => begin(Name).catch(tell), "primary");
   return canSignIn() && h("div.toolbar", methods.map(signIn));
 }
 
+/** @param {string} name */
 async function begin(name) {
   const nonce = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const request = {
@@ -66,7 +72,7 @@ async function exchange() {
 async function complete() {
   const [State, Code, Iss] = ["state", "code", "iss"].map(parameter);
   const [error, why] = ["error", "error_description"].map(parameter);
-  const attempt = JSON.parse(sessionStorage.getItem(ATTEMPT_KEY));
+  const attempt = JSON.parse(sessionStorage.getItem(ATTEMPT_KEY) ?? "null");
   sessionStorage.removeItem(ATTEMPT_KEY);
   history.replaceState(null, "", attempt?.back ?? "/ui/");
   if (!Code && !error) return null;
@@ -76,6 +82,9 @@ async function complete() {
   return write("PUT", "/v1/acl/oidc/complete-auth", { region }, { ...request, State, Code, Iss });
 }
 
+/** @param {unknown} error */
 function tell(error) {
-  inform("Sign in", notice("bad", "You are not signed in.", error.message), { isAboutView: false });
+  inform("Sign in", notice("bad", "You are not signed in.", messageOf(error)), {
+    isAboutView: false,
+  });
 }

@@ -5,8 +5,12 @@ import { count, number } from "../format.js";
 import { to } from "../links.js";
 import { link, table } from "./basics.js";
 
-/** An explanation asks every node, so it is fetched only for a job that lacks something. */
+/**
+ * An explanation asks every node, so it is fetched only for a job that lacks something.
+ * @param {Api.Job} job @param {Api.JobSummary["Summary"]} summary
+ */
 export function needsExplaining(job, summary) {
+  /** @param {Api.Group} group */
   const isShort = (group) => {
     const { Queued, Starting, Running, Complete } = summary[group.Name] ?? {};
     const done = job.Type.endsWith("batch") ? Complete : 0;
@@ -15,7 +19,9 @@ export function needsExplaining(job, summary) {
   return !job.Stop && job.TaskGroups.some(isShort);
 }
 
+/** @param {Api.Explanation} explanation */
 export function placement({ Notes: notes, Groups: groups }) {
+  /** @param {Api.GroupExplanation} group */
   const isStuck = (group) =>
     group.Queued > 0 || group.Notes.length > 0 || (group.Nodes > 0 && group.Placed === 0);
   const stuck = groups.filter(isStuck);
@@ -28,12 +34,15 @@ export function placement({ Notes: notes, Groups: groups }) {
   );
 }
 
+/** @param {Api.GroupExplanation} group */
 function ofGroup(group) {
   const fitting = `${number(group.Fitting)} of ${count(group.Nodes, "node")} can take another.`;
+  /** @type {Column<(typeof group.Reasons)[number]>[]} */
   const reasons = [
     ["Reason", (row) => row.Reason],
     ["Nodes", (row) => number(row.Nodes), "number"],
   ];
+  /** @type {Column<(typeof group.Closest)[number]>[]} */
   const closest = [
     ["Closest node", (row) => link(to.node(row.NodeID), row.NodeName), "name"],
     ["Obstacles", (row) => row.Lacks.join("; ")],
@@ -57,6 +66,7 @@ function ofGroup(group) {
   );
 }
 
+/** @param {string[]} notes */
 function remarks(notes) {
   return (
     notes.length > 0 &&

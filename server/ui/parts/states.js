@@ -1,40 +1,54 @@
 // What stands in for content that is loading, empty, missing or forbidden.
 
-import { token } from "../api.js";
+import { failedWith, messageOf, token } from "../api.js";
 import { h } from "../dom.js";
 import { to } from "../links.js";
+import { visitor } from "../visitor.js";
 import { button, heading, link, notice } from "./basics.js";
 import { canSignIn, signInButtons } from "./login.js";
 import { askForToken } from "./token.js";
 
+/** @param {string} title @param {Child[]} text */
 export function blank(title, ...text) {
   return h("div.blank", h("strong", title), h("p", text));
 }
 
-/** Shows a feed's value with `show`, or why there is none. `what` is such as "this job". */
+/**
+ * Shows a feed's value with `show`, or why there is none.
+ * @template T
+ * @param {{ value?: T, error?: unknown }} feed
+ * @param {string} what Such as "this job".
+ * @param {(value: T) => Child} show
+ * @returns {Child}
+ */
 export function loaded({ value, error }, what, show) {
   // The shell tells of a lost connection.
-  const failure = error?.status !== 0 && error;
+  const hasFailed = Boolean(error) && !failedWith(error, 0);
   if (value !== undefined) {
     return [
-      failure && notice("warn", "This could not be refreshed.", failure.message),
+      hasFailed && notice("warn", "This could not be refreshed.", messageOf(error)),
       show(value),
     ];
   }
-  if (!failure) return h("div.loading", { role: "status" }, `Loading ${what}…`);
-  if (failure.status === 403) return denied(what);
-  if (failure.status === 404) {
+  if (!hasFailed) return h("div.loading", { role: "status" }, `Loading ${what}…`);
+  if (failedWith(error, 403)) return denied(what);
+  if (failedWith(error, 404)) {
     return blank(
       `Cannot find ${what}`,
       "It may have been purged or collected, or the link may be wrong.",
     );
   }
-  return blank(`Cannot load ${what}`, failure.message);
+  return blank(`Cannot load ${what}`, messageOf(error));
 }
 
+/** @param {string} what */
 function denied(what) {
+  const isValid = (visitor()?.TokenStatus ?? "valid") === "valid";
   const [title, text] = token.get()
-    ? [`Your token may not read ${what}`, "It lacks the right, has expired or was deleted."]
+    ? [
+        `Your token may not read ${what}`,
+        isValid ? "It lacks the right." : "It is no longer valid.",
+      ]
     : [`A token is needed to read ${what}`, "This cluster has ACLs on."];
   return h(
     "div.blank",

@@ -1,6 +1,6 @@
 // Taking and forgetting the visitor's ACL token.
 
-import { read, token } from "../api.js";
+import { failedWith, read, token } from "../api.js";
 import { h } from "../dom.js";
 import { go } from "../links.js";
 import { button } from "./basics.js";
@@ -23,7 +23,7 @@ export function askForToken() {
       h(
         "label.check",
         h("input", { name: "remember", type: "checkbox" }),
-        "Keep it in this browser, beyond this tab",
+        "Keep it in this browser, for new tabs too",
       ),
       token.get() && button("Forget the present token", forget),
     ],
@@ -33,15 +33,16 @@ export function askForToken() {
   });
 }
 
+/** @param {Record<string, string>} fields */
 async function use({ secret: typed, remember }) {
   const secret = typed.trim();
   const unknown = new Error("The cluster knows no such token, or it has expired.");
   if (!/^[!-~]+$/.test(secret)) throw unknown;
   const { value } = await read("/v1/acl/token/self", {}, { secret }).catch((error) => {
-    throw [403, 404].includes(error.status) ? unknown : error;
+    throw failedWith(error, 403, 404) ? unknown : error;
   });
   if (value.AccessorID === "acls-disabled") return "This cluster has ACLs off, and needs no token.";
-  token.set(secret, { remember });
+  token.set(secret, { remember: Boolean(remember) });
   go();
   return `Using the token ${value.Name || value.AccessorID}.`;
 }

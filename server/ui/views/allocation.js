@@ -1,43 +1,61 @@
 // One allocation, with its tasks and their logs.
 
 import { h } from "../dom.js";
-import { count, mebibytes, megahertz, relative } from "../format.js";
-import { escape, to } from "../links.js";
-import { badge, facts, heading, idLink, link, quiet, section, timeline } from "../parts/basics.js";
+import { count, mebibytes, megahertz, moment } from "../format.js";
+import { encode, to } from "../links.js";
+import { badge, facts, heading, idLink, link, quiet, timeline } from "../parts/basics.js";
 import { logs } from "../parts/logs.js";
+import { findById } from "../parts/lookup.js";
 import { loaded } from "../parts/states.js";
-import { allocationBadges } from "./allocations.js";
+import { tabs } from "../parts/tabs.js";
+import { allocationBadges, allocations } from "./allocations.js";
 
-export function allocation(screen, id) {
-  let log, tasks;
+/** @type {import("../parts/tabs.js").Tab<Api.Allocation>[]} */
+const TABS = [{ name: "tasks", open: tasksTab }];
+
+/** The buttons beside the title. Each is given a way to get the latest of the allocation. @type {((alloc: () => Api.Allocation) => Child)[]} */
+const ACTIONS = [];
+
+/** @param {Page} screen @param {string} rest */
+export function allocationSection(screen, rest) {
+  return rest
+    ? findById(screen, "allocations", rest, (id) => allocation(screen, id))
+    : allocations(screen);
+}
+
+/** @param {Page} screen @param {string} id @returns {View} */
+function allocation(screen, id) {
+  /** @type {Api.Allocation} */
+  let latest;
   const feed = screen.feed(async ({ watch }) => {
-    const alloc = await watch(`/v1/allocation/${escape(id)}`);
-    tasks = alloc.TaskStates ?? {};
-    log ??= screen.part(() => logs(screen, id, () => tasks));
-    return alloc;
+    latest = await watch(`/v1/allocation/${encode(id)}`);
+    return latest;
   });
+  const content = tabs(screen, TABS);
   return () => [
     heading({
       above: link(to.list("allocations"), "Allocations"),
       title: feed.value?.Name ?? id,
       state: feed.value && allocationBadges(feed.value),
+      actions: feed.value && ACTIONS.map((describe) => describe(() => latest)),
     }),
-    loaded(feed, "this allocation", (alloc) => [
-      summary(alloc),
-      Object.keys(tasks).length === 0
-        ? h("p.quiet", "Its node has not yet told of its tasks.")
-        : [
-            section("Log", log()),
-            section(
-              "Tasks",
-              Object.entries(tasks).map(([name, state]) => task(alloc, name, state)),
-            ),
-          ],
-    ]),
+    loaded(feed, "this allocation", (alloc) => [summary(alloc), content(alloc)]),
   ];
 }
 
+/** @param {Page} screen @param {() => Api.Allocation} alloc @returns {View} */
+function tasksTab(screen, alloc) {
+  const tasks = () => alloc().TaskStates ?? {};
+  const log = logs(screen, alloc().ID, tasks);
+  return () =>
+    Object.keys(tasks()).length === 0
+      ? h("p.quiet", "Its node has not yet told of its tasks.")
+      : [log(), Object.entries(tasks()).map(([name, state]) => task(alloc(), name, state))];
+}
+
+/** @param {Api.Allocation} alloc */
 function summary(alloc) {
+  /** @param {Api.Port} port */
   const address = ({ Label, HostIP, Value }) =>
     `${Label} ${HostIP.includes(":") ? `[${HostIP}]` : HostIP}:${Value}`;
   return facts([
@@ -47,7 +65,7 @@ function summary(alloc) {
     ["Namespace", alloc.Namespace],
     ["Node", link(to.node(alloc.NodeID), alloc.NodeName)],
     ["Ports", alloc.AllocatedResources.Shared.Ports.map(address).join(", ")],
-    ["Created", relative(alloc.CreateTime)],
+    ["Created", moment(alloc.CreateTime)],
     ["Evaluation", idLink(to.evaluation, alloc.EvalID)],
     ["Replaces", idLink(to.allocation, alloc.PreviousAllocation)],
     ["Replaced by", idLink(to.allocation, alloc.NextAllocation)],
@@ -55,12 +73,14 @@ function summary(alloc) {
   ]);
 }
 
+/** @param {Api.Allocation} alloc @param {string} name @param {Api.TaskState} state */
 function task(alloc, name, state) {
   const given = alloc.TaskResources[name];
   const remarks = [
     given && `${megahertz(given.CPU)}, ${mebibytes(given.MemoryMB)}`,
     state.Restarts > 0 && count(state.Restarts, "restart"),
   ];
+  /** @type {import("../parts/basics.js").Happening[]} */
   const events = state.Events.map((event) => ({
     time: event.Time,
     tone: event.FailsTask || event.ExitCode ? "bad" : event.Type === "Started" ? "good" : "idle",

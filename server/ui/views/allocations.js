@@ -5,17 +5,22 @@ import { to } from "../links.js";
 import { badge, heading, idLink, link } from "../parts/basics.js";
 import { listing } from "../parts/listing.js";
 
+/** @param {Page} screen */
 export function allocations(screen) {
   const list = allocationList(screen);
   return () => [heading({ title: "Allocations" }), list()];
 }
 
-/** `query` may name a job or a node, and a namespace. */
+/**
+ * `query` may name a job or a node, and a namespace.
+ * @param {Page} screen @param {Query} [query]
+ */
 export function allocationList(screen, query = {}) {
   return listing(screen, {
     kind: "allocations",
     query,
     states: ["running", "pending", "unknown", "failed", "lost", "complete"],
+    /** @type {Column<Api.AllocationRow>[]} */
     columns: [
       ["ID", (alloc) => idLink(to.allocation, alloc.ID)],
       [
@@ -34,6 +39,7 @@ export function allocationList(screen, query = {}) {
   });
 }
 
+/** @param {Api.AllocationRow | Api.Allocation} alloc */
 export function allocationBadges({
   ClientStatus: status,
   DesiredStatus: desired,

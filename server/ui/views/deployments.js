@@ -7,18 +7,20 @@ import { heading, link, quiet } from "../parts/basics.js";
 import { deploymentBadge, deploymentTone, progress } from "../parts/deployment.js";
 import { listing } from "../parts/listing.js";
 
+/** @param {Page} screen */
 export function deployments(screen) {
   const list = deploymentList(screen);
   return () => [heading({ title: "Deployments" }), list()];
 }
 
-/** `query` may name a job and its namespace. */
+/** `query` may name a job and its namespace. @param {Page} screen @param {Query} [query] */
 export function deploymentList(screen, query) {
   return listing(screen, {
     kind: "deployments",
     query,
     states: ["running", "paused", "failed", "successful", "cancelled"],
     tone: deploymentTone,
+    /** @type {Column<Api.Deployment>[]} */
     columns: [
       ["ID", (it) => h("span.id", shortId(it.ID)), "minor"],
       !query && [
@@ -36,7 +38,7 @@ export function deploymentList(screen, query) {
   });
 }
 
-/** What the description adds to the state. */
+/** What the description adds to the state. @param {Api.Deployment} deployment */
 function remark({ Status: status, StatusDescription: description }) {
   const said = /^(Deployment is \w+|Failed|Cancelled)( but)? ?/;
   return status !== "successful" && quiet(description.replace(said, ""));

@@ -1,26 +1,33 @@
 // All evaluations, those of a job, or one.
 
 import { h } from "../dom.js";
-import { count, number, relative, shortId } from "../format.js";
-import { escape, to } from "../links.js";
+import { count, moment, number, relative, shortId } from "../format.js";
+import { encode, parameter, to } from "../links.js";
 import { badge, facts, heading, idLink, link, quiet, table } from "../parts/basics.js";
 import { listing } from "../parts/listing.js";
+import { findById } from "../parts/lookup.js";
 import { loaded } from "../parts/states.js";
 
+/** @param {Api.Evaluation} it */
 const jobLink = (it) => link(to.job(it.JobID, it.Namespace), it.JobID);
+/** @param {Api.Evaluation} it */
 const failures = (it) => Object.entries(it.FailedTGAllocs ?? {});
 
-export function evaluations(screen) {
+/** @param {Page} screen @param {string} rest @returns {View} */
+export function evaluationSection(screen, rest) {
+  const id = rest || parameter("currentEval");
+  if (id) return findById(screen, "evaluations", id, (whole) => evaluation(screen, whole));
   const list = evaluationList(screen);
   return () => [heading({ title: "Evaluations" }), list()];
 }
 
-/** `query` may name a job and its namespace. */
+/** `query` may name a job and its namespace. @param {Page} screen @param {Query} [query] */
 export function evaluationList(screen, query) {
   return listing(screen, {
     kind: "evaluations",
     query,
     states: ["pending", "blocked", "failed", "complete", "canceled"],
+    /** @type {Column<Api.Evaluation>[]} */
     columns: [
       ["ID", (it) => idLink(to.evaluation, it.ID)],
       !query && ["Job", jobLink, "name"],
@@ -33,8 +40,10 @@ export function evaluationList(screen, query) {
   });
 }
 
-export function evaluation(screen, id) {
-  const feed = screen.feed(({ watch }) => watch(`/v1/evaluation/${escape(id)}`));
+/** @param {Page} screen @param {string} id */
+function evaluation(screen, id) {
+  /** @type {Feed<Api.Evaluation>} */
+  const feed = screen.feed(({ watch }) => watch(`/v1/evaluation/${encode(id)}`));
   return () => [
     heading({
       above: link(to.list("evaluations"), "Evaluations"),
@@ -48,8 +57,8 @@ export function evaluation(screen, id) {
         ["Cause", it.TriggeredBy],
         ["Node", idLink(to.node, it.NodeID)],
         ["Priority", it.Priority],
-        ["Created", relative(it.CreateTime)],
-        ["Waits until", relative(it.WaitUntil)],
+        ["Created", moment(it.CreateTime)],
+        ["Waits until", moment(it.WaitUntil)],
         ["Follows", idLink(to.evaluation, it.PreviousEval)],
         ["Continued by", idLink(to.evaluation, it.BlockedEval)],
         ["Remark", it.StatusDescription],
@@ -59,20 +68,21 @@ export function evaluation(screen, id) {
   ];
 }
 
+/**
+ * @param {Api.Evaluation} evaluation @param {string} group @param {Api.PlacementMetrics} metrics
+ */
 function failure(evaluation, group, metrics) {
+  /** @param {string} prefix @param {Record<string, number>} counts */
+  const rows = (prefix, counts) =>
+    Object.entries(counts).map(([what, nodes]) => ({ reason: `${prefix} ${what}`, nodes }));
   const reasons = [
-    ...Object.entries(metrics.ConstraintFiltered).map(([rule, nodes]) => [
-      `Excluded by ${rule}`,
-      nodes,
-    ]),
-    ...Object.entries(metrics.DimensionExhausted).map(([what, nodes]) => [
-      `Exhausted: ${what}`,
-      nodes,
-    ]),
+    ...rows("Excluded by", metrics.ConstraintFiltered),
+    ...rows("Exhausted:", metrics.DimensionExhausted),
   ];
+  /** @type {Column<(typeof reasons)[number]>[]} */
   const columns = [
-    ["Reason", ([reason]) => reason],
-    ["Nodes", ([, nodes]) => number(nodes), "number"],
+    ["Reason", ({ reason }) => reason],
+    ["Nodes", ({ nodes }) => number(nodes), "number"],
   ];
   return h(
     "section.card.warn",
@@ -88,6 +98,6 @@ function failure(evaluation, group, metrics) {
       " says how things stand now.",
     ),
     (metrics.QuotaExhausted ?? []).map((limit) => h("p", { key: limit }, limit)),
-    reasons.length > 0 && table(columns, reasons, ([reason]) => reason),
+    reasons.length > 0 && table(columns, reasons, ({ reason }) => reason),
   );
 }

@@ -3,97 +3,90 @@
 import { write } from "../api.js";
 import { h } from "../dom.js";
 import { count, mebibytes, megahertz, number, relative } from "../format.js";
-import { escape, go, to } from "../links.js";
-import { optional } from "../live.js";
-import { badge, button, facts, heading, link, notice, section, table } from "../parts/basics.js";
+import { encode, to } from "../links.js";
+import { action, badge, facts, heading, link, notice, section, table } from "../parts/basics.js";
 import { activeDeployment, isActive } from "../parts/deployment.js";
 import { confirm } from "../parts/dialog.js";
+import { findJob } from "../parts/lookup.js";
 import { needsExplaining, placement } from "../parts/placement.js";
-import { blank, loaded } from "../parts/states.js";
+import { loaded } from "../parts/states.js";
+import { tabs } from "../parts/tabs.js";
 import { allocationList } from "./allocations.js";
 import { deploymentList } from "./deployments.js";
 import { evaluationList } from "./evaluations.js";
-import { isParent, jobBadge, jobList, tally, typeOf } from "./jobs.js";
+import { isParent, jobBadge, jobList, jobs, tally, typeOf } from "./jobs.js";
 
-const LISTS = {
-  allocations: allocationList,
-  deployments: deploymentList,
-  evaluations: evaluationList,
-};
+/**
+ * @typedef {object} Shown
+ * @property {Api.Job} job
+ * @property {Api.JobSummary["Summary"]} summary
+ * @property {Api.Deployment | null} deployment
+ * @property {Api.Explanation | false} explanation
+ */
+
+/** @param {(screen: Page, query: Query) => View} list @param {"job" | "parent"} role */
+const listTab =
+  (list, role = "job") =>
+  (/** @type {Page} */ screen, /** @type {() => Shown} */ shown) =>
+    list(screen, { [role]: shown().job.ID, namespace: shown().job.Namespace });
+
+/** @param {Shown} shown */
+const runsItself = ({ job }) => !isParent(job);
+
+/** @type {import("../parts/tabs.js").Tab<Shown>[]} */
+const TABS = [
+  { name: "children", when: ({ job }) => isParent(job), open: listTab(jobList, "parent") },
+  { name: "allocations", when: runsItself, open: listTab(allocationList) },
+  { name: "deployments", when: runsItself, open: listTab(deploymentList) },
+  { name: "evaluations", when: runsItself, open: listTab(evaluationList) },
+];
+
+/** The buttons beside the title. Each is given a way to get the latest of the job. @type {((shown: () => Shown) => Child)[]} */
+const ACTIONS = [stopButton];
+
 /** An explanation changes with the nodes too, of which a read of the job does not tell. */
 const EXPLAINED_WAIT_SECONDS = 3;
 
-export function job(screen, { id, namespace, tab }) {
-  const path = `/v1/job/${escape(id)}`;
-  let list;
-  let namesakes = [];
+/** @param {Page} screen @param {string} rest */
+export function jobSection(screen, rest) {
+  return rest ? findJob(screen, rest, (id, namespace) => job(screen, id, namespace)) : jobs(screen);
+}
 
-  // Some of the stock CLI's links have no namespace, and some have `default` for any.
-  const lookElsewhere = async ({ read }) => {
-    const similar = await optional(read("/v1/jobs", { namespace: "*", prefix: id, per_page: 100 }));
-    namesakes = (similar ?? []).filter((job) => job.ID === id).map((job) => job.Namespace);
-    if (namesakes.includes(namespace)) namesakes = [];
-    if (namesakes.length === 1 && ["", "default"].includes(namespace)) {
-      go(to.job(id, namesakes[0], tab), { replace: true });
-    }
-    return namesakes.length > 0;
-  };
-  const feed = screen.feed(async (reader) => {
-    if (!namespace && (await lookElsewhere(reader))) return null;
-    const query = { namespace: namespace || "default" };
-    const job = await reader
-      .watch(path, query, feed.value?.explanation ? EXPLAINED_WAIT_SECONDS : undefined)
-      .catch(async (error) => {
-        if (!list && [403, 404].includes(error.status)) await lookElsewhere(reader);
-        throw error;
-      });
-    list ??= screen.part(() => listOf(screen, job, tab));
-    const { Summary: summary } = await reader.read(`${path}/summary`, query);
-    const deployment = await reader.read(`${path}/deployment`, query);
+/** @param {Page} screen @param {string} id @param {string} namespace @returns {View} */
+function job(screen, id, namespace) {
+  const [path, query] = [`/v1/job/${encode(id)}`, { namespace }];
+  /** @type {Shown} */
+  let latest;
+  /** @type {Feed<Shown>} */
+  const feed = screen.feed(async ({ watch, read }) => {
+    const job = await watch(path, query, latest?.explanation ? EXPLAINED_WAIT_SECONDS : undefined);
+    const { Summary: summary } = await read(`${path}/summary`, query);
+    const deployment = await read(`${path}/deployment`, query);
     const lacks = !isParent(job) && needsExplaining(job, summary);
-    return {
+    latest = {
       job,
       summary,
       deployment,
-      explanation: lacks && (await reader.read(`${path}/explain`, query)),
+      explanation: lacks && (await read(`${path}/explain`, query)),
     };
+    return latest;
   });
-
-  const openTab = (job, name) => {
-    tab = name;
-    history.replaceState(null, "", to.job(id, job.Namespace, tab));
-    list = screen.part(() => listOf(screen, job, tab));
-    screen.redraw();
-  };
-
-  return () => {
-    const { job, summary } = feed.value ?? {};
-    return [
-      heading({
-        above: [link(to.list("jobs"), "Jobs"), namespace && ` / ${namespace}`],
-        title: id,
-        state: job && [jobBadge(job, summary), job.Stop && badge("stopped")],
-        actions: job && !job.Stop && button("Stop job", () => stop(job, summary), "danger"),
-      }),
-      namesakes.length > 0 && !job
-        ? choice(id, namesakes, tab)
-        : loaded(feed, "this job", (all) => [details(all), tabs(job, tab, openTab), list()]),
-    ];
-  };
+  const lists = tabs(screen, TABS);
+  return () => [
+    heading({
+      above: [link(to.list("jobs"), "Jobs"), ` / ${namespace}`],
+      title: id,
+      state: feed.value && [
+        jobBadge(latest.job, latest.summary),
+        latest.job.Stop && badge("stopped"),
+      ],
+      actions: feed.value && ACTIONS.map((describe) => describe(() => latest)),
+    }),
+    loaded(feed, "this job", (shown) => [details(shown), lists(shown)]),
+  ];
 }
 
-function listOf(screen, job, tab) {
-  const { ID: id, Namespace: namespace } = job;
-  return isParent(job)
-    ? jobList(screen, { parent: id, namespace })
-    : LISTS[tab](screen, { job: id, namespace });
-}
-
-function choice(id, namespaces, tab) {
-  const links = namespaces.map((namespace) => [" ", link(to.job(id, namespace, tab), namespace)]);
-  return blank("Which namespace?", "There is a job of this name in:", links);
-}
-
+/** @param {Shown} shown */
 function details({ job, summary, deployment, explanation }) {
   const schedule =
     job.Periodic && [job.Periodic.Spec, ...job.Periodic.Specs].filter(Boolean).join("; ");
@@ -110,7 +103,7 @@ function details({ job, summary, deployment, explanation }) {
       ["Submitted", relative(job.SubmitTime)],
     ]),
     explanation && placement(explanation),
-    isActive(deployment) && activeDeployment(deployment),
+    deployment && isActive(deployment) && activeDeployment(deployment),
     deployment?.Status === "failed" &&
       deployment.JobVersion === job.Version &&
       notice("bad", `Version ${job.Version} was not deployed.`, deployment.StatusDescription),
@@ -118,9 +111,12 @@ function details({ job, summary, deployment, explanation }) {
   ];
 }
 
+/** @param {Api.Job} job @param {Shown["summary"]} summary */
 function groups(job, summary) {
+  /** @param {Api.Group} group @param {keyof Api.Resources} field */
   const asked = (group, field) =>
     group.Tasks.reduce((sum, task) => sum + (task.Resources?.[field] ?? 0), 0);
+  /** @type {Column<Api.Group>[]} */
   const columns = [
     ["Group", (group) => group.Name, "name"],
     !isParent(job) && ["Allocations", (group) => tally([summary[group.Name]].filter(Boolean))],
@@ -136,17 +132,20 @@ function groups(job, summary) {
   return table(columns, job.TaskGroups, (group) => group.Name);
 }
 
-function tabs(job, current, open) {
-  if (isParent(job)) return h("h2", "Children");
-  const tab = (name) =>
-    h(
-      "button",
-      { "aria-current": name === current && "true", onclick: () => open(job, name) },
-      name,
-    );
-  return h("div.tabs", Object.keys(LISTS).map(tab));
+/** @param {() => Shown} shown */
+function stopButton(shown) {
+  const { job, summary } = shown();
+  return (
+    !job.Stop &&
+    action("Stop job", () => stop(job, summary), {
+      right: "deregister-job",
+      namespace: job.Namespace,
+      kind: "danger",
+    })
+  );
 }
 
+/** @param {Api.Job} job @param {Shown["summary"]} summary */
 function stop(job, summary) {
   const { ID: id, Namespace: namespace } = job;
   const live = Object.values(summary).reduce(
@@ -166,7 +165,7 @@ function stop(job, summary) {
     ),
     verb: "Stop job",
     async act() {
-      await write("DELETE", `/v1/job/${escape(id)}`, { namespace });
+      await write("DELETE", `/v1/job/${encode(id)}`, { namespace });
       return `Stopped ${id}.`;
     },
   });

@@ -6,18 +6,22 @@ import { to } from "../links.js";
 import { badge, bar, heading, link, quiet } from "../parts/basics.js";
 import { listing } from "../parts/listing.js";
 
+/** @typedef {[Tone, number, string]} Part */
+
+/** @param {Page} screen */
 export function jobs(screen) {
   const list = jobList(screen);
   return () => [heading({ title: "Jobs" }), list()];
 }
 
-/** `query` may name a parent and its namespace. */
+/** `query` may name a parent and its namespace. @param {Page} screen @param {Query} [query] */
 export function jobList(screen, query) {
   return listing(screen, {
     kind: "jobs",
     query,
     states: ["running", "unplaced", "pending", "dead"],
     keyOf: (job) => `${job.ID}@${job.Namespace}`,
+    /** @type {Column<Api.JobRow>[]} */
     columns: [
       ["Job", (job) => link(to.job(job.ID, job.Namespace), job.ID), "name"],
       ["State", (job) => jobBadge(job, job.JobSummary.Summary)],
@@ -36,34 +40,40 @@ export function jobList(screen, query) {
   });
 }
 
+/** @param {Api.Job | Api.JobRow} job */
 export function isParent(job) {
   return Boolean(job.Periodic || (job.ParameterizedJob && !job.ParentID));
 }
 
+/** @param {Api.Job | Api.JobRow} job */
 export function typeOf(job) {
   if (!isParent(job)) return job.Type;
   return `${job.Periodic ? "periodic" : "parameterized"} ${job.Type}`;
 }
 
+/** @param {Api.Job | Api.JobRow} job @param {Api.JobSummary["Summary"]} summary */
 export function jobBadge(job, summary) {
   const waits = job.Status !== "dead" && Object.values(summary).some((group) => group.Queued > 0);
   return badge(waits ? "unplaced" : job.Status);
 }
 
-/** What some groups have running, and what they lack. */
+/** What some groups have running, and what they lack. @param {Api.GroupSummary[]} groups */
 export function tally(groups) {
+  /** @param {keyof Api.GroupSummary} field */
   const sum = (field) => groups.reduce((total, group) => total + group[field], 0);
+  /** @type {Part[]} */
   const parts = [
     ["good", sum("Running"), "running"],
     ["busy", sum("Starting"), "starting"],
     ["warn", sum("Queued"), "waiting"],
     ["warn", sum("Unknown"), "unknown"],
   ];
-  const ended = ["Complete", "Failed", "Lost"].map((field) => [
-    null,
-    sum(field),
-    field.toLowerCase(),
-  ]);
+  /** @type {Part[]} */
+  const ended = [
+    ["idle", sum("Complete"), "complete"],
+    ["bad", sum("Failed"), "failed"],
+    ["bad", sum("Lost"), "lost"],
+  ];
   const total = parts.reduce((total, [, many]) => total + many, 0);
   return h(
     "span.gauge",
@@ -72,11 +82,13 @@ export function tally(groups) {
   );
 }
 
+/** @param {Api.JobSummary} summary */
 function children({ Children: { Running, Pending, Dead } }) {
+  /** @type {Part[]} */
   const parts = [
     ["good", Running, "running"],
     ["busy", Pending, "pending"],
-    [null, Dead, "finished"],
+    ["idle", Dead, "finished"],
   ];
   return h(
     "span.gauge",
@@ -85,6 +97,7 @@ function children({ Children: { Running, Pending, Dead } }) {
   );
 }
 
+/** @param {Part[]} parts */
 function inWords(parts) {
   const present = parts.filter(([, many]) => many > 0);
   return present.map(([, many, word]) => `${number(many)} ${word}`).join(", ");

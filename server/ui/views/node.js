@@ -3,7 +3,7 @@
 import { write } from "../api.js";
 import { h } from "../dom.js";
 import { count, mebibytes, megahertz, relative } from "../format.js";
-import { escape, to } from "../links.js";
+import { encode, to } from "../links.js";
 import {
   badge,
   button,
@@ -16,11 +16,13 @@ import {
   timeline,
 } from "../parts/basics.js";
 import { confirm } from "../parts/dialog.js";
+import { findById } from "../parts/lookup.js";
 import { loaded } from "../parts/states.js";
 import { allocationList } from "./allocations.js";
-import { LOAD_WAIT_SECONDS, loadTiles, shareTile } from "./nodes.js";
+import { LOAD_WAIT_SECONDS, loadTiles, nodes, shareTile } from "./nodes.js";
 
 const MINUTE = 60e9;
+/** @type {[nanoseconds: number, label: string][]} */
 const DEADLINES = [
   [60 * MINUTE, "After 1 hour"],
   [10 * MINUTE, "After 10 minutes"],
@@ -29,15 +31,23 @@ const DEADLINES = [
   [-1, "At once"],
 ];
 
-export function node(screen, id) {
-  const path = `/v1/node/${escape(id)}`;
+/** @param {Page} screen @param {string} rest */
+export function nodeSection(screen, rest) {
+  return rest ? findById(screen, "nodes", rest, (id) => node(screen, id)) : nodes(screen);
+}
+
+/** @param {Page} screen @param {string} id */
+function node(screen, id) {
+  const path = `/v1/node/${encode(id)}`;
+  /** @type {Feed<{ node: Api.Node, row: Api.NodeRow, drain: Api.Drain | false }>} */
   const feed = screen.feed(async ({ watch, read }) => {
     const node = await watch(path, {}, LOAD_WAIT_SECONDS);
     const [row] = (await read("/ui/data/nodes", { node: id })).Rows;
     return row && { node, row, drain: node.Drain && (await read(`${path}/drain`)) };
   });
   // A node that is down, or a token that may not ask it, leaves the view without these.
-  const measure = ({ read }) => read("/v1/client/stats", { node_id: id }).catch(() => null);
+  const measure = (/** @type {Reader} */ { read }) =>
+    read("/v1/client/stats", { node_id: id }).catch(() => null);
   const stats = screen.feed(measure, { pause: 5000 });
   const allocations = allocationList(screen, { node: id, namespace: "*" });
   return () => [
@@ -50,7 +60,7 @@ export function node(screen, id) {
     loaded(feed, "this node", ({ node, row, drain }) => [
       summary(node),
       h("div.tiles", loadTiles(row.Load), stats.value && measured(node, stats.value)),
-      drain?.DrainStrategy && draining(drain),
+      drain && draining(drain),
       section("Allocations", allocations()),
       section("Events", h("div.card", events(node))),
       properties("Meta", node.Meta),
@@ -59,6 +69,7 @@ export function node(screen, id) {
   ];
 }
 
+/** @param {Api.Node} node */
 function summary(node) {
   const drivers = Object.keys(node.Drivers).filter((name) => node.Drivers[name].Healthy);
   return facts([
@@ -77,6 +88,7 @@ function summary(node) {
   ]);
 }
 
+/** @param {Api.Node} node @param {Api.NodeStats} stats */
 function measured(node, { CPUTicksConsumed: ticks, Memory: memory }) {
   return [
     shareTile("CPU in use", { Used: ticks, Total: node.NodeResources.Cpu.CpuShares }, megahertz),
@@ -88,8 +100,11 @@ function measured(node, { CPUTicksConsumed: ticks, Memory: memory }) {
   ];
 }
 
+/** @param {Api.Drain} drain */
 function draining({ DrainStrategy: drain, Waiting: waiting }) {
+  if (!drain) return null;
   const deadline = relative(drain.ForceDeadline);
+  /** @type {Column<(typeof waiting)[number]>[]} */
   const columns = [
     ["Allocation", (it) => idLink(to.allocation, it.AllocID)],
     ["Job", (it) => link(to.job(it.JobID, it.Namespace), it.JobID), "name"],
@@ -108,13 +123,16 @@ function draining({ DrainStrategy: drain, Waiting: waiting }) {
   );
 }
 
+/** @param {Api.Node} node */
 function events(node) {
   return timeline(
     node.Events.map((event) => ({ time: event.Timestamp, text: event.Message })).reverse(),
   );
 }
 
+/** @param {string} title @param {Record<string, string>} values */
 function properties(title, values) {
+  /** @type {Column<[string, string]>[]} */
   const columns = [
     ["Name", ([name]) => name, "id"],
     ["Value", ([, value]) => value],
@@ -131,6 +149,7 @@ function properties(title, values) {
   );
 }
 
+/** @param {string} path @param {{ node: Api.Node, row: Api.NodeRow }} shown */
 function actions(path, { node, row }) {
   if (node.Drain) return button("Cancel drain", () => cancelDrain(path, node));
   return [
@@ -140,8 +159,9 @@ function actions(path, { node, row }) {
   ];
 }
 
+/** @param {string} path @param {Api.Node} node @param {number} allocs */
 function drain(path, node, allocs) {
-  const option = ([nanoseconds, label]) => h("option", { value: String(nanoseconds) }, label);
+  const options = DEADLINES.map(([span, label]) => h("option", { value: String(span) }, label));
   confirm({
     title: `Drain ${node.Name}?`,
     body: [
@@ -152,7 +172,7 @@ function drain(path, node, allocs) {
       h(
         "label.field",
         h("span", "Stop whatever is left"),
-        h("select", { name: "deadline" }, DEADLINES.map(option)),
+        h("select", { name: "deadline" }, options),
       ),
       h(
         "label.check",
@@ -169,6 +189,7 @@ function drain(path, node, allocs) {
   });
 }
 
+/** @param {string} path @param {Api.Node} node */
 function cancelDrain(path, node) {
   confirm({
     title: `Cancel the drain of ${node.Name}?`,
@@ -182,6 +203,7 @@ function cancelDrain(path, node) {
   });
 }
 
+/** @param {string} path @param {Api.Node} node */
 function markEligible(path, node) {
   confirm({
     title: `Mark ${node.Name} eligible?`,

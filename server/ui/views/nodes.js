@@ -6,15 +6,19 @@ import { to } from "../links.js";
 import { badge, bar, heading, link, percent, quiet, tile } from "../parts/basics.js";
 import { listing } from "../parts/listing.js";
 
+/** @typedef {(amount: number) => string} Unit */
+
 /** A node's load changes without the node, so a read does not wait long for the latter. */
 export const LOAD_WAIT_SECONDS = 3;
 
+/** @param {Page} screen */
 export function nodes(screen) {
   const list = listing(screen, {
     kind: "nodes",
     wait: LOAD_WAIT_SECONDS,
     states: ["ready", "draining", "ineligible", "initializing", "disconnected", "down"],
-    summary: (found) => h("div.tiles", loadTiles(found.Load)),
+    summary: (/** @type {Api.NodeListing} */ found) => h("div.tiles", loadTiles(found.Load)),
+    /** @type {Column<Api.NodeRow>[]} */
     columns: [
       ["Node", (node) => link(to.node(node.ID), node.Name), "name"],
       ["State", (node) => badge(node.State)],
@@ -29,6 +33,7 @@ export function nodes(screen) {
   return () => [heading({ title: "Nodes" }), list()];
 }
 
+/** @param {Api.Load} load */
 export function loadTiles({ Allocs: allocs, CPU: cpu, Memory: memory }) {
   return [
     tile("Allocations", number(allocs), quiet("starting or running")),
@@ -37,10 +42,12 @@ export function loadTiles({ Allocs: allocs, CPU: cpu, Memory: memory }) {
   ];
 }
 
+/** @param {string} name @param {Api.Share} share @param {Unit} unit */
 export function shareTile(name, share, unit) {
   return tile(name, percent(share.Used, share.Total), meter(share), quiet(inWords(share, unit)));
 }
 
+/** @param {Api.Share} share @param {Unit} unit */
 function gauge(share, unit) {
   return h(
     "span.gauge",
@@ -50,10 +57,12 @@ function gauge(share, unit) {
   );
 }
 
+/** @param {Api.Share} share */
 function meter({ Used: used, Total: total }) {
   return bar([[used > 0.9 * total ? "warn" : "accent", used]], Math.max(used, total));
 }
 
+/** @param {Api.Share} share @param {Unit} unit */
 function inWords(share, unit) {
   return `${unit(share.Used)} of ${unit(share.Total)}`;
 }

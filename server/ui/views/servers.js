@@ -1,13 +1,22 @@
 // The servers, and what became of them. None of this needs a leader.
 
-import { server } from "../api.js";
+import { lines } from "../api.js";
 import { h } from "../dom.js";
 import { scope } from "../links.js";
 import { optional } from "../live.js";
 import { badge, heading, quiet, section, table, timeline } from "../parts/basics.js";
 import { loaded } from "../parts/states.js";
 
+/**
+ * @typedef {object} Members
+ * @property {Api.Member[]} all
+ * @property {string} leader
+ * @property {{ ID: string, Voter: boolean }[]} [voters]
+ * @property {string | false} own
+ */
+
 const MAX_EVENTS = 256;
+/** @type {Record<string, [Tone, string]>} */
 const HAPPENINGS = {
   MemberJoined: ["good", "joined"],
   MemberUpdated: ["idle", "changed"],
@@ -18,6 +27,7 @@ const HAPPENINGS = {
   LeaderLost: ["warn", "stopped leading"],
 };
 
+/** @param {Page} screen */
 export function servers(screen) {
   let mayReadRaft = true;
   const members = screen.feed(
@@ -30,15 +40,16 @@ export function servers(screen) {
       const leader = await read("/v1/status/leader");
       const raft = mayReadRaft && (await optional(read("/v1/operator/raft/configuration")));
       mayReadRaft = Boolean(raft);
-      server.knowsLeader = leader !== "";
       return { all, leader, voters: raft?.Servers, own: !scope.region && `${name}.${region}` };
     },
     { pause: 5000 },
   );
 
+  /** @type {Api.MemberEvent[] | undefined} */
   let events;
   const history = screen.feed(async ({ stream }) => {
     const pieces = await stream("/v1/event/stream", { topic: "Member", index: 1, region: "" });
+    /** @type {Api.MemberEvent[]} */
     let replayed = [];
     for await (const line of lines(pieces)) {
       const { Events: more = [] } = JSON.parse(line);
@@ -48,7 +59,7 @@ export function servers(screen) {
     }
     return null;
   });
-  let timer;
+  let timer = 0;
   const refreshSoon = () => {
     clearTimeout(timer);
     timer = setTimeout(() => history.isRunning && members.start(), 100);
@@ -66,23 +77,18 @@ export function servers(screen) {
   ];
 }
 
-async function* lines(pieces) {
-  let rest = "";
-  for await (const piece of pieces) {
-    const whole = (rest + piece).split("\n");
-    rest = whole.pop();
-    yield* whole.filter(Boolean);
-  }
-}
-
+/** @param {Members} members */
 function memberTable({ all, leader, voters, own }) {
+  /** @param {Api.Member} member */
   const rpc = ({ Tags: { rpc_addr: ip, port } }) =>
     ip.includes(":") ? `[${ip}]:${port}` : `${ip}:${port}`;
+  /** @param {Api.Member} member */
   const role = (member) => {
     if (member.Status === "alive" && rpc(member) === leader) return badge("leader");
     const peer = voters?.find((peer) => peer.ID === member.Tags.id);
     return peer && (peer.Voter ? "voter" : "non-voter");
   };
+  /** @type {Column<Api.Member>[]} */
   const columns = [
     ["Server", (member) => [member.Name, member.Name === own && quiet(" · this one")], "name"],
     ["State", (member) => badge(member.Status)],
@@ -95,7 +101,9 @@ function memberTable({ all, leader, voters, own }) {
   return table(columns, sorted, (member) => member.Tags.id);
 }
 
+/** @param {Api.MemberEvent[]} events */
 function happenings(events) {
+  /** @param {Api.MemberEvent} event */
   const item = ({ Type: type, Key: name, Payload: { Time: time } }) => {
     const [tone, words] = HAPPENINGS[type] ?? ["idle", type];
     return { key: `${time} ${type} ${name}`, time, tone, text: [h("strong", name), ` ${words}`] };

@@ -2,14 +2,24 @@
 
 import { h } from "../dom.js";
 import { relative } from "../format.js";
-import { escape, parameter, scope, setParameters, to } from "../links.js";
+import { decode, encode, parameter, scope, setParameters, to } from "../links.js";
 import { facts, heading, link, quiet, table } from "../parts/basics.js";
 import { searchBox } from "../parts/listing.js";
 import { blank, loaded } from "../parts/states.js";
 
 const MAX_ROWS = 100;
 
-export function variables(screen, path) {
+/** @param {Page} screen @param {string} rest */
+export function variableSection(screen, rest) {
+  const [, kind, path = "", named] = rest.match(/^(var|path)\/(.*?)(?:@([\w-]+))?\/?$/) ?? [];
+  const namespace = named || parameter("namespace").replace("*", "");
+  return kind === "var"
+    ? variable(screen, decode(path), namespace)
+    : variables(screen, decode(path));
+}
+
+/** @param {Page} screen @param {string} path */
+function variables(screen, path) {
   let prefix = parameter("search") || path;
   const feed = screen.feed(({ watch }) =>
     watch("/v1/vars", { namespace: scope.namespace, prefix, per_page: MAX_ROWS + 1 }),
@@ -19,11 +29,13 @@ export function variables(screen, path) {
     setParameters({ search: text });
     feed.start();
   });
+  /** @type {Column<Api.Variable>[]} */
   const columns = [
     ["Path", (it) => link(to.variable(it.Path, it.Namespace), it.Path), "name"],
     ["Namespace", (it) => it.Namespace],
     ["Changed", (it) => relative(it.ModifyTime), "minor"],
   ];
+  /** @param {Api.Variable[]} all */
   const rows = (all) =>
     all.length === 0
       ? blank("No variables", "There is none here that you may list.")
@@ -39,13 +51,16 @@ export function variables(screen, path) {
   ];
 }
 
-export function variable(screen, path, namespace) {
-  const feed = screen.feed(({ watch }) => watch(`/v1/var/${escape(path)}`, { namespace }));
+/** @param {Page} screen @param {string} path @param {string} namespace */
+function variable(screen, path, namespace) {
+  /** @type {Feed<Api.Variable>} */
+  const feed = screen.feed(({ watch }) => watch(`/v1/var/${encode(path)}`, { namespace }));
   const shown = new Set();
-  const toggle = (name) => () => {
+  const toggle = (/** @type {string} */ name) => () => {
     if (!shown.delete(name)) shown.add(name);
     screen.redraw();
   };
+  /** @type {Column<[string, string]>[]} */
   const columns = [
     ["Key", ([name]) => name, "name"],
     ["Value", ([name, value]) => (shown.has(name) ? h("pre", value) : quiet("hidden"))],

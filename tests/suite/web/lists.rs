@@ -54,10 +54,8 @@ fn a_token_opens_the_lists_that_it_may_read() {
     browser.click("Cancel");
     enter_token(&browser, &reader);
     browser.click("ours");
-    browser.click("Stop job");
-    browser.click("Stop job");
-    browser.sees("dialog", &["That was refused", "Permission denied"]);
-    browser.click("Cancel");
+    browser.sees("main", &["Groups"]);
+    assert_eq!(browser.texts("header button"), [""; 0]);
     browser.click("Nodes");
     browser.sees("main", &["Your token may not read the nodes"]);
 
@@ -65,8 +63,11 @@ fn a_token_opens_the_lists_that_it_may_read() {
     browser.sees("main", &["1–50 of 120"]);
     browser.click("Next");
     browser.sees("main", &["51–100 of 120", &name(50)]);
-    let scrolled = browser.run("return scrollY");
-    assert_ne!(scrolled, 0);
+    until("the top of the list", || {
+        browser.run("return document.querySelector('thead').getBoundingClientRect().top > 0")
+            == true
+    });
+    let scrolled = browser.run("scrollTo(0, 500); return scrollY");
     root.put(&format!("/v1/node/{id}/eligibility"), &json!({"Eligibility": "ineligible"})).json();
     browser.sees(".chips", &["ineligible"]);
     assert_eq!(browser.run("return scrollY"), scrolled);

@@ -2,6 +2,8 @@
 
 mod lists;
 mod other_sites;
+mod rights;
+mod site;
 mod tour;
 
 use drover_tests::{Agent, Browser};

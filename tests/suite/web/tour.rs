@@ -59,7 +59,7 @@ fn the_keyboard_keeps_its_place_through_news(browser: &Browser, server: &Agent) 
     browser.press("/hug");
     until("the search to leave one row", || browser.texts(ROW).len() == 1);
     browser.press(Browser::ENTER);
-    assert_eq!(browser.focused(), "huge");
+    until("the focus to reach the row", || browser.focused() == "huge");
 
     server.api().run(&Job::idle("a-hug"));
     browser.sees("tbody tr:first-child", &["a-hug"]);
@@ -137,7 +137,7 @@ fn servers_fail(browser: &Browser, cluster: &mut Cluster) {
     browser.sees(ROW, &["huge"]);
 
     cluster[0].kill();
-    browser.sees(".notice", &["connection to the server is lost"]);
+    browser.sees(".notice", &["The server does not answer"]);
     cluster.servers.iter_mut().for_each(Agent::start);
     cluster.leader();
     cluster[0].api().run(&Job::idle("afterwards"));

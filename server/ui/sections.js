@@ -1,0 +1,36 @@
+// The sections of the page. An entry gives one its address, its place in the menu and its shortcut.
+
+import { allocationSection } from "./views/allocation.js";
+import { deployments } from "./views/deployments.js";
+import { evaluationSection } from "./views/evaluations.js";
+import { jobSection } from "./views/job.js";
+import { nodeSection } from "./views/node.js";
+import { servers } from "./views/servers.js";
+import { variableSection } from "./views/variables.js";
+
+/**
+ * @typedef {object} Section
+ * @property {string} path What follows `/ui/`, up to the next slash.
+ * @property {(screen: Page, rest: string) => View} open `rest` follows that slash, still escaped.
+ * @property {string} [label] Without one it is not in the menu.
+ * @property {string} [key] What leads to it after `g`.
+ * @property {Right} [right] Without it, the menu leaves the section out.
+ * @property {string} [under] For one that is not in the menu, the path of the one to mark there.
+ */
+
+/** By the headings of the menu. @type {Record<string, Section[]>} */
+export const MENU = {
+  Work: [
+    { path: "jobs", label: "Jobs", key: "j", open: jobSection },
+    { path: "deployments", label: "Deployments", key: "d", open: deployments },
+    { path: "allocations", label: "Allocations", key: "a", open: allocationSection },
+    { path: "evaluations", label: "Evaluations", key: "e", open: evaluationSection },
+    { path: "variables", label: "Variables", key: "v", open: variableSection },
+  ],
+  Cluster: [
+    { path: "clients", label: "Nodes", key: "n", open: nodeSection },
+    { path: "servers", label: "Servers", key: "s", open: servers },
+  ],
+};
+
+export const SECTIONS = Object.values(MENU).flat();
