@@ -34,6 +34,6 @@ pub use method::{Answer, Empty, Kind, Meta, Method, Options};
 pub use pool::Pool;
 pub use serve::{Call, NoService, Service, StreamCall, serve, serve_session};
 pub use session::Session;
-pub use streaming::{StreamFailure, StreamFrame};
+pub use streaming::{StreamFailure, StreamFrame, dial_stream};
 pub use transport::{Connection, Dialer, Io, Protocol, Tcp};
 pub use wire::Wire;

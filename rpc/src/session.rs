@@ -16,7 +16,7 @@ use crate::method::Header;
 use crate::mux::{Mux, Opener};
 use crate::no_ping::NoPing;
 use crate::serve::serve_stream;
-use crate::streaming::{StreamAck, StreamHeader};
+use crate::streaming::begin_stream;
 use crate::tap::{Tap, Tapped};
 use crate::tls::CertificateFault;
 use crate::{
@@ -218,14 +218,7 @@ impl Session {
 
     /// Starts a streaming call. What follows on the wire is up to the method.
     pub async fn stream(&self, method: &str, request: &Body) -> Result<Wire, Error> {
-        let mut wire = self.open(Protocol::Streaming).await?;
-        wire.write(&Body::encode(&StreamHeader { method: method.to_owned() })).await?;
-        let StreamAck { error } = wire.expect(Limits::HEADER).await?.decode()?;
-        if !error.is_empty() {
-            return Err(Error::from_text(error));
-        }
-        wire.write(request).await?;
-        Ok(wire)
+        begin_stream(self.open(Protocol::Streaming).await?, method, request).await
     }
 
     async fn open(&self, protocol: Protocol) -> Result<Wire, Error> {

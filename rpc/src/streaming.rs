@@ -1,9 +1,38 @@
 //! The messages of a streaming call: its header, the answer to that, and its frames.
 
+use std::net::SocketAddr;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Body, Error};
+use crate::session::unreachable_at;
+use crate::{Body, Dialer, Error, Limits, Protocol, Wire};
+
+/// Starts a streaming call on a connection of its own, so that it holds up no other call.
+pub async fn dial_stream(
+    dialer: &dyn Dialer,
+    address: SocketAddr,
+    method: &str,
+    request: &Body,
+) -> Result<Wire, Error> {
+    let mut connection = dialer.dial(address).await.map_err(|it| unreachable_at(address, it))?;
+    Protocol::Streaming.write(&mut connection).await?;
+    begin_stream(Wire::new(connection), method, request).await
+}
+
+pub(crate) async fn begin_stream(
+    mut wire: Wire,
+    method: &str,
+    request: &Body,
+) -> Result<Wire, Error> {
+    wire.write(&Body::encode(&StreamHeader { method: method.to_owned() })).await?;
+    let StreamAck { error } = wire.expect(Limits::HEADER).await?.decode()?;
+    if !error.is_empty() {
+        return Err(Error::from_text(error));
+    }
+    wire.write(request).await?;
+    Ok(wire)
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]

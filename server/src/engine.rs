@@ -112,6 +112,7 @@ impl Engine {
             network: Network::new(identity.clone(), tls, members, directory),
             audit: audit.transpose()?,
             streams: Streams::new(cores),
+            task_connections: Default::default(),
             busy_volumes: Default::default(),
             // With a single permit, one large job would hold up every other.
             job_checks: Semaphore::new(cores.max(2)).into(),

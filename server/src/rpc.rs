@@ -9,6 +9,7 @@ use actix_rt::Arbiter;
 use drover_config::LimitsConfig;
 use drover_rpc::methods::event::Subscribe;
 use drover_rpc::methods::node::{GetClientAllocs, Register, UpdateAlloc, UpdateStatus};
+use drover_rpc::methods::task_api::Connect;
 use drover_rpc::peer::{self, Hello, Purpose};
 use drover_rpc::tls::{Role, Roles};
 use drover_rpc::{Body, Budget, Call, Connection, Error, Method, Protocol, Service, StreamCall};
@@ -166,7 +167,7 @@ impl Service for Rpc {
     }
 
     fn streams(&self, method: &str) -> bool {
-        method == Subscribe::NAME
+        [Subscribe::NAME, Connect::NAME].contains(&method)
             || relay::streaming_method(method).is_some()
             || snapshot::wire::METHODS.contains(&method)
     }
@@ -177,6 +178,10 @@ impl Service for Rpc {
                 events::open(&self.core, &self.call_of(&request)?, request.decode()?).await
             };
             events::send(wire, open.await).await;
+        } else if method == Connect::NAME {
+            let Ok(Connect { node_id }) = request.decode() else { return wire.close().await };
+            let (io, budget) = (wire.into_connection(), self.budget.clone());
+            self.core.task_connections.serve(io, self.from, node_id, budget).await;
         } else if let Some(method) = relay::streaming_method(&method) {
             let open = async { relay::open(&self.call_of(&request)?, method, request).await };
             relay::splice(wire, open.await).await;

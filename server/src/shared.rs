@@ -17,6 +17,7 @@ use tokio::sync::Semaphore;
 use crate::WorkerStats;
 use crate::csi::Csi;
 use crate::events::Streams;
+use crate::http::TaskConnections;
 use crate::metrics::Telemetry;
 use crate::network::Network;
 use crate::pipeline::AuditLog;
@@ -42,6 +43,7 @@ pub struct Core {
     pub audit: Option<AuditLog>,
     pub telemetry: Telemetry,
     pub streams: Streams,
+    pub task_connections: TaskConnections,
     pub reloads: Reloads,
     /// Limits how many submitted jobs are checked at once, so that a flood of them takes neither
     /// all the cores nor all the memory.

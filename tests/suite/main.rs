@@ -71,3 +71,4 @@ mod worker_disks;
 mod worker_faults;
 mod worker_integrations;
 mod worker_secured;
+mod worker_task_api;

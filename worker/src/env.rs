@@ -11,6 +11,7 @@ use nix::unistd::{User, geteuid};
 use crate::alloc_dir::AllocDir;
 use crate::assignment::Assignment;
 use crate::network::PortMapping;
+use crate::task_api;
 
 /// The agent's credentials and systemd variables, which tasks do not inherit.
 const WITHHELD: [&str; 19] = [
@@ -114,6 +115,9 @@ impl Environment {
             self.set("NOMAD_ALLOC_DIR", "/alloc");
             self.set("NOMAD_TASK_DIR", "/local");
             self.set("NOMAD_SECRETS_DIR", "/secrets");
+        }
+        if let Some(secrets) = task.and(self.variables.get("NOMAD_SECRETS_DIR")) {
+            self.set("NOMAD_UNIX_ADDR", format!("unix://{secrets}/{}", task_api::SOCKET));
         }
         if let Some(resources) = task.and_then(|task| given.tasks.get(&task.name)) {
             self.set("NOMAD_CPU_LIMIT", resources.cpu.cpu_shares);

@@ -43,6 +43,7 @@ mod service;
 mod state;
 mod store;
 mod sync;
+mod task_api;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]

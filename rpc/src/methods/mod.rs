@@ -26,6 +26,7 @@ pub mod search;
 pub mod service;
 pub mod status;
 pub mod statuses;
+pub mod task_api;
 pub mod variable;
 pub mod version;
 pub mod visitor;

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use drover_rpc::Connection;
+use drover_rpc::{Budget, Connection};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::{Sleep, sleep, timeout};
 
+use super::task_api::TaskSocket;
 use crate::Core;
 use crate::connection_limiter::{ConnectionLimiter, ConnectionPermit};
 use crate::listeners::{log_failure, refusal};
@@ -33,10 +34,16 @@ const TOO_MANY: &[u8] = b"HTTP/1.1 429 Too Many Requests\r\nContent-Type: text/p
 
 pub struct Admitted {
     io: Connection,
-    pub permit: ConnectionPermit,
+    pub budget: Budget,
+    pub source: Source,
     time_limit: Duration,
     /// Runs while a write is waiting.
     stall: Option<Pin<Box<Sleep>>>,
+}
+
+pub enum Source {
+    Port { _permit: ConnectionPermit },
+    Task(TaskSocket),
 }
 
 pub async fn open(
@@ -84,7 +91,12 @@ async fn reject(mut connection: Connection, answer: &[u8]) -> io::Result<()> {
 
 impl Admitted {
     fn new(io: Connection, permit: ConnectionPermit, time_limit: Duration) -> Self {
-        Self { io, permit, time_limit, stall: None }
+        let (budget, source) = (permit.budget.clone(), Source::Port { _permit: permit });
+        Self { io, budget, source, time_limit, stall: None }
+    }
+
+    pub fn from_task(io: Connection, socket: TaskSocket, budget: Budget) -> Self {
+        Self { io, budget, source: Source::Task(socket), time_limit: STALL_TIMEOUT, stall: None }
     }
 
     fn unless_stalled<T>(

@@ -6,6 +6,7 @@ mod connection;
 mod cross_site;
 mod request;
 mod routes;
+mod task_api;
 
 use std::io;
 use std::net::TcpListener;
@@ -20,9 +21,10 @@ use actix_web::dev::AppConfig;
 use actix_web::{App, HttpResponse, web};
 use drover_rpc::Error;
 
-use self::connection::{Admitted, LINGER};
+use self::connection::{Admitted, LINGER, Source};
 pub use self::request::Request;
 pub use self::routes::Routes;
+pub use self::task_api::TaskConnections;
 use crate::connection_limiter::{ConnectionLimiter, eighths_of_files};
 use crate::{Core, resources};
 
@@ -49,18 +51,27 @@ pub fn listen(
             let core = core.clone();
             move |stream| connection::open(core.clone(), limiter.clone(), stream)
         });
-        let app = App::new().default_service(web::to(move |http, payload| {
-            routes.clone().answer(core.clone(), http, payload)
-        }));
-        let http = HttpService::build()
-            .keep_alive(KEEP_ALIVE)
-            .client_request_timeout(HEADER_TIMEOUT)
-            .client_disconnect_timeout(LINGER)
-            .on_connect_ext(|it: &Admitted, data| _ = data.insert(it.permit.budget.clone()))
-            // Otherwise a blocking query outlives its caller.
-            .h1_allow_half_closed(false)
-            .h1(map_config(app, |()| AppConfig::default()));
-        open.and_then(http.map_err(drop))
+        let http = || {
+            let (core, routes) = (core.clone(), routes.clone());
+            let app = App::new().default_service(web::to(move |http, payload| {
+                routes.clone().answer(core.clone(), http, payload)
+            }));
+            HttpService::build()
+                .keep_alive(KEEP_ALIVE)
+                .client_request_timeout(HEADER_TIMEOUT)
+                .client_disconnect_timeout(LINGER)
+                .on_connect_ext(|it: &Admitted, data| {
+                    data.insert(it.budget.clone());
+                    if let Source::Task(socket) = it.source {
+                        data.insert(socket);
+                    }
+                })
+                // Otherwise a blocking query outlives its caller.
+                .h1_allow_half_closed(false)
+                .h1(map_config(app, |()| AppConfig::default()))
+        };
+        actix_rt::spawn(core.task_connections.clone().accept(http()));
+        open.and_then(http().map_err(drop))
     };
     let mut server = actix_server::Server::build()
         .workers(cores.min(MAX_THREADS))

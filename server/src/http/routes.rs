@@ -82,6 +82,7 @@ impl Routes {
         };
         let answered = async {
             let request = Request::new(core, http, body, &path_arg)?;
+            request.refuse_unknown_task().await?;
             if route.verb != Verb::Get || request.header("upgrade").is_some() {
                 request.refuse_cross_site()?;
             } else if !resources::PAGE_ROUTES.contains(&route.pattern) {

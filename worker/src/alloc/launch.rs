@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{Task, TaskEvent};
+use drover_model::Task;
 
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
@@ -12,24 +12,32 @@ use crate::process::LaunchSpec;
 use crate::runtime::blocking;
 use crate::{event, hooks};
 
-/// Builds the task's directories, and has its driver prepare and start it. `warn` is given an event
-/// if the task will run in a degraded way.
-pub async fn start(
+/// Builds the task's directories, and has its driver prepare it.
+pub async fn prepare(
     ctx: &Arc<NodeContext>,
     assignment: &Arc<Assignment>,
     name: &str,
-    warn: impl FnOnce(TaskEvent),
+) -> Result<Prepared, StartError> {
+    let (ctx, assignment, name) = (ctx.clone(), assignment.clone(), name.to_owned());
+    blocking(move || prepare_files(&ctx, &assignment, &name)).await
+}
+
+pub async fn start(
+    ctx: &NodeContext,
+    assignment: &Assignment,
+    name: &str,
+    launch: LaunchSpec,
 ) -> Result<Arc<dyn TaskHandle>, StartError> {
-    let (owned_ctx, owned, owned_name) = (ctx.clone(), assignment.clone(), name.to_owned());
-    let Prepared { launch, warning } =
-        blocking(move || prepare(&owned_ctx, &owned, &owned_name)).await?;
-    warning.map(warn);
     let driver = ctx.drivers.of_started(assignment.task(name));
     let started = driver.start(ctx.store.run_dir(assignment.id, name), launch).await;
     started.map_err(|error| StartError::from_io(error, event::driver_failure))
 }
 
-fn prepare(ctx: &NodeContext, assignment: &Assignment, name: &str) -> Result<Prepared, StartError> {
+fn prepare_files(
+    ctx: &NodeContext,
+    assignment: &Assignment,
+    name: &str,
+) -> Result<Prepared, StartError> {
     let task =
         assignment.task(name).ok_or_else(|| event::setup_failure("the task has left its job"))?;
     ctx.build_directories(assignment)

@@ -20,14 +20,14 @@ use crate::alloc_dir::is_task_name;
 use crate::assignment::Assignment;
 use crate::context::NodeContext;
 use crate::desired::{DesiredState, DesiredWatch, Teardown};
-use crate::driver::{StartError, TaskHandle};
+use crate::driver::{Prepared, StartError, TaskHandle};
 use crate::process::Outcome;
-use crate::runtime::{blocking, sleep_until};
+use crate::runtime::{AbortOnDrop, blocking, sleep_until};
 use crate::state::{
     Action, AfterStop, Conditions, HookStatus, Phase, Progress, RequestError, StopStep, TaskRun,
     TaskSelector,
 };
-use crate::{event, files, hooks, tree};
+use crate::{event, files, hooks, task_api, tree};
 
 const ATTACH_RETRY: Duration = Duration::from_secs(1);
 /// How long an exit is held back that may be part of the machine's shutdown.
@@ -45,6 +45,7 @@ pub struct Runner {
     /// The servers' copy of the status may differ from the last report, so it is sent again.
     needs_report: bool,
     running: BTreeMap<String, Arc<dyn TaskHandle>>,
+    api_sockets: BTreeMap<String, AbortOnDrop>,
     exits: JoinSet<(String, Outcome)>,
     /// Since when a full disk has kept each task from starting.
     full_since: BTreeMap<String, Instant>,
@@ -80,6 +81,7 @@ impl Runner {
             assignment,
             needs_report: true,
             running: BTreeMap::new(),
+            api_sockets: BTreeMap::new(),
             exits: JoinSet::new(),
             full_since: BTreeMap::new(),
             network: None,
@@ -181,6 +183,7 @@ impl Runner {
                 if matches!(task.phase, Phase::Stopping { step: StopStep::Forced, .. }) {
                     handle.signal(Signal::SIGKILL);
                 }
+                self.open_api_socket(&name).await;
                 self.watch(name, handle);
                 continue;
             }
@@ -331,9 +334,19 @@ impl Runner {
         if let Some(error) = self.record.failure() {
             return Err(StartError::from_io(error, event::setup_failure));
         }
-        let tasks = &mut self.progress.tasks;
-        let warn = |event| _ = tasks.get_mut(name).map(|task| task.record(event, Timestamp::now()));
-        launch::start(&self.ctx, &self.assignment, name, warn).await
+        let Prepared { launch, warning } =
+            launch::prepare(&self.ctx, &self.assignment, name).await?;
+        if let Some(warning) = warning {
+            self.change(name, |task| task.record(warning, Timestamp::now()));
+        }
+        self.open_api_socket(name).await;
+        let started = launch::start(&self.ctx, &self.assignment, name, launch).await;
+        started.inspect_err(|_| _ = self.api_sockets.remove(name))
+    }
+
+    async fn open_api_socket(&mut self, name: &str) {
+        let socket = task_api::serve(&self.ctx, self.assignment.id, name).await;
+        self.api_sockets.extend(socket.map(|socket| (name.to_owned(), socket)));
     }
 
     fn watch(&mut self, name: String, handle: Arc<dyn TaskHandle>) {
@@ -357,6 +370,7 @@ impl Runner {
         let exit_code = if let Outcome::Exited(exit) = &outcome { Some(exit.code) } else { None };
         tracing::info!(alloc_id = %self.assignment.id, task = name, exit_code, "task ended");
         self.running.remove(name);
+        self.api_sockets.remove(name);
         if let Some((run, task)) = self.progress.tasks.get_mut(name).zip(self.assignment.task(name))
         {
             run.ended(outcome, task, self.assignment.job.kind, Timestamp::now(), rand::random());

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_rpc::{Answer, Dialer, Error, ErrorKind, Method, Options, Service, Session};
+use drover_rpc::{Answer, Body, Dialer, Error, ErrorKind, Method, Options, Service, Session, Wire};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rand::seq::SliceRandom;
@@ -28,6 +28,8 @@ pub struct Servers {
     connect: Mutex<Option<Arc<Connect>>>,
     list: Mutex<ServerList>,
     session: Mutex<Option<Session>>,
+    /// Where the latest session leads.
+    address: Mutex<Option<SocketAddr>>,
     /// The untried addresses of the current server's name. The lock is held while connecting, so
     /// that callers who arrive meanwhile share the connection.
     untried: tokio::sync::Mutex<Vec<SocketAddr>>,
@@ -43,6 +45,7 @@ impl Servers {
             connect: Mutex::default(),
             list: Mutex::new(ServerList::new(&configured)),
             session: Mutex::default(),
+            address: Mutex::default(),
             untried: tokio::sync::Mutex::default(),
             all_failed: Notify::new(),
         }
@@ -99,6 +102,15 @@ impl Servers {
             _ => self.list.lock().failures = 0,
         }
         result.map_err(|error| session.refusal().unwrap_or(error))
+    }
+
+    /// Starts a stream to the current server, apart from the connection that carries heartbeats.
+    pub async fn dial_stream(&self, method: &str, request: &Body) -> Result<Wire, Error> {
+        self.session().await?;
+        let address = self.address.lock().ok_or(Error::unavailable("no servers are known"))?;
+        let opened = drover_rpc::dial_stream(&*self.dialer, address, method, request);
+        let late = |_| Error::unavailable(format_args!("cannot reach {address}: timed out"));
+        timeout(CALL_TIMEOUT, opened).await.map_err(late)?
     }
 
     /// Fails over because the current server gave a stale answer.
@@ -159,6 +171,7 @@ impl Servers {
         let session = timeout(CONNECT_TIMEOUT, connect(address)).await.map_err(late)??;
         tracing::debug!(%address, "connected to a server");
         *self.session.lock() = Some(session.clone());
+        *self.address.lock() = Some(address);
         // The worker may have stopped meanwhile.
         if self.connect.lock().is_none() {
             session.close();

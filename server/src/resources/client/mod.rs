@@ -78,10 +78,11 @@ fn routes(routes: &mut Routes) {
 }
 
 impl Request {
-    /// The node that the query names, or else the worker in this process.
+    /// The node that the query names, or else the calling task's, or the worker in this process.
     fn node(&self) -> Result<Value, Error> {
         let own = || self.core.worker.as_ref()?().get("node_id")?.parse().ok();
-        let id: Option<NodeId> = self.param("node_id")?.or_else(own);
+        let id: Option<NodeId> =
+            self.param("node_id")?.or(self.task_socket().map(|it| it.0)).or_else(own);
         Ok(json!({ "NodeID": required(id, "missing node_id")? }))
     }
 
