@@ -145,10 +145,14 @@ fn answers_the_stock_cli_and_keeps_tasks_within_their_limits() {
         assert_contains!(worker.log(), "tasks run without CPU and memory limits");
     }
 
-    let unknown = json!([{"DestPath": "local/a", "EmbeddedTmpl": "{{ file \"a\" }}"}]);
-    let job = Job::batch("file").task("Templates", unknown).file(server);
+    let unknown = json!([{"DestPath": "local/a", "EmbeddedTmpl": "{{ plugin \"a\" }}"}]);
+    let job = Job::batch("unknown").task("Templates", unknown).file(server);
     let explanation = server.nomad(&["job", "run", "-json", &job]).failed();
-    assert_contains!(explanation, "built-in worker does not support the template function", "file");
+    assert_contains!(
+        explanation,
+        "built-in worker does not support the template function",
+        "plugin"
+    );
 }
 
 /// Answers each request for `/health` with the status that the test has set.

@@ -188,3 +188,19 @@ fn https_checks_run_and_metrics_are_served() {
         assert!(metrics.lines().any(|line| line.starts_with(name)), "the docs name {name}");
     }
 }
+
+#[test]
+fn a_template_follows_a_file() {
+    let cluster = Cluster::start(1);
+    let (api, worker) = (cluster[0].api(), Config::worker("w1", &[&cluster[0]]).spawn());
+    let data = r#"<{{ file "../alloc/data/in" }}>"#;
+    let template = json!([{"DestPath": "local/out", "EmbeddedTmpl": data, "ChangeMode": "noop"}]);
+    api.run(&Job::service("web").task("Templates", template));
+    let alloc = api.await_alloc("web", "pending");
+    await_event(api, &alloc, "Missing: file(../alloc/data/in)");
+    for content in ["one", "two"] {
+        std::fs::write(worker.data_dir().join(format!("alloc/{alloc}/alloc/data/in")), content)
+            .unwrap();
+        await_file(&worker, &alloc, "main/local/out", &format!("<{content}>"));
+    }
+}

@@ -40,6 +40,10 @@ pub enum Query {
     Secrets {
         path: String,
     },
+    /// One in the allocation's directory.
+    File {
+        path: String,
+    },
     /// The machine's own.
     Interfaces,
 }
@@ -51,7 +55,7 @@ pub enum Answer {
     Instances(Vec<Arc<ServiceRegistration>>),
     /// Each service's tags.
     Services(BTreeMap<String, BTreeSet<String>>),
-    /// As Consul or Vault gives it, or null for what does not exist.
+    /// As Consul or Vault gives it, a file's text, or null for what does not exist.
     Json(Arc<serde_json::Value>),
     Interfaces(Vec<InterfaceAddress>),
 }
@@ -73,6 +77,7 @@ impl fmt::Display for Query {
             Self::Secret { path, data } if data.is_empty() => write!(f, "vault.read({path})"),
             Self::Secret { path, .. } => write!(f, "vault.write({path})"),
             Self::Secrets { path } => write!(f, "vault.list({path})"),
+            Self::File { path } => write!(f, "file({path})"),
             Self::Interfaces => f.write_str("sockaddr"),
         }
     }

@@ -55,6 +55,8 @@ fn outside(query: &str) -> serde_json::Value {
         ]),
         "catalog.services()" => json!({"web": ["b", "a"], "db": []}),
         "vault.read(kv/a)" | "vault.write(pki/a)" => json!({"data": {"n": 12_345_678}}),
+        "vault.write(pki/b)" => json!({"data": {"certificate": "C", "private_key": "K"}}),
+        "file(local/a)" => json!("text"),
         "vault.list(kv)" => json!({"data": {"keys": ["a", "b/"]}}),
         _ => json!(null),
     }
@@ -107,6 +109,10 @@ fn consul_vault_and_the_common_functions_give_what_they_should() {
         (r#"{{ range services }}{{ .Name }}{{ .Tags }}{{ end }}"#, "db[]web[a b]"),
         (r#"{{ (secret "/kv/a").Data.n }} {{ secrets "kv/" }}"#, "12345678 [a b/]"),
         (r#"{{ (secret "pki/a" "name=x").Data.n }}"#, "12345678"),
+        (r#"{{ with pkiCert "pki/b" "name=x" }}{{ .Cert }}{{ .Data.Key }}{{ .CA }}{{ end }}"#, "C\nK\n"),
+        (r#"{{ file "local/a" }}"#, "text"),
+        (r#"{{ parseJSON `{"a":[{"b":1,"c":[]},["no"]],"d":{"e":"f: g","h":null}}` | toYAML }}"#,
+         "a:\n- b: 1\n  c: []\n- - \"no\"\nd:\n  e: \"f: g\"\n  h: null"),
         (r#"{{ with secret "x" }}{{ end }}"#, "missing vault.read(x)"),
         (r#"{{ sockaddr "GetPrivateInterfaces | attr \"name\"" }}"#, "eth7"),
         (r#"{{ timestamp }} {{ timestamp "unix" }} {{ timestamp "20060102%" }}"#, "1970-01-02T00:01:01Z 86461 19700102%"),
@@ -125,7 +131,7 @@ fn a_template_says_what_a_worker_needs_for_it() {
     assert_eq!(needs("{{ env 1 }}"), []);
     let both = [(Consul, "key".to_owned()), (Vault, "secret".to_owned())];
     assert_eq!(needs("{{ secret 1 }}{{ key 1 }}"), both);
-    assert_eq!(needs("{{ key 1 }}{{ file 1 }}"), [(AllTemplateFunctions, "file".to_owned())]);
+    assert_eq!(needs("{{ key 1 }}{{ plugin 1 }}"), [(AllTemplateFunctions, "plugin".to_owned())]);
 }
 
 #[test]
@@ -140,7 +146,7 @@ fn what_cannot_be_rendered_says_why() {
     let cases = [
         (r#"{{ (nomadVar "a@b").c | parseInt }}"#, "missing nomad.var.block(a@b)"),
         (r#"{{ nomadVarListSafe "a" }}"#, "missing nomad.var.list(a)"),
-        ("\n{{ if 0 }}{{ file \"a\" }}{{ end }}", r#"line 2: the function "file" is not supported"#),
+        ("\n{{ if 0 }}{{ plugin \"a\" }}{{ end }}", r#"line 2: the function "plugin" is not supported"#),
         (r#"{{ (nomadVar "nomad/jobs/tour").absent }}"#, r#"line 1: a map has no "absent""#),
         (r#"{{ mustEnv "X" }}"#, "line 1: error calling mustEnv: required environment variable X"),
         ("{{ 1 | divide 0 }}", "line 1: error calling divide: the result is too large, or divided"),

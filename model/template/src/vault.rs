@@ -10,6 +10,7 @@ pub fn find(name: &str) -> Option<Function> {
     Some(match name {
         "secret" => secret,
         "secrets" => secrets,
+        "pkiCert" => certificate,
         _ => return None,
     })
 }
@@ -54,6 +55,21 @@ fn secret(context: &mut Context, arguments: &[Value]) -> Outcome {
         ("Warnings", Value::exact(&reply["warnings"])),
         ("Auth", if auth.is_null() { Value::Nil } else { login }),
     ];
+    Ok(Value::record(fields, None))
+}
+
+fn certificate(context: &mut Context, arguments: &[Value]) -> Outcome {
+    let data = secret(context, arguments)?.field("Data", false)?;
+    let pem = |key| -> Outcome {
+        Ok(data.field(key, false)?.text().map_or(String::new(), |it| format!("{it}\n")).into())
+    };
+    let mut fields = vec![
+        ("Cert", pem("certificate")?),
+        ("Key", pem("private_key")?),
+        ("CA", pem("issuing_ca")?),
+        ("CAChain", data.field("ca_chain", false)?),
+    ];
+    fields.push(("Data", Value::record(fields.clone(), None)));
     Ok(Value::record(fields, None))
 }
 

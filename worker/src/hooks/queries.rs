@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::Variable;
 use drover_rpc::methods::service::{GetService, List};
@@ -17,6 +18,7 @@ use crate::runtime::{AbortOnDrop, blocking};
 
 /// Answers that may wait to be rendered. Further ones are not asked for meanwhile.
 const MAX_UNREAD: usize = 16;
+const FILE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 type QueryResult = (Query, Result<Answer, Error>);
 
@@ -108,7 +110,11 @@ async fn follow(hook: Arc<HookContext>, query: Query, results: mpsc::Sender<Quer
 fn is_external(query: &Query) -> bool {
     matches!(
         query,
-        Query::Consul(_) | Query::Secret { .. } | Query::Secrets { .. } | Query::Interfaces
+        Query::Consul(_)
+            | Query::Secret { .. }
+            | Query::Secrets { .. }
+            | Query::File { .. }
+            | Query::Interfaces
     )
 }
 
@@ -135,6 +141,14 @@ async fn next(
         }
         Query::Secrets { path } => {
             Answer::Json(secret.next(hook, path, Access::List).await?.into())
+        }
+        Query::File { path } => {
+            if *has_answered {
+                tokio::time::sleep(FILE_POLL_INTERVAL).await;
+            }
+            let path = path.clone();
+            let text = hook.run_blocking(move |it| it.read(&path)).await.map_err(Error::failed)?;
+            Answer::Json(Arc::new(text.into()))
         }
         Query::Interfaces if *has_answered => std::future::pending().await,
         Query::Interfaces => {

@@ -4,9 +4,9 @@ use md5::{Digest, Md5};
 
 use super::logic::contains;
 use super::text::{self, of_one, of_two};
-use super::{Function, Outcome, exactly};
+use super::{Function, Outcome, exactly, yaml};
 use crate::value::Value;
-use crate::{Context, sockaddr};
+use crate::{Context, Query, sockaddr};
 
 /// The parts of Go's reference time, longest first, with the same in `strftime`'s terms.
 #[rustfmt::skip]
@@ -21,6 +21,8 @@ pub fn find(name: &str) -> Option<Function> {
     Some(match name {
         "sockaddr" => sockaddr::evaluate,
         "timestamp" => timestamp,
+        "file" => file,
+        "toYAML" => |_, it| yaml::to_yaml(it),
         "toTitle" | "sprig_title" => |_, it| of_one(it, |text| Ok(title(text))),
         "md5sum" => |_, it| of_one(it, |text| Ok(format!("{:x}", Md5::digest(text)))),
         "parseUint" => |_, it| of_one(it, |text| {
@@ -47,6 +49,12 @@ pub fn find(name: &str) -> Option<Function> {
         "sprig_toJson" => return super::find("toJSON"),
         _ => return None,
     })
+}
+
+fn file(context: &mut Context, arguments: &[Value]) -> Outcome {
+    let [path] = exactly(arguments)?;
+    let content = context.json(Query::File { path: path.text()?.trim().to_owned() })?;
+    Ok(content.as_str().unwrap_or_default().into())
 }
 
 /// Whether each item of the first argument is in the second.

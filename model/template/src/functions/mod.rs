@@ -4,6 +4,7 @@ mod common;
 mod format;
 mod logic;
 mod text;
+mod yaml;
 
 use std::cmp::Ordering;
 
