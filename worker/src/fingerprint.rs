@@ -73,6 +73,7 @@ pub fn node(
     let disk = host::disk(alloc_root).context("cannot measure the disk")?;
     attributes.set("unique.storage.volume", &disk.device);
     attributes.set("unique.storage.bytestotal", disk.size);
+    attributes.set("unique.storage.bytesfree", disk.available);
     let (device, addresses) = interface(client.network_interface.as_deref())?;
     attributes.set_known("unique.network.ip-address", addresses.first());
     for (name, driver) in drivers.iter().filter(|(_, driver)| driver.fault().is_none()) {
