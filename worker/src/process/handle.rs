@@ -43,6 +43,16 @@ pub struct Process {
 
 impl Process {
     pub async fn launch(dir: PathBuf, launch: LaunchSpec) -> io::Result<Self> {
+        let cgroup = launch.cgroup.clone();
+        let launched = Self::start_supervisor(dir, launch).await;
+        // The driver has made the cgroup, and there may be no supervisor to remove it.
+        if let Some(cgroup) = cgroup.filter(|_| launched.is_err()) {
+            blocking(move || cgroup.destroy()).await;
+        }
+        launched
+    }
+
+    async fn start_supervisor(dir: PathBuf, launch: LaunchSpec) -> io::Result<Self> {
         let prepared = dir.clone();
         let reader = blocking(move || {
             tree::remove(&prepared)?;
