@@ -142,6 +142,7 @@ fn answer(query: &Query) -> Answer {
         }
         Query::Services => Answer::Services([("db".into(), ["a".into()].into())].into()),
         Query::Interfaces => Answer::Interfaces(Vec::new()),
+        Query::File { path } => Answer::Json(json!(path).into()),
         Query::Consul(_) => Answer::Json(json!([{"Key": "a/b", "Value": "aGk="}]).into()),
         Query::Secret { .. } | Query::Secrets { .. } => {
             Answer::Json(json!({"data": {"keys": ["a"]}}).into())
