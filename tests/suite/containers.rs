@@ -26,6 +26,10 @@ struct Bench {
 impl Bench {
     fn start(isolation: &Isolation, hcl: &str) -> Self {
         Network::new(isolation);
+        Self::on_the_hub(hcl)
+    }
+
+    fn on_the_hub(hcl: &str) -> Self {
         let (cluster, registry) = (Cluster::start(1), Registry::start());
         let on = "client {\n network_interface = \"hub\"\n containers { enabled = true }\n}";
         let worker = Config::worker("w1", &[&cluster[0]]).hcl(on).hcl(hcl).spawn();
@@ -82,7 +86,9 @@ impl Bench {
             String::from_utf8(output.stdout).unwrap()
         };
         let rules = output("/usr/sbin/iptables-save");
-        assert!(rules.contains("CNI-FORWARD") && !rules.contains("172.26.64"), "{rules}");
+        let shared = "-s 172.26.64.0/20";
+        assert_eq!(rules.matches(shared).count(), 2, "{rules}");
+        assert!(!rules.replace(shared, "").contains("172.26.64"), "{rules}");
         assert_eq!(output("find /run/cni -name '172.*'; find /sys/fs/cgroup -name '*.scope'"), "");
         assert_eq!(output("ip -o link show type veth; grep /client/allocs /proc/mounts"), "");
     }
@@ -177,6 +183,27 @@ fn a_web_server_and_a_database_outlive_the_agent_and_leave_nothing_behind() {
     });
 }
 
+#[test]
+fn a_container_talks_to_other_machines_through_a_host_that_forwards_nothing_else() {
+    isolated_with_cgroups(|isolation| {
+        let outside = Network::new(isolation).add_host().ip();
+        let (bench, there) = (Bench::on_the_hub(""), "ip netns exec host2 busybox");
+        isolation.run("/usr/sbin/iptables -P FORWARD DROP");
+        let pages = bench.worker.dir();
+        fs::write(pages.join("index.html"), "outside\n").unwrap();
+        isolation.run(&format!("{there} httpd -h {}", pages.display()));
+
+        let script = format!("wget -qO- http://{outside}; {SERVE}");
+        let job = bench.job("web", &script, json!({"ports": ["http"]}));
+        let alloc = bench.run(&job.group("Networks", network("")));
+        await_file(&bench.worker, &alloc, LOG, "outside\n");
+        let address = bench.outside_address(&alloc);
+        await_hello(&address);
+        isolation.run(&format!("{there} timeout 20 wget -q --spider http://{address}"));
+        bench.stop("web");
+    });
+}
+
 fn supervisor_of(alloc: &str) -> String {
     let is_it = |pid: &String| {
         let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
@@ -246,6 +273,13 @@ fn bad_images_and_what_the_node_forbids_are_refused() {
             await_event(bench.api(), &bench.run(&bench.job(id, ":", config)), expected);
         }
         assert_eq!(fs::read_dir(outside).unwrap().count(), 0);
+        let mut request = bench.job("unlogged", ":", json!({})).request();
+        let main = request["Job"]["TaskGroups"][0]["Tasks"][0].take();
+        let mut before = main.clone();
+        (before["Name"], before["Lifecycle"]) = ("before".into(), json!({"Hook": "prestart"}));
+        before["Config"]["args"][2] = "mkdir /alloc/logs/main.stdout.0".into();
+        let job = bench.job("unlogged", ":", json!({})).group("Tasks", [before, main].to_vec());
+        await_event(bench.api(), &bench.run(&job), "cannot open the task's log");
         bench.assert_nothing_is_left();
 
         let server = &bench.cluster[0];

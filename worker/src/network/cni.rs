@@ -59,8 +59,10 @@ impl Attachment {
         for plugin in self.plugins() {
             result = serde_json::from_slice(&self.call("ADD", plugin, namespace, &result)?)?;
         }
-        if let Some(bridge) = self.bridge.as_ref().filter(|_| !self.ports.is_empty()) {
-            admit_mapped_ports(bridge)?;
+        if let Some((bridge, subnet)) =
+            self.bridge.as_ref().zip(result["ips"][0]["address"].as_str())
+        {
+            ensure_bridge_rules(bridge, subnet)?;
         }
         Ok(result)
     }
@@ -149,18 +151,32 @@ pub fn status(result: &Value) -> NetworkStatus {
     }
 }
 
-/// The `firewall` plugin admits only replies, and Docker leaves a host dropping all else that it
-/// would forward. There is one such rule for the bridge, and it stays.
-fn admit_mapped_ports(bridge: &str) -> io::Result<()> {
-    let iptables = |verb| {
-        let mut command = bounded(Path::new("iptables"));
-        command.args(["-w", verb, "CNI-FORWARD", "-o", bridge]);
-        command.args(["-m", "conntrack", "--ctstate", "DNAT", "-j", "ACCEPT"]).output()
-    };
-    if iptables("-C")?.status.success() || iptables("-A")?.status.success() {
-        return Ok(());
+/// Lets the bridge's addresses out, and replies and mapped ports in, on a host that drops what it
+/// would forward, as Docker leaves one. The plugins would write such rules for each address, and
+/// each write takes the kernel about 10 ms. These stay.
+fn ensure_bridge_rules(bridge: &str, subnet: &str) -> io::Result<()> {
+    let inward = ["-o", bridge, "-m", "conntrack", "--ctstate", "RELATED,ESTABLISHED,DNAT"];
+    let rules: [(_, _, &[&str], _); 3] = [
+        ("nat", "POSTROUTING", &["-s", subnet, "!", "-o", bridge], "MASQUERADE"),
+        ("filter", "FORWARD", &["-s", subnet, "-i", bridge], "ACCEPT"),
+        ("filter", "FORWARD", &inward, "ACCEPT"),
+    ];
+    for (table, chain, matches, target) in rules {
+        let iptables = |verb| {
+            let mut command = bounded(Path::new("iptables"));
+            command
+                .args(["-w", "-t", table, verb, chain])
+                .args(matches)
+                .args(["-j", target])
+                .output()
+        };
+        if !iptables("-C")?.status.success() && !iptables("-I")?.status.success() {
+            return Err(io::Error::other(format!(
+                "iptables cannot add the bridge's rule to {chain}"
+            )));
+        }
     }
-    Err(io::Error::other("iptables cannot admit traffic to the mapped ports"))
+    Ok(())
 }
 
 pub fn bounded(program: &Path) -> Command {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::cni::{self, Attachment, PortMapping};
 
+/// Those that a job with a bridge network is constrained to.
 const BRIDGE_PLUGINS: [&str; 5] = ["bridge", "firewall", "host-local", "loopback", "portmap"];
 /// The version of CNI that the worker speaks, and so the least that it needs of a plugin.
 const CNI_VERSION: &str = "0.4.0";
@@ -86,7 +87,6 @@ fn bridge(config: &ContainersConfig) -> Value {
             "type": "bridge",
             "bridge": config.bridge_network_name,
             "isGateway": true,
-            "ipMasq": true,
             "hairpinMode": config.bridge_network_hairpin_mode,
             "ipam": {
                 "type": "host-local",
@@ -95,7 +95,6 @@ fn bridge(config: &ContainersConfig) -> Value {
                 "routes": [{"dst": "0.0.0.0/0"}],
             },
         },
-        {"type": "firewall", "backend": "iptables"},
         {"type": "portmap", "capabilities": {"portMappings": true}, "snat": true},
     ]);
     list(&config.bridge_network_name, plugins)
