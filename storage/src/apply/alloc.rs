@@ -14,7 +14,16 @@ impl Txn<'_> {
         let Some(old) = self.state.alloc(report.id).cloned() else { return };
         let foreign = report.node_id.get().is_some_and(|node| node != old.node_id);
         let revives = old.client_status.is_terminal() && !report.client_status.is_terminal();
-        if foreign || revives {
+        if foreign {
+            return;
+        }
+        if revives {
+            return self.remind_of_end(&old);
+        }
+        // A client that is reminded stops the task, and reports that as a success.
+        let hides_failure = old.client_status == ClientStatus::Failed
+            && report.client_status == ClientStatus::Complete;
+        if self.version >= EntryVersion::V2 && hides_failure {
             return;
         }
         let mut alloc = Allocation {
@@ -45,6 +54,18 @@ impl Txn<'_> {
             }
         }
         self.put_alloc(alloc);
+    }
+
+    /// The report is most likely late. But a restore can have started the task again before a late
+    /// report ended it here, and its client stops it only if it fetches the allocation.
+    fn remind_of_end(&mut self, ended: &Allocation) {
+        let (index, is_told) = (self.index, ended.alloc_modify_index == ended.modify_index);
+        if self.version >= EntryVersion::V2
+            && ended.desired_status == DesiredStatus::Run
+            && !is_told
+        {
+            self.change_alloc(ended.id, |alloc| alloc.alloc_modify_index = index);
+        }
     }
 
     /// A stock client answers an `unknown` allocation with a report, and drops all else that it

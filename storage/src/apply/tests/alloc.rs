@@ -207,3 +207,14 @@ fn a_plan_is_void_if_the_batch_work_that_it_stops_has_finished_since() {
         assert_eq!(is_void, expected, "{version}");
     }
 }
+
+#[test]
+fn a_client_that_runs_what_has_failed_is_told_once_and_the_failure_stands() {
+    let mut world = World::new();
+    world.apply(report(1, Failed));
+    let told = world.apply(report(1, Running)).index;
+    world.apply(report(1, Running));
+    world.apply(report(1, Complete));
+    let alloc = world.alloc(1);
+    assert_eq!((alloc.client_status, alloc.alloc_modify_index), (Failed, told));
+}

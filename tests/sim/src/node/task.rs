@@ -87,7 +87,7 @@ impl Task {
             (self.health, self.watched_since) = (None, now());
         }
         (self.alloc, self.job) = (alloc.clone(), job.clone());
-        if alloc.desired_status != DesiredStatus::Run {
+        if alloc.is_terminal() {
             self.stop();
         }
     }
