@@ -19,6 +19,7 @@ impl<'a> Reconciler<'a, '_> {
             .holders
             .retain(|a| !a.is_terminal() || !awaited.contains(&(a.slot(), a.is_canary())));
         let canaries = self.set_canaries_apart(&mut members);
+        self.give_up_superseded(&mut members);
         self.resolve_reconnects(&mut members.holders);
         self.stop_duplicates(&mut members.holders);
         let surplus = self.split_off_surplus(&mut members.holders);

@@ -1,10 +1,10 @@
 //! The `disconnect` block: how long a cut-off allocation is waited for, and who stays if it returns.
 
-use drover_model::{Allocation, ClientStatus, NodeStatus, Reconcile, Span, Timestamp};
+use drover_model::{Allocation, ClientStatus, NodeStatus, Reconcile, Span, Stop, Timestamp};
 use drover_storage::State;
 
-use super::classify::AllocClass;
-use super::{Reconciler, is_finished, stop};
+use super::classify::{AllocClass, GroupAllocs};
+use super::{NOT_NEEDED, Reconciler, is_finished, stop};
 
 const RECONNECTED: &str = "alloc not needed due to disconnected client reconnect";
 
@@ -64,6 +64,22 @@ impl<'a> Reconciler<'a, '_> {
             self.changes.reconnected.extend(has_returned(kept).then_some(kept.id));
             holders.push(kept);
         }
+    }
+
+    /// A canary can take the slot of one that must not be replaced, and its promotion updates that too.
+    pub(super) fn give_up_superseded(&mut self, members: &mut GroupAllocs<'a>) {
+        let is_superseded = |absent: &mut &Allocation| {
+            self.state.disconnect_of(absent).is_some_and(|it| !it.replace)
+                && !absent.is_terminal()
+                && members.holders.iter().any(|holder| {
+                    holder.slot() == absent.slot()
+                        && holder.job_modify_index > absent.job_modify_index
+                        && !holder.is_terminal()
+                })
+        };
+        let superseded = Vec::from_iter(members.awaited.extract_if(.., is_superseded));
+        let lose = |alloc| Stop { lost: true, ..stop(alloc, NOT_NEEDED) };
+        self.changes.stops.extend(superseded.into_iter().map(lose));
     }
 
     fn keeps_original(&self, original: &Allocation, replacement: &Allocation) -> bool {

@@ -196,3 +196,24 @@ fn a_node_that_returns_and_never_reports_loses_the_allocation() {
     assert_eq!(cluster.statuses(original), (NodeStatus::Ready, ClientStatus::Lost));
     assert_eq!(cluster.alloc("web.g[0]").previous_allocation, original);
 }
+
+#[test]
+fn a_promotion_gives_up_an_irreplaceable_allocation_in_its_canarys_slot() {
+    let release = |version: &str| {
+        let group = json!({"Disconnect": {"Replace": false}});
+        json!({"Meta": {"v": version}, "Update": {"Canary": 1}, "Group": group})
+    };
+    let mut cluster = Cluster::of("a");
+    cluster.start("web", release("0"));
+    let original = cluster.alloc("web.g[0]").id;
+    cluster.node("b", json!({}));
+    cluster.set_eligibility("a", Eligibility::Ineligible);
+    cluster.start("web", release("1"));
+    cluster.apply(Command::ExpireNode(cluster.node_id("a")));
+    cluster.settle();
+    assert_eq!(cluster.nodes("web"), "a b");
+    cluster.steer(drover_storage::DeploymentAction::Promote(None)).unwrap();
+    cluster.settle();
+    assert_eq!(cluster.nodes("web"), "b");
+    assert_eq!(cluster.statuses(original).1, ClientStatus::Lost);
+}
