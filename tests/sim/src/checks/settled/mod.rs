@@ -72,6 +72,7 @@ fn node_is_in_step(state: &State, node: &Node) -> Result<(), Breach> {
         let is_irreplaceable = state.disconnect_of(alloc).is_some_and(|it| !it.replace);
         let rests_as = match node.is_lost() {
             true => is_irreplaceable.then_some(ClientStatus::Unknown),
+            false if awaits_volume(state, alloc) => Some(ClientStatus::Pending),
             false => Some(ClientStatus::Running),
         };
         awaited!(
@@ -86,4 +87,14 @@ fn node_is_in_step(state: &State, node: &Node) -> Result<(), Breach> {
     }
     awaited!(node.is_lost() || runs.is_empty(), Check::JobsRun, "node {id} also runs {runs:?}");
     Ok(())
+}
+
+/// Two jobs can be placed before either has claimed a volume. The second then waits for the first.
+fn awaits_volume(state: &State, alloc: &Allocation) -> bool {
+    let is_held = |(key, usage)| {
+        let Some(volume) = state.csi_volume(&key) else { return false };
+        let mut claims = state.excluding_csi_claims(volume, usage, alloc.node_id);
+        claims.any(|it| it.job_id != alloc.job_id && !state.is_due_for_release(it))
+    };
+    alloc.client_status == ClientStatus::Pending && state.csi_requests_of(alloc).any(is_held)
 }
