@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    AllocId, AllocReport, Allocation, ClientStatus, CsiVolumeId, DesiredStatus, Health,
-    HealthCheck, Index, Job, JobType, Span, TaskState, TaskStatus, Time, Timestamp,
+    AllocId, AllocReport, Allocation, ClientStatus, CsiVolumeId, Health, HealthCheck, Index, Job,
+    JobType, Span, TaskState, TaskStatus, Time, Timestamp,
 };
 use drover_rpc::methods::alloc::AllocView;
 
