@@ -31,7 +31,7 @@ pub enum TemplateError {
 /// Replaces each template by its value. One that is [`TemplateError::Unmet`] stays as it is, and
 /// does not hold up the others.
 pub fn expand_templates(config: &mut AgentConfig) -> Result<(), TemplateError> {
-    let AgentConfig { bind_addr, addresses, advertise, client, consul, .. } = config;
+    let AgentConfig { bind_addr, addresses, advertise, client, consul, dns, .. } = config;
     let settings = [
         ("bind_addr", Some(bind_addr)),
         (LIST, addresses.http.as_mut()),
@@ -42,6 +42,7 @@ pub fn expand_templates(config: &mut AgentConfig) -> Result<(), TemplateError> {
         ("advertise.serf", advertise.serf.as_mut()),
         ("client.network_interface", client.network_interface.as_mut()),
         ("consul.address", consul.address.as_mut()),
+        ("dns.address", Some(&mut dns.address)),
     ];
     let mut outcome = Ok(());
     for (setting, text) in settings {

@@ -12,6 +12,7 @@ mod blocking;
 mod connection_limiter;
 mod csi;
 mod data_dir;
+mod dns;
 mod engine;
 mod enrolment;
 mod events;

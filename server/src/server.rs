@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use drover_actors::Threads;
 use drover_config::{AgentConfig, Port};
 use drover_discovery::{Advertisement, Consul};
+use drover_dns::Listener;
 use drover_identity::{RootKeys, Vault};
 use drover_rpc::methods::cluster::{Applicant, Issued};
 use drover_rpc::tls::{self, CertificateFile, Lifetime, Tls};
@@ -49,6 +50,8 @@ impl Server {
         let directory = config.data_dir.as_ref().context("a server needs data_dir")?;
         let disk = data_dir::open(directory, &config.keyring)?;
         let listeners = Listeners::bind(config).await?;
+        let dns = config.dns.enabled.then(|| Listener::bind(&config.dns.address, config.dns.port));
+        let dns = dns.transpose()?;
 
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = Threads::start(config.server.num_schedulers.unwrap_or(cores));
@@ -72,6 +75,7 @@ impl Server {
         membership::listen(&threads.liveness, &core, listeners.packets, listeners.gossip.socket);
         rpc::listen(&core, listeners.rpc.socket, cores)?;
         let http = http::listen(&core, listeners.http.socket, listeners.more_http, cores)?;
+        dns.map(|listener| crate::dns::listen(&core, listener)).transpose()?;
 
         actix_rt::spawn(metrics::keep_intervals(core.clone()));
         actix_rt::spawn(crate::snapshot::schedule::run(core.clone()));

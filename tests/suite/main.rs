@@ -19,6 +19,7 @@ mod denials;
 mod dev_agent;
 mod discovery;
 mod disk_faults;
+mod dns;
 mod drain;
 mod events;
 mod failover;

@@ -31,7 +31,7 @@ fn services_are_registered_listed_watched_chosen_and_deleted() {
     assert_eq!(woken(watch, || upsert((1..=6).map(http).collect())).len(), 6);
 
     // Neither another service nor a restarted client's repeats wake a template.
-    let lookup = GetService { service_name: "http".into(), choose: String::new() };
+    let lookup = GetService { service_name: "http".into(), ..Default::default() };
     let min_query_index = node.call(&lookup).unwrap().meta.index;
     let after = Options { min_query_index, allow_stale: true, ..node.options() };
     upsert(vec![node.service(alloc, "admin", 1), node.service(foreign, "http", 7), http(1)]);

@@ -35,6 +35,7 @@ const MAX_DYNAMIC_META: usize = 64 << 10;
 pub struct NodeContext {
     pub config: ClientConfig,
     pub region: Region,
+    pub dns_domain: String,
     pub boot_id: String,
     pub store: Store,
     pub alloc_root: PathBuf,
@@ -96,6 +97,7 @@ impl NodeContext {
         Ok(Self {
             config: client.clone(),
             region: config.region.clone(),
+            dns_domain: config.dns.domain.clone(),
             boot_id: host::boot_id()?,
             store,
             alloc_root,

@@ -179,6 +179,11 @@ impl Store {
         Namespace::at(self.alloc_dir(id).join("network"))
     }
 
+    /// Holds the socket at which containers' supervisors look services up.
+    pub fn dns_dir(&self) -> PathBuf {
+        self.root.join("dns")
+    }
+
     pub fn image_dir(&self) -> PathBuf {
         self.root.join("images")
     }

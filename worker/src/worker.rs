@@ -11,7 +11,7 @@ use tokio_util::sync::DropGuard;
 
 use crate::alloc::{Allocs, gc};
 use crate::context::{NodeContext, load_tls};
-use crate::endpoints::{DiskServer, Endpoints, Transfers};
+use crate::endpoints::{DiskServer, DnsServer, Endpoints, Transfers};
 use crate::runtime::blocking;
 use crate::sync::Heartbeats;
 use crate::{alloc, integrations, sync};
@@ -58,6 +58,7 @@ impl Worker {
         })
         .await?;
         let disk_server = DiskServer::open(config, &ctx).await?;
+        let dns_server = DnsServer::open(config, &ctx)?;
         tracing::info!(node_id = %ctx.node().id, allocations = saved.len(), "worker started");
 
         let allocs = Arc::new(Allocs::new(ctx.clone()));
@@ -91,6 +92,7 @@ impl Worker {
                     () = ctx.consul_services.keep_in_step(&ctx) => {}
                     () = gc::run(&allocs) => {}
                     () = serve_disks => {}
+                    () = dns_server.serve(&ctx, &allocs) => {}
                     () = answer_pings => {}
                     () = ctx.detach.cancelled() => {}
                 }

@@ -49,7 +49,7 @@ macro_rules! changed {
 
 fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
     let agent = changed!(AgentConfig "", old, new, [
-        region datacenter name data_dir bind_addr addresses advertise ports limits log_json ui
+        region datacenter name data_dir bind_addr addresses advertise ports limits log_json ui dns
         leave_on_interrupt leave_on_terminate autopilot acl audit keyring vault consul telemetry
     ], but log_level tls server client);
     let tls = changed!(TlsSettings "tls.", &old.tls, new.tls, [http rpc], but

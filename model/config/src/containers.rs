@@ -59,6 +59,8 @@ pub struct ContainersConfig {
     pub drivers: Vec<DriverKind>,
     /// `None` stands for `crun`, or else `runc`.
     pub runtime: Option<PathBuf>,
+    /// Whether containers resolve the names of services.
+    pub dns: bool,
     pub docker: DockerConfig,
     pub exec: ExecConfig,
     /// Directories, separated by colons.
@@ -101,6 +103,7 @@ impl Default for ContainersConfig {
             enabled: false,
             drivers: vec![DriverKind::Docker, DriverKind::Exec, DriverKind::Podman],
             runtime: None,
+            dns: true,
             docker: DockerConfig {
                 allow_privileged: false,
                 allow_caps: Capabilities::usual(),
@@ -141,6 +144,7 @@ pub(super) const CONTAINERS: Section = Section {
         field!(client.containers / enabled),
         field!(client.containers / drivers, drivers),
         field!(client.containers / runtime),
+        field!(client.containers / dns),
     ],
     unused: Unused::Keys(""),
 };

@@ -46,6 +46,7 @@ pub(super) const AGENT: Section = Section {
         ("telemetry", Block(&super::telemetry::TELEMETRY)),
         ("limits", Block(&super::limits::LIMITS)),
         ("ui", Block(&UI)),
+        ("dns", Block(&super::dns::DNS)),
     ],
     unused: Unused::Keys(
         "disable_anonymous_signature disable_update_check enable_debug enable_syslog

@@ -221,3 +221,12 @@ fn a_schedule_of_snapshots_that_would_keep_none_is_refused() {
         assert!(error.contains(problem), "{error}");
     }
 }
+
+#[test]
+fn the_dns_domain_is_a_name() {
+    let domain = |text: &str| merged(&[&format!("dns {{ domain = {text:?} }}")]);
+    assert_eq!(domain("Prod.Internal.").unwrap().config.dns.domain, "prod.internal");
+    for bad in [".", "a..b", "a b", "*", &"a".repeat(64), &"a.".repeat(51)] {
+        assert!(domain(bad).unwrap_err().to_string().contains("dns.domain must be"), "{bad}");
+    }
+}

@@ -32,6 +32,9 @@ messages! {
 
     GetService {
         service_name: ServiceName,
+        /// Drover's addition, for DNS: the name and the namespace may be in another case.
+        #[serde(rename = "DroverAnyCase", skip_serializing_if = "std::ops::Not::not")]
+        any_case: bool,
         /// `N|key` picks N instances, the same ones for the same key.
         choose: String,
     }

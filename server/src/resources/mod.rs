@@ -32,6 +32,7 @@ mod scaling;
 mod search;
 mod service;
 mod snapshot;
+mod spelling;
 mod status;
 mod statuses;
 mod ui;

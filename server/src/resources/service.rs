@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{Namespace, NodeId, ServiceId, ServiceName, ServiceRegistration};
+use drover_model::{Caller, Namespace, NodeId, ServiceId, ServiceName, ServiceRegistration};
 use drover_rpc::methods::service::*;
 use drover_storage::{Command, Refusal, State, Topic};
 use md5::{Digest, Md5};
@@ -11,6 +11,7 @@ use md5::{Digest, Md5};
 use super::alloc::{MISSING_ID, unknown_alloc};
 use super::job::job_key;
 use super::prelude::*;
+use super::spelling;
 
 pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: None };
 
@@ -106,6 +107,8 @@ impl Endpoint for GetService {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let (namespace, name) = (call.options.namespace.clone(), self.service_name.clone());
         require(!name.is_empty(), "missing service name")?;
+        let (namespace, name) =
+            if self.any_case { spelling::service(call, &name)? } else { (namespace, name) };
         let choice = (!self.choose.is_empty()).then(|| Choice::parse(&self.choose)).transpose()?;
         let topic = Topic::Service(namespace.clone(), name.clone());
         let page = move |scan: &Scan| {
@@ -121,6 +124,12 @@ impl Endpoint for GetService {
             Instances { services }
         };
         call.list(topic, page, chosen).await
+    }
+
+    /// The caller's rights may be for the namespace as it is truly spelt.
+    fn on_denied(&self, call: &Call<'_>, caller: &Caller, state: &State) -> Result<(), Error> {
+        permit(self.any_case)?;
+        spelling::namespace(&call.options.namespace, caller, state).map(drop)
     }
 
     fn row_count(reply: &Instances) -> usize {
@@ -180,7 +189,11 @@ impl<'a> Choice<'a> {
 fn routes(routes: &mut Routes) {
     routes.get("/v1/services", async |r| r.reply_with(List {}, |list| list.services).await);
     routes.get("/v1/service/*", async |r| {
-        let lookup = GetService { service_name: r.name(), choose: r.text("choose").to_owned() };
+        let lookup = GetService {
+            service_name: r.name(),
+            choose: r.text("choose").to_owned(),
+            ..Default::default()
+        };
         r.reply_with(lookup, |list| list.services).await
     });
     routes.delete("/v1/service/*", async |r| {

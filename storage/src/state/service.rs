@@ -55,6 +55,12 @@ impl State {
         service.into_iter().flat_map(|service| service.instances.values())
     }
 
+    /// The first name of a service in the namespace that is not less than `from`.
+    pub fn first_service_from(&self, namespace: &Namespace, from: &str) -> Option<&str> {
+        let mut later = self.services.indexes.by_name.range((namespace.clone(), from.into())..);
+        later.next().filter(|((own, _), _)| own == namespace).map(|((_, name), _)| &**name)
+    }
+
     pub fn alloc_services<'a>(
         &'a self,
         alloc: &'a Allocation,

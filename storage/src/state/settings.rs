@@ -17,6 +17,11 @@ impl State {
         self.namespaces.values()
     }
 
+    /// The first name of a namespace that is not less than `from`.
+    pub fn first_namespace_from(&self, from: &str) -> Option<&str> {
+        self.namespaces.range(Namespace::from(from)..).next().map(|(name, _)| &**name)
+    }
+
     pub fn check_namespace_is_unused(&self, name: &Namespace) -> Result<(), Refusal> {
         if self.has_csi_volumes_in(name) {
             return Err(CsiRefusal::NamespaceHasVolumes(name.clone()).into());

@@ -6,6 +6,7 @@
 #![cfg_attr(feature = "libfuzzer", no_main)]
 #![cfg_attr(not(feature = "libfuzzer"), allow(dead_code))]
 
+mod dns;
 mod gossip;
 mod languages;
 mod rpc;
@@ -23,11 +24,12 @@ struct Target {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-static TARGETS: [Target; 12] = [
+static TARGETS: [Target; 13] = [
     Target { name: "msgpack", run: rpc::value, seeds: rpc::value_seeds },
     Target { name: "methods", run: rpc::method, seeds: rpc::method_seeds },
     Target { name: "framing", run: rpc::connection, seeds: rpc::connection_seeds },
     Target { name: "gossip", run: gossip::conversation, seeds: gossip::seeds },
+    Target { name: "dns", run: dns::query, seeds: dns::seeds },
     Target { name: "job", run: languages::job, seeds: languages::job_seeds },
     Target { name: "job-json", run: languages::job_json, seeds: languages::job_json_seeds },
     Target { name: "config", run: languages::config, seeds: languages::config_seeds },

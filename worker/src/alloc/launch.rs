@@ -8,6 +8,7 @@ use crate::assignment::Assignment;
 use crate::context::NodeContext;
 use crate::driver::{Prepared, StartError, TaskConfig, TaskDriver, TaskHandle};
 use crate::network::PortMapping;
+use crate::network::dns_stub::DnsStub;
 use crate::process::LaunchSpec;
 use crate::runtime::blocking;
 use crate::{event, hooks};
@@ -108,6 +109,13 @@ fn resolve<'a>(
         task,
         node: ctx.node(),
         network,
+        dns: ctx.config.containers.dns.then(|| DnsStub {
+            domain: ctx.dns_domain.clone(),
+            agent: ctx.store.dns_dir(),
+            alloc: assignment.id,
+            task: task.name.clone(),
+            ..DnsStub::default()
+        }),
         env,
         dir: ctx.alloc_dir(assignment.id),
         run_dir: ctx.store.run_dir(assignment.id, &task.name),

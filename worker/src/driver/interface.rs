@@ -13,6 +13,7 @@ use crate::assignment::Assignment;
 use crate::env::Environment;
 use crate::files;
 use crate::network::Namespace;
+use crate::network::dns_stub::DnsStub;
 use crate::process::{LaunchSpec, Outcome, Process};
 
 /// A driver keeps what it knows of a task in that task's run directory, so that the next agent can
@@ -91,6 +92,8 @@ pub struct TaskConfig<'a> {
     pub node: Arc<Node>,
     /// The group's, unless that is the host's.
     pub network: Option<(Namespace, NetworkStatus)>,
+    /// What would resolve services for it, once that has a `network`.
+    pub dns: Option<DnsStub>,
     pub env: Environment,
     pub dir: AllocDir,
     pub run_dir: PathBuf,

@@ -3,6 +3,7 @@
 mod authorize;
 mod disk_port;
 mod disk_server;
+mod dns;
 mod exec;
 mod files;
 mod metrics;
@@ -24,6 +25,7 @@ use drover_rpc::{
 use tokio::io::AsyncWrite;
 
 pub use self::disk_server::{DiskServer, Transfers};
+pub use self::dns::DnsServer;
 use self::tail::Tail;
 use crate::alloc::{AllocHandle, Allocs, gc, launch};
 use crate::alloc_dir::AllocDir;

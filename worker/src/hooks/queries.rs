@@ -167,7 +167,11 @@ async fn next(
             Answer::Variables(listed.map(|meta| Variable { meta, ..Variable::default() }).collect())
         }
         Query::Service { name, choose } => {
-            let args = GetService { service_name: name.as_str().into(), choose: choose.clone() };
+            let args = GetService {
+                service_name: name.as_str().into(),
+                choose: choose.clone(),
+                ..Default::default()
+            };
             Answer::Instances(watch.next(&ctx.servers, within(""), &args).await?.services)
         }
         Query::Services => {

@@ -1,6 +1,7 @@
 //! Networks of their own for groups and containers, through the standard CNI plugins.
 
 mod cni;
+pub mod dns_stub;
 mod namespace;
 mod networks;
 

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::alloc_dir::AllocDir;
+use crate::network::dns_stub::DnsStub;
 use crate::network::{Attachment, Namespace};
 use crate::{files, tree};
 
@@ -56,6 +57,8 @@ pub struct ContainerSpec {
     pub network: Option<Attachment>,
     /// The name for that network's address in the file `hosts`.
     pub hostname: String,
+    /// It takes the place of the servers in the file `resolv.conf`.
+    pub dns: Option<DnsStub>,
 }
 
 /// The places of one run's container.
@@ -170,6 +173,9 @@ impl ContainerSpec {
             let address = bundle.network().ensure(attachment)?.address;
             *files.entry("hosts".to_owned()).or_default() +=
                 &format!("{address}\t{}\n", self.hostname);
+        }
+        if let Some((stub, text)) = self.dns.as_ref().zip(files.get_mut("resolv.conf")) {
+            *text = stub.start(text);
         }
         for (name, content) in files {
             fs::write(bundle.file(&name), content)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_fetch::image::Image;
-use drover_model::TaskResources;
+use drover_model::{DnsOptions, TaskResources};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use super::mounts::{Mounts, device, host_devices};
 use super::settings::Settings;
 use super::{etc, seccomp};
 use crate::driver::TaskConfig;
+use crate::network::dns_stub::{DNS_PORT, DnsStub};
 use crate::network::{Attachment, PortMapping};
 use crate::process::{Bundle, Cgroup, Container, ContainerSpec, parse_signal};
 
@@ -88,6 +89,7 @@ impl Plan<'_> {
             pins: mounts.pins,
             read_only: mounts.read_only,
             files,
+            dns: self.dns_stub(&network, &bundle)?,
             network: if let NetworkMode::Bridge(own) = network { Some(*own) } else { None },
             hostname: hostname.unwrap_or_default(),
         })
@@ -170,13 +172,8 @@ impl Plan<'_> {
         Ok(given.or_else(default))
     }
 
-    /// What appears in `/etc`, by name.
-    fn files(
-        &self,
-        network: &NetworkMode,
-        hostname: Option<&str>,
-    ) -> Result<BTreeMap<String, String>, String> {
-        let (settings, is_hosts) = (&self.settings, matches!(network, NetworkMode::Host));
+    /// What the job says of DNS.
+    fn dns_options(&self) -> Result<DnsOptions, String> {
         let of_group = self.task.assignment.network().and_then(|it| it.dns.as_deref());
         let mut dns = of_group.cloned().unwrap_or_default();
         for (list, keys) in [
@@ -186,15 +183,47 @@ impl Plan<'_> {
         ] {
             list.iter_mut().for_each(|entry| *entry = self.task.env.expand(entry));
             for key in keys {
-                let own = settings.list(key)?;
+                let own = self.settings.list(key)?;
                 if !own.is_empty() {
                     *list = own;
                 }
             }
         }
+        Ok(dns)
+    }
+
+    /// There is none for a job that names its DNS servers, or that may want to listen on their port.
+    fn dns_stub(&self, network: &NetworkMode, bundle: &Bundle) -> Result<Option<DnsStub>, String> {
+        let assignment = self.task.assignment;
+        let is_connected = assignment.own_network().is_some_and(|it| it.mode != "none");
+        let (namespace, ports) = match (network, &self.task.network) {
+            (NetworkMode::Bridge(own), _) => (bundle.network().path(), own.ports.clone()),
+            (NetworkMode::Group, Some((namespace, _))) if is_connected => {
+                let ports = assignment.allocated_resources.shared.ports.iter();
+                (namespace.path(), ports.map(PortMapping::from).collect())
+            }
+            _ => return Ok(None),
+        };
+        let is_wanted =
+            self.dns_options()?.servers.is_empty() && ports.iter().all(|it| it.inside != DNS_PORT);
+        let stub = self.task.dns.clone().filter(|_| is_wanted);
+        Ok(stub.map(|stub| DnsStub { network: namespace, ..stub }))
+    }
+
+    /// What appears in `/etc`, by name.
+    fn files(
+        &self,
+        network: &NetworkMode,
+        hostname: Option<&str>,
+    ) -> Result<BTreeMap<String, String>, String> {
+        let (settings, is_hosts) = (&self.settings, matches!(network, NetworkMode::Host));
+        let of_group = self.task.assignment.network().and_then(|it| it.dns.as_deref());
         let mut files = BTreeMap::new();
         if self.image.is_some() || !is_hosts || of_group.is_some() {
-            files.insert("resolv.conf".to_owned(), etc::resolv_conf(&dns, is_hosts)?);
+            files.insert(
+                "resolv.conf".to_owned(),
+                etc::resolv_conf(&self.dns_options()?, is_hosts)?,
+            );
         }
         if self.image.is_some() {
             let mut hosts = etc::hosts(&settings.list("extra_hosts")?, is_hosts)?;

@@ -35,6 +35,7 @@ fn planned(node: &ContainersConfig, mut config: Value) -> Result<Value, String> 
         task,
         node: Node::default().into(),
         network: None,
+        dns: None,
         env,
         dir,
         run_dir,
