@@ -11,7 +11,7 @@ use hickory_proto::rr::{DNSClass, Name, RecordType};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
-use tokio::time::{Instant, advance};
+use tokio::time::{Instant, sleep};
 
 use crate::cache::{FRESH, MAX_SERVICES, MAX_STALE};
 use crate::transport::MAX_QUERY;
@@ -46,7 +46,7 @@ impl Registry for Services {
             (None, "my_app.v2" | "service") => vec![at("10.0.0.4", 80)],
             (None, "outside") => vec![at("c0000207.addr.example", 5432)],
             (None, "odd") => vec![at("", 1), at("no host!", 1)],
-            (None, "eight") => many(8),
+            (None, "ten") => many(10),
             (None, "large") => many(200),
             _ => Vec::new(),
         };
@@ -170,8 +170,8 @@ async fn a_reply_fits_what_its_asker_can_take() {
         assert!(length <= limit, "{length}");
     }
     // The targets' addresses can be asked for, so losing them is no reason to ask again.
-    let (reply, _) = send(&resolver, &query("SRV eight.service.drover"), LOCAL).await;
-    assert_eq!((reply.answers.len(), reply.additionals.len(), reply.truncation), (8, 0, false));
+    let (reply, _) = send(&resolver, &query("SRV ten.service.drover"), LOCAL).await;
+    assert_eq!((reply.answers.len(), reply.additionals.len(), reply.truncation), (10, 0, false));
 
     let first = async || send(&resolver, &large, LOCAL).await.0.answers;
     assert_ne!(first().await, first().await);
@@ -231,17 +231,17 @@ async fn the_last_answer_stands_while_the_registry_is_away() {
     }
     for mode in [Mode::Failing, Mode::Silent] {
         *services.mode.lock() = mode;
-        advance(FRESH).await;
+        sleep(FRESH).await;
         let start = Instant::now();
         assert_eq!(web().await, WEB);
         assert!(start.elapsed() < FRESH);
-        assert_eq!(ask(&resolver, "A eight.service.drover").await, "ServFail");
+        assert_eq!(ask(&resolver, "A ten.service.drover").await, "ServFail");
     }
-    advance(MAX_STALE).await;
+    sleep(MAX_STALE).await;
     assert_eq!(web().await, "ServFail");
     for (mode, expected) in [(Mode::Up, WEB), (Mode::Emptied, "NXDomain")] {
         *services.mode.lock() = mode;
-        advance(FRESH * 5).await;
+        sleep(FRESH * 5).await;
         assert_eq!(web().await, expected);
     }
 }
