@@ -28,7 +28,7 @@ fn get(worker: &Agent, alloc: &str, path: &str, token: &str) -> String {
 fn run_task(server: &Agent, worker: &Agent) -> (String, String) {
     let job = Job::service("web")
         .script("echo $NOMAD_UNIX_ADDR; exec sleep 300")
-        .task("Identity", json!({"File": true}));
+        .task("Identity", json!({"File": true, "Env": true}));
     server.root().run(&job);
     let alloc = server.root().await_alloc("web", "running");
     await_file(worker, &alloc, "alloc/logs/main.stdout.0", "/main/secrets/api.sock");

@@ -116,7 +116,8 @@ impl Environment {
             self.set("NOMAD_TASK_DIR", "/local");
             self.set("NOMAD_SECRETS_DIR", "/secrets");
         }
-        if let Some(secrets) = task.and(self.variables.get("NOMAD_SECRETS_DIR")) {
+        let has_token = from_hooks.contains_key("NOMAD_TOKEN");
+        if let Some(secrets) = self.variables.get("NOMAD_SECRETS_DIR").filter(|_| has_token) {
             self.set("NOMAD_UNIX_ADDR", format!("unix://{secrets}/{}", task_api::SOCKET));
         }
         if let Some(resources) = task.and_then(|task| given.tasks.get(&task.name)) {
