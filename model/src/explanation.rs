@@ -12,6 +12,9 @@ pub struct Explanation {
     pub namespace: Namespace,
     /// What holds for the whole job, such as that it is stopped.
     pub notes: Vec<String>,
+    /// Whether a dependency or a step holds the current version back. The groups are then those of
+    /// the version that stays.
+    pub held: bool,
     pub groups: Vec<GroupExplanation>,
 }
 

@@ -90,6 +90,7 @@ impl Collector<'_> {
             && is_old(record.modify_time)
             && state.job(key).is_some_and(|job| job.stop || job.kind.runs_to_completion())
             && !state.is_kept_for_claims(key)
+            && !state.is_kept_for_dependents(key)
             && state.job_history(key).all(|job| job.version_tag.is_none())
             && state.job_evals(key).all(|eval| !eval.is_open() && is_old(eval.modify_time))
             && state.job_allocs(key).all(|a| !a.holds_resources() && is_old(a.modify_time))
@@ -111,7 +112,8 @@ impl Collector<'_> {
     /// Whether it may have the only copy of a disk, for a replacement that still waits for room.
     fn has_disk_to_hand_on(&self, alloc: &Allocation) -> bool {
         let key = alloc.job_key();
-        let group = self.state.job(&key).and_then(|job| job.group(&alloc.task_group));
+        let job = self.state.serving_version(&key).or_else(|| self.state.job(&key));
+        let group = job.and_then(|job| job.group(&alloc.task_group));
         alloc.next_allocation.is_unset()
             && group
                 .is_some_and(|group| group.ephemeral_disk.sticky || group.ephemeral_disk.migrate)
@@ -119,9 +121,12 @@ impl Collector<'_> {
     }
 
     /// The current version's deployment is kept, since a failed one is what holds its update back.
+    /// So is that of the version which stays while the current one waits.
     fn deployment_is_over(&self, deployment: &Deployment) -> bool {
         let current = self.state.current_deployment(&deployment.job_key());
+        let serving = self.state.serving_version(&deployment.job_key());
         current.is_none_or(|current| current.id != deployment.id)
+            && serving.is_none_or(|job| job.job_modify_index != deployment.job_modify_index)
             && self.has_aged(deployment.modify_time, self.thresholds.eval)
             && self.state.deployment_allocs(deployment).all(|alloc| alloc.is_terminal())
     }

@@ -24,12 +24,13 @@ pub(crate) fn record(
         group.desired_total = suitable.max(1);
         suitable > 0 || !is_new
     });
+    let unplanned = state.unplanned_deployment(&plan.job).map(|known| known.id);
     let is_news = match state.deployment(deployment.id) {
         Some(known) => **known != deployment || !plan.placements.is_empty(),
-        None => !deployment.task_groups.is_empty(),
+        None => !deployment.task_groups.is_empty() || unplanned.is_some(),
     };
     if is_news {
-        deployment.id = deployment.id.get().unwrap_or_else(|| random.id());
+        deployment.id = deployment.id.get().or(unplanned).unwrap_or_else(|| random.id());
         plan.deployment = Some(deployment);
     }
 }

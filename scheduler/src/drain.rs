@@ -197,7 +197,7 @@ impl Services<'_> {
         let may_serve = alloc.client_status == ClientStatus::Running
             && alloc.healthy() != Some(false)
             && stays(alloc);
-        let job = state.job(&key).filter(|job| !job.stop && may_serve);
+        let job = state.serving_version(&key).filter(|_| may_serve);
         let Some((job, group)) = job.and_then(|job| Some((job, job.group(&alloc.task_group)?)))
         else {
             return Ok(Step::Migrate);

@@ -25,6 +25,8 @@ pub struct DryRun {
     pub created_evals: Vec<Evaluation>,
     pub preempted: Vec<Arc<Allocation>>,
     pub diff: JobDiff,
+    /// What would have to happen before any of this does.
+    pub hold_reason: Option<String>,
 }
 
 pub fn dry_run(state: &State, job: Arc<Job>, now: Timestamp, seed: u64) -> Result<DryRun, Refusal> {
@@ -47,7 +49,8 @@ pub fn dry_run(state: &State, job: Arc<Job>, now: Timestamp, seed: u64) -> Resul
         evals = apply(&mut copy, register(placed.clone()))?.evals;
     }
 
-    let mut run = DryRun::default();
+    let mut run = DryRun { hold_reason: copy.hold_reason(&placed.key()), ..DryRun::default() };
+    copy.remove_gate(&placed.key());
     run.updates
         .extend(job.task_groups.iter().map(|group| (group.name.clone(), Default::default())));
     for _ in 0..MAX_PLANS {

@@ -88,7 +88,7 @@ pub fn schedule(
 ) -> Scheduled {
     let key = eval.job_key();
     let stored = state.job(&key);
-    let job = stored.filter(|job| !job.stop && !job.is_parent()).map(|job| &**job);
+    let job = state.serving_version(&key).filter(|job| !job.is_parent()).map(|job| &**job);
     let mut random = Random::new(seed);
 
     let changes = reconcile::reconcile(state, eval, job, now);

@@ -1,7 +1,7 @@
 //! Why a command changed nothing. The texts are Nomad's, since clients and scripts match on them.
 
 use drover_model::{
-    AllocId, DeploymentId, GroupName, Index, JobKey, LimitBreach, MAX_JOB_COUNT,
+    AllocId, DeploymentId, GroupName, Index, JobId, JobKey, LimitBreach, MAX_JOB_COUNT,
     MAX_SYSBATCH_COUNT, Namespace,
 };
 
@@ -82,6 +82,14 @@ with_domains! { refusals! { #[derive(thiserror::Error)] pub enum Refusal {
     JobIsParent(String) => Invalid,
     #[error("cannot update {from} job to being {to}")]
     JobRoleChanged { from: String, to: String } => Invalid,
+    #[error("jobs cannot wait for each other in a cycle: {0}")]
+    DependencyCycle(String) => Invalid,
+    #[error("cannot wait for job {:?}, since a periodic or parameterized job never completes", &**.0)]
+    WaitsForParent(JobId) => Invalid,
+    #[error("job {:?} cannot be the step before a rollout, since it {why}", &**step)]
+    UnfitStep { step: JobId, why: String } => Invalid,
+    #[error("job scaling blocked: its latest version waits for other jobs, or its step has failed")]
+    ScalingHeld => Invalid,
     #[error("parameterized job not found")]
     ParameterizedJobNotFound => NotFound,
     #[error("{0}")]

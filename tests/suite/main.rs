@@ -41,6 +41,7 @@ mod node_calls;
 mod node_methods;
 mod open_ports;
 mod operator;
+mod order;
 mod placement;
 mod ports;
 mod protected;

@@ -124,6 +124,7 @@ fn describe_progress(deployment: &Deployment) -> String {
     let is_ready = held.peek().is_some() && held.all(|g| g.healthy_allocs >= g.desired_canaries);
     match deployment.status {
         DeploymentStatus::Paused => format!("paused until `drover deployment resume {id}`"),
+        _ if deployment.task_groups.is_empty() => deployment.status_description.clone(),
         _ if is_ready && !deployment.promotes_itself() => {
             format!("its canaries are healthy, and wait for `drover deployment promote {id}`")
         }

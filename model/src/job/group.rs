@@ -101,6 +101,11 @@ impl ScalingSpec {
 }
 
 impl TaskGroup {
+    /// Whether a deployment updates it, a few allocations at a time.
+    pub fn rolls(&self) -> bool {
+        self.update.is_some_and(|update| update.max_parallel > 0)
+    }
+
     /// Whether each slot has volumes of its own.
     pub fn has_data_by_slot(&self) -> bool {
         self.volumes.values().any(|volume| volume.sticky || volume.per_alloc)

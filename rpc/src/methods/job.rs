@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    ChildSummary, EvalId, Explanation, GroupName, GroupSummary, Index, Job, JobId, JobProblems,
-    JobSource, JobStatus, JobType, Namespace, Payload, Timestamp,
+    ChildSummary, Dependencies, EvalId, Explanation, GroupName, GroupSummary, Index, Job, JobId,
+    JobProblems, JobSource, JobStatus, JobType, Namespace, Payload, Timestamp,
 };
 
 use super::alloc::AllocStubs;
@@ -19,6 +19,7 @@ methods! {
     Write "Job.Dispatch": Dispatch => Dispatched;
     Write "Periodic.Force": ForceLaunch => Submitted;
     Read "Job.Explain": Explain => OneExplanation;
+    Read "Job.Dependencies": GetDependencies => OneDependencies;
     Status "Job.Validate": Validate => Validation;
     Read "Job.GetJob": GetJob => OneJob;
     Read "Job.List": List => JobStubs;
@@ -80,6 +81,11 @@ messages! {
     Explain { #[serde(rename = "JobID")] job_id: JobId }
 
     OneExplanation { explanation: Option<Explanation> }
+
+    /// Drover's own: what the current version waits for.
+    GetDependencies { #[serde(rename = "JobID")] job_id: JobId }
+
+    OneDependencies { dependencies: Option<Dependencies> }
 
     Validate { job: Option<Job> }
 

@@ -36,8 +36,12 @@ pub fn explain(state: &State, job: &Job) -> Explanation {
     if let Err(why) = state.check_namespace_limits(job) {
         notes.push(format!("it cannot be started, launched or scaled up: {why}"));
     }
-    let mut unplaced = unplaced_under_quota(state, job).unwrap_or_default();
-    let groups = job.task_groups.iter().filter(|_| runs).map(|group| {
+    let key = job.key();
+    notes.extend(state.hold_reason(&key));
+    let serving = state.serving_version(&key).filter(|_| runs);
+    let mut unplaced = serving.and_then(|job| unplaced_under_quota(state, job)).unwrap_or_default();
+    let groups = serving.iter().flat_map(|job| job.task_groups.iter().map(move |it| (job, it)));
+    let groups = groups.map(|(job, group)| {
         let mut explanation = explain_group(state, job, group);
         explanation.notes.extend(unplaced.remove(&group.name).unwrap_or_default().quota_exhausted);
         explanation
@@ -46,6 +50,7 @@ pub fn explain(state: &State, job: &Job) -> Explanation {
         job_id: job.id.clone(),
         namespace: job.namespace.clone(),
         notes,
+        held: state.is_held(&key),
         groups: groups.collect(),
     }
 }
@@ -53,7 +58,7 @@ pub fn explain(state: &State, job: &Job) -> Explanation {
 /// What the scheduler would say now of a blocked job that has a quota. The figures in its evaluation
 /// are from when that was written.
 fn unplaced_under_quota(state: &State, job: &Job) -> Option<BTreeMap<GroupName, PlacementMetrics>> {
-    state.quota_limit(&job.namespace).filter(|_| !job.stop && !job.is_parent())?;
+    state.quota_limit(&job.namespace)?;
     let eval = state.open_job_evals(&job.key()).find(|eval| eval.status == EvalStatus::Blocked)?;
     let changes = reconcile(state, eval, Some(job), eval.modify_time);
     let (in_flight, random) = (InFlight::default(), &mut Random::new(0));

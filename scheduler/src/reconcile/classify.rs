@@ -73,9 +73,10 @@ pub fn classify(
 
 /// Whether the scheduler would fill this ended allocation's slot afresh if it were forgotten.
 pub fn holds_its_slot(state: &State, alloc: &Allocation) -> bool {
-    let job = state.job(&alloc.job_key()).filter(|job| !job.stop);
+    let job = state.serving_version(&alloc.job_key());
     let has_followup = || state.eval(alloc.followup_eval_id).is_some_and(|eval| eval.is_open());
     job.is_some_and(|job| match classify(state, Some(job), alloc, alloc.modify_time) {
+        _ if job.is_step_run() => true,
         // Its successor waits for the back-off.
         AllocClass::FillsSlot if is_finished(alloc) && !job.kind.runs_to_completion() => {
             has_followup()

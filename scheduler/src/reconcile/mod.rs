@@ -22,7 +22,7 @@ mod surplus;
 mod system;
 mod update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use drover_model::{
     AllocId, Allocation, ClientStatus, Deployment, Evaluation, Job, Node, RescheduleTracker, Slot,
@@ -51,6 +51,8 @@ pub struct Reconciled<'a> {
     pub deployment: Option<Deployment>,
     pub followups: Followups,
     pub demands: Vec<GroupRequest<'a>>,
+    /// The version is only kept running, while a later one is held back.
+    is_superseded: bool,
 }
 
 /// Allocations that one group lacks. While its update is held back, it may have several demands.
@@ -118,15 +120,16 @@ impl<'a> Cause<'a> {
     }
 }
 
-/// `job` is `None` if it is stopped or purged.
+/// `job` is the version to run. There is none if the job is stopped, purged or waiting to start.
 pub fn reconcile<'a>(
     state: &'a State,
     eval: &'a Evaluation,
     job: Option<&'a Job>,
     now: Timestamp,
 ) -> Reconciled<'a> {
-    let deployment = job.and_then(|job| rollout::deployment(state, eval, job));
-    let mut changes = Reconciled { deployment, ..Reconciled::default() };
+    let is_superseded = state.is_held(&eval.job_key());
+    let deployment = job.and_then(|job| rollout::deployment(state, eval, job, is_superseded));
+    let mut changes = Reconciled { deployment, is_superseded, ..Reconciled::default() };
     let mut groups = BTreeMap::<&str, GroupAllocs>::new();
     for alloc in state.job_allocs(&eval.job_key()) {
         let class = classify(state, job, alloc, now);
@@ -194,7 +197,23 @@ pub fn reconcile<'a>(
             reconciler.counted(members);
         }
     }
+    if is_superseded {
+        // An update in place is always to the current version.
+        changes.in_place.clear();
+    }
+    if job.is_step_run() {
+        fill_slots_once(state, job, &mut changes.demands);
+    }
     changes
+}
+
+/// An allocation of a step that is lost, evicted or moved may have done its work all the same.
+fn fill_slots_once(state: &State, run: &Job, demands: &mut [GroupRequest]) {
+    let used: HashSet<_> =
+        state.job_allocs(&run.key()).map(|a| (&a.task_group, a.slot())).collect();
+    for GroupRequest { group, wants, .. } in demands {
+        wants.retain(|want| !used.contains(&(&group.name, want.slot)));
+    }
 }
 
 /// The work on one group.

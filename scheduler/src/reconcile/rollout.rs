@@ -10,8 +10,19 @@ use super::{Cause, GroupAllocs, GroupRequest, PlacementRequest, Reconciler, is_f
 
 /// The deployment of the job's version. If the version has yet to run anywhere, a new one without
 /// ID or groups.
-pub fn deployment(state: &State, eval: &Evaluation, job: &Job) -> Option<Deployment> {
-    match state.current_deployment(&job.key()) {
+pub fn deployment(
+    state: &State,
+    eval: &Evaluation,
+    job: &Job,
+    is_superseded: bool,
+) -> Option<Deployment> {
+    let key = job.key();
+    if is_superseded {
+        let own =
+            state.job_deployments(&key).find(|it| it.job_modify_index == job.job_modify_index);
+        return own.map(|ended| Deployment::clone(ended));
+    }
+    match state.current_deployment(&key).filter(|_| state.unplanned_deployment(&key).is_none()) {
         Some(known) => Some(Deployment::clone(known)),
         None if job.kind.runs_to_completion() || state.version_is_in_use(job) => None,
         None => Some(Deployment::new(DeploymentId::default(), job, eval.priority)),
@@ -34,10 +45,17 @@ pub enum RolloutPhase {
     Canaries(u32),
     Paused,
     Failed,
+    /// A later version cut the rollout short, and is itself held back.
+    Superseded,
 }
 
 impl<'a> Reconciler<'a, '_> {
     pub(super) fn phase(&self) -> RolloutPhase {
+        let status = self.changes.deployment.as_ref().map(|deployment| deployment.status);
+        let is_cut_short = status.is_none_or(|status| status == DeploymentStatus::Cancelled);
+        if self.changes.is_superseded && is_cut_short && self.group.rolls() {
+            return RolloutPhase::Superseded;
+        }
         let Some(deployment) = &self.changes.deployment else { return RolloutPhase::Rolling };
         match (deployment.status, deployment.task_groups.get(&self.group.name)) {
             (DeploymentStatus::Paused, Some(_)) => RolloutPhase::Paused,
@@ -51,7 +69,7 @@ impl<'a> Reconciler<'a, '_> {
 
     /// Enters the group in a deployment that this plan starts, if it is one that rolls.
     pub(super) fn join_deployment(&mut self, desired_total: u32, desired_canaries: u32) {
-        let update = self.group.update.filter(|update| update.max_parallel > 0);
+        let update = self.group.update.filter(|_| self.group.rolls());
         // The failed version would run on for as long as a revert waited for its promotion.
         let tries_first = desired_canaries > 0 && !is_automatic_revert(self.state, self.job);
         let desired_canaries = if tries_first { desired_canaries } else { 0 };

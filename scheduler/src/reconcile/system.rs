@@ -139,7 +139,7 @@ impl<'a> Reconciler<'a, '_> {
                     ..self.demand(wants)
                 });
             }
-            RolloutPhase::Paused | RolloutPhase::Failed => {
+            RolloutPhase::Paused | RolloutPhase::Failed | RolloutPhase::Superseded => {
                 vacant.append(&mut retrials);
                 self.fill_gaps(incumbent, self.demand(vacant));
             }

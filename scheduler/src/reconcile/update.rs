@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use drover_model::connect::{Connect, SidecarService};
 use drover_model::{
     Allocation, Index, Job, LogConfig, Node, RestartPolicy, Service, Task, TaskGroup, TaskTemplate,
-    is_unset,
+    is_option, is_unset,
 };
 use drover_storage::State;
 
@@ -110,7 +110,8 @@ fn fixed_in_task<'a>(job: &'a Job, group: &'a TaskGroup, task: &'a Task) -> impl
         shutdown_delay: _, actions: _, dispatch_payload: _, scaling_policies: _, schedule: _,
         extra: _,
     } = task;
-    let meta = BTreeMap::from_iter(fixed_in_job(job).iter().chain(&group.meta).chain(meta));
+    let meta = fixed_in_job(job).iter().chain(&group.meta).chain(meta);
+    let meta = BTreeMap::from_iter(meta.filter(|(key, _)| !is_option(key)));
     (
         (driver, user, config, env, meta, resources, lifecycle, logs_disabled),
         (artifacts, fixed_in_templates(templates), volume_mounts, csi_plugin),

@@ -20,6 +20,7 @@ mod feasibility;
 mod hardware;
 mod host_volumes;
 mod namespace_limits;
+mod order;
 mod outcome;
 mod placement;
 mod pools;

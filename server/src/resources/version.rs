@@ -12,8 +12,8 @@ use tokio::sync::Semaphore;
 use super::alloc::stubs;
 use super::identity::vault::permit_vault_policies;
 use super::job::{
-    admit, job_key, permit_pool, read_job, require_open_registration, shown, submitted,
-    warning_text,
+    admit, job_key, permit_order, permit_pool, read_job, require_open_registration, shown,
+    submitted, warning_text,
 };
 use super::prelude::*;
 use crate::blocking::run_blocking;
@@ -76,15 +76,17 @@ async fn run_slow<T: Send + 'static>(
 
 impl Endpoint for Plan {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let (job, warnings) = admit(call, &self.job).await?.map_err(Error::invalid)?;
+        let (job, mut warnings) = admit(call, &self.job).await?.map_err(Error::invalid)?;
         permit_pool(call, &job)?;
         let state = call.gated_state().await?;
+        permit_order(call, &state, &job)?;
         let job_modify_index = state.job(&job.key()).map_or(0, |job| job.job_modify_index);
         let now = Timestamp::now();
         let next_launch = job.schedule().and_then(|schedule| schedule.next(now));
         let copy = state.clone();
         let run = run_slow(move || dry_run(&copy, Arc::new(job), now, rand::random()));
         let run = run.await?.map_err(Error::invalid)?;
+        warnings.extend(run.hold_reason.map(|reason| format!("before these changes, {reason}")));
         let caller = call.caller();
         let readable =
             |alloc: &&Arc<Allocation>| caller.may(Some(&alloc.namespace), Capability::ReadJob);
@@ -112,6 +114,7 @@ impl Endpoint for Revert {
         let target = target.ok_or_else(missing)?;
         permit(call.caller().may_run(target))?;
         permit_pool(call, target)?;
+        permit_order(call, &state, target)?;
         permit_vault_policies(call, target, &self.vault_token).await?;
         let current = state.job(&job).map(|current| current.version);
         if self.enforce_prior_version.is_none_or(|prior| Some(prior) == current) {

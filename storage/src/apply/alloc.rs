@@ -38,7 +38,7 @@ impl Txn<'_> {
             alloc.alloc_modify_index = self.index;
         }
         self.record_reported_health(&mut alloc, report.deployment_status);
-        if let Some(job) = self.state.job(&alloc.job_key()).filter(|job| !job.stop).cloned() {
+        if let Some(job) = self.state.serving_version(&alloc.job_key()).cloned() {
             let has_changed = alloc.client_status != old.client_status;
             if has_changed && old.client_status == ClientStatus::Unknown {
                 self.evaluate(&job, Trigger::Reconnect);

@@ -64,7 +64,7 @@ impl Txn<'_> {
         }
     }
 
-    fn add_child(&mut self, parent: &JobKey, child: Job, trigger: Trigger) -> Arc<Job> {
+    pub(super) fn add_child(&mut self, parent: &JobKey, child: Job, trigger: Trigger) -> Arc<Job> {
         if let Some(record) = self.state.job_record(parent) {
             let children = record.children + 1;
             self.put_job_record(JobRecord { children, ..JobRecord::clone(record) });

@@ -20,6 +20,7 @@ impl Txn<'_> {
         let unchanged = state.job_record(key).is_some_and(|job| job.modify_index == chosen_at);
         if !unchanged
             || state.is_kept_for_claims(key)
+            || state.is_kept_for_dependents(key)
             || state.open_job_evals(key).next().is_some()
             || state.job_allocs(key).any(|alloc| alloc.holds_resources())
         {

@@ -38,7 +38,11 @@ with_domains! { commands! { for txn; pub enum Command {
         eval_priority: Option<i32>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         preserve: Option<Preserve>,
-    } since if preserve.is_some() || job.uses_csi() || job.has_ports_in_tasks() { V2 } else { V1 },
+    } since if preserve.is_some() || job.uses_csi() || job.has_ports_in_tasks() || job.names_jobs() {
+        V2
+    } else {
+        V1
+    },
         cause Some(JobRegistered) => {
         let job = txn.with_preserved(Arc::unwrap_or_clone(job), preserve)?;
         txn.submit_job(job, source, enforce_index, eval_priority)?;

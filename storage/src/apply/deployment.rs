@@ -20,6 +20,7 @@ const PAUSED: &str = "Deployment is paused";
 const SUCCESSFUL: &str = "Deployment completed successfully";
 const JOB_STOPPED: &str = "Cancelled because job is stopped";
 const JOB_CHANGED: &str = "Cancelled due to newer version of job";
+const NO_NODE_SUITS: &str = "Cancelled because no node suits the job";
 const FAILED_BY_OPERATOR: &str = "Deployment marked as failed";
 const FAILED_BY_HEALTH: &str = "Failed due to unhealthy allocations";
 const FAILED_BY_DEADLINE: &str = "Failed due to progress deadline";
@@ -32,7 +33,14 @@ impl Txn<'_> {
 
     pub(super) fn put_deployment(&mut self, mut deployment: Deployment) {
         self.recounted.remove(&deployment.id);
-        if deployment.status == DeploymentStatus::Running {
+        let is_running = deployment.status == DeploymentStatus::Running;
+        if is_running
+            && deployment.task_groups.is_empty()
+            && let Some(gate) = self.state.gate(&deployment.job_key())
+        {
+            let waiting = gate.awaited().map(|it| format!("Deployment is waiting for {it}"));
+            deployment.status_description = waiting.unwrap_or_else(|| RUNNING.to_owned());
+        } else if is_running {
             let waits = deployment.task_groups.values().any(|group| group.awaits_promotion());
             let description = match (waits, deployment.promotes_itself()) {
                 (false, _) => RUNNING,
@@ -51,12 +59,18 @@ impl Txn<'_> {
         self.put_deployment(Deployment { status, status_description: why.into(), ..deployment });
     }
 
-    /// Stores a new deployment. For an existing one, a plan changes only the desired counts.
+    /// Stores a new deployment. Once it has its groups, a plan changes only the desired counts.
     pub(super) fn plan_deployment(&mut self, planned: Deployment) {
         let Some(mut known) = self.active_deployment(planned.id) else {
             let (create_index, create_time) = (self.index, self.now);
             return self.put_deployment(Deployment { create_index, create_time, ..planned });
         };
+        if self.state.unplanned_deployment(&known.job_key()).is_some() {
+            if planned.task_groups.is_empty() {
+                return self.end_deployment(known, DeploymentStatus::Cancelled, NO_NODE_SUITS);
+            }
+            return self.put_deployment(Deployment { task_groups: planned.task_groups, ..known });
+        }
         for (name, group) in &mut known.task_groups {
             let Some(planned) = planned.task_groups.get(name) else { continue };
             if group.is_complete() && planned.desired_total > group.desired_total {
@@ -114,6 +128,7 @@ impl Txn<'_> {
         self.state.deployment(id).ok_or(Refusal::DeploymentNotFound)?;
         let over = || Refusal::DeploymentOver(action.verb().to_owned());
         let mut deployment = self.active_deployment(id).ok_or_else(over)?;
+        let key = deployment.job_key();
         match action {
             DeploymentAction::Promote(groups) => self.promote(deployment, groups.as_deref())?,
             DeploymentAction::Pause => {
@@ -127,6 +142,9 @@ impl Txn<'_> {
                 begun.for_each(|group| group.restart_deadline(self.now));
                 self.evaluate_deployment(&deployment);
                 self.put_deployment(deployment);
+            }
+            DeploymentAction::Fail if self.state.unplanned_deployment(&key).is_some() => {
+                self.fail_gate(&key, FAILED_BY_OPERATOR, true);
             }
             DeploymentAction::Fail => {
                 let revert = deployment.task_groups.values().any(|group| group.auto_revert);
@@ -218,7 +236,7 @@ impl Txn<'_> {
         self.fail(deployment, why, revert);
     }
 
-    fn fail(&mut self, deployment: Deployment, why: &str, revert: bool) {
+    pub(super) fn fail(&mut self, deployment: Deployment, why: &str, revert: bool) {
         let key = deployment.job_key();
         let is_failing = |job: &Job| self.state.job(&key).is_some_and(|now| now.same_spec(job));
         let (target, suffix) = match self.state.stable_version(&key).cloned() {

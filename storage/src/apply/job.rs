@@ -8,7 +8,7 @@ use drover_model::{
 
 use super::Txn;
 use super::children::check_role_unchanged;
-use crate::{EntryVersion, EventTopic, JobRecord, Key, Refusal, Row, Submission};
+use crate::{EntryVersion, EventTopic, GateStage, JobRecord, Key, Refusal, Row, Submission};
 
 /// How many versions of a job are kept, beside those in use, tagged, or latest stable.
 const KEPT_VERSIONS: usize = 6;
@@ -23,6 +23,7 @@ impl Txn<'_> {
         eval_priority: Option<i32>,
     ) -> Result<(), Refusal> {
         self.state.check_namespace_limits(&job)?;
+        self.state.check_order(&job)?;
         let key = job.key();
         self.register_job(Job { job_modify_index: 0, ..job }, enforce_index, eval_priority)?;
         if let Some((job, source)) = self.state.job(&key).cloned().zip(source) {
@@ -55,12 +56,14 @@ impl Txn<'_> {
             }
             _ => {}
         }
+        // Submitting the job again is how a step that has failed is retried.
+        let is_retry = self.state.gate(&job.key()).is_some_and(|it| it.stage == GateStage::Failed);
         let job = match current {
             Some(current) if current.kind != job.kind => {
                 let [from, to] = [current.kind, job.kind].map(|kind| kind.to_string());
                 return Err(Refusal::JobTypeChanged { from, to });
             }
-            Some(current) if current.same_spec(&job) => current,
+            Some(current) if current.same_spec(&job) && !is_retry => current,
             _ => self.add_version(job),
         };
         self.evaluate(&job, Trigger::JobRegister).priority = eval_priority.unwrap_or(job.priority);
@@ -77,7 +80,11 @@ impl Txn<'_> {
 
     pub(super) fn add_version(&mut self, mut job: Job) -> Arc<Job> {
         let key = job.key();
-        self.cancel_deployment(&key, job.stop);
+        let (takes_over, mut gate) = (self.takes_over(&job), None);
+        if !takes_over {
+            gate = self.next_gate(&job);
+            self.cancel_deployment(&key, job.stop);
+        }
         self.sync_scaling_policies(&job);
         // A stop, a scaling or a revert keeps the source of the version that it copies.
         let source = self.state.job_source(&job).cloned();
@@ -95,6 +102,9 @@ impl Txn<'_> {
         if let Some(source) = source {
             self.put_source(&job, source);
         }
+        if takes_over {
+            self.take_over(&job);
+        }
 
         let record = self.state.job_record(&key).map(|record| JobRecord::clone(record));
         let mut record = record.unwrap_or_else(|| JobRecord {
@@ -104,6 +114,7 @@ impl Txn<'_> {
             ..JobRecord::default()
         });
         record.job_modify_index = self.index;
+        record.gate = gate.map(Box::new);
         if is_rescheduled {
             record.launched_until = record.launched_until.max(self.now);
         }
@@ -154,6 +165,10 @@ impl Txn<'_> {
             self.remove(row);
         }
         self.drop_volume_claims(key);
+        self.abandon_run(key);
+        // It may be what keeps others from running its parent as their step.
+        let parent = self.state.job_record(key).and_then(|record| record.parent_key());
+        self.touched.extend(parent.filter(|_| self.state.has_waiting_jobs()));
         // The event of the removal shows the last version, which may be gone when it is read.
         if let Some((job, cause)) = self.state.job(key).zip(self.cause) {
             self.changes.removed.push(((EventTopic::Job, cause), Row::JobVersion(job.clone())));
@@ -188,7 +203,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    fn job_allocs_where(
+    pub(super) fn job_allocs_where(
         &self,
         key: &JobKey,
         wanted: impl Fn(&Allocation) -> bool,
@@ -208,7 +223,9 @@ impl Txn<'_> {
         let created = current.map_or(Index::MAX, |job| job.create_index);
         let is_marked = |job: &Job| {
             let stable = || self.state.stable_version(key).map(|stable| stable.version);
-            job.version_tag.is_some() || stable() == Some(job.version)
+            let serves =
+                || self.state.gate(key).is_some_and(|it| it.serving == job.job_modify_index);
+            job.version_tag.is_some() || stable() == Some(job.version) || serves()
         };
         let unneeded: Vec<_> = (self.state.job_versions(key).enumerate())
             .filter(|(age, job)| {
@@ -228,9 +245,12 @@ impl Txn<'_> {
     fn status_of(&self, job: &Job) -> JobStatus {
         let key = job.key();
         let stands_by = job.kind == JobType::System || job.is_parent();
-        if self.state.has_live_allocs(&key) || (stands_by && !job.stop) {
+        let waits = || self.state.closed_gate(&key).is_some_and(|it| it.stage != GateStage::Failed);
+        if self.state.has_live_allocs(&key)
+            || (stands_by && self.state.serving_version(&key).is_some())
+        {
             JobStatus::Running
-        } else if !job.stop && self.state.open_job_evals(&key).next().is_some() {
+        } else if !job.stop && (self.state.open_job_evals(&key).next().is_some() || waits()) {
             JobStatus::Pending
         } else {
             JobStatus::Dead

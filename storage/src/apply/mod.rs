@@ -10,11 +10,13 @@ mod commands;
 mod csi;
 mod deployment;
 mod disconnect;
+mod gate;
 mod health;
 mod host_volume;
 mod job;
 mod keyring;
 mod node;
+mod options;
 mod plan;
 mod pool;
 mod restore;
@@ -36,6 +38,7 @@ use drover_model::{
 
 pub use self::commands::Command;
 pub use self::csi::{CsiCommand, CsiRefusal};
+use self::gate::GateWork;
 pub use self::host_volume::{HostVolumeCommand, HostVolumeRefusal};
 pub use self::keyring::KeyChange;
 use crate::state::Changes;
@@ -53,6 +56,9 @@ pub(crate) struct Txn<'a> {
     cause: Option<EventType>,
     /// A command makes at most one evaluation for each job.
     evals: BTreeMap<JobKey, Evaluation>,
+    /// How many it has derived, those that are stored already included.
+    eval_count: u128,
+    gates: GateWork,
     /// The jobs whose status has to be worked out again.
     touched: BTreeSet<JobKey>,
     /// The deployments whose counts have changed. Each is stored once, since storing it for every
@@ -84,6 +90,8 @@ impl State {
             seed: proposal.seed,
             cause: proposal.command.cause_under(version),
             evals: BTreeMap::new(),
+            eval_count: 0,
+            gates: GateWork::default(),
             touched: BTreeSet::new(),
             recounted: BTreeMap::new(),
             progressed: BTreeSet::new(),
@@ -102,6 +110,19 @@ impl State {
 
 impl Txn<'_> {
     fn finish(mut self) -> Applied {
+        let mut evals = Vec::new();
+        loop {
+            let changed = self.settle(&mut evals);
+            if !self.advance_gates(&changed) {
+                break;
+            }
+        }
+        let Self { index, void_plans, reverted_to, dispatched, .. } = self;
+        Applied { index, evals, void_plans, reverted_to, dispatched }
+    }
+
+    /// Stores what follows from the writes so far, and returns the jobs that they touched.
+    fn settle(&mut self, evals: &mut Vec<EvalId>) -> BTreeSet<JobKey> {
         self.store_counts();
         for id in std::mem::take(&mut self.progressed) {
             self.advance_deployment(id);
@@ -115,13 +136,11 @@ impl Txn<'_> {
             let is_parent = self.state.job(key).is_some_and(|job| job.is_parent());
             !is_parent || self.state.job_allocs(key).any(|alloc| alloc.holds_resources())
         });
-        let evals = derived.values().map(|eval| eval.id).collect();
+        evals.extend(derived.values().map(|eval| eval.id));
         derived.into_values().for_each(|eval| self.put_eval(eval));
-        for key in std::mem::take(&mut self.touched) {
-            self.finalize_job(&key);
-        }
-        let Self { index, void_plans, reverted_to, dispatched, .. } = self;
-        Applied { index, evals, void_plans, reverted_to, dispatched }
+        let touched = std::mem::take(&mut self.touched);
+        touched.iter().for_each(|key| self.finalize_job(key));
+        touched
     }
 
     pub fn put(&mut self, row: Row) {
@@ -145,8 +164,11 @@ impl Txn<'_> {
 
     /// The command's evaluation of `job`. The first trigger names it.
     fn evaluate(&mut self, job: &Job, trigger: Trigger) -> &mut Evaluation {
-        let id = self.derive_id(self.evals.len() as u128);
-        let new = || Evaluation::new(id, job, trigger, self.now);
+        let id = self.derive_id(self.eval_count);
+        let new = || {
+            self.eval_count += 1;
+            Evaluation::new(id, job, trigger, self.now)
+        };
         self.evals.entry(job.key()).or_insert_with(new)
     }
 

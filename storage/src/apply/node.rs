@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    DrainRecord, DrainStatus, Eligibility, JobStatus, Node, NodeEvent, NodeId, NodeStatus, Span,
-    Time, Trigger,
+    DrainRecord, DrainStatus, Eligibility, Job, JobStatus, Node, NodeEvent, NodeId, NodeStatus,
+    Span, Time, Trigger,
 };
 
 use super::Txn;
@@ -232,8 +232,9 @@ impl Txn<'_> {
             let record = state.job_record(&alloc.job_key());
             alloc.holds_resources() || record.is_some_and(|job| job.status != JobStatus::Dead)
         });
+        let may_reach = |job: &&Arc<Job>| job.reaches(node) || state.is_held(&job.key());
         let jobs: Vec<_> = (on_node.filter_map(|alloc| self.job_for(alloc)))
-            .chain(state.system_jobs().filter(|job| job.reaches(node)).cloned())
+            .chain(state.system_jobs().filter(may_reach).cloned())
             .collect();
         for job in jobs {
             self.evaluate(&job, Trigger::NodeUpdate).node_id = node.id;

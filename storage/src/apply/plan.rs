@@ -40,14 +40,14 @@ impl Txn<'_> {
 
     /// Whether it stops or replaces batch work that has finished since it was made.
     fn repeats_finished_work(&self, plan: &Plan) -> bool {
-        let job = self.state.job(&plan.job).filter(|job| job.kind.runs_to_completion());
+        let job = self.state.serving_version(&plan.job).filter(|job| job.kind.runs_to_completion());
         let planned_at = plan.evals.iter().map(|eval| eval.snapshot_index).max();
-        let Some(planned_at) = job.and(planned_at) else { return false };
+        let Some((job, planned_at)) = job.zip(planned_at) else { return false };
         let replaced = plan.placements.iter().map(|placement| placement.alloc.previous_allocation);
         let affected = plan.stops.iter().map(|stop| stop.alloc).chain(replaced);
         affected.filter_map(|id| self.state.alloc(id)).any(|alloc| {
             alloc.modify_index > planned_at
-                && alloc.job_modify_index == plan.job_modify_index
+                && alloc.job_modify_index == job.job_modify_index
                 && alloc.desired_status == DesiredStatus::Run
                 && alloc.client_status == ClientStatus::Complete
         })

@@ -52,6 +52,7 @@ impl Txn<'_> {
         for id in Vec::from_iter(self.state.running_deployments().map(|running| running.id)) {
             self.steer_deployment(id, DeploymentAction::Resume)?;
         }
+        self.fail_steps_in_doubt();
         Ok(())
     }
 

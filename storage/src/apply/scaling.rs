@@ -31,6 +31,9 @@ impl Txn<'_> {
             if self.state.current_deployment(key).is_some_and(|current| current.is_active()) {
                 return Err(Refusal::ScalingBlocked);
             }
+            if self.state.is_held(key) {
+                return Err(Refusal::ScalingHeld);
+            }
             let is_evaluated = !job.is_parent();
             self.register_job(job, enforce_index, None)?;
             event.eval_id = self.evals.get_mut(key).filter(|_| is_evaluated).map(|eval| {

@@ -32,6 +32,7 @@ impl Txn<'_> {
             }
             VersionChange::Revert { .. } => {
                 self.state.check_namespace_limits(&job)?;
+                self.state.check_cycles(&job)?;
                 self.register_job(job, None, None)?;
             }
             VersionChange::SetStable(stable) => self.rewrite_version(Job { stable, ..job }),

@@ -225,6 +225,7 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"Quota": quota()}),
         json!({"Acl": {"AuthMethod": auth_method()}}),
         json!({"Acl": {"BindingRule": {"ID": UUID, "AuthMethod": "sso", "BindType": "role"}}}),
+        json!({"Job": {"key": {"namespace": "team", "id": "held"}, "gate": {"stage": "Run", "run": "r"}}}),
     ];
     let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
     known.map(|row| from_json(row).unwrap()).collect()

@@ -17,7 +17,7 @@ pub(super) struct Children {
 }
 
 impl JobRecord {
-    pub(super) fn parent_key(&self) -> Option<JobKey> {
+    pub(crate) fn parent_key(&self) -> Option<JobKey> {
         (!self.parent.is_empty())
             .then(|| JobKey::new(self.key.namespace.clone(), self.parent.clone()))
     }

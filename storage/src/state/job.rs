@@ -11,6 +11,8 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use super::children::Children;
+use super::dependencies::{Named, index_named_jobs};
+use super::gate::{Gate, Waiters};
 use super::{EventTopic, EventType, RowChange, State, Topic, Topics, adjust};
 use crate::event::{EventName, Events, job_event};
 use crate::{EventPayload, EventSubject};
@@ -32,6 +34,9 @@ pub struct JobRecord {
     pub children: u64,
     /// Periodic launches that were due up to this time have been handled.
     pub launched_until: Timestamp,
+    /// Set if the current version has or had to wait for other jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Box<Gate>>,
     pub modify_index: Index,
     pub modify_time: Timestamp,
 }
@@ -70,12 +75,14 @@ pub(super) struct Indexes {
     /// An entry lasts while there is the job, or an allocation or evaluation of it.
     pub work: OrdMap<JobKey, JobWork>,
     pub children: Children,
+    pub waiters: Waiters,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct VersionIndexes {
     system: OrdSet<(JobKey, Index)>,
     scheduled: OrdSet<(JobKey, Index)>,
+    pub named: Named,
 }
 
 #[derive(Clone, Default)]
@@ -236,6 +243,7 @@ impl State {
         if let Some(new) = change.new {
             self.jobs.indexes.children.add(new);
         }
+        change.update_set(&mut self.jobs.indexes.waiters, |record| record.as_waiter());
         self.change_job(&change.row.key, topics, |_| {});
         if let Some(parent) = change.row.parent_key() {
             self.change_job(&parent, topics, |_| {});
@@ -249,6 +257,7 @@ impl State {
         change.update_set(&mut indexes.system, |job| {
             (job.kind == JobType::System && !job.stop).then(key)
         });
+        index_named_jobs(&mut indexes.named, &change);
         if change.new.is_some_and(|job| job.schedule().is_some()) {
             self.touch(Topic::Schedules, topics);
         }

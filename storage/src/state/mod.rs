@@ -8,8 +8,10 @@ mod capacity;
 mod children;
 mod cohort;
 mod csi;
+mod dependencies;
 mod deployment;
 mod eval;
+mod gate;
 mod host_volume;
 mod incoming;
 mod job;
@@ -28,6 +30,7 @@ use drover_model::*;
 
 pub use self::acl::*;
 pub use self::cohort::Cohort;
+pub use self::gate::{Gate, GateStage};
 pub(crate) use self::job::counter_for;
 pub use self::job::{JobRecord, Submission};
 pub use self::node::Assignment;

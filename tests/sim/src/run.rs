@@ -26,6 +26,7 @@ pub struct Summary {
     acknowledged: usize,
     nodes_down: usize,
     releases: usize,
+    steps: usize,
     fingerprint: u64,
 }
 
@@ -40,13 +41,14 @@ impl fmt::Display for Summary {
             acknowledged,
             nodes_down,
             releases,
+            steps,
             fingerprint,
         } = self;
         write!(
             f,
             "settled at {time:?} after {faults} faults and {actions} actions: term {term}, \
              index {index}, {acknowledged} variables created, {nodes_down} expiries, \
-             {releases} claims released, traffic {fingerprint:016x}"
+             {releases} claims released, {steps} steps completed, traffic {fingerprint:016x}"
         )
     }
 }
@@ -67,7 +69,7 @@ pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
         cluster.witness.conclude(&consensus.store().state());
     }
     checks::so_far()?;
-    let Tally { actions, acknowledged, nodes_down, releases } = cluster.witness.tally();
+    let Tally { actions, acknowledged, nodes_down, releases, steps } = cluster.witness.tally();
     Ok(Summary {
         time: now(),
         faults: faults.count,
@@ -77,6 +79,7 @@ pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
         acknowledged,
         nodes_down,
         releases,
+        steps,
         fingerprint: cluster.network.fingerprint(),
     })
 }

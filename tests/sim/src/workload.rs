@@ -2,7 +2,8 @@
 
 use drover_model::CsiAccessMode::{self, MultiNodeMultiWriter, SingleNodeWriter};
 use drover_model::{
-    Job, JobKey, JobType, MIGRATE_META, NodeId, Reconcile, Span, TaskGroup, from_json,
+    AFTER_META, Job, JobKey, JobType, MIGRATE_META, NodeId, Reconcile, STEP_META, Span, TaskGroup,
+    from_json,
 };
 use drover_tests::Job as Builder;
 use rand::seq::IndexedRandom;
@@ -14,6 +15,10 @@ const MAX_COUNT: u32 = 5;
 const NODE_ID: &str = "${node.unique.id}";
 /// Each node has a dynamic host volume of this name.
 pub const HOST_VOLUME: &str = "data";
+/// The jobs that an ordered job names, and the `meta` key that tells its step which release it is.
+pub const DEPENDENCY: &str = "base";
+pub const STEP: &str = "migrate";
+pub const RELEASE_META: &str = "release";
 const BEHAVIOR: &str = "BEHAVIOR";
 const MIN_HEALTHY_TIME: Span = Span::millis(500);
 const HEALTHY_DEADLINE: Span = Span::secs(2);
@@ -93,6 +98,7 @@ pub struct JobFile {
     release: u32,
     behavior: Behavior,
     kill_timeout: Span,
+    is_ordered: bool,
 }
 
 impl JobFile {
@@ -120,6 +126,7 @@ impl JobFile {
             release: 0,
             behavior: Behavior::Works,
             kill_timeout: Span::secs(2),
+            is_ordered: false,
         };
         file.change_count();
         file
@@ -135,6 +142,11 @@ impl JobFile {
         file.policies = (file.policies.group("Volumes", volumes).group("Update", update(0)))
             .group("Meta", json!({}));
         file
+    }
+
+    /// A job with a dependency and a step.
+    pub fn ordered(id: &str, kind: JobType, nodes: &[NodeId]) -> Self {
+        Self { is_ordered: true, ..Self::new(id, kind, nodes) }
     }
 
     pub fn any_count(&self) -> u32 {
@@ -175,7 +187,14 @@ impl JobFile {
         let env = json!({"RELEASE": self.release.to_string(), BEHAVIOR: self.behavior});
         let resources =
             json!({"CPU": 20, "MemoryMB": self.memory - self.secrets, "SecretsMB": self.secrets});
-        let job = self.policies.clone().group("Count", self.count).task("Resources", resources);
+        let mut job = self.policies.clone().group("Count", self.count).task("Resources", resources);
+        if self.is_ordered {
+            let release = self.release.to_string();
+            job = job.set(
+                "Meta",
+                json!({AFTER_META: DEPENDENCY, STEP_META: STEP, RELEASE_META: release}),
+            );
+        }
         build(&job.task("Env", env).task("KillTimeout", self.kill_timeout.0))
     }
 }
@@ -185,6 +204,12 @@ pub fn steady() -> Job {
     let job = Builder::service("steady").count(4).memory(256).set("Priority", 100);
     let job = job.group("Update", health(json!({}))).group("Migrate", health(json!({})));
     build(&job.group("ReschedulePolicy", reschedule()))
+}
+
+/// What ordered jobs wait for. Only faults make it unhealthy.
+pub fn dependency() -> Job {
+    let job = Builder::service(DEPENDENCY).set("Priority", 80).group("Update", health(json!({})));
+    build(&job.group("Migrate", health(json!({}))).group("ReschedulePolicy", reschedule()))
 }
 
 /// One of the jobs that want the same volume.

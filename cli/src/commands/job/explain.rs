@@ -21,7 +21,7 @@ pub fn run(job: &FoundJob, format: &Format) -> Result<()> {
         explanation.notes.iter().try_for_each(|note| say!("Note: {note}"))?;
         explanation.groups.iter().try_for_each(print_group)?;
     }
-    let waits = explanation.groups.iter().any(|group| group.queued > 0);
+    let waits = explanation.held || explanation.groups.iter().any(|group| group.queued > 0);
     if waits { Err(Exit::NOT_PLACED.into()) } else { Ok(()) }
 }
 

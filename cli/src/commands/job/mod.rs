@@ -2,6 +2,7 @@
 
 mod action;
 mod children;
+mod dependencies;
 mod diff;
 mod explain;
 mod file;

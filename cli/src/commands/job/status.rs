@@ -5,7 +5,7 @@ use drover_model::{Deployment, EvalStatus, Evaluation, Job, JobStatus, Timestamp
 use drover_rpc::methods::job::{JobStub, Summary};
 use serde_json::{Value, json};
 
-use super::children;
+use super::{children, dependencies};
 use crate::api::Api;
 use crate::commands::lookup::{self, FoundJob};
 use crate::commands::{alloc, deployment, eval};
@@ -50,10 +50,12 @@ impl Status {
 
     fn show(&self, found: &FoundJob) -> Result<()> {
         let job = found.get()?;
-        print_fields(&job)?;
+        let order = if job.names_jobs() { dependencies::read(found)? } else { None };
+        print_fields(&job, order.as_ref().map_or("", |order| &order.description))?;
         if self.short {
             return Ok(());
         }
+        order.iter().try_for_each(dependencies::print)?;
         if job.is_parent() {
             return print_children(found);
         }
@@ -109,7 +111,7 @@ fn state(status: JobStatus, stopped: bool) -> String {
     format!("{status}{}", if stopped { " (stopped)" } else { "" })
 }
 
-fn print_fields(job: &Job) -> Result<()> {
+fn print_fields(job: &Job, hold_reason: &str) -> Result<()> {
     let mut fields = Table::fields([
         ("ID", &job.id),
         ("Name", &job.name),
@@ -122,6 +124,9 @@ fn print_fields(job: &Job) -> Result<()> {
         ("Node Pool", &job.node_pool),
         ("Status", &state(job.status, job.stop)),
     ]);
+    if !hold_reason.is_empty() {
+        fields.row([&"Held", &hold_reason]);
+    }
     if let Some(at) = children::next_launch(job, Timestamp::now()) {
         fields.row([&"Next Launch", &date(at)]);
     }

@@ -9,6 +9,7 @@ mod group;
 mod host_volume;
 mod identity;
 mod network;
+mod options;
 pub(super) mod parent;
 mod placement;
 mod policy;
@@ -55,6 +56,7 @@ pub fn check(job: &Job, report: &mut Report) {
     );
     placement::check(job.kind, &job.constraints, &job.affinities, &job.spreads, report);
     parent::check(job, report);
+    options::check(job, report);
     check_groups(job, report);
     policy::check_auto_promote(job, report);
 }

@@ -2,6 +2,7 @@
 
 mod children;
 mod gateways;
+mod order;
 mod read;
 mod routes;
 mod write;
@@ -11,6 +12,7 @@ use std::fmt::Display;
 use drover_model::{Capability, Job, JobId};
 
 pub use self::gateways::write_gateway_entries;
+pub use self::order::permit_order;
 pub use self::read::{is_listed, page, read_job, shown, stub};
 use self::routes::routes;
 pub use self::write::{
@@ -28,6 +30,7 @@ endpoints! {
     Dispatch: Namespace(DispatchJob), one(job_id);
     ForceLaunch: Namespace(ForcePeriodicJob), one(job_id);
     Explain: Namespace(ReadJob), one(job_id);
+    GetDependencies: Namespace(ReadJob), one(job_id);
     Validate: Namespace(ReadJob), each(job.id);
     GetJob: Namespace(ReadJob), one(job_id);
     List: Namespace(ListJobs), none;

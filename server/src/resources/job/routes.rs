@@ -64,6 +64,9 @@ pub fn routes(routes: &mut Routes) {
     routes.get("/v1/job/*/explain", async |r| {
         r.reply_or_404(Explain { job_id: r.name() }, "job", |one| one.explanation).await
     });
+    routes.get("/v1/job/*/dependencies", async |r| {
+        r.reply_or_404(GetDependencies { job_id: r.name() }, "job", |one| one.dependencies).await
+    });
     routes.get("/v1/job/*/summary", async |r| {
         r.reply_or_404(GetSummary { job_id: r.name() }, "job", |one| one.job_summary).await
     });

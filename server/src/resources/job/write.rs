@@ -7,6 +7,7 @@ use drover_rpc::ErrorKind;
 use drover_rpc::methods::job::*;
 use drover_storage::{Applied, Command, Preserve, State};
 
+use super::order::{permit_order, step_warning};
 use super::write_gateway_entries;
 use crate::blocking::run_blocking;
 use crate::resources::identity::vault::permit_vault_policies;
@@ -79,6 +80,8 @@ impl Endpoint for Register {
         permit_vault_policies(call, &job, vault_token.unwrap_or_default()).await?;
         let leader = call.leader()?;
         let state = call.state_before_commit();
+        permit_order(call, &state, &job)?;
+        warnings.extend(step_warning(&state, &job));
         if let Some((info, priority)) = state.namespace(&job.namespace).zip(eval_priority) {
             info.admits_priority(priority).map_err(Error::invalid)?;
         }
@@ -104,7 +107,10 @@ impl Endpoint for Register {
             eval_priority,
             preserve,
         };
-        let mut answer = submitted(call, &key, leader.commit(command).await?);
+        let applied = leader.commit(command).await?;
+        // The stock CLI would otherwise show no sign of the wait, or none until it is over.
+        warnings.extend(call.state_after(&applied).hold_reason(&key));
+        let mut answer = submitted(call, &key, applied);
         answer.value.warnings = warning_text(&warnings);
         Ok(answer)
     }
@@ -170,6 +176,8 @@ impl Endpoint for Validate {
             let admitted =
                 state.check_namespace_limits(job).and_then(|()| state.check_node_pool(job));
             admitted.map_err(|refusal| refusal.to_string())?;
+            permit_order(call, &state, job).map_err(|denial| denial.message)?;
+            state.check_order(job).map_err(|refusal| refusal.to_string())?;
             permit_pool(call, job).map_err(|denial| denial.message)
         };
         let validation = match admit(call, &self.job).await? {

@@ -1,5 +1,6 @@
 //! What must hold. The first breach ends the run.
 
+mod gates;
 mod order;
 mod placements;
 mod quotas;
@@ -16,6 +17,7 @@ use std::fmt;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use self::gates::live_step_allocs;
 pub use self::settled::settled;
 pub use self::witness::{Tally, Witness, WriteOutcome};
 use crate::world::now;
@@ -52,6 +54,10 @@ pub enum Check {
     NothingIsStuck,
     /// No finished batch work is run again, and no periodic job launched twice for one time.
     WorkRunsOnce,
+    /// The step before a rollout has one run for a version, and that run one allocation.
+    StepsRunOnce,
+    /// No version is placed before its dependency and its step, and no two runs of a step overlap.
+    JobsKeepOrder,
     /// What ends by itself is not replaced at once, again and again.
     ReplacementsBackOff,
     /// Room goes to the jobs that wait by priority, and then by submission.

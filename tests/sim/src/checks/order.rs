@@ -20,7 +20,9 @@ pub fn jumps_no_queue(step: &Step, alloc: &Allocation, job: &Job) {
     let waited = step.before.open_job_evals(&job.key()).map(|eval| eval.job_modify_index);
     let (node, submitted) = (alloc.node_id, waited.fold(job.job_modify_index, Index::min));
     for eval in step.after.open_evals_after(0).filter(|eval| eval.status == EvalStatus::Blocked) {
-        let Some(other) = step.after.job(&eval.job_key()) else { continue };
+        // A job that is held back may queue by either of its versions.
+        let other = step.after.job(&eval.job_key()).filter(|it| !step.after.is_held(&it.key()));
+        let Some(other) = other else { continue };
         let is_ahead = (other.priority, submitted) > (job.priority, other.job_modify_index);
         let had_room = |state: &State| {
             room(state).get(&node).is_some_and(|free| *free >= largest_memory(state, other))

@@ -34,7 +34,7 @@ impl Stops {
                 DesiredStatus::Evict => was_outranked(step.after, stopped),
                 _ => step.planned_from(&stopped.job_key()).any(|state| {
                     let Some(alloc) = state.alloc(stopped.id) else { return false };
-                    let job = state.job(&alloc.job_key()).filter(|job| !job.stop);
+                    let job = state.serving_version(&alloc.job_key());
                     job.is_none_or(|job| {
                         self.has_cause(&Stop { state, after: step.after, job, alloc, stopped })
                     })

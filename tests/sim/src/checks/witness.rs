@@ -10,6 +10,7 @@ use drover_model::{AllocId, CsiVolume, Index, JobKey, NodeId, VariableKey};
 use drover_rpc::methods::node::Update;
 use drover_storage::{Position, State};
 
+use super::gates::Gates;
 use super::placements::Placements;
 use super::state::{
     live_allocs, nodes_have_room, replicas_agree, reverts_go_on, services_are_live,
@@ -39,6 +40,8 @@ pub struct Tally {
     pub nodes_down: usize,
     /// Of CSI claims.
     pub releases: usize,
+    /// Before rollouts.
+    pub steps: usize,
 }
 
 pub struct Witness {
@@ -55,6 +58,7 @@ struct Record {
     ended: BTreeSet<AllocId>,
     stops: Stops,
     placements: Placements,
+    gates: Gates,
     volumes: Volumes,
     tally: Tally,
     leases: BTreeMap<NodeId, Duration>,
@@ -88,7 +92,11 @@ impl Witness {
 
     pub fn tally(&self) -> Tally {
         let record = self.record.borrow();
-        Tally { releases: record.volumes.releases, ..record.tally }
+        Tally {
+            releases: record.volumes.releases,
+            steps: record.gates.completed_steps(),
+            ..record.tally
+        }
     }
 
     pub fn acted(&self) {
@@ -238,6 +246,7 @@ impl Record {
         trace::log(&step);
         self.stops.follow(&step);
         self.placements.follow(&step);
+        self.gates.follow(&step);
         quotas::is_not_exceeded(&step);
         self.ended.extend(step.changed().filter(|alloc| alloc.is_terminal()).map(|alloc| alloc.id));
     }

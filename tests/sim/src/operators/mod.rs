@@ -5,6 +5,7 @@ pub mod children;
 mod host_volumes;
 mod jobs;
 mod nodes;
+mod order;
 mod quotas;
 mod variables;
 mod volumes;
@@ -70,6 +71,10 @@ pub fn all(
         work.push(
             Owner { operator: operator(), file, actions: actions.clone() }.run().boxed_local(),
         );
+    }
+    if random_ratio(1, 2) {
+        let owners = [operator(), operator()];
+        work.push(order::run(operator(), owners, ids.clone(), actions.clone()).boxed_local());
     }
     if random_ratio(1, 2) {
         let last_word = if restores { calm + admin::RESTORE_TIME } else { calm };

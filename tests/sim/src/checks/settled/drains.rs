@@ -10,7 +10,8 @@ use crate::workload::group;
 pub fn has_to_wait(state: &State, node: &Node) -> Result<(), Breach> {
     let mut has_services = false;
     for alloc in state.node_allocs(node.id).filter(|alloc| alloc.holds_resources()) {
-        let job = state.job(&alloc.job_key()).filter(|job| job.kind == JobType::Service);
+        let job =
+            state.serving_version(&alloc.job_key()).filter(|job| job.kind == JobType::Service);
         if let Some(job) = job {
             has_services = true;
             let (name, id) = (&alloc.name, alloc.id);

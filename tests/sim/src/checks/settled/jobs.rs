@@ -8,7 +8,7 @@ use drover_model::{
 };
 use drover_storage::State;
 
-use super::{Breach, Check};
+use super::{Breach, Check, gates};
 use crate::checks::state::{
     has_finished, is_on_trial, largest_memory, live_allocs, room, unpromoted,
 };
@@ -18,7 +18,7 @@ use crate::workload::{group, is_sticky, may_run_on, memory, needs_replacing};
 
 pub fn all_run(state: &State) -> Result<(), Breach> {
     for alloc in live_allocs(state) {
-        let is_wanted = state.job(&alloc.job_key()).is_some_and(|job| !job.stop);
+        let is_wanted = state.serving_version(&alloc.job_key()).is_some();
         awaited!(is_wanted, Check::JobsRun, "{} outlives its job: {}", alloc.name, alloc.id);
     }
     let room = room(state);
@@ -27,7 +27,8 @@ pub fn all_run(state: &State) -> Result<(), Breach> {
         if let Some(next) = job.schedule().and_then(|it| it.next(record.launched_until)) {
             awaited!(next > Timestamp::now(), Check::NothingIsStuck, "{} is overdue", job.id);
         }
-        if !job.is_parent() {
+        gates::has_to_wait(state, job)?;
+        if let Some(job) = state.serving_version(&record.key).filter(|job| !job.is_parent()) {
             Rest::new(state, job, &room).check()?;
         }
     }
@@ -64,7 +65,8 @@ impl<'a> Rest<'a> {
         let wanted = state.job_allocs(&job.key()).map(|alloc| &**alloc);
         let wanted = wanted.filter(|alloc| alloc.desired_status == DesiredStatus::Run);
         let (ended, live): (Vec<_>, _) = wanted.partition(|alloc| alloc.is_terminal());
-        let deployment = state.current_deployment(&job.key()).map(|found| &**found);
+        let mut deployments = state.job_deployments(&job.key()).map(|found| &**found);
+        let deployment = deployments.find(|it| it.job_modify_index == job.job_modify_index);
         let mut rest = Self { state, job, deployment, room, live, ended: Vec::new() };
         rest.ended = ended.into_iter().filter(|alloc| rest.is_final(alloc)).collect();
         rest
@@ -107,8 +109,12 @@ impl<'a> Rest<'a> {
     fn check(&self) -> Result<(), Breach> {
         self.allocations_rest()?;
         self.slots_are_unique()?;
+        let key = self.job.key();
+        if self.job.is_step_run() && self.state.job_allocs(&key).next().is_some() {
+            return Ok(());
+        }
         if self.job.kind.on_every_node() { self.is_on_every_node() } else { self.has_its_count() }?;
-        self.update_is_done_or_held()
+        if self.state.is_held(&key) { Ok(()) } else { self.update_is_done_or_held() }
     }
 
     fn allocations_rest(&self) -> Result<(), Breach> {

@@ -18,6 +18,7 @@ macro_rules! awaited {
 }
 
 mod drains;
+mod gates;
 mod jobs;
 
 /// Gives the first thing that does not hold yet.
