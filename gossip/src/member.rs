@@ -77,7 +77,7 @@ pub enum Status {
 
 impl Status {
     /// Whether the member still answers.
-    pub(crate) fn is_up(self) -> bool {
+    pub fn is_up(self) -> bool {
         matches!(self, Self::Alive | Self::Leaving)
     }
 }
@@ -149,7 +149,7 @@ pub enum Change {
 }
 
 impl Change {
-    pub(crate) fn between(before: Option<Status>, after: Status) -> Self {
+    pub fn between(before: Option<Status>, after: Status) -> Self {
         match after {
             _ if before == Some(after) => Self::Update,
             Status::Left => Self::Leave,

@@ -6,6 +6,6 @@ import { SECTIONS } from "./sections.js";
 /** @returns {{ section: import("./sections.js").Section, rest: string }} */
 export function route() {
   const [, path, rest] = location.pathname.match(/^\/ui\/?([^/]*)\/?(.*)$/) ?? [];
-  const section = SECTIONS.find((it) => it.path === (path || "jobs"));
-  return { section: section ?? { path: "jobs", open: () => unknownPage }, rest };
+  const section = SECTIONS.find((it) => it.path === path);
+  return { section: section ?? { path: "", open: () => unknownPage }, rest };
 }

@@ -5,6 +5,7 @@ import { deployments } from "./views/deployments.js";
 import { evaluationSection } from "./views/evaluations.js";
 import { jobSection } from "./views/job.js";
 import { nodeSection } from "./views/node.js";
+import { overview } from "./views/overview.js";
 import { servers } from "./views/servers.js";
 import { variableSection } from "./views/variables.js";
 
@@ -20,6 +21,7 @@ import { variableSection } from "./views/variables.js";
 
 /** By the headings of the menu. @type {Record<string, Section[]>} */
 export const MENU = {
+  "": [{ path: "", label: "Overview", key: "o", open: overview }],
   Work: [
     { path: "jobs", label: "Jobs", key: "j", open: jobSection },
     { path: "deployments", label: "Deployments", key: "d", open: deployments },

@@ -62,6 +62,10 @@ with_domains! { refusals! { #[derive(thiserror::Error)] pub enum Refusal {
     NodeSecretMismatch => Denied,
     #[error("can not set node's scheduling eligibility to eligible while it is draining")]
     NodeIsDraining => Invalid,
+    #[error("a drain of this node has begun, changed or ended in the meantime")]
+    DrainChanged => Conflict,
+    #[error("the job has been changed or purged in the meantime")]
+    JobReplaced => Conflict,
     #[error("job not found")]
     JobNotFound => NotFound,
     #[error("Enforcing job modify index 0: job already exists")]

@@ -24,7 +24,10 @@ fn a_watcher_on_the_last_server_sees_the_others_fail_and_one_return() {
 
     cluster[0].kill();
     cluster[1].kill();
-    await_events(&mut events, &["MemberFailed s1.global", "MemberFailed s2.global", "LeaderLost"]);
+    await_events(
+        &mut events,
+        &["MemberFailed s1.global", "MemberFailed s2.global", "LeaderLost", "QuorumLost"],
+    );
     let mut one = api.events("topic=Member:s2.global&index=1");
     let failure = one.through(|event| event["Type"] == "MemberFailed").pop().unwrap();
     let listed = items(api.get("/v1/agent/members").json()["Members"].take());
@@ -34,7 +37,7 @@ fn a_watcher_on_the_last_server_sees_the_others_fail_and_one_return() {
     assert_contains!(cluster[2].drover(&["server", "members"]).ok(), "s1.global", "failed");
 
     cluster[0].start();
-    await_events(&mut events, &["MemberJoined s1.global", "LeaderElected"]);
+    await_events(&mut events, &["MemberJoined s1.global", "QuorumRegained", "LeaderElected"]);
     assert_eq!(api.members(), ["s1.global alive", "s2.global failed", "s3.global alive"]);
 
     table.await_stdout("s2.global  failed");

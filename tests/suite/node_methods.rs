@@ -160,7 +160,7 @@ fn drains_and_eligibility_are_set_updated_and_cleared() {
     let stored = || node.rpc.call(&GetNode { node_id }).unwrap().value.node.unwrap().node;
     let put = |what: &str, body: Value| api.put(&format!("/v1/node/{node_id}/{what}"), &body);
     let eligibility = |to: &str| {
-        node.rpc.call(&UpdateEligibility { node_id, eligibility: to.into(), node_event: None })
+        node.rpc.call(&UpdateEligibility { node_id, eligibility: to.into(), ..Default::default() })
     };
 
     put("drain", json!({"DrainSpec": {"Deadline": Span::hours(1)}, "Meta": {"by": "ops"}})).json();

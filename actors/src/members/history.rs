@@ -21,8 +21,25 @@ pub struct MembershipEvent {
     /// How far the state had come.
     pub index: Index,
     pub at: Timestamp,
-    pub kind: EventType,
+    /// Only the types that every release knows are stored, so that a server can go back to one.
+    kind: EventType,
+    /// Turns an event about the leader into one about the quorum.
+    #[serde(default)]
+    is_about_quorum: bool,
+    /// For an election, Raft's term.
+    #[serde(default)]
+    pub(super) term: u64,
     pub member: Member,
+}
+
+impl MembershipEvent {
+    pub fn event_type(&self) -> EventType {
+        match self.kind {
+            EventType::LeaderLost if self.is_about_quorum => EventType::QuorumLost,
+            EventType::LeaderElected if self.is_about_quorum => EventType::QuorumRegained,
+            kind => kind,
+        }
+    }
 }
 
 /// Oldest first.
@@ -40,7 +57,30 @@ impl HistoryRecorder {
         self.0.subscribe()
     }
 
-    pub fn record(&self, index: Index, kind: EventType, member: Member) {
+    /// The latest event that is wanted. It may be from before a restart.
+    pub fn latest(&self, wanted: impl Fn(&MembershipEvent) -> bool) -> Option<MembershipEvent> {
+        self.0.borrow().iter().rfind(|event| wanted(event)).cloned()
+    }
+
+    /// Whether the history does not yet say this of the member.
+    pub fn is_news(&self, member: &Member) -> bool {
+        use EventType::{MemberFailed, MemberJoined, MemberLeft, MemberReaped, MemberUpdated};
+        let last = self.latest(|it| {
+            let is_listing = matches!(
+                it.kind,
+                MemberJoined | MemberUpdated | MemberLeft | MemberFailed | MemberReaped
+            );
+            is_listing && it.member.profile.id == member.profile.id
+        });
+        last.is_none_or(|last| last.kind == MemberReaped || last.member != *member)
+    }
+
+    pub fn record(&self, index: Index, term: u64, event_type: EventType, member: Member) {
+        let kind = match event_type {
+            EventType::QuorumLost => EventType::LeaderLost,
+            EventType::QuorumRegained => EventType::LeaderElected,
+            other => other,
+        };
         self.0.send_modify(|history| {
             let history = Arc::make_mut(history);
             let number = history.back().map_or(0, |last| last.number + 1);
@@ -52,6 +92,8 @@ impl HistoryRecorder {
                 index,
                 at: Timestamp::now(),
                 kind,
+                is_about_quorum: kind != event_type,
+                term,
                 member,
             });
         });

@@ -1,6 +1,6 @@
 //! The actor that drives gossip: it feeds it packets and the time, and does what it asks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, SpawnHandle, WrapFuture};
 use drover_gossip::{
-    Error, Gossip, KeyOperation, KeyReport, Keyring, Member, NewCluster, Output, Profile,
-    RequestId, SavedState, Settings, WaitReason,
+    Change, Error, Gossip, KeyOperation, KeyReport, Keyring, Member, MemberEvent, NewCluster,
+    Output, Profile, RequestId, SavedState, Settings, WaitReason,
 };
 use drover_model::ServerId;
 use drover_rpc::Dialer;
@@ -26,6 +26,10 @@ use crate::{Consensus, Identity};
 /// A misconfigured peer sends several bad packets a second.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
+/// How long a server that has started gives the peers that it remembers to answer. It is about as
+/// long as a running one takes to find that a peer has failed.
+const STARTUP_GRACE: Duration = Duration::from_secs(5);
+
 pub(super) struct Handles {
     pub identity: Arc<Identity>,
     pub consensus: Consensus,
@@ -40,6 +44,10 @@ pub(super) struct MemberTracker {
     handles: Handles,
     /// The leader that readers were last told of.
     announced: Option<Member>,
+    /// The remembered peers that have not answered since the start. Gossip lists them as failed,
+    /// but that is not yet known.
+    unheard: HashSet<ServerId>,
+    lacks_quorum: bool,
     timer: SpawnHandle,
     /// Resolves once every save so far is on disk.
     saved: Shared<BoxFuture<'static, ()>>,
@@ -89,9 +97,15 @@ impl MemberTracker {
             Gossip::new(profile, memory, keyring, Settings::default(), rand::random(), now());
         let gossip = gossip.map_err(io::Error::other)?;
         handles.directory.publish(gossip.members().cloned().collect());
+        let peers = gossip.members().filter(|member| !member.status.is_up());
+        let unheard = peers.map(|member| member.profile.id).collect();
+        let quorum = [EventType::QuorumLost, EventType::QuorumRegained];
+        let last = handles.recorder.latest(|event| quorum.contains(&event.event_type()));
         Ok(Self {
             gossip,
             handles,
+            unheard,
+            lacks_quorum: last.is_some_and(|event| event.event_type() == EventType::QuorumLost),
             announced: None,
             timer: SpawnHandle::default(),
             saved: async {}.boxed().shared(),
@@ -110,7 +124,7 @@ impl MemberTracker {
             self.handles.directory.publish(self.gossip.members().cloned().collect());
         }
         outputs.into_iter().for_each(|output| self.handle_output(output, ctx));
-        self.announce_leader();
+        self.announce_leadership();
 
         ctx.cancel_future(self.timer);
         if let Some(deadline) = self.gossip.next_deadline() {
@@ -138,12 +152,7 @@ impl MemberTracker {
                 }));
             }
             Output::Save(memory) => self.save(memory),
-            Output::Event(event) => {
-                let member = &event.member;
-                let (name, address) = (member.name(), member.profile.gossip_address);
-                tracing::info!(name, %address, "member {}", event.change);
-                self.emit(type_of(event.change), event.member);
-            }
+            Output::Event(event) => self.announce_member(event),
             Output::Joined { request_id, result } => {
                 if let Some(caller) = self.joins.remove(&request_id) {
                     caller.send(result);
@@ -187,6 +196,76 @@ impl MemberTracker {
         self.gossip.members().find(|member| Some(member.profile.id) == id).cloned()
     }
 
+    fn announce_member(&mut self, MemberEvent { change, member }: MemberEvent) {
+        if self.unheard.contains(&member.profile.id) {
+            if change != Change::Reap && !member.status.is_up() {
+                return;
+            }
+            self.unheard.remove(&member.profile.id);
+            // It was this server that went away.
+            if change != Change::Reap && !self.handles.recorder.is_news(&member) {
+                return;
+            }
+        }
+        let (name, address) = (member.name(), member.profile.gossip_address);
+        tracing::info!(name, %address, "member {change}");
+        self.emit(type_of(change), member);
+    }
+
+    /// Those that have not answered by now are gone.
+    fn end_startup_grace(&mut self) {
+        let unheard = std::mem::take(&mut self.unheard);
+        let gone = self.gossip.members().filter(|member| unheard.contains(&member.profile.id));
+        let gone: Vec<_> = gone.filter(|it| self.handles.recorder.is_news(it)).cloned().collect();
+        for member in gone {
+            self.announce_member(MemberEvent {
+                change: Change::between(None, member.status),
+                member,
+            });
+        }
+        self.announce_leadership();
+    }
+
+    /// The leader is lost before the quorum is, and the quorum returns before the leader does.
+    fn announce_leadership(&mut self) {
+        let lacks_quorum = self.handles.consensus.leader().is_none()
+            && (self.lacks_quorum || self.sees_too_few_voters());
+        if lacks_quorum {
+            self.announce_leader();
+        }
+        let own = self.member(Some(self.handles.identity.id));
+        if let Some(own) = own.filter(|_| lacks_quorum != self.lacks_quorum) {
+            self.lacks_quorum = lacks_quorum;
+            self.emit(
+                if lacks_quorum { EventType::QuorumLost } else { EventType::QuorumRegained },
+                own,
+            );
+        }
+        self.announce_leader();
+    }
+
+    fn sees_too_few_voters(&self) -> bool {
+        let mut voters = self.handles.consensus.status().servers;
+        voters.retain(|_, server| server.voter);
+        let reached = self.gossip.members().filter(|member| {
+            let id = &member.profile.id;
+            voters.contains_key(id) && (member.status.is_up() || self.unheard.contains(id))
+        });
+        let is_staying = self.gossip.next_deadline().is_some();
+        is_staying && !voters.is_empty() && reached.count() <= voters.len() / 2
+    }
+
+    /// Whether the history already tells of this election, from before a restart.
+    fn has_told_of(&self, leader: &Member) -> bool {
+        let kinds = [EventType::LeaderElected, EventType::LeaderLost, EventType::QuorumLost];
+        let last = self.handles.recorder.latest(|event| kinds.contains(&event.event_type()));
+        last.is_some_and(|last| {
+            last.event_type() == EventType::LeaderElected
+                && last.member.profile.id == leader.profile.id
+                && last.term == self.handles.consensus.status().term
+        })
+    }
+
     /// Raft can know a leader before gossip does; it is then announced with its arrival.
     fn announce_leader(&mut self) {
         let leader = self.member(self.handles.consensus.leader());
@@ -198,7 +277,9 @@ impl MemberTracker {
             (_, Some(leader)) => {
                 tracing::info!(name = leader.name(), "the cluster has a leader");
                 self.handles.consensus.metrics().leader_changes.add(1);
-                self.emit(EventType::LeaderElected, leader);
+                if !self.has_told_of(&leader) {
+                    self.emit(EventType::LeaderElected, leader);
+                }
             }
             (Some(former), None) if !self.handles.consensus.has_stopped() => {
                 tracing::warn!("the cluster has no leader");
@@ -212,13 +293,14 @@ impl MemberTracker {
     }
 
     fn emit(&self, kind: EventType, member: Member) {
-        self.handles.recorder.record(self.handles.consensus.store().state().index(), kind, member);
+        let Handles { consensus, recorder, .. } = &self.handles;
+        recorder.record(consensus.store().state().index(), consensus.status().term, kind, member);
     }
 
     fn follow_leader(&mut self, ctx: &mut Context<Self>) {
         let consensus = self.handles.consensus.clone();
         let known = consensus.leader();
-        self.announce_leader();
+        self.announce_leadership();
         let changed = async move { consensus.leader_is(|leader| leader != known).await };
         ctx.spawn(changed.into_actor(self).map(|(), tracker, ctx| tracker.follow_leader(ctx)));
     }
@@ -254,6 +336,7 @@ impl Actor for MemberTracker {
                 tracker.act(ctx);
             }
         }));
+        ctx.run_later(STARTUP_GRACE, |tracker, _| tracker.end_startup_grace());
         self.act(ctx);
         self.follow_leader(ctx);
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{Deployment, Evaluation, JobId, NodeId};
+use drover_model::{Deployment, Evaluation, JobHealth, JobId, NodeId, Timestamp, VariableMeta};
 use serde::{Deserialize, Serialize};
 
 use super::alloc::AllocStub;
@@ -12,10 +12,12 @@ use super::{messages, methods};
 
 methods! {
     Read "Browse.Nodes": Nodes => NodeListing;
-    Read "Browse.Jobs": Jobs => Listing<JobStub>;
-    Read "Browse.Allocs": Allocs => Listing<AllocStub>;
+    Read "Browse.Jobs": Jobs => Listing<JobRow>;
+    Read "Browse.FindJob": FindJob => Listing<JobRow>;
+    Read "Browse.Allocs": Allocs => Listing<AllocRow>;
     Read "Browse.Deployments": Deployments => Listing<Arc<Deployment>>;
     Read "Browse.Evals": Evals => Listing<Arc<Evaluation>>;
+    Read "Browse.Variables": Variables => Listing<VariableMeta>;
 }
 
 messages! {
@@ -23,6 +25,7 @@ messages! {
     Selection {
         /// Words, each of which starts the row's ID or is part of one of its names.
         search: String,
+        /// Several are joined by commas, and their rows then come in that order.
         state: String,
         /// Counts from 0. One beyond the last stands for the last.
         page: usize,
@@ -42,10 +45,28 @@ messages! {
 
     Evals { sieve: Selection, #[serde(rename = "JobID")] job_id: JobId }
 
+    Variables { sieve: Selection }
+
+    /// Looks for this very ID in each namespace that the request covers.
+    FindJob { #[serde(rename = "JobID")] job_id: JobId }
+
+    JobRow { job: JobStub, health: JobHealth, next_launch: Option<Timestamp> }
+
+    AllocRow {
+        alloc: AllocStub,
+        /// Its client status, or `restarting` while it keeps failing.
+        state: String,
+        restarts: u64,
+    }
+
     NodeListing {
         #[serde(flatten)] listing: Listing<NodeRow>,
         /// Of the nodes that the search finds, other than those that are down or disconnected.
         load: Load,
+        /// The same for each node pool.
+        pools: BTreeMap<String, Load>,
+        /// If one node is asked for: its live allocations that the caller may not read.
+        hidden_allocs: usize,
     }
 
     NodeRow {

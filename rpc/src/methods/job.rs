@@ -46,6 +46,8 @@ messages! {
         purge: bool,
         no_shutdown_delay: bool,
         eval_priority: i32,
+        /// Drover's own. With it, the call fails unless this is still the `JobModifyIndex`.
+        #[serde(skip_serializing_if = "Option::is_none")] enforce_index: Option<Index>,
     }
 
     Evaluate { #[serde(rename = "JobID")] job_id: JobId, eval_options: EvalOptions }

@@ -53,12 +53,16 @@ messages! {
         mark_eligible: bool,
         meta: BTreeMap<String, String>,
         node_event: Option<NodeEvent>,
+        /// Drover's own. With it, the call fails unless this is still the node's `LastDrain`.
+        #[serde(skip_serializing_if = "Option::is_none")] enforce_last_drain: Option<DrainRecord>,
     }
 
     UpdateEligibility {
         #[serde(rename = "NodeID")] node_id: NodeId,
         eligibility: String,
         node_event: Option<NodeEvent>,
+        /// Drover's own. With it, the call fails unless this is still the node's `LastDrain`.
+        #[serde(skip_serializing_if = "Option::is_none")] enforce_last_drain: Option<DrainRecord>,
     }
 
     Evaluate { #[serde(rename = "NodeID")] node_id: NodeId }
@@ -131,7 +135,12 @@ messages! {
     /// Drover's own: what a drain is waiting for.
     GetDrain { #[serde(rename = "NodeID")] node_id: NodeId }
 
-    DrainProgress { drain_strategy: Option<DrainStrategy>, waiting: Vec<WaitingAlloc> }
+    DrainProgress {
+        drain_strategy: Option<DrainStrategy>,
+        waiting: Vec<WaitingAlloc>,
+        /// How many more it waits for, of jobs that the caller may not read.
+        hidden: usize,
+    }
 
     WaitingAlloc {
         #[serde(rename = "AllocID")] alloc_id: AllocId,

@@ -113,7 +113,7 @@ impl Event {
         let subject = [(EventTopic::Member.payload_key(), View::Member(describe(member)))].into();
         Self {
             topic: EventTopic::Member,
-            kind: event.kind,
+            kind: event.event_type(),
             key: member.name(),
             namespace: Namespace::default(),
             filter_keys: Some(vec![

@@ -22,7 +22,7 @@ use drover_actors::Leader;
 use drover_identity::Verified;
 use drover_model::{Namespace, Permission, Timestamp};
 use drover_rpc::{Answer, Empty, Error, ErrorKind, Options};
-use drover_storage::{Applied, Command, State};
+use drover_storage::{Applied, Command, EntryVersion, Precondition, State};
 use parking_lot::Mutex;
 
 pub use self::audit::AuditLog;
@@ -170,6 +170,16 @@ impl<'a> Call<'a> {
 
     pub async fn commit(&self, command: Command) -> Result<Applied, Error> {
         self.leader()?.commit(command).await
+    }
+
+    /// Makes a command depend on what its caller saw. An upgrade must not keep an operator from
+    /// acting, so until every server can check that as it applies the command, the leader does now.
+    pub fn guard(&self, command: Command, seen: Option<Precondition>) -> Result<Command, Error> {
+        let (state, Some(seen)) = (self.state_before_commit(), seen) else { return Ok(command) };
+        if state.version() >= EntryVersion::V2 {
+            return Ok(Command::Guarded(seen, command.into()));
+        }
+        seen.check(&state).map(|()| command).map_err(|why| Error::new(ErrorKind::Conflict, why))
     }
 
     /// Commits a command for a method whose reply holds only the index.

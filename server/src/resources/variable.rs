@@ -46,7 +46,7 @@ fn may_on(call: &Call<'_>, key: &VariableKey, wanted: VariableCapability) -> boo
 }
 
 /// A lock's ID is the power to release it, so reading the variable is not enough to learn it.
-fn redacted(mut meta: VariableMeta, caller: &Caller) -> VariableMeta {
+pub fn redacted(mut meta: VariableMeta, caller: &Caller) -> VariableMeta {
     if let Some(lock) = meta.lock.as_mut().filter(|_| !caller.is_management()) {
         lock.id = LockId::default();
     }
@@ -298,11 +298,11 @@ const SEARCH: Search = Search {
 };
 
 /// The variables that the request's namespace, prefix and page token leave.
-fn in_range(scan: &Scan) -> Result<impl DoubleEndedIterator<Item = &VariableMeta>, Error> {
+pub fn in_range(scan: &Scan) -> Result<impl DoubleEndedIterator<Item = &VariableMeta>, Error> {
     let keys = scan.name_range(|namespace, path| VariableKey { namespace, path })?;
     Ok(keys.into_iter().flat_map(|keys| scan.state.variables(keys)).map(|stored| &stored.meta))
 }
 
-fn may_list(scan: &Scan, meta: &VariableMeta) -> bool {
+pub fn may_list(scan: &Scan, meta: &VariableMeta) -> bool {
     scan.caller().may_on_variable(&meta.namespace, &meta.path, VariableCapability::List)
 }

@@ -105,7 +105,8 @@ export function facts(pairs) {
 
 /**
  * A column's class `minor` hides it in a narrow window, `number` aligns it, and `name` lets it wrap
- * anywhere. A row is known by its `ID`, unless `keyOf` says otherwise.
+ * anywhere. On a phone, a table with many columns or one of `prose` shows each row as a block.
+ * A row is known by its `ID`, unless `keyOf` says otherwise.
  * @template Row
  * @param {Column<Row>[]} columns
  * @param {Row[]} rows
@@ -115,10 +116,18 @@ export function table(columns, rows, keyOf = (row) => Object(row).ID) {
   const shown = columns.filter((column) => column !== false);
   const head = shown.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title));
   const body = rows.map((row) => {
-    const cells = shown.map(([, cell, kind]) => h("td", { class: kind }, cell(row)));
+    const cells = shown.map(([title, cell, kind]) =>
+      h("td", { class: kind, "data-title": title }, cell(row)),
+    );
     return h("tr", { key: keyOf(row) }, cells);
   });
-  return h("div.table", h("table", h("thead", h("tr", head)), h("tbody", body)));
+  const kinds = shown.map(([, , kind = ""]) => kind).filter((kind) => !kind.includes("minor"));
+  const isWide = kinds.length > 3 || kinds.includes("prose");
+  return h(
+    "div.table",
+    { class: isWide && "stacks" },
+    h("table", h("thead", h("tr", head)), h("tbody", body)),
+  );
 }
 
 /**
@@ -135,7 +144,8 @@ export function bar(parts, total) {
 
 /** @param {number} used @param {number} total */
 export function percent(used, total) {
-  return `${number(total > 0 ? Math.round((100 * used) / total) : 0)}%`;
+  const share = total > 0 ? (100 * used) / total : 0;
+  return share > 0 && share < 1 ? "<1%" : `${number(Math.round(share))}%`;
 }
 
 /**

@@ -47,7 +47,14 @@ export function activeDeployment(deployment) {
     ["Group", (group) => group.name, "name"],
     ["Progress", (group) => progress([group])],
     ["Canaries", canaries],
-    ["Deadline", (group) => relative(group.RequireProgressBy), "minor"],
+    [
+      "Deadline",
+      (group) =>
+        deployment.Status === "running" &&
+        needsProgress(group) &&
+        relative(group.RequireProgressBy),
+      "minor",
+    ],
   ];
   return h(
     "section.card",
@@ -66,8 +73,13 @@ export function activeDeployment(deployment) {
           }),
       ),
     ),
-    table(columns, groups, (group) => group.name),
+    groups.length > 0 && table(columns, groups, (group) => group.name),
   );
+}
+
+/** Healthy canaries may wait for their promotion for any time. @param {Api.DeploymentGroup} group */
+function needsProgress({ HealthyAllocs, DesiredCanaries, DesiredTotal, Promoted }) {
+  return HealthyAllocs < (DesiredCanaries > 0 && !Promoted ? DesiredCanaries : DesiredTotal);
 }
 
 /** @param {Api.DeploymentGroup} group */

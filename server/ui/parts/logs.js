@@ -5,41 +5,42 @@ import { h } from "../dom.js";
 import { toDate } from "../format.js";
 import { encode, parameter, setParameters } from "../links.js";
 import { select } from "./basics.js";
-import { loaded } from "./states.js";
+import { troubledTask } from "./health.js";
+import { loaded, nodeSilence } from "./states.js";
 
 const TAIL_BYTES = 64 << 10;
 const MAX_CHARACTERS = 512 << 10;
 const MAX_PIECES = 1000;
+const STREAMS = ["stdout", "stderr"];
 /** Colours and cursor movements, which mean nothing here. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: They start with one.
 const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
-/**
- * `tasks()` gives each task's state by its name.
- * @param {Page} screen @param {string} id @param {() => Record<string, Api.TaskState>} tasks
- */
-export function logs(screen, id, tasks) {
-  const choice = {
-    task: parameter("task"),
-    type: parameter("type") === "stderr" ? "stderr" : "stdout",
+/** A log is silent when its node is, so the node is asked something else from time to time. */
+const PROBE_PACE = { pause: 3000, patience: 3000 };
+
+/** @param {Page} screen @param {() => Api.Allocation} alloc @returns {View} */
+export function logs(screen, alloc) {
+  const id = encode(alloc().ID);
+  const tasks = () => alloc().TaskStates ?? {};
+  const chosen = { task: parameter("task"), type: parameter("type") };
+  /** What it began with stays, so that the log does not change under its reader. @type {typeof chosen | undefined} */
+  let first;
+  const choice = () => {
+    if (Object.keys(tasks()).length > 0) first ??= mostTelling(alloc());
+    const task = Object.hasOwn(tasks(), chosen.task) ? chosen.task : (first?.task ?? "");
+    return { task, type: STREAMS.includes(chosen.type) ? chosen.type : (first?.type ?? "stdout") };
   };
-  const task = () => (Object.hasOwn(tasks(), choice.task) ? choice.task : Object.keys(tasks())[0]);
-  const hasStarted = () => toDate(tasks()[task()]?.StartedAt) !== null;
+  const state = () => tasks()[choice().task];
+  const hasStarted = () => toDate(state()?.StartedAt) !== null;
   /** @type {Output | undefined} */
   let output;
 
   /** @type {Feed<null>} */
   const feed = screen.feed(async ({ stream }) => {
     if (!hasStarted()) return null;
-    const query = {
-      task: task(),
-      type: choice.type,
-      follow: true,
-      plain: true,
-      origin: "end",
-      offset: TAIL_BYTES,
-    };
-    const pieces = await stream(`/v1/client/fs/logs/${encode(id)}`, query);
+    const query = { ...choice(), follow: true, plain: true, origin: "end", offset: TAIL_BYTES };
+    const pieces = await stream(`/v1/client/fs/logs/${id}`, query);
     const own = new Output();
     output = own;
     screen.redraw();
@@ -47,29 +48,43 @@ export function logs(screen, id, tasks) {
       own.add(text);
       screen.redraw();
     }
-    if (tasks()[task()]?.State === "dead") feed.stop();
+    if (state()?.State === "dead") feed.stop();
     return null;
   });
+  const probe = screen.feed(
+    async ({ read }) => state()?.State === "running" && read(`/v1/client/allocation/${id}/stats`),
+    PROBE_PACE,
+  );
   const choose = (/** @type {string} */ field) => (/** @type {string} */ value) => {
-    setParameters(Object.assign(choice, { [field]: value }));
+    setParameters(Object.assign(chosen, choice(), { [field]: value }));
     output = feed.error = undefined;
     feed.start();
     screen.redraw();
   };
-  const source = () => ({
-    error: feed.error,
-    value: failedWith(feed.error, 403) ? undefined : output,
-  });
-  return () => [
-    h(
-      "div.toolbar",
-      select("Task", Object.keys(tasks()), task(), choose("task")),
-      select("Stream", ["stdout", "stderr"], choice.type, choose("type")),
-    ),
-    hasStarted()
-      ? loaded(source(), "the log", (it) => it.view())
-      : h("p.quiet", "The task has not started."),
-  ];
+  return () => {
+    const source = { error: feed.error, value: failedWith(feed.error, 403) ? undefined : output };
+    const silence = !feed.error && nodeSilence(probe, "The log may lack what came since.");
+    return [
+      h(
+        "div.toolbar",
+        select("Task", Object.keys(tasks()), choice().task, choose("task")),
+        select("Stream", STREAMS, choice().type, choose("type")),
+      ),
+      silence,
+      hasStarted()
+        ? loaded(source, "the log", (it) => it.view(Boolean(silence)))
+        : h("p.quiet", "The task has not started."),
+    ];
+  };
+}
+
+/** The errors of a task in trouble, or else the output of the main task. @param {Api.Allocation} alloc */
+function mostTelling({ TaskStates: states, Job: job, TaskGroup: group }) {
+  const [troubled] = troubledTask(states ?? {}) ?? [];
+  if (troubled) return { task: troubled, type: "stderr" };
+  const tasks = job.TaskGroups.find((it) => it.Name === group)?.Tasks ?? [];
+  const main = tasks.find((it) => it.Leader) ?? tasks.find((it) => !it.Lifecycle);
+  return { task: main?.Name ?? Object.keys(states ?? {})[0], type: "stdout" };
 }
 
 class Output {
@@ -91,7 +106,8 @@ class Output {
     }
   }
 
-  view() {
+  /** @param {boolean} isStale */
+  view(isStale) {
     const onscroll = (/** @type {{ target: Element }} */ { target: box }) => {
       const isAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 8;
       if (isAtEnd || box.scrollTop < this.#scrolledTo) this.#follows = isAtEnd;
@@ -101,7 +117,14 @@ class Output {
       this.#follows && box.scrollTo(0, box.scrollHeight);
     return h(
       "pre.log",
-      { tabindex: 0, role: "region", "aria-label": "Log", onscroll, rendered },
+      {
+        class: isStale && "stale",
+        tabindex: 0,
+        role: "region",
+        "aria-label": "Log",
+        onscroll,
+        rendered,
+      },
       this.#pieces.map(({ key, text }) => h("span", { key }, text)),
       this.#length === 0 && h("span.quiet", "Nothing has been written yet."),
     );

@@ -1,8 +1,8 @@
 // From a link that may mean several things to the one that it means, or to a question.
 
+import { failedWith } from "../api.js";
 import { h } from "../dom.js";
 import { decode, encode, go, parameter, to } from "../links.js";
-import { optional } from "../live.js";
 import { heading, link } from "./basics.js";
 import { blank, loaded } from "./states.js";
 
@@ -58,17 +58,23 @@ export function findJob(screen, rest, open) {
   return resolve(screen, decode(rest), "this job", async ({ read }) => {
     /** @type {Map<string, Candidate>} */
     const found = new Map();
+    /** @type {unknown} */
+    let denial;
     for (const reading of readings) {
-      const query = { namespace: reading.namespace || "*" };
-      /** @type {Api.JobRow[] | null} */
-      const rows = await optional(
-        read("/v1/jobs", { ...query, prefix: reading.id, per_page: 100 }),
-      );
-      for (const { ID, Namespace } of rows?.filter((row) => row.ID === reading.id) ?? []) {
+      const query = { namespace: reading.namespace || "*", id: reading.id };
+      /** @type {Api.Listing<Api.JobRow> | undefined} */
+      const answer = await read("/ui/data/job", query).catch((error) => {
+        if (!failedWith(error, 403)) throw error;
+        denial = error;
+      });
+      for (const {
+        Job: { ID, Namespace },
+      } of answer?.Rows ?? []) {
         const href = to.job(ID, Namespace, reading.tab ?? tab);
-        found.set(href, { href, label: [h("strong", ID), ` in ${Namespace}`] });
+        found.set(href, { href, label: `${ID} in ${Namespace}` });
       }
     }
+    if (denial && found.size === 0) throw denial;
     return [...found.values()];
   });
 }

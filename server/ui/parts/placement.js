@@ -4,19 +4,18 @@ import { h } from "../dom.js";
 import { count, number } from "../format.js";
 import { to } from "../links.js";
 import { link, table } from "./basics.js";
+import { isParent } from "./health.js";
 
 /**
- * An explanation asks every node, so it is fetched only for a job that lacks something.
- * @param {Api.Job} job @param {Api.JobSummary["Summary"]} summary
+ * An explanation asks every node, so it is fetched only for a job that lacks a place. What was
+ * placed and has failed lacks none.
+ * @param {Api.JobRow} row
  */
-export function needsExplaining(job, summary) {
-  /** @param {Api.Group} group */
-  const isShort = (group) => {
-    const { Queued, Starting, Running, Complete } = summary[group.Name] ?? {};
-    const done = job.Type.endsWith("batch") ? Complete : 0;
-    return Queued > 0 || Starting + Running + done < group.Count;
-  };
-  return !job.Stop && job.TaskGroups.some(isShort);
+export function needsExplaining({ Job: job, Health: health }) {
+  const isUnplaced = health.Queued > 0 || health.Rollout === "held" || job.Status === "pending";
+  const fitsNoNode = job.Type.startsWith("sys") && health.Condition === "idle";
+  const hasOnlyFailed = health.Failed > 0 && health.Queued === 0;
+  return !job.Stop && !isParent(job) && !hasOnlyFailed && (isUnplaced || fitsNoNode);
 }
 
 /** @param {Api.Explanation} explanation */
@@ -45,7 +44,7 @@ function ofGroup(group) {
   /** @type {Column<(typeof group.Closest)[number]>[]} */
   const closest = [
     ["Closest node", (row) => link(to.node(row.NodeID), row.NodeName), "name"],
-    ["Obstacles", (row) => row.Lacks.join("; ")],
+    ["Obstacles", (row) => row.Lacks.join("; "), "prose"],
   ];
   return h(
     "div.stack",

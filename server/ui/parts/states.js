@@ -2,8 +2,9 @@
 
 import { failedWith, messageOf, token } from "../api.js";
 import { h } from "../dom.js";
+import { clock } from "../format.js";
 import { to } from "../links.js";
-import { visitor } from "../visitor.js";
+import { connection, visitor } from "../visitor.js";
 import { button, heading, link, notice } from "./basics.js";
 import { canSignIn, signInButtons } from "./login.js";
 import { askForToken } from "./token.js";
@@ -56,6 +57,20 @@ function denied(what) {
     h("p", text),
     signInButtons(),
     button("Enter a token", askForToken, !canSignIn() && "primary"),
+  );
+}
+
+/**
+ * Tells of a node that does not answer a feed, unless that is because the server does not.
+ * @param {Feed<unknown>} feed @param {string} effect
+ */
+export function nodeSilence({ isStale, error, updated }, effect) {
+  const isSilent = isStale && (!error || failedWith(error, 500, 502, 503, 504));
+  const since = updated > 0 && ["It last did at ", clock(new Date(updated)), ". ", effect];
+  return (
+    isSilent &&
+    connection().state !== "offline" &&
+    notice("warn", "The node does not answer.", since)
   );
 }
 

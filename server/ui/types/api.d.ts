@@ -87,6 +87,22 @@ declare namespace Api {
   }
 
   interface JobRow {
+    Job: JobStub;
+    Health: JobHealth;
+    NextLaunch: Time;
+  }
+
+  interface JobHealth
+    extends Record<
+      "Wanted" | "Up" | "Done" | "Unsteady" | "Failed" | "Unknown" | "Queued",
+      number
+    > {
+    Condition: string;
+    Restarts: number;
+    Rollout: "failed" | "paused" | "promotion" | "held" | null;
+  }
+
+  interface JobStub {
     ID: string;
     Name: string;
     Namespace: string;
@@ -117,6 +133,12 @@ declare namespace Api {
   }
 
   interface AllocationRow {
+    Alloc: AllocationStub;
+    State: string;
+    Restarts: number;
+  }
+
+  interface AllocationStub {
     ID: string;
     Name: string;
     Namespace: string;
@@ -131,7 +153,7 @@ declare namespace Api {
     CreateTime: Time;
   }
 
-  interface Allocation extends Omit<AllocationRow, "JobVersion"> {
+  interface Allocation extends Omit<AllocationStub, "JobVersion"> {
     Job: Job;
     EvalID: string;
     PreviousAllocation: string;
@@ -236,6 +258,8 @@ declare namespace Api {
   }
 
   interface NodeListing extends Listing<NodeRow> {
+    Pools: Record<string, Load>;
+    HiddenAllocs: number;
     Load: Load;
   }
 
@@ -258,7 +282,8 @@ declare namespace Api {
   }
 
   interface Drain {
-    DrainStrategy: { StartedAt: Time; ForceDeadline: Time } | null;
+    DrainStrategy: { StartedAt: Time; Deadline: number; ForceDeadline: Time } | null;
+    Hidden: number;
     Waiting: { AllocID: string; JobID: string; Namespace: string; Reason: string }[];
   }
 
@@ -276,7 +301,7 @@ declare namespace Api {
   interface MemberEvent {
     Type: string;
     Key: string;
-    Payload: { Time: Time };
+    Payload: { Time: Time; Member: Member };
   }
 
   interface Variable {

@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { count, mebibytes, megahertz, moment } from "../format.js";
 import { encode, to } from "../links.js";
 import { badge, facts, heading, idLink, link, quiet, timeline } from "../parts/basics.js";
+import { isBadEvent } from "../parts/health.js";
 import { logs } from "../parts/logs.js";
 import { findById } from "../parts/lookup.js";
 import { loaded } from "../parts/states.js";
@@ -27,8 +28,16 @@ export function allocationSection(screen, rest) {
 function allocation(screen, id) {
   /** @type {Api.Allocation} */
   let latest;
-  const feed = screen.feed(async ({ watch }) => {
+  let state = "";
+  const feed = screen.feed(async ({ watch, read }) => {
     latest = await watch(`/v1/allocation/${encode(id)}`);
+    const query = {
+      namespace: latest.Namespace,
+      job: latest.JobID,
+      node: latest.NodeID,
+      search: id,
+    };
+    state = (await read("/ui/data/allocations", query)).Rows[0]?.State ?? latest.ClientStatus;
     return latest;
   });
   const content = tabs(screen, TABS);
@@ -36,7 +45,7 @@ function allocation(screen, id) {
     heading({
       above: link(to.list("allocations"), "Allocations"),
       title: feed.value?.Name ?? id,
-      state: feed.value && allocationBadges(feed.value),
+      state: feed.value && allocationBadges(latest, state),
       actions: feed.value && ACTIONS.map((describe) => describe(() => latest)),
     }),
     loaded(feed, "this allocation", (alloc) => [summary(alloc), content(alloc)]),
@@ -46,11 +55,12 @@ function allocation(screen, id) {
 /** @param {Page} screen @param {() => Api.Allocation} alloc @returns {View} */
 function tasksTab(screen, alloc) {
   const tasks = () => alloc().TaskStates ?? {};
-  const log = logs(screen, alloc().ID, tasks);
+  const failedFirst = () => Object.entries(tasks()).sort(([, a], [, b]) => +b.Failed - +a.Failed);
+  const log = logs(screen, alloc);
   return () =>
     Object.keys(tasks()).length === 0
       ? h("p.quiet", "Its node has not yet told of its tasks.")
-      : [log(), Object.entries(tasks()).map(([name, state]) => task(alloc(), name, state))];
+      : [log(), failedFirst().map(([name, state]) => task(alloc(), name, state))];
 }
 
 /** @param {Api.Allocation} alloc */
@@ -83,7 +93,7 @@ function task(alloc, name, state) {
   /** @type {import("../parts/basics.js").Happening[]} */
   const events = state.Events.map((event) => ({
     time: event.Time,
-    tone: event.FailsTask || event.ExitCode ? "bad" : event.Type === "Started" ? "good" : "idle",
+    tone: isBadEvent(event) ? "bad" : event.Type === "Started" ? "good" : "idle",
     text: [h("strong", event.Type), " ", event.DisplayMessage || event.Message],
   }));
   return h(

@@ -1,12 +1,14 @@
 // One job.
 
-import { write } from "../api.js";
+import { ApiError, write } from "../api.js";
 import { h } from "../dom.js";
-import { count, mebibytes, megahertz, number, relative } from "../format.js";
+import { count, mebibytes, megahertz, moment, number } from "../format.js";
 import { encode, to } from "../links.js";
-import { action, badge, facts, heading, link, notice, section, table } from "../parts/basics.js";
+import { optional } from "../live.js";
+import { action, facts, heading, link, notice, quiet, section, table } from "../parts/basics.js";
 import { activeDeployment, isActive } from "../parts/deployment.js";
 import { confirm } from "../parts/dialog.js";
+import { failureCard, healthBadge, healthGauge, isParent, readFailure } from "../parts/health.js";
 import { findJob } from "../parts/lookup.js";
 import { needsExplaining, placement } from "../parts/placement.js";
 import { loaded } from "../parts/states.js";
@@ -14,12 +16,14 @@ import { tabs } from "../parts/tabs.js";
 import { allocationList } from "./allocations.js";
 import { deploymentList } from "./deployments.js";
 import { evaluationList } from "./evaluations.js";
-import { isParent, jobBadge, jobList, jobs, tally, typeOf } from "./jobs.js";
+import { jobList, jobs, typeOf } from "./jobs.js";
 
 /**
  * @typedef {object} Shown
  * @property {Api.Job} job
  * @property {Api.JobSummary["Summary"]} summary
+ * @property {Api.JobRow} row
+ * @property {import("../parts/health.js").Failure | null | undefined} failure
  * @property {Api.Deployment | null} deployment
  * @property {Api.Explanation | false} explanation
  */
@@ -60,14 +64,16 @@ function job(screen, id, namespace) {
   /** @type {Feed<Shown>} */
   const feed = screen.feed(async ({ watch, read }) => {
     const job = await watch(path, query, latest?.explanation ? EXPLAINED_WAIT_SECONDS : undefined);
-    const { Summary: summary } = await read(`${path}/summary`, query);
-    const deployment = await read(`${path}/deployment`, query);
-    const lacks = !isParent(job) && needsExplaining(job, summary);
+    /** @type {Api.JobRow[]} */
+    const [row] = (await read("/ui/data/job", { namespace, id })).Rows;
+    if (!row) throw new ApiError(404, "job not found");
     latest = {
       job,
-      summary,
-      deployment,
-      explanation: lacks && (await read(`${path}/explain`, query)),
+      row,
+      summary: row.Job.JobSummary.Summary,
+      deployment: await read(`${path}/deployment`, query),
+      failure: await optional(readFailure(read, row)),
+      explanation: needsExplaining(row) && (await read(`${path}/explain`, query)),
     };
     return latest;
   });
@@ -76,10 +82,7 @@ function job(screen, id, namespace) {
     heading({
       above: [link(to.list("jobs"), "Jobs"), ` / ${namespace}`],
       title: id,
-      state: feed.value && [
-        jobBadge(latest.job, latest.summary),
-        latest.job.Stop && badge("stopped"),
-      ],
+      state: feed.value && healthBadge(latest.row.Health),
       actions: feed.value && ACTIONS.map((describe) => describe(() => latest)),
     }),
     loaded(feed, "this job", (shown) => [details(shown), lists(shown)]),
@@ -87,21 +90,22 @@ function job(screen, id, namespace) {
 }
 
 /** @param {Shown} shown */
-function details({ job, summary, deployment, explanation }) {
-  const schedule =
-    job.Periodic && [job.Periodic.Spec, ...job.Periodic.Specs].filter(Boolean).join("; ");
+function details({ job, row, summary, deployment, failure, explanation }) {
   return [
     facts([
       ["Name", job.Name !== job.ID && job.Name],
+      [isParent(job) ? "Runs" : "Allocations", healthGauge(row)],
       ["Type", typeOf(job)],
       ["Version", job.Version],
       ["Priority", job.Priority],
       ["Datacenters", job.Datacenters.join(", ")],
       ["Node pool", job.NodePool],
-      ["Schedule", schedule],
+      ["Schedule", job.Periodic && schedule(job.Periodic)],
+      ["Next launch", moment(row.NextLaunch)],
       ["Parent", job.ParentID && link(to.job(job.ParentID, job.Namespace), job.ParentID)],
-      ["Submitted", relative(job.SubmitTime)],
+      ["Submitted", moment(job.SubmitTime)],
     ]),
+    failure && failureCard(failure),
     explanation && placement(explanation),
     deployment && isActive(deployment) && activeDeployment(deployment),
     deployment?.Status === "failed" &&
@@ -109,6 +113,25 @@ function details({ job, summary, deployment, explanation }) {
       notice("bad", `Version ${job.Version} was not deployed.`, deployment.StatusDescription),
     section("Groups", groups(job, summary)),
   ];
+}
+
+/** @param {Api.Periodic} periodic */
+function schedule({ Spec, Specs, TimeZone, Enabled }) {
+  const lines = [Spec, ...Specs].filter(Boolean).map((line) => [h("code", line), " "]);
+  return [lines, `in ${TimeZone || "UTC"}`, !Enabled && ", disabled"];
+}
+
+/** The allocations that have not ended, or else those that have. @param {Api.GroupSummary} [counts] */
+function tally(counts) {
+  /** @param {(keyof Api.GroupSummary)[]} states */
+  const inWords = (states) =>
+    states
+      .flatMap((it) => (counts?.[it] ? [`${number(counts[it])} ${it.toLowerCase()}`] : []))
+      .join(", ");
+  return (
+    inWords(["Running", "Starting", "Queued", "Unknown"]) ||
+    quiet(inWords(["Complete", "Failed", "Lost"]) || "none")
+  );
 }
 
 /** @param {Api.Job} job @param {Shown["summary"]} summary */
@@ -119,7 +142,7 @@ function groups(job, summary) {
   /** @type {Column<Api.Group>[]} */
   const columns = [
     ["Group", (group) => group.Name, "name"],
-    !isParent(job) && ["Allocations", (group) => tally([summary[group.Name]].filter(Boolean))],
+    !isParent(job) && ["Allocations", (group) => tally(summary[group.Name])],
     [
       "Count",
       (group) => (job.Type.startsWith("sys") ? "each node" : number(group.Count)),
@@ -134,10 +157,11 @@ function groups(job, summary) {
 
 /** @param {() => Shown} shown */
 function stopButton(shown) {
-  const { job, summary } = shown();
+  const { job, row } = shown();
+  const hasEnded = ["stopped", "complete", "failed"].includes(row.Health.Condition);
   return (
-    !job.Stop &&
-    action("Stop job", () => stop(job, summary), {
+    !hasEnded &&
+    action("Stop job", () => stop(shown), {
       right: "deregister-job",
       namespace: job.Namespace,
       kind: "danger",
@@ -145,9 +169,10 @@ function stopButton(shown) {
   );
 }
 
-/** @param {Api.Job} job @param {Shown["summary"]} summary */
-function stop(job, summary) {
-  const { ID: id, Namespace: namespace } = job;
+/** @param {() => Shown} shown */
+function stop(shown) {
+  const { job, summary } = shown();
+  const { ID: id, Namespace: namespace, JobModifyIndex: seen } = job;
   const live = Object.values(summary).reduce(
     (sum, group) => sum + group.Running + group.Starting,
     0,
@@ -164,8 +189,9 @@ function stop(job, summary) {
       `. ${effect} It can be run again.`,
     ),
     verb: "Stop job",
+    outdated: () => shown().job.JobModifyIndex !== seen && "The job has changed in the meantime.",
     async act() {
-      await write("DELETE", `/v1/job/${encode(id)}`, { namespace });
+      await write("DELETE", `/v1/job/${encode(id)}`, { namespace, enforce_index: seen });
       return `Stopped ${id}.`;
     },
   });

@@ -11,6 +11,17 @@ import { listing } from "../parts/listing.js";
 /** A node's load changes without the node, so a read does not wait long for the latter. */
 export const LOAD_WAIT_SECONDS = 3;
 
+/** @type {Column<Api.NodeRow>[]} */
+export const NODE_COLUMNS = [
+  ["Node", (node) => link(to.node(node.ID), node.Name), "name"],
+  ["State", (node) => badge(node.State)],
+  ["CPU", (node) => gauge(node.Load.CPU, megahertz)],
+  ["Memory", (node) => gauge(node.Load.Memory, mebibytes)],
+  ["Allocations", (node) => number(node.Load.Allocs), "number minor"],
+  ["Datacenter", (node) => node.Datacenter, "minor"],
+  ["Pool", (node) => [node.NodePool, node.NodeClass && quiet(` · ${node.NodeClass}`)], "minor"],
+];
+
 /** @param {Page} screen */
 export function nodes(screen) {
   const list = listing(screen, {
@@ -18,16 +29,7 @@ export function nodes(screen) {
     wait: LOAD_WAIT_SECONDS,
     states: ["ready", "draining", "ineligible", "initializing", "disconnected", "down"],
     summary: (/** @type {Api.NodeListing} */ found) => h("div.tiles", loadTiles(found.Load)),
-    /** @type {Column<Api.NodeRow>[]} */
-    columns: [
-      ["Node", (node) => link(to.node(node.ID), node.Name), "name"],
-      ["State", (node) => badge(node.State)],
-      ["CPU", (node) => gauge(node.Load.CPU, megahertz)],
-      ["Memory", (node) => gauge(node.Load.Memory, mebibytes)],
-      ["Allocations", (node) => number(node.Load.Allocs), "number minor"],
-      ["Datacenter", (node) => node.Datacenter, "minor"],
-      ["Pool", (node) => [node.NodePool, node.NodeClass && quiet(` · ${node.NodeClass}`)], "minor"],
-    ],
+    columns: NODE_COLUMNS,
     empty: ["No nodes", "A worker or a stock Nomad client appears here when it registers."],
   });
   return () => [heading({ title: "Nodes" }), list()];
@@ -48,7 +50,7 @@ export function shareTile(name, share, unit) {
 }
 
 /** @param {Api.Share} share @param {Unit} unit */
-function gauge(share, unit) {
+export function gauge(share, unit) {
   return h(
     "span.gauge",
     { title: inWords(share, unit) },

@@ -2,6 +2,7 @@
 
 import { lines } from "../api.js";
 import { h } from "../dom.js";
+import { byName } from "../format.js";
 import { scope } from "../links.js";
 import { optional } from "../live.js";
 import { badge, heading, quiet, section, table, timeline } from "../parts/basics.js";
@@ -12,19 +13,21 @@ import { loaded } from "../parts/states.js";
  * @property {Api.Member[]} all
  * @property {string} leader
  * @property {{ ID: string, Voter: boolean }[]} [voters]
- * @property {string | false} own
+ * @property {string} own The server that this page came from.
  */
 
 const MAX_EVENTS = 256;
 /** @type {Record<string, [Tone, string]>} */
 const HAPPENINGS = {
   MemberJoined: ["good", "joined"],
-  MemberUpdated: ["idle", "changed"],
+  MemberUpdated: ["idle", "changed its tags"],
   MemberLeft: ["idle", "left"],
   MemberFailed: ["bad", "failed"],
   MemberReaped: ["idle", "was taken off the list"],
   LeaderElected: ["busy", "became the leader"],
-  LeaderLost: ["warn", "stopped leading"],
+  LeaderLost: ["warn", "is no longer known to lead"],
+  QuorumLost: ["bad", "lost its quorum: too few voters answer it, so nothing can be changed"],
+  QuorumRegained: ["good", "has a quorum again"],
 };
 
 /** @param {Page} screen */
@@ -32,17 +35,17 @@ export function servers(screen) {
   let mayReadRaft = true;
   const members = screen.feed(
     async ({ read }) => {
-      const {
-        Members: all,
-        ServerName: name,
-        ServerRegion: region,
-      } = await read("/v1/agent/members");
+      const answer = await read("/v1/agent/members");
+      const here = scope.region
+        ? await optional(read("/v1/agent/members", { region: "" }))
+        : answer;
       const leader = await read("/v1/status/leader");
       const raft = mayReadRaft && (await optional(read("/v1/operator/raft/configuration")));
       mayReadRaft = Boolean(raft);
-      return { all, leader, voters: raft?.Servers, own: !scope.region && `${name}.${region}` };
+      const own = here ? `${here.ServerName}.${here.ServerRegion}` : "";
+      return { all: answer.Members, leader, voters: raft?.Servers, own };
     },
-    { pause: 5000 },
+    { pause: 3000 },
   );
 
   /** @type {Api.MemberEvent[] | undefined} */
@@ -52,7 +55,9 @@ export function servers(screen) {
     /** @type {Api.MemberEvent[]} */
     let replayed = [];
     for await (const line of lines(pieces)) {
-      const { Events: more = [] } = JSON.parse(line);
+      /** @type {Api.MemberEvent[]} */
+      const all = JSON.parse(line).Events ?? [];
+      const more = all.filter((event) => event.Payload?.Member);
       events = replayed = [...more.reverse(), ...replayed].slice(0, MAX_EVENTS);
       if (more.length > 0) refreshSoon();
       screen.redraw();
@@ -70,7 +75,7 @@ export function servers(screen) {
     loaded(members, "the servers", (value) => [
       memberTable(value),
       section(
-        "Timeline",
+        `Timeline, as ${value.own || "the server of this page"} saw it`,
         loaded({ value: events, error: history.error }, "the timeline", happenings),
       ),
     ]),
@@ -97,15 +102,36 @@ function memberTable({ all, leader, voters, own }) {
     ["Datacenter", (member) => member.Tags.dc, "minor"],
     ["Version", (member) => member.Tags.build, "minor"],
   ];
-  const sorted = all.toSorted((a, b) => a.Name.localeCompare(b.Name));
+  const sorted = all.toSorted((a, b) => byName(a.Name, b.Name));
   return table(columns, sorted, (member) => member.Tags.id);
 }
 
-/** @param {Api.MemberEvent[]} events */
+/** @param {Api.MemberEvent} event @param {Api.MemberEvent[]} earlier Newest first. @returns {[Tone, string]} */
+function wordsFor({ Type: type, Payload: { Member: member } }, earlier) {
+  /** @param {Api.MemberEvent} [event] */
+  const isSame = (event) => event?.Payload.Member.Tags.id === member.Tags.id;
+  const listed = earlier.find((it) => it.Type.startsWith("Member") && isSame(it));
+  if (type === "MemberJoined" && listed) {
+    const wasUp = ["MemberJoined", "MemberUpdated"].includes(listed.Type);
+    return ["good", wasUp ? "went away and came back" : "came back"];
+  }
+  if (type === "MemberUpdated" && member.Status === "leaving") return ["idle", "began to leave"];
+  if (type === "LeaderElected" && isSame(earlier.find((it) => it.Type === type))) {
+    return ["busy", "leads again"];
+  }
+  return HAPPENINGS[type] ?? ["idle", type];
+}
+
+/** @param {Api.MemberEvent[]} events Newest first. */
 function happenings(events) {
-  /** @param {Api.MemberEvent} event */
-  const item = ({ Type: type, Key: name, Payload: { Time: time } }) => {
-    const [tone, words] = HAPPENINGS[type] ?? ["idle", type];
+  /** @param {Api.MemberEvent} event @param {number} at */
+  const item = (event, at) => {
+    const {
+      Type: type,
+      Key: name,
+      Payload: { Time: time },
+    } = event;
+    const [tone, words] = wordsFor(event, events.slice(at + 1));
     return { key: `${time} ${type} ${name}`, time, tone, text: [h("strong", name), ` ${words}`] };
   };
   return h(

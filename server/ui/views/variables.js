@@ -1,13 +1,11 @@
 // Variables, to read. A value is fetched with its variable, and drawn only when asked for.
 
 import { h } from "../dom.js";
-import { relative } from "../format.js";
-import { decode, encode, parameter, scope, setParameters, to } from "../links.js";
+import { moment, relative } from "../format.js";
+import { decode, encode, parameter, to } from "../links.js";
 import { facts, heading, link, quiet, table } from "../parts/basics.js";
-import { searchBox } from "../parts/listing.js";
-import { blank, loaded } from "../parts/states.js";
-
-const MAX_ROWS = 100;
+import { listing } from "../parts/listing.js";
+import { loaded } from "../parts/states.js";
 
 /** @param {Page} screen @param {string} rest */
 export function variableSection(screen, rest) {
@@ -20,35 +18,21 @@ export function variableSection(screen, rest) {
 
 /** @param {Page} screen @param {string} path */
 function variables(screen, path) {
-  let prefix = parameter("search") || path;
-  const feed = screen.feed(({ watch }) =>
-    watch("/v1/vars", { namespace: scope.namespace, prefix, per_page: MAX_ROWS + 1 }),
-  );
-  const search = searchBox("Paths that start with", prefix, (text) => {
-    prefix = text;
-    setParameters({ search: text });
-    feed.start();
+  const list = listing(screen, {
+    kind: "variables",
+    query: { prefix: path },
+    states: ["locked"],
+    keyOf: (it) => `${it.Path}@${it.Namespace}`,
+    /** @type {Column<Api.Variable>[]} */
+    columns: [
+      ["Path", (it) => link(to.variable(it.Path, it.Namespace), it.Path), "name"],
+      ["Namespace", (it) => it.Namespace],
+      ["Changed", (it) => relative(it.ModifyTime), "minor"],
+    ],
+    empty: ["No variables", "There is none here that you may list."],
   });
-  /** @type {Column<Api.Variable>[]} */
-  const columns = [
-    ["Path", (it) => link(to.variable(it.Path, it.Namespace), it.Path), "name"],
-    ["Namespace", (it) => it.Namespace],
-    ["Changed", (it) => relative(it.ModifyTime), "minor"],
-  ];
-  /** @param {Api.Variable[]} all */
-  const rows = (all) =>
-    all.length === 0
-      ? blank("No variables", "There is none here that you may list.")
-      : [
-          table(columns, all.slice(0, MAX_ROWS), (it) => `${it.Path}@${it.Namespace}`),
-          all.length > MAX_ROWS &&
-            h("p.quiet", `These are the first ${MAX_ROWS}. Type more of a path to see others.`),
-        ];
-  return () => [
-    heading({ title: "Variables" }),
-    h("div.toolbar", search()),
-    loaded(feed, "the variables", rows),
-  ];
+  const above = path && link(to.list("variables"), "Variables");
+  return () => [heading({ above, title: path ? `Variables under ${path}` : "Variables" }), list()];
 }
 
 /** @param {Page} screen @param {string} path @param {string} namespace */
@@ -75,8 +59,8 @@ function variable(screen, path, namespace) {
     loaded(feed, "this variable", (it) => [
       facts([
         ["Namespace", it.Namespace],
-        ["Created", relative(it.CreateTime)],
-        ["Changed", relative(it.ModifyTime)],
+        ["Created", moment(it.CreateTime)],
+        ["Changed", moment(it.ModifyTime)],
       ]),
       table(columns, Object.entries(it.Items ?? {}), ([name]) => name),
     ]),

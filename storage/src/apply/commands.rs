@@ -7,7 +7,7 @@ use drover_model::*;
 
 use crate::command::*;
 use crate::state::with_domains;
-use crate::{EntryVersion, Key, KeyChange, Row};
+use crate::{EntryVersion, Key, KeyChange, Precondition, Row};
 
 with_domains! { commands! { for txn; pub enum Command {
     RegisterNode(node: Arc<Node>) since V1, cause Some(NodeRegistration)
@@ -123,6 +123,13 @@ with_domains! { commands! { for txn; pub enum Command {
         => txn.set_scheduler_config(config, enforce_index)?;
     /// Tells the next leader the longest heartbeat TTL that this one has granted.
     SetLongestTtl(ttl: Span) since V1, cause None => txn.put(Row::LongestTtl(ttl));
+
+    /// Applies the command only if the precondition holds.
+    Guarded(precondition: Precondition, command: Box<Command>)
+        since command.since().max(V2), cause command.cause() => {
+        precondition.check(txn.state)?;
+        command.apply(txn)?;
+    };
 
     Collect(garbage: Garbage) since V1, cause Some(JobCollected) => txn.collect(garbage);
     /// Removes evaluations, even open ones, at an operator's request.

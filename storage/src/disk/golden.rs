@@ -182,6 +182,8 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Acl": {"DeleteBindingRules": [UUID]}}),
         json!({"Acl": {"CreateToken": {"AuthMethod": "sso"}}}),
         json!({"Acl": {"Replicate": {"put": [], "remove": [{"AuthMethod": "sso"}]}}}),
+        json!({"Guarded": [{"LastDrain": {"node": UUID, "updated_at": TIME}}, {"EvaluateNode": UUID}]}),
+        json!({"Guarded": [{"JobVersion": {"job": key, "job_modify_index": 3}}, {"ForceLaunch": key}]}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))

@@ -81,6 +81,9 @@ impl State {
             change.update_set(&mut job.allocs, |alloc| Some(alloc.id));
             old.into_iter().for_each(|alloc| job.tally(alloc, -1));
             new.into_iter().for_each(|alloc| job.tally(alloc, 1));
+            let tallies = Arc::make_mut(&mut job.tallies);
+            old.into_iter().for_each(|alloc| tallies.remove(alloc));
+            new.into_iter().for_each(|alloc| tallies.add(alloc));
         });
         self.note_csi_holder(row, topics);
         topics.insert(Topic::Alloc(row.id));

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::children::Children;
 use super::dependencies::{Named, index_named_jobs};
 use super::gate::{Gate, Waiters};
+use super::job_health::Tallies;
 use super::{EventTopic, EventType, RowChange, State, Topic, Topics, adjust};
 use crate::event::{EventName, Events, job_event};
 use crate::{EventPayload, EventSubject};
@@ -91,6 +92,8 @@ pub(super) struct JobWork {
     live_allocs: u32,
     /// Allocations by job version and group. A version with an entry is in use.
     counts: OrdMap<(Index, GroupName), GroupSummary>,
+    /// Shared, since a change to one job copies its neighbours in the map.
+    pub tallies: Arc<Tallies>,
     pub evals: OrdSet<EvalId>,
     pub open_evals: OrdSet<EvalId>,
     pub changed: Index,

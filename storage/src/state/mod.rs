@@ -15,6 +15,7 @@ mod gate;
 mod host_volume;
 mod incoming;
 mod job;
+mod job_health;
 mod node;
 mod quota;
 mod scaling;
@@ -298,6 +299,8 @@ keywords! {
         MemberReaped = "MemberReaped",
         LeaderElected = "LeaderElected",
         LeaderLost = "LeaderLost",
+        QuorumLost = "QuorumLost",
+        QuorumRegained = "QuorumRegained",
     }
 }
 

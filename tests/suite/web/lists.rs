@@ -48,11 +48,13 @@ fn a_token_opens_the_lists_that_it_may_read() {
     // Under a name that is not listed, only a token lets the page write.
     let browser = visit(server, "/ui/");
     browser.open(&format!("http://unlisted.test:{}/", server.address().http.port()));
-    browser.sees("main", &["A token is needed to read the jobs"]);
+    browser.sees("main", &["A token is needed to read the cluster"]);
     enter_token(&browser, "mistake");
     browser.sees("dialog", &["knows no such token"]);
     browser.click("Cancel");
     enter_token(&browser, &reader);
+    browser.sees_no("dialog", "");
+    browser.click("Jobs");
     browser.click("ours");
     browser.sees("main", &["Groups"]);
     assert_eq!(browser.texts("header button"), [""; 0]);

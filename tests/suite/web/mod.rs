@@ -2,9 +2,9 @@
 
 mod lists;
 mod other_sites;
-mod rights;
 mod site;
 mod tour;
+mod truth;
 
 use drover_tests::{Agent, Browser};
 

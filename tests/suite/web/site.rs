@@ -12,6 +12,7 @@ use crate::tls::Pki;
 pub const WORKER: &str = "worker";
 /// The name of the stock Nomad client.
 pub const STOCK: &str = "stock";
+const BRIEF_TOKENS: &str = r#"acl { token_min_expiration_ttl = "1s" }"#;
 const PHONE_WIDTH: u32 = 360;
 
 /// Three servers with ACLs and TLS on, a built-in worker and a stock client. It takes seconds to
@@ -31,7 +32,9 @@ impl Site {
     /// Ends on the front page, signed in with the management token.
     pub fn start() -> Self {
         let pki = Pki::new(Program::Drover);
-        let cluster = Cluster::secured_as(3, |config| config.https(&pki.hcl("global-server")));
+        let cluster = Cluster::secured_as(3, |config| {
+            config.hcl(BRIEF_TOKENS).https(&pki.hcl("global-server"))
+        });
         let [worker, stock] = [
             Config::worker(WORKER, &cluster.running()),
             Config::stock_client(STOCK, &cluster.running()),

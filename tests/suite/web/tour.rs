@@ -16,6 +16,7 @@ fn the_page_follows_and_steers_a_cluster() {
     let worker = Config::worker("w1", &cluster.running()).spawn();
     let (server, node) = (&cluster[0], cluster[0].api().await_node("w1", "ready"));
     let browser = visit(server, "/");
+    browser.click("Jobs");
     browser.sees("main", &["No jobs"]);
     browser.run("window.isFirstLoad = true");
 
@@ -28,6 +29,7 @@ fn the_page_follows_and_steers_a_cluster() {
     assert_eq!(browser.run("return window.isFirstLoad"), true);
 
     the_stock_links_lead_to_their_views(&browser, &cluster[0], &node);
+    another_region_leaves_the_timeline_its_name(&browser, &cluster);
     assert_eq!(browser.errors(), [""; 0]);
     let parse = "try { document.body.innerHTML = 'x' } catch (error) { return error.name }";
     assert_eq!(browser.run(parse), "TypeError", "the policy lets no text become markup");
@@ -38,7 +40,7 @@ fn a_job_starts_and_its_words_stay_text(browser: &Browser, server: &Agent, worke
     let script =
         format!("echo '{MARKUP}'; until [ -e go ]; do sleep 0.2; done; echo later; sleep 300");
     server.api().run(&Job::service("<script>").set("Name", MARKUP).script(&script));
-    browser.sees(ROW, &["<script>", "1 running"]);
+    browser.sees(ROW, &["<script>", "1 of 1"]);
     assert_eq!(has_markup(), false);
     browser.click("<script>");
     browser.sees("main", &["<script>", MARKUP, "Stop job"]);
@@ -55,7 +57,7 @@ fn a_job_starts_and_its_words_stay_text(browser: &Browser, server: &Agent, worke
 fn the_keyboard_keeps_its_place_through_news(browser: &Browser, server: &Agent) {
     server.api().run(&Job::service("huge").memory(10_000_000));
     browser.press("gj");
-    browser.sees(ROW, &["huge", "unplaced", "1 waiting"]);
+    browser.sees(ROW, &["huge", "waiting"]);
     browser.press("/hug");
     until("the search to leave one row", || browser.texts(ROW).len() == 1);
     browser.press(Browser::ENTER);
@@ -102,7 +104,7 @@ fn a_job_is_stopped(browser: &Browser, server: &Agent) {
     browser.sees("dialog", &["Stop web?"]);
     browser.press(&[Browser::TAB, Browser::ENTER].concat());
     await_no_dialog();
-    browser.sees("header", &["web", "dead", "stopped"]);
+    browser.sees("header", &["web", "stopped"]);
     assert!(is_stopped());
 }
 
@@ -145,6 +147,15 @@ fn servers_fail(browser: &Browser, cluster: &mut Cluster) {
     until("the warnings to go", || browser.texts(".notice").is_empty());
 }
 
+fn another_region_leaves_the_timeline_its_name(browser: &Browser, cluster: &Cluster) {
+    let _east = Config::server("e1").region("east").expect(1).join(cluster.gossip()).start();
+    cluster[0].api().await_member("e1.east alive");
+    browser.open(&format!("{}/ui/servers", cluster[0].api().url()));
+    browser.choose("Region", "east");
+    browser.sees(ROW, &["e1.east", "leader"]);
+    browser.sees("section", &["Timeline, as s1.global saw it", "e1.east joined"]);
+}
+
 fn the_stock_links_lead_to_their_views(browser: &Browser, server: &Agent, node: &str) {
     const ODD: &str = "a/b@c?d#e";
     let api = server.api();
@@ -162,7 +173,9 @@ fn the_stock_links_lead_to_their_views(browser: &Browser, server: &Agent, node: 
     follow(&format!("job run -detach -json {file}"), &odd);
     follow("job status -namespace=team a/", &odd);
     follow("job status", &["Jobs", "huge"]);
-    follow("ui -show-url -namespace=team", &["Jobs", ODD]);
+    follow("ui -show-url -namespace=team", &[]);
+    browser.click("Jobs");
+    browser.sees(ROW, &[ODD]);
     assert_eq!(browser.texts(ROW).len(), 1);
     follow("job dispatch report", &["report/dispatch-", "Parent"]);
 

@@ -139,7 +139,7 @@ fn remaining_allocs(api: &Api, id: &str) -> Result<DrainProgress> {
         task_group: alloc.task_group.clone(),
         reason: "it still runs; a server's HTTP port tells why".to_owned(),
     });
-    Ok(DrainProgress { drain_strategy, waiting: waiting.collect() })
+    Ok(DrainProgress { drain_strategy, waiting: waiting.collect(), hidden: 0 })
 }
 
 /// Fails if the drain is called off, so that `drain && reboot` does not go on.

@@ -38,6 +38,7 @@ pub fn routes(routes: &mut Routes) {
             purge: r.is_set("purge")?,
             no_shutdown_delay: r.is_set("no_shutdown_delay")?,
             eval_priority: r.param("eval_priority")?.unwrap_or_default(),
+            enforce_index: r.param("enforce_index")?,
         };
         r.reply(stop).await
     });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{ALL_NODE_POOLS, Capability, Job, JobId, JobKey, JobProblems, JobSource};
 use drover_rpc::ErrorKind;
 use drover_rpc::methods::job::*;
-use drover_storage::{Applied, Command, Preserve, State};
+use drover_storage::{Applied, Command, Precondition, Preserve, State};
 
 use super::order::{permit_order, step_warning};
 use super::write_gateway_entries;
@@ -148,7 +148,11 @@ impl Endpoint for Deregister {
             no_shutdown_delay: self.no_shutdown_delay,
             eval_priority: eval_priority(self.eval_priority)?,
         };
-        match call.commit(command).await {
+        let seen = (self.enforce_index).map(|job_modify_index| Precondition::JobVersion {
+            job: job.clone(),
+            job_modify_index,
+        });
+        match call.commit(call.guard(command, seen)?).await {
             Ok(applied) => Ok(submitted(call, &job, applied)),
             // As in Nomad, so that a caller can repeat a purge whose answer it never got.
             Err(error) if error.kind == ErrorKind::NotFound => {

@@ -6,7 +6,7 @@ mod write;
 
 use std::collections::BTreeMap;
 
-use drover_model::{Access, DrainStrategy, Namespace, NodeId};
+use drover_model::{Access, DrainRecord, DrainStrategy, Namespace, NodeId};
 use drover_rpc::methods::node::*;
 use drover_storage::State;
 use serde::Deserialize;
@@ -70,13 +70,23 @@ async fn drain(request: Request) -> Response {
         drain_spec: Option<DrainStrategy>,
         mark_eligible: bool,
         meta: BTreeMap<String, String>,
+        enforce_last_drain: Option<DrainRecord>,
     }
 
     let node_id = request.id()?;
-    let DrainBody { drain_spec: drain_strategy, mark_eligible, meta } = request.body().await?;
-    request
-        .reply(UpdateDrain { node_id, drain_strategy, mark_eligible, meta, ..Default::default() })
-        .await
+    let DrainBody { drain_spec: drain_strategy, mark_eligible, meta, enforce_last_drain } =
+        request.body().await?;
+    let (drain, node_event) = (false, None);
+    let update = UpdateDrain {
+        node_id,
+        drain_strategy,
+        drain,
+        mark_eligible,
+        meta,
+        node_event,
+        enforce_last_drain,
+    };
+    request.reply(update).await
 }
 
 const SEARCH: Search = Search {

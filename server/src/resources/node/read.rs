@@ -139,18 +139,20 @@ impl Endpoint for GetDrain {
         let node = state.node(id).ok_or_else(|| Error::not_found(Refusal::NodeNotFound))?;
         let waits = drover_scheduler::drain::review(&state, Timestamp::now()).waiting;
         let caller = call.caller();
-        let shown = waits.into_iter().filter(|wait| {
-            wait.node == id && caller.may(Some(&wait.job.namespace), Capability::ReadJob)
-        });
-        let waiting = shown.map(|wait| WaitingAlloc {
+        let (shown, hidden): (Vec<_>, Vec<_>) = (waits.into_iter().filter(|wait| wait.node == id))
+            .partition(|wait| caller.may(Some(&wait.job.namespace), Capability::ReadJob));
+        let waiting = shown.into_iter().map(|wait| WaitingAlloc {
             alloc_id: wait.allocation,
             namespace: wait.job.namespace,
             job_id: wait.job.id,
             task_group: wait.group,
             reason: wait.reason.to_string(),
         });
-        let progress =
-            DrainProgress { drain_strategy: node.drain_strategy, waiting: waiting.collect() };
+        let progress = DrainProgress {
+            drain_strategy: node.drain_strategy,
+            waiting: waiting.collect(),
+            hidden: hidden.len(),
+        };
         Ok(Answer::at(state.index(), progress))
     }
 }

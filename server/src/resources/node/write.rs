@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use drover_config::Enforcement;
 use drover_model::{
-    Access, AllocReport, Caller, DrainStrategy, Eligibility, Node, NodeId, NodeSecret, NodeStatus,
-    Principal, Span,
+    Access, AllocReport, Caller, DrainRecord, DrainStrategy, Eligibility, Node, NodeId, NodeSecret,
+    NodeStatus, Principal, Span,
 };
 use drover_rpc::methods::node::*;
 use drover_rpc::{ErrorKind, Options};
-use drover_storage::{Applied, Command, DrainChange, Refusal, State};
+use drover_storage::{Applied, Command, DrainChange, Precondition, Refusal, State};
 
 use crate::resources::identity::{identity_needs_renewal, node_identity};
 use crate::resources::prelude::*;
@@ -128,7 +128,9 @@ impl Endpoint for UpdateDrain {
             mark_eligible: self.mark_eligible,
             meta: self.meta.clone(),
         };
-        Ok(update(Some(call.leader()?.change_node(node, Command::SetDrain(change)).await?)))
+        let seen = last_drain(node, self.enforce_last_drain.as_ref());
+        let command = call.guard(Command::SetDrain(change), seen)?;
+        Ok(update(Some(call.leader()?.change_node(node, command).await?)))
     }
 }
 
@@ -143,9 +145,14 @@ impl Endpoint for UpdateEligibility {
             let unchanged = Update { node_modify_index: known.modify_index, ..Update::default() };
             return Ok(Answer::at(known.modify_index, unchanged));
         }
-        let command = Command::SetEligibility { node, eligibility };
+        let seen = last_drain(node, self.enforce_last_drain.as_ref());
+        let command = call.guard(Command::SetEligibility { node, eligibility }, seen)?;
         Ok(update(Some(call.leader()?.change_node(node, command).await?)))
     }
+}
+
+fn last_drain(node: NodeId, seen: Option<&DrainRecord>) -> Option<Precondition> {
+    Some(Precondition::LastDrain { node, updated_at: seen?.updated_at })
 }
 
 impl Endpoint for Evaluate {
