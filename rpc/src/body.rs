@@ -93,4 +93,8 @@ impl Body {
         bytes.extend_from_slice(their_entries);
         Self(bytes.into())
     }
+
+    pub(crate) fn is_map(&self) -> bool {
+        map_entries(&self.0).is_some()
+    }
 }

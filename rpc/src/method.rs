@@ -84,7 +84,8 @@ impl<T: Serialize + DeserializeOwned> Answer<T> {
     /// The only way to a typed reply, so no caller can act on a read that is older than it asked.
     pub fn decode(reply: &Body, kind: Kind, asked: &Options) -> Result<Self, Error> {
         let unreadable = |error| Error::failed(format_args!("unreadable reply: {error}"));
-        let meta: Meta = if kind == Kind::Status {
+        // One of Nomad's writes answers with a bare boolean.
+        let meta: Meta = if kind == Kind::Status || (kind == Kind::Write && !reply.is_map()) {
             Meta::default()
         } else {
             reply.decode().map_err(unreadable)?

@@ -26,11 +26,6 @@ pub const FEATURES: &[Feature] = &[
         methods: &[],
     },
     Feature {
-        name: "setting autopilot through the API",
-        routes: &[],
-        methods: &["Operator.AutopilotSetConfiguration"],
-    },
-    Feature {
         name: "Nomad's upgrade checks",
         routes: &["/v1/operator/upgrade-check/*"],
         methods: &["Operator.UpgradeCheck"],

@@ -178,7 +178,7 @@ with_domains! { refusals! { #[derive(thiserror::Error)] pub enum Refusal {
     NamespaceInUse(JobKey) => Invalid,
     #[error("{0}")]
     NamespaceLimit(LimitBreach) => Invalid,
-    #[error("the scheduler configuration has changed since it was read")]
+    #[error("the configuration has changed since it was read")]
     ConfigChanged => Conflict,
     #[error("no restore is under way")]
     NoRestore => Invalid,

@@ -51,6 +51,7 @@ impl Row {
             | Self::NodePool(_)
             | Self::Quota(_)
             | Self::SchedulerConfig(_)
+            | Self::AutopilotConfig(_)
             | Self::LongestTtl(_) => self,
             _ => return None,
         })

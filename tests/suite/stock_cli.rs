@@ -90,7 +90,6 @@ const REFUSALS: &[(&str, &[&str])] = &[
     ("node status -filter 'Nope == 1'", &["400", "there is no field Nope"]),
     ("eval list -filter '('", &["400", "at column 2"]),
     ("status nothing", &["Unable to resolve ID"]),
-    ("operator autopilot set-config -min-quorum=3", &["501", "autopilot"]),
     ("monitor -log-level loud", &["Unknown log level"]),
 ];
 

@@ -344,6 +344,19 @@ pub struct Autopilot {
     pub server_stabilization_time: Duration,
 }
 
+impl From<Autopilot> for drover_model::AutopilotConfig {
+    fn from(block: Autopilot) -> Self {
+        Self {
+            cleanup_dead_servers: block.cleanup_dead_servers,
+            last_contact_threshold: block.last_contact_threshold.into(),
+            server_stabilization_time: block.server_stabilization_time.into(),
+            max_trailing_logs: block.max_trailing_logs,
+            min_quorum: block.min_quorum,
+            ..Self::default()
+        }
+    }
+}
+
 impl Default for Autopilot {
     fn default() -> Self {
         Self {

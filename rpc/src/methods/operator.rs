@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{SchedulerConfig, ServerId, Span, Time};
+use drover_model::{AutopilotConfig, SchedulerConfig, ServerId, Span, Time};
 
 use super::{messages, methods};
 use crate::Empty;
@@ -14,6 +14,7 @@ methods! {
     Write "Operator.RaftRemovePeerByID": RemovePeer => Empty;
     Write "Operator.TransferLeadershipToPeer": TransferLeadership => Transferred;
     Read "Operator.AutopilotGetConfiguration": GetAutopilot => AutopilotConfig;
+    Write "Operator.AutopilotSetConfiguration": SetAutopilot => bool;
     Read "Operator.ServerHealth": GetHealth => Health;
     Read "Operator.SchedulerGetConfiguration": GetScheduler => OneSchedulerConfig;
     Write "Operator.SchedulerSetConfiguration": SetScheduler => Updated;
@@ -46,12 +47,11 @@ messages! {
 
     GetAutopilot {}
 
-    AutopilotConfig {
-        cleanup_dead_servers: bool,
-        last_contact_threshold: Span,
-        server_stabilization_time: Span,
-        max_trailing_logs: u64,
-        min_quorum: u64,
+    /// The reply says whether it was set.
+    SetAutopilot {
+        config: AutopilotConfig,
+        /// Sets it only if its `ModifyIndex` is the stored one.
+        #[serde(rename = "CAS")] check_index: bool,
     }
 
     GetHealth {}

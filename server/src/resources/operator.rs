@@ -1,7 +1,7 @@
 //! `Operator.*` and `System.*`
 
 use actix_web::http::StatusCode;
-use drover_model::{Access, Permission, SchedulerConfig, Span, Time, Timestamp};
+use drover_model::{AutopilotConfig, SchedulerConfig, Span, Time, Timestamp};
 use drover_rpc::methods::operator::*;
 use drover_storage::{Command, Refusal, Topic};
 use serde_json::json;
@@ -17,6 +17,7 @@ endpoints! {
     RemovePeer: Management, none;
     TransferLeadership: Management, none;
     GetAutopilot: Operator(Read), none;
+    SetAutopilot: Operator(Write), none;
     GetHealth: Operator(Read), none;
     GetScheduler: Operator(Read), none;
     SetScheduler: Operator(Write), none;
@@ -91,15 +92,26 @@ impl Endpoint for TransferLeadership {
 
 impl Endpoint for GetAutopilot {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let settings = &call.core.config.autopilot;
-        let config = AutopilotConfig {
-            cleanup_dead_servers: settings.cleanup_dead_servers,
-            last_contact_threshold: settings.last_contact_threshold.into(),
-            server_stabilization_time: settings.server_stabilization_time.into(),
-            max_trailing_logs: settings.max_trailing_logs,
-            min_quorum: settings.min_quorum as u64,
-        };
-        Ok(Answer::at(call.gated_state().await?.index(), config))
+        let from_files = call.core.config.autopilot.into();
+        call.read(Topic::Autopilot, |state| Ok(state.autopilot_config().unwrap_or(from_files)))
+            .await
+    }
+}
+
+impl Endpoint for SetAutopilot {
+    async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        self.config.validate().map_err(Error::invalid)?;
+        let enforce_index = self.check_index.then_some(self.config.modify_index);
+        set_config(call, Command::SetAutopilotConfig { config: self.config, enforce_index }).await
+    }
+}
+
+/// Answers `false` if the settings are no longer at the index that the command names.
+async fn set_config(call: &Call<'_>, command: Command) -> Result<Answer<bool>, Error> {
+    match call.leader()?.try_commit(command).await? {
+        Ok(applied) => Ok(Answer::at(applied.index, true)),
+        Err(Refusal::ConfigChanged) => Ok(Answer::at(call.core.index(), false)),
+        Err(refusal) => Err(drover_actors::refused(&refusal)),
     }
 }
 
@@ -158,13 +170,8 @@ impl Endpoint for SetScheduler {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let enforce_index = self.check_index.then_some(self.config.modify_index);
         let command = Command::SetSchedulerConfig { config: self.config.clone(), enforce_index };
-        match call.leader()?.try_commit(command).await? {
-            Ok(applied) => Ok(Answer::at(applied.index, Updated { updated: true })),
-            Err(Refusal::ConfigChanged) => {
-                Ok(Answer::at(call.core.index(), Updated { updated: false }))
-            }
-            Err(refusal) => Err(drover_actors::refused(&refusal)),
-        }
+        let Answer { meta, value: updated } = set_config(call, command).await?;
+        Ok(Answer { meta, value: Updated { updated } })
     }
 }
 
@@ -192,12 +199,15 @@ fn routes(routes: &mut Routes) {
     routes.put("/v1/operator/raft/transfer-leadership", async |r| {
         r.reply(TransferLeadership { peer: peer(&r)? }).await
     });
-    routes.get("/v1/operator/autopilot/configuration", autopilot);
+    routes.get("/v1/operator/autopilot/configuration", async |r| {
+        r.reply_with(GetAutopilot {}, |config| config).await
+    });
     routes.put("/v1/operator/autopilot/configuration", async |r| {
-        r.authorize(Permission::Operator(Access::Write)).await?;
-        Err(Error::unsupported(
-            "set autopilot in the servers' configuration files, not through the API",
-        ))
+        let mut config: AutopilotConfig = any_case::decode_whole(r.json(&[]).await?)?;
+        let expected = r.param("cas")?;
+        config.modify_index = expected.unwrap_or_default();
+        r.reply_with(SetAutopilot { config, check_index: expected.is_some() }, |is_set| is_set)
+            .await
     });
     routes.get("/v1/operator/autopilot/health", health);
     routes.get("/v1/operator/scheduler/configuration", async |r| r.reply(GetScheduler {}).await);
@@ -216,17 +226,6 @@ fn routes(routes: &mut Routes) {
 fn peer(request: &Request) -> Result<PeerRef, Error> {
     let id = request.param("id")?.unwrap_or_default();
     Ok(PeerRef { id, address: request.text("address").to_owned() })
-}
-
-/// For autopilot alone, the API writes durations as text.
-async fn autopilot(request: Request) -> Response {
-    let shown = |config: AutopilotConfig| {
-        let mut shown = json!(config);
-        shown["LastContactThreshold"] = config.last_contact_threshold.to_string().into();
-        shown["ServerStabilizationTime"] = config.server_stabilization_time.to_string().into();
-        shown
-    };
-    request.reply_with(GetAutopilot {}, shown).await
 }
 
 async fn health(request: Request) -> Response {

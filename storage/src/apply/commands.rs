@@ -121,6 +121,8 @@ with_domains! { commands! { for txn; pub enum Command {
     SetSchedulerConfig { config: SchedulerConfig, enforce_index: Option<Index> }
         since if config.node_limit_for_feasibility_checks > 0 { V2 } else { V1 }, cause None
         => txn.set_scheduler_config(config, enforce_index)?;
+    SetAutopilotConfig { config: AutopilotConfig, enforce_index: Option<Index> }
+        since V2, cause None => txn.set_autopilot_config(config, enforce_index)?;
     /// Tells the next leader the longest heartbeat TTL that this one has granted.
     SetLongestTtl(ttl: Span) since V1, cause None => txn.put(Row::LongestTtl(ttl));
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{Index, Namespace, NamespaceInfo, SchedulerConfig};
+use drover_model::{AutopilotConfig, Index, Namespace, NamespaceInfo, SchedulerConfig};
 
 use super::Txn;
 use crate::{EntryVersion, Key, QuotaRefusal, Refusal, Row};
@@ -40,6 +40,21 @@ impl Txn<'_> {
             self.state.check_namespace_is_unused(name)?;
         }
         names.into_iter().for_each(|name| self.remove(Key::Namespace(name)));
+        Ok(())
+    }
+
+    pub(super) fn set_autopilot_config(
+        &mut self,
+        mut config: AutopilotConfig,
+        enforce_index: Option<Index>,
+    ) -> Result<(), Refusal> {
+        let old = self.state.autopilot_config();
+        if enforce_index.is_some_and(|index| index != old.map_or(0, |old| old.modify_index)) {
+            return Err(Refusal::ConfigChanged);
+        }
+        config.create_index = old.map_or(self.index, |old| old.create_index);
+        config.modify_index = self.index;
+        self.put(Row::AutopilotConfig(config));
         Ok(())
     }
 

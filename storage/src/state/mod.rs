@@ -187,6 +187,11 @@ tables! {
         key: MachineKey = row.key(), modify_index: 0,
         events: Events::NONE,
     }
+    Autopilot {
+        name: "Settings", field: autopilot_config, row: AutopilotConfig(AutopilotConfig),
+        key: () = (), modify_index: row.modify_index,
+        events: Events::NONE,
+    }
 
     // Each gives the index of its last change. Once its row is gone, the table's index stands in.
     @keyed_topics {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use drover_model::{Job, Namespace, NamespaceInfo, SchedulerConfig, Span};
+use drover_model::{AutopilotConfig, Job, Namespace, NamespaceInfo, SchedulerConfig, Span};
 
 use super::{RowChange, State, Topic, Topics};
 use crate::{CsiRefusal, EntryVersion, HostVolumeRefusal, Refusal};
@@ -56,6 +56,11 @@ impl State {
 
     pub fn scheduler_config(&self) -> &Arc<SchedulerConfig> {
         self.scheduler_config.get(&()).expect("a built-in row that no command removes")
+    }
+
+    /// `None` until it is set through the API.
+    pub fn autopilot_config(&self) -> Option<AutopilotConfig> {
+        self.autopilot_config.get(&()).copied()
     }
 
     /// The longest heartbeat TTL that a node may still be counting on.

@@ -60,6 +60,9 @@ fn fill(api: Api, server: &Agent) {
     for name in ["team", "spare"] {
         api.put("/v1/namespace", &json!({"Name": name, "Meta": {"owner": "ops"}})).json();
     }
+    let mut autopilot = api.get("/v1/operator/autopilot/configuration").json();
+    autopilot["MaxTrailingLogs"] = 500.into();
+    api.put("/v1/operator/autopilot/configuration", &autopilot).json();
     api.put("/v1/node/pools", &json!({"Name": "gpu"})).json();
     api.grant("reader", r#"namespace "team" { policy = "read" }"#);
     api.put("/v1/acl/role", &json!({"Name": "readers", "Policies": [{"Name": "reader"}]})).json();

@@ -32,7 +32,7 @@ pub struct Autopilot {
 impl Autopilot {
     pub fn new(term: &Term, directory: &Directory, config: &AgentConfig) -> Self {
         Self {
-            pilot: Pilot::new(term.leader_id.node_id, config.autopilot),
+            pilot: Pilot::new(term.leader_id.node_id, config.autopilot.into()),
             directory: directory.clone(),
             region: config.region.clone(),
             server_health: watch::Sender::default(),
@@ -47,6 +47,9 @@ impl LeaderTask for Autopilot {
     async fn run(&mut self, term: &Term) -> Result<Wake, Error> {
         let (members, raft) = (self.directory.members(), term.consensus.status());
         let local = Vec::from_iter(members.iter().filter(|it| it.profile.region == self.region));
+        if let Some(stored) = term.store().state().autopilot_config() {
+            self.pilot.settings = stored;
+        }
         let mut step = self.pilot.next_step(&local, &raft, Instant::now());
         self.pilot.measure(&raft, term.metrics());
         self.server_health.send_replace(self.pilot.server_health());

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use drover_config::Autopilot;
 use drover_gossip::{Member, Status};
 use drover_meters::Metrics;
-use drover_model::ServerId;
+use drover_model::{AutopilotConfig, ServerId};
 use drover_storage::Peer;
 use tokio::time::Instant;
 
@@ -69,13 +68,13 @@ pub type HealthByServer = HashMap<ServerId, ServerHealth>;
 #[derive(Clone)]
 pub(super) struct Pilot {
     leader: ServerId,
-    settings: Autopilot,
+    pub settings: AutopilotConfig,
     /// Each server's health, and since when.
     health: HashMap<ServerId, (Health, Instant)>,
 }
 
 impl Pilot {
-    pub fn new(leader: ServerId, settings: Autopilot) -> Self {
+    pub fn new(leader: ServerId, settings: AutopilotConfig) -> Self {
         Self { leader, settings, health: HashMap::new() }
     }
 
@@ -162,7 +161,8 @@ impl Pilot {
     fn answers(&self, server: &ServerStatus) -> bool {
         // An idle server is only asked once an interval, and that may come a tick late.
         const BETWEEN_HEARTBEATS: Duration = HEARTBEAT_INTERVAL.saturating_mul(2);
-        server.silent_for <= self.settings.last_contact_threshold.saturating_add(BETWEEN_HEARTBEATS)
+        server.silent_for
+            <= self.settings.last_contact_threshold.to_std().saturating_add(BETWEEN_HEARTBEATS)
     }
 
     fn step_for(
@@ -173,7 +173,7 @@ impl Pilot {
         now: Instant,
     ) -> Option<Step> {
         let (health, since) = self.health[&id];
-        let stable = self.settings.server_stabilization_time;
+        let stable = self.settings.server_stabilization_time.to_std();
         let may_shrink_to = |floor: usize| {
             let rest: Vec<_> =
                 raft.servers.iter().filter(|(other, s)| s.voter && **other != id).collect();
@@ -226,7 +226,8 @@ mod tests {
             ..RaftStatus::default()
         };
         let members: Vec<_> = members.iter().collect();
-        let (mut pilot, start) = (Pilot::new(1.into(), Autopilot::default()), Instant::now());
+        let settings = drover_config::Autopilot::default().into();
+        let (mut pilot, start) = (Pilot::new(1.into(), settings), Instant::now());
         pilot.next_step(&members, &raft, start);
         pilot.next_step(&members, &raft, start + Duration::from_secs(seconds))
     }
