@@ -11,6 +11,7 @@ mod eval;
 mod finish;
 mod functions;
 mod json;
+mod layout;
 mod number;
 mod source;
 #[cfg(test)]
@@ -79,9 +80,28 @@ pub struct Evaluated {
 
 /// Like [`parse`], and tells more.
 pub fn evaluate(source: &str, options: &Options) -> Result<Evaluated, Error> {
+    on_deep_stack(|| parse_hcl(source, options))
+}
+
+/// Lays out any file in HCL2 as `nomad fmt` does. Only the spaces between its tokens change.
+pub fn format(text: &str, file: &str) -> Result<String, Error> {
+    on_deep_stack(|| {
+        let source = Source::new(file, text)?;
+        let texts = source.texts()?;
+        // The layout keeps the tokens that it sees, so it is safe if the parser sees the same strings.
+        let is_safe = |new: &String| {
+            Source::new(file, new).and_then(|new| new.texts()).is_ok_and(|new| new == texts)
+        };
+        layout::arrange(text).filter(is_safe).ok_or_else(|| {
+            Error::new(format!("{}: a new layout might change its meaning", source.name))
+        })
+    })
+}
+
+fn on_deep_stack<T: Send>(parse: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
     thread::scope(|scope| {
         let parser = thread::Builder::new().name("job-file".to_owned()).stack_size(STACK_BYTES);
-        let parser = parser.spawn_scoped(scope, || parse_hcl(source, options));
+        let parser = parser.spawn_scoped(scope, parse);
         let parser =
             parser.map_err(|error| Error::new(format!("cannot start a thread: {error}")))?;
         parser.join().unwrap_or_else(|payload| panic::resume_unwind(payload))

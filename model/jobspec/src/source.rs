@@ -1,10 +1,11 @@
 //! A file's text, and errors that point into it.
 
-use hcl_edit::Span;
 use hcl_edit::expr::Expression;
 use hcl_edit::parser;
 use hcl_edit::structure::Body;
+use hcl_edit::visit::Visit;
 use hcl_edit::visit_mut::VisitMut;
+use hcl_edit::{Decorated, Span, Spanned};
 
 use super::whitespace::Whitespace;
 use drover_source::{Error, Location, text};
@@ -62,6 +63,25 @@ impl<'a> Source<'a> {
         let mut body = parser::parse_body(&self.text).map_err(|error| self.syntax(&error))?;
         Whitespace::new(&self.text).visit_body_mut(&mut body);
         Ok(body)
+    }
+
+    /// What its labels, strings and heredocs say, in order.
+    pub fn texts(&self) -> Result<Vec<String>, Error> {
+        struct Texts(Vec<String>);
+
+        impl Visit for Texts {
+            fn visit_string(&mut self, text: &Decorated<String>) {
+                self.0.push(text.value().clone());
+            }
+
+            fn visit_literal(&mut self, text: &Spanned<String>) {
+                self.0.push(text.value().clone());
+            }
+        }
+
+        let mut texts = Texts(Vec::new());
+        texts.visit_body(&self.body()?);
+        Ok(texts.0)
     }
 
     pub fn expression(&self) -> Result<Expression, Error> {

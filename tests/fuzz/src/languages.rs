@@ -33,6 +33,12 @@ pub fn job(bytes: &[u8]) {
     job::parse(&text(bytes), &job::Options::default()).ok().and_then(submit);
 }
 
+pub fn layout(bytes: &[u8]) {
+    if let Ok(once) = job::format(&text(bytes), "") {
+        assert_eq!(job::format(&once, "").expect("a file that was formatted once"), once);
+    }
+}
+
 pub fn job_seeds() -> Vec<Vec<u8>> {
     let folders = ["examples", "model/jobspec/testdata", "model/testdata", "tests/testdata/import"];
     let mut seeds = seeds::files(&folders, ".nomad.hcl");

@@ -24,7 +24,7 @@ struct Target {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-static TARGETS: [Target; 13] = [
+static TARGETS: [Target; 14] = [
     Target { name: "msgpack", run: rpc::value, seeds: rpc::value_seeds },
     Target { name: "methods", run: rpc::method, seeds: rpc::method_seeds },
     Target { name: "framing", run: rpc::connection, seeds: rpc::connection_seeds },
@@ -32,6 +32,7 @@ static TARGETS: [Target; 13] = [
     Target { name: "dns", run: dns::query, seeds: dns::seeds },
     Target { name: "job", run: languages::job, seeds: languages::job_seeds },
     Target { name: "job-json", run: languages::job_json, seeds: languages::job_json_seeds },
+    Target { name: "fmt", run: languages::layout, seeds: languages::job_seeds },
     Target { name: "config", run: languages::config, seeds: languages::config_seeds },
     Target { name: "policy", run: languages::policy, seeds: languages::policy_seeds },
     Target { name: "filter", run: languages::filter, seeds: languages::filter_seeds },
