@@ -2,13 +2,26 @@
 
 use std::ffi::OsString;
 
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, StyledStr};
+use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, Command};
 
 pub struct Line {
     pub args: Vec<OsString>,
     /// The last word of the command's name, such as `run`.
     pub verb: String,
+    usage: StyledStr,
+}
+
+impl Line {
+    /// Gives an error the usage line of the command's help. clap's own has each flag that was
+    /// given, or set in the environment, as if it were required.
+    pub fn with_usage(&self, mut misuse: clap::Error) -> clap::Error {
+        if misuse.get(ContextKind::Usage).is_some() {
+            misuse.insert(ContextKind::Usage, ContextValue::StyledStr(self.usage.clone()));
+        }
+        misuse
+    }
 }
 
 /// Rewrites `-name` as `--name`, `-switch=true` as `--switch`, and `-switch=false` as nothing.
@@ -17,7 +30,7 @@ pub struct Line {
 /// that ends in another command.
 pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) -> Line {
     root.build();
-    let mut command = &root;
+    let mut command = &mut root;
     let mut args = args.into_iter();
     let mut normal = Vec::from_iter(args.next());
     while let Some(arg) = args.next() {
@@ -31,7 +44,9 @@ pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) ->
                 normal.extend(args.next().filter(|next| next != "--"));
                 break;
             }
-            command = command.find_subcommand(&arg).unwrap_or(command);
+            if command.find_subcommand(&arg).is_some() {
+                command = command.find_subcommand_mut(&arg).expect("just found");
+            }
             normal.push(arg);
             continue;
         };
@@ -62,7 +77,7 @@ pub fn normalize(mut root: Command, args: impl IntoIterator<Item = OsString>) ->
         normal.push(spelt);
     }
     normal.extend(args);
-    Line { args: normal, verb: command.get_name().to_owned() }
+    Line { args: normal, verb: command.get_name().to_owned(), usage: command.render_usage() }
 }
 
 fn split_flag(arg: &str) -> Option<(&str, Option<&str>)> {
@@ -129,6 +144,14 @@ mod tests {
             assert_eq!(args[1..], expected.split(' ').collect::<Vec<_>>(), "{given}");
             assert_eq!(Cli::try_parse_from(args).err().map(|e| e.to_string()), None, "{given}");
         }
+    }
+
+    #[test]
+    fn a_usage_line_has_only_what_is_required() {
+        let line = "drover job run -detach -address a".split(' ').map(OsString::from);
+        let line = normalize(Cli::command(), line);
+        let error = line.with_usage(Cli::try_parse_from(&line.args).err().unwrap()).to_string();
+        assert!(error.contains("Usage: drover job run [OPTIONS] <FILE>\n"), "{error}");
     }
 
     #[test]

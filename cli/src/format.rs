@@ -72,3 +72,22 @@ impl Page {
             .read()
     }
 }
+
+// The flags of a command that does nothing but list.
+#[derive(clap::Args, Default)]
+pub struct Listing {
+    #[command(flatten)]
+    pub page: Page,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+impl Listing {
+    pub fn show<T: DeserializeOwned>(
+        &self,
+        list: Request,
+        plain: impl FnOnce(T) -> Result<()>,
+    ) -> Result<()> {
+        self.format.show(self.page.read(list)?, plain)
+    }
+}

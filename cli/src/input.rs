@@ -1,12 +1,10 @@
 //! Files that a command names. `-` is the standard input.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::terminal::say;
 
 /// The most that the parser of job files accepts, and more than any other input needs.
 const MAX_MIB: u64 = 4;
@@ -46,11 +44,4 @@ pub fn secret(path: &Path) -> Result<String> {
 pub fn flag_value(flag: &str) -> Result<String> {
     let path = flag.strip_prefix('@').or((flag == "-").then_some(flag));
     path.map_or_else(|| Ok(flag.to_owned()), |path| secret(Path::new(path)))
-}
-
-/// Writes a sample for the user to edit, and never over a file that exists.
-pub fn write_sample(path: &Path, sample: &str) -> Result<()> {
-    (File::create_new(path).and_then(|mut file| file.write_all(sample.as_bytes())))
-        .with_context(|| format!("cannot create {}; name another file", path.display()))?;
-    say!("Wrote {}", path.display())
 }

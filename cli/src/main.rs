@@ -21,8 +21,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    ApiCommand, ApiGroup, acl, alloc, cluster, config, deployment, eval, events, introspect, job,
-    login, namespace, node, operator, quota, search, server, service, shell, system, tls, ui, var,
+    ApiCommand, ApiGroup, acl, alloc, cluster, config, deployment, eval, events, fmt, introspect,
+    job, login, namespace, node, operator, plugin, quota, scaling, search, server, service, shell,
+    system, tls, ui, var, volume,
 };
 use crate::exit::Exit;
 use crate::terminal::say;
@@ -69,6 +70,12 @@ enum Command {
     Service(ApiGroup<service::Command>),
     /// Keep secrets and settings for jobs
     Var(ApiGroup<var::Command>),
+    /// Make, inspect and delete host volumes and CSI volumes
+    Volume(ApiGroup<volume::Command>),
+    /// See how the CSI plugins are doing
+    Plugin(ApiGroup<plugin::Command>),
+    /// See what autoscalers are told to do
+    Scaling(ApiGroup<scaling::Command>),
     /// Keep teams' jobs apart
     Namespace(ApiGroup<namespace::Command>),
     /// Limit what namespaces may use
@@ -87,6 +94,8 @@ enum Command {
     /// Check an agent's configuration
     #[command(subcommand)]
     Config(config::Command),
+    /// Tidy the layout of job files and other HCL
+    Fmt(fmt::Fmt),
     /// Make a CA and certificates
     #[command(subcommand)]
     Tls(tls::Command),
@@ -104,7 +113,7 @@ enum Command {
     Inspect(ApiCommand<job::Inspect>),
     /// Short for `job init`
     #[command(hide = true)]
-    Init(job::Init),
+    Init(ApiCommand<job::Init>),
     /// Short for `job stop`
     Stop(ApiCommand<job::Stop>),
     /// Short for `job start`
@@ -138,11 +147,11 @@ fn main() -> ExitCode {
     }
     let line = flags::normalize(Cli::command(), env::args_os());
     let failed = if line.verb == "plan" { Exit::PLAN_FAILED } else { Exit::FAILED };
-    let outcome = match Cli::try_parse_from(line.args) {
+    let outcome = match Cli::try_parse_from(&line.args) {
         Ok(cli) => run(cli),
         // clap would exit with 2, which here means that a job could not be placed.
         Err(misuse) if misuse.use_stderr() => {
-            terminal::warn(misuse);
+            terminal::warn(line.with_usage(misuse));
             Ok(failed.into())
         }
         Err(help) => terminal::paragraph(help).map(|()| ExitCode::SUCCESS),
@@ -170,6 +179,9 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Eval(command) => command.run(eval::Command::run),
         Command::Service(command) => command.run(service::Command::run),
         Command::Var(command) => command.run(var::Command::run),
+        Command::Volume(command) => command.run(volume::Command::run),
+        Command::Plugin(command) => command.run(plugin::Command::run),
+        Command::Scaling(command) => command.run(scaling::Command::run),
         Command::Namespace(command) => command.run(namespace::Command::run),
         Command::Quota(command) => command.run(quota::Command::run),
         Command::Acl(command) => command.run(acl::Command::run),
@@ -178,13 +190,14 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Operator(command) => command.run(),
         Command::System(command) => command.run(system::Command::run),
         Command::Config(command) => command.run(),
+        Command::Fmt(command) => command.run(),
         Command::Tls(command) => command.run(),
         Command::Status(command) => command.run(search::Status::run),
         Command::Run(command) => command.run(job::Run::run),
         Command::Plan(command) => command.run(job::Plan::run),
         Command::Validate(command) => command.run(job::Validate::run),
         Command::Inspect(command) => command.run(job::Inspect::run),
-        Command::Init(command) => command.run(),
+        Command::Init(command) => command.run(job::Init::run),
         Command::Stop(command) => command.run(job::Stop::run),
         Command::Start(command) => command.run(job::Start::run),
         Command::Action(command) => command.run(job::Action::run),

@@ -47,7 +47,11 @@ impl Progress {
         if self.said.insert(subject.to_owned(), text.to_owned()).as_deref() == Some(text) {
             return Ok(());
         }
-        let print = || terminal::line(&format!("{subject}: {text}"));
+        self.suspend(|| terminal::line(&format!("{subject}: {text}")))
+    }
+
+    /// Takes the bars off the screen while `print` runs.
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         match &self.screen {
             Some(screen) => screen.suspend(print),
             None => print(),

@@ -14,7 +14,8 @@ const EMPTY: &str = "<none>";
 static VERBOSE: AtomicBool = AtomicBool::new(false);
 
 pub struct Table<const COLUMNS: usize> {
-    rows: Vec<[String; COLUMNS]>,
+    /// Each has `COLUMNS` cells, and then one for each call of `add_column`.
+    rows: Vec<Vec<String>>,
     /// Whether it has no row but its headings.
     empty: bool,
     gap: &'static str,
@@ -36,15 +37,18 @@ impl Table<2> {
 
 impl<const COLUMNS: usize> Table<COLUMNS> {
     pub fn new(headings: [&str; COLUMNS]) -> Self {
-        Self { rows: vec![headings.map(str::to_owned)], empty: true, gap: "  " }
+        Self { rows: vec![headings.map(str::to_owned).into()], empty: true, gap: "  " }
     }
 
     pub fn row(&mut self, cells: [&dyn Display; COLUMNS]) {
         self.empty = false;
-        self.rows.push(cells.map(|cell| match cell.to_string().as_str() {
-            "" => EMPTY.to_owned(),
-            text => escape(text, &[]),
-        }));
+        self.rows.push(cells.map(cell).into());
+    }
+
+    /// Adds a column that a flag asks for, once all the rows are there.
+    pub fn add_column(&mut self, heading: &str, cells: impl IntoIterator<Item = impl Display>) {
+        let cells = [heading.to_owned()].into_iter().chain(cells.into_iter().map(|it| cell(&it)));
+        self.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
     }
 
     pub fn print(&self) -> Result<()> {
@@ -65,16 +69,24 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
     }
 
     fn render(&self) -> String {
-        let width = |cell: &String| cell.chars().count();
-        let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
-            self.rows.iter().map(|row| width(&row[column])).max().unwrap_or(0)
-        });
-        let line = |row: &[String; COLUMNS]| {
-            let pad = |(cell, full)| format!("{cell}{}", " ".repeat(full - width(cell)));
-            let cells: Vec<_> = row.iter().zip(widths).map(pad).collect();
+        let width = |cell: &String| console::measure_text_width(cell);
+        let widths = Vec::from_iter((0..self.rows.first().map_or(0, Vec::len)).map(|column| {
+            self.rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or(0)
+        }));
+        let line = |row: &Vec<String>| {
+            let pad =
+                |(cell, full): (_, &usize)| format!("{cell}{}", " ".repeat(full - width(cell)));
+            let cells: Vec<_> = row.iter().zip(&widths).map(pad).collect();
             format!("{}\n", cells.join(self.gap).trim_end())
         };
         self.rows.iter().map(line).collect()
+    }
+}
+
+fn cell(value: &dyn Display) -> String {
+    match value.to_string().as_str() {
+        "" => EMPTY.to_owned(),
+        text => escape(text, &[]),
     }
 }
 
@@ -102,12 +114,22 @@ pub fn optional(value: Option<impl Display>) -> String {
     joined(value)
 }
 
+/// JSON, but for the quotes around a text.
+pub fn plain(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 pub fn date_if_set(at: Time) -> String {
     optional(at.get().map(date))
 }
 
 pub fn size(bytes: u64) -> String {
     indicatif::BinaryBytes(bytes).to_string()
+}
+
+/// An empty cell for a size that is not known.
+pub fn size_if_known(bytes: i64) -> String {
+    optional(u64::try_from(bytes).ok().filter(|bytes| *bytes > 0).map(size))
 }
 
 /// RFC 3339, to the second.
@@ -137,6 +159,12 @@ mod tests {
         table.row([&"é", &"big", &1]);
         assert_eq!(table.render(), "ID    Class   Up\na\\nb  <none>  true\né     big     1\n");
         assert_eq!(Table::fields([("ID", &1), ("Name", &"x")]).render(), "ID   = 1\nName = x\n");
+    }
+
+    #[test]
+    fn a_character_takes_the_columns_that_a_terminal_gives_it() {
+        let table = Table::pairs([("数据库", 1), ("🚀", 2), ("e\u{301}", 3)]);
+        assert_eq!(table.render(), "数据库 = 1\n🚀     = 2\ne\u{301}      = 3\n");
     }
 
     #[test]

@@ -56,7 +56,7 @@ impl Program {
     }
 
     /// A command that knows nothing of the developer's own cluster, tokens or proxies.
-    pub(crate) fn command(self) -> Command {
+    pub fn command(self) -> Command {
         self.command_on(None)
     }
 

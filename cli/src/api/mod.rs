@@ -1,5 +1,6 @@
 //! A client of the HTTP API.
 
+mod endpoint;
 mod reply;
 mod saved;
 mod socket;
@@ -15,7 +16,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_model::{Index, Namespace};
 use drover_rpc::NoPath;
@@ -25,16 +26,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::AsSendBody;
 use ureq::http::header::AUTHORIZATION;
-use ureq::http::{self, HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
-use ureq::unversioned::transport::DefaultConnector;
+use ureq::http::{self, HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 
+use self::endpoint::{Endpoint, Endpoints, NotConnected, Repeat};
 pub use self::reply::{Reply, Stream};
 pub use self::saved::Saved;
 pub use self::socket::Socket;
-use self::tls::{Pinned, TlsFlags};
+use self::tls::TlsFlags;
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the server holds a blocking query.
 const BLOCK: Duration = Duration::from_secs(30);
 /// Longer than `BLOCK`, and than a server waits for a leader.
@@ -51,7 +51,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Connection")]
 pub struct Target {
-    /// An agent's HTTP address [default: the saved cluster's, or http://127.0.0.1:4646]
+    /// An agent's HTTP address, or several with commas between [default: the saved cluster's, or http://127.0.0.1:4646]
     #[arg(long, global = true, env = "NOMAD_ADDR", value_name = "URL")]
     address: Option<String>,
     /// The region to ask, if not the agent's own
@@ -77,11 +77,14 @@ impl Target {
         let saved = match given(self.address.clone()) {
             None => Saved::load()?,
             Some(address) => {
-                Saved::load().ok().flatten().filter(|it| it.addresses().any(|it| *it == address))
+                let has_all = |saved: &Saved| {
+                    endpoint::split(&address).all(|one| saved.addresses().any(|it| it == one))
+                };
+                Saved::load().ok().flatten().filter(has_all)
             }
         };
         let Some(saved) = saved else { return self.open() };
-        self.address = given(self.address).or_else(|| Some(saved.reachable_address().clone()));
+        self.address = given(self.address).or_else(|| Some(saved.address_list()));
         self.token = given(self.token).or_else(|| Some(saved.token.0.clone()));
         let tls = &mut self.tls;
         tls.tls_server_name.get_or_insert_with(|| saved.tls_server_name.clone());
@@ -92,7 +95,8 @@ impl Target {
         let api = Api { saved: Some(saved), ..self.open()? };
         // If this fails, the command's own request says why.
         if let Some(saved) = api.saved().filter(|it| is_operator && it.is_due_for_refresh())
-            && let Ok(status) = api.at(&["cluster", "status"]).within(REFRESH_TIMEOUT).get()
+            && let Ok(status) =
+                api.first_agent().at(&["cluster", "status"]).within(REFRESH_TIMEOUT).get()
         {
             saved.note_servers(&status);
         }
@@ -125,28 +129,9 @@ impl Target {
             headers
                 .insert(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login)).parse()?);
         }
-        let config = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            // The token goes to the given address and nowhere else.
-            .proxy(None)
-            .max_redirects(0)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")));
-        let address = base_url(given(self.address).as_deref().unwrap_or(DEFAULT_ADDRESS))?;
-        let secure = address.starts_with("https:");
-        let config = if secure { config.tls_config(self.tls.config()?) } else { config }.build();
-        let (agent, base) = match given(self.tls.tls_server_name).filter(|_| secure) {
-            Some(name) => {
-                let real: Uri = address.parse()?;
-                let base = format!("https://{name}{}", real.path().trim_end_matches('/'));
-                (ureq::Agent::with_parts(config, DefaultConnector::new(), Pinned(real)), base)
-            }
-            None => (config.new_agent(), address.clone()),
-        };
+        let addresses = given(self.address);
         Ok(Api {
-            agent,
-            address,
-            base,
+            endpoints: Endpoints::new(addresses.as_deref().unwrap_or(DEFAULT_ADDRESS), &self.tls)?,
             region: given(self.region),
             namespace: given(self.namespace.or_else(|| env::var("NOMAD_NAMESPACE").ok())),
             headers,
@@ -159,23 +144,9 @@ fn given(value: Option<String>) -> Option<String> {
     value.filter(|text| !text.is_empty())
 }
 
-fn base_url(address: &str) -> Result<String> {
-    let (scheme, rest) = address.split_once("://").unwrap_or(("http", address));
-    let url = format!("{scheme}://{}", rest.trim_end_matches('/'));
-    let has_host = url.parse::<Uri>().is_ok_and(|uri| uri.host().is_some_and(|h| !h.is_empty()));
-    ensure!(
-        ["http", "https"].contains(&scheme) && has_host && !rest.contains(['?', '#']),
-        "{address:?} is not an address such as {DEFAULT_ADDRESS}; check -address or NOMAD_ADDR"
-    );
-    Ok(url)
-}
-
 #[derive(Clone)]
 pub struct Api {
-    agent: ureq::Agent,
-    address: String,
-    /// What URLs start with: the address, or the name in its certificate.
-    base: String,
+    endpoints: Endpoints,
     region: Option<String>,
     namespace: Option<String>,
     headers: HeaderMap,
@@ -205,8 +176,23 @@ impl Api {
         self.namespace.as_deref().unwrap_or(Namespace::DEFAULT)
     }
 
+    /// That of the agent that answered last.
     pub fn address(&self) -> &str {
-        &self.address
+        &self.endpoints.current().address
+    }
+
+    pub fn agent_count(&self) -> usize {
+        self.endpoints.count()
+    }
+
+    /// Has the next request start with another agent, if there is one.
+    pub fn pass_over_agent(&self) {
+        self.endpoints.advance();
+    }
+
+    /// For a command about the agent itself, which must not act on another in its place.
+    pub fn first_agent(&self) -> Self {
+        Self { endpoints: self.endpoints.first_alone(), ..self.clone() }
     }
 
     /// The region and the namespace, if they are named, as parameters of a query.
@@ -228,7 +214,7 @@ impl Api {
 
     /// A request for a path and a query as they stand in a URL.
     pub fn at_encoded(&self, target: String) -> Request<'_> {
-        let request = Request { api: self, target, timeout: ANSWER_TIMEOUT };
+        let request = Request { api: self, target, timeout: ANSWER_TIMEOUT, is_idempotent: false };
         self.scope().fold(request, |request, (key, value)| {
             let is_given =
                 request.target.split(['?', '&']).any(|it| it.starts_with(&format!("{key}=")));
@@ -236,28 +222,44 @@ impl Api {
         })
     }
 
-    fn unreachable(&self, cause: impl Into<anyhow::Error>) -> Failure {
-        let cause = match cause.into().downcast() {
-            Ok(ureq::Error::Io(error)) => error.into(),
-            Ok(error) => error.into(),
-            Err(error) => error,
+    fn no_answer(&self, from: &Endpoint, error: ureq::Error) -> Failure {
+        let (error, was_sent) = match error {
+            ureq::Error::Other(other) => match other.downcast::<NotConnected>() {
+                Ok(unsent) => (unsent.0, false),
+                Err(other) => (ureq::Error::Other(other), true),
+            },
+            ureq::Error::Io(error) if from.socket.is_some() => {
+                use io::ErrorKind::{ConnectionRefused, NotFound, PermissionDenied};
+                let was_sent =
+                    !matches!(error.kind(), ConnectionRefused | NotFound | PermissionDenied);
+                (error.into(), was_sent)
+            }
+            error => (error, true),
         };
-        let address = &self.address;
+        match error {
+            ureq::Error::Io(error) => self.failure(from, error.into(), was_sent),
+            error => self.failure(from, error.into(), was_sent),
+        }
+    }
+
+    fn failure(&self, from: &Endpoint, cause: anyhow::Error, was_sent: bool) -> Failure {
+        let address = &from.address;
         if let Some(fault) = certificate_fault(&cause) {
             let flags = "-ca-cert, -tls-server-name and -client-cert";
             return Failure::Tls(format!("TLS failed with {address}: {fault}\nCheck {flags}."));
         }
-        if let Some(saved) = &self.saved {
-            return Failure::Unreachable(format!(
-                "no answer from {address}: {cause}\nThe address is from {}. For another cluster, \
-                 or a development agent, give -address or NOMAD_ADDR.",
+        let advice = match &self.saved {
+            Some(saved) => format!(
+                "The address is from {}. For another cluster, or a development agent, give \
+                 -address or NOMAD_ADDR.",
                 saved.record_file().display()
-            ));
-        }
-        Failure::Unreachable(format!(
-            "no answer from {address}: {cause}\nStart an agent with `drover agent -dev`, \
-             or give the HTTP address of one with -address or NOMAD_ADDR."
-        ))
+            ),
+            None => "Start an agent with `drover agent -dev`, or give the HTTP address of one \
+                     with -address or NOMAD_ADDR."
+                .to_owned(),
+        };
+        let message = format!("no answer from {address}: {cause}\n{advice}");
+        if was_sent { Failure::Interrupted(message) } else { Failure::Unreachable(message) }
     }
 }
 
@@ -274,8 +276,12 @@ fn certificate_fault(error: &anyhow::Error) -> Option<String> {
 /// Why a request did not succeed, and what to do about it.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
+    /// There was no connection, so nothing was sent.
     #[error("{0}")]
     Unreachable(String),
+    /// The request may have arrived, but no whole answer did.
+    #[error("{0}")]
+    Interrupted(String),
     #[error("{0}")]
     Tls(String),
     #[error("{1}")]
@@ -285,6 +291,11 @@ pub enum Failure {
 /// Whether `error` is the agent's answer, with this status.
 pub fn has_status(error: &anyhow::Error, status: StatusCode) -> bool {
     matches!(error.downcast_ref(), Some(Failure::Refused(given, _)) if *given == status)
+}
+
+/// Whether `error` may pass by itself, as an agent returns or a leader is elected.
+pub fn is_transient(error: &anyhow::Error) -> bool {
+    Repeat::Always.allows(error)
 }
 
 fn encode(text: &str) -> String {
@@ -297,6 +308,7 @@ pub struct Request<'a> {
     /// The path and the query.
     target: String,
     timeout: Duration,
+    is_idempotent: bool,
 }
 
 impl Request<'_> {
@@ -313,6 +325,11 @@ impl Request<'_> {
     /// Waits longer than usual for the answer.
     pub fn within(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Says that a write does no harm if it is made twice, so any failure sends it to another agent.
+    pub fn idempotent(self) -> Self {
+        Self { is_idempotent: true, ..self }
     }
 
     /// Sets a switch. Some routes take one for set whatever its value, so `false` is not sent.
@@ -371,9 +388,11 @@ impl Request<'_> {
 
     /// Reads a route whose usual answer may come with this status too.
     pub fn read_despite(self, status: StatusCode) -> Result<Reply> {
-        Reply::read(match self.run(self.build(Method::GET).body(())?) {
-            Ok(response) if response.status() == status => response,
-            outcome => self.accept(outcome)?,
+        self.api.endpoints.try_each(Repeat::Always, |to| {
+            match self.run(to, Method::GET, (), Wait::Whole(self.timeout))? {
+                response if response.status() == status => self.reply(to, response),
+                response => self.reply(to, self.accept(to, response)?),
+            }
         })
     }
 
@@ -385,59 +404,94 @@ impl Request<'_> {
         self.call(Method::DELETE, None)
     }
 
+    /// For the route that takes what to delete in its body.
+    pub fn delete_with(self, body: &Value) -> Result<Reply> {
+        self.call(Method::DELETE, Some(body))
+    }
+
     /// Reads an answer that may never end. A silence longer than `idle_timeout` is an error.
     pub fn stream(self, idle_timeout: Option<Duration>) -> Result<Stream> {
         Ok(Stream::read(self.transfer(Method::GET, (), idle_timeout)?))
     }
 
     /// Sends any bytes, and reads the answer as it comes, however long that takes.
-    pub fn open(self, method: Method, body: impl AsSendBody) -> Result<impl Read + 'static> {
-        let response = self.api.agent.run(self.build(method).body(body)?);
-        Ok(self.accept(response)?.into_body().into_reader())
+    pub fn open(self, method: Method, body: impl AsSendBody + Copy) -> Result<impl Read + 'static> {
+        Ok(self.transfer(method, body, None)?.into_body().into_reader())
     }
 
     /// Like [`open`](Self::open), but takes an answer of any status.
-    pub fn exchange(self, method: Method, body: impl AsSendBody) -> Result<Response<ureq::Body>> {
-        let request = self.build(method).body(body).context("the path is not fit for a URL")?;
-        Ok(self.api.agent.run(request).map_err(|error| self.api.unreachable(error))?)
+    pub fn exchange(
+        self,
+        method: Method,
+        body: impl AsSendBody + Copy,
+    ) -> Result<Response<ureq::Body>> {
+        let attempt = |to: &Endpoint| self.run(to, method.clone(), body, Wait::Idle(None));
+        self.api.endpoints.try_each(Repeat::IfUnsent, attempt)
     }
 
     fn call(self, method: Method, body: Option<&Value>) -> Result<Reply> {
-        let request = self.build(method.clone());
-        let response = match method {
-            Method::PUT => self.run(request.body(body.map(Value::to_string).unwrap_or_default())?),
-            _ => self.run(request.body(())?),
-        };
-        Reply::read(self.accept(response)?).with_context(|| {
-            format!("cannot read the answer from {}; is that an agent?", self.api.address)
+        let repeat = if self.is_idempotent { Repeat::Always } else { Repeat::of(&method) };
+        let body = body.map(Value::to_string).or((method == Method::PUT).then(String::new));
+        let wait = Wait::Whole(self.timeout);
+        self.api.endpoints.try_each(repeat, |to| {
+            let response = match &body {
+                Some(body) => self.run(to, method.clone(), body.as_str(), wait),
+                None => self.run(to, method.clone(), (), wait),
+            };
+            self.reply(to, self.accept(to, response?)?)
         })
     }
 
-    fn build(&self, method: Method) -> http::request::Builder {
-        let url = format!("{}{}", self.api.base, self.target);
-        let request = http::Request::builder().method(method).uri(url);
-        self.api.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+    fn reply(&self, from: &Endpoint, response: Response<ureq::Body>) -> Result<Reply> {
+        Reply::read(response).map_err(|error| match error.downcast() {
+            Ok(error @ (ureq::Error::Io(_) | ureq::Error::Timeout(_))) => {
+                self.api.no_answer(from, error).into()
+            }
+            other => other.map_or_else(|error| error, anyhow::Error::from).context(format!(
+                "cannot read the answer from {}; is that an agent?",
+                from.address
+            )),
+        })
     }
 
-    fn run(&self, request: http::Request<impl AsSendBody>) -> Outcome {
-        let config = self.api.agent.configure_request(request);
-        self.api.agent.run(config.timeout_global(Some(self.timeout)).build())
+    fn run(
+        &self,
+        to: &Endpoint,
+        method: Method,
+        body: impl AsSendBody,
+        wait: Wait,
+    ) -> Result<Response<ureq::Body>> {
+        let request = http::Request::builder().method(method).uri(to.base.clone() + &self.target);
+        let headers = self.api.headers.iter();
+        let request = headers.fold(request, |request, (name, value)| request.header(name, value));
+        let request = request.body(body).context("the path is not fit for a URL")?;
+        let config = to.agent.configure_request(request);
+        let config = match wait {
+            Wait::Whole(timeout) => config.timeout_global(Some(timeout)),
+            Wait::Idle(timeout) => config.timeout_per_read(timeout),
+        };
+        Ok(to.agent.run(config.build()).map_err(|error| self.api.no_answer(to, error))?)
     }
 
     /// For an exchange of any length, in which only a silence longer than `idle_timeout` is an error.
     fn transfer(
         &self,
         method: Method,
-        body: impl AsSendBody,
+        body: impl AsSendBody + Copy,
         idle_timeout: Option<Duration>,
     ) -> Result<Response<ureq::Body>> {
-        let config = self.api.agent.configure_request(self.build(method).body(body)?);
-        self.accept(self.api.agent.run(config.timeout_per_read(idle_timeout).build()))
+        let repeat = if method == Method::GET { Repeat::Always } else { Repeat::IfUnsent };
+        self.api.endpoints.try_each(repeat, |to| {
+            self.accept(to, self.run(to, method.clone(), body, Wait::Idle(idle_timeout))?)
+        })
     }
 
     /// Turns all but a success into an error that says what to do.
-    fn accept(&self, outcome: Outcome) -> Result<Response<ureq::Body>> {
-        let response = outcome.map_err(|error| self.api.unreachable(error))?;
+    fn accept(
+        &self,
+        from: &Endpoint,
+        response: Response<ureq::Body>,
+    ) -> Result<Response<ureq::Body>> {
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -445,10 +499,10 @@ impl Request<'_> {
         let mut body = Vec::new();
         // The status alone still tells something if the body breaks off.
         let _ = response.into_body().into_reader().take(MAX_ERROR_BYTES).read_to_end(&mut body);
-        Err(self.refused(status, &body).into())
+        Err(self.refused(from, status, &body).into())
     }
 
-    fn refused(&self, status: StatusCode, body: &[u8]) -> Failure {
+    fn refused(&self, from: &Endpoint, status: StatusCode, body: &[u8]) -> Failure {
         let reason = String::from_utf8_lossy(body.trim_ascii());
         let advice = match NoPath::in_text(&reason) {
             _ if status == StatusCode::FORBIDDEN => {
@@ -466,11 +520,16 @@ impl Request<'_> {
             None => "",
         };
         let message = match &*reason {
-            "" => format!("{} answered {status} to {}{advice}", self.api.address, self.target),
+            "" => format!("{} answered {status} to {}{advice}", from.address, self.target),
             reason => format!("{reason}{advice}"),
         };
         Failure::Refused(status, message)
     }
 }
 
-type Outcome = Result<Response<ureq::Body>, ureq::Error>;
+/// What a request's time limit is on.
+#[derive(Clone, Copy)]
+enum Wait {
+    Whole(Duration),
+    Idle(Option<Duration>),
+}

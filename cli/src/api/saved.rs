@@ -11,6 +11,7 @@ use drover_model::SecretText;
 use drover_rpc::methods::cluster::Status;
 use serde::{Deserialize, Serialize};
 
+use super::endpoint::MAX_ADDRESSES;
 use crate::output::{self, PRIVATE, PUBLIC};
 
 const VARIABLE: &str = "DROVER_CREDENTIALS";
@@ -80,6 +81,13 @@ impl Saved {
         };
         let has_choice = !self.others.is_empty();
         has_choice.then(|| self.addresses().find(is_up)).flatten().unwrap_or(&self.address)
+    }
+
+    /// The servers as `-address` takes them, from the first that takes a connection.
+    pub fn address_list(&self) -> String {
+        let first = self.reachable_address();
+        let all = [first].into_iter().chain(self.addresses().filter(|it| *it != first));
+        Vec::from_iter(all.take(MAX_ADDRESSES).map(String::as_str)).join(",")
     }
 
     /// Servers are most often added just after `init`, so until some are known it is always due.

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use ureq::http::{StatusCode, Uri};
 
-use super::{MAX_ERROR_BYTES, Request, tls};
+use super::{Endpoint, MAX_ERROR_BYTES, Request, tls};
 
 const MAX_HEADERS: usize = 64;
 
@@ -25,27 +25,42 @@ pub type Socket = WebSocketStream<BufReader<Box<dyn Connection>>>;
 
 impl Request<'_> {
     pub async fn socket(self) -> Result<Socket> {
-        let opened = timeout(self.timeout, self.upgrade()).await;
-        opened.map_err(|_| self.api.unreachable(anyhow!("timed out")))?
+        let endpoints = &self.api.endpoints;
+        let mut others = endpoints.count() - 1;
+        let (to, connection) = loop {
+            let to = endpoints.current();
+            let dialled = timeout(to.connect_timeout, self.dial(to)).await;
+            match dialled.unwrap_or_else(|_| Err(self.timed_out(to))) {
+                Ok(connection) => break (to, connection),
+                Err(error) if others == 0 => return Err(error),
+                Err(_) => others -= 1,
+            }
+            endpoints.advance();
+        };
+        timeout(self.timeout, self.upgrade(to, connection)).await.map_err(|_| self.timed_out(to))?
+    }
+
+    fn timed_out(&self, to: &Endpoint) -> anyhow::Error {
+        self.api.failure(to, anyhow!("timed out"), true).into()
     }
 
     /// tungstenite's own handshake drops whatever of a refusal's text comes after its head.
-    async fn upgrade(&self) -> Result<Socket> {
-        let mut connection = BufReader::new(self.dial().await?);
-        connection.write_all(&self.head()?).await?;
+    async fn upgrade(&self, to: &Endpoint, connection: Box<dyn Connection>) -> Result<Socket> {
+        let mut connection = BufReader::new(connection);
+        connection.write_all(&self.head(to)?).await?;
         connection.flush().await?;
         let (status, length) =
-            read_head(&mut connection).await.map_err(|error| self.api.unreachable(error))?;
+            read_head(&mut connection).await.map_err(|error| self.api.failure(to, error, true))?;
         if status != StatusCode::SWITCHING_PROTOCOLS {
             let mut body = Vec::new();
             connection.take(length.min(MAX_ERROR_BYTES)).read_to_end(&mut body).await?;
-            return Err(self.refused(status, &body).into());
+            return Err(self.refused(to, status, &body).into());
         }
         Ok(WebSocketStream::from_raw_socket(connection, Role::Client, None).await)
     }
 
-    fn head(&self) -> Result<Vec<u8>> {
-        let url: Uri = format!("{}{}", self.api.base, self.target).parse()?;
+    fn head(&self, to: &Endpoint) -> Result<Vec<u8>> {
+        let url: Uri = format!("{}{}", to.base, self.target).parse()?;
         let (target, host) = url.path_and_query().zip(url.authority()).context("not a URL")?;
         let key = BASE64_STANDARD.encode(rand::random::<[u8; 16]>());
         let mut head = format!(
@@ -58,17 +73,20 @@ impl Request<'_> {
         Ok((head + "\r\n").into_bytes())
     }
 
-    async fn dial(&self) -> Result<Box<dyn Connection>> {
-        let (address, named): (Uri, Uri) = (self.api.address.parse()?, self.api.base.parse()?);
+    async fn dial(&self, to: &Endpoint) -> Result<Box<dyn Connection>> {
+        let unreachable = |error: std::io::Error| self.api.failure(to, error.into(), false);
+        if let Some(path) = &to.socket {
+            return Ok(Box::new(UnixStream::connect(path).await.map_err(unreachable)?));
+        }
+        let (address, named): (Uri, Uri) = (to.address.parse()?, to.base.parse()?);
         let secure = address.scheme_str() == Some("https");
         let port = address.port_u16().unwrap_or(if secure { 443 } else { 80 });
-        let unreachable = |error: std::io::Error| self.api.unreachable(error);
         let stream = TcpStream::connect((host(&address)?, port)).await.map_err(unreachable)?;
         stream.set_nodelay(true)?;
         if !secure {
             return Ok(Box::new(stream));
         }
-        let config = tls::for_socket(self.api.agent.config().tls_config())?;
+        let config = tls::for_socket(to.agent.config().tls_config())?;
         let name = ServerName::try_from(host(&named)?.to_owned())?;
         let secured = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
         Ok(Box::new(secured.map_err(unreachable)?))

@@ -1,29 +1,77 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
 use std::thread;
 
 use drover_model::Evaluation;
 use serde_json::json;
 
+use super::endpoint::base_url;
 use super::*;
+
+/// A server that takes one request, and writes `answer`. It ends with the request's head.
+fn serve(answer: String) -> (String, thread::JoinHandle<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    (address, thread::spawn(move || respond(listener.accept().unwrap().0, &answer)))
+}
+
+fn respond(mut socket: impl Read + Write, answer: &str) -> String {
+    let lines = BufReader::new(&mut socket).lines().map(Result::unwrap);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    socket.write_all(answer.as_bytes()).unwrap();
+    head.join("\n")
+}
+
+fn answer(status: &str, body: &str) -> String {
+    let length = body.len();
+    format!("HTTP/1.1 {status}\r\nX-Nomad-Index: 7\r\nContent-Length: {length}\r\n\r\n{body}")
+}
+
+fn client(address: String) -> Result<Api> {
+    Target { address: Some(address), token: Some("secret".into()), ..Target::default() }.connect()
+}
 
 /// Runs `call` against a server that gives one answer. Also returns the request's head.
 fn exchange<T>(status: &str, body: &str, call: impl FnOnce(Api) -> T) -> (T, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = Some(listener.local_addr().unwrap().to_string());
-    let answer = format!(
-        "HTTP/1.1 {status}\r\nX-Nomad-Index: 7\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    let server = thread::spawn(move || {
-        let (mut socket, _) = listener.accept().unwrap();
-        let lines = BufReader::new(&socket).lines().map(Result::unwrap);
-        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        socket.write_all(answer.as_bytes()).unwrap();
-        head.join("\n")
-    });
-    let target = Target { address, token: Some("secret".into()), ..Target::default() };
-    (call(target.connect().unwrap()), server.join().unwrap())
+    let (address, server) = serve(answer(status, body));
+    (call(client(address).unwrap()), server.join().unwrap())
+}
+
+#[test]
+fn a_write_goes_to_another_agent_only_if_the_first_did_nothing() {
+    let unavailable = |why| Some(answer("503 Service Unavailable", why));
+    let cut_off = answer("200 OK", "{}").replace("{}", "{");
+    for (first, repeats_read, repeats_write) in [
+        (None, true, true),
+        (unavailable("No cluster leader"), true, true),
+        (unavailable("leadership lost; a write may or may not stand"), true, false),
+        (unavailable("No cluster leader: a write may or may not stand"), true, false),
+        (Some(String::new()), true, false),
+        (Some(cut_off), true, false),
+        (Some(answer("403 Forbidden", "Permission denied")), false, false),
+    ] {
+        for (method, is_repeated) in [(Method::GET, repeats_read), (Method::PUT, repeats_write)] {
+            let closed = || TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+            let (second, _) = serve(answer("200 OK", "2"));
+            let address = first.clone().map_or_else(|| closed().to_string(), |it| serve(it).0);
+            let api = client(format!("{address}, {second}")).unwrap();
+            let outcome = api.at(&["jobs"]).call(method.clone(), None).map(|reply| reply.json);
+            assert_eq!(outcome.ok(), is_repeated.then_some(json!(2)), "{method} after {first:?}");
+        }
+    }
+}
+
+#[test]
+fn an_address_may_be_a_unix_socket() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("api.sock");
+    let listener = UnixListener::bind(&path).unwrap();
+    let server =
+        thread::spawn(move || respond(listener.accept().unwrap().0, &answer("200 OK", "2")));
+    let api = client(format!("unix://{0}.gone,unix://{0}", path.display())).unwrap();
+    assert_eq!(api.at(&["jobs"]).put(None).unwrap().json, 2);
+    assert!(server.join().unwrap().starts_with("PUT /v1/jobs "));
 }
 
 #[test]
@@ -62,8 +110,11 @@ fn null_stands_for_empty() {
 fn addresses_are_checked() {
     assert_eq!(base_url("[::1]:4646").unwrap(), "http://[::1]:4646");
     assert_eq!(base_url("http://proxy/drover/").unwrap(), "http://proxy/drover");
-    for address in ["unix:///run/a", "http://", "http://a b", "a?b", ":4646"] {
+    for address in ["unix://", "ftp://a", "http://", "http://a b", "a?b", ":4646"] {
         assert!(base_url(address).is_err(), "{address}");
+    }
+    for addresses in ["a,", "https://a,b", &["a"; 17].join(",")] {
+        assert!(client(addresses.to_owned()).is_err(), "{addresses}");
     }
 }
 

@@ -8,11 +8,7 @@ use drover_rpc::tls::{HttpsClient, HttpsError};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
-use ureq::config::Config;
-use ureq::http::Uri;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::NextTimeout;
 
 #[derive(clap::Args, Default)]
 pub struct TlsFlags {
@@ -67,19 +63,4 @@ pub fn for_socket(config: &TlsConfig) -> Result<ClientConfig> {
     let Some(client) = config.client_cert() else { return Ok(builder.with_no_client_auth()) };
     let key = PrivateKeyDer::try_from(client.private_key().der().to_vec()).map_err(Error::msg)?;
     Ok(builder.with_client_auth_cert(client.certs().iter().map(own).collect(), key)?)
-}
-
-/// Sends every request to one address, so that a URL can carry the name in its certificate.
-#[derive(Debug)]
-pub struct Pinned(pub Uri);
-
-impl Resolver for Pinned {
-    fn resolve(
-        &self,
-        _: &Uri,
-        config: &Config,
-        timeout: NextTimeout,
-    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        DefaultResolver::default().resolve(&self.0, config, timeout)
-    }
 }

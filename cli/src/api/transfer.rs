@@ -32,6 +32,6 @@ impl Request<'_> {
     }
 
     pub fn upload(self, file: File) -> Result<Reply> {
-        Reply::read(self.transfer(Method::PUT, file, Some(PATIENCE))?)
+        Reply::read(self.transfer(Method::PUT, &file, Some(PATIENCE))?)
     }
 }

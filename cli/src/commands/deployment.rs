@@ -1,14 +1,14 @@
 //! `drover deployment`
 
 use anyhow::Result;
-use drover_model::Deployment;
+use drover_model::{Deployment, Span};
 use drover_rpc::methods::deployment::DeploymentUpdate;
 use serde_json::{Value, json};
 
 use super::follow::{self, Follow};
 use super::lookup::Kind;
 use crate::api::Api;
-use crate::format::{Format, Page};
+use crate::format::{Format, Listing};
 use crate::table::{Table, date_if_set, short};
 use crate::terminal::say;
 
@@ -23,12 +23,7 @@ const DEPLOYMENTS: Kind = Kind {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List deployments
-    List {
-        #[command(flatten)]
-        page: Page,
-        #[command(flatten)]
-        format: Format,
-    },
+    List(Listing),
     /// Show a deployment, or list them all
     Status {
         /// Its ID, or the start of it
@@ -36,6 +31,9 @@ pub enum Command {
         /// Show its progress until it ends
         #[arg(long, requires = "deployment", conflicts_with_all = ["json", "template"])]
         monitor: bool,
+        /// With -monitor, look at it no more often than this
+        #[arg(long, value_name = "DURATION", default_value = "0s")]
+        wait: Span,
         #[command(flatten)]
         format: Format,
     },
@@ -47,27 +45,25 @@ pub enum Command {
         promotion: Promotion,
     },
     /// Give a deployment up. A job with auto_revert returns to its last stable version
-    Fail {
-        #[command(flatten)]
-        which: Selector,
-        #[command(flatten)]
-        follow: Follow,
-    },
+    Fail(Steer),
     /// Hold a deployment where it is
     Pause(Selector),
     /// Let a paused deployment go on
-    Resume {
-        #[command(flatten)]
-        which: Selector,
-        #[command(flatten)]
-        follow: Follow,
-    },
+    Resume(Steer),
 }
 
 #[derive(clap::Args)]
 pub struct Selector {
     /// The deployment's ID, or the start of it
     deployment: String,
+}
+
+#[derive(clap::Args)]
+pub struct Steer {
+    #[command(flatten)]
+    which: Selector,
+    #[command(flatten)]
+    follow: Follow,
 }
 
 #[derive(clap::Args)]
@@ -82,14 +78,16 @@ pub struct Promotion {
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
-            Self::List { page, format } => list(api, &page, &format),
-            Self::Status { deployment: None, format, .. } => list(api, &Page::default(), &format),
-            Self::Status { deployment: Some(prefix), monitor: true, .. } => {
-                follow::deployment(api, DEPLOYMENTS.id(api, &prefix)?.parse()?)
+            Self::List(listing) => listing.show(api.at(DEPLOYMENTS.list), print_list),
+            Self::Status { deployment: None, format, .. } => {
+                format.show(api.at(DEPLOYMENTS.list).read()?, print_list)
+            }
+            Self::Status { deployment: Some(prefix), monitor: true, wait, .. } => {
+                follow::deployment(api, DEPLOYMENTS.id(api, &prefix)?.parse()?, wait.to_std())
             }
             Self::Status { deployment: Some(prefix), format, .. } => status(api, &prefix, &format),
             Self::Promote { which, promotion } => promotion.run(api, &which.deployment),
-            Self::Fail { which, follow } => {
+            Self::Fail(Steer { which, follow }) => {
                 let steered = update(api, &which.deployment, "fail", json!({}), "failed")?;
                 if let Some(version) = steered.reverted_job_version {
                     say!("The job returns to version {version}")?;
@@ -100,7 +98,7 @@ impl Command {
                 update(api, &which.deployment, "pause", json!({ "Pause": true }), "paused")
                     .map(drop)
             }
-            Self::Resume { which, follow } => {
+            Self::Resume(Steer { which, follow }) => {
                 let body = json!({ "Pause": false });
                 let steered = update(api, &which.deployment, "pause", body, "resumed")?;
                 follow.rollout(api, steered.eval_id)
@@ -128,10 +126,6 @@ fn update(
     let steered = api.at(&["deployment", verb, &id]).put(Some(&body))?.decode()?;
     say!("Deployment {} {done}", short(id))?;
     Ok(steered)
-}
-
-fn list(api: &Api, page: &Page, format: &Format) -> Result<()> {
-    format.show(page.read(api.at(DEPLOYMENTS.list))?, print_list)
 }
 
 pub(super) fn print_list(deployments: Vec<Deployment>) -> Result<()> {

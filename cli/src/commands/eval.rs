@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use drover_model::{EvalStatus, Evaluation, GroupName, PlacementMetrics};
+use drover_rpc::methods::eval::Counted;
+use drover_rpc::methods::operator::OneSchedulerConfig;
+use serde_json::json;
 
 use super::lookup::Kind;
 use super::{alloc, follow};
@@ -45,6 +48,19 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Delete evaluations, to clear a backlog. The scheduler must be paused
+    #[command(group = clap::ArgGroup::new("which").required(true))]
+    Delete {
+        /// One's ID, or the start of it
+        #[arg(group = "which")]
+        eval: Option<String>,
+        /// All in the namespace that match an expression, such as 'JobID == "web"'
+        #[arg(long, group = "which", value_name = "EXPRESSION")]
+        filter: Option<String>,
+        /// Do not ask before deleting by a filter
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 impl Command {
@@ -59,8 +75,26 @@ impl Command {
                 follow::rollout(api, EVALS.id(api, &eval)?.parse()?)
             }
             Self::Status { eval, format, .. } => status(api, &eval, &format),
+            Self::Delete { eval, filter, yes } => delete(api, eval, filter, yes),
         }
     }
+}
+
+fn delete(api: &Api, prefix: Option<String>, filter: Option<String>, yes: bool) -> Result<()> {
+    let settings: OneSchedulerConfig = api.at(&["operator", "scheduler", "configuration"]).get()?;
+    ensure!(
+        settings.scheduler_config.pause_eval_broker,
+        "the scheduler is not paused; first run: \
+         drover operator scheduler set-config -pause-eval-broker"
+    );
+    if let Some(filter) = filter.as_ref().filter(|_| !yes) {
+        let Counted { count } = api.at(&["evaluations", "count"]).with("filter", filter).get()?;
+        terminal::confirm(format_args!("Delete {}?", Count(count, "evaluation")))?;
+    }
+    let ids = Vec::from_iter(prefix.map(|prefix| EVALS.id(api, &prefix)).transpose()?);
+    let order = json!({ "EvalIDs": ids, "Filter": filter });
+    let Counted { count } = api.at(EVALS.list).delete_with(&order)?.decode()?;
+    say!("Deleted {}", Count(count, "evaluation"))
 }
 
 pub(super) fn table(evals: &[Evaluation]) -> Table<8> {

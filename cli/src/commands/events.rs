@@ -1,6 +1,9 @@
 //! `drover events`
 
-use std::time::Duration;
+mod position;
+
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use drover_model::{Index, Time};
@@ -8,12 +11,17 @@ use drover_rpc::methods::event::FROM_NOW;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::{Api, Reply, Stream, Target};
+use self::position::Position;
+use crate::api::{Api, Reply, Stream, Target, is_transient};
 use crate::table::date;
 use crate::terminal;
 
 /// A stream that misses several heartbeats has lost its server.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How often in a row the servers are tried for a new stream. A stream that lasts resets the count.
+const MAX_REOPENINGS: u32 = 30;
+const LASTING: Duration = Duration::from_secs(10);
+const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -37,9 +45,13 @@ impl Command {
 }
 
 pub struct EventStream {
+    api: Api,
+    /// All of the request but its index.
+    query: Vec<(&'static str, String)>,
     lines: Stream,
-    /// Where another stream would take over, if that is known.
-    resume_at: Option<Index>,
+    position: Position,
+    /// How many servers in a row have lacked the next events.
+    gaps: usize,
 }
 
 /// Events stay JSON, so that what only a later server knows is still shown.
@@ -66,44 +78,86 @@ impl EventStream {
     }
 
     fn open(api: &Api, topics: &[String], index: Option<Index>) -> Result<Self> {
-        let request = api.at(&["event", "stream"]).with("index", index.unwrap_or(FROM_NOW));
-        let request = topics.iter().fold(request, |request, topic| request.with("topic", topic));
-        let lines = request.stream(Some(PATIENCE))?;
-        Ok(Self { resume_at: lines.after.map(|after| after + 1).or(index), lines })
+        let query = Vec::from_iter(topics.iter().map(|topic| ("topic", topic.clone())));
+        let lines = subscribe(api, &query, index.unwrap_or(FROM_NOW))?;
+        let position = Position::new(index, lines.after);
+        Ok(Self { api: api.clone(), query, lines, position, gaps: 0 })
     }
 
-    /// Goes on for as long as the server does.
+    /// Goes on for as long as one of the servers does.
     pub fn print(mut self, json: bool) -> Result<()> {
-        let cause = loop {
+        let mut reopenings = 0;
+        loop {
+            let opened = Instant::now();
+            let cause = self.print_until_lost(json)?;
+            let Some(index) = self.position.resume_at() else {
+                bail!("{cause}\nFollow another server with -address.");
+            };
+            let advice = format!("Go on from any server with: drover events -index {index}");
+            if opened.elapsed() > LASTING {
+                reopenings = 0;
+            }
+            if self.api.agent_count() == 1 || reopenings == MAX_REOPENINGS {
+                bail!("{cause}\n{advice}");
+            }
+            terminal::warnings(&format!("{}: {cause}; trying another server", self.api.address()));
+            self.api.pass_over_agent();
+            self.lines = loop {
+                reopenings += 1;
+                match subscribe(&self.api, &self.query, index) {
+                    Ok(lines) => break lines,
+                    Err(error) if is_transient(&error) && reopenings < MAX_REOPENINGS => {
+                        thread::sleep(REOPEN_PAUSE);
+                    }
+                    Err(error) => bail!("{error:#}\n{advice}"),
+                }
+            };
+            self.position.resume();
+        }
+    }
+
+    /// Returns why this server's stream is of no more use.
+    fn print_until_lost(&mut self, json: bool) -> Result<String> {
+        loop {
             let mut reply = match self.lines.next() {
                 Some(Ok(reply)) => reply,
-                Some(Err(error)) => break format!("{error:#}"),
-                None => break "the server ended the stream".to_owned(),
+                Some(Err(error)) => return Ok(format!("{error:#}")),
+                None => return Ok("the server ended the stream".to_owned()),
             };
-            for event in take_events(&mut reply) {
-                terminal::line(&if json { event.to_string() } else { describe(&event) })?;
-            }
+            let events = take_events(&mut reply);
             let Line { index, more, gap, error } = reply.decode()?;
             if let Some(error) = error {
-                break format!("the server ended the stream: {error}");
+                return Ok(format!("the server ended the stream: {error}"));
             }
             if let Some(Gap { topic, from, to }) = gap {
                 let which = if topic == "*" { String::new() } else { format!("{topic} ") };
-                terminal::warn(format_args!(
-                    "Warning: this server no longer has the {which}events of indexes {from} to {to}"
-                ));
+                let lack = format!(
+                    "this server no longer has the {which}events of indexes {from} to {to}"
+                );
+                if topic == "*" && self.gaps + 1 < self.api.agent_count() {
+                    self.gaps += 1;
+                    self.position.advance(from.saturating_sub(1), false);
+                    return Ok(lack);
+                }
+                terminal::warnings(&lack);
+            }
+            for event in events.iter().filter(|event| self.position.is_new(index, event)) {
+                terminal::line(&if json { event.to_string() } else { describe(event) })?;
             }
             if index > 0 {
-                self.resume_at = Some(if more { index } else { index + 1 });
+                self.gaps = 0;
+                self.position.advance(index, more);
             }
-        };
-        match self.resume_at {
-            Some(index) => {
-                bail!("{cause}\nGo on from any server with: drover events -index {index}")
-            }
-            None => bail!("{cause}\nFollow another server with -address."),
         }
     }
+}
+
+fn subscribe(api: &Api, query: &[(&str, String)], index: Index) -> Result<Stream> {
+    let request = api.at(&["event", "stream"]).with("index", index);
+    query
+        .iter()
+        .fold(request, |request, (key, value)| request.with(key, value))
+        .stream(Some(PATIENCE))
 }
 
 fn take_events(reply: &mut Reply) -> Vec<Value> {

@@ -1,11 +1,15 @@
 //! Following a change: through the scheduler, and then through its deployment.
 
+use std::thread;
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use drover_model::{
     Deployment, DeploymentGroup, DeploymentId, DeploymentStatus, EvalId, EvalStatus, Evaluation,
 };
 use drover_rpc::methods::alloc::AllocStub;
 
+use super::alloc::Failures;
 use super::eval::print_failures;
 use crate::api::Api;
 use crate::exit::Exit;
@@ -43,7 +47,10 @@ impl Follow {
 }
 
 pub fn rollout(api: &Api, eval: EvalId) -> Result<()> {
-    placement(api, eval)?.deployment_id.get().map_or(Ok(()), |id| deployment(api, id))
+    placement(api, eval)?
+        .deployment_id
+        .get()
+        .map_or(Ok(()), |id| deployment(api, id, Duration::ZERO))
 }
 
 /// Prints what the scheduler did.
@@ -91,10 +98,11 @@ pub fn outcome(api: &Api, mut id: EvalId) -> Result<Evaluation> {
     }
 }
 
-/// Shows a deployment's progress until it ends, and fails unless it succeeds.
-pub fn deployment(api: &Api, id: DeploymentId) -> Result<()> {
+/// Shows a deployment's progress until it ends, and fails unless it succeeds. It waits for
+/// `pause` after each look.
+pub fn deployment(api: &Api, id: DeploymentId, pause: Duration) -> Result<()> {
     let title = format!("Deployment {}", short(id));
-    let mut progress = Progress::start();
+    let (mut progress, mut failures) = (Progress::start(), Failures::default());
     let ended = api.at(&["deployment", &id.to_string()]).watch(|deployment: Deployment| {
         if deployment.is_active() {
             progress.note(&title, &describe_progress(&deployment))?;
@@ -104,7 +112,12 @@ pub fn deployment(api: &Api, id: DeploymentId) -> Result<()> {
             let healthy = group.healthy_allocs.into();
             progress.measure(&format!("Group \"{name}\""), healthy, total.into(), &what)?;
         }
-        Ok((!deployment.is_active()).then_some(deployment))
+        failures.report_new(api, &deployment, &progress);
+        if !deployment.is_active() {
+            return Ok(Some(deployment));
+        }
+        thread::sleep(pause);
+        Ok(None)
     });
     drop(progress);
     match ended.context(LOST)? {

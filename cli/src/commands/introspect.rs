@@ -26,7 +26,7 @@ struct About {
 
 impl Info {
     pub fn run(self, api: &Api) -> Result<()> {
-        self.format.show(api.at(&["agent", "self"]).read()?, |About { stats }| {
+        self.format.show(api.first_agent().at(&["agent", "self"]).read()?, |About { stats }| {
             let named = |(part, stats): (String, BTreeMap<_, _>)| {
                 stats.into_iter().map(move |(name, value)| (format!("{part}.{name}"), value))
             };
@@ -49,6 +49,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn run(self, api: &Api) -> Result<()> {
+        let api = api.first_agent();
         let metrics = api.at(&["metrics"]);
         match self.text {
             Some(text) => {
@@ -64,12 +65,15 @@ pub struct Monitor {
     /// trace, debug, info, warn or error
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<String>,
-    /// Follow this node's log, and not that of the agent that is asked
+    /// Follow this node's log, by its name or ID, and not that of the agent that is asked
     #[arg(long, value_name = "ID")]
     node_id: Option<String>,
     /// Follow this server's log, by its name or as `leader`
     #[arg(long, value_name = "NAME", conflicts_with = "node_id")]
     server_id: Option<String>,
+    /// Say which line of the source wrote each line
+    #[arg(long)]
+    log_include_location: bool,
     /// Print JSON lines
     #[arg(long)]
     json: bool,
@@ -77,10 +81,13 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn run(self, api: &Api) -> Result<()> {
-        let node = self.node_id.map(|prefix| node::NODES.id(api, &prefix)).transpose()?;
+        let node = self.node_id.map(|given| node::find(api, &given)).transpose()?;
+        let is_own = node.is_none() && self.server_id.is_none();
+        let api = if is_own { api.first_agent() } else { api.clone() };
         let log = (api.at(&["agent", "monitor"]).optional("log_level", self.log_level))
             .optional("node_id", node)
             .optional("server_id", self.server_id)
+            .switch("log_include_location", self.log_include_location)
             .switch("log_json", self.json);
         alloc::print_frames(log, OutputStream::stdout())
     }

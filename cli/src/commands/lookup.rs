@@ -71,7 +71,9 @@ impl Kind {
                 let line = |item| format!("\n  {}", escape(describe(item).trim_end(), &[]));
                 let listed: String = found.iter().take(MAX_LISTED).map(line).collect();
                 let rest = if count > MAX_LISTED { "\n  ..." } else { "" };
-                bail!("{count} {noun}s match {prefix:?}; name one of them:{listed}{rest}")
+                let nouns =
+                    noun.strip_suffix("cy").map_or(format!("{noun}s"), |it| format!("{it}cies"));
+                bail!("{count} {nouns} match {prefix:?}; name one of them:{listed}{rest}")
             }
         }
     }

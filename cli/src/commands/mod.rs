@@ -2,11 +2,13 @@
 
 pub mod acl;
 pub mod alloc;
+mod catalog;
 pub mod cluster;
 pub mod config;
 pub mod deployment;
 pub mod eval;
 pub mod events;
+pub mod fmt;
 mod follow;
 pub mod introspect;
 pub mod job;
@@ -15,7 +17,10 @@ mod lookup;
 pub mod namespace;
 pub mod node;
 pub mod operator;
+pub mod plugin;
 pub mod quota;
+mod sample;
+pub mod scaling;
 pub mod search;
 pub mod server;
 pub mod service;
@@ -25,6 +30,7 @@ pub mod system;
 pub mod tls;
 pub mod ui;
 pub mod var;
+pub mod volume;
 
 use anyhow::Result;
 

@@ -6,27 +6,32 @@ use anyhow::Result;
 use drover_model::{NamespaceCapabilities, NamespaceInfo, NodePoolConfig};
 use serde_json::{Value, json};
 
+use super::catalog::{Catalog, Delete, Read};
 use super::lookup::Kind;
 use super::quota;
 use super::spec::Spec;
 use crate::api::{Api, Reply};
-use crate::format::Format;
+use crate::format::Listing;
 use crate::input;
 use crate::table::{Table, joined};
-use crate::terminal::say;
 
-const NAMESPACES: Kind = Kind {
-    noun: "namespace",
-    list: &["namespaces"],
-    key: "Name",
-    label: "Description",
-    lister: "namespace list",
+const NAMESPACES: Catalog = Catalog {
+    kind: Kind {
+        noun: "namespace",
+        list: &["namespaces"],
+        key: "Name",
+        label: "Description",
+        lister: "namespace list",
+    },
+    title: "Namespace",
+    route: &["namespace"],
+    upsert: &["namespace"],
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the namespaces
-    List(Format),
+    List(Listing),
     /// Show a namespace
     Status(Read),
     /// Print a namespace as JSON
@@ -46,34 +51,20 @@ pub enum Command {
         json: bool,
     },
     /// Delete a namespace that is no longer used
-    Delete {
-        /// Its whole name
-        name: String,
-    },
-}
-
-#[derive(clap::Args)]
-pub struct Read {
-    /// Its name, or the start of it
-    name: String,
-    #[command(flatten)]
-    format: Format,
+    Delete(Delete),
 }
 
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
-        let read = |prefix| api.at(&["namespace", &NAMESPACES.name(api, prefix)?]).read();
+        let read = |prefix| NAMESPACES.read(api, prefix);
         match &self {
-            Self::List(format) => format.show(api.at(NAMESPACES.list).read()?, print_list),
+            Self::List(listing) => NAMESPACES.list(api, listing),
             Self::Status(Read { name, format }) => format.show(read(name)?, |it| print(api, it)),
             Self::Inspect(Read { name, format }) => format.print(&read(name)?.json),
             Self::Apply { input, description, quota, json } => {
                 apply(api, input, [("Description", description), ("Quota", quota)], *json)
             }
-            Self::Delete { name } => {
-                api.at(&["namespace", name]).delete()?;
-                say!("Namespace \"{name}\" deleted")
-            }
+            Self::Delete(which) => NAMESPACES.delete(api, which),
         }
     }
 }
@@ -82,22 +73,21 @@ fn apply(api: &Api, input: &str, flags: [(&str, &Option<String>); 2], json: bool
     let path = Path::new(input);
     // No name has a dot or a slash, so that is a file even if it is missing.
     let is_file = json || input::is_stdin(path) || path.is_file() || input.contains(['.', '/']);
-    let (name, mut namespace) = if is_file {
+    let mut namespace = if is_file {
         from_file(path)?
     } else {
         let stored = api.at(&["namespace", input]).find()?;
-        (input.to_owned(), stored.unwrap_or_else(|| Reply::from(json!({ "Name": input }))).json)
+        stored.unwrap_or_else(|| Reply::from(json!({ "Name": input }))).json
     };
     for (field, flag) in flags {
         if let Some(text) = flag {
             namespace[field] = json!(text);
         }
     }
-    api.at(&["namespace"]).put(Some(&namespace))?;
-    say!("Namespace \"{name}\" applied")
+    NAMESPACES.apply(api, &namespace)
 }
 
-fn from_file(path: &Path) -> Result<(String, Value)> {
+fn from_file(path: &Path) -> Result<Value> {
     let mut spec = Spec::read(path)?;
     let quota = spec.text("quota")?;
     let capabilities = spec.block("capabilities", |block| {
@@ -118,19 +108,13 @@ fn from_file(path: &Path) -> Result<(String, Value)> {
     })?;
     let required = spec.map("required_extra_claims")?;
     let optional = spec.map("optional_extra_claims")?;
-    let (name, mut namespace) = spec.described()?;
+    let mut namespace = spec.described()?;
     namespace["RequiredExtraClaims"] = json!(required);
     namespace["OptionalExtraClaims"] = json!(optional);
     namespace["Quota"] = json!(quota);
     namespace["Capabilities"] = json!(capabilities);
     namespace["NodePoolConfiguration"] = json!(pools);
-    Ok((name, namespace))
-}
-
-fn print_list(namespaces: Vec<NamespaceInfo>) -> Result<()> {
-    let mut table = Table::new(["Name", "Description"]);
-    namespaces.iter().for_each(|namespace| table.row([&namespace.name, &namespace.description]));
-    table.print_or("No namespaces")
+    Ok(namespace)
 }
 
 fn print(api: &Api, namespace: NamespaceInfo) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod autopilot;
+mod debug;
 mod gossip;
 mod import;
 mod raft;
@@ -31,10 +32,12 @@ pub enum Command {
     Root(ApiGroup<root::Command>),
     /// Read and change the scheduler's settings
     Scheduler(ApiGroup<scheduler::Command>),
-    /// See the servers' health, and how dead ones are cleaned up
+    /// See the servers' health, and set how dead ones are cleaned up
     Autopilot(ApiGroup<autopilot::Command>),
     /// Print an agent's metrics
     Metrics(ApiCommand<Metrics>),
+    /// Gather the cluster's state, metrics and logs into an archive for a bug report
+    Debug(ApiCommand<debug::Capture>),
     /// Send any request to the HTTP API
     Api(ApiCommand<api::Call>),
 }
@@ -50,6 +53,7 @@ impl Command {
             Self::Scheduler(command) => command.run(scheduler::Command::run),
             Self::Autopilot(command) => command.run(autopilot::Command::run),
             Self::Metrics(command) => command.run(Metrics::run),
+            Self::Debug(command) => command.run(debug::Capture::run),
             Self::Api(command) => command.run(api::Call::run),
         }
     }

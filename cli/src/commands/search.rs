@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
+use ureq::http::StatusCode;
 
 use super::lookup::{Kind, matching};
 use super::{alloc, deployment, eval, job, node};
-use crate::api::Api;
+use crate::api::{Api, has_status};
 use crate::format::Format;
 
 const ANYTHING: Kind =
@@ -16,7 +17,7 @@ const ANYTHING: Kind =
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// Its ID, or the start of it. Without one, it lists the jobs
+    /// Its ID or the start of it, or a node's name. Without one, it lists the jobs
     id: Option<String>,
     #[command(flatten)]
     format: Format,
@@ -54,12 +55,23 @@ pub fn find<T: Copy>(
     kinds: impl IntoIterator<Item = (&'static str, T)>,
 ) -> Result<(String, T)> {
     let query = json!({ "Prefix": prefix, "Context": "all" });
-    let Found { mut matches } = api.at(&["search"]).put(Some(&query))?.decode()?;
+    let Found { mut matches } = api.at(&["search"]).idempotent().put(Some(&query))?.decode()?;
+    let kinds = Vec::from_iter(kinds);
+    let nodes = kinds.iter().copied().find(|(kind, _)| *kind == "nodes");
     let of_kind = |(kind, value)| {
         matches.remove(kind).into_iter().flatten().map(move |id: String| (id, kind, value))
     };
     let all: Vec<(String, &str, T)> = kinds.into_iter().flat_map(of_kind).collect();
-    let found = matching(all, prefix, |(id, ..)| id.clone());
+    let mut found = matching(all, prefix, |(id, ..)| id.clone());
+    // A token that may not list nodes is told that nothing matches.
+    if found.is_empty()
+        && let Some((kind, value)) = nodes
+    {
+        match node::named(api, prefix) {
+            Err(error) if has_status(&error, StatusCode::FORBIDDEN) => {}
+            named => found.extend(named?.map(|id| (id, kind, value))),
+        }
+    }
     let (id, _, value) = ANYTHING.only(found, prefix, |(id, kind, _)| format!("{id}  {kind}"))?;
     Ok((id, value))
 }

@@ -44,7 +44,7 @@ impl Command {
         match self {
             Self::Members { watch: true, format } => watch(api, format.json),
             Self::Members { format, .. } => members(api, &format),
-            Self::Join { peers } => join(api, &peers),
+            Self::Join { peers } => join(&api.first_agent(), &peers),
             Self::ForceLeave { name, prune } => force_leave(api, &name, prune),
         }
     }

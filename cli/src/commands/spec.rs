@@ -1,4 +1,5 @@
-//! The small files, in HCL or JSON, that describe a variable, a namespace, a node pool or a quota.
+//! The small files, in HCL or JSON, that describe a variable, a namespace, a node pool, a quota or
+//! a volume.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -56,7 +57,17 @@ impl Spec {
         entries.map(|entries| self.inner(entries, read)).transpose()
     }
 
-    /// The same for a block that may repeat.
+    /// Reads the entries of all blocks of this name as if they stood in one.
+    pub fn merged<T>(&mut self, key: &str, read: fn(&mut Self) -> Result<T>) -> Result<T> {
+        let mut entries = Vec::new();
+        for entry in self.take_all(key) {
+            entries
+                .extend(owned_entries(&entry.value).map_err(|why| self.fault(&entry, key, &why))?);
+        }
+        self.inner(entries, read)
+    }
+
+    /// Like [`block`](Self::block), for one that may repeat.
     pub fn blocks<T>(&mut self, key: &str, read: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut all = Vec::new();
         for entry in self.take_all(key) {
@@ -105,14 +116,12 @@ impl Spec {
         Ok(map?.unwrap_or_default())
     }
 
-    /// The name of a thing whose other settings have been taken, and its JSON with its description
-    /// and metadata.
-    pub fn described(mut self) -> Result<(String, serde_json::Value)> {
+    /// The name, description and metadata of a thing whose other settings have been taken.
+    pub fn described(mut self) -> Result<serde_json::Value> {
         let name = self.text("name")?.with_context(|| format!("{} sets no name", self.file))?;
         let (description, meta) = (self.text("description")?, self.map("meta")?);
         self.finish()?;
-        let json = json!({ "Name": name, "Description": description, "Meta": meta });
-        Ok((name, json))
+        Ok(json!({ "Name": name, "Description": description, "Meta": meta }))
     }
 
     /// Refuses what no reader has taken, so that no setting is dropped unnoticed.

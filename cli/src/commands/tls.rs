@@ -1,5 +1,7 @@
 //! `drover tls`: a CA and certificates, in the files that `nomad tls` would write.
 
+mod info;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::IpAddr;
@@ -10,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use drover_identity::{agent_params, ca_params};
 use drover_model::{Span, Timestamp};
 use drover_rpc::tls::Role;
-use rcgen::{Issuer, KeyPair};
+use rcgen::{DnType, GeneralSubtree, Issuer, KeyPair, NameConstraints};
 
 use crate::terminal::say;
 
@@ -29,17 +31,54 @@ pub enum Command {
 #[derive(clap::Subcommand)]
 pub enum CaCommand {
     /// Write nomad-agent-ca.pem and its key
-    Create {
-        /// How long it is valid
-        #[arg(long, default_value_t = 1825, value_parser = days())]
-        days: u16,
-    },
+    Create(Box<NewCa>),
+    /// Describe the CAs in a file
+    Info(info::Info),
+}
+
+#[derive(clap::Args)]
+pub struct NewCa {
+    /// How long it is valid
+    #[arg(long, default_value_t = 1825, value_parser = days())]
+    days: u16,
+    /// Let it vouch for no names but those under nomad and localhost
+    #[arg(long)]
+    name_constraint: bool,
+    /// With -name-constraint, for those under this one too. Repeatable
+    #[arg(long, value_name = "DOMAIN", requires = "name_constraint")]
+    additional_domain: Vec<String>,
+    /// Its name, if not Drover CA and a number
+    #[arg(long, value_name = "TEXT")]
+    common_name: Option<String>,
+    /// Whose it is
+    #[arg(long, value_name = "TEXT")]
+    organization: Option<String>,
+    /// Which part of that organization
+    #[arg(long, value_name = "TEXT")]
+    organizational_unit: Option<String>,
+    /// The organization's country, in two letters
+    #[arg(long, value_name = "TEXT")]
+    country: Option<String>,
+    /// Its state or province
+    #[arg(long, value_name = "TEXT")]
+    province: Option<String>,
+    /// Its town
+    #[arg(long, value_name = "TEXT")]
+    locality: Option<String>,
+    /// Its street
+    #[arg(long, value_name = "TEXT")]
+    street_address: Option<String>,
+    /// Its postal code
+    #[arg(long, value_name = "TEXT")]
+    postal_code: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
 pub enum CertCommand {
     /// Write REGION-ROLE-nomad.pem and its key
     Create(NewCert),
+    /// Describe the certificates in a file
+    Info(info::Info),
 }
 
 #[derive(clap::Args)]
@@ -81,16 +120,41 @@ fn days() -> clap::builder::RangedI64ValueParser<u16> {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Ca(CaCommand::Create { days }) => create_ca(days),
+            Self::Ca(CaCommand::Create(new)) => new.create(),
+            Self::Ca(CaCommand::Info(info)) | Self::Cert(CertCommand::Info(info)) => info.print(),
             Self::Cert(CertCommand::Create(new)) => new.create(),
         }
     }
 }
 
-fn create_ca(days: u16) -> Result<()> {
-    let params = ca_params(expiry(days))?;
-    let key = KeyPair::generate()?;
-    save(CA, &params.self_signed(&key)?.pem(), &key)
+impl NewCa {
+    fn create(self) -> Result<()> {
+        const STREET: [u64; 4] = [2, 5, 4, 9];
+        const POSTAL_CODE: [u64; 4] = [2, 5, 4, 17];
+        let mut params = ca_params(expiry(self.days))?;
+        for (part, text) in [
+            (DnType::CommonName, self.common_name),
+            (DnType::OrganizationName, self.organization),
+            (DnType::OrganizationalUnitName, self.organizational_unit),
+            (DnType::CountryName, self.country),
+            (DnType::StateOrProvinceName, self.province),
+            (DnType::LocalityName, self.locality),
+            (DnType::from_oid(&STREET), self.street_address),
+            (DnType::from_oid(&POSTAL_CODE), self.postal_code),
+        ] {
+            if let Some(text) = text {
+                params.distinguished_name.push(part, text);
+            }
+        }
+        let domains =
+            ["nomad", "localhost"].map(str::to_owned).into_iter().chain(self.additional_domain);
+        params.name_constraints = self.name_constraint.then(|| NameConstraints {
+            permitted_subtrees: domains.map(GeneralSubtree::DnsName).collect(),
+            excluded_subtrees: Vec::new(),
+        });
+        let key = KeyPair::generate()?;
+        save(CA, &params.self_signed(&key)?.pem(), &key)
+    }
 }
 
 impl NewCert {

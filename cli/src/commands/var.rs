@@ -1,14 +1,17 @@
 //! `drover var`
 
+mod lock;
+
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_model::{Index, Variable, VariableMeta};
 use serde_json::json;
 use ureq::http::StatusCode;
 
+use super::sample::{Init, Sample};
 use super::spec::Spec;
 use crate::api::{Api, Reply, has_status};
 use crate::format::{Format, Page};
@@ -16,12 +19,20 @@ use crate::input;
 use crate::table::{Table, date};
 use crate::terminal::{self, say};
 
-const SAMPLE: &str = r#"# Store it with: drover var put @spec.nv.hcl
+const SAMPLE: Sample = Sample { stem: "spec.nv", hcl: HCL, json: JSON };
+
+const HCL: &str = r#"# Store it with: drover var put @spec.nv.hcl
 # A job's tasks may read what is under nomad/jobs/JOB.
 path = "nomad/jobs/example"
 
 items {
   password = "change me"
+}
+"#;
+
+const JSON: &str = r#"{
+  "Path": "nomad/jobs/example",
+  "Items": { "password": "change me" }
 }
 "#;
 
@@ -56,12 +67,10 @@ pub enum Command {
         #[arg(long, value_name = "INDEX")]
         check_index: Option<Index>,
     },
-    /// Write a sample file for `put`
-    Init {
-        /// The file to write
-        #[arg(default_value = "spec.nv.hcl")]
-        file: PathBuf,
-    },
+    /// Run a command while holding a variable's lock
+    Lock(lock::Locked),
+    /// Write a sample file for `put`, as spec.nv.hcl or spec.nv.json
+    Init(Init),
 }
 
 #[derive(clap::Args)]
@@ -136,7 +145,8 @@ impl Command {
                 explain_conflict(request.delete(), "Leave out -check-index to delete it anyway")?;
                 say!("Variable \"{path}\" deleted")
             }
-            Self::Init { file } => input::write_sample(&file, SAMPLE),
+            Self::Lock(lock) => lock.run(api),
+            Self::Init(init) => init.write(&SAMPLE),
         }
     }
 }

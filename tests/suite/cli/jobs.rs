@@ -70,8 +70,17 @@ fn takes_a_job_through_its_versions() {
     assert_contains!(sh.ok("drover start web"), "2 of 2 healthy");
     assert_eq!(sh.json("drover job inspect web")["Job"]["Stop"], false);
 
-    let broken = sh.exits(1, "drover job run -var 'then=exit 3' -var word=x web.hcl");
+    let broken = sh.exits(
+        1,
+        "drover job run -var 'then=seq 30 >&2; echo out of luck >&2; exit 3' -var word=x web.hcl",
+    );
     assert_contains!(broken, " failed: ", "drover job status web");
+    assert_contains!(
+        broken,
+        r#"Task "main": Terminated: Exit Code: 3"#,
+        "with:\n  22\n",
+        "  30\n  out of luck"
+    );
     assert_eq!(
         sh.ok("drover deployment list -json -filter 'Status == \"failed\"'")
             .matches("\"ID\"")

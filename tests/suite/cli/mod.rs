@@ -3,9 +3,17 @@
 mod access;
 mod allocs;
 mod cluster;
+mod failover;
+mod files;
+mod help;
 mod jobs;
+mod locks;
+mod nodes;
+mod operator;
+mod volumes;
 
 use drover_tests::{Agent, Config, Shell};
+use serde_json::Value;
 
 /// A job whose allocations are healthy as soon as they run. Its variables make its versions.
 const WEB: &str = r#"
@@ -59,6 +67,17 @@ job "web" {
   }
 }
 "#;
+
+/// Runs a command with each CLI, and requires Drover's JSON to have the stock one's `fields`.
+#[track_caller]
+fn assert_same(sh: &Shell, command: &str, fields: &[&str]) -> Value {
+    let [ours, stock] = ["drover", "nomad"].map(|cli| sh.json(&format!("{cli} {command}")));
+    for field in fields {
+        assert!(stock.pointer(field).is_some(), "{field} is not in {stock}");
+        assert_eq!(ours.pointer(field), stock.pointer(field), "{field} of `{command}`");
+    }
+    ours
+}
 
 /// A development agent, a shell with `web.hcl` in its directory, and the node's ID.
 fn dev() -> (Agent, Shell, String) {

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -56,7 +57,8 @@ fn measure(file: &Request, lines: usize) -> Result<usize> {
     let mut window = FIRST_WINDOW;
     loop {
         let request = file.clone().with("origin", "end").with("offset", window);
-        let end = frames(request.with("follow", false))?.collect::<Result<Vec<_>>>()?.concat();
+        let end =
+            frames(request.with("follow", false), None)?.collect::<Result<Vec<_>>>()?.concat();
         match last_lines(&end, lines) {
             Some(bytes) => return Ok(bytes),
             None if end.len() < window || window >= MAX_WINDOW => return Ok(end.len()),
@@ -66,7 +68,7 @@ fn measure(file: &Request, lines: usize) -> Result<usize> {
 }
 
 /// `None` if the first of them may start before `text` does.
-fn last_lines(text: &[u8], lines: usize) -> Option<usize> {
+pub(super) fn last_lines(text: &[u8], lines: usize) -> Option<usize> {
     let Some(skipped) = lines.checked_sub(1) else { return Some(0) };
     let body = text.strip_suffix(b"\n").unwrap_or(text);
     let mut breaks = body.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n');
@@ -81,13 +83,16 @@ struct Frame {
     data: String,
 }
 
-fn frames(request: Request) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<>> {
-    let frames = request.stream(None)?;
+pub fn frames(
+    request: Request,
+    idle_timeout: Option<Duration>,
+) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<>> {
+    let frames = request.stream(idle_timeout)?;
     Ok(frames.map(|frame| Ok(BASE64_STANDARD.decode(frame?.decode::<Frame>()?.data)?)))
 }
 
 pub fn print_frames(request: Request, mut outlet: OutputStream) -> Result<()> {
-    frames(request)?.try_for_each(|data| outlet.write(&data?))
+    frames(request, None)?.try_for_each(|data| outlet.write(&data?))
 }
 
 #[derive(clap::Args)]

@@ -2,6 +2,7 @@
 
 mod choose;
 mod exec;
+mod failures;
 mod files;
 mod status;
 
@@ -16,8 +17,9 @@ pub(super) use self::choose::ChosenAlloc;
 use self::choose::{ALLOCS, Task};
 pub use self::exec::Exec;
 pub(super) use self::exec::Session;
-pub(super) use self::files::print_frames;
+pub(super) use self::failures::Failures;
 pub use self::files::{Fs, Logs};
+pub(super) use self::files::{frames, print_frames};
 pub(super) use self::status::{Status, table};
 use super::follow::Follow;
 use crate::api::Api;

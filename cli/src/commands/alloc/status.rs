@@ -9,6 +9,7 @@ use drover_rpc::methods::alloc::{AllocStub, AllocView};
 use drover_rpc::methods::client::{AllocStats, CheckResult, CheckStatus, Usage};
 
 use super::choose::ALLOCS;
+use super::failures::describe;
 use crate::api::{Api, Reply};
 use crate::format::Format;
 use crate::table::{Table, ago, date, date_if_set, is_verbose, joined, short, size};
@@ -142,9 +143,7 @@ fn print_task(
     fields.print_under(&format!("Task \"{name}\" is {}{failed}", task.state))?;
     let mut events = Table::new(["Time", "Type", "Description"]);
     for event in task.events.iter().rev() {
-        let texts = [&event.display_message, &event.message];
-        let text = texts.into_iter().find(|text| !text.is_empty()).unwrap_or(&event.message);
-        events.row([&date(event.time), &event.kind, text]);
+        events.row([&date(event.time), &event.kind, &describe(event)]);
     }
     events.print_under("Recent Events")
 }

@@ -6,27 +6,45 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use drover_jobspec::{self as job, Evaluated, Options, VarFile};
+use drover_model::VariableMeta;
 use serde_json::{Value, json};
 
 use crate::api::Api;
+use crate::commands::sample;
 use crate::flags::{Toggle, key_value};
 use crate::input;
+use crate::terminal::say;
 
 const SAMPLE: &str = include_str!("../../../../examples/hello.nomad.hcl");
+const TEMPLATES: &str = "nomad/job-templates/";
 
 #[derive(clap::Args)]
 pub struct Init {
     /// The file to write
     #[arg(default_value = "example.nomad.hcl")]
     file: PathBuf,
+    /// Write this template, from the variable nomad/job-templates/NAME, and not the sample
+    #[arg(long, value_name = "NAME")]
+    template: Option<String>,
+    /// List the templates, and write nothing
+    #[arg(long, conflicts_with = "template")]
+    list_templates: bool,
     /// The sample is always short, but scripts pass this
     #[arg(long = "short", hide = true)]
     _short: bool,
 }
 
 impl Init {
-    pub fn run(self) -> Result<()> {
-        input::write_sample(&self.file, SAMPLE)
+    pub fn run(self, api: &Api) -> Result<()> {
+        if self.list_templates {
+            let all: Vec<VariableMeta> = api.at(&["vars"]).with("prefix", TEMPLATES).get()?;
+            return all.iter().try_for_each(|it| say!("{}", it.path.trim_start_matches(TEMPLATES)));
+        }
+        let Some(name) = self.template else { return sample::write(&self.file, SAMPLE) };
+        let found = api.at(&["var", &format!("{TEMPLATES}{name}")]).find()?;
+        let text = found.as_ref().and_then(|variable| variable.json["Items"]["template"].as_str());
+        let missing = || format!("there is no template {name:?}; -list-templates lists them");
+        sample::write(&self.file, text.with_context(missing)?)
     }
 }
 

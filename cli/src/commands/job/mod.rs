@@ -136,7 +136,7 @@ impl Command {
             Self::Run(run) => run.run(api),
             Self::Plan(plan) => plan.run(api),
             Self::Validate(validate) => validate.run(api),
-            Self::Init(init) => init.run(),
+            Self::Init(init) => init.run(api),
             Self::Status(status) => status.run(api),
             Self::Explain(Read { job, format }) => explain::run(&job.find(api)?, &format),
             Self::Inspect(inspect) => inspect.run(api),

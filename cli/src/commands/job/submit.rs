@@ -111,7 +111,12 @@ impl Validate {
         let api = parsed.scope(api);
         let asked = api.at(&["validate", "job"]).put(Some(&json!({ "Job": parsed.job })));
         let Validation { error, warnings, .. } = match asked {
-            Err(error) if matches!(error.downcast_ref(), Some(Failure::Unreachable(_))) => {
+            Err(error)
+                if matches!(
+                    error.downcast_ref(),
+                    Some(Failure::Unreachable(_) | Failure::Interrupted(_))
+                ) =>
+            {
                 terminal::warnings("no agent answers, so nothing is checked against a cluster");
                 validate_alone(parsed, api.namespace())
             }

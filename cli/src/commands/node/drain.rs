@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use drover_model::{DrainStatus, Node, Span};
+use drover_model::{AllocId, DrainStatus, DrainStrategy, JobType, Node, Span};
 use drover_rpc::methods::alloc::AllocView;
 use drover_rpc::methods::node::{DrainProgress, WaitingAlloc};
 use serde_json::json;
@@ -95,7 +95,7 @@ impl Drain {
             self.deadline.is_none() || deadline > Span::ZERO,
             "-deadline must be above zero; pass -force or -no-deadline for the extremes"
         );
-        if self.node.node.as_ref().is_some_and(|given| *given != id) && !self.yes {
+        if self.node.abbreviates(&id, &node.name) && !self.yes {
             let verb = if self.enable { "Drain" } else { "End the drain of" };
             terminal::confirm(format_args!("{verb} node {:?} ({id})?", node.name))?;
         }
@@ -128,10 +128,8 @@ pub fn read_progress(api: &Api, id: &str) -> Result<DrainProgress> {
 /// A stock client's HTTP port lacks the route that gives the reasons.
 fn remaining_allocs(api: &Api, id: &str) -> Result<DrainProgress> {
     let Node { drain_strategy, .. } = api.at(&["node", id]).read_retrying()?.decode()?;
-    let mut left: Vec<AllocView> =
-        api.at(&["node", id, "allocations"]).read_retrying()?.decode()?;
-    let spares_system = drain_strategy.is_some_and(|drain| drain.ignore_system_jobs);
-    left.retain(|it| it.alloc.holds_resources() && !(spares_system && it.job.kind.on_every_node()));
+    let mut left = covered_allocs(api, id, drain_strategy.unwrap_or_default())?;
+    left.retain(|it| it.alloc.holds_resources());
     let waiting = left.into_iter().map(|AllocView { alloc, .. }| WaitingAlloc {
         alloc_id: alloc.id,
         namespace: alloc.namespace.clone(),
@@ -142,22 +140,34 @@ fn remaining_allocs(api: &Api, id: &str) -> Result<DrainProgress> {
     Ok(DrainProgress { drain_strategy, waiting: waiting.collect(), hidden: 0 })
 }
 
+/// The allocations that a drain has yet to move, and those that have ended since it began.
+fn covered_allocs(api: &Api, id: &str, drain: DrainStrategy) -> Result<Vec<AllocView>> {
+    let mut all: Vec<AllocView> = api.at(&["node", id, "allocations"]).read_retrying()?.decode()?;
+    all.retain(|AllocView { alloc, job, .. }| {
+        (alloc.holds_resources() || alloc.modify_time >= drain.started_at.0)
+            && !(drain.ignore_system_jobs && job.kind == JobType::System)
+    });
+    Ok(all)
+}
+
 /// Fails if the drain is called off, so that `drain && reboot` does not go on.
 fn follow(api: &Api, id: &str, title: &str) -> Result<()> {
     let mut progress = Progress::start();
-    let mut seen = BTreeSet::new();
+    // What a drain waits for leaves out what it is about to move, so that cannot give the total.
+    let mut total: Option<BTreeSet<AllocId>> = None;
     loop {
         let drain = read_progress(api, id)?;
-        if drain.drain_strategy.is_none() {
-            break;
-        }
+        let Some(strategy) = drain.drain_strategy else { break };
         for held in &drain.waiting {
-            seen.insert(held.alloc_id);
             let subject = format!("Allocation {} of {}", short(held.alloc_id), held.job_id);
             progress.note(&subject, &held.reason)?;
         }
-        let gone = seen.len().saturating_sub(drain.waiting.len());
-        progress.measure(title, gone as u64, seen.len() as u64, "allocations gone")?;
+        let allocs =
+            Vec::from_iter(covered_allocs(api, id, strategy)?.into_iter().map(|it| it.alloc));
+        let total = total.get_or_insert_with(|| allocs.iter().map(|alloc| alloc.id).collect());
+        let left = allocs.iter().filter(|it| it.holds_resources() && total.contains(&it.id));
+        let gone = total.len() - left.count();
+        progress.measure(title, gone as u64, total.len() as u64, "allocations gone")?;
         thread::sleep(POLL);
     }
     let node: Node = api.at(&["node", id]).read_retrying()?.decode()?;
@@ -166,7 +176,9 @@ fn follow(api: &Api, id: &str, title: &str) -> Result<()> {
         "the drain was called off; `drover node status {}` shows what still runs there",
         short(id)
     );
-    progress.measure(title, seen.len() as u64, seen.len() as u64, "allocations gone")?;
+    if let Some(total) = total {
+        progress.measure(title, total.len() as u64, total.len() as u64, "allocations gone")?;
+    }
     drop(progress);
     say!("{title} is drained. `drover node eligibility -enable {}` lets work back on", short(id))
 }

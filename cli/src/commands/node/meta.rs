@@ -6,8 +6,7 @@ use anyhow::Result;
 use drover_rpc::methods::client::NodeMeta;
 use serde_json::json;
 
-use super::NODES;
-use crate::api::{Api, Request};
+use crate::api::{Api, Reply, Request};
 use crate::flags::key_value;
 use crate::format::Format;
 use crate::table::Table;
@@ -37,26 +36,29 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct OnNode {
-    /// The node's ID or the start of it, if it is not that of the agent that is asked
+    /// The node's name or ID, if it is not that of the agent that is asked
     #[arg(long, value_name = "ID")]
     node_id: Option<String>,
 }
 
 impl OnNode {
-    fn request(self, api: &Api) -> Result<Request<'_>> {
-        let id = self.node_id.map(|prefix| NODES.id(api, &prefix)).transpose()?;
-        Ok(api.at(&["client", "metadata"]).optional("node_id", id))
+    fn call(self, api: &Api, call: impl FnOnce(Request) -> Result<Reply>) -> Result<Reply> {
+        let route = &["client", "metadata"];
+        match self.node_id {
+            Some(given) => call(api.at(route).with("node_id", super::find(api, &given)?)),
+            None => call(api.first_agent().at(route)),
+        }
     }
 }
 
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
-            Self::Read { node, format } => format.show(node.request(api)?.read()?, print),
+            Self::Read { node, format } => format.show(node.call(api, |it| it.read())?, print),
             Self::Apply { node, set, unset } => {
                 let set = set.into_iter().map(|(key, value)| (key, Some(value)));
                 let meta = BTreeMap::from_iter(unset.into_iter().map(|key| (key, None)).chain(set));
-                node.request(api)?.put(Some(&json!({ "Meta": meta })))?;
+                node.call(api, |it| it.put(Some(&json!({ "Meta": meta }))))?;
                 say!("Changed {}", terminal::Count(meta.len(), "key"))
             }
         }

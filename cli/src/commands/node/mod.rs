@@ -1,12 +1,15 @@
 //! `drover node`
 
 mod drain;
+mod identity;
 mod meta;
 mod pool;
+mod purge;
 mod status;
 
-use anyhow::{Context, Result};
-use drover_model::Eligibility;
+use anyhow::{Context, Result, ensure};
+use drover_model::{Eligibility, NodeId};
+use drover_rpc::methods::node::NodeStub;
 use serde_json::json;
 
 pub(super) use self::status::Status;
@@ -42,11 +45,32 @@ pub enum Command {
     /// Read and change a node's metadata
     #[command(subcommand)]
     Meta(meta::Command),
+    /// Forget a node that is gone for good
+    Purge(purge::Purge),
+    /// Read and renew the identity by which a node proves who it is
+    #[command(subcommand)]
+    Identity(identity::Identity),
+    /// Let a new node register
+    #[command(subcommand)]
+    Intro(identity::Intro),
+    /// List or replace the servers that the agent's own node knows
+    #[command(group = clap::ArgGroup::new("action").required(true))]
+    Config {
+        /// List their RPC addresses
+        #[arg(long, group = "action")]
+        servers: bool,
+        /// Replace them, on a stock client
+        #[arg(long, group = "action", requires = "addresses")]
+        update_servers: bool,
+        /// With -update-servers, all of their RPC addresses
+        #[arg(value_name = "ADDR", conflicts_with = "servers")]
+        addresses: Vec<String>,
+    },
 }
 
 #[derive(clap::Args, Default)]
 pub struct Selector {
-    /// The node's ID, or the start of it
+    /// The node's name, its ID, or the start of its ID
     node: Option<String>,
     /// The node of the agent that is asked
     #[arg(long = "self", conflicts_with = "node")]
@@ -56,9 +80,9 @@ pub struct Selector {
 impl Selector {
     fn prefix(&self, api: &Api) -> Result<Option<String>> {
         if !self.own {
-            return self.node.as_ref().map(|prefix| NODES.id(api, prefix)).transpose();
+            return self.node.as_ref().map(|given| find(api, given)).transpose();
         }
-        let about = api.at(&["agent", "self"]).read()?.json;
+        let about = api.first_agent().at(&["agent", "self"]).read()?.json;
         let id = about["stats"]["client"]["node_id"].as_str();
         Ok(Some(id.context("that agent is only a server; name a node in place of -self")?.into()))
     }
@@ -66,6 +90,43 @@ impl Selector {
     fn id(&self, api: &Api) -> Result<String> {
         self.prefix(api)?.context("name a node, or pass -self; `drover node status` lists them")
     }
+
+    /// Whether the user gave only the start of its ID, which is easy to get wrong.
+    fn abbreviates(&self, id: &str, name: &str) -> bool {
+        self.node.as_ref().is_some_and(|given| given != id && given != name)
+    }
+}
+
+/// The ID of the node that has this name, or else whose ID starts with it.
+pub(super) fn find(api: &Api, given: &str) -> Result<String> {
+    if given.parse::<NodeId>().is_err()
+        && let Some(id) = named(api, given)?
+    {
+        return Ok(id);
+    }
+    let could_be_id = given.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    ensure!(could_be_id, "no node is named {given:?}; `drover node status` lists them");
+    NODES.id(api, given)
+}
+
+/// The ID of the node with this whole name. It is an error if several have it.
+pub(super) fn named(api: &Api, name: &str) -> Result<Option<String>> {
+    let filter = format!("Name == {}", json!(name));
+    let nodes: Vec<NodeStub> = api.at(NODES.list).with("filter", filter).get()?;
+    if nodes.is_empty() {
+        return Ok(None);
+    }
+    let describe = |node: &NodeStub| format!("{}  {}  {}", node.id, node.datacenter, node.status);
+    Ok(Some(NODES.only(nodes, name, describe)?.id.to_string()))
+}
+
+fn configure(api: &Api, new: &[String]) -> Result<()> {
+    let servers = api.at(&["agent", "servers"]);
+    if new.is_empty() {
+        return servers.get::<Vec<String>>()?.iter().try_for_each(|address| say!("{address}"));
+    }
+    new.iter().fold(servers, |request, address| request.with("address", address)).put(None)?;
+    say!("The node's servers are replaced")
 }
 
 impl Command {
@@ -82,6 +143,10 @@ impl Command {
             }
             Self::Pool(pool) => pool.run(api),
             Self::Meta(meta) => meta.run(api),
+            Self::Purge(purge) => purge.run(api),
+            Self::Identity(identity) => identity.run(api),
+            Self::Intro(intro) => intro.run(api),
+            Self::Config { addresses, .. } => configure(&api.first_agent(), &addresses),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `drover node pool`
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use drover_config::hcl1;
@@ -9,23 +9,30 @@ use serde_json::{Value, json};
 
 use super::status;
 use crate::api::Api;
+use crate::commands::catalog::{Apply, Catalog, Delete, Read};
 use crate::commands::job;
 use crate::commands::lookup::Kind;
+use crate::commands::sample::{Init, Sample};
 use crate::commands::spec::Spec;
-use crate::format::{Format, Page};
-use crate::input;
+use crate::format::Listing;
 use crate::table::{Table, optional};
-use crate::terminal::say;
 
-const POOLS: Kind = Kind {
-    noun: "node pool",
-    list: &["node", "pools"],
-    key: "Name",
-    label: "Description",
-    lister: "node pool list",
+const POOLS: Catalog = Catalog {
+    kind: Kind {
+        noun: "node pool",
+        list: &["node", "pools"],
+        key: "Name",
+        label: "Description",
+        lister: "node pool list",
+    },
+    title: "Node pool",
+    route: &["node", "pool"],
+    upsert: &["node", "pools"],
 };
 
-const SAMPLE: &str = r#"# Nodes join it with client.node_pool, and jobs ask for it with node_pool.
+const SAMPLE: Sample = Sample { stem: "pool.nomad", hcl: HCL, json: JSON };
+
+const HCL: &str = r#"# Nodes join it with client.node_pool, and jobs ask for it with node_pool.
 node_pool "example" {
   description = "What these nodes are kept for"
 
@@ -44,45 +51,29 @@ node_pool "example" {
 }
 "#;
 
+const JSON: &str = r#"{
+  "Name": "example",
+  "Description": "What these nodes are kept for",
+  "Meta": { "owner": "platform" }
+}
+"#;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the pools
-    List {
-        #[command(flatten)]
-        page: Page,
-        #[command(flatten)]
-        format: Format,
-    },
+    List(Listing),
     /// Show a pool
-    Info {
-        /// Its name, or the start of it
-        pool: String,
-        #[command(flatten)]
-        format: Format,
-    },
+    Info(Read),
     /// List a pool's nodes
     Nodes(Members),
     /// List a pool's jobs
     Jobs(Members),
     /// Create or change a pool
-    Apply {
-        /// A file in HCL or JSON, or - for the standard input
-        file: PathBuf,
-        /// JSON is known by its brace, but scripts pass this
-        #[arg(long = "json", hide = true)]
-        _json: bool,
-    },
+    Apply(Apply),
     /// Delete a pool that has no nodes and no jobs
-    Delete {
-        /// Its whole name
-        pool: String,
-    },
-    /// Write a sample file for `apply`
-    Init {
-        /// The file to write
-        #[arg(default_value = "pool.nomad.hcl")]
-        file: PathBuf,
-    },
+    Delete(Delete),
+    /// Write a sample file for `apply`, as pool.nomad.hcl or pool.nomad.json
+    Init(Init),
 }
 
 #[derive(clap::Args)]
@@ -90,38 +81,29 @@ pub struct Members {
     /// The pool's name, or the start of it
     pool: String,
     #[command(flatten)]
-    page: Page,
-    #[command(flatten)]
-    format: Format,
+    listing: Listing,
 }
 
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         let members = |of: &Members, kind| {
-            of.page.read(api.at(&["node", "pool", &POOLS.name(api, &of.pool)?, kind]))
+            anyhow::Ok(POOLS.at(api, &[&POOLS.kind.name(api, &of.pool)?, kind]))
         };
         match self {
-            Self::List { page, format } => format.show(page.read(api.at(POOLS.list))?, print_list),
-            Self::Info { pool, format } => {
-                format.show(api.at(&["node", "pool", &POOLS.name(api, &pool)?]).read()?, print)
-            }
-            Self::Nodes(of) => of.format.show(members(&of, "nodes")?, status::print_list),
-            Self::Jobs(of) => of.format.show(members(&of, "jobs")?, job::print_list),
-            Self::Apply { file, .. } => {
-                let (name, pool) = from_file(&file)?;
-                api.at(POOLS.list).put(Some(&pool))?;
-                say!("Node pool \"{name}\" applied")
-            }
-            Self::Delete { pool } => {
-                api.at(&["node", "pool", &pool]).delete()?;
-                say!("Node pool \"{pool}\" deleted")
-            }
-            Self::Init { file } => input::write_sample(&file, SAMPLE),
+            Self::List(listing) => POOLS.list(api, &listing),
+            Self::Info(Read { name, format }) => format.show(POOLS.read(api, &name)?, print),
+            Self::Nodes(of) => of.listing.show(members(&of, "nodes")?, |mut nodes: Vec<_>| {
+                status::table(&mut nodes).print_or("No nodes")
+            }),
+            Self::Jobs(of) => of.listing.show(members(&of, "jobs")?, job::print_list),
+            Self::Apply(apply) => POOLS.apply(api, &from_file(&apply.file)?),
+            Self::Delete(which) => POOLS.delete(api, &which),
+            Self::Init(init) => init.write(&SAMPLE),
         }
     }
 }
 
-fn from_file(path: &Path) -> Result<(String, Value)> {
+fn from_file(path: &Path) -> Result<Value> {
     let mut spec = Spec::read(path)?.within("node_pool")?;
     let ttl = spec.text("node_identity_ttl")?;
     let scheduler = spec.block("scheduler_config", |block| {
@@ -129,16 +111,10 @@ fn from_file(path: &Path) -> Result<(String, Value)> {
         let oversubscribes = block.take("memory_oversubscription_enabled", hcl1::Value::boolean)?;
         Ok(json!({"SchedulerAlgorithm": algorithm, "MemoryOversubscriptionEnabled": oversubscribes}))
     })?;
-    let (name, mut pool) = spec.described()?;
+    let mut pool = spec.described()?;
     pool["NodeIdentityTTL"] = json!(ttl);
     pool["SchedulerConfiguration"] = json!(scheduler);
-    Ok((name, pool))
-}
-
-fn print_list(pools: Vec<NodePool>) -> Result<()> {
-    let mut table = Table::new(["Name", "Description"]);
-    pools.iter().for_each(|pool| table.row([&pool.name, &pool.description]));
-    table.print_or("No node pools")
+    Ok(pool)
 }
 
 fn print(pool: NodePool) -> Result<()> {

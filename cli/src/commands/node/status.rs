@@ -1,9 +1,10 @@
 //! `drover node status`
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use drover_model::{DrainStrategy, Node, NodeEvent, Span};
+use drover_model::{ClientStatus, DrainStrategy, Namespace, Node, NodeEvent, NodeId, Span};
 use drover_rpc::methods::alloc::{AllocStub, AllocView, StubFields};
 use drover_rpc::methods::client::HostStats;
 use drover_rpc::methods::node::{DrainProgress, NodeStub};
@@ -12,7 +13,7 @@ use super::{NODES, Selector, drain};
 use crate::api::Api;
 use crate::commands::alloc;
 use crate::format::{Format, Page};
-use crate::table::{Table, date, is_verbose, joined, short, size};
+use crate::table::{Table, date, is_verbose, joined, optional, short, size};
 use crate::terminal::{self, say};
 
 #[derive(clap::Args, Default)]
@@ -25,6 +26,12 @@ pub struct Status {
     /// Ask the node what it uses now
     #[arg(long)]
     stats: bool,
+    /// In the list, count each node's running allocations
+    #[arg(long)]
+    allocs: bool,
+    /// In the list, name each node's operating system
+    #[arg(long)]
+    os: bool,
     /// List nothing but IDs
     #[arg(long, conflicts_with_all = ["json", "template"])]
     quiet: bool,
@@ -43,12 +50,24 @@ impl Status {
         if let Some(id) = self.node.prefix(api)? {
             return self.format.show(NODES.read(api, &id)?, |node| self.print(api, &node));
         }
-        self.format.show(self.page.read(api.at(NODES.list))?, |nodes: Vec<NodeStub>| {
-            match self.quiet {
-                true => nodes.iter().try_for_each(|node| say!("{}", node.id)),
-                false => print_list(nodes),
-            }
+        let list = api.at(NODES.list).switch("os", self.os);
+        self.format.show(self.page.read(list)?, |nodes: Vec<NodeStub>| match self.quiet {
+            true => nodes.iter().try_for_each(|node| say!("{}", node.id)),
+            false => self.print_list(api, nodes),
         })
+    }
+
+    fn print_list(&self, api: &Api, mut nodes: Vec<NodeStub>) -> Result<()> {
+        let mut table = table(&mut nodes);
+        if self.os {
+            table.add_column("OS", nodes.iter().map(|it| optional(it.attributes.get("os.name"))));
+        }
+        if self.allocs {
+            let running = count_running(api)?;
+            let counts = nodes.iter().map(|node| running.get(&node.id).unwrap_or(&0));
+            table.add_column("Running Allocs", counts);
+        }
+        table.print_or("No nodes")
     }
 
     fn print(&self, api: &Api, node: &Node) -> Result<()> {
@@ -75,7 +94,20 @@ impl Status {
     }
 }
 
-pub fn print_list(mut nodes: Vec<NodeStub>) -> Result<()> {
+/// Of the allocations that the token may read, in one request however many nodes there are.
+fn count_running(api: &Api) -> Result<HashMap<NodeId, usize>> {
+    let api = api.clone().in_namespace(Namespace::ALL);
+    let filter = format!("ClientStatus == \"{}\"", ClientStatus::Running);
+    let list = api.at(&["allocations"]).with("filter", filter).with("task_states", false);
+    let mut counts = HashMap::new();
+    for alloc in list.get::<Vec<AllocStub>>()? {
+        *counts.entry(alloc.node_id).or_default() += 1;
+    }
+    Ok(counts)
+}
+
+/// Sorts the nodes into the order of its rows.
+pub fn table(nodes: &mut [NodeStub]) -> Table<8> {
     nodes.sort_by(|one, other| (&one.name, one.id).cmp(&(&other.name, other.id)));
     let mut table =
         Table::new(["ID", "Node Pool", "DC", "Name", "Class", "Drain", "Eligibility", "Status"]);
@@ -91,7 +123,7 @@ pub fn print_list(mut nodes: Vec<NodeStub>) -> Result<()> {
             &node.status,
         ]);
     }
-    table.print_or("No nodes")
+    table
 }
 
 fn print_fields(node: &Node, allocs: &[AllocView]) -> Result<()> {

@@ -50,7 +50,7 @@ impl Call {
             Method::GET | Method::HEAD | Method::DELETE if body.is_empty() => {
                 request.exchange(method, ())
             }
-            _ => request.exchange(method, body),
+            _ => request.exchange(method, &body[..]),
         }?;
         if is_verbose() || !response.status().is_success() {
             terminal::warn(format_args!("< {}", response.status()));

@@ -7,10 +7,13 @@ use drover_config::hcl1::Value;
 use drover_model::{QuotaDevice, QuotaLimit, QuotaResources, QuotaSpec, QuotaStorage};
 use serde_json::json;
 
+use crate::commands::sample::Sample;
 use crate::commands::spec::Spec;
-use crate::input;
+use crate::{input, terminal};
 
-pub const SAMPLE: &str = r#"# A namespace takes it with: drover namespace apply -quota example NAMESPACE
+pub const SAMPLE: Sample = Sample { stem: "spec", hcl: HCL, json: JSON };
+
+const HCL: &str = r#"# A namespace takes it with: drover namespace apply -quota example NAMESPACE
 name        = "example"
 description = "What one team may use"
 
@@ -32,12 +35,32 @@ limit {
 }
 "#;
 
-/// The quota as the API takes it. JSON is in that form already, and the server checks it.
+const JSON: &str = r#"{
+  "Name": "example",
+  "Description": "What one team may use",
+  "Limits": [
+    {
+      "Region": "global",
+      "RegionLimit": {
+        "CPU": 4000,
+        "MemoryMB": 4096,
+        "Storage": { "VariablesMB": 10, "HostVolumesMB": 102400 }
+      }
+    }
+  ]
+}
+"#;
+
+/// The quota as the API takes it. JSON is nearly in that form already, and the server checks it.
 pub fn read(path: &Path) -> Result<serde_json::Value> {
     let (text, file) = (input::text(path)?, input::name(path));
     let text = text.trim_start_matches('\u{feff}');
     if text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).with_context(|| format!("{file} is not valid JSON"));
+        let mut quota: serde_json::Value =
+            serde_json::from_str(text).with_context(|| format!("{file} is not valid JSON"))?;
+        let limits = quota.get_mut("Limits").and_then(|it| it.as_array_mut()).into_iter().flatten();
+        limits.filter_map(|limit| limit.get_mut("RegionLimit")?.as_object_mut()).for_each(respell);
+        return Ok(quota);
     }
     let mut spec = Spec::parse(text, file.clone())?;
     let quota = QuotaSpec {
@@ -47,6 +70,25 @@ pub fn read(path: &Path) -> Result<serde_json::Value> {
         ..QuotaSpec::default()
     };
     spec.finish().map(|()| json!(quota))
+}
+
+/// The sample of `nomad quota init -json` has spellings that the API does not.
+fn respell(limit: &mut serde_json::Map<String, serde_json::Value>) {
+    if let Some(storage) = limit.get_mut("Storage").and_then(|it| it.as_object_mut()) {
+        for (short, full) in [("Variables", "VariablesMB"), ("HostVolumes", "HostVolumesMB")] {
+            if !storage.contains_key(full)
+                && let Some(size) = storage.remove(short)
+            {
+                storage.insert(full.to_owned(), size);
+            }
+        }
+    }
+    if limit.get("NodePool").is_some_and(|pool| pool.is_object()) {
+        limit.remove("NodePool");
+        terminal::warnings(
+            r#"the limits under "NodePool" are for no named pool, so they are left out; write them as "NodePools": [{"NodePool": "NAME", "CPU": 500}]"#,
+        );
+    }
 }
 
 fn limit(block: &mut Spec) -> Result<QuotaLimit> {

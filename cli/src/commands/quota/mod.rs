@@ -2,102 +2,65 @@
 
 mod file;
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use drover_model::{QuotaLimit, QuotaLine, QuotaSpec, QuotaUsage};
 use ureq::http::StatusCode;
 
+use super::catalog::{Apply, Catalog, Delete, Read};
 use super::lookup::Kind;
+use super::sample::Init;
 use crate::api::{Api, has_status};
-use crate::format::{Format, Page};
-use crate::input;
+use crate::format::Listing;
 use crate::table::Table;
-use crate::terminal::{self, say};
+use crate::terminal;
 
-const QUOTAS: Kind = Kind {
-    noun: "quota",
-    list: &["quotas"],
-    key: "Name",
-    label: "Description",
-    lister: "quota list",
+const QUOTAS: Catalog = Catalog {
+    kind: Kind {
+        noun: "quota",
+        list: &["quotas"],
+        key: "Name",
+        label: "Description",
+        lister: "quota list",
+    },
+    title: "Quota",
+    route: &["quota"],
+    upsert: &["quota"],
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the quotas
-    List {
-        #[command(flatten)]
-        page: Page,
-        #[command(flatten)]
-        format: Format,
-    },
+    List(Listing),
     /// Show a quota's use beside its limits
     Status(Read),
     /// Print a quota as JSON
     Inspect(Read),
     /// Create or change a quota
-    Apply {
-        /// A file in HCL or JSON, or - for the standard input
-        file: PathBuf,
-        /// JSON is known by its brace, but scripts pass this
-        #[arg(long = "json", hide = true)]
-        _json: bool,
-    },
+    Apply(Apply),
     /// Delete a quota that no namespace names
-    Delete {
-        /// Its whole name
-        name: String,
-    },
-    /// Write a sample file for `apply`
-    Init {
-        /// The file to write
-        #[arg(default_value = "spec.hcl")]
-        file: PathBuf,
-    },
-}
-
-#[derive(clap::Args)]
-pub struct Read {
-    /// Its name, or the start of it
-    name: String,
-    #[command(flatten)]
-    format: Format,
+    Delete(Delete),
+    /// Write a sample file for `apply`, as spec.hcl or spec.json
+    Init(Init),
 }
 
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
-        let read = |prefix: &str| api.at(&["quota", &QUOTAS.name(api, prefix)?]).read();
         match self {
-            Self::List { page, format } => format.show(page.read(api.at(QUOTAS.list))?, print_list),
-            Self::Status(Read { name, format }) if format.wants_data() => {
-                format.print(&api.at(&["quota", "usage", &QUOTAS.name(api, &name)?]).read()?.json)
-            }
+            Self::List(listing) => QUOTAS.list(api, &listing),
+            Self::Status(Read { name, format }) if format.wants_data() => format
+                .print(&QUOTAS.at(api, &["usage", &QUOTAS.kind.name(api, &name)?]).read()?.json),
             Self::Status(Read { name, .. }) => {
-                let quota: QuotaSpec = read(&name)?.decode()?;
+                let quota: QuotaSpec = QUOTAS.read(api, &name)?.decode()?;
                 Table::fields([("Name", &quota.name), ("Description", &quota.description)])
                     .print()?;
                 print_use(api, &quota)
             }
-            Self::Inspect(Read { name, format }) => format.print(&read(&name)?.json),
-            Self::Apply { file, .. } => {
-                let quota = file::read(&file)?;
-                api.at(&["quota"]).put(Some(&quota))?;
-                say!("Quota {} applied", quota["Name"])
-            }
-            Self::Delete { name } => {
-                api.at(&["quota", &name]).delete()?;
-                say!("Quota \"{name}\" deleted")
-            }
-            Self::Init { file } => input::write_sample(&file, file::SAMPLE),
+            Self::Inspect(Read { name, format }) => format.print(&QUOTAS.read(api, &name)?.json),
+            Self::Apply(apply) => QUOTAS.apply(api, &file::read(&apply.file)?),
+            Self::Delete(which) => QUOTAS.delete(api, &which),
+            Self::Init(init) => init.write(&file::SAMPLE),
         }
     }
-}
-
-fn print_list(quotas: Vec<QuotaSpec>) -> Result<()> {
-    let mut table = Table::new(["Name", "Description"]);
-    quotas.iter().for_each(|quota| table.row([&quota.name, &quota.description]));
-    table.print_or("No quotas")
 }
 
 /// For a namespace's status, which a token may read without any right to quotas.
