@@ -174,7 +174,6 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Csi": {"Release": [key, UUID]}}),
         json!({"Quota": {"Put": [quota()]}}),
         json!({"Quota": {"Delete": ["q"]}}),
-        json!({"SetAutopilotConfig": {"config": {"MinQuorum": 3}, "enforce_index": 0}}),
         json!({"PutNamespaces": [{"Quota": "q", "Capabilities": {"EnabledTaskDrivers": ["exec"]}, "NodePoolConfiguration": {"Allowed": []}}]}),
         json!({"PutNodePools": [{"SchedulerConfiguration": {"SchedulerAlgorithm": "spread"}, "NodeIdentityTTL": 9, "Replicated": true}]}),
         json!({"Acl": {"PutAuthMethod": {"method": {}, "seen": 3}}}),
@@ -185,6 +184,7 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Acl": {"Replicate": {"put": [], "remove": [{"AuthMethod": "sso"}]}}}),
         json!({"Guarded": [{"LastDrain": {"node": UUID, "updated_at": TIME}}, {"EvaluateNode": UUID}]}),
         json!({"Guarded": [{"JobVersion": {"job": key, "job_modify_index": 3}}, {"ForceLaunch": key}]}),
+        json!({"SetAutopilotConfig": {"config": {"MinQuorum": 3}, "enforce_index": 0}}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
