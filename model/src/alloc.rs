@@ -93,6 +93,9 @@ pub struct Allocation {
     /// It comes from a restored snapshot, and its client has not reported it since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub awaits_report: bool,
+    /// It is to stop, but its node is not told so until callers have left its services.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stop_held: bool,
     pub create_index: Index,
     pub modify_index: Index,
     /// Rises only for changes that the client has to fetch.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, Index, JobId, Namespace, NodeId, ServiceId, ServiceName};
+use crate::{AllocId, Index, JobId, Namespace, NodeId, ServiceHealth, ServiceId, ServiceName};
 
 /// One instance of a service. It belongs to its allocation, and ends with it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,15 @@ pub struct ServiceRegistration {
     pub tags: Vec<String>,
     pub address: String,
     pub port: i32,
+    /// `None` if it has no checks, or they do not count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<ServiceHealth>,
+    /// Lookups leave it out, because of its health and that of the service's other instances.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
+    /// It has checks, and was registered with a canary's tags in place of the usual ones.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_canary_tags: bool,
     pub create_index: Index,
     pub modify_index: Index,
 }

@@ -134,6 +134,9 @@ impl Engine {
         });
         actix_rt::spawn(membership::drop_dead_connections(core.clone()));
         threads.leader.spawn(crate::csi::run(core.clone(), threads.leader.clone()));
+        threads
+            .leader
+            .spawn(crate::service_health::run(core.clone(), threads.schedulers[0].clone()));
         Ok(Self { core })
     }
 

@@ -32,6 +32,7 @@ mod repair;
 mod resources;
 mod rpc;
 mod server;
+mod service_health;
 mod shared;
 mod snapshot;
 #[cfg(test)]

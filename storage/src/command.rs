@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use drover_model::{
     AllocId, DeploymentId, DrainStrategy, EvalId, GroupName, Index, Job, JobKey, Lock, LockId,
-    NodeId, Sealed, Timestamp, VariableKey, VersionTag,
+    Namespace, NodeId, Sealed, ServiceHealth, ServiceId, ServiceRegistration, Timestamp,
+    VariableKey, VersionTag,
 };
 use serde::{Deserialize, Serialize};
 
@@ -174,6 +175,22 @@ pub enum VariableChange {
 pub struct Launch {
     pub job: JobKey,
     pub due: Timestamp,
+}
+
+/// What the leader has learnt of an instance. It is skipped if the row has changed since `seen`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HealthChange {
+    pub namespace: Namespace,
+    pub id: ServiceId,
+    pub seen: Index,
+    pub health: ServiceHealth,
+}
+
+impl HealthChange {
+    pub fn of(service: &ServiceRegistration, health: ServiceHealth) -> Self {
+        let (namespace, id) = (service.namespace.clone(), service.id.clone());
+        Self { namespace, id, seen: service.modify_index, health }
+    }
 }
 
 /// Rows to remove. Each is left alone if it has become active again since it was chosen.

@@ -53,6 +53,7 @@ mod repair;
 mod replicas;
 mod rollout;
 mod routes;
+mod service_health;
 mod services;
 mod silence;
 mod soak;

@@ -9,8 +9,8 @@ use anyhow::{Context, bail};
 use drover_config::{AgentConfig, ClientConfig};
 use drover_model::{
     DEFAULT_HOST_NETWORK, Disk, Driver, Memory, Network, Node, NodeAddress, NodeCpu, NodeNetwork,
-    NodeResources, ReservedCpu, ReservedNetworks, ReservedResources, Time, Timestamp,
-    WorkerFeature,
+    NodeResources, REPORTS_HEALTH, ReservedCpu, ReservedNetworks, ReservedResources, Time,
+    Timestamp, WorkerFeature,
 };
 use nix::net::if_::InterfaceFlags;
 use nix::sys::signal::Signal;
@@ -132,6 +132,7 @@ fn system(attributes: &mut Attributes) -> anyhow::Result<()> {
     attributes.set("nomad.version", NOMAD_VERSION);
     attributes.set("nomad.service_discovery", true);
     attributes.set("drover.version", env!("CARGO_PKG_VERSION"));
+    attributes.set(REPORTS_HEALTH, true);
     attributes.set("kernel.name", std::env::consts::OS);
     attributes.set("kernel.arch", std::env::consts::ARCH);
     attributes.set("kernel.version", nix::sys::utsname::uname()?.release().to_string_lossy());

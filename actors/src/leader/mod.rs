@@ -168,6 +168,7 @@ impl Leader {
         // These may keep a core busy for long.
         let busy = &threads.schedulers[0];
         term.run_task(busy, drainer::Drainer);
+        term.run_task(busy, tasks::held_stops::StopReleaser::default());
         term.run_task(busy, deployments::DeploymentWatcher { leading_since: Timestamp::now() });
         term.run_task(busy, periodic::PeriodicLauncher::default());
         term.run_task(busy, collector::Collector(config.server.clone()));

@@ -1,7 +1,9 @@
 //! `drover service`
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
-use drover_model::{Namespace, ServiceRegistration, authority};
+use drover_model::{Namespace, ServiceHealth, ServiceName, ServiceRegistration, authority};
 use drover_rpc::methods::service::{NamespaceServices, ServiceStub};
 
 use super::lookup::{Kind, matching};
@@ -22,7 +24,7 @@ const SERVICES: Kind = Kind {
 pub enum Command {
     /// List the services
     List(Format),
-    /// List a service's instances. -verbose adds the IDs that `delete` takes
+    /// List all of a service's instances, with their health. -verbose adds the IDs that `delete` takes
     Info {
         /// The service's name, or the start of it
         service: String,
@@ -51,7 +53,8 @@ impl Command {
                     format!("{} in namespace {namespace}", stub.service_name)
                 })?;
                 let api = api.clone().in_namespace(&namespace);
-                format.show(page.read(api.at(&["service", &stub.service_name]))?, print_instances)
+                let lookup = api.at(&["service", &stub.service_name]).switch("all", true);
+                format.show(page.read(lookup)?, print_instances)
             }
             Self::Delete { service, id } => {
                 api.at(&["service", &service, &id]).delete()?;
@@ -77,7 +80,7 @@ fn print_list(listing: Vec<NamespaceServices>) -> Result<()> {
 }
 
 fn print_instances(instances: Vec<ServiceRegistration>) -> Result<()> {
-    let mut table = Table::new(["Job ID", "Address", "Tags", "Node ID", "Alloc ID"]);
+    let mut table = Table::new(["Job ID", "Address", "Tags", "Node ID", "Alloc ID", "Health"]);
     let mut ids = Table::new(["Alloc ID", "ID"]);
     for it in &instances {
         let address = authority(&it.address, it.port);
@@ -87,9 +90,38 @@ fn print_instances(instances: Vec<ServiceRegistration>) -> Result<()> {
             &joined(&it.tags),
             &short(it.node_id),
             &short(it.alloc_id),
+            &health(it),
         ]);
         ids.row([&it.alloc_id, &it.id]);
     }
     table.print_or("No instances")?;
     if is_verbose() { ids.print_under("Instance IDs") } else { Ok(()) }
+}
+
+fn health(instance: &ServiceRegistration) -> String {
+    let word = instance.health.map_or("unchecked", ServiceHealth::as_str);
+    format!("{word}{}", if instance.withheld { " (withheld)" } else { "" })
+}
+
+/// For `alloc status`.
+pub fn print_of_alloc(instances: &[ServiceRegistration]) -> Result<()> {
+    let mut table = Table::new(["Name", "Address", "Health"]);
+    for it in instances {
+        table.row([&it.service_name, &authority(&it.address, it.port), &health(it)]);
+    }
+    table.print_under("Services")
+}
+
+/// For `job status`.
+pub fn print_of_job(instances: &[ServiceRegistration]) -> Result<()> {
+    let mut services: BTreeMap<&ServiceName, BTreeMap<String, usize>> = BTreeMap::new();
+    for it in instances {
+        *services.entry(&it.service_name).or_default().entry(health(it)).or_default() += 1;
+    }
+    let mut table = Table::new(["Name", "Instances"]);
+    for (name, counts) in services {
+        let counts = Vec::from_iter(counts.iter().map(|(health, n)| format!("{n} {health}")));
+        table.row([name, &counts.join(", ")]);
+    }
+    table.print_under("Services")
 }

@@ -3,6 +3,7 @@
 //! Each block is declared once, with the macros of [`crate::schema`]. The order of its fields is that
 //! of the stored bytes.
 
+mod checked_services;
 pub mod connect;
 mod cron;
 mod disconnect;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::checked_services::*;
 pub(crate) use self::cron::*;
 pub use self::disconnect::*;
 pub use self::dispatch::*;

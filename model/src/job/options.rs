@@ -5,11 +5,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{AFTER_META, Job, MIGRATE_META, STEP_META};
+use super::{AFTER_META, Job, MIGRATE_META, SERVICE_HEALTH_META, STEP_META, STOP_DELAY_META};
 
 const OPTION_PREFIX: &str = "drover_";
 /// Every option that a job may set.
-pub(crate) const OPTIONS: &[&str] = &[AFTER_META, STEP_META, MIGRATE_META];
+pub(crate) const OPTIONS: &[&str] =
+    &[AFTER_META, STEP_META, MIGRATE_META, SERVICE_HEALTH_META, STOP_DELAY_META];
 
 pub fn is_option(meta_key: &str) -> bool {
     meta_key.starts_with(OPTION_PREFIX)

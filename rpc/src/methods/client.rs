@@ -201,6 +201,14 @@ pub enum CheckStatus {
     Failure,
 }
 
+impl CheckStatus {
+    /// Whether these checks all pass. `None` if none fails and one has yet to run, or there are none.
+    pub fn all_pass(statuses: impl Iterator<Item = Self>) -> Option<bool> {
+        let worst = statuses.max_by_key(|it| (*it == Self::Failure, *it == Self::Pending))?;
+        (worst != Self::Pending).then_some(worst == Self::Success)
+    }
+}
+
 impl Exec {
     pub const NAME: &str = "Allocations.Exec";
 }

@@ -37,6 +37,8 @@ messages! {
         any_case: bool,
         /// `N|key` picks N instances, the same ones for the same key.
         choose: String,
+        /// Includes the instances that are withheld.
+        all: bool,
     }
 
     OfJob { #[serde(rename = "JobID")] job_id: JobId }

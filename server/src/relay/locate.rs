@@ -21,6 +21,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The same, once there is a connection to fall back on.
 const BETTER_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub enum Path {
     /// The node's own connection.
     Direct(NodeConnection),

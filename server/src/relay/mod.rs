@@ -2,6 +2,7 @@
 //! no server looks further into them than it must to find the way.
 
 mod authorize;
+mod checks;
 mod connections;
 mod credential;
 mod locate;
@@ -16,11 +17,14 @@ use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, Session, StreamFram
 use tokio::io::{ReadHalf, WriteHalf};
 
 use self::authorize::authorize;
+pub use self::checks::read_checks;
 pub use self::connections::Connections;
 use self::credential::Destination;
-use self::locate::{Path, no_path};
+pub use self::locate::Path;
+use self::locate::no_path;
 pub use self::methods::{NodeMethod, plain_method, streaming_method};
 pub use self::own::{PASS_ON, call_node, pass_on};
+use crate::Core;
 use crate::pipeline::{Call, Grant, Origin};
 
 /// How long a node has to answer.
@@ -123,30 +127,40 @@ async fn copy(
     Ended::Sender
 }
 
+impl Hop {
+    fn along(
+        core: &Core,
+        path: Path,
+        method: &NodeMethod,
+        destination: Destination,
+        request: Body,
+    ) -> Result<Self, Error> {
+        let (session, method, request) = match path {
+            Path::Direct(own) => {
+                let request = destination.request(core, &own, request)?;
+                (own.session, method.name_on_node(), request)
+            }
+            Path::Through(server) => {
+                (server, method.name.to_owned(), request.merged(&Body::encode(&destination)))
+            }
+        };
+        Ok(Self { session, method, request, grant: None })
+    }
+}
+
 async fn route(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result<Hop, Error> {
     let core = call.core;
-    let to_node =
-        |session, request, grant| Hop { session, method: method.name_on_node(), request, grant };
-    let to_server =
-        |session, request, grant| Hop { session, method: method.name.to_owned(), request, grant };
     if !call.is_for_this_region() {
-        return Ok(to_server(call.region_session().await?, request, None));
+        let session = call.region_session().await?;
+        return Ok(Hop { session, method: method.name.to_owned(), request, grant: None });
     }
     if call.origin == Origin::Sibling {
         let destination: Destination = request.decode()?;
         let node = destination.node;
         let own = core.network.nodes.get(node).ok_or_else(|| no_path(node))?;
-        let request = destination.request(core, &own, request)?;
-        return Ok(to_node(own.session, request, None));
+        return Hop::along(core, Path::Direct(own), method, destination, request);
     }
     let (destination, grant) = authorize(call, method, request.decode()?).await?;
-    Ok(match locate::find(core, destination.node).await? {
-        Path::Direct(own) => {
-            let request = destination.request(core, &own, request)?;
-            to_node(own.session, request, Some(grant))
-        }
-        Path::Through(server) => {
-            to_server(server, request.merged(&Body::encode(&destination)), Some(grant))
-        }
-    })
+    let path = locate::find(core, destination.node).await?;
+    Ok(Hop { grant: Some(grant), ..Hop::along(core, path, method, destination, request)? })
 }

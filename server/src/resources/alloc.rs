@@ -137,6 +137,12 @@ pub fn view(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
 
 fn for_node(state: &State, alloc: &Arc<Allocation>) -> Option<AllocView> {
     let job = state.job_of(alloc)?.with_only(&alloc.task_group);
+    if alloc.stop_held {
+        let (desired_status, desired_description) = (DesiredStatus::Run, String::new());
+        let running =
+            Allocation { desired_status, desired_description, ..Allocation::clone(alloc) };
+        return Some(AllocView::new(&Arc::new(running), &job));
+    }
     if !state.is_unheard_since_restore(alloc) {
         return Some(AllocView::new(&after_lost_writers(state, alloc), &job));
     }

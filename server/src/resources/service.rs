@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_model::{Caller, Namespace, NodeId, ServiceId, ServiceName, ServiceRegistration};
 use drover_rpc::methods::service::*;
-use drover_storage::{Command, Refusal, State, Topic};
+use drover_storage::{Command, EntryVersion, Refusal, State, Topic};
 use md5::{Digest, Md5};
 
 use super::alloc::{MISSING_ID, unknown_alloc};
@@ -50,6 +50,9 @@ impl Endpoint for Upsert {
             state().alloc(service.alloc_id).is_some_and(|alloc| !alloc.is_terminal())
         };
         let mut services = self.services.clone();
+        if state().version() < EntryVersion::V2 {
+            services.iter_mut().for_each(|service| service.health = None);
+        }
         loop {
             services.retain(is_live);
             if services.is_empty() {
@@ -82,7 +85,7 @@ impl Endpoint for List {
                 scan.check_time()?;
                 let is_asked_for =
                     scan.covers(&service.namespace) && scan.has_prefix(&service.service_name);
-                if !is_asked_for || !scan.passes_filter(&[service])? {
+                if !is_asked_for || service.withheld || !scan.passes_filter(&[service])? {
                     continue;
                 }
                 let named = tags.entry(&service.namespace).or_default();
@@ -111,8 +114,12 @@ impl Endpoint for GetService {
             if self.any_case { spelling::service(call, &name)? } else { (namespace, name) };
         let choice = (!self.choose.is_empty()).then(|| Choice::parse(&self.choose)).transpose()?;
         let topic = Topic::Service(namespace.clone(), name.clone());
+        let all = self.all;
         let page = move |scan: &Scan| {
-            let instances = scan.state.service_instances(&namespace, &name);
+            let instances: Box<dyn Iterator<Item = _>> = match all {
+                true => Box::new(scan.state.service_instances(&namespace, &name)),
+                false => Box::new(scan.state.listed_instances(&namespace, &name)),
+            };
             scan.sorted_page(
                 instances,
                 |service| service.id.to_string(),
@@ -189,11 +196,8 @@ impl<'a> Choice<'a> {
 fn routes(routes: &mut Routes) {
     routes.get("/v1/services", async |r| r.reply_with(List {}, |list| list.services).await);
     routes.get("/v1/service/*", async |r| {
-        let lookup = GetService {
-            service_name: r.name(),
-            choose: r.text("choose").to_owned(),
-            ..Default::default()
-        };
+        let (choose, all) = (r.text("choose").to_owned(), r.is_set("all")?);
+        let lookup = GetService { service_name: r.name(), choose, all, any_case: false };
         r.reply_with(lookup, |list| list.services).await
     });
     routes.delete("/v1/service/*", async |r| {

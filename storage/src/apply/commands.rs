@@ -95,10 +95,16 @@ with_domains! { commands! { for txn; pub enum Command {
     HandOverAllocs(allocs: Vec<AllocId>) since V1, cause Some(AllocationMoved)
         => txn.start_replacements_first(&allocs);
 
-    RegisterServices(services: Vec<ServiceRegistration>) since V1, cause None
+    RegisterServices(services: Vec<ServiceRegistration>)
+        since if services.iter().any(|it| it.health.is_some()) { V2 } else { V1 }, cause None
         => txn.register_services(services)?;
     DeregisterService { namespace: Namespace, id: ServiceId } since V1, cause None
         => txn.deregister_service(namespace, id)?;
+    SetServiceHealth(changes: Vec<HealthChange>) since V2, cause None
+        => changes.into_iter().for_each(|change| txn.change_service_health(change));
+    /// Tells the nodes of stops that were held back.
+    ReleaseStops { allocs: Vec<AllocId>, seen: Index } since V2, cause Some(AllocationUpdated)
+        => txn.release_stops(&allocs, seen);
 
     ChangeKeyring(change: KeyChange) since change.since(), cause change.cause()
         => change.apply(txn)?;

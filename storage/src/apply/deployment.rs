@@ -114,7 +114,9 @@ impl Txn<'_> {
     pub(super) fn expire_deployments(&mut self, ids: Vec<DeploymentId>) {
         for id in ids {
             let Some(deployment) = self.active_deployment(id) else { continue };
-            if self.state.progress_deadline(&deployment).is_some_and(|due| due <= self.now) {
+            if self.state.progress_deadline(&deployment).is_some_and(|due| due <= self.now)
+                && !self.excuse_held_stops(id)
+            {
                 self.auto_fail(deployment, FAILED_BY_DEADLINE);
             }
         }

@@ -12,6 +12,7 @@ mod deployment;
 mod disconnect;
 mod gate;
 mod health;
+mod held_stops;
 mod host_volume;
 mod job;
 mod keyring;
@@ -32,8 +33,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, Deployment, DeploymentId, EvalId, Evaluation, Id, Index, Job, JobKey,
-    Timestamp, Trigger,
+    AllocId, Allocation, ClientStatus, Deployment, DeploymentId, EvalId, Evaluation, Id, Index,
+    Job, JobKey, Namespace, ServiceName, Timestamp, Trigger,
 };
 
 pub use self::commands::Command;
@@ -66,6 +67,8 @@ pub(crate) struct Txn<'a> {
     recounted: BTreeMap<DeploymentId, Deployment>,
     /// The deployments that may have a step to take.
     progressed: BTreeSet<DeploymentId>,
+    /// The services in which other instances may have to be handed out.
+    changed_services: BTreeSet<(Namespace, ServiceName)>,
     void_plans: Vec<usize>,
     reverted_to: Option<u64>,
     dispatched: Option<(JobKey, Index)>,
@@ -95,6 +98,7 @@ impl State {
             touched: BTreeSet::new(),
             recounted: BTreeMap::new(),
             progressed: BTreeSet::new(),
+            changed_services: BTreeSet::new(),
             void_plans: Vec::new(),
             reverted_to: None,
             dispatched: None,
@@ -128,6 +132,7 @@ impl Txn<'_> {
             self.advance_deployment(id);
             self.store_counts();
         }
+        self.update_listings();
         self.summarize_csi_plugins();
         let mut derived = std::mem::take(&mut self.evals);
         // A periodic or parameterized job places nothing itself. One that has taken the name of a
@@ -198,7 +203,10 @@ impl Txn<'_> {
         if alloc.awaits_report && alloc.is_terminal() {
             restore::give_up(&mut alloc);
         }
-        if alloc.is_terminal() {
+        if alloc.stop_held && alloc.client_status != ClientStatus::Running {
+            (alloc.stop_held, alloc.alloc_modify_index) = (false, self.index);
+        }
+        if alloc.is_terminal() && !alloc.stop_held {
             self.drop_services(&alloc);
         }
         self.count_in_deployment(&alloc);

@@ -182,6 +182,8 @@ impl Txn<'_> {
             node.record(event);
             self.record_drain(&mut node, DrainStatus::Complete, BTreeMap::new());
             self.put_node(node);
+            // Only a drain that has reached its deadline leaves any.
+            self.release_stops_on(id);
         }
         Ok(())
     }

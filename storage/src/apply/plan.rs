@@ -71,7 +71,9 @@ impl Txn<'_> {
         let stopped = plan.stops.iter().filter_map(|stop| self.state.alloc(stop.alloc));
         let awaited = stopped.filter(|alloc| alloc.disconnected_at.is_some());
         let nodes: BTreeSet<_> = awaited.map(|alloc| alloc.node_id).collect();
+        let stopped = Vec::from_iter(plan.stops.iter().map(|stop| stop.alloc));
         plan.stops.into_iter().for_each(|stop| self.stop(stop));
+        self.release_stops_in_the_way(&stopped, &plan.placements);
         nodes.into_iter().for_each(|node| self.mark_down_if_abandoned(node));
         plan.reconnected.into_iter().for_each(|id| self.reconnect_alloc(id));
         plan.placements.into_iter().for_each(|placement| self.place(placement));
@@ -87,6 +89,7 @@ impl Txn<'_> {
             alloc.alloc_modify_index = self.index;
             self.reassign_deployment(&mut alloc);
             self.put_alloc(alloc);
+            self.review_services(id);
         }
         for (id, eval) in plan.followups {
             self.change_alloc(id, |alloc| alloc.followup_eval_id = eval);
@@ -112,8 +115,9 @@ impl Txn<'_> {
     }
 
     fn stop(&mut self, stop: Stop) {
-        let index = self.index;
+        let (index, is_held) = (self.index, !stop.lost && self.begin_leaving(stop.alloc));
         self.change_alloc(stop.alloc, |alloc| {
+            alloc.stop_held |= is_held;
             if alloc.desired_status == DesiredStatus::Run {
                 alloc.desired_status = DesiredStatus::Stop;
                 alloc.desired_description = stop.description;

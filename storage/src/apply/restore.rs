@@ -74,6 +74,7 @@ impl Txn<'_> {
         old.trust_rows().for_each(|row| self.put(row));
         if self.version >= EntryVersion::V2 {
             self.keep_services_of(old);
+            self.review_restored_services(old);
             self.keep_csi_claims_of(old);
         }
     }
@@ -104,5 +105,6 @@ fn renew(alloc: &mut Allocation, index: Index, version: EntryVersion) {
 /// For a restored allocation that is to stop. It may have ended since the snapshot was taken, and
 /// a client does not say so twice, so it would hold its room for ever.
 pub(super) fn give_up(alloc: &mut Allocation) {
-    (alloc.client_status, alloc.awaits_report) = (ClientStatus::Lost, false);
+    (alloc.client_status, alloc.awaits_report, alloc.stop_held) =
+        (ClientStatus::Lost, false, false);
 }

@@ -185,6 +185,9 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"Guarded": [{"LastDrain": {"node": UUID, "updated_at": TIME}}, {"EvaluateNode": UUID}]}),
         json!({"Guarded": [{"JobVersion": {"job": key, "job_modify_index": 3}}, {"ForceLaunch": key}]}),
         json!({"SetAutopilotConfig": {"config": {"MinQuorum": 3}, "enforce_index": 0}}),
+        json!({"RegisterServices": [{"Health": "passing"}]}),
+        json!({"SetServiceHealth": [{"namespace": "team", "id": "s", "seen": 3, "health": "failing"}]}),
+        json!({"ReleaseStops": {"allocs": [UUID], "seen": 3}}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
@@ -225,6 +228,8 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"CsiPlugin": {"ID": "p", "ControllerRequired": true}}),
         json!({"CsiVolume": {"ID": "v", "RequestedCapabilities": [{}], "Topologies": [{}], "Secrets": {"a": "b"}}}),
         json!({"CsiClaim": {"Volume": key, "AllocID": UUID, "AttachedTo": "n", "State": "unmounted"}}),
+        json!({"Service": {"ID": "t", "Health": "leaving", "Withheld": true, "HasCanaryTags": true}}),
+        json!({"Alloc": {"ID": "00000000-0000-0000-0000-00000000005e", "StopHeld": true}}),
         json!({"Quota": quota()}),
         json!({"AutopilotConfig": {"LastContactThreshold": "1s", "MinQuorum": 3}}),
         json!({"Acl": {"AuthMethod": auth_method()}}),

@@ -24,6 +24,7 @@ pub(super) const EVENTS: Events<Arc<Allocation>> = Events {
 #[derive(Clone, Default)]
 pub(super) struct Indexes {
     by_age: OrdSet<(Index, AllocId)>,
+    held_stops: OrdSet<AllocId>,
 }
 
 impl State {
@@ -43,6 +44,11 @@ impl State {
     pub fn job_allocs(&self, key: &JobKey) -> impl Iterator<Item = &Arc<Allocation>> + use<'_> {
         let ids = self.jobs.indexes.work.get(key).into_iter().flat_map(|index| &index.allocs);
         ids.filter_map(|id| self.alloc(*id))
+    }
+
+    /// Those that are to stop, and whose nodes have not been told.
+    pub fn held_stops(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.allocs.indexes.held_stops.iter().filter_map(|id| self.alloc(*id))
     }
 
     /// Whether its node is silent or removed, or has come back but not yet reported it.
@@ -67,6 +73,7 @@ impl State {
             "an allocation never changes its node or its job"
         );
         change.update_set(&mut self.allocs.indexes.by_age, |it| Some((it.create_index, it.id)));
+        change.update_set(&mut self.allocs.indexes.held_stops, |it| it.stop_held.then_some(it.id));
 
         self.move_claims([old, new].map(|alloc| alloc.map(|alloc| &**alloc)), topics);
         self.count_alloc_in_quota(&change, topics);

@@ -16,6 +16,7 @@ mod host_volume;
 mod incoming;
 mod job;
 mod job_health;
+mod listing;
 mod node;
 mod quota;
 mod scaling;

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_model::{AllocId, CsiControllerInfo, CsiInstance, CsiNodeInfo, Node};
+use drover_rpc::methods::client::GetChecks;
 use drover_rpc::methods::csi_client::*;
 use drover_rpc::{Body, Call, Empty, Error, Method, Service};
 use parking_lot::Mutex;
 
 use crate::caller::dawdle;
+use crate::node::probes;
 use crate::world::now;
 
 pub const PLUGIN: &str = "disks";
@@ -54,6 +56,11 @@ impl Service for Plugin {
         }
         dawdle(LONGEST_CALL).await;
         sometimes_fail()?;
+        if call.method == GetChecks::NAME {
+            let checks = probes::answer(call.request.decode::<GetChecks>()?.alloc_id);
+            dawdle(LONGEST_CALL).await;
+            return Ok(Body::encode(&checks));
+        }
         STORAGE.lock().carry_out(&call)?;
         dawdle(LONGEST_CALL).await;
         sometimes_fail().map(|()| Body::encode(&Empty {}))

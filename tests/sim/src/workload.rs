@@ -2,8 +2,8 @@
 
 use drover_model::CsiAccessMode::{self, MultiNodeMultiWriter, SingleNodeWriter};
 use drover_model::{
-    AFTER_META, Job, JobKey, JobType, MIGRATE_META, NodeId, Reconcile, STEP_META, Span, TaskGroup,
-    from_json,
+    AFTER_META, Job, JobKey, JobType, MIGRATE_META, NodeId, Reconcile, STEP_META, STOP_DELAY_META,
+    Span, TaskGroup, from_json,
 };
 use drover_tests::Job as Builder;
 use rand::seq::IndexedRandom;
@@ -19,6 +19,7 @@ pub const HOST_VOLUME: &str = "data";
 pub const DEPENDENCY: &str = "base";
 pub const STEP: &str = "migrate";
 pub const RELEASE_META: &str = "release";
+pub const STOP_DELAY: Span = Span::secs(2);
 const BEHAVIOR: &str = "BEHAVIOR";
 const MIN_HEALTHY_TIME: Span = Span::millis(500);
 const HEALTHY_DEADLINE: Span = Span::secs(2);
@@ -192,7 +193,8 @@ impl JobFile {
             let release = self.release.to_string();
             job = job.set(
                 "Meta",
-                json!({AFTER_META: DEPENDENCY, STEP_META: STEP, RELEASE_META: release}),
+                json!({AFTER_META: DEPENDENCY, STEP_META: STEP, RELEASE_META: release,
+                    STOP_DELAY_META: STOP_DELAY.to_string()}),
             );
         }
         build(&job.task("Env", env).task("KillTimeout", self.kill_timeout.0))
@@ -230,8 +232,12 @@ fn csi_request(source: &str, mode: CsiAccessMode) -> Value {
 }
 
 fn service(id: &str) -> Builder {
+    let check = json!({"Type": "tcp", "Interval": Span::secs(1), "Timeout": Span::secs(1)});
+    let checked = json!({"Name": id, "Provider": "nomad", "PortLabel": "http", "Checks": [check]});
     Builder::service(id)
         .dynamic_port("http")
+        .group("Services", if random_ratio(2, 3) { json!([checked]) } else { json!([]) })
+        .set("Meta", json!({STOP_DELAY_META: STOP_DELAY.to_string()}))
         .group("Update", update(any(&[0, 0, 1, 2])))
         .group("Migrate", health(json!({"MaxParallel": random_range(1..=2)})))
         .group("ReschedulePolicy", reschedule())

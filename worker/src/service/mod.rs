@@ -5,10 +5,12 @@ mod probe;
 mod registrar;
 mod resolve;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{AllocId, ServiceRegistration, Timestamp};
+use drover_model::{
+    AllocId, HealthDamper, ServiceHealth, ServiceId, ServiceRegistration, Timestamp,
+};
 use drover_rpc::methods::client::{CheckResult, CheckStatus};
 use tokio::sync::watch;
 
@@ -32,6 +34,8 @@ pub struct Services {
     registrar: Option<(watch::Sender<Vec<ServiceRegistration>>, AbortOnDrop)>,
     watched: BTreeMap<String, Watched>,
     results: watch::Sender<Results>,
+    /// Of each registered service that has checks. A change goes to the servers with its registration.
+    health: BTreeMap<ServiceId, HealthDamper>,
 }
 
 struct Watched {
@@ -51,8 +55,8 @@ impl Services {
         exec: Exec,
     ) -> Self {
         ctx.consul_services.reserve(alloc_id);
-        let (declared, watched) = Default::default();
-        Self { ctx, alloc_id, exec, mailbox, declared, registrar: None, watched, results }
+        let (declared, watched, health) = Default::default();
+        Self { ctx, alloc_id, exec, mailbox, declared, registrar: None, watched, results, health }
     }
 
     /// Reads a version of the allocation. After an error the services stay as they were.
@@ -69,7 +73,11 @@ impl Services {
             // The registrar must run once even if no service is up, to delete stale registrations.
             updates.mark_changed();
             let earlier = native().filter(|_| may_be_registered);
-            let earlier = earlier.map(|service| service.registration.id.clone()).collect();
+            let earlier: BTreeSet<_> =
+                earlier.map(|service| service.registration.id.clone()).collect();
+            // Until their checks have run again, the servers keep what the last agent told them.
+            let unknown = HealthDamper::new(ServiceHealth::Unknown);
+            self.health = earlier.iter().map(|id| (id.clone(), unknown.clone())).collect();
             let (ctx, namespace) = (self.ctx.clone(), assignment.namespace.clone());
             let work = registrar::run(ctx, namespace, earlier, updates, self.mailbox.clone());
             self.registrar = Some((wanted, AbortOnDrop::spawn(work)));
@@ -81,7 +89,18 @@ impl Services {
     pub fn follow(&mut self, progress: &Progress) {
         let serving = || self.declared.iter().filter(|it| progress.is_serving(it.task.as_deref()));
         let native = serving().filter(|service| service.in_consul.is_none());
-        let registrations = Vec::from_iter(native.map(|service| service.registration.clone()));
+        let mut earlier = std::mem::take(&mut self.health);
+        let registrations =
+            Vec::from_iter(native.map(|Service { registration, checks, .. }| {
+                let damper = (!checks.is_empty()).then(|| {
+                    earlier
+                        .remove(&registration.id)
+                        .unwrap_or(HealthDamper::new(ServiceHealth::Pending))
+                });
+                let health = damper.as_ref().map(HealthDamper::health);
+                self.health.extend(damper.map(|damper| (registration.id.clone(), damper)));
+                ServiceRegistration { health, ..registration.clone() }
+            }));
         if let Some((wanted, _)) = &self.registrar
             && *wanted.borrow() != registrations
         {
@@ -131,11 +150,12 @@ impl Services {
         progress: &Progress,
         now: Timestamp,
     ) -> Option<(TaskSelector, String)> {
-        let watched = self.watched.get_mut(&result.id)?;
-        let passed = result.status == CheckStatus::Success;
-        if let Probe::Own(_) = watched.check.probe {
-            self.results.send_modify(|results| drop(results.insert(result.id.clone(), result)));
+        let (id, passed) = (result.id.clone(), result.status == CheckStatus::Success);
+        if let Probe::Own(_) = self.watched.get(&id)?.check.probe {
+            self.results.send_modify(|results| drop(results.insert(id.clone(), result)));
+            self.update_health(&id, now);
         }
+        let watched = self.watched.get_mut(&id)?;
         watched.passing_since = passed.then(|| watched.passing_since.unwrap_or(now));
 
         let Check { restart, restarts, pending, .. } = &watched.check;
@@ -146,6 +166,21 @@ impl Services {
             watched.failures = 0;
             (restarts.clone(), format!("healthcheck: check {:?} unhealthy", pending.check))
         })
+    }
+
+    /// Updates the health of the service that has this check.
+    fn update_health(&mut self, check_id: &str, now: Timestamp) {
+        let results = self.results.borrow();
+        let status = |check: &Check| results.get(&check.pending.id).map(|it| it.status);
+        let has_it = |it: &&Service| it.checks.iter().any(|check| check.pending.id == check_id);
+        if let Some(service) = self.declared.iter().find(has_it)
+            && let Some(damper) = self.health.get_mut(&service.registration.id)
+            && let Some(passes) = CheckStatus::all_pass(
+                service.checks.iter().map(|it| status(it).unwrap_or_default()),
+            )
+        {
+            damper.observe(passes, now);
+        }
     }
 
     /// Since when every check that bears on health has passed, if all do.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::{Namespace, ServiceId, ServiceRegistration};
 use drover_rpc::methods::service::{Delete, Upsert};
@@ -12,6 +13,10 @@ use crate::connection::{Backoff, CALL_TIMEOUT, is_outage};
 use crate::context::NodeContext;
 use crate::event;
 use crate::mailbox::{Mailbox, Message};
+
+/// A call that failed may yet take effect, after a later one and with an older health. So all is
+/// said once more after this long.
+const REPEAT_AFTER: Duration = Duration::from_mins(1);
 
 struct Registrar {
     ctx: Arc<NodeContext>,
@@ -32,8 +37,13 @@ pub async fn run(
 ) {
     let mut reconnected = ctx.reconnected.subscribe();
     let mut registrar = Registrar { ctx, namespace, held: earlier, confirmed: Vec::new() };
+    let mut is_in_doubt = false;
     loop {
         tokio::select! {
+            () = tokio::time::sleep(REPEAT_AFTER), if is_in_doubt => {
+                is_in_doubt = false;
+                registrar.confirmed.clear();
+            }
             changed = updates.changed() => if changed.is_err() { return },
             // A Nomad server drops the services of a node that it takes for dead.
             _ = reconnected.changed() => registrar.confirmed.clear(),
@@ -42,6 +52,7 @@ pub async fn run(
         loop {
             let wanted = updates.borrow_and_update().clone();
             let Err(error) = registrar.reconcile(wanted).await else { break };
+            is_in_doubt = true;
             if !is_outage(&error) && !std::mem::replace(&mut has_reported, true) {
                 mailbox.send(Message::Event(event::unregistered(&error.message))).await;
             }

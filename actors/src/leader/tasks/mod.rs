@@ -5,6 +5,7 @@ pub(super) mod autopilot;
 pub(super) mod collector;
 pub(super) mod deployments;
 pub(super) mod drainer;
+pub(super) mod held_stops;
 pub(super) mod locks;
 pub(super) mod periodic;
 pub(super) mod replicas;

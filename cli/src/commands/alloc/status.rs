@@ -11,6 +11,7 @@ use drover_rpc::methods::client::{AllocStats, CheckResult, CheckStatus, Usage};
 use super::choose::ALLOCS;
 use super::failures::describe;
 use crate::api::{Api, Reply};
+use crate::commands::service;
 use crate::format::Format;
 use crate::table::{Table, ago, date, date_if_set, is_verbose, joined, short, size};
 
@@ -55,6 +56,8 @@ impl Status {
         if self.short {
             return print_tasks(alloc);
         }
+        let services = api.at(&["allocation", &alloc.id.to_string(), "services"]);
+        service::print_of_alloc(&services.get::<Option<Vec<_>>>()?.unwrap_or_default())?;
         let stats = (self.stats && alloc.client_status == ClientStatus::Running)
             .then(|| ask_node(api, alloc.id, "stats")?.decode::<AllocStats>())
             .transpose()?;
@@ -87,6 +90,9 @@ fn print_fields(alloc: &Allocation, job_version: u64) -> Result<()> {
         ("Created", &ago(alloc.create_time, now)),
         ("Modified", &ago(alloc.modify_time, now)),
     ]);
+    if alloc.stop_held {
+        fields.row([&"Stop Held", &"It runs on until callers have left its services"]);
+    }
     if let Some(deployment) = alloc.deployment_id.get() {
         let health = match alloc.healthy() {
             Some(true) => "healthy",

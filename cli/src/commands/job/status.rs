@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{children, dependencies};
 use crate::api::Api;
 use crate::commands::lookup::{self, FoundJob};
-use crate::commands::{alloc, deployment, eval};
+use crate::commands::{alloc, deployment, eval, service};
 use crate::format::Format;
 use crate::table::{Table, date, is_verbose, joined};
 use crate::terminal::{self, say};
@@ -73,6 +73,8 @@ impl Status {
             terminal::heading("Latest Deployment")?;
             deployment::print(&latest)?;
         }
+        let services: Option<Vec<_>> = found.at(&["services"]).get()?;
+        service::print_of_job(&services.unwrap_or_default())?;
         let allocs = found.at(&["allocations"]).switch("all", self.all_allocs).get()?;
         terminal::heading("Allocations")?;
         alloc::table(allocs).print_or("No allocations")

@@ -95,6 +95,7 @@ fn check_groups(job: &Job, report: &mut Report) {
         report.within(format_args!("Task group {name}"), |report| {
             group::check(job.kind, group, report);
             connect::check(group, report);
+            service::check_health_meta(job, group, report);
             policy::check_migrate_order(job, group, report);
         });
     }

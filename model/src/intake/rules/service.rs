@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Report, identity, network, repeats, require};
 use crate::intake::defaults::NAME_VARIABLES;
-use crate::{Service, ServiceCheck, ServiceProvider, Span, TaskGroup};
+use crate::{Job, STOP_DELAY_META, Service, ServiceCheck, ServiceProvider, Span, TaskGroup};
 
 const MIN_CHECK_SPAN: Span = Span::secs(1);
 
@@ -35,6 +35,20 @@ pub fn check(group: &TaskGroup, report: &mut Report) {
         report,
         providers.len() <= 1,
         "Multiple service providers used: task group services must use the same provider"
+    );
+}
+
+pub fn check_health_meta(job: &Job, group: &TaskGroup, report: &mut Report) {
+    if let Err(problem) = job.stop_delay(group) {
+        report.problem(problem);
+    }
+    if let Some(problem) = group.all_services().find_map(|it| job.health_policy(group, it).err()) {
+        report.problem(problem);
+    }
+    require!(
+        report,
+        group.all_services().all(|service| !service.meta.contains_key(STOP_DELAY_META)),
+        "{STOP_DELAY_META} belongs in the meta of a group or a job, and not of a service"
     );
 }
 

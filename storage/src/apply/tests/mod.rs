@@ -10,6 +10,7 @@ mod precondition;
 mod restore;
 mod secrets;
 mod service;
+mod service_health;
 mod settings;
 mod topics;
 mod trust;

@@ -1,6 +1,7 @@
 //! What must hold. The first breach ends the run.
 
 mod gates;
+mod health;
 mod order;
 mod placements;
 mod quotas;
@@ -44,6 +45,10 @@ pub enum Check {
     LeasesHold,
     /// Registrations last exactly as long as their allocations.
     ServicesMatch,
+    /// A service hands out what passes, or else all. After the faults, each health is the true one.
+    OnlyHealthyAreListed,
+    /// A node hears of a stop only after the instance has been withheld for the delay.
+    CallersLeaveFirst,
     /// After the faults, every server votes and every node has its true status.
     ClusterHeals,
     /// After the faults, every job that fits runs, and no more of it than was asked.

@@ -86,7 +86,7 @@ pub fn nodes_have_room(state: &State) {
 
 pub fn services_are_live(state: &State) {
     for id in state.services().map(|service| service.alloc_id) {
-        let is_live = state.alloc(id).is_some_and(|alloc| !alloc.is_terminal());
+        let is_live = state.alloc(id).is_some_and(|alloc| !alloc.is_terminal() || alloc.stop_held);
         require!(is_live, Check::ServicesMatch, "the service of {id} outlives it");
     }
 }

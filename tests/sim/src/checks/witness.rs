@@ -11,6 +11,7 @@ use drover_rpc::methods::node::Update;
 use drover_storage::{Position, State};
 
 use super::gates::Gates;
+use super::health::{Departures, lists_follow_health};
 use super::placements::Placements;
 use super::state::{
     live_allocs, nodes_have_room, replicas_agree, reverts_go_on, services_are_live,
@@ -57,6 +58,7 @@ struct Record {
     last_seen: BTreeMap<IpAddr, Index>,
     ended: BTreeSet<AllocId>,
     stops: Stops,
+    departures: Departures,
     placements: Placements,
     gates: Gates,
     volumes: Volumes,
@@ -119,6 +121,7 @@ impl Witness {
         if index > record.newest.index() {
             nodes_have_room(&state);
             services_are_live(&state);
+            lists_follow_health(&state);
             reverts_go_on(&state);
             if state.position().restores.count == record.newest.position().restores.count {
                 record.follow_nodes(&state);
@@ -245,6 +248,7 @@ impl Record {
         let step = Step { before: &self.newest, after: state, history: &self.history };
         trace::log(&step);
         self.stops.follow(&step);
+        self.departures.follow(&step);
         self.placements.follow(&step);
         self.gates.follow(&step);
         quotas::is_not_exceeded(&step);

@@ -1,6 +1,7 @@
 //! A node that calls as a stock client does, believes what it is told, and only pretends to run
 //! its tasks.
 
+pub mod probes;
 mod task;
 mod volumes;
 
@@ -10,7 +11,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use drover_model::{
-    AllocId, ClientStatus, HostVolumeId, Index, NodeId, NodeVolume, ServiceRegistration, Span,
+    AllocId, ClientStatus, HealthDamper, HostVolumeId, Index, NodeId, NodeVolume, REPORTS_HEALTH,
+    ServiceRegistration, Span,
 };
 use drover_rpc::methods::alloc::{GetAlloc, GetAllocs};
 use drover_rpc::methods::node::UpdateAlloc;
@@ -25,12 +27,14 @@ use tokio::time::sleep;
 use self::task::Task;
 use crate::caller::{Caller, dawdle};
 use crate::checks::{Check, Witness, fail};
-use crate::workload::{HOST_VOLUME, any};
+use crate::workload::{HOST_VOLUME, any, group};
 use crate::world::now;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// The longest that tasks wait to move on.
 const PACE: Duration = Duration::from_millis(400);
+/// As the built-in worker does after a call that failed, but sooner.
+const REPEAT_AFTER: Duration = Duration::from_secs(15);
 /// Few, so that two plans are likely to choose the same.
 const DYNAMIC_PORTS: u16 = 32;
 
@@ -54,6 +58,12 @@ impl Node {
     pub fn new(caller: Caller, witness: &Rc<Witness>, calm: Duration) -> Self {
         let mut description = SimNode::describe(&caller.ip.to_string());
         crate::storage::add_plugin(&mut description);
+        if rand::random() {
+            let known =
+                description.attributes.iter().map(|(key, value)| (key.clone(), value.clone()));
+            description.attributes =
+                known.chain([(REPORTS_HEALTH.into(), "true".into())]).collect();
+        }
         let resources = &mut description.node_resources;
         resources.max_dynamic_port = resources.min_dynamic_port + DYNAMIC_PORTS;
         resources.memory.mb = any(&[2048, 3072, 4096]);
@@ -197,7 +207,8 @@ impl Node {
             for view in &self.caller.call_as_client(&options, &args).await?.value.allocs {
                 let mut tasks = self.tasks.borrow_mut();
                 let known = tasks.entry(view.alloc.id).and_modify(|task| task.update(view));
-                known.or_insert_with(|| Task::new(view));
+                let reports_health = self.description.attributes.get(REPORTS_HEALTH).is_some();
+                known.or_insert_with(|| Task::new(view, reports_health));
             }
         }
         Ok(list.meta.index)
@@ -244,11 +255,19 @@ impl Node {
     }
 
     async fn register_service(&self, alloc_id: AllocId) {
-        let service = ServiceRegistration {
+        let mut service = ServiceRegistration {
             id: alloc_id.to_string().as_str().into(),
             namespace: "default".into(),
             ..self.description.service(alloc_id, "web", 0)
         };
+        if let Some(task) = self.tasks.borrow().get(&alloc_id)
+            && let Some(checked) = group(&task.job).services.first()
+        {
+            let (group, name) = (&task.alloc.task_group, checked.name.as_str());
+            service.id = format!("_nomad-task-{alloc_id}-group-{group}-{name}-http").into();
+            service.service_name = name.into();
+            service.health = task.damper.as_ref().map(HealthDamper::health);
+        }
         let upsert = Upsert { services: vec![service] };
         match self.caller.call_as_client(&self.options(), &upsert).await {
             Ok(answer) => {
@@ -259,7 +278,7 @@ impl Node {
             Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::NotFound) => {
                 fail(Check::ServicesMatch, format_args!("a service was refused: {error}"));
             }
-            Err(_) => {}
+            Err(_) => self.change_task(alloc_id, |it| it.repeat_at = Some(now() + REPEAT_AFTER)),
         }
     }
 

@@ -4,17 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    AllocId, AllocReport, Allocation, ClientStatus, CsiVolumeId, Health, HealthCheck, Index, Job,
-    JobType, Span, TaskState, TaskStatus, Time, Timestamp,
+    AllocId, AllocReport, Allocation, ClientStatus, CsiVolumeId, Health, HealthCheck, HealthDamper,
+    Index, Job, JobType, ServiceHealth, Span, TaskState, TaskStatus, Time, Timestamp,
 };
 use drover_rpc::methods::alloc::AllocView;
+use drover_rpc::methods::client::{CheckResult, CheckStatus};
 
+use super::probes;
 use crate::storage::STORAGE;
 use crate::workload::{Behavior, group};
 use crate::world::now;
 
 const LONGEST_BATCH: Duration = Duration::from_secs(5);
 const LONGEST_STOP: Duration = Duration::from_millis(1500);
+const LONGEST_SICKNESS: Duration = Duration::from_secs(6);
+/// About how many steps a task takes before it falls sick, which one in four does.
+const WELL_FOR_STEPS: u32 = 40;
 
 pub struct Task {
     pub alloc: Arc<Allocation>,
@@ -37,6 +42,13 @@ pub struct Task {
     state: TaskState,
     watched_since: Duration,
     health: Option<Health>,
+    /// Its service's check fails until then.
+    sick_until: Duration,
+    may_fall_sick: bool,
+    /// On a node that reports its services' health.
+    pub damper: Option<HealthDamper>,
+    /// When to register once more, after a call that may yet take effect.
+    pub repeat_at: Option<Duration>,
 }
 
 fn volumes(alloc: &Allocation, job: &Job) -> Vec<CsiVolumeId> {
@@ -50,7 +62,7 @@ impl Drop for Task {
 }
 
 impl Task {
-    pub fn new(AllocView { alloc, job, .. }: &AllocView) -> Self {
+    pub fn new(AllocView { alloc, job, .. }: &AllocView, reports_health: bool) -> Self {
         let before = alloc.previous_allocation.get().into_iter();
         let mut task = Self {
             alloc: alloc.clone(),
@@ -68,6 +80,10 @@ impl Task {
             state: TaskState::default(),
             watched_since: now(),
             health: None,
+            sick_until: Duration::ZERO,
+            may_fall_sick: rand::random_ratio(1, 4),
+            damper: reports_health.then(|| HealthDamper::new(ServiceHealth::Pending)),
+            repeat_at: None,
         };
         if alloc.is_terminal() {
             task.waits_for.clear();
@@ -134,12 +150,37 @@ impl Task {
         if self.status.is_terminal() || !self.waits_for.is_empty() {
             return;
         }
+        self.run_check(calm);
         match self.end {
             Some((at, status)) if at <= now() => self.finish(status),
             _ if self.is_stopped => {}
             _ if self.status == ClientStatus::Running => self.watch_health(),
             _ if self.has_service_to_register() || !self.unclaimed.is_empty() => {}
             _ => self.start(if now() < calm { Behavior::of(&self.job) } else { Behavior::Works }),
+        }
+    }
+
+    fn run_check(&mut self, calm: Duration) {
+        let Some(service) = group(&self.job).services.first() else { return };
+        if self.may_fall_sick && now() < calm && rand::random_ratio(1, WELL_FOR_STEPS) {
+            self.may_fall_sick = false;
+            self.sick_until = now() + LONGEST_SICKNESS.mul_f64(rand::random());
+        }
+        let passes = self.status == ClientStatus::Running
+            && self.behavior == Behavior::Works
+            && self.sick_until <= now();
+        let result = CheckResult {
+            status: if passes { CheckStatus::Success } else { CheckStatus::Failure },
+            service: service.name.clone(),
+            check: service.checks[0].name.clone(),
+            ..CheckResult::default()
+        };
+        probes::record(self.alloc.id, result);
+        if let Some(damper) = &mut self.damper {
+            let before = damper.health();
+            damper.observe(passes, Timestamp::now());
+            let is_repeat_due = self.repeat_at.take_if(|at| *at <= now()).is_some();
+            self.is_registered &= damper.health() == before && !is_repeat_due;
         }
     }
 

@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
-use drover_model::{Allocation, ClientStatus, EvalStatus, NodeStatus};
+use drover_model::{Allocation, ClientStatus, EvalStatus, NodeStatus, ServiceHealth};
+use drover_rpc::methods::client::CheckStatus;
 use drover_storage::State;
 
 use super::{Breach, Check};
 use crate::node::Node;
+use crate::node::probes::PROBES;
 use crate::server::Server;
 
 macro_rules! awaited {
@@ -85,6 +87,9 @@ fn node_is_in_step(state: &State, node: &Node) -> Result<(), Breach> {
         awaited!(node.is_lost() || version.is_some(), Check::JobsRun, "{name} runs nowhere: {id}");
         let is_current = node.is_lost() || version == Some(alloc.job_modify_index);
         awaited!(is_current, Check::NothingIsStuck, "{name} never gets its update: {id}");
+        if !node.is_lost() {
+            health_is_true(state, alloc)?;
+        }
     }
     awaited!(node.is_lost() || runs.is_empty(), Check::JobsRun, "node {id} also runs {runs:?}");
     Ok(())
@@ -98,4 +103,19 @@ fn awaits_volume(state: &State, alloc: &Allocation) -> bool {
         claims.any(|it| it.job_id != alloc.job_id && !state.is_due_for_release(it))
     };
     alloc.client_status == ClientStatus::Pending && state.csi_requests_of(alloc).any(is_held)
+}
+
+fn health_is_true(state: &State, alloc: &Allocation) -> Result<(), Breach> {
+    let Some(status) = PROBES.lock().get(&alloc.id).map(|it| it.result.status) else {
+        return Ok(());
+    };
+    for service in state.alloc_services(alloc) {
+        let is_true = match service.health {
+            Some(ServiceHealth::Passing) => status == CheckStatus::Success,
+            Some(ServiceHealth::Pending | ServiceHealth::Failing) => status == CheckStatus::Failure,
+            _ => false,
+        };
+        awaited!(is_true, Check::OnlyHealthyAreListed, "{status:?} is stored as {service:?}");
+    }
+    Ok(())
 }
