@@ -10,6 +10,7 @@ mod exit;
 mod flags;
 mod format;
 mod input;
+mod moment;
 mod output;
 mod progress;
 mod table;

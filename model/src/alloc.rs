@@ -96,6 +96,9 @@ pub struct Allocation {
     /// It is to stop, but its node is not told so until callers have left its services.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stop_held: bool,
+    /// The end that its record in the history has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
     pub create_index: Index,
     pub modify_index: Index,
     /// Rises only for changes that the client has to fetch.

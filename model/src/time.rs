@@ -139,7 +139,9 @@ pub mod text_in_json {
 }
 
 /// An instant as Unix nanoseconds, which is also its wire form. Zero means never.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct Timestamp(pub i64);
 
@@ -205,6 +207,20 @@ impl Time {
             return Self::default();
         }
         Self(Timestamp::from_unix_secs(secs) + Span(nanos.into()))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a time such as \"2027-01-02T15:04:05Z\"")]
+pub struct InvalidTime(String);
+
+impl FromStr for Timestamp {
+    type Err = InvalidTime;
+
+    /// Reads RFC 3339. A time that is too far off becomes the nearest that there is.
+    fn from_str(text: &str) -> Result<Self, InvalidTime> {
+        let at: jiff::Timestamp = text.parse().map_err(|_| InvalidTime(text.to_owned()))?;
+        Ok(Self::from_unix_secs(at.as_second()) + Span(at.subsec_nanosecond().into()))
     }
 }
 

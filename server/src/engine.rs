@@ -137,6 +137,7 @@ impl Engine {
         threads
             .leader
             .spawn(crate::service_health::run(core.clone(), threads.schedulers[0].clone()));
+        threads.leader.spawn(crate::stderr::run(core.clone(), threads.leader.clone()));
         Ok(Self { core })
     }
 

@@ -11,8 +11,8 @@ use drover_model::{
 };
 use drover_rpc::methods::cluster::{Applicant, CreateToken, Invitation, Join, Joined};
 use drover_storage::{
-    AclCommand, Command, EntryVersion, KeyChange, Position, Proposal, RestoreStep, Snapshot, State,
-    TrustCommand,
+    AclCommand, Command, EntryVersion, KeyChange, Position, Proposal, RestoreStep, Row, Snapshot,
+    State, TrustCommand,
 };
 
 use crate::enrolment::Registrar;
@@ -38,12 +38,16 @@ impl<'a> Founding<'a> {
         let region = &snapshot.header.region;
         ensure!(*region == self.config.region, "it is of the region {region}; pass -region");
         self.apply(Command::Restore(RestoreStep::Begin { index: snapshot.header.index }))?;
-        while let rows = snapshot.next_rows(BATCH_BYTES)?
+        let mut history = Vec::new();
+        while let mut rows = snapshot.next_rows(BATCH_BYTES)?
             && !rows.is_empty()
         {
+            history.extend(rows.extract_if(.., |row| matches!(row, Row::History(_))));
             self.apply(Command::Restore(RestoreStep::Rows(rows)))?;
         }
         self.apply(Command::Restore(RestoreStep::Finish))?;
+        // A restore would send these to the disk, and there is none yet.
+        history.into_iter().for_each(|row| self.state.load(row));
         self.keys.check(&self.state)?;
         let tokens = self.state.join_tokens(..).map(|token| token.id).collect();
         let machines = self.state.server_machines().map(|server| server.key()).collect();

@@ -35,6 +35,7 @@ mod server;
 mod service_health;
 mod shared;
 mod snapshot;
+mod stderr;
 #[cfg(test)]
 mod tests;
 mod throttle;

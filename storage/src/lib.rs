@@ -30,8 +30,8 @@ pub use disk::snapshot::{
     Snapshot, SnapshotChecksum, SnapshotError, SnapshotHeader, write_snapshot,
 };
 pub use disk::{
-    Disk, DiskError, JournalEvent, JournalPosition, JournalRead, LocalKey, LogStore, Recovery,
-    Repair,
+    Disk, DiskError, History, HistoryReceiver, JournalEvent, JournalPosition, JournalRead,
+    ListedRun, LocalKey, LogStore, Recovery, Repair,
 };
 pub use event::{EventPayload, EventSubject};
 pub use key_file::{KeyFile, KeyFileError, MissingKey};

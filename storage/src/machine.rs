@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::mem::take;
 
+use drover_model::Timestamp;
 use openraft::{EntryPayload, StoredMembership};
 
 use crate::disk::Effects;
@@ -21,6 +22,7 @@ pub struct Machine {
 impl Machine {
     /// Loads the rows. The log's tail beyond them is replayed by Raft.
     pub fn load(disk: Disk) -> Result<Self, DiskError> {
+        disk.drop_unused_history()?;
         let (state, digests) = (disk.read_state()?, Digests::default());
         digests.note(state.position());
         Ok(Self { state, disk, digests })
@@ -43,11 +45,15 @@ impl Machine {
         let (mut changes, mut outcomes, mut effects) = (Changes::default(), Vec::new(), Vec::new());
         for entry in entries {
             let cause = command_of(&entry).and_then(|it| it.cause_under(self.state.version()));
+            let at = match &entry.payload {
+                EntryPayload::Normal(proposal) => proposal.at,
+                EntryPayload::Blank | EntryPayload::Membership(_) => Timestamp::NEVER,
+            };
             outcomes.push(self.apply_one(entry, &mut changes, &mut effects)?);
             self.digests.note(self.state.position());
             // Kept apart, so that every server has the same events however it batches the log.
             let (rows, removed) = (changes.rows.drain().collect(), take(&mut changes.removed));
-            effects.push(Effects { index: self.state.index(), cause, rows, removed });
+            effects.push(Effects { index: self.state.index(), at, cause, rows, removed });
         }
         self.disk.write_changes(self.state.position(), effects)?;
         self.disk.fit_buffers(&self.state)?;
@@ -62,16 +68,28 @@ impl Machine {
         unwritten: &mut Vec<Effects>,
     ) -> Result<CommandResult, DiskError> {
         let Some(Command::Restore(step)) = command_of(&entry) else {
-            return Ok(self.state.apply_entry(entry, changes));
+            return self.apply_and_write_history(entry, changes);
         };
         let gathers = matches!(step, RestoreStep::Rows(_));
         self.disk.write_changes(self.state.position(), take(unwritten))?;
-        let outcome = self.state.apply_entry(entry, changes);
+        let outcome = self.apply_and_write_history(entry, changes)?;
         let (position, rows) = (self.state.position(), take(&mut changes.rows));
         if gathers {
             self.disk.write_incoming(position, rows)?;
         } else {
             self.disk.write_and_clear_spare(position, rows)?;
+        }
+        Ok(outcome)
+    }
+
+    fn apply_and_write_history(
+        &mut self,
+        entry: Entry,
+        changes: &mut Changes,
+    ) -> Result<CommandResult, DiskError> {
+        let outcome = self.state.apply_entry(entry, changes);
+        if !changes.history.is_empty() {
+            self.disk.write_history(self.state.history_copy, take(&mut changes.history))?;
         }
         Ok(outcome)
     }

@@ -4,12 +4,20 @@ use std::sync::Arc;
 
 use drover_model::{AclToken, Node, NodeSecret, SealedVariable, TokenSecret};
 
-use crate::{AclRow, Command, Row};
+use crate::{AclRow, Command, HistoryRow, Row};
 
 impl Row {
     /// The others are most of a cluster's data, and stay unencrypted so that they compress.
     pub(crate) fn may_hold_secrets(&self) -> bool {
-        !matches!(self, Self::Alloc(_) | Self::Eval(_) | Self::Deployment(_) | Self::Service(_))
+        !matches!(
+            self,
+            Self::Alloc(_)
+                | Self::Eval(_)
+                | Self::Deployment(_)
+                | Self::Service(_)
+                | Self::History(HistoryRow::Run(_))
+                | Self::HistoryPeriod(_)
+        )
     }
 
     /// The row without the cluster's own secrets. `None` if it has to be left out whole.
@@ -43,6 +51,8 @@ impl Row {
             | Self::Eval(_)
             | Self::Deployment(_)
             | Self::Scaling(_)
+            | Self::History(HistoryRow::Run(_))
+            | Self::HistoryPeriod(_)
             | Self::CsiPlugin(_)
             | Self::CsiClaim(_)
             | Self::Service(_)

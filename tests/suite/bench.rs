@@ -7,7 +7,13 @@ use drover_tests::{Program, Running, assert_contains};
 #[test]
 fn the_benchmarks_run_and_check_their_outcomes() {
     let mut command = Command::new(Program::Drover.path().with_file_name("drover-bench"));
-    command.args("--shrink 100 --rounds 1 --only drover nodes place groups".split(' '));
+    command.args("--shrink 100 --rounds 1 --only drover nodes place groups history".split(' '));
     let output = Running::start(command).finish();
-    assert_contains!(output.ok(), "| CPU per heartbeat |", "| Restart with", "| Five jobs");
+    assert_contains!(
+        output.ok(),
+        "| CPU per heartbeat |",
+        "| Restart with",
+        "| Five jobs",
+        "| A job's last"
+    );
 }

@@ -24,6 +24,7 @@ mod drain;
 mod events;
 mod failover;
 mod formats;
+mod history;
 mod host_volumes;
 mod identities;
 mod import;

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use drover_rpc::{Body, Call, Error, Limits, Service, StreamCall, Wire};
-use drover_storage::{Digests, EntryVersion, LogId, RaftTypes, Repair, State};
+use drover_storage::{Digests, Disk, EntryVersion, LogId, RaftTypes, Repair, State};
 use futures::{StreamExt, TryFutureExt};
 use openraft::async_runtime::WatchReceiver;
 use openraft::raft::{AppendEntriesRequest, AppendError, StreamAppendError};
@@ -24,14 +24,21 @@ use crate::fsm::snapshot_of;
 pub(super) struct Inbound {
     raft: Raft,
     store: Store,
+    disk: Disk,
     digests: Digests,
     repairs: Arc<Repairs>,
     heard_leader: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Inbound {
-    pub fn new(raft: Raft, store: Store, digests: Digests, repairs: Arc<Repairs>) -> Self {
-        Self { raft, store, digests, repairs, heard_leader: Arc::default() }
+    pub fn new(
+        raft: Raft,
+        store: Store,
+        disk: Disk,
+        digests: Digests,
+        repairs: Arc<Repairs>,
+    ) -> Self {
+        Self { raft, store, disk, digests, repairs, heard_leader: Arc::default() }
     }
 
     pub fn last_contact(&self) -> Option<Duration> {
@@ -111,6 +118,13 @@ impl Inbound {
         let mut state = State::at(position);
         receive_rows(&mut wire, |row| state.load(row)).await?;
         receive_rows(&mut wire, |row| state.load_incoming(row)).await?;
+        if state.version() >= EntryVersion::V2 {
+            let (history, live) = (self.disk.receive_history()?, state.history_generation());
+            for generation in [live, live + 1] {
+                receive_lists(&mut wire, |rows| history.add(generation, rows)).await?;
+            }
+            history.finish(&mut state);
+        }
         let installed = self.raft.install_full_snapshot(vote, snapshot_of(state));
         answer_with_keepalives(&mut wire, installed.map_err(io::Error::other)).await?;
         wire.close().await;

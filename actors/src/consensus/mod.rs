@@ -20,7 +20,7 @@ use drover_meters::Metrics;
 use drover_model::{ClusterId, EvalId, ServerId, Timestamp};
 use drover_rpc::{Connection, Dialer, Error};
 use drover_storage::{
-    Command, CommandResult, Digests, LocalKey, LogStore, Machine, Peer, Proposal, RaftTypes,
+    Command, CommandResult, Digests, Disk, LocalKey, LogStore, Machine, Peer, Proposal, RaftTypes,
 };
 use openraft::errors::ClientWriteError;
 use openraft::impls::ProgressResponder;
@@ -95,7 +95,8 @@ impl Consensus {
         let repairs = Repairs::load(&identity, &store, settings)?;
         let config = openraft::Config { enable_elect: repairs.may_vote(), ..raft_config(settings) };
         let config = Arc::new(config.validate().map_err(io::Error::other)?);
-        let start = Raft::new(identity.id, config, Network(links.clone()), log, machine);
+        let network = Network(links.clone(), identity.disk.clone());
+        let start = Raft::new(identity.id, config, network, log, machine);
         let raft = run_on(&threads.consensus, start).await.map_err(io::Error::other)?;
 
         let restored = store.state().position().applied.is_some();
@@ -103,6 +104,7 @@ impl Consensus {
             inbound: Arc::new(Inbound::new(
                 raft.clone(),
                 store.clone(),
+                identity.disk.clone(),
                 digests.clone(),
                 repairs.clone(),
             )),
@@ -128,6 +130,10 @@ impl Consensus {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn disk(&self) -> &Disk {
+        &self.identity.disk
     }
 
     pub fn metrics(&self) -> &Metrics {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_model::ServerId;
 use drover_rpc::{Body, Empty, Limits, Session};
-use drover_storage::{Peer, RaftTypes, State};
+use drover_storage::{Disk, EntryVersion, Peer, RaftTypes, State};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
@@ -27,10 +27,11 @@ use super::protocol::*;
 type Sent<T> = Result<T, RPCError<RaftTypes>>;
 type Appended<'a> = BoxStream<'a, Sent<AppendResult<RaftTypes>>>;
 
-pub(super) struct Network(pub Arc<Links>);
+pub(super) struct Network(pub Arc<Links>, pub Disk);
 
 pub(super) struct Client {
     links: Arc<Links>,
+    disk: Disk,
     to: ServerId,
     last_known: Option<SocketAddr>,
     /// Heartbeats go as single calls, which reuse an open stream.
@@ -45,6 +46,7 @@ impl RaftNetworkFactory<RaftTypes> for Network {
     async fn new_client(&mut self, to: ServerId, peer: &Peer) -> Client {
         Client {
             links: self.0.clone(),
+            disk: self.1.clone(),
             to,
             last_known: peer.address,
             pipelined: true,
@@ -121,8 +123,13 @@ impl Client {
         let start = Body::encode(&SnapshotStart { vote, position: state.position().clone() });
         let mut wire =
             self.session().await?.stream(SNAPSHOT, &start).await.map_err(io::Error::other)?;
-        send_rows(&mut wire, state.rows()).await?;
-        send_rows(&mut wire, state.incoming_rows()).await?;
+        send_rows(&mut wire, state.rows().map(Ok)).await?;
+        send_rows(&mut wire, state.incoming_rows().map(Ok)).await?;
+        if state.version() >= EntryVersion::V2 {
+            let history = self.disk.history(state)?;
+            send_rows(&mut wire, history.rows()).await?;
+            send_rows(&mut wire, history.incoming_rows()).await?;
+        }
         await_answer(&mut wire, || self.links.heard(self.to)).await
     }
 }

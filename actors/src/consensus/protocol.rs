@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use drover_rpc::{Body, Limits, Wire};
-use drover_storage::{Digest, LogId, Position, RaftTypes, Row};
+use drover_storage::{Digest, DiskError, LogId, Position, RaftTypes, Row};
 use openraft::raft::VoteRequest;
 use openraft::type_config::alias::VoteOf;
 use serde::de::DeserializeOwned;
@@ -24,8 +24,9 @@ pub(super) const REPORT: &str = "Raft.Report";
 pub(super) const ORDER: &str = "Raft.Order";
 /// A stream of append requests, each answered in order.
 pub(super) const APPEND: &str = "Raft.Append";
-/// A [`SnapshotStart`], the rows, those of a restore that is under way, and then the answer. Rows
-/// go in lists, until an empty one. Until the answer is ready, a nil comes in its place now and then.
+/// A [`SnapshotStart`], the rows, those of a restore that is under way, from version 2 on the same
+/// two for the history, and then the answer. Rows go in lists, until an empty one. Until the answer
+/// is ready, a nil comes in its place now and then.
 pub(super) const SNAPSHOT: &str = "Raft.Snapshot";
 
 const ROWS_PER_CHUNK: usize = 128;
@@ -102,10 +103,10 @@ pub(crate) enum Order {
 
 pub(super) async fn send_rows(
     wire: &mut Wire,
-    mut rows: impl Iterator<Item = Row>,
+    mut rows: impl Iterator<Item = Result<Row, DiskError>>,
 ) -> io::Result<()> {
     loop {
-        let chunk: Vec<_> = rows.by_ref().take(ROWS_PER_CHUNK).collect();
+        let chunk = rows.by_ref().take(ROWS_PER_CHUNK).collect::<Result<Vec<_>, _>>()?;
         wire.write(&Body::encode(&chunk)).await?;
         if chunk.is_empty() {
             return Ok(());
@@ -115,12 +116,23 @@ pub(super) async fn send_rows(
 }
 
 pub(super) async fn receive_rows(wire: &mut Wire, mut take: impl FnMut(Row)) -> io::Result<()> {
+    receive_lists(wire, |rows| {
+        rows.into_iter().for_each(&mut take);
+        Ok(())
+    })
+    .await
+}
+
+pub(super) async fn receive_lists(
+    wire: &mut Wire,
+    mut take: impl FnMut(Vec<Row>) -> Result<(), DiskError>,
+) -> io::Result<()> {
     loop {
         let rows: Vec<Row> = timeout(CHUNK_TIMEOUT, receive(wire)).await??;
         if rows.is_empty() {
             return Ok(());
         }
-        rows.into_iter().for_each(&mut take);
+        take(rows)?;
         tokio::task::yield_now().await;
     }
 }

@@ -173,6 +173,7 @@ impl Leader {
         term.run_task(busy, periodic::PeriodicLauncher::default());
         term.run_task(busy, collector::Collector(config.server.clone()));
         term.run_task(busy, tasks::trust::TrustUpkeep);
+        term.run_task(busy, tasks::history::HistoryTrimmer::new(&config.server));
         term.run_task(
             busy,
             root_keys::KeyRotation { keys: keys.clone(), settings: config.keyring.clone() },

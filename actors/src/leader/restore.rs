@@ -124,7 +124,9 @@ pub(super) async fn own_state(term: &Term, seen: Index) -> Result<(), Error> {
     );
     term.commit(Command::Restore(RestoreStep::Begin { index: seen })).await?;
     let (mut batch, mut bytes) = (Vec::new(), 0);
-    for row in state.rows() {
+    let history = term.consensus.disk().history(&state).map_err(Error::failed)?;
+    for row in state.rows().map(Ok).chain(history.rows()) {
+        let row = row.map_err(Error::failed)?;
         bytes += Body::encode(&row).len();
         batch.push(row);
         if bytes >= BATCH_BYTES {

@@ -62,6 +62,7 @@ fn needing_restart(old: &AgentConfig, new: &AgentConfig) -> Vec<&'static str> {
         node_gc_threshold job_gc_interval job_gc_threshold job_max_source_size eval_gc_threshold
         batch_eval_gc_threshold raft_snapshot_threshold raft_trailing_logs
         default_scheduler_config heartbeat_brake snapshots event_buffer_size event_journal_mb
+        history_mb history_max_age history_stderr_kb
     ], but allow_open_ports);
     let client = changed!(ClientConfig "client.", &old.client, new.client, [
         enabled servers server_join state_dir alloc_dir node_class node_pool meta

@@ -6,15 +6,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use drover_model::{Index, Time};
+use drover_model::{Index, Time, Timestamp};
 use drover_rpc::methods::event::FROM_NOW;
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::position::Position;
 use crate::api::{Api, Reply, Stream, Target, is_transient};
-use crate::table::date;
-use crate::terminal;
+use crate::table::date_if_set;
+use crate::{moment, terminal};
 
 /// A stream that misses several heartbeats has lost its server.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -31,6 +31,8 @@ pub struct Command {
     /// Start at this index, and not with what comes next. 1 gives all that the server has kept
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     index: Option<Index>,
+    #[command(flatten)]
+    period: Period,
     /// Print each event as a line of JSON
     #[arg(long)]
     json: bool,
@@ -38,9 +40,20 @@ pub struct Command {
     target: Target,
 }
 
+#[derive(clap::Args, Clone, Copy, Default)]
+struct Period {
+    /// Start at this time, such as 2027-01-02T15:04:05Z, or this long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = moment::parse)]
+    since: Option<Timestamp>,
+    /// End at this time, or this long ago. Alone, it starts with all that the server has kept
+    #[arg(long, value_name = "TIME", value_parser = moment::parse)]
+    until: Option<Timestamp>,
+}
+
 impl Command {
     pub fn run(self) -> Result<()> {
-        EventStream::open(&self.target.connect()?, &self.topics, self.index)?.print(self.json)
+        EventStream::open(&self.target.connect()?, &self.topics, self.index, self.period)?
+            .print(self.json)
     }
 }
 
@@ -60,6 +73,7 @@ pub struct EventStream {
 struct Line {
     index: Index,
     more: bool,
+    end: bool,
     gap: Option<Gap>,
     error: Option<String>,
 }
@@ -74,13 +88,18 @@ struct Gap {
 
 impl EventStream {
     pub fn of_members(api: &Api) -> Result<Self> {
-        Self::open(api, &["Member".to_owned()], None)
+        Self::open(api, &["Member".to_owned()], None, Period::default())
     }
 
-    fn open(api: &Api, topics: &[String], index: Option<Index>) -> Result<Self> {
-        let query = Vec::from_iter(topics.iter().map(|topic| ("topic", topic.clone())));
-        let lines = subscribe(api, &query, index.unwrap_or(FROM_NOW))?;
-        let position = Position::new(index, lines.after);
+    fn open(api: &Api, topics: &[String], index: Option<Index>, period: Period) -> Result<Self> {
+        let times = [("since", period.since), ("until", period.until)].into_iter();
+        let mut query =
+            Vec::from_iter(times.filter_map(|(name, at)| Some((name, at?.to_string()))));
+        // With no index, the server finds the start by the times.
+        let start = index.unwrap_or(if query.is_empty() { FROM_NOW } else { 0 });
+        query.extend(topics.iter().map(|topic| ("topic", topic.clone())));
+        let lines = subscribe(api, &query, start)?;
+        let position = Position::new((start != FROM_NOW).then_some(start), lines.after);
         Ok(Self { api: api.clone(), query, lines, position, gaps: 0 })
     }
 
@@ -89,7 +108,7 @@ impl EventStream {
         let mut reopenings = 0;
         loop {
             let opened = Instant::now();
-            let cause = self.print_until_lost(json)?;
+            let Some(cause) = self.print_until_lost(json)? else { return Ok(()) };
             let Some(index) = self.position.resume_at() else {
                 bail!("{cause}\nFollow another server with -address.");
             };
@@ -116,18 +135,21 @@ impl EventStream {
         }
     }
 
-    /// Returns why this server's stream is of no more use.
-    fn print_until_lost(&mut self, json: bool) -> Result<String> {
+    /// Returns why this server's stream is of no more use, or `None` if it has reached `-until`.
+    fn print_until_lost(&mut self, json: bool) -> Result<Option<String>> {
         loop {
             let mut reply = match self.lines.next() {
                 Some(Ok(reply)) => reply,
-                Some(Err(error)) => return Ok(format!("{error:#}")),
-                None => return Ok("the server ended the stream".to_owned()),
+                Some(Err(error)) => return Ok(Some(format!("{error:#}"))),
+                None => return Ok(Some("the server ended the stream".to_owned())),
             };
             let events = take_events(&mut reply);
-            let Line { index, more, gap, error } = reply.decode()?;
+            let Line { index, more, end, gap, error } = reply.decode()?;
+            if end {
+                return Ok(None);
+            }
             if let Some(error) = error {
-                return Ok(format!("the server ended the stream: {error}"));
+                return Ok(Some(format!("the server ended the stream: {error}")));
             }
             if let Some(Gap { topic, from, to }) = gap {
                 let which = if topic == "*" { String::new() } else { format!("{topic} ") };
@@ -137,7 +159,7 @@ impl EventStream {
                 if topic == "*" && self.gaps + 1 < self.api.agent_count() {
                     self.gaps += 1;
                     self.position.advance(from.saturating_sub(1), false);
-                    return Ok(lack);
+                    return Ok(Some(lack));
                 }
                 terminal::warnings(&lack);
             }
@@ -165,7 +187,7 @@ fn take_events(reply: &mut Reply) -> Vec<Value> {
     events.map(std::mem::take).unwrap_or_default()
 }
 
-/// The index, the topic and the type, and then what it is about and how that stands.
+/// The index, the time, the topic and the type, and then what it is about and how that stands.
 fn describe(event: &Value) -> String {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (topic, kind) = (text(&event["Topic"]), text(&event["Type"]));
@@ -181,13 +203,11 @@ fn describe(event: &Value) -> String {
         "Service" => vec![field("ServiceName"), field("JobID"), field("Address")],
         "Node" => vec![short, field("Name"), field("Status"), field("SchedulingEligibility")],
         "ACLRole" | "ACLToken" => vec![short, field("Name")],
-        "Member" => {
-            let time = Time::deserialize(&payload["Time"]).unwrap_or_default();
-            vec![key, field("Status"), date(time.0).to_string()]
-        }
+        "Member" => vec![key, field("Status")],
         _ => vec![key],
     };
     let namespace = Some(text(&event["Namespace"])).filter(|it| !matches!(&**it, "" | "default"));
     let details: Vec<_> = details.into_iter().chain(namespace.map(|it| format!("@{it}"))).collect();
-    format!("{}  {topic:10}  {kind:22}  {}", event["Index"], details.join("  "))
+    let time = date_if_set(Time::deserialize(&event["Time"]).unwrap_or_default());
+    format!("{}  {time:20}  {topic:10}  {kind:22}  {}", event["Index"], details.join("  "))
 }

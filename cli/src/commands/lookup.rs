@@ -117,6 +117,14 @@ impl FoundJob {
     pub fn get(&self) -> Result<Job> {
         self.at(&[]).get()
     }
+
+    /// The jobs that it has launched or dispatched, and that are not yet collected.
+    pub fn children(&self) -> Result<Vec<JobStub>> {
+        let list = self.api.at(&["jobs"]).with("prefix", format_args!("{}/", self.id));
+        let mut children: Vec<JobStub> = list.get()?;
+        children.retain(|job| job.parent_id == self.id);
+        Ok(children)
+    }
 }
 
 /// A parent wins over the jobs that it has launched.

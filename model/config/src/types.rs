@@ -191,6 +191,11 @@ pub struct ServerConfig {
     pub event_buffer_size: u64,
     /// The disk that the event journal may take. With more, a reader may stay away for longer.
     pub event_journal_mb: u32,
+    /// What the history of finished allocations may hold, before compression. Snapshots carry it.
+    pub history_mb: u32,
+    pub history_max_age: Duration,
+    /// How much of a failed task's standard error the history keeps. With 0, none leaves its node.
+    pub history_stderr_kb: u32,
     pub default_scheduler_config: SchedulerDefaults,
     pub heartbeat_brake: HeartbeatBrake,
     pub snapshots: super::SnapshotSchedule,
@@ -220,6 +225,9 @@ impl Default for ServerConfig {
             raft_trailing_logs: 10_240,
             event_buffer_size: 100,
             event_journal_mb: 128,
+            history_mb: 256,
+            history_max_age: Duration::from_hours(30 * 24),
+            history_stderr_kb: 4,
             default_scheduler_config: SchedulerDefaults::default(),
             heartbeat_brake: HeartbeatBrake::default(),
             snapshots: super::SnapshotSchedule::default(),
@@ -250,6 +258,9 @@ impl fmt::Debug for ServerConfig {
             .field("raft_trailing_logs", &self.raft_trailing_logs)
             .field("event_buffer_size", &self.event_buffer_size)
             .field("event_journal_mb", &self.event_journal_mb)
+            .field("history_mb", &self.history_mb)
+            .field("history_max_age", &self.history_max_age)
+            .field("history_stderr_kb", &self.history_stderr_kb)
             .field("default_scheduler_config", &self.default_scheduler_config)
             .field("heartbeat_brake", &self.heartbeat_brake)
             .field("snapshots", &self.snapshots)

@@ -27,6 +27,15 @@ impl AgentConfig {
                 self.server.event_journal_mb > 0,
                 "server.event_journal_mb must be at least 1",
             );
+            problems.require(self.server.history_mb > 0, "server.history_mb must be at least 1");
+            problems.require(
+                !self.server.history_max_age.is_zero(),
+                "server.history_max_age must be more than 0",
+            );
+            problems.require(
+                self.server.history_stderr_kb <= 32,
+                "server.history_stderr_kb must be at most 32",
+            );
             let [http, rpc, serf] = Port::ALL.map(|port| self.listener(port));
             // Port 0 asks the system for a free one.
             let apart = [(&http, &rpc), (&http, &serf), (&rpc, &serf)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::Index;
+use drover_model::{Index, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -14,7 +14,13 @@ pub const FROM_NOW: Index = i64::MAX as Index;
 
 messages! {
     /// The keys to follow in each topic. `*` stands for any, of either.
-    Subscribe { topics: BTreeMap<String, Vec<String>>, index: Index }
+    Subscribe {
+        topics: BTreeMap<String, Vec<String>>,
+        index: Index,
+        /// Drover's additions: the times of the first and the last event that is wanted.
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    }
 
     Line { data: ByteBuf }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_model::{
     ChildSummary, Dependencies, EvalId, Explanation, GroupName, GroupSummary, Index, Job, JobId,
-    JobProblems, JobSource, JobStatus, JobType, Namespace, Payload, Timestamp,
+    JobProblems, JobSource, JobStatus, JobType, Namespace, Payload, RunOutcome, Timestamp,
 };
 
 use super::alloc::AllocStubs;
@@ -140,6 +140,8 @@ messages! {
         namespace: Namespace,
         summary: BTreeMap<GroupName, GroupSummary>,
         children: ChildSummary,
+        /// Drover's addition: how a batch job has ended.
+        #[serde(skip_serializing_if = "Option::is_none")] outcome: Option<RunOutcome>,
         create_index: Index,
         modify_index: Index,
     }

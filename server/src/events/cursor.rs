@@ -40,6 +40,8 @@ pub(super) struct Cursor {
     page: (Index, VecDeque<Event>),
     /// The number of the next membership event.
     member: u64,
+    /// The last index that is wanted, once that is known.
+    pub end: Option<Index>,
 }
 
 impl Cursor {
@@ -63,6 +65,7 @@ impl Cursor {
             report_gaps_from,
             page: Default::default(),
             member,
+            end: None,
         }
     }
 
@@ -83,6 +86,7 @@ impl Cursor {
         lines: &mut VecDeque<Vec<u8>>,
     ) -> Result<bool, Error> {
         let applied = state.position().applied.map_or(0, |_| state.index());
+        let applied = self.end.map_or(applied, |end| end.min(applied));
         let follows_members = self.filter.has(EventTopic::Member);
         let mut bytes = 0;
         for _ in 0..STEPS_PER_TURN {

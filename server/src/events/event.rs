@@ -33,6 +33,9 @@ pub(super) struct Event {
     /// Other keys by which a subscriber can ask for it.
     pub filter_keys: Option<Vec<String>>,
     index: Index,
+    /// Drover's addition. An event that an older build has recorded has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
     payload: Payload,
 }
 
@@ -77,7 +80,7 @@ struct AllocWithoutJob {
 
 impl Event {
     pub fn from_journal(index: Index, change: JournalEvent) -> Option<Self> {
-        let JournalEvent { topic, kind, removed, row, job } = change;
+        let JournalEvent { topic, kind, removed, at, row, job } = change;
         let EventSubject { key, namespace, filter_keys, payload } = row.event_subject()?;
         let view = match payload {
             EventPayload::Row(row) => View::Row(row),
@@ -105,7 +108,8 @@ impl Event {
         let deleted = removed && matches!(topic, EventTopic::Job | EventTopic::Variable);
         let payload =
             Payload { subject: [(topic.payload_key(), view)].into(), deleted, time: None };
-        Some(Self { topic, kind, key, namespace, filter_keys, index, payload })
+        let time = Time(at).get().map(Time);
+        Some(Self { topic, kind, key, namespace, filter_keys, index, time, payload })
     }
 
     pub fn from_member(index: Index, event: &MembershipEvent) -> Self {
@@ -121,6 +125,7 @@ impl Event {
                 member.profile.region.to_string(),
             ]),
             index,
+            time: Some(Time(*at)),
             payload: Payload { subject, deleted: false, time: Some(Time(*at)) },
         }
     }

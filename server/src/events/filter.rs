@@ -1,8 +1,11 @@
 //! Which events a reader has asked for, and the rights that those need.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
-use drover_model::{Access, Caller, Namespace, Permission, VariableCapability};
+use drover_model::{
+    Access, Caller, Capability, Namespace, Permission, Timestamp, VariableCapability, ancestor_ids,
+};
 use drover_rpc::Error;
 use drover_rpc::methods::event::Subscribe;
 use drover_storage::EventTopic;
@@ -18,6 +21,7 @@ pub(super) struct Filter {
     /// `None` stands for every topic.
     keys: BTreeMap<Option<EventTopic>, BTreeSet<String>>,
     namespace: Namespace,
+    times: RangeInclusive<Timestamp>,
     /// Never empty.
     permissions: Vec<Permission>,
 }
@@ -44,7 +48,12 @@ impl Filter {
         if permissions.is_empty() {
             permissions.push(Permission::Operator(Access::Read));
         }
-        Ok(Self { keys, namespace, permissions })
+        let times = request.since.unwrap_or(Timestamp(i64::MIN))
+            ..=request.until.unwrap_or(Timestamp(i64::MAX));
+        if times.is_empty() {
+            return Err(Error::invalid("since is later than until"));
+        }
+        Ok(Self { keys, namespace, times, permissions })
     }
 
     pub fn permissions(&self) -> &[Permission] {
@@ -71,8 +80,11 @@ impl Filter {
         let is_in_scope = namespace.is_empty()
             || ((&*self.namespace == Namespace::ALL || self.namespace == *namespace)
                 && is_allowed());
-        let own = || filter_keys.iter().flatten().chain([key]);
+        let is_about_a_job = event.topic.permission() == Permission::Namespace(Capability::ReadJob);
+        let keys = || filter_keys.iter().flatten().chain([key]).map(String::as_str);
+        let own = || keys().chain(keys().filter(|_| is_about_a_job).flat_map(ancestor_ids));
         is_in_scope
+            && self.times.contains(&event.time.unwrap_or_default().0)
             && (self.keys_of(event.topic))
                 .any(|wanted| wanted.contains(ANY) || own().any(|key| wanted.contains(key)))
     }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_actors::MemberHistory;
-use drover_model::Index;
+use drover_model::{Index, Span, Timestamp};
 use drover_rpc::methods::event::{EventFrame, FROM_NOW, Subscribe};
 use drover_rpc::{Body, Error, Limits, Wire};
 use drover_storage::EventTopic;
@@ -32,10 +32,14 @@ const MAX_STREAMS: usize = 1024;
 /// A stream starts with an empty object, and has one whenever it has been idle for this long.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 const HEARTBEAT: &[u8] = b"{}";
+/// The last line of a stream that has reached its `until`.
+const END: &[u8] = br#"{"End":true}"#;
+/// How long after `until` a stream waits for commands that were on their way by then.
+const LATE_COMMANDS: Span = Span::secs(1);
 /// How long the server of another region may be silent.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Lines without their ends. It goes on until there is an error.
+/// Lines without their ends. It goes on until there is an error or an [`END`].
 pub type Lines = BoxStream<'static, Result<Vec<u8>, Error>>;
 
 pub struct Opened {
@@ -71,13 +75,19 @@ impl Streams {
 pub async fn open(core: &Arc<Core>, call: &Call<'_>, request: Subscribe) -> Result<Opened, Error> {
     let filter = Filter::new(&request, call.options.namespace.clone())?;
     let (lines, after) = if call.is_for_this_region() {
-        let reader = Reader::new(core, call, filter, request.index).await?;
+        let reader = Reader::new(core, call, filter, &request).await?;
         let after = reader.cursor.next_index() - 1;
         let lines = stream::try_unfold(reader, async |reader| reader.next().await.map(Some));
         (lines.boxed(), Some(after))
     } else {
         (from_other_region(call, &request).await?, None)
     };
+    let lines = stream::unfold(Some(lines), async |lines: Option<Lines>| {
+        let mut lines = lines?;
+        let line = lines.next().await?;
+        let goes_on = !line.as_ref().is_ok_and(|line| line == END);
+        Some((line, goes_on.then_some(lines)))
+    });
     Ok(Opened { lines: stream::iter([Ok(HEARTBEAT.to_vec())]).chain(lines).boxed(), after })
 }
 
@@ -123,6 +133,7 @@ struct Reader {
     cursor: Cursor,
     members: watch::Receiver<MemberHistory>,
     rendered: VecDeque<Vec<u8>>,
+    until: Option<Timestamp>,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -131,8 +142,9 @@ impl Reader {
         core: &Arc<Core>,
         call: &Call<'_>,
         filter: Filter,
-        index: u64,
+        request: &Subscribe,
     ) -> Result<Self, Error> {
+        let Subscribe { mut index, since, until, .. } = *request;
         let mut grants = Vec::new();
         for permission in filter.permissions() {
             grants.push(call.authorize(Subscribe::NAME, *permission, Vec::new(), false).await?);
@@ -146,12 +158,19 @@ impl Reader {
         }
         let next = || core.index() + 1;
         // Only the leader can tell an index that this server lacks from one that is yet to come.
-        if (next() + 1..FROM_NOW).contains(&index) {
+        if (next() + 1..FROM_NOW).contains(&index) || until.is_some() {
             call.catch_up_with_leader().await?;
+        }
+        if let Some(since) = since {
+            let (disk, last) = (core.identity.disk.clone(), core.index());
+            let turn = core.streams.renderers.clone().acquire_owned().await;
+            let first = run_blocking(turn, move || disk.first_index_since(since, last)).await?;
+            index = index.max(first.map_err(Error::failed)?);
         }
         let members = core.network.members.history();
         let history = members.borrow().clone();
         let start = match next() {
+            next if index == 0 && until.is_some() => Start::Recent { next, indexes: next },
             next if index == 0 => {
                 Start::Recent { next, indexes: core.config.server.event_buffer_size }
             }
@@ -160,7 +179,7 @@ impl Reader {
         };
         let cursor = Cursor::new(core.identity.disk.clone(), filter, start, &history);
         let (rendered, _permit) = (VecDeque::new(), core.streams.acquire()?);
-        Ok(Self { core: core.clone(), grants, cursor, members, rendered, _permit })
+        Ok(Self { core: core.clone(), grants, cursor, members, rendered, until, _permit })
     }
 
     async fn next(mut self) -> Result<(Vec<u8>, Self), Error> {
@@ -175,9 +194,17 @@ impl Reader {
             let is_caught_up;
             (self, is_caught_up) = self.render().await?;
             if is_caught_up && self.rendered.is_empty() {
-                self.wait(heartbeat_at).await;
+                if self.cursor.end.is_some() {
+                    return Ok((END.to_vec(), self));
+                }
+                let left = self.time_left().unwrap_or(HEARTBEAT_INTERVAL).min(HEARTBEAT_INTERVAL);
+                self.wait(heartbeat_at.min(Instant::now() + left)).await;
             }
         }
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        self.until.map(|until| (until + LATE_COMMANDS - Timestamp::now()).to_std())
     }
 
     /// Reads the disk, so it has a thread of its own. Says whether it has reached the end.
@@ -189,6 +216,14 @@ impl Reader {
             let state = self.core.ungated_state();
             let renewed = self.grants.iter().map(|grant| grant.renewed(&state).map(Arc::new));
             self.grants = renewed.collect::<Option<_>>().ok_or_else(Error::denied)?;
+            if let Some(until) = self.until
+                && self.cursor.end.is_none()
+                && self.time_left() == Some(Duration::ZERO)
+            {
+                let after =
+                    self.core.identity.disk.first_index_since(until + Span(1), state.index());
+                self.cursor.end = Some(after.map_err(Error::failed)? - 1);
+            }
             let caller = &self.grants[0].caller;
             let is_caught_up = self.cursor.advance(&state, &history, caller, &mut self.rendered)?;
             Ok((self, is_caught_up))

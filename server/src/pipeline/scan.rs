@@ -38,6 +38,24 @@ impl Call<'_> {
     pub async fn scan<T: Send + 'static>(
         &self,
         topic: Topic,
+        query: impl Fn(&Scan) -> Result<T, Error> + Send + 'static,
+    ) -> Result<Answer<T>, Error> {
+        self.scan_from(Some(INLINE), topic, query).await
+    }
+
+    /// The same for a query that reads the disk, and so never runs on the caller's thread.
+    pub async fn scan_disk<T: Send + 'static>(
+        &self,
+        topic: Topic,
+        query: impl Fn(&Scan) -> Result<T, Error> + Send + 'static,
+    ) -> Result<Answer<T>, Error> {
+        self.scan_from(None, topic, query).await
+    }
+
+    async fn scan_from<T: Send + 'static>(
+        &self,
+        inline: Option<Duration>,
+        topic: Topic,
         mut query: impl Fn(&Scan) -> Result<T, Error> + Send + 'static,
     ) -> Result<Answer<T>, Error> {
         let filter = compile(&self.options.filter).await?;
@@ -45,7 +63,7 @@ impl Call<'_> {
         let (waiter, _waiting) = oneshot::channel();
         let (options, grant) = (self.options.clone(), self.grant().ok_or_else(Error::denied)?);
         let mut scan = Scan { state, options, grant, filter, waiter, deadline: Instant::now() };
-        let mut outcome = scan.attempt(&query, INLINE);
+        let mut outcome = inline.and_then(|time| scan.attempt(&query, time));
         for (time, permits) in &TIERS {
             if outcome.is_some() {
                 break;

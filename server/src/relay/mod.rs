@@ -13,7 +13,8 @@ mod own;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, Session, StreamFrame, Wire};
+use drover_model::{Allocation, Caller};
+use drover_rpc::{Body, Connection, Error, ErrorKind, Limits, Options, Session, StreamFrame, Wire};
 use tokio::io::{ReadHalf, WriteHalf};
 
 use self::authorize::authorize;
@@ -75,6 +76,23 @@ pub async fn open(call: &Call<'_>, method: &NodeMethod, request: Body) -> Result
     let (near, far) = tokio::io::duplex(GUARDED_BUFFER);
     tokio::spawn(join(Wire::new(Box::new(far)), node, revoked));
     Ok(Wire::new(Box::new(near)))
+}
+
+/// A stream about an allocation that this server opens for itself. The caller sets the time limit.
+pub async fn open_own(
+    core: &Core,
+    method: &NodeMethod,
+    alloc: &Allocation,
+    request: Body,
+) -> Result<Wire, Error> {
+    let to = (alloc.node_id, alloc.id);
+    let destination = Destination::new(&core.ungated_state(), method, &Caller::default(), to);
+    let (region, namespace) = (core.config.region.clone(), alloc.namespace.clone());
+    let request =
+        request.merged(&Body::encode(&Options { region, namespace, ..Options::default() }));
+    let path = locate::find(core, alloc.node_id).await?;
+    let hop = Hop::along(core, path, method, destination, request)?;
+    hop.session.stream(&hop.method, &hop.request).await
 }
 
 /// Joins a caller's stream to the node's, until either ends.

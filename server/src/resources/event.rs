@@ -20,7 +20,12 @@ fn routes(routes: &mut Routes) {
 }
 
 async fn stream(request: Request) -> Response {
-    let mut subscribe = Subscribe { index: request.options.min_query_index, ..Default::default() };
+    let mut subscribe = Subscribe {
+        index: request.options.min_query_index,
+        since: request.param("since")?,
+        until: request.param("until")?,
+        ..Default::default()
+    };
     let every_topic = request.values("topic").next().is_none().then_some("*");
     for topic in request.values("topic").chain(every_topic) {
         let (topic, key) = topic.split_once(':').unwrap_or((topic, "*"));

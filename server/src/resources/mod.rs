@@ -28,6 +28,7 @@ mod operator;
 mod pool;
 mod prelude;
 mod quota;
+mod run;
 mod scaling;
 mod search;
 mod service;
@@ -81,6 +82,7 @@ const ALL: &[Resource] = &[
     operator::RESOURCE,
     pool::RESOURCE,
     quota::RESOURCE,
+    run::RESOURCE,
     scaling::RESOURCE,
     search::RESOURCE,
     service::RESOURCE,

@@ -1,18 +1,17 @@
 //! Streams the state to whoever asks for it.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use drover_model::{Operation, Permission};
 use drover_rpc::{Error, ErrorKind};
-use drover_storage::{KeyFile, SnapshotHeader, State, write_snapshot};
+use drover_storage::SnapshotHeader;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::{STALL_TIMEOUT, blocking, header, wire};
+use super::{STALL_TIMEOUT, header, wire};
 use crate::pipeline::Call;
 
 /// Each keeps a core busy, and an old state in memory.
@@ -34,37 +33,36 @@ pub async fn save(call: &Call<'_>, asked: wire::Save) -> Result<Download, Error>
     let busy = |_| Error::new(ErrorKind::Unavailable, "too many snapshots are being saved at once");
     let permit = SAVES.try_acquire().map_err(busy)?;
 
-    // The digest goes ahead of the file. Encoding twice needs neither memory nor a disk with room.
     let header = SnapshotHeader { redacted: asked.redact, ..header(call.core, &state) };
-    let keys = call.core.keys.file().clone();
-    blocking(move || {
-        let whole = write_snapshot(&state, &header, &keys, io::sink()).map_err(Error::failed)?;
-        let head = wire::Reply {
-            index: header.index,
-            redacted: header.redacted,
-            snapshot_checksum: format!("sha-256={}", BASE64_STANDARD.encode(whole.sha256)),
-            length: whole.length,
-            ..wire::Reply::default()
-        };
-        Ok(Download { head, bytes: encode(state, header, keys, permit) })
-    })
-    .await
-}
-
-/// It stops, and lets go of the state, when its reader leaves or stalls.
-fn encode(
-    state: Arc<State>,
-    header: SnapshotHeader,
-    keys: KeyFile,
-    permit: SemaphorePermit<'static>,
-) -> BoxStream<'static, io::Result<Bytes>> {
-    let (written, mut to_pass_on) = mpsc::channel(1);
-    tokio::task::spawn_blocking(move || {
-        if let Err(error) = write_snapshot(&state, &header, &keys, Chunks(written)) {
+    let (index, redacted) = (header.index, header.redacted);
+    let (disk, keys) = (call.core.identity.disk.clone(), call.core.keys.file().clone());
+    let ((measured, whole), (written, to_pass_on)) = (oneshot::channel(), mpsc::channel(1));
+    // The digest goes ahead of the file. Encoding twice needs neither memory nor a disk with room.
+    let encoding = tokio::task::spawn_blocking(move || {
+        let (history, _permit) = (disk.history(&state)?, permit);
+        if measured.send(history.write_snapshot(&header, &keys, io::sink())?).is_ok()
+            && let Err(error) = history.write_snapshot(&header, &keys, Chunks(written))
+        {
             tracing::warn!(%error, "a snapshot was not sent whole");
         }
-        drop(permit);
+        io::Result::Ok(())
     });
+    let Ok(whole) = whole.await else {
+        encoding.await.map_err(Error::failed)??;
+        return Err(Error::failed("the snapshot was not encoded"));
+    };
+    let head = wire::Reply {
+        index,
+        redacted,
+        snapshot_checksum: format!("sha-256={}", BASE64_STANDARD.encode(whole.sha256)),
+        length: whole.length,
+        ..wire::Reply::default()
+    };
+    Ok(Download { head, bytes: pass_on(to_pass_on) })
+}
+
+/// The encoder stops, and lets go of the state, when the reader leaves or stalls.
+fn pass_on(mut to_pass_on: mpsc::Receiver<Bytes>) -> BoxStream<'static, io::Result<Bytes>> {
     let (passed_on, mut chunks) = mpsc::channel(1);
     tokio::spawn(async move {
         while let Some(chunk) = to_pass_on.recv().await

@@ -10,7 +10,7 @@ use std::time::Duration;
 use drover_config::AgentConfig;
 use drover_model::{ClusterId, Index, ServerId, Timestamp};
 use drover_rpc::Error;
-use drover_storage::{Disk, KeyFile, LocalKey, SnapshotHeader, State, write_snapshot};
+use drover_storage::{Disk, LocalKey, SnapshotHeader, State};
 use tokio::time::sleep;
 
 use super::{blocking, header, header_for};
@@ -58,7 +58,7 @@ fn take_if_due(core: &Core, files: &SnapshotFiles, interval: Duration) -> io::Re
     let state = core.ungated_state();
     let retain = core.config.server.snapshots.retain;
     let path =
-        files.add(core.identity.id, &header(core, &state), &state, core.keys.file(), retain)?;
+        files.add(core.identity.id, &header(core, &state), &state, &core.identity.disk, retain)?;
     tracing::info!(path = %path.display(), "saved a scheduled snapshot");
     Ok(interval)
 }
@@ -70,7 +70,7 @@ pub fn save_differing(config: &AgentConfig, disk: &Disk, state: &State) -> io::R
     let files = SnapshotFiles::new(&directory, "differed", header.cluster);
     files.create()?;
     let server = disk.local(LocalKey::ServerId)?.unwrap_or_default();
-    files.add(server, &header, state, disk.key_file(), KEPT_DIFFERING)
+    files.add(server, &header, state, disk, KEPT_DIFFERING)
 }
 
 /// `path` comes to hold all of it, or does not appear.
@@ -115,13 +115,14 @@ impl SnapshotFiles {
         server: ServerId,
         header: &SnapshotHeader,
         state: &State,
-        keys: &KeyFile,
+        disk: &Disk,
         retain: usize,
     ) -> io::Result<PathBuf> {
         let path = self.path_for(header.taken_at, header.index);
         // One name for each server, so that what a crash leaves is replaced.
         let draft = self.directory.join(format!(".{server}.draft"));
-        write_whole(&draft, &path, |file| write_snapshot(state, header, keys, file).map(drop))?;
+        let (history, keys) = (disk.history(state)?, disk.key_file());
+        write_whole(&draft, &path, |file| history.write_snapshot(header, keys, file).map(drop))?;
         let others = self.files()?.into_iter().rev().filter(|other| *other != path);
         others.skip(retain.saturating_sub(1)).try_for_each(|old| remove(&old))?;
         Ok(path)

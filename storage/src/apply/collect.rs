@@ -1,6 +1,6 @@
 //! Removes what the garbage collector chose, unless it has become active again.
 
-use drover_model::{AllocId, DeploymentId, EvalId, Index, JobKey, NodeId};
+use drover_model::{AllocId, Allocation, DeploymentId, EvalId, Index, JobKey, NodeId};
 
 use super::Txn;
 use crate::state::counter_for;
@@ -26,11 +26,10 @@ impl Txn<'_> {
         {
             return;
         }
-        let allocs = state.job_allocs(key).map(|alloc| Key::Alloc(alloc.id));
-        let evals = state.job_evals(key).map(|eval| Key::Eval(eval.id));
-        for row in allocs.chain(evals).collect::<Vec<_>>() {
-            self.remove(row);
-        }
+        let allocs = Vec::from_iter(state.job_allocs(key).cloned());
+        let evals = Vec::from_iter(state.job_evals(key).map(|eval| Key::Eval(eval.id)));
+        allocs.iter().for_each(|alloc| self.remove_alloc(alloc));
+        evals.into_iter().for_each(|eval| self.remove(eval));
         self.purge_job(key);
         self.touched.insert(key.clone());
     }
@@ -50,8 +49,13 @@ impl Txn<'_> {
             record.modify_index = self.index;
             self.put(Row::Job(record.into()));
         }
-        self.remove(Key::Alloc(id));
+        self.remove_alloc(&alloc);
         self.touched.insert(key);
+    }
+
+    fn remove_alloc(&mut self, alloc: &Allocation) {
+        self.record_before_removal(alloc);
+        self.remove(Key::Alloc(alloc.id));
     }
 
     fn collect_eval(&mut self, id: EvalId) {

@@ -140,6 +140,11 @@ with_domains! { commands! { for txn; pub enum Command {
     };
 
     Collect(garbage: Garbage) since V1, cause Some(JobCollected) => txn.collect(garbage);
+    /// Ends the wait for the standard error of each of these runs.
+    AddStderr(fetched: Vec<RunStderr>) since V2, cause None
+        => fetched.into_iter().for_each(|stderr| txn.add_stderr(stderr));
+    /// Forgets the periods of the history that begin at this time or earlier.
+    ForgetHistory(until: Timestamp) since V2, cause None => txn.forget_history(until);
     /// Removes evaluations, even open ones, at an operator's request.
     DeleteEvals(ids: Vec<EvalId>) since V1, cause None
         => ids.into_iter().for_each(|id| txn.delete_eval(id));

@@ -13,6 +13,7 @@ mod disconnect;
 mod gate;
 mod health;
 mod held_stops;
+mod history;
 mod host_volume;
 mod job;
 mod keyring;
@@ -209,6 +210,7 @@ impl Txn<'_> {
         if alloc.is_terminal() && !alloc.stop_held {
             self.drop_services(&alloc);
         }
+        self.record_end(&mut alloc);
         self.count_in_deployment(&alloc);
         self.touched.insert(alloc.job_key());
         self.put(Row::Alloc(Arc::new(alloc)));

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use drover_model::{Allocation, ClientStatus, Index, KeyState, RootKey, ServiceRegistration};
 
 use super::Txn;
+use crate::disk::HistoryChange;
 use crate::position::{INDEX_JUMP, clock_index, index_far_above};
 use crate::{DeploymentAction, EntryVersion, Refusal, RestoreStep, Row, State};
 
@@ -16,16 +17,21 @@ impl Txn<'_> {
         match step {
             RestoreStep::Begin { index } => {
                 let known = self.index.max(index);
-                self.state.expect_restore(Some(match self.version {
+                self.expect_restore(Some(match self.version {
                     EntryVersion::V1 => (known + INDEX_JUMP).max(clock_index(self.now)),
                     EntryVersion::V2 => index_far_above(known, self.now),
                 }));
             }
             RestoreStep::Rows(rows) => self.gather(rows)?,
             RestoreStep::Finish => self.change_over()?,
-            RestoreStep::Abandon => self.state.expect_restore(None),
+            RestoreStep::Abandon => self.expect_restore(None),
         }
         Ok(())
+    }
+
+    fn expect_restore(&mut self, index: Option<Index>) {
+        self.state.expect_restore(index);
+        self.change_incoming_history(HistoryChange::ForgetAll);
     }
 
     fn gather(&mut self, rows: Vec<Row>) -> Result<(), Refusal> {
@@ -33,6 +39,10 @@ impl Txn<'_> {
         // The machines hold certificates of the present CA, whichever the snapshot has.
         let keeps_trust = self.state.authority().is_some();
         for mut row in rows.into_iter().filter(|row| !(keeps_trust && row.is_about_trust())) {
+            if let Row::History(row) = row {
+                self.change_incoming_history(HistoryChange::Put(row));
+                continue;
+            }
             if let Row::Alloc(alloc) = &mut row
                 && !alloc.client_status.is_terminal()
             {
@@ -47,6 +57,7 @@ impl Txn<'_> {
     fn change_over(&mut self) -> Result<(), Refusal> {
         let old = self.state.change_over().ok_or(Refusal::NoRestore)?;
         self.index = self.state.index();
+        self.change_generation(old.history_generation(), HistoryChange::ForgetAll);
         self.keep_promises_of(&old);
         // Their deadlines passed while the file lay on a shelf, and a failure may revert the job.
         for id in Vec::from_iter(self.state.running_deployments().map(|running| running.id)) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use drover_model::{AutopilotConfig, Index, Namespace, NamespaceInfo, SchedulerConfig};
 
 use super::Txn;
+use crate::disk::HistoryChange;
 use crate::{EntryVersion, Key, QuotaRefusal, Refusal, Row};
 
 impl Txn<'_> {
@@ -39,7 +40,10 @@ impl Txn<'_> {
             self.state.namespace(name).ok_or(Refusal::NamespaceNotFound)?;
             self.state.check_namespace_is_unused(name)?;
         }
-        names.into_iter().for_each(|name| self.remove(Key::Namespace(name)));
+        for name in names {
+            self.change_history(HistoryChange::ForgetNamespace(name.clone()));
+            self.remove(Key::Namespace(name));
+        }
         Ok(())
     }
 

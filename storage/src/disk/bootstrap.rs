@@ -15,6 +15,7 @@ impl Disk {
         // The leader records its own name and address once it runs.
         state.position.set_only_voter(server, Peer::default());
 
+        self.put_history(state.history_copy, state.history_generation(), state.take_history())?;
         self.replace_state(&state, |batch| {
             batch.put(LocalKey::ServerId.name(), encode(&server)?);
             batch.put(LocalKey::ClusterId.name(), encode(&ClusterId::random())?);

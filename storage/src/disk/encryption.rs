@@ -87,6 +87,7 @@ impl Disk {
         self.rewrite(LOG, |stored| self.keys.encrypt_again(stored, hides))?;
         self.rewrite(STATE, |stored| self.keys.encrypt_row_again(stored))?;
         self.rewrite(STATE_2, |stored| self.keys.encrypt_row_again(stored))?;
+        self.encrypt_history()?;
         self.replace_journal()?;
 
         let mut every_file = CompactOptions::default();

@@ -32,6 +32,8 @@ pub enum DiskError {
     Encrypted(#[from] MissingKey),
     #[error("cannot use the server's data: {0}")]
     Failed(String),
+    #[error("a snapshot has just replaced the server's state")]
+    Replaced,
     #[error("cannot read the stored data: {0}")]
     Unreadable(#[from] drover_msgpack::Error),
     #[error("cannot encode data: {0}")]

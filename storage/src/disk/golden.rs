@@ -188,6 +188,8 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"RegisterServices": [{"Health": "passing"}]}),
         json!({"SetServiceHealth": [{"namespace": "team", "id": "s", "seen": 3, "health": "failing"}]}),
         json!({"ReleaseStops": {"allocs": [UUID], "seen": 3}}),
+        json!({"AddStderr": [{"tasks": {"t": "text"}, "error": "why"}]}),
+        json!({"ForgetHistory": 9}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
@@ -235,6 +237,10 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"Acl": {"AuthMethod": auth_method()}}),
         json!({"Acl": {"BindingRule": {"ID": UUID, "AuthMethod": "sso", "BindType": "role"}}}),
         json!({"Job": {"key": {"namespace": "team", "id": "held"}, "gate": {"stage": "Run", "run": "r"}}}),
+        json!({"History": {"Run": {"Outcome": "lost", "Tasks": {"t": {"ExitCode": 3, "Events": [{}]}}}}}),
+        json!({"History": {"Stderr": {"tasks": {"t": "text"}}}}),
+        json!({"HistoryPeriod": {"first": 3, "last": 9, "bytes": 7}}),
+        json!({"AwaitedStderr": {"end_time": 9, "alloc": UUID}}),
     ];
     let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
     known.map(|row| from_json(row).unwrap()).collect()

@@ -5,7 +5,7 @@ use std::path::Path;
 use rocksdb::{DB, DBRecoveryMode, DEFAULT_COLUMN_FAMILY_NAME, Options};
 
 use super::synced::SyncPoint;
-use super::{DiskError, FORMAT, LOG, decode};
+use super::{DiskError, FORMAT, LOG, decode, history};
 use crate::EntryVersion;
 
 /// Gives the mode in which RocksDB drops nothing that was synced.
@@ -32,11 +32,12 @@ pub(super) fn inspect(path: &Path, synced: Option<SyncPoint>) -> Result<DBRecove
             tear.map(|tear| format!(" ({tear})")).unwrap_or_default(),
         )));
     }
-    // Reading checks the sums. The state is about to be loaded, and no vote rests on the journal.
+    // Reading checks the sums. The state is about to be loaded, and no vote rests on the journal or
+    // the history. No index of the log is so high that it starts as the history's keys do.
     for family in [DEFAULT_COLUMN_FAMILY_NAME, LOG].iter().filter_map(|name| db.cf_handle(name)) {
         let mut rows = db.raw_iterator_cf(family);
         rows.seek_to_first();
-        while rows.valid() {
+        while rows.key().is_some_and(|key| key.first() != Some(&history::FIRST_BYTE)) {
             rows.next();
         }
         rows.status()?;

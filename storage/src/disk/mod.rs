@@ -3,6 +3,7 @@
 //! | Column family | Key | Value |
 //! |---|---|---|
 //! | `default` | A name | The format version, Raft's vote, the state's position, local facts |
+//! | `default` | See `history` | The rows of the history |
 //! | `log` | The index, big-endian | An entry |
 //! | `journal` | An index and a page number, big-endian | Rows that the index changed |
 //! | `state`, `state-2` | A row's key | The row |
@@ -24,6 +25,7 @@ mod encryption_tests;
 mod error;
 #[cfg(test)]
 mod golden;
+mod history;
 mod inspect;
 mod journal;
 mod log;
@@ -42,7 +44,7 @@ mod tuning;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rocksdb::{ColumnFamily, DB, DEFAULT_COLUMN_FAMILY_NAME, IteratorMode, WriteBatch};
@@ -50,6 +52,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::error::DiskError;
+pub use self::history::{History, HistoryReceiver, ListedRun};
+pub(crate) use self::history::{HistoryChange, HistoryWrite};
 use self::inspect::inspect;
 pub(crate) use self::journal::Effects;
 use self::journal::JOURNAL;
@@ -106,6 +110,7 @@ pub struct Disk {
     recent: Arc<Mutex<RecentEntries>>,
     sizes: Arc<Mutex<tuning::Sizes>>,
     flipped: Arc<AtomicBool>,
+    last_history_copy: Arc<AtomicU64>,
     keys: KeyFile,
     stamp: Arc<Mutex<Option<copy::Stamp>>>,
     /// Dropped last, since it holds the directory.
@@ -131,6 +136,7 @@ impl Disk {
             recent: Arc::default(),
             sizes: Arc::default(),
             flipped: Arc::default(),
+            last_history_copy: Arc::default(),
             keys: KeyFile::default(),
             stamp: Arc::default(),
             synced: Arc::new(synced),
@@ -189,6 +195,7 @@ impl Disk {
 
     pub(crate) fn read_state(&self) -> Result<State, DiskError> {
         let mut state = State::at(self.get(POSITION)?.unwrap_or_default());
+        state.history_copy = self.history_copy()?;
         let [live, spare] = self.row_families(state.position());
         for item in self.db.iterator_cf(live, IteratorMode::Start) {
             state.load(self.keys.decode(&item?.1)?);

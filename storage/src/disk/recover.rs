@@ -2,7 +2,7 @@
 
 use drover_model::{ClusterId, ServerId, Timestamp};
 
-use super::{Disk, DiskError, LocalKey, encode};
+use super::{Disk, DiskError, HistoryWrite, LocalKey, encode};
 use crate::position::index_far_above;
 use crate::state::Changes;
 use crate::{LogId, State};
@@ -12,6 +12,7 @@ pub struct Recovery {
     disk: Disk,
     server: ServerId,
     last: LogId,
+    history: Vec<HistoryWrite>,
     /// The state after all of this server's log.
     pub state: State,
     /// Entries that it had not applied. They may never have been committed, and are kept.
@@ -24,13 +25,15 @@ impl Recovery {
         let mut state = disk.read_state()?;
         let next = state.position.applied.map_or(0, |id| id.index + 1);
         let tail = disk.read_log(next.., usize::MAX)?;
-        let unapplied = tail.len();
+        let (unapplied, mut history) = (tail.len(), Vec::new());
         for entry in tail {
+            let mut changes = Changes::default();
             // A refusal is an outcome like any other, and its caller is long gone.
-            let _ = state.apply_entry(entry, &mut Changes::default());
+            let _ = state.apply_entry(entry, &mut changes);
+            history.append(&mut changes.history);
         }
         let found = disk.local(LocalKey::ServerId)?.zip(state.position.applied);
-        Ok(found.map(|(server, last)| Self { disk, server, last, state, unapplied }))
+        Ok(found.map(|(server, last)| Self { disk, server, last, history, state, unapplied }))
     }
 
     /// The names of the servers that are left behind.
@@ -46,6 +49,7 @@ impl Recovery {
         position.set_only_voter(self.server, peer);
         position.index_offset += index_far_above(position.index(), now) - position.index();
 
+        self.disk.write_history(self.state.history_copy, self.history)?;
         self.disk.replace_state(&self.state, |batch| {
             batch.put(LocalKey::ClusterId.name(), encode(&cluster)?);
             batch.delete(LocalKey::Founders.name());

@@ -27,12 +27,13 @@ impl Disk {
         self.set_local(LocalKey::Repair, &repair)
     }
 
-    /// Drops the state, the log and the journal, for a leader to send them again.
+    /// Drops the state, the log, the journal and the history, for a leader to send them again.
     pub fn start_rebuilding(&self) -> Result<(), DiskError> {
         self.replace_state(&State::default(), |batch| {
             batch.put(LocalKey::Repair.name(), encode(&Repair::Rebuilding)?);
             batch.delete(LocalKey::Founders.name());
             batch.delete_range_cf(self.family(JOURNAL), ALL_ROWS.start, ALL_ROWS.end);
+            self.stage_empty_history(batch);
             self.stage_empty_log(batch);
             Ok(())
         })

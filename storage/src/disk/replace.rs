@@ -44,6 +44,7 @@ impl Disk {
         let flipped = self.flipped.load(Relaxed) == swaps_anyway;
         batch.put(FLIPPED, encode(&flipped)?);
         self.stage_format(&mut batch, new.version)?;
+        self.stage_history_copy(&mut batch, state)?;
         beside(&mut batch)?;
         self.db.write(batch)?;
         self.flipped.store(flipped, Relaxed);

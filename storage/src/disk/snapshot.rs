@@ -8,6 +8,7 @@
 //! | 32 bytes | The SHA-256 of all that is before them |
 //!
 //! With a key file, the rows that may hold secrets are encrypted as they are in the database.
+//! The rows of the history come after those of the state.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Take, Write};
@@ -19,7 +20,7 @@ use sha2::{Digest, Sha256};
 use snap::read::FrameDecoder;
 use snap::write::FrameEncoder;
 
-use super::{DiskError, encode};
+use super::{DiskError, History, encode};
 use crate::key_file::is_encrypted;
 use crate::{EntryVersion, KeyFile, MissingKey, Row, State};
 
@@ -89,22 +90,45 @@ pub struct SnapshotChecksum {
     pub sha256: [u8; CHECKSUM_BYTES],
 }
 
-/// Writes row by row. The same state and header always give the same bytes.
+impl History<'_> {
+    /// Writes it with its state. The same header always gives the same bytes.
+    pub fn write_snapshot(
+        &self,
+        header: &SnapshotHeader,
+        keys: &KeyFile,
+        out: impl Write,
+    ) -> io::Result<SnapshotChecksum> {
+        write_rows(self.state, Some(self), header, keys, out)
+    }
+}
+
+/// The same for a state that has no disk.
 pub fn write_snapshot(
     state: &State,
     header: &SnapshotHeader,
     keys: &KeyFile,
     out: impl Write,
 ) -> io::Result<SnapshotChecksum> {
+    write_rows(state, None, header, keys, out)
+}
+
+fn write_rows(
+    state: &State,
+    history: Option<&History>,
+    header: &SnapshotHeader,
+    keys: &KeyFile,
+    out: impl Write,
+) -> io::Result<SnapshotChecksum> {
     // Until version 2 is in force, a build that cannot decrypt must be able to restore it.
     let encrypts = !keys.is_empty() && !header.redacted && !state.version().is_first();
+    let rows = || state.rows().map(Ok).chain(history.into_iter().flat_map(History::rows));
     let mut encrypted = BTreeMap::new();
-    for row in state.rows().take_while(|_| encrypts).filter(Row::may_hold_secrets) {
-        *encrypted.entry(row.kind().to_owned()).or_default() += 1;
+    for row in rows().take_while(|_| encrypts) {
+        if let Some(row) = Some(row?).filter(Row::may_hold_secrets) {
+            *encrypted.entry(row.kind().to_owned()).or_default() += 1;
+        }
     }
     let header = SnapshotHeader { encrypted, ..header.clone() };
-    let rows =
-        state.rows().filter_map(|row| if header.redacted { row.redacted() } else { Some(row) });
 
     let mut out = HashingWriter::new(BufWriter::with_capacity(BUFFER_BYTES, out));
     out.write_all(MAGIC)?;
@@ -112,7 +136,10 @@ pub fn write_snapshot(
 
     let mut records = FrameEncoder::new(&mut out);
     write_record(&mut records, &encode(&header)?)?;
-    for row in rows {
+    for row in rows() {
+        let Some(row) = (if header.redacted { row?.redacted() } else { Some(row?) }) else {
+            continue;
+        };
         write_record(&mut records, &keys.encode(&row, encrypts && row.may_hold_secrets())?)?;
     }
     write_record(&mut records, &[])?;
@@ -306,7 +333,7 @@ mod tests {
         let all = open().with_key_file(keys).next_rows(usize::MAX).unwrap();
         assert_eq!(all, Vec::from_iter(state.rows()));
         let plain = open().next_rows(usize::MAX).unwrap();
-        assert!(plain.len() == 5 && !plain.iter().any(Row::may_hold_secrets));
+        assert!(plain.len() == 7 && !plain.iter().any(Row::may_hold_secrets));
         assert_eq!(open().header.encrypted.values().sum::<u64>(), (all.len() - plain.len()) as u64);
         let other = open().with_key_file(KeyFile::from_iter([[2; 32]])).next_rows(1);
         assert!(matches!(other, Err(SnapshotError::Encrypted(MissingKey::OtherFile))));

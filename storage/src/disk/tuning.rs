@@ -1,6 +1,9 @@
 //! RocksDB's settings for a database that is written all the time, and read once at start-up.
 
-use rocksdb::{BlockBasedOptions, DBCompactionStyle, DBCompressionType, Options};
+use rocksdb::{
+    BlockBasedOptions, Cache, DBCompactionStyle, DBCompressionType, DEFAULT_COLUMN_FAMILY_NAME,
+    Options,
+};
 
 use super::journal::{self, JOURNAL};
 use super::{Disk, DiskError, LOG, STATE, STATE_2};
@@ -18,6 +21,11 @@ const MERGED_FILES: i32 = 8;
 /// Where RocksDB starts a new info log and a new manifest. Left alone, the first grows for ever,
 /// and the second to 1 GiB, though a sync may have to read it.
 pub(super) const MAX_BOOKKEEPING_BYTES: usize = 256 << 10;
+/// All the memory that reading the history may hold, the indexes of its files included.
+const HISTORY_CACHE_BYTES: usize = 2 << 20;
+const HISTORY_FILE_BYTES: u64 = 4 << 20;
+/// How many of the history's buffers may wait to be merged before writes are slowed down.
+const HISTORY_BACKLOG: i32 = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Sizes {
@@ -61,9 +69,24 @@ pub(super) fn family_options(name: &str) -> Options {
             options.set_compaction_style(DBCompactionStyle::Universal);
             options.set_level_zero_file_num_compaction_trigger(MERGED_FILES);
         }
+        DEFAULT_COLUMN_FAMILY_NAME => fit_history(&mut options),
         _ => {}
     }
     options
+}
+
+/// The history is large, and is read a few rows at a time.
+fn fit_history(options: &mut Options) {
+    let mut tables = BlockBasedOptions::default();
+    tables.set_block_cache(&Cache::new_lru_cache(HISTORY_CACHE_BYTES));
+    tables.set_cache_index_and_filter_blocks(true);
+    tables.set_block_size(16 << 10);
+    options.set_block_based_table_factory(&tables);
+    // Every buffer overlaps the whole of the first level, so that is kept small.
+    options.set_target_file_size_base(HISTORY_FILE_BYTES);
+    options.set_max_bytes_for_level_base(HISTORY_FILE_BYTES);
+    options.set_level_zero_slowdown_writes_trigger(HISTORY_BACKLOG);
+    options.set_level_zero_stop_writes_trigger(2 * HISTORY_BACKLOG);
 }
 
 impl Disk {

@@ -32,7 +32,8 @@ impl State {
         position.index_offset += index.saturating_sub(position.index());
         position.restores.count += 1;
         position.restores.last = position.index();
-        let new = Self { loaded_at: position.index(), position, ..Arc::unwrap_or_clone(incoming) };
+        let (loaded_at, history_copy) = (position.index(), self.history_copy);
+        let new = Self { loaded_at, history_copy, position, ..Arc::unwrap_or_clone(incoming) };
         Some(std::mem::replace(self, new))
     }
 

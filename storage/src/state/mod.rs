@@ -12,6 +12,7 @@ mod dependencies;
 mod deployment;
 mod eval;
 mod gate;
+mod history;
 mod host_volume;
 mod incoming;
 mod job;
@@ -33,6 +34,7 @@ use drover_model::*;
 pub use self::acl::*;
 pub use self::cohort::Cohort;
 pub use self::gate::{Gate, GateStage};
+pub use self::history::{HistoryPeriod, HistoryRow};
 pub(crate) use self::job::counter_for;
 pub use self::job::{JobRecord, Submission};
 pub use self::node::Assignment;
@@ -86,6 +88,24 @@ tables! {
         name: "Scaling records", field: scaling, row: Scaling(Arc<JobScaling>),
         key: JobKey = row.job.clone(), modify_index: 0,
         events: Events::NONE, on_change: scaling_changed,
+    }
+    /// Its rows go to the disk instead. A state has them only on its way from a snapshot file to a
+    /// new database.
+    History {
+        name: row.kind(), field: history, row: History(HistoryRow),
+        key: (RunKey, u8) = row.key(), modify_index: 0,
+        events: Events::NONE,
+    }
+    /// Changes with every row of the history.
+    HistoryPeriods {
+        name: "History periods", field: history_periods, range: history_periods,
+        row: HistoryPeriod(HistoryPeriod), key: Timestamp = row.first, modify_index: 0,
+        events: Events::NONE,
+    }
+    AwaitedStderr {
+        name: "Runs that await standard error", field: awaited_stderr, range: awaited_stderr,
+        row: AwaitedStderr(RunKey), key: AllocId = row.alloc, modify_index: 0,
+        events: Events::NONE,
     }
     Services {
         name: "Service registrations", field: services, row: Service(Arc<ServiceRegistration>),

@@ -9,6 +9,7 @@ use drover_model::Index;
 use imbl::{OrdMap, OrdSet};
 
 use super::{Key, Row, State, Topic};
+use crate::disk::HistoryWrite;
 use crate::event::EventName;
 use crate::{EntryVersion, Position};
 
@@ -20,6 +21,7 @@ pub(crate) struct Changes {
     pub rows: HashMap<Key, Option<Row>>,
     /// The removed rows that make an event, as they last were.
     pub removed: Vec<(EventName, Row)>,
+    pub history: Vec<HistoryWrite>,
     pub topics: Topics,
 }
 
@@ -144,6 +146,8 @@ macro_rules! tables {
             loaded_at: Index,
             /// The rows that a restore has received so far.
             incoming: Option<Arc<State>>,
+            /// Which copy of the history on this server's disk goes with it. It is not replicated.
+            pub(crate) history_copy: u64,
         }
 
         /// The unit that is stored and sent in snapshots. All else in the state is derived.
@@ -224,6 +228,7 @@ macro_rules! tables {
                     incoming: is_restoring.then(Arc::default),
                     position,
                     changed: Default::default(),
+                    history_copy: 0,
                     $($field: table::Table::new(),)*
                 };
                 $($(for row in $builtin { state.load(Row::$variant(row.into())); })?)*

@@ -6,6 +6,7 @@ pub(super) mod collector;
 pub(super) mod deployments;
 pub(super) mod drainer;
 pub(super) mod held_stops;
+pub(super) mod history;
 pub(super) mod locks;
 pub(super) mod periodic;
 pub(super) mod replicas;

@@ -1,7 +1,9 @@
 //! Which allocation and which task a command is about.
 
+use std::cmp::Reverse;
+
 use anyhow::{Context, Result, bail};
-use drover_model::ClientStatus;
+use drover_model::{AllocId, ClientStatus};
 use drover_rpc::methods::alloc::{AllocStub, AllocView};
 
 use crate::api::Api;
@@ -34,6 +36,11 @@ impl AllocSelector {
             false => ChosenAlloc::by_id(api, &self.alloc),
         }
     }
+
+    /// With `-job`, the job and the group as they were given.
+    pub fn job(&self) -> Option<(&str, Option<&str>)> {
+        self.job.then_some((&self.alloc, self.group.as_deref()))
+    }
 }
 
 #[derive(clap::Args)]
@@ -62,16 +69,11 @@ impl ChosenAlloc {
         Ok(Self { id: view.alloc.id.to_string(), view })
     }
 
-    /// The newest that runs, or else the newest.
     pub fn of_job(job: &FoundJob, group: Option<&str>) -> Result<Self> {
-        let all: Vec<AllocStub> = job.at(&["allocations"]).get()?;
-        let fitting =
-            all.iter().filter(|alloc| group.is_none_or(|name| *alloc.task_group == *name));
-        let rank = |it: &&AllocStub| (it.client_status == ClientStatus::Running, it.create_index);
-        let best = fitting.max_by_key(rank).with_context(|| {
-            format!("job \"{0}\" has no such allocation; see `drover job status {0}`", job.id)
+        let best = best_alloc(job, group)?.with_context(|| {
+            format!("job \"{0}\" has no such allocation; see `drover job status {0}` and `drover job runs {0}`", job.id)
         })?;
-        Self::by_id(&job.api, &best.id.to_string())
+        Self::by_id(&job.api, &best.to_string())
     }
 
     pub fn task<'a>(&'a self, named: Option<&'a str>) -> Result<&'a str> {
@@ -79,6 +81,23 @@ impl ChosenAlloc {
         let tasks = group.into_iter().flat_map(|group| &group.tasks);
         choose_task(&Vec::from_iter(tasks.map(|task| task.name.as_str())), named)
     }
+}
+
+/// The newest that runs, or else the newest. A parent has that of its newest child with any.
+fn best_alloc(job: &FoundJob, group: Option<&str>) -> Result<Option<AllocId>> {
+    let all: Vec<AllocStub> = job.at(&["allocations"]).get()?;
+    let fitting = all.iter().filter(|alloc| group.is_none_or(|name| *alloc.task_group == *name));
+    let rank = |it: &&AllocStub| (it.client_status == ClientStatus::Running, it.create_index);
+    if let Some(best) = fitting.max_by_key(rank) {
+        return Ok(Some(best.id));
+    }
+    if !job.get()?.is_parent() {
+        return Ok(None);
+    }
+    let mut children = job.children()?;
+    children.sort_by_key(|child| Reverse(child.create_index));
+    let mut found = children.iter().map(|it| best_alloc(&FoundJob::new(&job.api, it), group));
+    found.find_map(Result::transpose).transpose()
 }
 
 fn choose_task<'a>(tasks: &[&'a str], named: Option<&'a str>) -> Result<&'a str> {

@@ -12,8 +12,9 @@ use ureq::http::Method;
 
 use super::choose::{AllocSelector, ChosenAlloc, Task};
 use crate::api::{Api, Request};
-use crate::table::{Table, date_if_set, size};
-use crate::terminal::OutputStream;
+use crate::commands::job;
+use crate::table::{Table, date_if_set, short, size};
+use crate::terminal::{self, OutputStream};
 
 const TAIL_LINES: usize = 10;
 /// How much of a file's end is searched for the starts of lines: at first, and at most.
@@ -140,7 +141,11 @@ impl Log {
 
 impl Logs {
     pub fn run(self, api: &Api) -> Result<()> {
-        let chosen = self.choice.find(api)?;
+        let chosen = match self.choice.find(api) {
+            Ok(chosen) => chosen,
+            // The first error is the one that says what to do.
+            Err(error) => return self.print_recorded(api).unwrap_or(Err(error)),
+        };
         let task = chosen.task(self.task.name())?.to_owned();
         let log = Log { api: api.clone(), alloc: chosen.id, task, extent: self.extent };
         match self {
@@ -149,6 +154,20 @@ impl Logs {
             _ => log.print("stdout", OutputStream::stdout()),
         }
         .with_context(|| format!("cannot read the logs on node {:?}", chosen.view.alloc.node_name))
+    }
+
+    /// Prints what the history has in place of a collected job's standard error, if it has any.
+    fn print_recorded(&self, api: &Api) -> Option<Result<()>> {
+        let (job, group) = self.choice.job().filter(|_| self.stderr && !self.extent.follow)?;
+        let (alloc, text) = job::last_stderr(api, job, group, self.task.name()).ok()??;
+        terminal::warn(format_args!(
+            "Allocation {} is collected. This is the end of its standard error, from the history.",
+            short(alloc)
+        ));
+        let lines = self.extent.lines.or(self.extent.tail.then_some(TAIL_LINES));
+        let text = text.as_bytes();
+        let wanted = self.extent.bytes.or_else(|| last_lines(text, lines?)).unwrap_or(text.len());
+        Some(terminal::data(&text[text.len().saturating_sub(wanted)..]))
     }
 }
 

@@ -8,6 +8,7 @@ mod explain;
 mod file;
 mod plan;
 mod restart;
+mod runs;
 mod scale;
 mod status;
 mod submit;
@@ -21,6 +22,7 @@ use serde_json::json;
 pub use self::action::Action;
 pub use self::file::Init;
 pub use self::plan::Plan;
+pub(super) use self::runs::last_stderr;
 pub(super) use self::status::{Status, print_list};
 pub use self::submit::{Run, Start, Stop, Validate};
 pub use self::versions::Inspect;
@@ -56,6 +58,8 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+    /// List a job's finished allocations, even after they are collected
+    Runs(runs::Runs),
     /// List a job's deployments
     Deployments {
         #[command(flatten)]
@@ -154,6 +158,7 @@ impl Command {
                 let listed = job.find(api)?.at(&["deployments"]).switch("all", all).read()?;
                 format.show(listed, deployment::print_list)
             }
+            Self::Runs(runs) => runs.run(api),
             Self::Stop(stop) => stop.run(api),
             Self::Start(start) => start.run(api),
             Self::Restart(restart) => restart.run(api),

@@ -1,11 +1,11 @@
 //! `drover job status`
 
 use anyhow::Result;
-use drover_model::{Deployment, EvalStatus, Evaluation, Job, JobStatus, Timestamp};
+use drover_model::{Deployment, EvalStatus, Evaluation, Job, JobStatus, RunOutcome, Timestamp};
 use drover_rpc::methods::job::{JobStub, Summary};
 use serde_json::{Value, json};
 
-use super::{children, dependencies};
+use super::{children, dependencies, runs};
 use crate::api::Api;
 use crate::commands::lookup::{self, FoundJob};
 use crate::commands::{alloc, deployment, eval, service};
@@ -50,16 +50,17 @@ impl Status {
 
     fn show(&self, found: &FoundJob) -> Result<()> {
         let job = found.get()?;
+        let summary: Summary = found.at(&["summary"]).get()?;
         let order = if job.names_jobs() { dependencies::read(found)? } else { None };
-        print_fields(&job, order.as_ref().map_or("", |order| &order.description))?;
+        print_fields(&job, summary.outcome, order.as_ref().map_or("", |order| &order.description))?;
         if self.short {
             return Ok(());
         }
         order.iter().try_for_each(dependencies::print)?;
         if job.is_parent() {
-            return print_children(found);
+            return print_children(found, &job);
         }
-        print_summary(&found.at(&["summary"]).get()?)?;
+        print_summary(&summary)?;
         let evals: Vec<Evaluation> = found.at(&["evaluations"]).get()?;
         if self.evals || is_verbose() {
             eval::table(&evals).print_under("Evaluations")?;
@@ -102,18 +103,21 @@ pub fn print_list(jobs: Vec<JobStub>) -> Result<()> {
             &job.namespace,
             &format!("{}{periodic}{parameterized}", job.kind),
             &job.priority,
-            &state(job.status, job.stop),
+            &state(job.status, job.stop, job.job_summary.outcome),
             &date(job.submit_time),
         ]);
     }
     table.print_or("No jobs")
 }
 
-fn state(status: JobStatus, stopped: bool) -> String {
-    format!("{status}{}", if stopped { " (stopped)" } else { "" })
+fn state(status: JobStatus, stopped: bool, outcome: Option<RunOutcome>) -> String {
+    match stopped.then_some(RunOutcome::Stopped).or(outcome) {
+        Some(outcome) => format!("{status} ({outcome})"),
+        None => status.to_string(),
+    }
 }
 
-fn print_fields(job: &Job, hold_reason: &str) -> Result<()> {
+fn print_fields(job: &Job, outcome: Option<RunOutcome>, hold_reason: &str) -> Result<()> {
     let mut fields = Table::fields([
         ("ID", &job.id),
         ("Name", &job.name),
@@ -124,7 +128,7 @@ fn print_fields(job: &Job, hold_reason: &str) -> Result<()> {
         ("Datacenters", &joined(&job.datacenters)),
         ("Namespace", &job.namespace),
         ("Node Pool", &job.node_pool),
-        ("Status", &state(job.status, job.stop)),
+        ("Status", &state(job.status, job.stop, outcome)),
     ]);
     if !hold_reason.is_empty() {
         fields.row([&"Held", &hold_reason]);
@@ -166,12 +170,13 @@ fn print_summary(summary: &Summary) -> Result<()> {
     table.print_under("Summary")
 }
 
-fn print_children(parent: &FoundJob) -> Result<()> {
-    let list = parent.api.at(&["jobs"]).with("prefix", format_args!("{}/", parent.id));
-    let mut children: Vec<JobStub> = list.get()?;
-    children.retain(|job| job.parent_id == parent.id);
-    terminal::heading("Launched Jobs")?;
-    print_list(children)
+fn print_children(parent: &FoundJob, job: &Job) -> Result<()> {
+    let (children, runs) = (parent.children()?, runs::recent(parent, job)?);
+    if !children.is_empty() || runs.is_empty() {
+        terminal::heading("Launched Jobs")?;
+        print_list(children)?;
+    }
+    runs::table(&runs).print_under("Recent Runs")
 }
 
 /// The latest failure to place, as long as an evaluation is blocked on it.

@@ -221,6 +221,7 @@ fn summary(state: &State, key: &JobKey) -> Option<Summary> {
         namespace: key.namespace.clone(),
         summary: state.job_summary(key)?,
         children: state.child_summary(key),
+        outcome: state.job_outcome(key),
         create_index: state.job(key)?.create_index,
         modify_index: state.index_of(&Topic::Job(key.clone())),
     })

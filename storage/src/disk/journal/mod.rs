@@ -10,9 +10,10 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Index, Job, SealedVariable};
+use drover_model::{Index, Job, SealedVariable, Timestamp};
 use rocksdb::{
-    ColumnFamily, DBCompactionStyle, FifoCompactOptions, Options, ReadOptions, WriteBatch,
+    ColumnFamily, DBCompactionStyle, Direction, FifoCompactOptions, IteratorMode, Options,
+    ReadOptions, WriteBatch,
 };
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -27,6 +28,8 @@ pub(super) const JOURNAL: &str = "journal";
 const PAGE_BYTES: usize = 128 << 10;
 /// Each restart leaves a file, however small, so age has to bound their number.
 const MAX_AGE: Duration = Duration::from_hours(30 * 24);
+/// After this many pages in a row without a time, the journal is taken to be an older build's.
+const MAX_UNTIMED_PAGES: usize = 64;
 /// Nothing is dropped until the server has said how much to keep.
 pub(super) const UNBOUNDED: u64 = i64::MAX as u64;
 
@@ -34,6 +37,8 @@ pub(super) const UNBOUNDED: u64 = i64::MAX as u64;
 #[derive(Default)]
 pub(crate) struct Effects {
     pub index: Index,
+    /// When the leader proposed it. Raft's own entries have no time.
+    pub at: Timestamp,
     pub cause: Option<EventType>,
     pub rows: Vec<(Key, Option<Row>)>,
     pub removed: Vec<(EventName, Row)>,
@@ -48,6 +53,8 @@ struct Page {
     rows: Vec<JournalRow>,
     /// The index has another page.
     more: bool,
+    #[serde(default)]
+    at: Timestamp,
 }
 
 /// The next page to read.
@@ -76,6 +83,8 @@ pub struct JournalEvent {
     pub topic: EventTopic,
     pub kind: EventType,
     pub removed: bool,
+    /// An older build has recorded none.
+    pub at: Timestamp,
     pub row: Row,
     /// The version that a job's record names, unless neither state nor journal still has it.
     pub job: Option<Arc<Job>>,
@@ -108,7 +117,7 @@ impl Disk {
         &self,
         batch: &mut WriteBatch,
         state: &ColumnFamily,
-        Effects { index, cause, rows, removed }: Effects,
+        Effects { index, at: time, cause, rows, removed }: Effects,
     ) -> Result<(), DiskError> {
         let mut stored = Vec::with_capacity(rows.len());
         for ((topic, kind), row) in removed {
@@ -128,7 +137,7 @@ impl Disk {
 
         let (mut stored, mut at) = (stored.into_iter().peekable(), JournalPosition::at(index));
         loop {
-            let (mut page, mut size) = (Page::default(), 0);
+            let (mut page, mut size) = (Page { at: time, ..Page::default() }, 0);
             // Jobs come first and share a page, since a job's event is made of two rows.
             while let Some(row) =
                 stored.next_if(|row| size < PAGE_BYTES || row.0 == EventTopic::Job)
@@ -156,7 +165,7 @@ impl Disk {
         state: &State,
         wanted: impl Fn(EventTopic) -> bool,
     ) -> Result<JournalRead, DiskError> {
-        let Some(Page { rows, more }) = self.page(*position)? else {
+        let Some(Page { rows, more, at }) = self.page(*position)? else {
             *position = JournalPosition::at(self.index_after(position.index)?.min(last + 1));
             return Ok(JournalRead::Gap);
         };
@@ -165,7 +174,7 @@ impl Disk {
         {
             match self.keys.decode(&bytes)? {
                 Row::JobVersion(job) => versions.push(job),
-                row => changes.push(JournalEvent { topic, kind, removed, row, job: None }),
+                row => changes.push(JournalEvent { topic, kind, removed, at, row, job: None }),
             }
         }
         for change in &mut changes {
@@ -178,6 +187,33 @@ impl Disk {
             JournalPosition { index, .. } => JournalPosition::at(index + 1),
         };
         Ok(JournalRead::Page(changes))
+    }
+
+    /// The index after the last one, up to `last`, that is known to be older than `time`.
+    pub fn first_index_since(&self, time: Timestamp, last: Index) -> Result<Index, DiskError> {
+        let (mut low, mut high) = (1, last + 1);
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.next_time(middle)? {
+                Some((index, at)) if index < high && at < time => low = index + 1,
+                _ => high = middle,
+            }
+        }
+        Ok(low)
+    }
+
+    /// The first index from `index` on that has a time, with that time.
+    fn next_time(&self, index: Index) -> Result<Option<(Index, Timestamp)>, DiskError> {
+        let from = JournalPosition::at(index).key();
+        let from = IteratorMode::From(&from, Direction::Forward);
+        for (passed, item) in self.db.iterator_cf(self.family(JOURNAL), from).enumerate() {
+            let (key, page) = item?;
+            let Page { at, .. } = decode(&page)?;
+            if at != Timestamp::NEVER || passed == MAX_UNTIMED_PAGES {
+                return Ok(key.first_chunk().map(|index| (Index::from_be_bytes(*index), at)));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn encrypt_page_again(&self, stored: &[u8]) -> Result<Vec<u8>, DiskError> {

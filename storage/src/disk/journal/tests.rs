@@ -118,6 +118,8 @@ fn the_oldest_pages_go_once_the_bound_is_reached() {
 fn the_format_is_as_pinned() {
     assert_eq!(JournalPosition { index: 258, page: 3 }.key(), *b"\0\0\0\0\0\0\x01\x02\0\0\0\x03");
     let row = JournalRow(EventTopic::Node, EventType::NodeDrain, false, b"row".to_vec().into());
-    let page = rmp_serde::to_vec_named(&Page { rows: vec![row], more: true }).unwrap();
-    assert_eq!(page, b"\x82\xa4rows\x91\x94\xa4Node\xa9NodeDrain\xc2\xc4\x03row\xa4more\xc3");
+    let page = encode(&Page { rows: vec![row], more: true, at: Timestamp(9) }).unwrap();
+    let untimed = b"\x82\xa4rows\x91\x94\xa4Node\xa9NodeDrain\xc2\xc4\x03row\xa4more\xc3";
+    assert_eq!(page, [b"\x83", &untimed[1..], b"\xa2at\x09"].concat());
+    assert_eq!(decode::<Page>(untimed).unwrap().at, Timestamp::NEVER);
 }

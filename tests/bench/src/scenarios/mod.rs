@@ -38,6 +38,8 @@ pub enum Scenario {
     Steady,
     /// Drover alone: 30 minutes of batch jobs, with collection on.
     Churn,
+    /// Drover alone: 1,000,000 allocations end and are collected, and their history is read.
+    History,
 }
 
 impl Scenario {
@@ -56,6 +58,7 @@ impl Scenario {
             Self::Groups => growth::groups(trial),
             Self::Steady => endurance::steady(trial),
             Self::Churn => endurance::churn(trial),
+            Self::History => endurance::history(trial),
         }
     }
 }

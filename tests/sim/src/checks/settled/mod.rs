@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use drover_actors::Consensus;
 use drover_model::{Allocation, ClientStatus, EvalStatus, NodeStatus, ServiceHealth};
 use drover_rpc::methods::client::CheckStatus;
 use drover_storage::State;
@@ -31,7 +32,22 @@ pub fn settled(state: &State, servers: &[Server], nodes: &[Rc<Node>]) -> Result<
     awaited!(waiting.is_none(), Check::JobsRun, "an evaluation waits: {waiting:?}");
     claims_match_tasks(state)?;
     jobs::all_run(state)?;
-    state.draining_nodes().try_for_each(|node| drains::has_to_wait(state, node))
+    state.draining_nodes().try_for_each(|node| drains::has_to_wait(state, node))?;
+    histories_agree(servers)
+}
+
+/// The servers are at one index.
+fn histories_agree(servers: &[Server]) -> Result<(), Breach> {
+    let rows = |consensus: &Consensus| {
+        let state = consensus.store().state();
+        let history = consensus.disk().history(&state).expect("the latest state has its history");
+        history.rows().collect::<Result<Vec<_>, _>>().expect("the history is read")
+    };
+    let all = Vec::from_iter(servers.iter().filter_map(Server::consensus).map(rows));
+    let counts = Vec::from_iter(all.iter().map(Vec::len));
+    let agree = all.iter().all(|rows| *rows == all[0]);
+    awaited!(agree, Check::ReplicasAgree, "the histories differ, with {counts:?} rows");
+    Ok(())
 }
 
 fn claims_match_tasks(state: &State) -> Result<(), Breach> {
