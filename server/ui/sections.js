@@ -2,8 +2,10 @@
 
 import { allocationSection } from "./views/allocation.js";
 import { deployments } from "./views/deployments.js";
+import { editor } from "./views/editor.js";
 import { evaluationSection } from "./views/evaluations.js";
 import { jobSection } from "./views/job.js";
+import { map } from "./views/map.js";
 import { nodeSection } from "./views/node.js";
 import { overview } from "./views/overview.js";
 import { servers } from "./views/servers.js";
@@ -24,6 +26,7 @@ export const MENU = {
   "": [{ path: "", label: "Overview", key: "o", open: overview }],
   Work: [
     { path: "jobs", label: "Jobs", key: "j", open: jobSection },
+    { path: "run", under: "jobs", open: editor },
     { path: "deployments", label: "Deployments", key: "d", open: deployments },
     { path: "allocations", label: "Allocations", key: "a", open: allocationSection },
     { path: "evaluations", label: "Evaluations", key: "e", open: evaluationSection },
@@ -31,6 +34,7 @@ export const MENU = {
   ],
   Cluster: [
     { path: "clients", label: "Nodes", key: "n", open: nodeSection },
+    { path: "topology", label: "Map", key: "m", open: map },
     { path: "servers", label: "Servers", key: "s", open: servers },
   ],
 };

@@ -41,7 +41,7 @@ fn any_server_reaches_a_stock_client_whose_own_address_is_unreachable() {
 
     let stats = api.get(&format!("/v1/client/stats?node_id={node}")).json();
     assert!(stats["Memory"]["Total"].as_u64() > Some(0), "{stats}");
-    // What a stock client measures of a task depends on the machine's cgroups.
+    // Without `publish_allocation_metrics`, a stock client measures no task.
     let stats = api.get(&format!("/v1/client/allocation/{alloc}/stats")).json();
     assert!(stats["ResourceUsage"]["MemoryStats"]["RSS"].is_u64(), "{stats}");
     until("the check to fail", || nomad(&["alloc", "checks", alloc]).ok().contains("failure"));

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{Deployment, Evaluation, JobHealth, JobId, NodeId, Timestamp, VariableMeta};
+use drover_model::{
+    AllocId, ClientStatus, Deployment, Evaluation, JobHealth, JobId, Namespace, NodeId, Timestamp,
+    VariableMeta,
+};
 use serde::{Deserialize, Serialize};
 
 use super::alloc::AllocStub;
@@ -12,6 +15,7 @@ use super::{messages, methods};
 
 methods! {
     Read "Browse.Nodes": Nodes => NodeListing;
+    Read "Browse.NodeMap": GetNodeMap => NodeMap;
     Read "Browse.Jobs": Jobs => Listing<JobRow>;
     Read "Browse.FindJob": FindJob => Listing<JobRow>;
     Read "Browse.Allocs": Allocs => Listing<AllocRow>;
@@ -87,6 +91,40 @@ messages! {
     }
 
     Share { used: i64, total: i64 }
+
+    GetNodeMap { sieve: Selection }
+
+    NodeMap {
+        #[serde(flatten)] listing: Listing<Holder>,
+        /// The nodes of all the listing's pages, in its order.
+        zones: Vec<Zone>,
+    }
+
+    /// The nodes of one datacenter and pool. Each list has an item for each, which keeps it short.
+    Zone {
+        datacenter: String,
+        node_pool: String,
+        names: Vec<String>,
+        states: Vec<String>,
+        /// The percentage that is allocated.
+        #[serde(rename = "CPU")] cpu: Vec<i64>,
+        memory: Vec<i64>,
+    }
+
+    Holder {
+        node: NodeRow,
+        /// The largest of those that the caller may read.
+        allocs: Vec<HeldAlloc>,
+    }
+
+    HeldAlloc {
+        #[serde(rename = "ID")] id: AllocId,
+        #[serde(rename = "JobID")] job_id: JobId,
+        namespace: Namespace,
+        client_status: ClientStatus,
+        #[serde(rename = "CPU")] cpu_mhz: i64,
+        #[serde(rename = "Memory")] memory_mb: i64,
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -68,6 +68,8 @@ messages! {
         priority: i32,
         id_prefix_template: String,
         idempotency_token: String,
+        /// As in [`Deregister`].
+        #[serde(skip_serializing_if = "Option::is_none")] enforce_index: Option<Index>,
     }
 
     Dispatched {
@@ -77,7 +79,11 @@ messages! {
         job_create_index: Index,
     }
 
-    ForceLaunch { #[serde(rename = "JobID")] job_id: JobId }
+    ForceLaunch {
+        #[serde(rename = "JobID")] job_id: JobId,
+        /// As in [`Deregister`].
+        #[serde(skip_serializing_if = "Option::is_none")] enforce_index: Option<Index>,
+    }
 
     /// Drover's own: why allocations are not placed.
     Explain { #[serde(rename = "JobID")] job_id: JobId }

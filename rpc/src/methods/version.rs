@@ -55,6 +55,8 @@ messages! {
         job_version: u64,
         enforce_prior_version: Option<u64>,
         vault_token: String,
+        /// As in [`Deregister`](super::job::Deregister).
+        #[serde(skip_serializing_if = "Option::is_none")] enforce_index: Option<Index>,
     }
 
     SetStable { #[serde(rename = "JobID")] job_id: JobId, job_version: u64, stable: bool }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use drover_model::{Allocation, Capability, Job, JobDiff, JobId, Time, Timestamp, VersionTag};
 use drover_rpc::methods::version::*;
 use drover_scheduler::dry_run;
-use drover_storage::{Applied, Command, EntryVersion, Refusal, VersionChange};
+use drover_storage::{Command, EntryVersion, Refusal, VersionChange};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::alloc::stubs;
 use super::identity::vault::permit_vault_policies;
 use super::job::{
-    admit, job_key, permit_order, permit_pool, read_job, require_open_registration, shown,
+    admit, job_key, permit_order, permit_pool, read_job, require_open_registration, seen_at, shown,
     submitted, warning_text,
 };
 use super::prelude::*;
@@ -117,19 +117,22 @@ impl Endpoint for Revert {
         permit_order(call, &state, target)?;
         permit_vault_policies(call, target, &self.vault_token).await?;
         let current = state.job(&job).map(|current| current.version);
-        if self.enforce_prior_version.is_none_or(|prior| Some(prior) == current) {
+        let seen = seen_at(&job, self.enforce_index);
+        if self.enforce_prior_version.is_none_or(|prior| Some(prior) == current)
+            && seen.as_ref().is_none_or(|seen| seen.check(&state).is_ok())
+        {
             super::job::write_gateway_entries(call, target).await?;
         }
         let revert = VersionChange::Revert { from: self.enforce_prior_version };
-        Ok(submitted(call, &job, change(call, &self.job_id, version, revert, Some(target)).await?))
+        let command = change(call, &self.job_id, version, revert, Some(target))?;
+        Ok(submitted(call, &job, call.commit(call.guard(command, seen)?).await?))
     }
 }
 
 impl Endpoint for SetStable {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let stable = VersionChange::SetStable(self.stable);
-        let applied = change(call, &self.job_id, self.job_version, stable, None).await?;
-        Ok(Answer::at(applied.index, Empty {}))
+        call.write(change(call, &self.job_id, self.job_version, stable, None)?).await
     }
 }
 
@@ -140,7 +143,7 @@ impl Endpoint for Tag {
             (1..=MAX_TAG_NAME_BYTES).contains(&name.len()),
             "a tag's name must have 1 to 512 bytes",
         )?;
-        let applied = match &self.tag {
+        let command = match &self.tag {
             Some(tag) => {
                 let is_short = tag.description.len() <= MAX_TAG_DESCRIPTION_BYTES;
                 require(is_short, "a tag's description must have at most 4096 bytes")?;
@@ -151,16 +154,16 @@ impl Endpoint for Tag {
                 } else {
                     self.version
                 };
-                change(call, &self.job_id, version, tag, None).await?
+                change(call, &self.job_id, version, tag, None)?
             }
             None => {
                 let tagged = call.gated_state().await?.tagged_version(&key, name).cloned();
                 let missing = format!("tag {name:?} not found on job {:?}", &*key.id);
                 let tagged = tagged.ok_or_else(|| Error::not_found(missing))?;
-                change(call, &self.job_id, tagged.version, VersionChange::Untag, Some(&tagged))
-                    .await?
+                change(call, &self.job_id, tagged.version, VersionChange::Untag, Some(&tagged))?
             }
         };
+        let applied = call.commit(command).await?;
         let state = call.state_after(&applied);
         let tag = state.tagged_version(&key, name).and_then(|job| job.version_tag.clone());
         Ok(Answer::at(applied.index, tag.unwrap_or_default()))
@@ -168,17 +171,17 @@ impl Endpoint for Tag {
 }
 
 /// `seen` is the version from which the change was decided.
-async fn change(
+fn change(
     call: &Call<'_>,
     id: &JobId,
     version: u64,
     change: VersionChange,
     seen: Option<&Job>,
-) -> Result<Applied, Error> {
+) -> Result<Command, Error> {
     // A revert is not refused for the length of an upgrade, when it may be needed most.
     let is_known = call.state_before_commit().version() >= EntryVersion::V2;
     let (job, seen) = (job_key(call, id)?, seen.filter(|_| is_known).map(Into::into));
-    call.commit(Command::ChangeVersion { job, version, change, seen }).await
+    Ok(Command::ChangeVersion { job, version, change, seen })
 }
 
 fn routes(routes: &mut Routes) {
@@ -192,8 +195,10 @@ fn routes(routes: &mut Routes) {
         r.reply_or_404(versions, "job versions", |all| (!all.versions.is_empty()).then_some(all))
             .await
     });
-    routes
-        .put("/v1/job/*/revert", async |r| r.reply::<Revert>(r.body_with_id("JobID").await?).await);
+    routes.put("/v1/job/*/revert", async |r| {
+        let enforce_index = r.param("enforce_index")?;
+        r.reply(Revert { enforce_index, ..r.body_with_id("JobID").await? }).await
+    });
     routes.put("/v1/job/*/stable", async |r| {
         r.reply::<SetStable>(r.body_with_id("JobID").await?).await
     });

@@ -36,8 +36,8 @@ export function progress(groups) {
   );
 }
 
-/** @param {Api.Deployment} deployment */
-export function activeDeployment(deployment) {
+/** @param {Api.Deployment} deployment @param {Child} buttons Those beside "Promote". */
+export function activeDeployment(deployment, buttons) {
   const groups = Object.entries(deployment.TaskGroups).map(([name, group]) => ({ name, ...group }));
   const waiting = groups.filter((group) => group.DesiredCanaries > 0 && !group.Promoted);
   const isPromotable =
@@ -65,6 +65,7 @@ export function activeDeployment(deployment) {
       quiet(deployment.StatusDescription),
       h(
         "div.actions",
+        buttons,
         isPromotable &&
           action("Promote", () => promote(deployment, waiting), {
             right: "promote-deployment",

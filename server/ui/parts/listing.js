@@ -16,14 +16,16 @@ const TYPING_MS = 150;
  * @template {Api.Listing<Row>} [Found=Api.Listing<Row>]
  * @typedef {object} List
  * @property {string} kind Names the rows, in words and in the server's route.
+ * @property {string} [route] The server's route, if it is another.
  * @property {Query} [query]
  * @property {string[]} states In the order to offer them in.
  * @property {(state: string) => Tone} [tone]
  * @property {Column<Row>[]} columns
  * @property {(row: Row) => string} [keyOf]
  * @property {[title: string, ...hint: Child[]]} empty
- * @property {(found: Found) => Child} [summary] What stands above the table.
+ * @property {(found: Found, turn: (page: number) => void) => Child} [summary] What stands above the table.
  * @property {number} [wait] The seconds after which it is read again without news.
+ * @property {number} [pause] The milliseconds between reads.
  */
 
 /**
@@ -46,10 +48,10 @@ export function listing(screen, { kind, query, states, columns, keyOf, empty, ..
     const asked = selection;
     const all = { namespace: scope.namespace, ...query, ...asked };
     /** @type {Found} */
-    const found = await watch(`/ui/data/${kind}`, all, list.wait);
+    const found = await watch(`/ui/data/${list.route ?? kind}`, all, list.wait);
     shown = asked;
     return found;
-  });
+  }, list);
   /** @param {Partial<Selection>} changes */
   const change = (changes, then = () => {}) => {
     selection = { ...selection, page: 0, ...changes };
@@ -81,7 +83,7 @@ export function listing(screen, { kind, query, states, columns, keyOf, empty, ..
       : blank(...empty);
   };
   return () => [
-    feed.value && list.summary?.(feed.value),
+    feed.value && list.summary?.(feed.value, turn),
     h(
       "div.stack.listing",
       { rendered, "aria-busy": shown !== selection },

@@ -4,18 +4,22 @@ import { h } from "../dom.js";
 import { count, mebibytes, megahertz, moment } from "../format.js";
 import { encode, to } from "../links.js";
 import { badge, facts, heading, idLink, link, quiet, timeline } from "../parts/basics.js";
+import { FILES_TAB } from "../parts/files.js";
 import { isBadEvent } from "../parts/health.js";
+import { lifecycleActions } from "../parts/lifecycle.js";
 import { logs } from "../parts/logs.js";
 import { findById } from "../parts/lookup.js";
 import { loaded } from "../parts/states.js";
 import { tabs } from "../parts/tabs.js";
+import { USAGE_TAB } from "../parts/usage.js";
+import { TERMINAL_TAB } from "../terminal/tab.js";
 import { allocationBadges, allocations } from "./allocations.js";
 
 /** @type {import("../parts/tabs.js").Tab<Api.Allocation>[]} */
-const TABS = [{ name: "tasks", open: tasksTab }];
+const TABS = [{ name: "tasks", open: tasksTab }, USAGE_TAB, FILES_TAB, TERMINAL_TAB];
 
 /** The buttons beside the title. Each is given a way to get the latest of the allocation. @type {((alloc: () => Api.Allocation) => Child)[]} */
-const ACTIONS = [];
+const ACTIONS = [lifecycleActions];
 
 /** @param {Page} screen @param {string} rest */
 export function allocationSection(screen, rest) {

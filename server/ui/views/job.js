@@ -9,12 +9,16 @@ import { action, facts, heading, link, notice, quiet, section, table } from "../
 import { activeDeployment, isActive } from "../parts/deployment.js";
 import { confirm } from "../parts/dialog.js";
 import { failureCard, healthBadge, healthGauge, isParent, readFailure } from "../parts/health.js";
+import { jobActions } from "../parts/job-actions.js";
 import { findJob } from "../parts/lookup.js";
 import { needsExplaining, placement } from "../parts/placement.js";
 import { loaded } from "../parts/states.js";
+import { steering } from "../parts/steering.js";
 import { tabs } from "../parts/tabs.js";
+import { versionsTab } from "../parts/versions.js";
 import { allocationList } from "./allocations.js";
 import { deploymentList } from "./deployments.js";
+import { editLink } from "./editor.js";
 import { evaluationList } from "./evaluations.js";
 import { jobList, jobs, typeOf } from "./jobs.js";
 
@@ -43,10 +47,11 @@ const TABS = [
   { name: "allocations", when: runsItself, open: listTab(allocationList) },
   { name: "deployments", when: runsItself, open: listTab(deploymentList) },
   { name: "evaluations", when: runsItself, open: listTab(evaluationList) },
+  { name: "versions", open: versionsTab },
 ];
 
 /** The buttons beside the title. Each is given a way to get the latest of the job. @type {((shown: () => Shown) => Child)[]} */
-const ACTIONS = [stopButton];
+const ACTIONS = [(shown) => editLink(shown().job), jobActions, stopButton];
 
 /** An explanation changes with the nodes too, of which a read of the job does not tell. */
 const EXPLAINED_WAIT_SECONDS = 3;
@@ -85,12 +90,13 @@ function job(screen, id, namespace) {
       state: feed.value && healthBadge(latest.row.Health),
       actions: feed.value && ACTIONS.map((describe) => describe(() => latest)),
     }),
-    loaded(feed, "this job", (shown) => [details(shown), lists(shown)]),
+    loaded(feed, "this job", (shown) => [details(() => latest), lists(shown)]),
   ];
 }
 
-/** @param {Shown} shown */
-function details({ job, row, summary, deployment, failure, explanation }) {
+/** @param {() => Shown} shown */
+function details(shown) {
+  const { job, row, summary, deployment, failure, explanation } = shown();
   return [
     facts([
       ["Name", job.Name !== job.ID && job.Name],
@@ -107,7 +113,12 @@ function details({ job, row, summary, deployment, failure, explanation }) {
     ]),
     failure && failureCard(failure),
     explanation && placement(explanation),
-    deployment && isActive(deployment) && activeDeployment(deployment),
+    deployment &&
+      isActive(deployment) &&
+      activeDeployment(
+        deployment,
+        steering(deployment, () => shown().deployment),
+      ),
     deployment?.Status === "failed" &&
       deployment.JobVersion === job.Version &&
       notice("bad", `Version ${job.Version} was not deployed.`, deployment.StatusDescription),

@@ -6,11 +6,12 @@ import { to } from "../links.js";
 import { heading, link, quiet } from "../parts/basics.js";
 import { CONDITIONS, healthBadge, healthGauge, isParent } from "../parts/health.js";
 import { listing } from "../parts/listing.js";
+import { runLink } from "./editor.js";
 
 /** @param {Page} screen */
 export function jobs(screen) {
   const list = jobList(screen);
-  return () => [heading({ title: "Jobs" }), list()];
+  return () => [heading({ title: "Jobs", actions: runLink() }), list()];
 }
 
 /** @param {Page} screen @param {Query} [query] It may name a parent and its namespace. */

@@ -10,6 +10,14 @@ import { listing } from "../parts/listing.js";
 
 /** A node's load changes without the node, so a read does not wait long for the latter. */
 export const LOAD_WAIT_SECONDS = 3;
+export const NODE_STATES = [
+  "ready",
+  "draining",
+  "ineligible",
+  "initializing",
+  "disconnected",
+  "down",
+];
 
 /** @type {Column<Api.NodeRow>[]} */
 export const NODE_COLUMNS = [
@@ -27,7 +35,7 @@ export function nodes(screen) {
   const list = listing(screen, {
     kind: "nodes",
     wait: LOAD_WAIT_SECONDS,
-    states: ["ready", "draining", "ineligible", "initializing", "disconnected", "down"],
+    states: NODE_STATES,
     summary: (/** @type {Api.NodeListing} */ found) => h("div.tiles", loadTiles(found.Load)),
     columns: NODE_COLUMNS,
     empty: ["No nodes", "A worker or a stock Nomad client appears here when it registers."],

@@ -114,7 +114,9 @@ fn ten_thousand_nodes_cost_one_page() {
     let search = "const box = document.querySelector('input');
         box.value = 'node-09999'; box.dispatchEvent(new Event('input'))";
     timed("a search", search, "node-09999");
-    for path in ["/ui/data/nodes?stale", "/v1/nodes?stale"] {
+    timed("opening the map", "document.querySelector('a[href$=topology]').click()", "10,000 nodes");
+    timed("its next page", "document.querySelector('.pager :last-child').click()", "51–100");
+    for path in ["/ui/data/nodes?stale", "/ui/data/map?stale", "/v1/nodes?stale"] {
         let (start, bytes) = (Instant::now(), api.get(path).text.len());
         println!("{path}: {bytes} bytes in {:?}", start.elapsed());
     }

@@ -1,5 +1,6 @@
 //! The web page, in a real browser.
 
+mod actions;
 mod lists;
 mod other_sites;
 mod site;

@@ -13,6 +13,8 @@ pub const WORKER: &str = "worker";
 /// The name of the stock Nomad client.
 pub const STOCK: &str = "stock";
 const BRIEF_TOKENS: &str = r#"acl { token_min_expiration_ttl = "1s" }"#;
+/// Without it, a stock client has no figures of what its tasks use.
+const MEASURES_TASKS: &str = "telemetry { publish_allocation_metrics = true }";
 const PHONE_WIDTH: u32 = 360;
 
 /// Three servers with ACLs and TLS on, a built-in worker and a stock client. It takes seconds to
@@ -37,7 +39,7 @@ impl Site {
         });
         let [worker, stock] = [
             Config::worker(WORKER, &cluster.running()),
-            Config::stock_client(STOCK, &cluster.running()),
+            Config::stock_client(STOCK, &cluster.running()).hcl(MEASURES_TASKS),
         ]
         .map(|config| config.hcl(ACLS).https(&pki.hcl("global-client")).spawn());
         let follower = cluster.followers()[0];

@@ -1,6 +1,7 @@
 //! `Browse.*`. A call scans its table once, and sorts and copies only the page that is shown.
 
 mod jobs;
+mod map;
 mod nodes;
 mod select;
 mod work;
@@ -21,6 +22,7 @@ pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: 
 endpoints! {
     browse;
     Nodes: Node(Read), none;
+    GetNodeMap: Node(Read), none;
     Jobs: Namespace(ListJobs), none;
     FindJob: AnyOf(&[Namespace(ListJobs), Namespace(ReadJob)]), none;
     Allocs: Namespace(ReadJob), none;
@@ -56,6 +58,7 @@ fn routes(routes: &mut Routes) {
     routes.get("/ui/data/nodes", async |r| {
         list(&r, Nodes { sieve: sieve(&r)?, node_id: r.param("node")?.unwrap_or_default() }).await
     });
+    routes.get("/ui/data/map", async |r| list(&r, GetNodeMap { sieve: sieve(&r)? }).await);
     routes.get("/ui/data/jobs", async |r| {
         list(&r, Jobs { sieve: sieve(&r)?, parent_id: r.text("parent").into() }).await
     });

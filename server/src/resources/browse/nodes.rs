@@ -22,16 +22,7 @@ impl Endpoint for Nodes {
                 None => Box::new(state.nodes(..)),
             };
             let (mut load, mut pools) = (Load::default(), BTreeMap::<&str, Load>::new());
-            let found = scan.walk(nodes).filter(|node| {
-                let Node { name, datacenter, node_pool, node_class, http_addr, .. } = &***node;
-                // A worker that has no port for migrations has no HTTP address.
-                let ip = || node.attributes.get("unique.network.ip-address").map_or("", |it| it);
-                search.is_empty()
-                    || search.matches(
-                        node.id,
-                        &[name, datacenter, node_pool, node_class, http_addr, ip()],
-                    )
-            });
+            let found = scan.walk(nodes).filter(|node| is_found(node, &search));
             let found = found.inspect(|&node| {
                 if !node.status.is_silent() {
                     let own = load_of(state, node);
@@ -61,7 +52,15 @@ impl Endpoint for Nodes {
     }
 }
 
-fn node_state(node: &Node) -> &'static str {
+pub fn is_found(node: &Node, search: &Keywords) -> bool {
+    let Node { name, datacenter, node_pool, node_class, http_addr, .. } = node;
+    // A worker that has no port for migrations has no HTTP address.
+    let ip = || node.attributes.get("unique.network.ip-address").map_or("", |it| it);
+    search.is_empty()
+        || search.matches(node.id, &[name, datacenter, node_pool, node_class, http_addr, ip()])
+}
+
+pub fn node_state(node: &Node) -> &'static str {
     match node.status {
         NodeStatus::Ready if node.drain_strategy.is_some() => "draining",
         NodeStatus::Ready if node.scheduling_eligibility == Eligibility::Ineligible => "ineligible",
@@ -69,7 +68,7 @@ fn node_state(node: &Node) -> &'static str {
     }
 }
 
-fn node_row(state: &State, node: &Node) -> NodeRow {
+pub fn node_row(state: &State, node: &Node) -> NodeRow {
     NodeRow {
         id: node.id,
         name: node.name.clone(),
@@ -81,7 +80,7 @@ fn node_row(state: &State, node: &Node) -> NodeRow {
     }
 }
 
-fn load_of(state: &State, node: &Node) -> Load {
+pub fn load_of(state: &State, node: &Node) -> Load {
     let (used, allocs) = state.usage(node.id).map(|it| (it.amounts, it.allocs)).unwrap_or_default();
     let total = node.capacity();
     Load {

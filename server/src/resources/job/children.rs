@@ -4,12 +4,12 @@ use drover_model::{Arguments, EvalId, Timestamp};
 use drover_rpc::methods::job::{Dispatch, Dispatched, ForceLaunch, Submitted};
 use drover_storage::Command;
 
-use super::write::{job_key, permit_pool_of, require_open_registration};
+use super::write::{job_key, permit_pool_of, require_open_registration, seen_at};
 use crate::resources::prelude::*;
 
 impl Endpoint for Dispatch {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
-        let Self { job_id, payload, meta, priority, id_prefix_template, idempotency_token } =
+        let Self { job_id, payload, meta, priority, id_prefix_template, idempotency_token, .. } =
             self.clone();
         let arguments =
             Arguments { payload, meta, priority, id_prefix_template, idempotency_token };
@@ -19,7 +19,9 @@ impl Endpoint for Dispatch {
         let suffix = format!("{}-{:.8}", Timestamp::now().unix_secs(), EvalId::random());
         let job = job_key(call, &job_id)?;
         permit_pool_of(call, &job)?;
-        let applied = call.commit(Command::DispatchJob { job, arguments, suffix }).await?;
+        let seen = seen_at(&job, self.enforce_index);
+        let command = Command::DispatchJob { job, arguments, suffix };
+        let applied = call.commit(call.guard(command, seen)?).await?;
         let (job, job_create_index) = applied.dispatched.unwrap_or_default();
         let (eval_id, eval_create_index) =
             applied.evals.first().map(|eval| (*eval, applied.index)).unwrap_or_default();
@@ -33,7 +35,8 @@ impl Endpoint for ForceLaunch {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let job = job_key(call, &self.job_id)?;
         permit_pool_of(call, &job)?;
-        let applied = call.commit(Command::ForceLaunch(job)).await?;
+        let seen = seen_at(&job, self.enforce_index);
+        let applied = call.commit(call.guard(Command::ForceLaunch(job), seen)?).await?;
         let eval_id = applied.evals.first().copied().unwrap_or_default();
         let launched =
             Submitted { eval_id, eval_create_index: applied.index, ..Submitted::default() };

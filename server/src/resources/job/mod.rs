@@ -3,6 +3,7 @@
 mod children;
 mod gateways;
 mod order;
+mod parse;
 mod read;
 mod routes;
 mod write;
@@ -16,7 +17,7 @@ pub use self::order::permit_order;
 pub use self::read::{is_listed, page, read_job, shown, stub};
 use self::routes::routes;
 pub use self::write::{
-    admit, job_key, permit_pool, require_open_registration, submitted, warning_text,
+    admit, job_key, permit_pool, require_open_registration, seen_at, submitted, warning_text,
 };
 use super::prelude::*;
 

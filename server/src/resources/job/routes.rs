@@ -1,20 +1,18 @@
 //! Jobs.
 
-use drover_jobspec::{self as job_file, VarFile};
-use drover_model::{Capability, Job, JobProblems, Namespace, Payload, Permission, Region};
+use drover_model::{Job, JobProblems, Namespace, Payload, Region};
 use drover_rpc::methods::job::*;
 use drover_rpc::methods::version::Plan;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::Semaphore;
 
+use super::parse;
 use crate::blocking::run_blocking;
 use crate::resources::client::exec;
 use crate::resources::prelude::*;
 
 /// The region that the stock CLI writes into a job that names none.
-const UNNAMED_REGION: &str = "global";
+pub const UNNAMED_REGION: &str = "global";
 /// The fields of a body that [`take_job`] reads.
 const ENVELOPE_FIELDS: &[&str] = &["Job", "Region", "Namespace"];
 
@@ -24,7 +22,8 @@ pub fn routes(routes: &mut Routes) {
         r.reply_with(List { fields }, |list| list.jobs).await
     });
     routes.put("/v1/jobs", register);
-    routes.put("/v1/jobs/parse", parse);
+    routes.put("/v1/jobs/parse", parse::for_api);
+    routes.put("/ui/data/parse", parse::for_page);
     routes.put("/v1/validate/job", validate);
 
     routes.get("/v1/job/*", async |r| {
@@ -60,8 +59,9 @@ pub fn routes(routes: &mut Routes) {
         r.reply_with(GetActions { job_id: r.name() }, |list| list.actions).await
     });
     routes.get("/v1/job/*/action", exec::action);
-    routes
-        .put("/v1/job/*/periodic/force", async |r| r.reply(ForceLaunch { job_id: r.name() }).await);
+    routes.put("/v1/job/*/periodic/force", async |r| {
+        r.reply(ForceLaunch { job_id: r.name(), enforce_index: r.param("enforce_index")? }).await
+    });
     routes.get("/v1/job/*/explain", async |r| {
         r.reply_or_404(Explain { job_id: r.name() }, "job", |one| one.explanation).await
     });
@@ -107,6 +107,7 @@ async fn dispatch(request: &Request, mut dispatch: Dispatch) -> Response {
         return Err(Error::invalid("Job ID does not match"));
     }
     dispatch.job_id = request.name();
+    dispatch.enforce_index = request.param("enforce_index")?;
     if let Some(token) = request.param("idempotency_token")? {
         dispatch.idempotency_token = token;
     }
@@ -157,7 +158,7 @@ async fn take_job(
 }
 
 /// A job that names no node pool is left without one, for its namespace to choose.
-fn read_job_json(
+pub fn read_job_json(
     mut json: Value,
     region: &Region,
     namespace: &Namespace,
@@ -166,41 +167,4 @@ fn read_job_json(
     let names_pool = json["NodePool"].as_str().is_some_and(|pool| !pool.is_empty());
     let job = Job::from_api(json, region, namespace)?;
     Ok(if names_pool { job } else { Job { node_pool: String::new(), ..job } })
-}
-
-async fn parse(request: Request) -> Response {
-    /// A large file takes seconds, and none of this is urgent.
-    static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
-    /// Each that waits holds its body.
-    static QUEUE: Semaphore = Semaphore::const_new(32);
-
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "PascalCase")]
-    struct Source {
-        #[serde(rename = "JobHCL")]
-        hcl: String,
-        variables: String,
-        canonicalize: bool,
-    }
-
-    request.authorize(Permission::Namespace(Capability::ParseJob)).await?;
-    let busy = |_| Error::unavailable("too many job files are waiting to be parsed");
-    let _queued = QUEUE.try_acquire().map_err(busy)?;
-    let Source { hcl, variables, canonicalize } = request.body().await?;
-    require(!hcl.is_empty(), "Job spec is empty")?;
-    let options = job_file::Options {
-        file: "input.hcl".to_owned(),
-        var_files: vec![VarFile { name: "variables.hcl".to_owned(), source: variables }],
-        lenient: true,
-        ..job_file::Options::default()
-    };
-    let parsed = run_blocking(ONE_AT_A_TIME.acquire().await, move || {
-        let job = job_file::parse(&hcl, &options).map_err(Error::invalid)?;
-        if !canonicalize {
-            return Ok(job);
-        }
-        let job = read_job_json(job, &UNNAMED_REGION.into(), &Namespace::DEFAULT.into());
-        serde_json::to_value(job.map_err(Error::invalid)?).map_err(Error::failed)
-    });
-    request.respond(None, &parsed.await??)
 }

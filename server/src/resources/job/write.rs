@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{ALL_NODE_POOLS, Capability, Job, JobId, JobKey, JobProblems, JobSource};
+use drover_model::{ALL_NODE_POOLS, Capability, Index, Job, JobId, JobKey, JobProblems, JobSource};
 use drover_rpc::ErrorKind;
 use drover_rpc::methods::job::*;
 use drover_storage::{Applied, Command, Precondition, Preserve, State};
@@ -16,6 +16,11 @@ use crate::resources::prelude::*;
 pub fn job_key(call: &Call<'_>, id: &JobId) -> Result<JobKey, Error> {
     require(!id.is_empty(), "missing job ID")?;
     Ok(JobKey::new(call.options.namespace.clone(), id.clone()))
+}
+
+/// The version that a caller's `enforce_index` names, if it gave one.
+pub fn seen_at(job: &JobKey, enforce_index: Option<Index>) -> Option<Precondition> {
+    Some(Precondition::JobVersion { job_modify_index: enforce_index?, job: job.clone() })
 }
 
 /// An operator can close the cluster to new work from all but management tokens.
@@ -148,10 +153,7 @@ impl Endpoint for Deregister {
             no_shutdown_delay: self.no_shutdown_delay,
             eval_priority: eval_priority(self.eval_priority)?,
         };
-        let seen = (self.enforce_index).map(|job_modify_index| Precondition::JobVersion {
-            job: job.clone(),
-            job_modify_index,
-        });
+        let seen = seen_at(&job, self.enforce_index);
         match call.commit(call.guard(command, seen)?).await {
             Ok(applied) => Ok(submitted(call, &job, applied)),
             // As in Nomad, so that a caller can repeat a purge whose answer it never got.

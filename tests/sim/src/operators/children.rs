@@ -31,7 +31,7 @@ pub async fn run(operator: Operator) {
     while operator.pause(operator.pace).await && serial < 12 {
         if random_range(0..6) == 0 {
             operator.note(PERIODIC, Action::ForceLaunch);
-            operator.attempt(&ForceLaunch { job_id: PERIODIC.into() }).await;
+            operator.attempt(&ForceLaunch { job_id: PERIODIC.into(), enforce_index: None }).await;
         }
         for _ in 0..random_range(1..=3) {
             serial += 1;
