@@ -159,9 +159,13 @@ impl Allocation {
 pub struct DesiredTransition {
     /// Stop it and place a replacement: set by a drain and by `alloc stop`.
     pub migrate: bool,
-    /// Place a replacement and leave it running: set by a drain that starts first.
+    /// Place a replacement and leave it running: set by a drain that starts first, and by a
+    /// rebalance.
     #[serde(rename = "HandOver")]
     pub start_first: bool,
+    /// The only node for that replacement, if a rebalance asks for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub move_to: Option<NodeId>,
     /// Replace it though its reschedule policy says no, or not yet.
     pub force_reschedule: bool,
     pub no_shutdown_delay: bool,

@@ -35,6 +35,7 @@ keywords! {
         JobScaling = "job-scaling",
         DisconnectTimeout = "max-disconnect-timeout",
         Reconnect = "reconnect",
+        Rebalance = "rebalance",
     }
 }
 

@@ -75,7 +75,7 @@ impl fmt::Display for WaitReason {
 
 pub fn review(state: &State, now: Timestamp) -> DrainReview {
     let mut review = DrainReview::default();
-    let mut services = Services { state, now, groups: HashMap::new() };
+    let mut budget = DisruptionBudget::new(state, now);
     for node in state.draining_nodes() {
         let Some(drain) = node.drain_strategy else { continue };
         let is_system = |alloc: &Allocation| kind_of(state, alloc) == JobType::System;
@@ -118,7 +118,7 @@ pub fn review(state: &State, now: Timestamp) -> DrainReview {
                 JobType::Batch | JobType::SysBatch => Err(WaitReason::BatchWork),
                 JobType::System if others_remain => Err(WaitReason::SystemJobsLast),
                 JobType::System => Ok(Step::Migrate),
-                JobType::Service => services.next_step(alloc),
+                JobType::Service => budget.next_step(alloc),
             };
             match step {
                 Ok(Step::Migrate) => review.migrate.push(alloc.id),
@@ -161,13 +161,14 @@ fn runs_unjudged(state: &State, alloc: &Allocation) -> bool {
         && !client_judges()
 }
 
-enum Step {
+pub(crate) enum Step {
     Migrate,
     StartFirst,
 }
 
-/// The availability of each service group, across all nodes.
-struct Services<'a> {
+/// The availability of each service group, across all nodes. Drains and rebalances both take from
+/// it, and what a deployment is starting counts against it.
+pub(crate) struct DisruptionBudget<'a> {
     state: &'a State,
     now: Timestamp,
     groups: HashMap<(JobKey, GroupName), Availability>,
@@ -180,9 +181,13 @@ struct Availability {
     unavailable: u32,
 }
 
-impl Services<'_> {
+impl<'a> DisruptionBudget<'a> {
+    pub fn new(state: &'a State, now: Timestamp) -> Self {
+        Self { state, now, groups: HashMap::new() }
+    }
+
     /// Counts the allocation as moving, if its group can spare it.
-    fn next_step(&mut self, alloc: &Allocation) -> Result<Step, WaitReason> {
+    pub fn next_step(&mut self, alloc: &Allocation) -> Result<Step, WaitReason> {
         let (state, now, key) = (self.state, self.now, alloc.job_key());
         let stays = |alloc: &Allocation| {
             let stays_up = |node: &Node| !node.status.is_silent() && !is_forced(node, now);

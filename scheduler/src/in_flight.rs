@@ -5,6 +5,7 @@
 //! job that it had blocked.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use drover_model::{Amounts, NodeId, Plan};
 
@@ -16,6 +17,11 @@ pub struct InFlight(HashMap<NodeId, Amounts>);
 pub struct InFlightPlan(Vec<(NodeId, Amounts)>);
 
 impl InFlight {
+    pub(crate) fn none() -> &'static Self {
+        static NONE: LazyLock<InFlight> = LazyLock::new(InFlight::default);
+        &NONE
+    }
+
     pub fn add(&mut self, plan: &Plan) -> InFlightPlan {
         let allocs = plan.placements.iter().map(|placement| &placement.alloc);
         let added = Vec::from_iter(allocs.map(|it| (it.node_id, it.allocated_resources.peak())));

@@ -17,7 +17,7 @@
 //! | `outcome` | What becomes of the job's evaluations? |
 //!
 //! `check` and `precedence` decide whether a plan may be committed, and `blocked` which waiting
-//! jobs to run again.
+//! jobs to run again. `rebalance` asks the same parts whether running work should move.
 //!
 //! This crate is internal to Drover and has no stable interface.
 
@@ -45,6 +45,7 @@ mod probe;
 mod quota;
 mod random;
 mod rank;
+pub mod rebalance;
 mod reconcile;
 #[cfg(test)]
 mod tests;

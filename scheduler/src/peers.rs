@@ -58,8 +58,7 @@ impl<'a> Peers<'a> {
             if *name == group.name {
                 peers.add(node);
             } else {
-                let shared = peers.limits.iter_mut().filter(|limit| limit.whole_job);
-                shared.for_each(|limit| limit.counts.change(node, 1));
+                peers.add_of_other_group(node);
             }
         }
         peers
@@ -71,6 +70,22 @@ impl<'a> Peers<'a> {
 
     pub fn remove(&mut self, node: &Node) {
         self.change(node, -1);
+    }
+
+    pub fn add_of_other_group(&mut self, node: &Node) {
+        self.change_of_other_group(node, 1);
+    }
+
+    /// Counts one of the job's allocations on another node.
+    pub fn relocate(&mut self, is_of_group: bool, from: &Node, to: &Node) {
+        let change = if is_of_group { Self::change } else { Self::change_of_other_group };
+        change(self, from, -1);
+        change(self, to, 1);
+    }
+
+    fn change_of_other_group(&mut self, node: &Node, step: i32) {
+        let shared = self.limits.iter_mut().filter(|limit| limit.whole_job);
+        shared.for_each(|limit| limit.counts.change(node, step));
     }
 
     fn change(&mut self, node: &Node, step: i32) {

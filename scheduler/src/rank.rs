@@ -11,9 +11,10 @@ use crate::offer::Offer;
 use crate::peers::{Peers, PropertyCounts};
 use crate::preempt::Eviction;
 
+pub const PACKING: &str = "binpack";
 /// The names under which `alloc status -verbose` shows the scores.
 const SCORE_NAMES: [&str; 7] = [
-    "binpack",
+    PACKING,
     "job-anti-affinity",
     "node-reschedule-penalty",
     "node-affinity",
@@ -68,27 +69,18 @@ impl<'a> Ranker<'a> {
         peers: &Peers,
         failed_on: &[NodeId],
     ) -> Option<Ranking<'a>> {
-        let spreads = Spreads::new(peers, nodes, self.count);
+        let score = self.scorer(nodes, peers, failed_on);
         let harm = |candidate: &Candidate| candidate.eviction.as_ref().map_or(0, |it| it.priority);
         let least = nodes.iter().map(harm).min()?;
         let mildest = nodes.iter().enumerate().filter(|(_, candidate)| harm(candidate) == least);
-        let scored =
-            mildest.map(|(position, &Candidate { node, ref offer, used, ref eviction })| {
-                let scores = [
-                    Some(self.packing(node, used)),
-                    self.anti_affinity(peers.on(node)),
-                    failed_on.contains(&node.id).then_some(-1.0),
-                    self.affinity(node),
-                    spreads.score(node),
-                    offer.device_score,
-                    eviction.as_ref().map(|eviction| 1.0 / f64::from(eviction.wanted.max(1))),
-                ];
-                (position, mean(&scores), scores)
-            });
+        let scored = mildest.map(|(position, candidate)| {
+            let scores = score(candidate);
+            (position, scores.mean(), scores)
+        });
         let mut means = Vec::with_capacity(nodes.len());
         let scored = scored.inspect(|(position, mean, _)| means.push((*position, *mean)));
         let (winner, norm_score, scores) = scored.max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let named = SCORE_NAMES.into_iter().zip(scores);
+        let named = SCORE_NAMES.into_iter().zip(scores.0);
         let scores = named.filter_map(|(name, score)| Some((name.to_owned(), score?))).collect();
 
         means.retain(|(position, _)| *position != winner);
@@ -100,6 +92,27 @@ impl<'a> Ranker<'a> {
             score: NodeScore { node_id: nodes[winner].node.id, norm_score, scores },
             runners_up: means.iter().take(RUNNERS_UP).map(|(at, _)| nodes[*at].node).collect(),
         })
+    }
+
+    /// Scores a candidate as one of `nodes`.
+    pub fn scorer(
+        &self,
+        nodes: &[Candidate],
+        peers: &Peers,
+        failed_on: &[NodeId],
+    ) -> impl Fn(&Candidate) -> Scores {
+        let spreads = Spreads::new(peers, nodes, self.count);
+        move |&Candidate { node, ref offer, used, ref eviction }| {
+            Scores([
+                Some(self.packing(node, used)),
+                self.anti_affinity(peers.on(node)),
+                failed_on.contains(&node.id).then_some(-1.0),
+                self.affinity(node),
+                spreads.score(node),
+                offer.device_score,
+                eviction.as_ref().map(|eviction| 1.0 / f64::from(eviction.wanted.max(1))),
+            ])
+        }
     }
 
     /// From 0 to 1. The curve favours nodes whose CPU and memory fill up together.
@@ -133,10 +146,23 @@ impl<'a> Ranker<'a> {
     }
 }
 
-/// A sum below zero is left whole, or one more penalty could raise the mean.
-fn mean(scores: &[Option<f64>]) -> f64 {
-    let sum: f64 = scores.iter().flatten().sum();
-    sum.min(sum / scores.iter().flatten().count() as f64)
+/// One for each of `SCORE_NAMES` that applies.
+#[derive(Clone, Copy)]
+pub struct Scores([Option<f64>; SCORE_NAMES.len()]);
+
+impl Scores {
+    /// A sum below zero is left whole, or one more penalty could raise the mean.
+    pub fn mean(&self) -> f64 {
+        let sum: f64 = self.0.iter().flatten().sum();
+        sum.min(sum / self.0.iter().flatten().count() as f64)
+    }
+
+    /// The name of each score that is higher here, and by how much.
+    pub fn gains_over(self, other: Self) -> impl Iterator<Item = (&'static str, f64)> {
+        let pairs = self.0.into_iter().zip(other.0);
+        let gains = pairs.map(|(own, other)| own.unwrap_or(0.0) - other.unwrap_or(0.0));
+        SCORE_NAMES.into_iter().zip(gains).filter(|(_, gain)| *gain > 0.0)
+    }
 }
 
 /// A group's `spread` blocks, each with the fewest allocations that any node on offer shares its

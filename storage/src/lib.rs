@@ -24,6 +24,7 @@ mod testing;
 mod version;
 
 pub use apply::{Command, CsiCommand, CsiRefusal, HostVolumeCommand, HostVolumeRefusal, KeyChange};
+pub use apply::{MoveAction, MoveStep};
 pub use command::*;
 pub use digest::{Digest, Digests};
 pub use disk::snapshot::{

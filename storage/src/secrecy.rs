@@ -50,6 +50,7 @@ impl Row {
             | Self::Alloc(_)
             | Self::Eval(_)
             | Self::Deployment(_)
+            | Self::Rebalance(_)
             | Self::Scaling(_)
             | Self::History(HistoryRow::Run(_))
             | Self::HistoryPeriod(_)

@@ -48,6 +48,7 @@ mod ports;
 mod protected;
 mod quotas;
 mod races;
+mod rebalance;
 mod reconnect;
 mod regions;
 mod repair;

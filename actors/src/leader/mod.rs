@@ -170,6 +170,7 @@ impl Leader {
         term.run_task(busy, drainer::Drainer);
         term.run_task(busy, tasks::held_stops::StopReleaser::default());
         term.run_task(busy, deployments::DeploymentWatcher { leading_since: Timestamp::now() });
+        term.run_task(busy, tasks::rebalancer::Rebalancer { leading_since: Timestamp::now() });
         term.run_task(busy, periodic::PeriodicLauncher::default());
         term.run_task(busy, collector::Collector(config.server.clone()));
         term.run_task(busy, tasks::trust::TrustUpkeep);

@@ -77,6 +77,16 @@ impl CsiVolume {
 }
 
 impl VolumeRequest {
+    /// Of whom a CSI volume takes only one, if there is such a limit.
+    pub(crate) fn sole_user(&self) -> Option<&'static str> {
+        match self.csi_use().access_mode {
+            CsiAccessMode::SingleNodeReaderOnly => Some("reader"),
+            CsiAccessMode::SingleNodeWriter => Some("reader or writer"),
+            CsiAccessMode::MultiNodeSingleWriter if !self.read_only => Some("writer"),
+            _ => None,
+        }
+    }
+
     pub fn is_csi(&self) -> bool {
         self.kind == "csi"
     }

@@ -21,6 +21,7 @@ pub mod node;
 pub mod operator;
 pub mod pool;
 pub mod quota;
+pub mod rebalance;
 pub mod run;
 pub mod scaling;
 pub mod search;

@@ -13,8 +13,10 @@ use drover_model::{
 };
 use drover_storage::{Ledger, State};
 
-use self::search::{Choice, Search};
-pub use self::walk::all_from;
+pub use self::metrics::Unfit;
+use self::search::Choice;
+pub use self::search::Search;
+pub use self::walk::{Walk, all_from};
 use crate::blocked::{Need, QuotaWait};
 use crate::peers::Peers;
 use crate::random::Random;
@@ -115,6 +117,8 @@ impl<'a> Placer<'a, '_> {
                 (Err(PlacementFailure::Unsuitable), _) => {
                     *self.placed.unsuitable.entry(group.name.clone()).or_default() += 1;
                 }
+                // A move does not wait for room: its rebalance gives it up.
+                (Err(_), cause) if cause.destination().is_some() => {}
                 (Ok(()), _) => leeway = leeway.saturating_sub(1),
                 (
                     Err(failure @ (PlacementFailure::NoRoom | PlacementFailure::OverQuota)),
@@ -207,7 +211,7 @@ impl<'a> Placer<'a, '_> {
 }
 
 /// Why an allocation was not placed.
-enum PlacementFailure {
+pub enum PlacementFailure {
     /// It waits until the cluster changes.
     NoRoom,
     /// It waits for its quota, which allows it on no node.

@@ -45,9 +45,9 @@ pub struct Search<'a> {
     job: &'a Job,
     group: &'a TaskGroup,
     filter: Filter<'a>,
-    ask: Ask<'a>,
+    pub ask: Ask<'a>,
     quota: Option<QuotaAsk<'a>>,
-    ranker: Ranker<'a>,
+    pub ranker: Ranker<'a>,
     start: NodeId,
     /// Begun for the first allocation that may go anywhere.
     walk: Option<Walk<'a>>,
@@ -111,6 +111,13 @@ impl<'a> Search<'a> {
         }
         let previous = want.cause.previous().map(|alloc| alloc.id).unwrap_or_default();
         let mut attempt = Attempt { want, previous, ledger, random, nodes: 0 };
+        // A move is never worth an eviction.
+        if let Some(id) = want.cause.destination() {
+            let found = self.state.node(id).and_then(|node| self.try_open(node, &mut attempt));
+            return self
+                .best(Vec::from_iter(found), want, &attempt)
+                .ok_or(PlacementFailure::NoRoom);
+        }
         let mut found = match want.node {
             Some(node) => vec![self.only(node, &mut attempt)?],
             None => self.with_room(want, &mut attempt),
@@ -123,6 +130,18 @@ impl<'a> Search<'a> {
         // Its victims may leave room for the next allocation too.
         self.prefer_for_eviction(choice.node);
         Ok(choice)
+    }
+
+    /// What one node offers an allocation that follows none.
+    pub fn candidate(
+        &mut self,
+        node: &'a Node,
+        want: &PlacementRequest<'a>,
+        ledger: &Ledger,
+        random: &mut Random,
+    ) -> Result<Candidate<'a>, Unfit<'a>> {
+        let previous = AllocId::default();
+        self.try_node(node, &mut Attempt { want, previous, ledger, random, nodes: 0 })
     }
 
     /// The dynamic host volumes that the slot's allocation gets on the chosen node.

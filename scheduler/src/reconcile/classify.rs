@@ -10,7 +10,7 @@ pub enum AllocClass {
     /// It fills its slot: it is live, or done for good, or crashed and yet to be replaced.
     FillsSlot,
     Migrating,
-    /// It runs on until a drain finds its replacement healthy.
+    /// It runs on until a drain or a rebalance finds its replacement healthy.
     AwaitingReplacement,
     /// It is cut off. Unless it returns, it is replaced at the one time and lost at the other.
     Disconnected {

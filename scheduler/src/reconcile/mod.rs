@@ -25,8 +25,8 @@ mod update;
 use std::collections::{BTreeMap, HashSet};
 
 use drover_model::{
-    AllocId, Allocation, ClientStatus, Deployment, Evaluation, Job, Node, RescheduleTracker, Slot,
-    Stop, TaskGroup, Timestamp, Trigger,
+    AllocId, Allocation, ClientStatus, Deployment, Evaluation, Job, Node, NodeId,
+    RescheduleTracker, Slot, Stop, TaskGroup, Timestamp, Trigger,
 };
 use drover_storage::State;
 
@@ -94,6 +94,15 @@ impl<'a> Cause<'a> {
             Self::Failure(previous, _) | Self::Update(previous) => Some(previous),
             // A client starts an allocation only once the one that it follows has stopped.
             Self::StartFirst(_) => None,
+        }
+    }
+
+    /// The only node that will do, if a rebalance asks for the placement.
+    pub fn destination(&self) -> Option<NodeId> {
+        if let Self::StartFirst(original) = self {
+            original.desired_transition.move_to
+        } else {
+            None
         }
     }
 

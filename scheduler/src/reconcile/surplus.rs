@@ -9,7 +9,7 @@ use super::Reconciler;
 impl<'a> Reconciler<'a, '_> {
     /// Keeps the best holder of each slot, in the order of the slots.
     ///
-    /// A slot has two after a promotion, and after a start-first drain that was cancelled.
+    /// A slot has two after a promotion, and after a start-first move that was given up.
     pub(super) fn stop_duplicates(&mut self, holders: &mut Vec<&'a Allocation>) {
         let kind = self.job.kind;
         holders.sort_by_cached_key(|alloc| {

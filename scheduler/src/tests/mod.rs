@@ -29,6 +29,8 @@ mod preempt;
 mod properties;
 mod quota;
 mod quota_properties;
+mod rebalance;
+mod rebalance_properties;
 mod rollouts;
 mod scaling;
 mod system;

@@ -28,6 +28,7 @@ mod operator;
 mod pool;
 mod prelude;
 mod quota;
+mod rebalance;
 mod run;
 mod scaling;
 mod search;
@@ -83,6 +84,7 @@ const ALL: &[Resource] = &[
     pool::RESOURCE,
     quota::RESOURCE,
     run::RESOURCE,
+    rebalance::RESOURCE,
     scaling::RESOURCE,
     search::RESOURCE,
     service::RESOURCE,

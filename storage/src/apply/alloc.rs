@@ -107,11 +107,12 @@ impl Txn<'_> {
     /// The node's drain is cancelled, so what was waiting for its replacement may stay after all.
     pub(super) fn cancel_start_first(&mut self, node: NodeId) {
         let live = self.state.node_allocs(node).filter(|alloc| !alloc.is_terminal());
-        let ids: Vec<_> = live.filter(|a| a.desired_transition.start_first).map(|a| a.id).collect();
+        let by_drain = |it: DesiredTransition| it.start_first && it.move_to.is_none();
+        let ids: Vec<_> = live.filter(|a| by_drain(a.desired_transition)).map(|a| a.id).collect();
         self.transition(&ids, Trigger::NodeDrain, |transition| transition.start_first = false);
     }
 
-    fn transition(
+    pub(super) fn transition(
         &mut self,
         ids: &[AllocId],
         trigger: Trigger,

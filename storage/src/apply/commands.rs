@@ -95,6 +95,12 @@ with_domains! { commands! { for txn; pub enum Command {
     HandOverAllocs(allocs: Vec<AllocId>) since V1, cause Some(AllocationMoved)
         => txn.start_replacements_first(&allocs);
 
+    StartRebalances(planned: Vec<Rebalance>) since V2, cause None => txn.start_rebalances(planned);
+    StepMoves(steps: Vec<crate::MoveStep>) since V2, cause Some(AllocationMoved)
+        => txn.step_moves(steps);
+    CancelRebalances(jobs: Vec<JobKey>) since V2, cause Some(AllocationMoved)
+        => txn.cancel_rebalances(&jobs);
+
     RegisterServices(services: Vec<ServiceRegistration>)
         since if services.iter().any(|it| it.health.is_some()) { V2 } else { V1 }, cause None
         => txn.register_services(services)?;

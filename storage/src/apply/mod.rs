@@ -21,6 +21,7 @@ mod node;
 mod options;
 mod plan;
 mod pool;
+mod rebalance;
 mod restore;
 mod scaling;
 mod service;
@@ -43,6 +44,7 @@ pub use self::csi::{CsiCommand, CsiRefusal};
 use self::gate::GateWork;
 pub use self::host_volume::{HostVolumeCommand, HostVolumeRefusal};
 pub use self::keyring::KeyChange;
+pub use self::rebalance::{MoveAction, MoveStep};
 use crate::state::Changes;
 use crate::{Applied, CommandResult, EntryVersion, EventType, Key, Proposal, Row, State};
 
@@ -133,6 +135,7 @@ impl Txn<'_> {
             self.advance_deployment(id);
             self.store_counts();
         }
+        self.advance_rebalances();
         self.update_listings();
         self.summarize_csi_plugins();
         let mut derived = std::mem::take(&mut self.evals);

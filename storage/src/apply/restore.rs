@@ -64,6 +64,7 @@ impl Txn<'_> {
             self.steer_deployment(id, DeploymentAction::Resume)?;
         }
         self.fail_steps_in_doubt();
+        self.cancel_restored_moves();
         Ok(())
     }
 

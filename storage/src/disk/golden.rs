@@ -190,6 +190,9 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"ReleaseStops": {"allocs": [UUID], "seen": 3}}),
         json!({"AddStderr": [{"tasks": {"t": "text"}, "error": "why"}]}),
         json!({"ForgetHistory": 9}),
+        json!({"StartRebalances": [{"Moves": [{}]}]}),
+        json!({"StepMoves": [{"job": key, "create_index": 3, "name": "web.g[1]", "stage": 1, "seen": "waiting", "action": {"Skip": "why"}}]}),
+        json!({"CancelRebalances": [key]}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))
@@ -241,6 +244,7 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"History": {"Stderr": {"tasks": {"t": "text"}}}}),
         json!({"HistoryPeriod": {"first": 3, "last": 9, "bytes": 7}}),
         json!({"AwaitedStderr": {"end_time": 9, "alloc": UUID}}),
+        json!({"Rebalance": {"JobID": "web", "Status": "running", "Moves": [{"AllocID": UUID, "Status": "starting"}]}}),
     ];
     let known = [since_v1, since_v2].into_iter().take(u32::from(version) as usize).flatten();
     known.map(|row| from_json(row).unwrap()).collect()

@@ -20,6 +20,7 @@ mod job_health;
 mod listing;
 mod node;
 mod quota;
+mod rebalance;
 mod scaling;
 mod secrets;
 mod service;
@@ -83,6 +84,11 @@ tables! {
         row: Deployment(Arc<Deployment>),
         key: DeploymentId = row.id, modify_index: row.modify_index,
         events: deployment::EVENTS, indexes: deployment::Indexes, on_change: deployment_changed,
+    }
+    Rebalances {
+        name: "Rebalances", field: rebalances, range: rebalances, row: Rebalance(Arc<Rebalance>),
+        key: JobKey = row.job_key(), modify_index: row.modify_index,
+        events: Events::NONE, indexes: rebalance::Indexes, on_change: rebalance_changed,
     }
     Scaling {
         name: "Scaling records", field: scaling, row: Scaling(Arc<JobScaling>),

@@ -9,6 +9,7 @@ pub(super) mod held_stops;
 pub(super) mod history;
 pub(super) mod locks;
 pub(super) mod periodic;
+pub(super) mod rebalancer;
 pub(super) mod replicas;
 pub(super) mod root_keys;
 mod runner;

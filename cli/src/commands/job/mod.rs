@@ -7,6 +7,7 @@ mod diff;
 mod explain;
 mod file;
 mod plan;
+mod rebalance;
 mod restart;
 mod runs;
 mod scale;
@@ -77,6 +78,8 @@ pub enum Command {
     Start(Start),
     /// Restart a job's allocations, a batch at a time
     Restart(restart::Restart),
+    /// Show or make the moves that put running work where the scheduler would now
+    Rebalance(rebalance::Command),
     /// List a job's versions
     History(versions::History),
     /// Return to an earlier version
@@ -162,6 +165,7 @@ impl Command {
             Self::Stop(stop) => stop.run(api),
             Self::Start(start) => start.run(api),
             Self::Restart(restart) => restart.run(api),
+            Self::Rebalance(rebalance) => rebalance.run(api),
             Self::History(history) => history.run(api),
             Self::Revert(revert) => revert.run(api),
             Self::Tag(tag) => tag.run(api),

@@ -27,20 +27,10 @@ pub fn check_volume(group: &TaskGroup, volume: &VolumeRequest, report: &mut Repo
         Err(unknown) => return report.warn(format_args!("no node can mount it: {unknown}")),
     };
     require!(report, volume.read_only || !mode.is_read_only(), "{mode} volumes must be read-only");
-    let Some(user) = sole_user(volume).filter(|_| !volume.per_alloc) else { return };
+    let Some(user) = volume.sole_user().filter(|_| !volume.per_alloc) else { return };
     require!(report, group.count <= 1, "volume with {mode} access mode allows only one {user}");
     if !volume.read_only && group.update.is_some_and(|update| update.canary > 0) {
         report.warn("a canary cannot start while the allocation that it replaces has the volume");
-    }
-}
-
-/// Of whom the volume takes only one, if there is such a limit.
-pub fn sole_user(volume: &VolumeRequest) -> Option<&'static str> {
-    match volume.csi_use().access_mode {
-        CsiAccessMode::SingleNodeReaderOnly => Some("reader"),
-        CsiAccessMode::SingleNodeWriter => Some("reader or writer"),
-        CsiAccessMode::MultiNodeSingleWriter if !volume.read_only => Some("writer"),
-        _ => None,
     }
 }
 

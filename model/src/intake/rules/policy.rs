@@ -180,7 +180,7 @@ pub fn check_migrate_order(job: &Job, group: &TaskGroup, report: &mut Report) {
             );
             require!(
                 report,
-                group.csi_requests().all(|volume| super::csi::sole_user(volume).is_none()),
+                group.csi_requests().all(|volume| volume.sole_user().is_none()),
                 "a group that starts first cannot have a CSI volume that takes only one user"
             );
         }
