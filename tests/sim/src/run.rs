@@ -27,6 +27,7 @@ pub struct Summary {
     nodes_down: usize,
     releases: usize,
     steps: usize,
+    moves: usize,
     fingerprint: u64,
 }
 
@@ -42,13 +43,15 @@ impl fmt::Display for Summary {
             nodes_down,
             releases,
             steps,
+            moves,
             fingerprint,
         } = self;
         write!(
             f,
             "settled at {time:?} after {faults} faults and {actions} actions: term {term}, \
              index {index}, {acknowledged} variables created, {nodes_down} expiries, \
-             {releases} claims released, {steps} steps completed, traffic {fingerprint:016x}"
+             {releases} claims released, {steps} steps completed, {moves} moves, \
+             traffic {fingerprint:016x}"
         )
     }
 }
@@ -69,7 +72,8 @@ pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
         cluster.witness.conclude(&consensus.store().state());
     }
     checks::so_far()?;
-    let Tally { actions, acknowledged, nodes_down, releases, steps } = cluster.witness.tally();
+    let Tally { actions, acknowledged, nodes_down, releases, steps, moves } =
+        cluster.witness.tally();
     Ok(Summary {
         time: now(),
         faults: faults.count,
@@ -80,6 +84,7 @@ pub fn run(seed: u32, calm: Duration, home: &Path) -> Result<Summary, Breach> {
         nodes_down,
         releases,
         steps,
+        moves,
         fingerprint: cluster.network.fingerprint(),
     })
 }

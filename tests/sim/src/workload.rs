@@ -88,10 +88,12 @@ pub fn any_priority() -> i32 {
     any(&[20, 50, 50, 50, 80])
 }
 
-/// A job as its owner last wrote it. Its policies are the same in every version.
+/// A job as its owner last wrote it. But for its affinity, its policies are the same in every version.
 pub struct JobFile {
     pub key: JobKey,
     pub kind: JobType,
+    /// Its owner rebalances it before each burst of actions.
+    pub is_restless: bool,
     policies: Builder,
     count: u32,
     memory: u32,
@@ -120,6 +122,7 @@ impl JobFile {
         let mut file = Self {
             key: JobKey::new("default", id),
             kind,
+            is_restless: false,
             policies: job.set("Priority", any_priority()),
             count: 1,
             memory: if is_pinned { 256 } else { any(&[256, 512, 1024, 1536]) },
@@ -169,8 +172,22 @@ impl JobFile {
         file
     }
 
+    /// A small service that mostly has no deployment, and so is mostly free to be rebalanced.
+    pub fn restless(id: &str, nodes: &[NodeId]) -> Self {
+        let mut file = Self::new(id, JobType::Service, nodes);
+        let update = health(json!({"MaxParallel": any(&[0, 0, 0, 5])}));
+        file.policies = file.policies.group("Update", update).set("Constraints", json!([]));
+        Self { count: MAX_COUNT, memory: 256, is_restless: true, ..file }
+    }
+
     pub fn change_count(&mut self) {
         self.count = self.any_count();
+    }
+
+    /// An update in place, after which a rebalance has something to move.
+    pub fn prefer(&mut self, node: NodeId) {
+        let affinity = json!({"LTarget": NODE_ID, "Operand": "=", "RTarget": node, "Weight": 100});
+        self.policies = self.policies.clone().set("Affinities", json!([affinity]));
     }
 
     pub fn change_in_place(&mut self) {
@@ -241,7 +258,7 @@ fn service(id: &str) -> Builder {
         .group("Update", update(any(&[0, 0, 1, 2])))
         .group("Migrate", health(json!({"MaxParallel": random_range(1..=2)})))
         .group("ReschedulePolicy", reschedule())
-        .group("Meta", json!({MIGRATE_META: any(&["stop-first", "start-first"])}))
+        .group("Meta", any(&[json!({}), json!({MIGRATE_META: "start-first"})]))
 }
 
 fn update(canary: u32) -> Value {

@@ -2,6 +2,7 @@
 
 mod gates;
 mod health;
+mod moves;
 mod order;
 mod placements;
 mod quotas;
@@ -37,6 +38,8 @@ pub enum Check {
     QuotasHold,
     /// No node is told to drop or stop an allocation without cause.
     WorkIsKept,
+    /// A rebalance stops nothing before its replacement is healthy, and shares `max_parallel`.
+    BudgetsHold,
     /// No slot of a sticky group leaves its host volume, and no single writer shares one.
     DataIsKept,
     /// No reply is older than what its caller knew.

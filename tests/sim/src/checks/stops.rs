@@ -19,7 +19,7 @@ const PRIORITY_GAP: i32 = 10;
 
 #[derive(Default)]
 pub struct Stops {
-    /// By `alloc stop`.
+    /// By `alloc stop`, or by a rebalance whose move has passed its own checks.
     pub asked_for: BTreeSet<AllocId>,
     pub has_clock_jumped: bool,
 }

@@ -49,6 +49,7 @@ fn log_alloc(alloc: &Allocation) {
         (alloc.healthy() == Some(false), " unhealthy"),
         (alloc.desired_transition.migrate, " migrate"),
         (alloc.desired_transition.start_first, " hand-over"),
+        (alloc.desired_transition.move_to.is_some(), " rebalanced"),
         (alloc.disconnected_at.is_some(), " was-cut-off"),
     ];
     let flags: String = flags.into_iter().filter_map(|(is, flag)| is.then_some(flag)).collect();

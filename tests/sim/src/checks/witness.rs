@@ -19,7 +19,7 @@ use super::state::{
 use super::step::Step;
 use super::stops::Stops;
 use super::volumes::Volumes;
-use super::{Check, quotas, require, trace};
+use super::{Check, moves, quotas, require, trace};
 use crate::world::now;
 
 /// Rows are compared at one index in this many, and at the end.
@@ -43,6 +43,8 @@ pub struct Tally {
     pub releases: usize,
     /// Before rollouts.
     pub steps: usize,
+    /// That rebalances made.
+    pub moves: usize,
 }
 
 pub struct Witness {
@@ -247,6 +249,10 @@ impl Record {
     fn follow_allocs(&mut self, state: &State) {
         let step = Step { before: &self.newest, after: state, history: &self.history };
         trace::log(&step);
+        let moved = moves::keep_to_the_budget(&step);
+        moves::limit_drains(&step, &self.stops.asked_for);
+        self.tally.moves += moved.len();
+        self.stops.asked_for.extend(moved.into_iter().chain(moves::abandoned(state)));
         self.stops.follow(&step);
         self.departures.follow(&step);
         self.placements.follow(&step);

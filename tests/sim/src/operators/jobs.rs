@@ -8,7 +8,7 @@ use drover_model::{Allocation, Deployment, DeploymentStatus, HealthCheck};
 use drover_rpc::methods::deployment::{Fail, Pause, Promote, SetAllocHealth};
 use drover_rpc::methods::job::{Deregister, EvalOptions, Evaluate};
 use drover_rpc::methods::scaling::Scale;
-use drover_rpc::methods::{alloc, version};
+use drover_rpc::methods::{alloc, rebalance, version};
 use drover_storage::State;
 use futures::future::OptionFuture;
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -24,6 +24,8 @@ use crate::workload::{Behavior, JobFile, any, group};
 const BURST_PACE: Duration = Duration::from_millis(1500);
 /// About as long as a call takes, so that two meet in either order.
 const RACE: Duration = Duration::from_millis(40);
+/// A job can be rebalanced only once its update is over.
+const REBALANCE_TRIES: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
@@ -87,6 +89,21 @@ pub fn some_actions() -> Vec<Action> {
     all.into_iter().chain(SEQUENCES).filter(|_| random_bool(share)).chain([any(&all)]).collect()
 }
 
+/// What may happen in mid-move. Few of them leave the job unfit for the next rebalance.
+pub fn actions_beside_moves() -> Vec<Action> {
+    use Action::*;
+    vec![
+        Release,
+        Scale,
+        StopAllocation,
+        Drain,
+        DrainAndCancel,
+        DrainAndCancel,
+        Disconnect,
+        RestartAgent,
+    ]
+}
+
 pub struct Owner {
     pub operator: Operator,
     pub file: JobFile,
@@ -98,6 +115,9 @@ impl Owner {
         self.operator.submit_until_taken(self.file.job()).await;
         while self.operator.pause(self.operator.pace).await {
             self.tend_deployment().await;
+            if self.file.is_restless && !self.rebalance().await {
+                continue;
+            }
             for _ in 0..random_range(0..=3) {
                 self.act(any(&self.actions)).await;
                 if !self.operator.pause(BURST_PACE).await {
@@ -226,6 +246,36 @@ impl Owner {
             self.operator.note(&self.file.key.id, format_args!("Promote"));
             self.operator.attempt(&Promote { deployment_id, all: true, groups: Vec::new() }).await;
         }
+    }
+
+    /// Says whether anything is moving, so that the actions which follow can meet it.
+    async fn rebalance(&mut self) -> bool {
+        self.operator.note(&self.file.key.id, format_args!("Rebalance"));
+        let state = self.operator.witness.newest();
+        for node in state.draining_nodes().filter(|_| random()) {
+            self.operator.undrain(node.id).await;
+        }
+        let open = state.nodes(..).filter(|node| node.accepts_work());
+        let Some(node) = open.choose(&mut rand::rng()) else { return false };
+        self.file.prefer(node.id);
+        self.submit(true).await;
+        let start = rebalance::Start { job_id: Some(self.file.key.id.clone()), node_pool: None };
+        for _ in 0..REBALANCE_TRIES {
+            self.operator.attempt(&start).await;
+            if !self.operator.pause(BURST_PACE).await {
+                break;
+            }
+            if self
+                .operator
+                .witness
+                .newest()
+                .rebalance(&self.file.key)
+                .is_some_and(|it| it.is_running())
+            {
+                return self.operator.pause(BURST_PACE * 2).await;
+            }
+        }
+        false
     }
 
     async fn release(&mut self, behavior: Behavior) {

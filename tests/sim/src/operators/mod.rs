@@ -7,6 +7,7 @@ mod jobs;
 mod nodes;
 mod order;
 mod quotas;
+mod rebalance;
 mod variables;
 mod volumes;
 
@@ -31,6 +32,8 @@ use crate::workload::{JobFile, any};
 use crate::world::now;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(400);
+/// Most rounds of the rebalanced job meet some obstacle, so it has many.
+const RESTLESS_PACE: Duration = Duration::from_secs(2);
 
 /// The work of each of a run's operators. It ends soon after `calm`.
 pub fn all(
@@ -62,6 +65,12 @@ pub fn all(
         work.push(
             Owner { operator: operator(), file, actions: actions.clone() }.run().boxed_local(),
         );
+    }
+    if random_ratio(1, 2) {
+        work.push(rebalance::run(operator()).boxed_local());
+        let (file, actions) = (JobFile::restless("restless", &ids), jobs::actions_beside_moves());
+        let operator = Operator { pace: RESTLESS_PACE, ..operator() };
+        work.push(Owner { operator, file, actions }.run().boxed_local());
     }
     for number in 0..random_range(3..=5) {
         use JobType::*;

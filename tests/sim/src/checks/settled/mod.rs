@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use drover_actors::Consensus;
-use drover_model::{Allocation, ClientStatus, EvalStatus, NodeStatus, ServiceHealth};
+use drover_model::{Allocation, ClientStatus, EvalStatus, NodeStatus, Rebalance, ServiceHealth};
 use drover_rpc::methods::client::CheckStatus;
 use drover_storage::State;
 
@@ -31,6 +31,14 @@ pub fn settled(state: &State, servers: &[Server], nodes: &[Rc<Node>]) -> Result<
     let waiting = state.evals(..).find(|eval| eval.status == EvalStatus::Pending);
     awaited!(waiting.is_none(), Check::JobsRun, "an evaluation waits: {waiting:?}");
     claims_match_tasks(state)?;
+    // One may wait for an hour, for a drain or for its group's health.
+    let mut moves = state.running_rebalances().flat_map(|rebalance| &rebalance.moves);
+    let stuck = moves.find(|it| it.is_under_way());
+    awaited!(stuck.is_none(), Check::NothingIsStuck, "a move never ends: {stuck:?}");
+    let is_explained =
+        |it: &Rebalance| it.moves.iter().any(|it| !it.is_over() && !it.description.is_empty());
+    let stuck = state.running_rebalances().find(|it| !is_explained(it));
+    awaited!(stuck.is_none(), Check::NothingIsStuck, "a rebalance waits for nothing: {stuck:?}");
     jobs::all_run(state)?;
     state.draining_nodes().try_for_each(|node| drains::has_to_wait(state, node))?;
     histories_agree(servers)
