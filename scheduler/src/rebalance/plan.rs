@@ -79,6 +79,8 @@ fn job_obstacle(state: &State, job: &Job) -> Option<&'static str> {
         Some("It is stopped.")
     } else if state.rebalance(&key).is_some_and(|rebalance| rebalance.is_running()) {
         Some("It is being rebalanced already.")
+    } else if state.is_held(&key) {
+        Some("Its latest version waits for another job.")
     } else if state.current_deployment(&key).is_some_and(|deployment| deployment.is_active()) {
         Some("Its deployment has not ended.")
     } else if live.any(|alloc| alloc.job_modify_index != job.job_modify_index) {

@@ -415,6 +415,19 @@ fn a_new_version_ends_the_rebalance_and_has_the_whole_budget() {
 }
 
 #[test]
+fn a_version_that_waits_for_another_job_ends_the_rebalance_and_gets_none() {
+    let (mut cluster, _) = in_mid_move(json!({}));
+    let release = json!({"Env": {"RELEASE": "2"}});
+    cluster.start("web", json!({"Count": 3, "Task": release, "Meta": {"drover_after": "db"}}));
+    assert_eq!(cluster.outcome(), "cancelled: cancelled cancelled");
+    assert_eq!(cluster.nodes("web"), "a a a");
+    assert_eq!(
+        cluster.rebalance_plan().kept[0].reason,
+        "Its latest version waits for another job."
+    );
+}
+
+#[test]
 fn a_rebalance_goes_with_its_job() {
     for purge in [false, true] {
         let (mut cluster, _) = in_mid_move(json!({}));
