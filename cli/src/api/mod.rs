@@ -135,6 +135,7 @@ impl Target {
             region: given(self.region),
             namespace: given(self.namespace.or_else(|| env::var("NOMAD_NAMESPACE").ok())),
             headers,
+            is_stale: false,
             saved: None,
         })
     }
@@ -150,6 +151,7 @@ pub struct Api {
     region: Option<String>,
     namespace: Option<String>,
     headers: HeaderMap,
+    is_stale: bool,
     saved: Option<Saved>,
 }
 
@@ -170,6 +172,11 @@ impl Api {
     /// Uses `namespace` unless the user has named one.
     pub fn or_namespace(&self, namespace: &str) -> Self {
         self.clone().in_namespace(self.namespace.as_deref().unwrap_or(namespace))
+    }
+
+    /// With `is_stale`, a server answers each read from its own state, with or without a leader.
+    pub fn stale(self, is_stale: bool) -> Self {
+        Self { is_stale, ..self }
     }
 
     pub fn namespace(&self) -> &str {
@@ -215,7 +222,7 @@ impl Api {
     /// A request for a path and a query as they stand in a URL.
     pub fn at_encoded(&self, target: String) -> Request<'_> {
         let request = Request { api: self, target, timeout: ANSWER_TIMEOUT, is_idempotent: false };
-        self.scope().fold(request, |request, (key, value)| {
+        self.scope().fold(request.switch("stale", self.is_stale), |request, (key, value)| {
             let is_given =
                 request.target.split(['?', '&']).any(|it| it.starts_with(&format!("{key}=")));
             request.optional(key, (!is_given).then_some(value))
@@ -296,6 +303,11 @@ pub fn has_status(error: &anyhow::Error, status: StatusCode) -> bool {
 /// Whether `error` may pass by itself, as an agent returns or a leader is elected.
 pub fn is_transient(error: &anyhow::Error) -> bool {
     Repeat::Always.allows(error)
+}
+
+/// Whether a write that failed with this transient `error` may have been made all the same.
+pub fn may_have_taken_effect(error: &anyhow::Error) -> bool {
+    !Repeat::IfNothingDone.allows(error)
 }
 
 fn encode(text: &str) -> String {

@@ -1,5 +1,8 @@
 //! `drover var lock`
 
+use std::net::TcpListener;
+use std::thread;
+
 use drover_tests::{Cluster, Shell, assert_contains, is_running, until};
 use serde_json::json;
 
@@ -52,4 +55,69 @@ fn a_command_that_ignores_sigterm_is_killed_when_no_server_renews_its_lock() {
     cluster[0].freeze();
     until("its process to end", || !is_running(task));
     assert_contains!(holder.finish().failed(), "not renewed in time");
+}
+
+/// Tidies up at SIGTERM, for as long as the file `done` is missing.
+const TIDY: &str = r#"
+trap 'echo tidying; until [ -e done ]; do sleep 0.1; done; echo tidied; exit' TERM
+trap 'echo reloaded' USR1
+echo up
+while :; do sleep 0.1; done
+"#;
+
+#[test]
+fn a_lock_is_held_until_all_of_the_command_has_ended() {
+    let cluster = Cluster::start(1);
+    let (api, sh) = (cluster[0].api(), Shell::new(&cluster[0]));
+    let lock = || api.get("/v1/var/a").json()["Lock"].take();
+    sh.write("tidy", TIDY);
+    // The outer shell dies of SIGTERM at once.
+    let start =
+        || sh.start("nohup drover var lock -ttl 10s -delay 20s a 'trap : USR1; sh tidy; true'");
+
+    let holder = start();
+    holder.await_stdout("up");
+    sh.ok(&format!("for signal in HUP TSTP USR1; do kill -$signal {}; done", holder.pid()));
+    holder.await_stdout("reloaded");
+    sh.ok(&format!("kill -TERM {}", holder.pid()));
+    holder.await_output("Waiting for what the command has left");
+    assert!(lock().is_object());
+    sh.write("done", "");
+    assert_eq!(holder.finish().code, Some(143));
+    assert!(lock().is_null());
+
+    sh.ok("rm done");
+    let holder = start();
+    holder.await_stdout("up");
+    api.put("/v1/var/a?lock-release", &json!({"Lock": {"ID": lock()["ID"]}})).json();
+    holder.await_output("Waiting for what the command has left");
+    sh.write("done", "");
+    let output = holder.finish();
+    assert!(output.code == Some(1) && output.stdout.contains("tidied"), "{output:?}");
+
+    // A daemon leaves the group, and is not waited for.
+    sh.ok("drover var lock a 'setsid sh -c \"until [ -e over ]; do sleep 0.1; done\" >&- 2>&- &'");
+    sh.write("over", "");
+}
+
+#[test]
+fn a_lock_in_doubt_is_no_success() {
+    let cluster = Cluster::start(1);
+    let (api, sh) = (cluster[0].api(), Shell::new(&cluster[0]));
+    assert_contains!(sh.exits(1, "drover var lock a -ttl 1h true"), "-ttl must come before");
+    let holder =
+        sh.start("drover var lock -ttl 1h a 'echo held; until [ -e done ]; do sleep 0.1; done'");
+    holder.await_stdout("held");
+
+    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    let addresses = format!("{},{}", mute.local_addr().unwrap(), cluster[0].address().http);
+    let hangs_up = thread::spawn(move || mute.accept().unwrap().0.peek(&mut [0]).unwrap());
+    let doubtful = format!("drover var lock -address {addresses} -early-return a true");
+    assert_contains!(sh.exits(1, &doubtful), "perhaps by a try of this command");
+    hangs_up.join().unwrap();
+
+    let id = api.get("/v1/var/a").json()["Lock"]["ID"].take();
+    api.put("/v1/var/a?lock-release", &json!({"Lock": {"ID": id}})).json();
+    sh.write("done", "");
+    assert_contains!(holder.finish().failed(), "was lost while the command ran");
 }

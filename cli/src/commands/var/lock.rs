@@ -17,7 +17,7 @@ use ureq::http::StatusCode;
 
 use self::child::Child;
 use super::{PutArgs, trimmed};
-use crate::api::{Api, Reply, Request, has_status, is_transient};
+use crate::api::{Api, Request, has_status, is_transient, may_have_taken_effect};
 use crate::exit::Exit;
 use crate::flags::Toggle;
 use crate::table::is_verbose;
@@ -82,17 +82,23 @@ impl Locked {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(self.supervise(command, &lease, since));
         // After a loss too, since a renewal whose answer never came may have been made.
-        if let (Err(error), Ok(_)) = (lease.call("lock-release"), &outcome) {
-            terminal::warnings(&format!("the lock is left to lapse: {error}"));
+        let released = lease.release();
+        let code = outcome?;
+        match released {
+            Ok(true) => {}
+            Ok(false) => {
+                bail!(
+                    "the lock on {path:?} was lost while the command ran, which ended with {code}"
+                )
+            }
+            Err(error) => terminal::warnings(&format!("the lock is left to lapse: {error}")),
         }
-        match outcome? {
-            0 => Ok(()),
-            code => Err(Exit(code).into()),
-        }
+        if code == 0 { Ok(()) } else { Err(Exit(code).into()) }
     }
 
     fn command(&self, words: &[String]) -> Result<Command> {
         let (program, arguments) = words.split_first().context("give a command to run")?;
+        ensure!(!program.starts_with('-'), "{program} must come before the variable's path");
         let shell = env::var_os("SHELL").filter(|shell| !shell.is_empty());
         let mut command;
         if self.shell == Some(false) {
@@ -108,7 +114,7 @@ impl Locked {
     /// When the request that took it was sent. `None` if another holds it, with `-early-return`.
     fn acquire(&self, lease: &mut Lease, variable: &PutArgs) -> Result<Option<Instant>> {
         let order = json!({ "Lock": lease.lock, "Items": variable.items });
-        let (mut failures, mut is_waiting) = (0, false);
+        let (mut failures, mut is_waiting, mut may_be_ours) = (0, false, false);
         loop {
             let sent = Instant::now();
             match lease.request("lock-acquire").put(Some(&order)) {
@@ -118,6 +124,13 @@ impl Locked {
                     return Ok(Some(sent));
                 }
                 Err(error) if has_status(&error, StatusCode::CONFLICT) => {
+                    // Exit code 0 would say that another does the work.
+                    ensure!(
+                        !(self.early_return && may_be_ours),
+                        "{:?} is locked, perhaps by a try of this command that got no answer; \
+                         nothing is run",
+                        lease.path
+                    );
                     if !std::mem::replace(&mut is_waiting, true) {
                         let next = if self.early_return { "nothing is run" } else { "waiting" };
                         terminal::warn(format_args!("{:?} is locked; {next}", lease.path));
@@ -134,6 +147,7 @@ impl Locked {
                         && failures < self.max_retry.unwrap_or(ACQUIRE_RETRIES) =>
                 {
                     failures += 1;
+                    may_be_ours |= may_have_taken_effect(&error);
                     thread::sleep(RETRY_PAUSE);
                 }
                 Err(error) => return Err(error),
@@ -172,8 +186,22 @@ impl Lease {
         request.within(self.lock.ttl.to_std().min(Duration::from_mins(1)) / 3)
     }
 
-    fn call(&self, operation: &str) -> Result<Reply> {
-        self.request(operation).idempotent().put(Some(&json!({ "Lock": self.lock })))
+    fn send(&self, request: Request) -> Result<()> {
+        request.put(Some(&json!({ "Lock": self.lock }))).map(drop)
+    }
+
+    /// Returns false if the lock is known to have been lost before.
+    fn release(&self) -> Result<bool> {
+        let request = self.request("lock-release");
+        let (outcome, may_be_done) = match self.send(request.clone()) {
+            // A conflict may now come from a try whose answer was lost.
+            Err(error) if is_transient(&error) => (self.send(request.idempotent()), true),
+            outcome => (outcome, false),
+        };
+        match outcome {
+            Err(error) if has_status(&error, StatusCode::CONFLICT) => Ok(may_be_done),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     /// Reports when each successful renewal was sent, and at last why there are no more.
@@ -182,11 +210,11 @@ impl Lease {
         while !report.is_closed() {
             thread::sleep(if failures == 0 { self.lock.ttl.to_std() / 3 } else { RETRY_PAUSE });
             let sent = Instant::now();
-            match self.call("lock-renew") {
+            match self.send(self.request("lock-renew").idempotent()) {
                 Err(error) if is_transient(&error) && failures < max_retry => failures += 1,
                 outcome => {
                     failures = 0;
-                    let _ = report.send(outcome.map(|_| sent));
+                    let _ = report.send(outcome.map(|()| sent));
                 }
             }
         }

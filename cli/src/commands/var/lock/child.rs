@@ -3,33 +3,63 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use nix::errno::Errno;
+use nix::sys::prctl::set_child_subreaper;
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use procfs::process::Process;
 use tokio::signal::unix::{self, SignalKind, signal};
+use tokio::time::sleep;
+
+use crate::terminal;
 
 /// The signals that are passed on to it.
-const FORWARDED: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+const FORWARDED: [Signal; 6] = [
+    Signal::SIGINT,
+    Signal::SIGTERM,
+    Signal::SIGHUP,
+    Signal::SIGQUIT,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+];
+/// No signal tells of a process that leaves the group, as a daemon does.
+const POLL: Duration = Duration::from_millis(100);
+/// After this many polls, the user is told why the command does not return.
+const QUIET_POLLS: u32 = 20;
 
 pub struct Child {
     group: Pid,
     changed: unix::Signal,
     forwarded: Vec<(Signal, unix::Signal)>,
     has_terminal: bool,
+    /// That of the first process, once it has ended.
+    code: Option<u8>,
+    polls: u32,
 }
 
 impl Child {
     pub fn spawn(mut command: Command) -> Result<Self> {
         let listen = |it: Signal| anyhow::Ok((it, signal(SignalKind::from_raw(it as i32))?));
-        let forwarded = FORWARDED.into_iter().map(listen).collect::<Result<_>>()?;
+        // The command inherits an ignored signal, as `nohup` intends, only if nothing listens for it.
+        let ignored = Process::myself().and_then(|it| it.status()).map_or(0, |it| it.sigign);
+        let heeded = FORWARDED.into_iter().filter(|it| ignored & (1 << (*it as u32 - 1)) == 0);
+        let forwarded = heeded.map(listen).collect::<Result<_>>()?;
+        // Ctrl-Z must not stop the renewals while the command runs on. The handler outlives this.
+        drop(listen(Signal::SIGTSTP)?);
+        // So that what the first process leaves behind can be waited for.
+        set_child_subreaper(true)?;
         let changed = signal(SignalKind::child())?;
         let process = command.process_group(0).spawn();
         let process = process.with_context(|| format!("cannot run {:?}", command.get_program()))?;
         let group = Pid::from_raw(process.id().cast_signed());
         let has_terminal = tcgetpgrp(io::stdin()) == Ok(getpgrp());
-        let child = Self { group, changed, forwarded, has_terminal };
+        let child = Self { group, changed, forwarded, has_terminal, code: None, polls: 0 };
         if has_terminal {
             hand_terminal_to(group);
             // It is stopped if it has already tried to read.
@@ -38,24 +68,53 @@ impl Child {
         Ok(child)
     }
 
-    /// Its exit code, as a shell would give it.
+    /// Waits for all of the group, since a shell dies at a signal sooner than what it has started.
+    /// Gives the first process's exit code, as a shell would.
     pub async fn wait(&mut self) -> Result<u8> {
         loop {
-            match waitpid(self.group, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED))? {
-                WaitStatus::Exited(_, code) => return Ok(u8::try_from(code).unwrap_or(u8::MAX)),
-                WaitStatus::Signaled(_, signal, _) => return Ok(128 + signal as u8),
-                // Ctrl-Z would leave the terminal with nobody, and the lock held.
-                WaitStatus::Stopped(_, Signal::SIGTSTP) => self.send(Signal::SIGCONT),
-                _ => {}
+            self.reap()?;
+            if let Some(code) = self.code.filter(|_| killpg(self.group, None) == Err(Errno::ESRCH))
+            {
+                return Ok(code);
             }
-            let heard = self.forwarded.iter_mut().map(|(signal, listener)| {
-                Box::pin(async move { listener.recv().await.map(|()| *signal) })
-            });
+            let mut heard =
+                FuturesUnordered::from_iter(self.forwarded.iter_mut().map(
+                    |(signal, listener)| async move { listener.recv().await.map(|()| *signal) },
+                ));
             let signal = tokio::select! {
                 _ = self.changed.recv() => None,
-                (signal, ..) = futures::future::select_all(heard) => signal,
+                Some(signal) = heard.next() => signal,
+                () = sleep(POLL), if self.code.is_some() => {
+                    self.polls = self.polls.saturating_add(1);
+                    if self.polls == QUIET_POLLS {
+                        terminal::warn(format_args!(
+                            "Waiting for what the command has left in process group {}",
+                            self.group
+                        ));
+                    }
+                    None
+                }
             };
+            drop(heard);
             signal.into_iter().for_each(|signal| self.send(signal));
+        }
+    }
+
+    fn reap(&mut self) -> Result<()> {
+        loop {
+            match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED)) {
+                Ok(WaitStatus::StillAlive) | Err(Errno::ECHILD) => return Ok(()),
+                Ok(WaitStatus::Exited(pid, code)) if pid == self.group => {
+                    self.code = Some(u8::try_from(code).unwrap_or(u8::MAX));
+                }
+                Ok(WaitStatus::Signaled(pid, signal, _)) if pid == self.group => {
+                    self.code = Some(128 + signal as u8);
+                }
+                // Ctrl-Z would leave the terminal with nobody, and the lock held.
+                Ok(WaitStatus::Stopped(_, Signal::SIGTSTP)) => self.send(Signal::SIGCONT),
+                Ok(_) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
     }
 
