@@ -11,7 +11,7 @@ use drover_rpc::methods::event::FROM_NOW;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::position::Position;
+pub use self::position::Position;
 use crate::api::{Api, Reply, Stream, Target, is_transient};
 use crate::table::date_if_set;
 use crate::{moment, terminal};

@@ -1,6 +1,8 @@
 //! `-address` with several servers.
 
-use drover_tests::{Cluster, Job, Shell, assert_contains, until};
+use std::collections::BTreeSet;
+
+use drover_tests::{Cluster, Config, Job, Shell, assert_contains, until};
 
 #[test]
 fn commands_and_streams_go_on_when_their_server_dies() {
@@ -54,4 +56,35 @@ fn commands_and_streams_go_on_when_their_server_dies() {
     holder.finish().ok();
     assert!(api.get("/v1/var/a").json()["Lock"].is_null());
     assert_contains!(sh.exits(1, "drover agent-info"), &addresses[0]);
+}
+
+#[test]
+fn a_debug_bundle_outlasts_its_server_and_needs_no_leader() {
+    let mut cluster = Cluster::start(3);
+    let (leader, followers) = (cluster.leader(), cluster.followers());
+    let addresses = [followers[0], leader].map(|it| cluster[it].address().http.to_string());
+    let (api, name) = (cluster[leader].api(), cluster[leader].name().to_owned());
+    let sh = Shell::new(&cluster[leader]).with("NOMAD_ADDR", &addresses.join(","));
+    let _worker = Config::worker("w1", &[&cluster[leader]]).spawn();
+    let node = api.await_node("w1", "ready");
+    let capture = sh.start("drover operator debug -event-topic Job -event-index 1 -output out");
+    let openings = format!("grep -c 'followed from' out/*/server/{name}.global.log");
+    let events = "cat out/*/cluster/events.jsonl";
+    api.run(&Job::idle("before"));
+    sh.await_output(events, "before");
+    sh.await_output(&openings, "1");
+
+    cluster[followers[0]].kill();
+    api.run(&Job::idle("after"));
+    let events = sh.await_output(events, "after");
+    assert_eq!(BTreeSet::from_iter(events.lines()).len(), events.lines().count(), "{events}");
+    sh.await_output(&openings, "2");
+    sh.ok(&format!("kill -TERM {}", capture.pid()));
+    assert_contains!(capture.finish().ok(), "Wrote");
+    assert_contains!(sh.ok("cat out/*/errors.txt"), "events.jsonl", "broke off");
+
+    cluster[followers[1]].kill();
+    until("the leader to step down", || api.status("GET", "/v1/nodes", "") != 200);
+    sh.ok("drover operator debug -stale -duration 1s -node-id w1 -output stale");
+    assert_contains!(sh.ok("cat stale/*/interval/0000/nodes.json"), &node);
 }

@@ -1,6 +1,6 @@
 //! The files of a capture, which several threads add to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -22,8 +22,8 @@ pub struct Bundle {
     directory: PathBuf,
     /// What holds the directory, if that is to become an archive.
     scratch: Mutex<Option<TempDir>>,
-    /// Why each missing part is missing. `None` once the bundle is finished.
-    errors: Mutex<Option<BTreeMap<String, String>>>,
+    /// Why each part is missing, or has gaps. `None` once the bundle is finished.
+    errors: Mutex<Option<BTreeMap<String, BTreeSet<String>>>>,
 }
 
 impl Bundle {
@@ -73,7 +73,7 @@ impl Bundle {
     pub fn note_error(&self, file: &str, error: &anyhow::Error) {
         let cause = redact::text(format!("{error:#}").lines().next().unwrap_or_default());
         if let Some(errors) = lock(&self.errors).as_mut() {
-            errors.insert(file.to_owned(), cause);
+            errors.entry(file.to_owned()).or_default().insert(cause);
         }
     }
 
@@ -81,8 +81,8 @@ impl Bundle {
     pub fn finish(&self) -> Result<(PathBuf, usize)> {
         let errors = lock(&self.errors).take().unwrap_or_default();
         if !errors.is_empty() {
-            let lines: String =
-                errors.iter().map(|(file, why)| format!("{file}: {why}\n")).collect();
+            let causes = errors.iter().flat_map(|(file, all)| all.iter().map(move |it| (file, it)));
+            let lines: String = causes.map(|(file, why)| format!("{file}: {why}\n")).collect();
             fs::write(self.directory.join("errors.txt"), lines)?;
         }
         let Some(_scratch) = lock(&self.scratch).take() else {

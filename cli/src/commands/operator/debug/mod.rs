@@ -2,25 +2,24 @@
 
 mod bundle;
 mod redact;
+mod streams;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use drover_model::{Index, Namespace, NodeStatus, Span, Timestamp};
-use drover_rpc::methods::event::FROM_NOW;
 use drover_rpc::methods::node::NodeStub;
 use drover_rpc::methods::status::MemberList;
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::timeout;
+use tokio::time::sleep;
 use ureq::http::StatusCode;
 
 use self::bundle::Bundle;
 use crate::api::{Api, Request};
-use crate::commands::{alloc, node};
+use crate::commands::node;
 use crate::terminal::{self, Count, say};
 
 /// How long one answer may take, so that a sick cluster still gives a bundle.
@@ -103,10 +102,12 @@ impl Capture {
             self.duration.0 / self.interval.0 <= MAX_SNAPSHOTS,
             "that is more than {MAX_SNAPSHOTS} snapshots; give a longer -interval"
         );
-        let api = &api.or_namespace(Namespace::ALL);
+        let api = &api.or_namespace(Namespace::ALL).stale(self.stale);
         let (servers, nodes) = (self.servers(api)?, self.nodes(api)?);
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let mut interrupt = runtime.block_on(async { signal(SignalKind::interrupt()) })?;
+        let listen = |kind| runtime.block_on(async { signal(kind) });
+        let (mut interrupt, mut terminate) =
+            (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
         let name = format!("drover-debug-{}", Timestamp::now().to_the_second()).replace(':', "");
         let bundle = Arc::new(Bundle::create(name, self.output.as_deref())?);
         let (server_count, node_count) =
@@ -115,13 +116,19 @@ impl Capture {
 
         let start = Instant::now();
         self.follow_streams(api, &bundle, &servers, &nodes);
-        self.record(api, &bundle, "cluster", &SETTINGS)?;
+        record(api, &bundle, "cluster", &SETTINGS)?;
         for number in 0.. {
-            self.record_state(api, &bundle, &format!("interval/{number:04}"), &nodes)?;
+            record_state(api, &bundle, &format!("interval/{number:04}"), &nodes)?;
             let next = (self.interval.to_std() * (number + 1)).min(self.duration.to_std());
             let pause = next.saturating_sub(start.elapsed());
-            let is_interrupted =
-                runtime.block_on(async { timeout(pause, interrupt.recv()).await.is_ok() });
+            let is_interrupted = runtime.block_on(async {
+                tokio::select! {
+                    biased;
+                    _ = interrupt.recv() => true,
+                    _ = terminate.recv() => true,
+                    () = sleep(pause) => false,
+                }
+            });
             if is_interrupted || start.elapsed() >= self.duration.to_std() {
                 break;
             }
@@ -129,7 +136,7 @@ impl Capture {
         let (path, missing) = bundle.finish()?;
         if missing > 0 {
             terminal::warnings(&format!(
-                "it lacks {}; its errors.txt says why",
+                "it lacks all or some of {}; its errors.txt says why",
                 Count(missing, "part")
             ));
         }
@@ -156,7 +163,7 @@ impl Capture {
         let wants_all = self.node_id.is_empty() || self.node_id.iter().any(|it| it == "all");
         let named = self.node_id.iter().filter(|_| !wants_all).map(|given| node::find(api, given));
         let named = named.collect::<Result<Vec<_>>>()?;
-        let mut nodes: Vec<NodeStub> = api.at(&["nodes"]).switch("stale", self.stale).get()?;
+        let mut nodes: Vec<NodeStub> = api.at(&["nodes"]).get()?;
         nodes.retain(|node| match wants_all {
             true => node.status == NodeStatus::Ready,
             false => named.contains(&node.id.to_string()),
@@ -172,40 +179,6 @@ impl Capture {
         Ok(nodes.iter().map(|node| node.id.to_string()).collect())
     }
 
-    fn request<'a>(&self, api: &'a Api, route: &str) -> Request<'a> {
-        api.at_encoded(format!("/v1/{route}")).switch("stale", self.stale).within(PATIENCE)
-    }
-
-    fn record(
-        &self,
-        api: &Api,
-        bundle: &Bundle,
-        folder: &str,
-        parts: &[(&str, &str)],
-    ) -> Result<()> {
-        parts.iter().try_for_each(|(name, route)| {
-            bundle.add_answer(&format!("{folder}/{name}.json"), self.request(api, route).read())
-        })
-    }
-
-    fn record_state(
-        &self,
-        api: &Api,
-        bundle: &Bundle,
-        folder: &str,
-        nodes: &[String],
-    ) -> Result<()> {
-        self.record(api, bundle, folder, &STATE)?;
-        let health = self.request(api, "operator/autopilot/health");
-        let health = health.read_despite(StatusCode::TOO_MANY_REQUESTS);
-        bundle.add_answer(&format!("{folder}/health.json"), health)?;
-        nodes.iter().try_for_each(|id| {
-            let stats = self.request(api, "client/stats").with("node_id", id).read();
-            bundle.add_answer(&format!("{folder}/node-{id}.json"), stats)
-        })
-    }
-
-    /// Each stream gets a thread, which ends with the process.
     fn follow_streams(
         &self,
         api: &Api,
@@ -213,66 +186,38 @@ impl Capture {
         servers: &[String],
         nodes: &[String],
     ) {
-        let spawn = |file: String, follow: Box<Follower>| {
-            let (api, bundle) = (api.clone(), bundle.clone());
-            thread::spawn(move || {
-                let outcome = follow(&api, &|line| bundle.append(&file, line));
-                outcome.unwrap_or_else(|error| bundle.note_error(&file, &error));
-            });
-        };
-        let servers = servers.iter().map(|name| ("server", name, self.log_level.to_lowercase()));
-        for (kind, id, level) in servers.chain(nodes.iter().map(|id| ("node", id, "info".into()))) {
-            let (file, id) = (format!("{kind}/{}.log", id.replace('/', "_")), id.clone());
-            spawn(
-                file,
-                Box::new(move |api, write| {
-                    let log = api.at(&["agent", "monitor"]).with(&format!("{kind}_id"), &id);
-                    follow_log(log.with("log_level", &level), write)
-                }),
-            );
+        for name in servers {
+            streams::follow_log(api, bundle, "server", name, &self.log_level.to_lowercase());
+        }
+        for id in nodes {
+            streams::follow_log(api, bundle, "node", id, "info");
         }
         let topics = self.event_topic.iter().filter(|topic| *topic != "none");
         let topics =
             Vec::from_iter(topics.map(|it| if it == "all" { "*".into() } else { it.clone() }));
-        let index = self.event_index.filter(|index| *index > 0).unwrap_or(FROM_NOW);
         if !topics.is_empty() {
-            spawn(
-                "cluster/events.jsonl".to_owned(),
-                Box::new(move |api, write| {
-                    let stream = api.at(&["event", "stream"]).with("index", index);
-                    follow_events(
-                        topics.iter().fold(stream, |it, topic| it.with("topic", topic)),
-                        write,
-                    )
-                }),
-            );
+            streams::follow_events(api, bundle, topics, self.event_index.filter(|it| *it > 0));
         }
     }
 }
 
-type WriteLine<'a> = &'a dyn Fn(&str) -> Result<()>;
-type Follower = dyn Fn(&Api, WriteLine) -> Result<()> + Send;
-
-fn follow_log(log: Request, write: WriteLine) -> Result<()> {
-    const MAX_LINE_BYTES: usize = 1 << 20;
-    let mut unfinished = Vec::new();
-    for frame in alloc::frames(log, None)? {
-        unfinished.extend(frame?);
-        let whole = unfinished.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        let lines = Vec::from_iter(unfinished.drain(..whole));
-        String::from_utf8_lossy(&lines).lines().try_for_each(|line| write(&redact::text(line)))?;
-        ensure!(unfinished.len() <= MAX_LINE_BYTES, "a line is longer than 1 MiB");
-    }
-    Ok(())
+fn request<'a>(api: &'a Api, route: &str) -> Request<'a> {
+    api.at_encoded(format!("/v1/{route}")).within(PATIENCE)
 }
 
-fn follow_events(stream: Request, write: WriteLine) -> Result<()> {
-    for line in stream.stream(None)? {
-        let mut line = line.context("the stream ended early")?.json;
-        redact::json(&mut line);
-        for event in line["Events"].as_array().into_iter().flatten() {
-            write(&event.to_string())?;
-        }
-    }
-    Ok(())
+fn record(api: &Api, bundle: &Bundle, folder: &str, parts: &[(&str, &str)]) -> Result<()> {
+    parts.iter().try_for_each(|(name, route)| {
+        bundle.add_answer(&format!("{folder}/{name}.json"), request(api, route).read())
+    })
+}
+
+fn record_state(api: &Api, bundle: &Bundle, folder: &str, nodes: &[String]) -> Result<()> {
+    record(api, bundle, folder, &STATE)?;
+    let health = request(api, "operator/autopilot/health");
+    let health = health.read_despite(StatusCode::TOO_MANY_REQUESTS);
+    bundle.add_answer(&format!("{folder}/health.json"), health)?;
+    nodes.iter().try_for_each(|id| {
+        let stats = request(api, "client/stats").with("node_id", id).read();
+        bundle.add_answer(&format!("{folder}/node-{id}.json"), stats)
+    })
 }
