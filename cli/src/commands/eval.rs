@@ -56,6 +56,7 @@ pub enum Command {
         eval: Option<String>,
         /// All in the namespace that match an expression, such as 'JobID == "web"'
         #[arg(long, group = "which", value_name = "EXPRESSION")]
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         filter: Option<String>,
         /// Do not ask before deleting by a filter
         #[arg(long)]
@@ -89,6 +90,9 @@ fn delete(api: &Api, prefix: Option<String>, filter: Option<String>, yes: bool) 
     );
     if let Some(filter) = filter.as_ref().filter(|_| !yes) {
         let Counted { count } = api.at(&["evaluations", "count"]).with("filter", filter).get()?;
+        if count == 0 {
+            return say!("No evaluation matches");
+        }
         terminal::confirm(format_args!("Delete {}?", Count(count, "evaluation")))?;
     }
     let ids = Vec::from_iter(prefix.map(|prefix| EVALS.id(api, &prefix)).transpose()?);

@@ -14,7 +14,10 @@ fn autopilots_settings_are_set_by_either_cli_and_outlast_the_leader() {
     let (api, sh) = (cluster[follower].api(), Shell::new(&cluster[follower]));
     let client = Config::stock_client("c1", &[&cluster[follower]]).start();
     api.await_node("c1", "ready");
-    sh.ok("drover operator autopilot set-config -server-stabilization-time 1h");
+    assert_contains!(
+        sh.exits(0, "drover operator autopilot set-config -server-stabilization-time 1h"),
+        "no effect any more"
+    );
     sh.ok("nomad operator autopilot set-config -min-quorum 3");
     Shell::new(&client).ok("nomad operator autopilot set-config -max-trailing-logs 99");
     assert_contains!(
@@ -52,6 +55,8 @@ fn deletes_evaluations_and_shows_scaling_policies() {
     let by_filter = r#"drover eval delete -filter 'JobID != "kept"'"#;
     assert_contains!(sh.exits(1, by_filter), "Delete 2 evaluations?");
     assert_eq!(sh.ok(&format!("{by_filter} -yes")), "Deleted 2 evaluations\n");
+    assert_eq!(sh.ok(by_filter), "No evaluation matches\n");
+    assert_contains!(sh.exits(1, "drover eval delete -filter ''"), "a value is required");
     assert_eq!(api.column("/v1/evaluations", "JobID"), ["kept"]);
 
     let listed = assert_same(&sh, "scaling policy list -json -job web", &["/0/ID", "/0/Target"]);

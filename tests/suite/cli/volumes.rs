@@ -43,6 +43,9 @@ fn manages_host_volumes_and_their_claims() {
     let sh = sh.with("CLAIM", &claim[..7]);
     assert_contains!(sh.ok("drover volume claim list $CLAIM"), "db.main[0]");
     assert_eq!(sh.ok("drover volume claim list -group other"), "No claims\n");
+    assert_contains!(sh.exits(1, "drover volume delete $ID"), "no CSI volume");
+    assert_contains!(sh.exits(1, "drover volume delete -type host $ID"), "whole ID", &id, "data");
+    let sh = sh.with("ID", &id);
     assert_contains!(sh.exits(1, "drover volume delete -type host $ID"), "in use");
     sh.ok("drover job stop db");
     api.await_alloc("db", "complete");
@@ -75,6 +78,7 @@ fn manages_csi_volumes_and_their_snapshots() {
                 .unwrap()
                 .retain(|key, _| !key.ends_with("Index") && !key.ends_with("Time"));
             assert_contains!(sh.exits(1, "drover volume delete da"), "whole ID");
+            assert_contains!(sh.exits(1, "drover volume deregister da"), "whole ID");
             sh.ok(&format!("{cli} volume delete data"));
             assert!(!storage.path("volumes/disk").exists());
             volume

@@ -10,7 +10,7 @@ use crate::api::{Api, Request};
 use crate::flags::Toggle;
 use crate::format::Format;
 use crate::table::{Table, plain};
-use crate::terminal::say;
+use crate::terminal::{self, say};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -59,6 +59,12 @@ impl Change {
         };
         let is_set: bool = route.with("cas", old.modify_index).put(Some(&json!(new)))?.decode()?;
         ensure!(is_set, "someone else has just changed the settings, so yours were not; try again");
+        if old.modify_index == 0 {
+            terminal::warnings(
+                "the cluster now stores all five settings, so the `autopilot` blocks in the \
+                 servers' files have no effect any more; change them with this command",
+            );
+        }
         say!("Autopilot's settings are changed")
     }
 }

@@ -17,6 +17,8 @@ pub struct Found {
     pub api: Api,
     pub kind: Type,
     pub id: String,
+    /// Empty if the token cannot list volumes.
+    name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -24,6 +26,7 @@ pub struct Found {
 struct Stub {
     #[serde(rename = "ID")]
     id: String,
+    name: String,
     namespace: String,
 }
 
@@ -40,7 +43,7 @@ impl Type {
     }
 
     fn candidates(self, api: &Api, prefix: &str) -> Result<Vec<Found>> {
-        let found = |api: Api, id: String| Found { api, kind: self, id };
+        let found = |api: Api, id: String, name: String| Found { api, kind: self, id, name };
         let listed = match self {
             Self::Csi => self.list(api).with("prefix", prefix).get::<Vec<Stub>>(),
             // No two namespaces share a UUID. The API takes whole bytes, which any two digits are.
@@ -49,12 +52,15 @@ impl Type {
                 self.list(&api.or_namespace(Namespace::ALL)).optional("prefix", start).get()
             }
         };
-        let in_its_namespace = |it: Stub| found(api.clone().in_namespace(&it.namespace), it.id);
+        let in_its_namespace =
+            |it: Stub| found(api.clone().in_namespace(&it.namespace), it.id, it.name);
         match listed {
             // A token that cannot list volumes may still act on one.
             Err(error) if has_status(&error, StatusCode::FORBIDDEN) => {
                 let may_be_whole = self == Self::Csi || prefix.parse::<HostVolumeId>().is_ok();
-                Ok(Vec::from_iter(may_be_whole.then(|| found(api.clone(), prefix.to_owned()))))
+                Ok(Vec::from_iter(
+                    may_be_whole.then(|| found(api.clone(), prefix.to_owned(), String::new())),
+                ))
             }
             listed => Ok(listed?.into_iter().map(in_its_namespace).collect()),
         }
@@ -79,7 +85,26 @@ impl Found {
         let describe = |it: &Self| {
             format!("{}  {} in namespace {}", it.id, it.kind.as_str(), it.api.namespace())
         };
-        VOLUMES.only(matching(all, prefix, |it| it.id.clone()), prefix, describe)
+        let noun = match kinds {
+            [Type::Csi] => "CSI volume",
+            [Type::Host] => "host volume",
+            _ => VOLUMES.noun,
+        };
+        Kind { noun, ..VOLUMES }.only(matching(all, prefix, |it| it.id.clone()), prefix, describe)
+    }
+
+    /// For what cannot be undone. One volume's name, such as `db`, may start another's ID.
+    pub fn exactly(api: &Api, kind: Type, id: &str) -> Result<Self> {
+        let found = Self::among(api, &[kind], id)?;
+        ensure!(
+            found.id == id,
+            "nothing was changed; give the whole ID. {id:?} is the start of {}, which is named \
+             {:?} in namespace {}",
+            found.id,
+            found.name,
+            found.api.namespace()
+        );
+        Ok(found)
     }
 
     /// A request for something under `/v1/volume/TYPE/ID`.

@@ -48,7 +48,7 @@ pub enum Command {
     Register(Source),
     /// Delete a volume, and its data
     Delete {
-        /// Its whole ID, or the start of a host volume's
+        /// Its whole ID
         volume: String,
         /// Which kind it is
         #[arg(long = "type", value_name = "TYPE", default_value = "csi")]
@@ -61,7 +61,7 @@ pub enum Command {
     },
     /// Forget a CSI volume, and leave its storage
     Deregister {
-        /// Its ID, or the start of it
+        /// Its whole ID
         volume: String,
         /// Drop the claims of allocations that have ended, and detach nothing
         #[arg(long)]
@@ -132,23 +132,18 @@ impl Command {
                     !force,
                     "-force is for host volumes; see `drover volume deregister -force`"
                 );
-                let found = Found::csi(&secrets.add_to(api)?, &volume)?;
-                ensure!(
-                    found.id == volume,
-                    "this destroys the volume's data, so give its whole ID: {}",
-                    found.id
-                );
+                let found = Found::exactly(&secrets.add_to(api)?, Type::Csi, &volume)?;
                 found.at(&["delete"]).delete()?;
                 say!("Volume \"{volume}\" deleted")
             }
             Self::Delete { volume, kind: Type::Host, force, secrets } => {
                 ensure!(secrets.pairs.is_empty(), "-secret is for CSI volumes");
-                let found = Found::host(api, &volume)?;
+                let found = Found::exactly(api, Type::Host, &volume)?;
                 found.at(&[]).switch("force", force).delete()?;
                 say!("Host volume {} deleted", short(found.id))
             }
             Self::Deregister { volume, force } => {
-                let found = Found::csi(api, &volume)?;
+                let found = Found::exactly(api, Type::Csi, &volume)?;
                 found.at(&[]).switch("force", force).delete()?;
                 say!("Volume \"{}\" deregistered", found.id)
             }
