@@ -9,7 +9,8 @@ export const encode = encodeURIComponent;
 /** @param {string} path @param {Query} query */
 export function withQuery(path, query) {
   const given = Object.entries(query).filter(([, value]) => value);
-  const text = new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
+  const pairs = given.flatMap(([name, value]) => [value].flat().map((it) => [name, String(it)]));
+  const text = new URLSearchParams(pairs).toString();
   return text ? `${path}?${text}` : path;
 }
 
@@ -32,6 +33,14 @@ export const to = {
   node: (id) => address(`clients/${encode(id)}`),
   /** @param {string} path @param {string} namespace */
   variable: (path, namespace) => address(`variables/var/${encode(path)}@${encode(namespace)}`),
+  /** @param {string} name @param {string} namespace */
+  service: (name, namespace) => address(`services/${encode(name)}`, { namespace }),
+  /** @param {"host" | "csi"} kind @param {string} id @param {string} namespace */
+  volume: (kind, id, namespace) => address(`volumes/${kind}/${encode(id)}`, { namespace }),
+  /** @param {string} job @param {string} alloc @param {Query} query */
+  run: (job, alloc, query) => address(`runs/${encode(job)}/${alloc}`, query),
+  /** @param {"tokens" | "policies" | "roles"} kind @param {string} id */
+  access: (kind, id) => address(`access/${kind}/${encode(id)}`),
 };
 
 /** A part of a path as it was meant. What is not validly escaped stays. @param {string} text */

@@ -1,15 +1,22 @@
 // The sections of the page. An entry gives one its address, its place in the menu and its shortcut.
 
+import { accessSection } from "./access/section.js";
 import { allocationSection } from "./views/allocation.js";
 import { deployments } from "./views/deployments.js";
 import { editor } from "./views/editor.js";
 import { evaluationSection } from "./views/evaluations.js";
+import { events } from "./views/events.js";
 import { jobSection } from "./views/job.js";
 import { map } from "./views/map.js";
 import { nodeSection } from "./views/node.js";
 import { overview } from "./views/overview.js";
+import { quotas } from "./views/quotas.js";
+import { poolRebalancing } from "./views/rebalancing.js";
+import { runSection } from "./views/runs.js";
 import { servers } from "./views/servers.js";
+import { serviceSection } from "./views/services.js";
 import { variableSection } from "./views/variables.js";
+import { volumeSection } from "./views/volumes.js";
 
 /**
  * @typedef {object} Section
@@ -30,12 +37,19 @@ export const MENU = {
     { path: "deployments", label: "Deployments", key: "d", open: deployments },
     { path: "allocations", label: "Allocations", key: "a", open: allocationSection },
     { path: "evaluations", label: "Evaluations", key: "e", open: evaluationSection },
+    { path: "runs", under: "jobs", open: runSection },
+    { path: "services", label: "Services", key: "i", open: serviceSection },
+    { path: "volumes", label: "Volumes", key: "u", open: volumeSection },
     { path: "variables", label: "Variables", key: "v", open: variableSection },
   ],
   Cluster: [
     { path: "clients", label: "Nodes", key: "n", open: nodeSection },
     { path: "topology", label: "Map", key: "m", open: map },
     { path: "servers", label: "Servers", key: "s", open: servers },
+    { path: "events", label: "Events", key: "l", open: events },
+    { path: "rebalancing", label: "Rebalancing", right: "node_pool:read", open: poolRebalancing },
+    { path: "quotas", label: "Quotas", key: "q", right: "quota:read", open: quotas },
+    { path: "access", label: "Access", right: "acl:write", open: accessSection },
   ],
 };
 

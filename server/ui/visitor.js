@@ -60,6 +60,7 @@ function connectionState() {
  */
 export function may(right, namespace = "*") {
   const { IsManagement = false, Cluster = [], Namespaces = {} } = visitor() ?? {};
+  if (right === "acl:write") return IsManagement && visitor()?.ACLsEnabled === true;
   const held = Object.entries(Namespaces).filter(([name]) => ["*", name].includes(namespace));
   return IsManagement || Cluster.includes(right) || held.some(([, all]) => all.includes(right));
 }

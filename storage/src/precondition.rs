@@ -3,7 +3,7 @@
 use drover_model::{Index, JobKey, NodeId, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, State};
+use crate::{AclKey, Refusal, State};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Precondition {
@@ -12,6 +12,8 @@ pub enum Precondition {
     LastDrain { node: NodeId, updated_at: Time },
     /// This is the job's current version.
     JobVersion { job: JobKey, job_modify_index: Index },
+    /// This policy, role or token was last changed at this index, which is zero if it does not exist.
+    Acl { key: AclKey, modify_index: Index },
 }
 
 impl Precondition {
@@ -25,6 +27,10 @@ impl Precondition {
             Self::JobVersion { job, job_modify_index } => {
                 let current = state.job_record(job).map(|it| it.job_modify_index);
                 (current == Some(*job_modify_index)).then_some(()).ok_or(Refusal::JobReplaced)
+            }
+            Self::Acl { key, modify_index } => {
+                let current = state.acl().modify_index(key).unwrap_or_default();
+                (current == *modify_index).then_some(()).ok_or(Refusal::AclChanged)
             }
         }
     }

@@ -66,6 +66,8 @@ with_domains! { refusals! { #[derive(thiserror::Error)] pub enum Refusal {
     DrainChanged => Conflict,
     #[error("the job has been changed or purged in the meantime")]
     JobReplaced => Conflict,
+    #[error("the policy, role or token has been created, changed or deleted in the meantime")]
+    AclChanged => Conflict,
     #[error("job not found")]
     JobNotFound => NotFound,
     #[error("Enforcing job modify index 0: job already exists")]

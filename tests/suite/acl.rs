@@ -242,6 +242,13 @@ fn a_region_copies_the_authoritative_one_and_outlasts_it() {
     assert_eq!([&global, &at_home, &local].map(|it| status(&far, &it.1)), [200, 403, 200]);
     assert_eq!([root, abroad].map(|api| names(api, "/v1/namespaces")), [["default", "team"]; 2]);
 
+    // Each region has indexes of its own, and a condition goes by those that its caller saw.
+    let policy = abroad.get("/v1/acl/policy/nodes").json();
+    let put_if = |index: &serde_json::Value| {
+        abroad.put(&format!("/v1/acl/policy/nodes?enforce_index={index}"), &policy).status
+    };
+    assert_eq!([&json!(0), &json!(1), &policy["ModifyIndex"]].map(put_if), [409, 409, 200]);
+
     let manager = abroad.put("/v1/acl/token", &json!({"Type": "management"})).json();
     let manager = far.api().with_token(&text(&manager["SecretID"]));
     let may_read = |accessor: &str| manager.get(&format!("/v1/acl/token/{accessor}")).status;

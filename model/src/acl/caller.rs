@@ -191,6 +191,12 @@ impl Caller {
         self.is_management() || closest_allows(matches.chain(own), wanted)
     }
 
+    /// Whether a rule grants `wanted` on any path. A closer rule may still take it away.
+    pub fn may_on_some_variable(&self, wanted: VariableCapability) -> bool {
+        let mut rules = self.rules().flat_map(|rules| &rules.variables);
+        self.is_management() || rules.any(|rule| allows(rule.path.grants.iter().copied(), wanted))
+    }
+
     pub fn may_on_nodes(&self, access: Access) -> bool {
         self.has_level(|rules| rules.node, access)
     }

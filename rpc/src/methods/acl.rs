@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, AuthMethod, BindingRule,
+    ANONYMOUS_POLICY, AccessorId, AclPolicy, AclRole, AclToken, AuthMethod, BindingRule, Index,
     NamespaceInfo, NodeCall, NodePool, ParsedPolicy, PolicyName, QuotaSpec, RoleId, TokenSecret,
     TokenType,
 };
@@ -45,9 +45,10 @@ messages! {
         bootstrap_secret: TokenSecret,
     }
 
-    UpsertPolicies { policies: Vec<AclPolicy> }
+    /// Here and below, `enforce_index` is Drover's own: the `ModifyIndex` that the caller saw.
+    UpsertPolicies { policies: Vec<AclPolicy>, enforce_index: Option<Index> }
 
-    DeletePolicies { names: Vec<PolicyName> }
+    DeletePolicies { names: Vec<PolicyName>, enforce_index: Option<Index> }
 
     ListPolicies {}
 
@@ -65,9 +66,15 @@ messages! {
 
     PoliciesByName { policies: BTreeMap<PolicyName, AclPolicy> }
 
-    UpsertRoles { #[serde(rename = "ACLRoles")] roles: Vec<AclRole> }
+    UpsertRoles {
+        #[serde(rename = "ACLRoles")] roles: Vec<AclRole>,
+        enforce_index: Option<Index>,
+    }
 
-    DeleteRoles { #[serde(rename = "ACLRoleIDs")] ids: Vec<RoleId> }
+    DeleteRoles {
+        #[serde(rename = "ACLRoleIDs")] ids: Vec<RoleId>,
+        enforce_index: Option<Index>,
+    }
 
     ListRoles {}
 
@@ -83,9 +90,12 @@ messages! {
 
     RolesById { #[serde(rename = "ACLRoles")] roles: BTreeMap<RoleId, AclRole> }
 
-    UpsertTokens { tokens: Vec<AclToken> }
+    UpsertTokens { tokens: Vec<AclToken>, enforce_index: Option<Index> }
 
-    DeleteTokens { #[serde(rename = "AccessorIDs")] accessors: Vec<AccessorId> }
+    DeleteTokens {
+        #[serde(rename = "AccessorIDs")] accessors: Vec<AccessorId>,
+        enforce_index: Option<Index>,
+    }
 
     ListTokens { global_only: bool }
 

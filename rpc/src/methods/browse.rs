@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, ClientStatus, Deployment, Evaluation, JobHealth, JobId, Namespace, NodeId, Timestamp,
-    VariableMeta,
+    AccessorId, AclPolicy, AclRole, AclToken, AllocId, ClientStatus, Deployment, Evaluation,
+    JobHealth, JobId, Namespace, NodeId, PolicyName, QuotaName, RoleId, ServiceName,
+    ServiceRegistration, Timestamp, VariableMeta,
 };
 use serde::{Deserialize, Serialize};
 
 use super::alloc::AllocStub;
 use super::job::JobStub;
-use super::{messages, methods};
+use super::{csi_volume, host_volume, messages, methods};
 
 methods! {
     Read "Browse.Nodes": Nodes => NodeListing;
@@ -22,6 +23,14 @@ methods! {
     Read "Browse.Deployments": Deployments => Listing<Arc<Deployment>>;
     Read "Browse.Evals": Evals => Listing<Arc<Evaluation>>;
     Read "Browse.Variables": Variables => Listing<VariableMeta>;
+    Read "Browse.Services": Services => Listing<ServiceRow>;
+    Read "Browse.Instances": Instances => Listing<InstanceRow>;
+    Read "Browse.HostVolumes": HostVolumes => Listing<HostVolumeRow>;
+    Read "Browse.CSIVolumes": CsiVolumes => Listing<csi_volume::VolumeStub>;
+    Read "Browse.Quotas": Quotas => Listing<QuotaRow>;
+    Read "Browse.Tokens": Tokens => Listing<TokenRow>;
+    Read "Browse.Policies": Policies => Listing<AclPolicy>;
+    Read "Browse.Roles": Roles => Listing<Arc<AclRole>>;
 }
 
 messages! {
@@ -50,6 +59,64 @@ messages! {
     Evals { sieve: Selection, #[serde(rename = "JobID")] job_id: JobId }
 
     Variables { sieve: Selection }
+
+    Services { sieve: Selection }
+
+    /// Those of a job if one is named, and otherwise those of a service.
+    Instances { sieve: Selection, service_name: ServiceName, #[serde(rename = "JobID")] job_id: JobId }
+
+    HostVolumes { sieve: Selection }
+
+    CsiVolumes { sieve: Selection }
+
+    Quotas { sieve: Selection }
+
+    Tokens {
+        sieve: Selection,
+        #[serde(rename = "ID")] id: AccessorId,
+        /// A token may have it through a role.
+        policy: PolicyName,
+        role: RoleId,
+    }
+
+    /// Only one that is asked for by its name comes with its rules.
+    Policies { sieve: Selection, #[serde(rename = "ID")] id: PolicyName }
+
+    Roles { sieve: Selection, #[serde(rename = "ID")] id: RoleId, policy: PolicyName }
+
+    ServiceRow {
+        name: ServiceName,
+        namespace: Namespace,
+        state: String,
+        /// How many instances have each health.
+        health: BTreeMap<String, usize>,
+        instances: usize,
+        handed_out: usize,
+        /// The first few of those that register it.
+        jobs: Vec<JobId>,
+    }
+
+    InstanceRow { instance: Arc<ServiceRegistration>, state: String, node_name: String }
+
+    HostVolumeRow {
+        volume: host_volume::VolumeStub,
+        /// Empty for a caller who may not read nodes.
+        node_name: String,
+        holders: usize,
+        claims: usize,
+    }
+
+    QuotaRow {
+        name: QuotaName,
+        description: String,
+        state: String,
+        namespaces: Vec<Namespace>,
+        lines: Vec<QuotaUseRow>,
+    }
+
+    QuotaUseRow { node_pool: String, resource: String, unit: String, used: i64, limit: i64 }
+
+    TokenRow { token: AclToken, state: String, is_own: bool }
 
     /// Looks for this very ID in each namespace that the request covers.
     FindJob { #[serde(rename = "JobID")] job_id: JobId }

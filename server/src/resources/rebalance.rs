@@ -1,5 +1,6 @@
 //! `Rebalance.*`
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use drover_model::{
     ALL_NODE_POOLS, Caller, Capability, Job, JobId, JobKey, JobType, KeptInPlace, Namespace,
     PoolCapability, Rebalance, RebalancePlan, Timestamp,
 };
+use drover_rpc::ErrorKind;
 use drover_rpc::methods::rebalance::*;
 use drover_scheduler::rebalance::{self, OutOfTime};
 use drover_storage::{Command, State, Topic};
@@ -125,6 +127,12 @@ fn move_count(rebalances: &[Arc<Rebalance>]) -> usize {
     rebalances.iter().map(|rebalance| rebalance.moves.len()).sum()
 }
 
+fn has_moves(plan: &RebalancePlan, seen: &[SeenMove]) -> bool {
+    let planned = plan.jobs.iter().flat_map(|job| &job.moves);
+    BTreeSet::from_iter(planned.map(|it| (it.alloc_id, it.to_node_id)))
+        == BTreeSet::from_iter(seen.iter().map(|it| (it.alloc_id, it.to_node_id)))
+}
+
 fn line_count(Planned { plan }: &Planned) -> usize {
     plan.kept.len() + plan.jobs.iter().map(|job| job.moves.len()).sum::<usize>()
 }
@@ -151,6 +159,9 @@ impl Endpoint for Start {
         }
         let planned_at = state.index();
         let mut plan = plan(state, selection).await?;
+        if self.enforce_moves.as_ref().is_some_and(|seen| !has_moves(&plan, seen)) {
+            return Err(Error::new(ErrorKind::Conflict, "the plan has changed in the meantime"));
+        }
         if plan.jobs.is_empty() {
             return Ok(Answer::at(planned_at, Planned { plan }));
         }
@@ -206,7 +217,11 @@ impl Endpoint for Cancel {
         let selection = Selection::new(call, (&self.job_id, &self.node_pool), MOVES)?;
         selection.require_found(&state)?;
         let running = state.running_rebalances().filter(|it| selection.covers(&state, it));
-        let jobs = Vec::from_iter(running.map(|rebalance| rebalance.job_key()));
+        let running = Vec::from_iter(running);
+        if self.enforce_index.is_some_and(|seen| running.iter().any(|it| it.create_index > seen)) {
+            return Err(Error::new(ErrorKind::Conflict, "a rebalance has begun in the meantime"));
+        }
+        let jobs = Vec::from_iter(running.iter().map(|rebalance| rebalance.job_key()));
         if jobs.is_empty() {
             return Ok(Answer::at(state.index(), Rebalances::default()));
         }
@@ -228,7 +243,8 @@ fn routes(routes: &mut Routes) {
     });
     routes.put("/v1/rebalance", async |r| {
         let (job_id, node_pool) = named(&r)?;
-        r.reply_with(Start { job_id, node_pool }, |planned| planned.plan).await
+        let Start { enforce_moves, .. } = r.body().await?;
+        r.reply_with(Start { job_id, node_pool, enforce_moves }, |planned| planned.plan).await
     });
     routes.get("/v1/rebalance", async |r| {
         let (job_id, node_pool) = named(&r)?;
@@ -236,7 +252,8 @@ fn routes(routes: &mut Routes) {
     });
     routes.delete("/v1/rebalance", async |r| {
         let (job_id, node_pool) = named(&r)?;
-        r.reply_with(Cancel { job_id, node_pool }, |list| list.rebalances).await
+        let cancel = Cancel { job_id, node_pool, enforce_index: r.param("enforce_index")? };
+        r.reply_with(cancel, |list| list.rebalances).await
     });
 }
 

@@ -1,6 +1,9 @@
 //! `Browse.Visitor`
 
-use drover_model::{Access, Caller, Capability, Keyword, Level, Principal, Timestamp};
+use drover_model::{
+    Access, Caller, Capability, Keyword, Level, PoolCapability, Principal, Timestamp,
+    VariableCapability,
+};
 use drover_rpc::methods::visitor::*;
 use drover_storage::Topic;
 
@@ -70,6 +73,9 @@ fn cluster_rights(caller: &Caller) -> Vec<String> {
         ("quota:write", caller.may_on_quotas(Access::Write)),
         ("plugin:list", caller.may_on_plugins(Level::List)),
         ("plugin:read", caller.may_on_plugins(Level::Read)),
+        ("node_pool:read", caller.may_in_pool(None, PoolCapability::Read)),
+        ("variable:write", caller.may_on_some_variable(VariableCapability::Write)),
+        ("variable:destroy", caller.may_on_some_variable(VariableCapability::Destroy)),
     ];
     let held = all.into_iter().filter(|(_, may)| *may && !caller.is_management());
     held.map(|(name, _)| name.to_owned()).collect()

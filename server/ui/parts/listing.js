@@ -20,6 +20,7 @@ const TYPING_MS = 150;
  * @property {Query} [query]
  * @property {string[]} states In the order to offer them in.
  * @property {(state: string) => Tone} [tone]
+ * @property {(search: string) => string} [shorten] Takes out what must not go into an address.
  * @property {Column<Row>[]} columns
  * @property {(row: Row) => string} [keyOf]
  * @property {[title: string, ...hint: Child[]]} empty
@@ -73,7 +74,10 @@ export function listing(screen, { kind, query, states, columns, keyOf, empty, ..
   const turn = (page) =>
     change({ page }, () => box && box.getBoundingClientRect().top < 0 && box.scrollIntoView());
   const search = searchBox(`Search ${kind}`, selection.search, (search, isDone) =>
-    change({ search }, isDone ? () => stepThroughRows(0, box) : undefined),
+    change(
+      { search: list.shorten?.(search) ?? search },
+      isDone ? () => stepThroughRows(0, box) : undefined,
+    ),
   );
   /** @param {Found} found */
   const rows = (found) => {
@@ -158,8 +162,8 @@ function chips(states, counts, chosen, change, tone = toneOf) {
   );
 }
 
-/** @param {Api.Listing<unknown>} found @param {(page: number) => void} turn */
-function pager({ Page: page, PerPage: perPage, Matching: matching }, turn) {
+/** @param {Omit<Api.Listing<unknown>, "Counts" | "Rows">} found @param {(page: number) => void} turn */
+export function pager({ Page: page, PerPage: perPage, Matching: matching }, turn) {
   if (matching <= perPage) return null;
   const last = Math.min((page + 1) * perPage, matching);
   // A button that is `disabled` would lose the focus.

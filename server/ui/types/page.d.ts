@@ -14,7 +14,7 @@ type Reader = import("../live.js").Reader;
 type Tone = "good" | "busy" | "warn" | "bad" | "idle" | "accent";
 
 /** Parameters of an address. Those that are empty, zero or false are left out. */
-type Query = Record<string, string | number | boolean | null | undefined>;
+type Query = Record<string, string | string[] | number | boolean | null | undefined>;
 
 /** A title, the cell of a row, and classes. A column that is `false` is left out. */
 type Column<Row> = [title: string, cell: (row: Row) => Child, kind?: string] | false;
@@ -30,6 +30,9 @@ type Right =
   | "tag-job-version"
   | "delete-service-registration"
   | `${"node" | "operator" | "quota"}:${"read" | "write"}`
+  | "acl:write"
   | "agent:read"
+  | "node_pool:read"
+  | `variable:${"write" | "destroy"}`
   | `plugin:${"list" | "read"}`
   | "management";

@@ -6,6 +6,7 @@ import { count, mebibytes, megahertz, moment, number } from "../format.js";
 import { encode, to } from "../links.js";
 import { optional } from "../live.js";
 import { action, facts, heading, link, notice, quiet, section, table } from "../parts/basics.js";
+import { dependencies, isOnlyHeld } from "../parts/dependencies.js";
 import { activeDeployment, isActive } from "../parts/deployment.js";
 import { confirm } from "../parts/dialog.js";
 import { failureCard, healthBadge, healthGauge, isParent, readFailure } from "../parts/health.js";
@@ -21,6 +22,9 @@ import { deploymentList } from "./deployments.js";
 import { editLink } from "./editor.js";
 import { evaluationList } from "./evaluations.js";
 import { jobList, jobs, typeOf } from "./jobs.js";
+import { rebalancingTab } from "./rebalancing.js";
+import { runsOfGoneJob, runsTab } from "./runs.js";
+import { servicesTab } from "./services.js";
 
 /**
  * @typedef {object} Shown
@@ -48,6 +52,9 @@ const TABS = [
   { name: "deployments", when: runsItself, open: listTab(deploymentList) },
   { name: "evaluations", when: runsItself, open: listTab(evaluationList) },
   { name: "versions", open: versionsTab },
+  servicesTab,
+  runsTab,
+  rebalancingTab,
 ];
 
 /** The buttons beside the title. Each is given a way to get the latest of the job. @type {((shown: () => Shown) => Child)[]} */
@@ -83,6 +90,8 @@ function job(screen, id, namespace) {
     return latest;
   });
   const lists = tabs(screen, TABS);
+  const order = dependencies(screen, id, namespace);
+  const pastRuns = runsOfGoneJob(screen, id, namespace, feed);
   return () => [
     heading({
       above: [link(to.list("jobs"), "Jobs"), ` / ${namespace}`],
@@ -90,12 +99,13 @@ function job(screen, id, namespace) {
       state: feed.value && healthBadge(latest.row.Health),
       actions: feed.value && ACTIONS.map((describe) => describe(() => latest)),
     }),
-    loaded(feed, "this job", (shown) => [details(() => latest), lists(shown)]),
+    loaded(feed, "this job", (shown) => [details(() => latest, order), lists(shown)]),
+    pastRuns(),
   ];
 }
 
-/** @param {() => Shown} shown */
-function details(shown) {
+/** @param {() => Shown} shown @param {View} order */
+function details(shown, order) {
   const { job, row, summary, deployment, failure, explanation } = shown();
   return [
     facts([
@@ -112,7 +122,8 @@ function details(shown) {
       ["Submitted", moment(job.SubmitTime)],
     ]),
     failure && failureCard(failure),
-    explanation && placement(explanation),
+    order(),
+    explanation && !isOnlyHeld(explanation) && placement(explanation),
     deployment &&
       isActive(deployment) &&
       activeDeployment(

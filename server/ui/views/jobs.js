@@ -7,11 +7,12 @@ import { heading, link, quiet } from "../parts/basics.js";
 import { CONDITIONS, healthBadge, healthGauge, isParent } from "../parts/health.js";
 import { listing } from "../parts/listing.js";
 import { runLink } from "./editor.js";
+import { findRunsButton } from "./runs.js";
 
 /** @param {Page} screen */
 export function jobs(screen) {
   const list = jobList(screen);
-  return () => [heading({ title: "Jobs", actions: runLink() }), list()];
+  return () => [heading({ title: "Jobs", actions: [findRunsButton(), runLink()] }), list()];
 }
 
 /** @param {Page} screen @param {Query} [query] It may name a parent and its namespace. */

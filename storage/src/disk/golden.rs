@@ -193,6 +193,7 @@ pub(super) fn entries(version: EntryVersion) -> Vec<Entry> {
         json!({"StartRebalances": [{"Moves": [{}]}]}),
         json!({"StepMoves": [{"job": key, "create_index": 3, "name": "web.g[1]", "stage": 1, "seen": "waiting", "action": {"Skip": "why"}}]}),
         json!({"CancelRebalances": [key]}),
+        json!({"Guarded": [{"Acl": {"key": {"Token": UUID}, "modify_index": 3}}, {"EvaluateNode": UUID}]}),
     ];
     let commands = commands.map(|command| from_json::<Command>(command).unwrap());
     log_of(commands.into_iter().filter(|command| command.since() <= version))

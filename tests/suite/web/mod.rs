@@ -3,6 +3,7 @@
 mod actions;
 mod lists;
 mod other_sites;
+mod resources;
 mod site;
 mod tour;
 mod truth;

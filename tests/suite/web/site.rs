@@ -33,15 +33,20 @@ pub struct Site {
 impl Site {
     /// Ends on the front page, signed in with the management token.
     pub fn start() -> Self {
+        Self::with_stock(|name, servers| Config::stock_client(name, servers).hcl(ACLS))
+    }
+
+    /// The same, with a stock client of another kind. It must have ACLs on.
+    pub fn with_stock(stock: impl Fn(&str, &[&Agent]) -> Config) -> Self {
         let pki = Pki::new(Program::Drover);
         let cluster = Cluster::secured_as(3, |config| {
             config.hcl(BRIEF_TOKENS).https(&pki.hcl("global-server"))
         });
         let [worker, stock] = [
-            Config::worker(WORKER, &cluster.running()),
-            Config::stock_client(STOCK, &cluster.running()).hcl(MEASURES_TASKS),
+            Config::worker(WORKER, &cluster.running()).hcl(ACLS),
+            stock(STOCK, &cluster.running()).hcl(MEASURES_TASKS),
         ]
-        .map(|config| config.hcl(ACLS).https(&pki.hcl("global-client")).spawn());
+        .map(|config| config.https(&pki.hcl("global-client")).spawn());
         let follower = cluster.followers()[0];
         let browser = Browser::start(cluster[follower].address().http.ip());
         let site = Self { browser, worker, stock, cluster, follower, _pki: pki };

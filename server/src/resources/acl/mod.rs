@@ -7,8 +7,9 @@ mod routes;
 mod settings_replication;
 mod token;
 
-use drover_model::{Caller, PolicyName, Principal, RoleId};
-use drover_storage::{Acl, AclCommand, Applied, Command, Topic};
+use drover_actors::refused;
+use drover_model::{Caller, Index, PolicyName, Principal, RoleId};
+use drover_storage::{Acl, AclCommand, AclKey, Applied, Command, Precondition, Topic};
 
 pub use self::replication::replication_commands;
 use self::routes::routes;
@@ -71,8 +72,34 @@ pub async fn list_acl<T: Send + 'static, R>(
 }
 
 pub async fn change_acl(call: &Call<'_>, command: AclCommand) -> Result<Applied, Error> {
+    change_acl_if(call, command, None).await
+}
+
+async fn change_acl_if(
+    call: &Call<'_>,
+    command: AclCommand,
+    seen: Option<Precondition>,
+) -> Result<Applied, Error> {
     require_acls(call)?;
-    call.commit(Command::Acl(command)).await
+    call.commit(call.guard(Command::Acl(command), seen)?).await
+}
+
+/// What a caller's `enforce_index` asks of the one row that its call is about.
+fn unchanged(
+    since: Option<Index>,
+    keys: impl IntoIterator<Item = AclKey>,
+) -> Result<Option<Precondition>, Error> {
+    let Some(modify_index) = since else { return Ok(None) };
+    let key = exactly_one(&Vec::from_iter(keys), "policy, role or token with enforce_index")?;
+    Ok(Some(Precondition::Acl { key, modify_index }))
+}
+
+/// A replica's indexes are its own, so it checks its copy before it passes a change on. It gives the
+/// `enforce_index` that means the same in the authoritative region, which only zero does.
+fn check_copy(call: &Call<'_>, seen: Option<Precondition>) -> Result<Option<Index>, Error> {
+    let Some(seen) = seen else { return Ok(None) };
+    seen.check(&call.state_before_commit()).map_err(|why| refused(&why))?;
+    Ok(matches!(seen, Precondition::Acl { modify_index: 0, .. }).then_some(0))
 }
 
 /// Nomad's methods take lists, and its HTTP API gives them one at a time.

@@ -5,21 +5,25 @@ use std::sync::Arc;
 
 use drover_model::{ANONYMOUS_POLICY, AclPolicy, Caller, ParsedPolicy, Principal};
 use drover_rpc::methods::acl::*;
-use drover_storage::{Acl, AclCommand};
+use drover_storage::{Acl, AclCommand, AclKey};
 
-use super::{change_acl, list_acl, read_acl};
+use super::{change_acl_if, check_copy, list_acl, read_acl, unchanged};
 use crate::resources::prelude::*;
 
 impl Endpoint for UpsertPolicies {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let keys = self.policies.iter().map(|policy| AclKey::Policy(policy.name.clone()));
+        let seen = unchanged(self.enforce_index, keys)?;
         if call.is_replica() {
-            return call.in_authoritative_region(self).await;
+            let enforce_index = check_copy(call, seen)?;
+            return call.in_authoritative_region(&Self { enforce_index, ..self.clone() }).await;
         }
         require(!self.policies.is_empty(), "must specify at least one policy")?;
         let policies = self.policies.clone();
         let parsed = tokio::task::spawn_blocking(|| policies.into_iter().map(parse).collect());
         let parsed: Result<_, _> = parsed.await.map_err(Error::failed)?;
-        Ok(Answer::at(change_acl(call, AclCommand::PutPolicies(parsed?)).await?.index, Empty {}))
+        let command = AclCommand::PutPolicies(parsed?);
+        Ok(Answer::at(change_acl_if(call, command, seen).await?.index, Empty {}))
     }
 }
 
@@ -32,12 +36,14 @@ fn parse(source: AclPolicy) -> Result<ParsedPolicy, Error> {
 
 impl Endpoint for DeletePolicies {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let seen = unchanged(self.enforce_index, self.names.iter().cloned().map(AclKey::Policy))?;
         if call.is_replica() {
-            return call.in_authoritative_region(self).await;
+            let enforce_index = check_copy(call, seen)?;
+            return call.in_authoritative_region(&Self { enforce_index, ..self.clone() }).await;
         }
         require(!self.names.is_empty(), "must specify at least one policy")?;
         let command = AclCommand::DeletePolicies(self.names.clone());
-        Ok(Answer::at(change_acl(call, command).await?.index, Empty {}))
+        Ok(Answer::at(change_acl_if(call, command, seen).await?.index, Empty {}))
     }
 }
 

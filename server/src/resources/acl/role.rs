@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use drover_model::{AclRole, Caller, Principal, RoleId};
 use drover_rpc::methods::acl::*;
-use drover_storage::AclCommand;
+use drover_storage::{AclCommand, AclKey};
 
-use super::{change_acl, exactly_one, list_acl, read_acl};
+use super::{change_acl_if, check_copy, exactly_one, list_acl, read_acl, unchanged};
 use crate::resources::prelude::*;
 
 impl Endpoint for UpsertRoles {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let seen = unchanged(self.enforce_index, self.roles.iter().map(|it| AclKey::Role(it.id)))?;
         if call.is_replica() {
-            return call.in_authoritative_region(self).await;
+            let enforce_index = check_copy(call, seen)?;
+            return call.in_authoritative_region(&Self { enforce_index, ..self.clone() }).await;
         }
         let role = exactly_one(&self.roles, "role")?;
         role.validate().map_err(|why| Error::invalid(format_args!("invalid role: {why}")))?;
@@ -23,7 +25,7 @@ impl Endpoint for UpsertRoles {
                 (id, AclCommand::CreateRole(AclRole { id, ..role }))
             }
         };
-        let applied = change_acl(call, command).await?;
+        let applied = change_acl_if(call, command, seen).await?;
         let state = call.state_after(&applied);
         let stored = required(state.acl().role(id), "the role has been deleted since")?;
         Ok(Answer::at(applied.index, Roles { roles: vec![AclRole::clone(stored)] }))
@@ -32,14 +34,14 @@ impl Endpoint for UpsertRoles {
 
 impl Endpoint for DeleteRoles {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
+        let seen = unchanged(self.enforce_index, self.ids.iter().copied().map(AclKey::Role))?;
         if call.is_replica() {
-            return call.in_authoritative_region(self).await;
+            let enforce_index = check_copy(call, seen)?;
+            return call.in_authoritative_region(&Self { enforce_index, ..self.clone() }).await;
         }
         require(!self.ids.is_empty(), "must specify at least one role")?;
-        Ok(Answer::at(
-            change_acl(call, AclCommand::DeleteRoles(self.ids.clone())).await?.index,
-            Empty {},
-        ))
+        let command = AclCommand::DeleteRoles(self.ids.clone());
+        Ok(Answer::at(change_acl_if(call, command, seen).await?.index, Empty {}))
     }
 }
 

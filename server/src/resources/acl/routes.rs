@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::resources::prelude::*;
 
 const TTL: &str = "ExpirationTTL";
+const SEEN: &str = "enforce_index";
 
 pub fn routes(routes: &mut Routes) {
     routes.put("/v1/acl/bootstrap", async |r| {
@@ -25,10 +26,11 @@ pub fn routes(routes: &mut Routes) {
     routes.put("/v1/acl/policy/*", async |r| {
         let policy: AclPolicy = r.body().await?;
         require(*policy.name == r.path_arg, "ACL policy name does not match request path")?;
-        r.reply_empty(UpsertPolicies { policies: vec![policy] }).await
+        r.reply_empty(UpsertPolicies { policies: vec![policy], enforce_index: r.param(SEEN)? })
+            .await
     });
     routes.delete("/v1/acl/policy/*", async |r| {
-        r.reply_empty(DeletePolicies { names: vec![r.name()] }).await
+        r.reply_empty(DeletePolicies { names: vec![r.name()], enforce_index: r.param(SEEN)? }).await
     });
 
     routes.get("/v1/acl/roles", async |r| r.reply_with(ListRoles {}, |all| all.roles).await);
@@ -41,7 +43,7 @@ pub fn routes(routes: &mut Routes) {
     routes.put("/v1/acl/role", upsert_role);
     routes.put("/v1/acl/role/*", upsert_role);
     routes.delete("/v1/acl/role/*", async |r| {
-        r.reply_empty(DeleteRoles { ids: vec![r.id()?] }).await
+        r.reply_empty(DeleteRoles { ids: vec![r.id()?], enforce_index: r.param(SEEN)? }).await
     });
 
     routes.get("/v1/acl/tokens", async |r| {
@@ -61,7 +63,8 @@ pub fn routes(routes: &mut Routes) {
     routes.put("/v1/acl/token", upsert_token);
     routes.put("/v1/acl/token/*", upsert_token);
     routes.delete("/v1/acl/token/*", async |r| {
-        r.reply_empty(DeleteTokens { accessors: vec![r.id()?] }).await
+        r.reply_empty(DeleteTokens { accessors: vec![r.id()?], enforce_index: r.param(SEEN)? })
+            .await
     });
 }
 
@@ -78,7 +81,8 @@ async fn upsert_role(request: Request) -> Response {
     let role: AclRole = request.body().await?;
     let is_same = request.path_arg.is_empty() || role.id == request.id()?;
     require(is_same, "ACL role ID does not match request path")?;
-    request.reply_with(UpsertRoles { roles: vec![role] }, |mut made| made.roles.pop()).await
+    let upsert = UpsertRoles { roles: vec![role], enforce_index: request.param(SEEN)? };
+    request.reply_with(upsert, |mut made| made.roles.pop()).await
 }
 
 async fn upsert_token(request: Request) -> Response {
@@ -90,11 +94,8 @@ async fn upsert_token(request: Request) -> Response {
     let token: AclToken = any_case::decode(body)?;
     let is_same = request.path_arg.is_empty() || token.accessor == request.id()?;
     require(is_same, "ACL token accessor does not match request path")?;
-    request
-        .reply_with(UpsertTokens { tokens: vec![token] }, |made| {
-            made.tokens.first().map(token_as_json)
-        })
-        .await
+    let upsert = UpsertTokens { tokens: vec![token], enforce_index: request.param(SEEN)? };
+    request.reply_with(upsert, |made| made.tokens.first().map(token_as_json)).await
 }
 
 /// The API writes a token's TTL as text.

@@ -7,10 +7,13 @@ use drover_model::{
     AccessorId, AclToken, Index, Principal, RoleLink, Span, Time, Timestamp, TokenSecret, TokenType,
 };
 use drover_rpc::methods::acl::*;
-use drover_storage::{Acl, AclCommand, State};
+use drover_storage::{Acl, AclCommand, AclKey, Precondition, State};
 use serde_json::{Value, json};
 
-use super::{change_acl, exactly_one, list_acl, may_see_global_secrets, read_acl, require_acls};
+use super::{
+    change_acl_if, check_copy, exactly_one, list_acl, may_see_global_secrets, read_acl,
+    require_acls, unchanged,
+};
 use crate::data_dir;
 use crate::resources::prelude::*;
 
@@ -32,7 +35,7 @@ impl Endpoint for Bootstrap {
             create_time: Time(Timestamp::now()),
             ..AclToken::default()
         };
-        store(call, token.accessor, AclCommand::Bootstrap { token, reset_index }).await
+        store(call, token.accessor, AclCommand::Bootstrap { token, reset_index }, None).await
     }
 }
 
@@ -54,13 +57,19 @@ async fn reset_index(call: &Call<'_>) -> Result<Option<Index>, Error> {
 impl Endpoint for UpsertTokens {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         let token = exactly_one(&self.tokens, "token")?;
+        let seen = unchanged(self.enforce_index, [AclKey::Token(token.accessor)])?;
         if token.global && call.is_replica() {
-            return call.in_authoritative_region(self).await;
+            let enforce_index = check_copy(call, seen)?;
+            return call.in_authoritative_region(&Self { enforce_index, ..self.clone() }).await;
         }
         token.validate().map_err(invalid)?;
         if changes_a_token(call, &token).await? {
-            return store(call, token.accessor, AclCommand::UpdateToken(token)).await;
+            return store(call, token.accessor, AclCommand::UpdateToken(token), seen).await;
         }
+        require(
+            self.enforce_index.unwrap_or_default() == 0,
+            "a new token has no index to enforce",
+        )?;
         create(call, AclToken { auth_method: None, ..token }).await
     }
 }
@@ -89,7 +98,7 @@ pub async fn create(call: &Call<'_>, token: AclToken) -> Result<Answer<Tokens>, 
         expiration_time: expiry(&token, now, &call.core.config.acl).map_err(invalid)?.map(Time),
         ..token
     };
-    store(call, token.accessor, AclCommand::CreateToken(token)).await
+    store(call, token.accessor, AclCommand::CreateToken(token), None).await
 }
 
 fn invalid(why: String) -> Error {
@@ -117,8 +126,9 @@ async fn store(
     call: &Call<'_>,
     accessor: AccessorId,
     command: AclCommand,
+    seen: Option<Precondition>,
 ) -> Result<Answer<Tokens>, Error> {
-    let applied = change_acl(call, command).await?;
+    let applied = change_acl_if(call, command, seen).await?;
     let state = call.state_after(&applied);
     let token = required(state.acl().token(accessor), "the token has been deleted since")?;
     Ok(Answer::at(applied.index, Tokens { tokens: vec![shown(state.acl(), token)] }))
@@ -127,18 +137,21 @@ async fn store(
 impl Endpoint for DeleteTokens {
     async fn answer(&self, call: &Call<'_>) -> Reply<Self> {
         require(!self.accessors.is_empty(), "must specify at least one token")?;
+        let seen =
+            unchanged(self.enforce_index, self.accessors.iter().copied().map(AclKey::Token))?;
         if call.is_replica() {
             let state = call.state_before_commit();
             // One that is not here may be a global one that has yet to arrive.
             let is_local = |id: &AccessorId| state.acl().token(*id).is_some_and(|it| !it.global);
             if !self.accessors.iter().any(is_local) {
-                return call.in_authoritative_region(self).await;
+                let enforce_index = check_copy(call, seen)?;
+                return call.in_authoritative_region(&Self { enforce_index, ..self.clone() }).await;
             }
             let all_local = self.accessors.iter().all(is_local);
             require(all_local, "cannot delete mixed global and non-global tokens")?;
         }
         let command = AclCommand::DeleteTokens(self.accessors.clone());
-        Ok(Answer::at(change_acl(call, command).await?.index, Empty {}))
+        Ok(Answer::at(change_acl_if(call, command, seen).await?.index, Empty {}))
     }
 }
 

@@ -1,9 +1,13 @@
 //! `Browse.*`. A call scans its table once, and sorts and copies only the page that is shown.
 
+mod access;
 mod jobs;
 mod map;
 mod nodes;
+mod quotas;
 mod select;
+mod services;
+mod volumes;
 mod work;
 
 use std::sync::Arc;
@@ -13,6 +17,7 @@ use drover_rpc::methods::browse::*;
 use drover_storage::Topic;
 
 use self::select::{Keywords, NaturalOrder, paginate};
+use super::csi_volume::LISTS as LISTS_CSI_VOLUMES;
 use super::prelude::*;
 use super::ui::require_enabled;
 use super::variable::{in_range, may_list, redacted};
@@ -29,6 +34,14 @@ endpoints! {
     Deployments: Namespace(ReadJob), none;
     Evals: Namespace(ReadJob), none;
     Variables: Recognized, none;
+    Services: Namespace(ReadJob), none;
+    Instances: Namespace(ReadJob), none;
+    HostVolumes: Namespace(HostVolumeRead), none;
+    CsiVolumes: LISTS_CSI_VOLUMES, none;
+    Quotas: Quota(Read), none;
+    Tokens: Management, none;
+    Policies: Management, none;
+    Roles: Management, none;
 }
 
 type Rows<'a, T> = Box<dyn Iterator<Item = &'a Arc<T>> + 'a>;
@@ -73,6 +86,26 @@ fn routes(routes: &mut Routes) {
     });
     routes.get("/ui/data/evaluations", async |r| {
         list(&r, Evals { sieve: sieve(&r)?, job_id: r.text("job").into() }).await
+    });
+    routes.get("/ui/data/services", async |r| list(&r, Services { sieve: sieve(&r)? }).await);
+    routes.get("/ui/data/instances", async |r| {
+        let (service_name, job_id) = (r.text("service").into(), r.text("job").into());
+        list(&r, Instances { sieve: sieve(&r)?, service_name, job_id }).await
+    });
+    routes
+        .get("/ui/data/host-volumes", async |r| list(&r, HostVolumes { sieve: sieve(&r)? }).await);
+    routes.get("/ui/data/csi-volumes", async |r| list(&r, CsiVolumes { sieve: sieve(&r)? }).await);
+    routes.get("/ui/data/quotas", async |r| list(&r, Quotas { sieve: sieve(&r)? }).await);
+    routes.get("/ui/data/tokens", async |r| {
+        let (id, role) = (r.param("id")?.unwrap_or_default(), r.param("role")?.unwrap_or_default());
+        list(&r, Tokens { sieve: sieve(&r)?, id, policy: r.text("policy").into(), role }).await
+    });
+    routes.get("/ui/data/policies", async |r| {
+        list(&r, Policies { sieve: sieve(&r)?, id: r.text("id").into() }).await
+    });
+    routes.get("/ui/data/roles", async |r| {
+        let (id, policy) = (r.param("id")?.unwrap_or_default(), r.text("policy").into());
+        list(&r, Roles { sieve: sieve(&r)?, id, policy }).await
     });
 }
 

@@ -11,13 +11,14 @@ use drover_model::{Capability, CsiVolume, CsiVolumeId, CsiVolumeKey, Level, Perm
 use drover_storage::State;
 use serde_json::{Value, json};
 
+pub use self::read::health as plugin_health;
 pub use self::routes::list;
 use self::routes::routes;
 use super::prelude::*;
 
 pub const RESOURCE: Resource = Resource { endpoints: ENDPOINTS, routes, search: Some(SEARCH) };
 
-const LISTS: Permission = Permission::AnyOf(&[
+pub const LISTS: Permission = Permission::AnyOf(&[
     Permission::Namespace(Capability::CsiListVolume),
     Permission::Namespace(Capability::CsiReadVolume),
     Permission::Namespace(Capability::CsiMountVolume),

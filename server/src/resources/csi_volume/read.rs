@@ -56,7 +56,7 @@ impl Endpoint for Get {
     }
 }
 
-fn health(state: &State, volume: &CsiVolume) -> PluginHealth {
+pub fn health(state: &State, volume: &CsiVolume) -> PluginHealth {
     state
         .csi_plugin(&volume.plugin_id)
         .map(|plugin| PluginHealth::from(&**plugin))

@@ -1,5 +1,5 @@
 use super::*;
-use crate::Precondition;
+use crate::{AclCommand, AclKey, Precondition};
 
 fn last_drain(world: &World) -> Precondition {
     let updated_at = world.node(1).last_drain.as_ref().map(|it| it.updated_at).unwrap_or_default();
@@ -40,4 +40,26 @@ fn a_guarded_stop_spares_another_version_and_a_namesake() {
     }
     world.apply(guarded_stop(&world));
     assert!(world.state.job(&key("web")).unwrap().stop);
+}
+
+#[test]
+fn a_guarded_policy_is_written_only_over_the_one_that_was_seen() {
+    let mut world = World::new();
+    let guarded = |modify_index, command: AclCommand| {
+        let seen = Precondition::Acl { key: AclKey::Policy("ops".into()), modify_index };
+        Command::Guarded(seen, Command::Acl(command).into())
+    };
+    let put =
+        || AclCommand::PutPolicies(vec![from_json(json!({"source": {"Name": "ops"}})).unwrap()]);
+    let delete = || AclCommand::DeletePolicies(vec!["ops".into()]);
+    let index = |world: &World| world.state.acl().policy("ops").unwrap().source.modify_index;
+    world.apply(guarded(0, put()));
+    let first = index(&world);
+    world.apply(guarded(first, put()));
+    for late in [guarded(0, put()), guarded(first, put()), guarded(first, delete())] {
+        assert_eq!(world.try_apply(late).unwrap_err(), Refusal::AclChanged);
+    }
+    let second = index(&world);
+    world.apply(guarded(second, delete()));
+    assert_eq!(world.try_apply(guarded(second, put())).unwrap_err(), Refusal::AclChanged);
 }

@@ -271,6 +271,17 @@ impl Acl {
         })
     }
 
+    pub(crate) fn modify_index(&self, key: &AclKey) -> Option<Index> {
+        match key {
+            AclKey::Policy(name) => Some(self.policy(name)?.source.modify_index),
+            AclKey::Role(id) => Some(self.role(*id)?.modify_index),
+            AclKey::Token(accessor) => Some(self.token(*accessor)?.modify_index),
+            AclKey::Bootstrap => self.bootstrap,
+            AclKey::AuthMethod(name) => Some(self.auth_method(name)?.modify_index),
+            AclKey::BindingRule(id) => Some(self.binding_rule(*id)?.modify_index),
+        }
+    }
+
     fn create_index(&self, key: &AclKey) -> Option<Index> {
         match key {
             AclKey::Policy(name) => Some(self.policy(name)?.source.create_index),

@@ -259,7 +259,11 @@ impl Owner {
         let Some(node) = open.choose(&mut rand::rng()) else { return false };
         self.file.prefer(node.id);
         self.submit(true).await;
-        let start = rebalance::Start { job_id: Some(self.file.key.id.clone()), node_pool: None };
+        let start = rebalance::Start {
+            job_id: Some(self.file.key.id.clone()),
+            node_pool: None,
+            enforce_moves: None,
+        };
         for _ in 0..REBALANCE_TRIES {
             self.operator.attempt(&start).await;
             if !self.operator.pause(BURST_PACE).await {

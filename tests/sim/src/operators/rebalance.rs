@@ -25,10 +25,10 @@ pub async fn run(operator: Operator) {
             operator.attempt(&SetScheduler { config, check_index: false }).await;
         }
         operator.note(DEFAULT_NODE_POOL, format_args!("Rebalance"));
-        operator.attempt(&Start { job_id: None, node_pool: pool() }).await;
+        operator.attempt(&Start { node_pool: pool(), ..Start::default() }).await;
         if random_ratio(1, 4) && operator.pause(MID_MOVE).await {
             operator.note(DEFAULT_NODE_POOL, format_args!("CancelRebalance"));
-            operator.attempt(&Cancel { job_id: None, node_pool: pool() }).await;
+            operator.attempt(&Cancel { node_pool: pool(), ..Cancel::default() }).await;
         }
     }
 }

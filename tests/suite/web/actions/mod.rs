@@ -38,7 +38,7 @@ fn an_operator_does_the_whole_job_in_the_page() {
 
 /// Replaces the text of a field, as a paste would.
 #[track_caller]
-fn fill(browser: &Browser, selector: &str, text: &str) {
+pub fn fill(browser: &Browser, selector: &str, text: &str) {
     browser.sees(selector, &[]);
     browser
         .run(&format!("const it = document.querySelector({selector:?}); it.focus(); it.select()"));
@@ -47,7 +47,7 @@ fn fill(browser: &Browser, selector: &str, text: &str) {
 
 /// Agrees to the open question, and waits until that is done.
 #[track_caller]
-fn agree(browser: &Browser, verb: &str) {
+pub fn agree(browser: &Browser, verb: &str) {
     browser.sees("dialog", &[verb]);
     browser.click(verb);
     browser.sees_no("dialog", "");
@@ -55,7 +55,7 @@ fn agree(browser: &Browser, verb: &str) {
 
 /// Waits until the open question says why it can only be closed, and closes it.
 #[track_caller]
-fn is_outdated(browser: &Browser, why: &str) {
+pub fn is_outdated(browser: &Browser, why: &str) {
     browser.sees("dialog", &["This no longer applies.", why]);
     assert_eq!(browser.texts("dialog button"), ["Close"]);
     agree(browser, "Close");

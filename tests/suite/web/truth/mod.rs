@@ -48,12 +48,12 @@ fn start() -> Site {
 }
 
 /// A service whose allocations count as healthy at once.
-fn quick(id: &str) -> Job {
+pub fn quick(id: &str) -> Job {
     Job::service(id).group("Update", json!({"MinHealthyTime": MILLISECOND}))
 }
 
 #[track_caller]
-fn await_deployment(site: &Site, id: &str, namespace: &str) {
+pub fn await_deployment(site: &Site, id: &str, namespace: &str) {
     let path = format!("/v1/job/{id}/deployment?namespace={namespace}");
     until(&format!("{id} to be deployed"), || {
         site.root().get(&path).json()["Status"] == "successful"
@@ -62,7 +62,7 @@ fn await_deployment(site: &Site, id: &str, namespace: &str) {
 
 /// Makes a change and agrees to the open dialog, with no moment between for the page to learn of it.
 #[track_caller]
-fn agree_just_after(site: &Site, path: &str, body: &serde_json::Value) {
+pub fn agree_just_after(site: &Site, path: &str, body: &serde_json::Value) {
     let status = site.browser.run(&format!(
         "const other = new XMLHttpRequest();
          other.open('PUT', '{path}', false);
