@@ -5,6 +5,8 @@ use std::fs;
 use drover_tests::{
     Agent, Cluster, Config, Job, Program, ROOT_TOKEN, assert_contains, eventually, text, until,
 };
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 fn quick(job: Job) -> Job {
@@ -66,6 +68,29 @@ fn a_step_runs_once_across_an_election_and_its_failure_fails_the_deployment() {
 
     assert_contains!(run("b").ok(), "completed successfully");
     assert_eq!(runs(), "web a\nweb bad\nweb b\n");
+}
+
+#[test]
+fn a_step_that_dies_with_its_worker_is_not_run_again() {
+    let cluster = Cluster::start(1);
+    let (api, mut worker) = (cluster[0].api(), Config::worker("w1", &[&cluster[0]]).spawn());
+    let file = worker.dir().join("runs");
+    let runs = || fs::read_to_string(&file).unwrap_or_default();
+    api.run(&step().script(&format!("echo $PPID $$ >> {}; exec sleep 90", file.display())));
+    let meta = json!({"drover_before_rollout": "migrate", "release": "a"});
+    api.run(&Job::service("web").set("Meta", meta));
+    until("the step to start", || runs().ends_with('\n'));
+
+    worker.kill();
+    for pid in runs().split_whitespace() {
+        // The task may have ended with its supervisor.
+        let _ = kill(Pid::from_raw(pid.parse().unwrap()), Signal::SIGKILL);
+    }
+    worker.spawn();
+    until("the deployment to fail", || {
+        api.get("/v1/job/web/deployment").json()["Status"] == "failed"
+    });
+    assert_eq!(runs().lines().count(), 1);
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use drover_model::{
     AllocId, AllocName, AllocatedResources, ClientStatus, DeploymentId, DesiredStatus,
-    DesiredTransition, GroupName, Index, JobId, JobType, Namespace, Network, Span, Task, TaskGroup,
+    DesiredTransition, GroupName, Index, JobId, JobType, Namespace, Network, RUN_JOB_META, Span,
+    Task, TaskGroup,
 };
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -60,6 +61,13 @@ pub struct Job {
     pub task_groups: Vec<TaskGroup>,
     /// What it was dispatched with, in Snappy's block format.
     pub payload: ByteBuf,
+}
+
+impl Job {
+    /// Whether it is the step before a rollout, whose tasks must not be started twice.
+    pub fn is_step_run(&self) -> bool {
+        self.meta.contains_key(RUN_JOB_META)
+    }
 }
 
 /// Reads an unreadable field as its default, so that one bad allocation does not fail the whole

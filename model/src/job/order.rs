@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Arguments, Job, JobType, RestartMode};
-use crate::JobKey;
+use super::{Arguments, ChangeMode, Job, JobType, RestartMode, TaskGroup};
+use crate::{JobKey, MaybeKeyword};
 
 /// The `meta` key that lists the jobs to wait for.
 pub const AFTER_META: &str = "drover_after";
@@ -100,19 +100,32 @@ impl Job {
         };
         run.meta.insert(RUN_JOB_META.to_owned(), version.id.to_string());
         run.meta.insert(RUN_VERSION_META.to_owned(), version.version.to_string());
-        for group in run.task_groups.iter_mut().map(Arc::make_mut) {
-            if let Some(policy) = &mut group.reschedule_policy {
-                (policy.attempts, policy.unlimited) = (0, false);
-            }
-            let in_tasks = group.tasks.iter_mut().map(|task| &mut task.restart_policy);
-            for policy in in_tasks.chain([&mut group.restart_policy]) {
-                (policy.attempts, policy.mode) = (0, RestartMode::Fail);
-            }
-        }
+        run.task_groups.iter_mut().map(Arc::make_mut).for_each(forbid_second_tries);
         Ok(run)
     }
 
     pub fn is_step_run(&self) -> bool {
         !self.parent_id.is_empty() && self.meta.contains_key(RUN_JOB_META)
+    }
+}
+
+/// Turns off each setting by which a scheduler or a client would start a task again.
+fn forbid_second_tries(group: &mut TaskGroup) {
+    if let Some(policy) = &mut group.reschedule_policy {
+        (policy.attempts, policy.unlimited) = (0, false);
+    }
+    let in_tasks = group.tasks.iter_mut().map(|task| &mut task.restart_policy);
+    for policy in in_tasks.chain([&mut group.restart_policy]) {
+        (policy.attempts, policy.mode) = (0, RestartMode::Fail);
+    }
+    // A restart for a changed file or token is not counted against the policy.
+    for task in &mut group.tasks {
+        let identities = task.identities.iter_mut().chain(&mut task.default_identity);
+        let modes = (task.templates.iter_mut().map(|template| &mut template.change_mode))
+            .chain(task.vault.iter_mut().map(|vault| &mut vault.change_mode))
+            .chain(identities.map(|identity| &mut identity.change_mode));
+        for mode in modes.filter(|mode| mode.known() == Some(ChangeMode::Restart)) {
+            *mode = MaybeKeyword::Known(ChangeMode::Noop);
+        }
     }
 }

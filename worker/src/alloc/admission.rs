@@ -1,13 +1,17 @@
 //! Refuses an allocation that needs something this worker does not have. Drover's scheduler rarely
 //! sends one, but Nomad's knows nothing of the worker's features.
 
-use drover_model::{Node, Task, WorkerFeature};
+use drover_model::{ClientStatus, Node, Task, WorkerFeature};
 
 use crate::alloc_dir::is_task_name;
 use crate::assignment::Assignment;
 
-/// Why the allocation cannot run here, if it cannot.
+/// Why an allocation of which this node has no record cannot run here, if it cannot.
 pub fn refusal(assignment: &Assignment, node: &Node) -> Option<String> {
+    // A restore brings back allocations that have ended and been forgotten since.
+    if assignment.job.is_step_run() && assignment.client_status != ClientStatus::Pending {
+        return Some("the step may have run already, and is tried only once".to_owned());
+    }
     let group = assignment.group()?;
     if let Some(task) = group.tasks.iter().find(|task| !is_task_name(&task.name)) {
         return Some(format!("the task name {:?} cannot be a directory's name", task.name));
@@ -45,12 +49,23 @@ fn unsupported_in(task: &Task, node: &Node) -> Option<String> {
 mod tests {
     use std::collections::BTreeMap;
 
-    use drover_model::{TaskGroup, from_json};
+    use drover_model::{RUN_JOB_META, TaskGroup, from_json};
     use serde_json::{Value, json};
 
     use super::*;
     use crate::fingerprint::FEATURES;
     use crate::testing::assignment;
+
+    #[test]
+    fn a_step_that_may_have_run_is_not_started_afresh() {
+        let mut assignment = assignment(json!({}));
+        assignment.client_status = ClientStatus::Unknown;
+        assert_eq!(refusal(&assignment, &Node::default()), None);
+        assignment.job.meta.insert(RUN_JOB_META.to_owned(), "web".to_owned());
+        assert!(refusal(&assignment, &Node::default()).unwrap().contains("only once"));
+        assignment.client_status = ClientStatus::Pending;
+        assert_eq!(refusal(&assignment, &Node::default()), None);
+    }
 
     #[test]
     fn what_is_lacking_is_named() {

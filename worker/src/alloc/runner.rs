@@ -152,7 +152,7 @@ impl Runner {
 
     /// Attaches to the tasks that an earlier agent started.
     async fn restore_tasks(&mut self) {
-        let now = Timestamp::now();
+        let (assignment, now) = (self.assignment.clone(), Timestamp::now());
         let is_restored = self.record.exists();
         if !is_restored {
             let refusal = admission::refusal(&self.assignment, &self.ctx.node());
@@ -194,9 +194,11 @@ impl Runner {
                 task.is_done(&outcome, self.assignment.job.kind) && !outcome.is_after_sigterm();
             if outcome == Outcome::Lost {
                 was_interrupted = true;
-                self.change(&name, |task| task.interrupt(event::lost(), now));
+                self.change(&name, |task| task.interrupt(event::lost(), &assignment.job, now));
             } else if has_rebooted && !is_done {
-                self.change(&name, |task| task.interrupt(event::interrupted(), now));
+                self.change(&name, |task| {
+                    task.interrupt(event::interrupted(), &assignment.job, now)
+                });
             } else {
                 self.ended(&name, outcome);
             }

@@ -5,6 +5,7 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::restart::{RestartDecision, RestartTracker};
+use crate::assignment::Job;
 use crate::event;
 use crate::process::{Outcome, parse_signal};
 
@@ -219,10 +220,13 @@ impl TaskRun {
     }
 
     /// The task vanished while no agent ran, as in a reboot. That is not held against it.
-    pub fn interrupt(&mut self, cause: TaskEvent, now: Timestamp) {
+    pub fn interrupt(&mut self, cause: TaskEvent, job: &Job, now: Timestamp) {
         self.record(cause, now);
         match self.phase {
             Phase::Stopping { then: AfterStop::End, .. } => self.end(now),
+            _ if job.is_step_run() => {
+                self.fail(event::not_restarting("A step is tried only once"), now);
+            }
             _ => self.restart("", Span::ZERO, now),
         }
     }

@@ -1,6 +1,8 @@
 //! Plays an allocation's life on a made-up clock, and compares what it does with a transcript.
 
-use drover_model::{DeploymentId, DesiredStatus, JobType, NodeId, Span, TaskStatus, Timestamp};
+use drover_model::{
+    DeploymentId, DesiredStatus, JobType, NodeId, RUN_JOB_META, Span, TaskStatus, Timestamp,
+};
 use serde_json::{Value, json};
 
 use super::progress::{Action, Conditions, Progress};
@@ -56,6 +58,7 @@ impl Play {
         match input.split_whitespace().collect::<Vec<_>>()[..] {
             ["begin"] => {}
             ["batch"] => self.assignment.job.kind = JobType::Batch,
+            ["step"] => _ = self.assignment.job.meta.insert(RUN_JOB_META.into(), "web".into()),
             ["deploy"] => self.assignment.deployment_id = DeploymentId::random(),
             ["blocked"] => self.predecessors_done = false,
             ["refuse"] => self.progress.refuse("unsupported".to_owned()),
@@ -72,7 +75,9 @@ impl Play {
             ["confirm"] => self.progress.confirm(),
             ["reboot"] => {
                 let running = self.progress.tasks.values_mut().filter(|task| task.has_process());
-                running.for_each(|task| task.interrupt(crate::event::lost(), now));
+                running.for_each(|task| {
+                    task.interrupt(crate::event::lost(), &self.assignment.job, now)
+                });
                 self.progress.await_confirmation(now);
             }
             [order @ ("restart" | "unhealthy"), name] => {
@@ -329,6 +334,12 @@ fn after_a_reboot_nothing_starts_until_a_server_agrees() {
     let rebooted = "begin => start:t | running \n reboot => | pending \n pass 1m => \n";
     play(group.clone(), &format!("{rebooted} confirm => start:t | running"));
     play(group, &format!("{rebooted} stop, confirm => | complete"));
+}
+
+#[test]
+fn a_step_that_a_reboot_cuts_off_fails() {
+    let transcript = "batch, step => start:t | running \n reboot, confirm => | failed";
+    play(json!({"Tasks": [retrying(0)]}), transcript);
 }
 
 #[test]
