@@ -126,6 +126,12 @@ impl Allocation {
         !self.client_status.is_terminal()
     }
 
+    /// A stock client reports one that it has killed for its `max_run_duration` as complete.
+    pub fn ran_out_of_time(&self) -> bool {
+        self.client_status == ClientStatus::Complete
+            && self.client_description == "allocation exceeded max_run_duration"
+    }
+
     /// Whether its client found it healthy, or `None` until the client has decided.
     pub fn healthy(&self) -> Option<bool> {
         self.deployment_status.as_ref().and_then(|health| health.healthy)

@@ -16,6 +16,7 @@ keywords! {
     }
 
     StepStatus "invalid step status" {
+        /// Its run has yet to be launched or placed.
         Due = "due",
         Running = "running",
         Complete = "complete",

@@ -75,8 +75,8 @@ pub fn yields_to<'w>(
             None if waiter.priority > priority => true,
             None => !*is_ample.get_or_insert_with(|| leaves_ample_room(plan, &after, nearby)),
         };
-        let job = may_lose.then(|| state.job(waiter.job)).flatten();
-        let Some(job) = job.filter(|job| !job.stop && !job.is_parent()) else { continue };
+        let job = may_lose.then(|| state.serving_version(waiter.job)).flatten();
+        let Some(job) = job.filter(|job| !job.is_parent()) else { continue };
         let is_blocked =
             state.open_job_evals(waiter.job).any(|it| it.status == EvalStatus::Blocked);
         for group in &job.task_groups {
@@ -117,7 +117,7 @@ fn lacks_quota<'a, N: Iterator<Item = &'a Node>>(
     nearby: impl Fn() -> N,
 ) -> bool {
     let state = before.state();
-    let Some(job) = state.job(waiter.job).filter(|job| !job.stop && !job.is_parent()) else {
+    let Some(job) = state.serving_version(waiter.job).filter(|job| !job.is_parent()) else {
         return false;
     };
     job.task_groups.iter().any(|group| {

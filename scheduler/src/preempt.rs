@@ -26,7 +26,8 @@ fn victim_priority(state: &State, job: &Job, alloc: &Allocation) -> Option<i32> 
         return Some(0);
     }
     let key = alloc.job_key();
-    let owner = state.job(&key).or_else(|| state.job_of(alloc))?;
+    let owner =
+        state.serving_version(&key).or_else(|| state.job(&key)).or_else(|| state.job_of(alloc))?;
     (key != job.key() && owner.priority <= job.priority - PRIORITY_GAP).then_some(owner.priority)
 }
 

@@ -305,14 +305,114 @@ fn a_step_that_does_not_complete_fails_the_deployment_and_is_not_tried_again() {
         assert_eq!(cluster.state.job_allocs(&key(&run)).count(), 1);
         assert_eq!(cluster.releases(), "0 0 0");
 
-        // Neither the loss of its record nor an autoscaler lets the version through.
+        // The loss of its record does not let the version through.
         cluster.collect(Thresholds::default());
         cluster.assert_settled("web");
-        assert!(cluster.scale_web(4).unwrap_err().contains("its step has failed"));
         cluster.start("web", web(1));
         cluster.end_run(Complete);
         assert_eq!((&*cluster.releases(), cluster.runs_launched()), ("1 1 1", 3));
     }
+}
+
+#[test]
+fn scaling_after_a_failed_step_scales_the_version_that_runs() {
+    let mut cluster = migrating(web(0), web(1));
+    let before = cluster.live_ids("web");
+    cluster.end_run(Failed);
+    cluster.scale_web(4).unwrap();
+    assert_eq!((&*cluster.releases(), cluster.runs_launched()), ("0 0 0 0", 2));
+    assert!(before.iter().all(|id| cluster.live_ids("web").contains(id)));
+    cluster.start("web", web(1));
+    cluster.end_run(Complete);
+    assert_eq!((&*cluster.releases(), cluster.runs_launched()), ("1 1 1", 3));
+
+    let mut cluster = with_step();
+    cluster.start("web", web(0));
+    cluster.end_run(Failed);
+    assert!(cluster.scale_web(4).unwrap_err().contains("its step has failed"));
+}
+
+#[test]
+fn a_step_that_runs_out_of_time_has_failed() {
+    let mut cluster = migrating(web(0), web(1));
+    cluster.apply(Command::ReportAllocs(vec![AllocReport {
+        id: cluster.live_run().id,
+        client_status: Complete,
+        client_description: "allocation exceeded max_run_duration".into(),
+        ..AllocReport::default()
+    }]));
+    cluster.settle();
+    let status = cluster.deployment().status;
+    assert_eq!((status, &*cluster.releases()), (DeploymentStatus::Failed, "0 0 0"));
+}
+
+#[test]
+fn no_changed_file_or_token_restarts_a_step() {
+    let task = json!({
+        "Templates": [
+            {"EmbeddedTmpl": "a", "DestPath": "local/a"},
+            {"EmbeddedTmpl": "b", "DestPath": "local/b", "ChangeMode": "signal", "ChangeSignal": "SIGHUP"},
+        ],
+        "Identities": [{"Name": "i", "Audience": ["a"], "Env": true, "ChangeMode": "restart"}],
+        "Vault": {},
+    });
+    let step = job("migrate", merged(step(), json!({"Task": task})));
+    let run = step.run_before(&job("web", web(0))).unwrap();
+    let task = &run.task_groups[0].tasks[0];
+    let modes = [
+        &task.templates[0].change_mode,
+        &task.templates[1].change_mode,
+        &task.identities[0].change_mode,
+        &task.vault.as_ref().unwrap().change_mode,
+    ];
+    assert_eq!(modes.map(ToString::to_string), ["noop", "signal", "noop", "noop"]);
+}
+
+#[test]
+fn a_wait_for_a_run_that_cannot_start_says_so() {
+    for (change, why) in [
+        (json!({"Task": memory(5000)}), "which no node can take"),
+        (after("db", json!({})), r#"which waits for job "db""#),
+    ] {
+        let mut cluster = Cluster::of("a");
+        cluster.try_submit("migrate", merged(step(), change)).unwrap();
+        cluster.start("web", web(0));
+        cluster.start("api", web(0));
+        assert!(cluster.why_held().contains(why), "{}", cluster.why_held());
+        assert_eq!(cluster.order_of("web").step.unwrap().status, StepStatus::Due);
+        let behind = format!("after {:?}, {why}", &*cluster.run_of("web"));
+        assert!(cluster.order_of("api").description.contains(&behind));
+    }
+}
+
+#[test]
+fn a_wait_names_a_dependencys_failed_deployment() {
+    let mut cluster = super::deployment::updating(json!({"Canary": 1}));
+    cluster.steer(Fail).unwrap();
+    cluster.start("api", after("web", json!({})));
+    assert!(cluster.order_of("api").description.ends_with("which has a failed deployment"));
+}
+
+#[test]
+fn a_run_is_kept_for_as_long_as_a_version_counts_on_it() {
+    let mut cluster = migrating(web(0), web(1));
+    cluster.start("web", after("db", web(1)));
+    cluster.end_run(Complete);
+    cluster.collect(Thresholds::default());
+    cluster.start("db", json!({}));
+    assert_eq!((&*cluster.releases(), cluster.runs_launched()), ("1 1 1", 2));
+}
+
+#[test]
+fn a_version_that_waits_does_not_lower_the_priority_of_what_runs() {
+    let mut cluster = Cluster::of("a");
+    cluster.configure(json!({"PreemptionConfig": {"ServiceSchedulerEnabled": true}}));
+    let large = |priority| json!({"Priority": priority, "Task": memory(600)});
+    cluster.start("web", large(80));
+    let before = cluster.live_ids("web");
+    cluster.start("web", after("db", large(10)));
+    cluster.start("api", large(50));
+    assert_eq!((cluster.live_ids("web"), cluster.live_ids("api")), (before, vec![]));
 }
 
 #[test]
@@ -338,7 +438,11 @@ fn a_step_has_one_run_at_a_time_and_a_new_version_does_not_cut_it_short() {
     cluster.start("web", web(2));
     cluster.start("web", web(3));
     assert_eq!(cluster.live_run().id, first);
-    assert!(cluster.why_held().contains(r#"its turn to run step "migrate"; version 0 stays"#));
+    assert!(
+        cluster
+            .why_held()
+            .contains(r#"its turn to run step "migrate", after "migrate/dispatch-web-v1-"#)
+    );
 
     cluster.end_run(Complete);
     assert_eq!(cluster.live_run().job_id, cluster.run_of("api"));

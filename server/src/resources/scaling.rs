@@ -67,7 +67,7 @@ impl Endpoint for Scale {
             meta: self.meta.clone(),
             ..ScalingEvent::default()
         };
-        if let Some(current) = call.state_before_commit().job(&job)
+        if let Some(current) = call.state_before_commit().version_to_scale(&job)
             && let Some((group, count)) = current.group(group).zip(event.count)
             && current.scaling_starts_work(group.count, count)
         {
@@ -92,7 +92,7 @@ impl Endpoint for GetStatus {
 fn status(state: &State, key: &JobKey) -> Option<Status> {
     let (job, scaling) = (state.job(key)?, state.job_scaling(key));
     let mut task_groups = BTreeMap::new();
-    for group in &job.task_groups {
+    for group in &state.serving_version(key).unwrap_or(job).task_groups {
         let events = scaling.and_then(|scaling| scaling.events.get(&group.name)).cloned();
         let events = events.unwrap_or_default();
         let status = GroupStatus { desired: group.count, events, ..GroupStatus::default() };

@@ -81,15 +81,11 @@ impl Txn<'_> {
         }
         // One that has started is left to end, since half a migration is worse than a whole one.
         for run in std::mem::take(&mut self.gates.abandoned) {
-            if !self.has_started(&run) && self.state.readiness(&run).is_under_way() {
+            if !self.state.has_started(&run) && self.state.readiness(&run).is_under_way() {
                 wrote |= self.stop_job(&run, false, false, None).is_ok();
             }
         }
         wrote
-    }
-
-    fn has_started(&self, run: &JobKey) -> bool {
-        self.state.job_allocs(run).next().is_some()
     }
 
     /// Only those that may now get further, in the order of their submission.
@@ -201,7 +197,7 @@ impl Txn<'_> {
     pub(super) fn fail_steps_in_doubt(&mut self) {
         for key in Vec::from_iter(self.state.waiting_jobs()) {
             let Some(gate) = self.state.gate(&key).filter(|gate| gate.needs_step) else { continue };
-            if !self.has_started(&JobKey::new(key.namespace.clone(), gate.run.clone())) {
+            if !self.state.has_started(&JobKey::new(key.namespace.clone(), gate.run.clone())) {
                 let why = "Failed due to a restore, since the step may have run after the snapshot";
                 self.fail_gate(&key, why, false);
             }

@@ -18,7 +18,7 @@ impl Txn<'_> {
         mut event: ScalingEvent,
         enforce_index: Option<Index>,
     ) -> Result<(), Refusal> {
-        let mut job = Job::clone(self.state.job(key).ok_or(Refusal::JobNotFound)?);
+        let mut job = Job::clone(self.state.version_to_scale(key).ok_or(Refusal::JobNotFound)?);
         let group = job.task_groups.iter_mut().find(|group| group.name == name);
         let group = group.ok_or_else(|| Refusal::GroupNotFound(name.clone()))?;
         event.previous_count = group.count;
@@ -31,7 +31,7 @@ impl Txn<'_> {
             if self.state.current_deployment(key).is_some_and(|current| current.is_active()) {
                 return Err(Refusal::ScalingBlocked);
             }
-            if self.state.is_held(key) {
+            if self.state.closed_gate(key).is_some_and(|it| it.serving != job.job_modify_index) {
                 return Err(Refusal::ScalingHeld);
             }
             let is_evaluated = !job.is_parent();

@@ -5,8 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use drover_model::{
-    ClientStatus, Dependencies, Dependency, DesiredStatus, GroupName, Index, Job, JobId, JobKey,
-    JobStatus, ReleaseStatus, RolloutStep, Slot, StepStatus,
+    ClientStatus, Dependencies, Dependency, DeploymentStatus, DesiredStatus, EvalStatus, GroupName,
+    Index, Job, JobId, JobKey, JobStatus, RUN_JOB_META, ReleaseStatus, RolloutStep, Slot,
+    StepStatus,
 };
 use imbl::OrdSet;
 
@@ -25,6 +26,7 @@ pub(crate) enum Readiness {
     Parent,
     Waiting,
     Deploying,
+    DeploymentFailed,
     Unhealthy,
     Healthy,
     Unfinished,
@@ -51,6 +53,7 @@ impl fmt::Display for Readiness {
             Self::Parent => "is periodic or parameterized, and so never completes",
             Self::Waiting => "is waiting itself",
             Self::Deploying => "is being deployed",
+            Self::DeploymentFailed => "has a failed deployment",
             Self::Unhealthy => "is not healthy",
             Self::Healthy => "is healthy",
             Self::Unfinished => "has not completed yet",
@@ -75,7 +78,7 @@ impl State {
         let Some((job, record)) = self.job(key).zip(self.job_record(key)) else {
             return Readiness::Missing;
         };
-        let is_deploying = || self.current_deployment(key).is_some_and(|it| it.is_active());
+        let deployment = self.current_deployment(key);
         match self.closed_gate(key) {
             _ if job.stop => Readiness::Stopped,
             _ if job.is_parent() => Readiness::Parent,
@@ -86,8 +89,11 @@ impl State {
                 JobStatus::Dead => Readiness::Failed,
                 JobStatus::Pending | JobStatus::Running => Readiness::Unfinished,
             },
-            None if is_deploying() => Readiness::Deploying,
+            None if deployment.is_some_and(|it| it.is_active()) => Readiness::Deploying,
             None if self.is_healthy(job) => Readiness::Healthy,
+            None if deployment.is_some_and(|it| it.status == DeploymentStatus::Failed) => {
+                Readiness::DeploymentFailed
+            }
             None => Readiness::Unhealthy,
         }
     }
@@ -99,6 +105,7 @@ impl State {
                 && alloc.desired_status == DesiredStatus::Run
                 && alloc.next_allocation.is_unset();
             match alloc.client_status {
+                _ if is_final && alloc.ran_out_of_time() => return false,
                 ClientStatus::Complete if is_final => done.add(&alloc.task_group, alloc.slot()),
                 ClientStatus::Failed if is_final => return false,
                 _ => {}
@@ -117,6 +124,10 @@ impl State {
             healthy.add(&alloc.task_group, alloc.slot());
         }
         healthy.suffice_for(job)
+    }
+
+    pub(crate) fn has_started(&self, run: &JobKey) -> bool {
+        self.job_allocs(run).next().is_some()
     }
 
     /// Whether the step runs in any way: by itself, by dispatch or for a rollout.
@@ -190,8 +201,14 @@ impl State {
     /// wait for ever.
     pub fn is_kept_for_dependents(&self, key: &JobKey) -> bool {
         self.version() >= EntryVersion::V2
-            && self.job(key).is_some_and(|job| !job.stop)
-            && self.dependents(key).next().is_some()
+            && self.job(key).is_some_and(|job| {
+                !job.stop && (self.dependents(key).next().is_some() || self.is_awaited_run(job))
+            })
+    }
+
+    fn is_awaited_run(&self, job: &Job) -> bool {
+        let gate = job.meta.get(RUN_JOB_META).and_then(|owner| self.gate(&job.sibling(owner)));
+        gate.is_some_and(|gate| gate.is_waiting() && gate.run == job.id)
     }
 
     /// Why the job's current version is held back, if it is.
@@ -202,12 +219,37 @@ impl State {
             Some(awaited) if gate.stage == GateStage::Dependency => {
                 format!("waits for {awaited}, which {}", self.readiness(&job.sibling(&gate.awaits)))
             }
-            Some(awaited) if !self.is_paused_at_gate(key) => format!("waits for {awaited}"),
+            Some(awaited) if !self.is_paused_at_gate(key) => {
+                let other = job.sibling(&gate.awaits);
+                let detail = match gate.stage {
+                    GateStage::Turn => self.what_occupies(&other),
+                    _ => self.what_delays(&other),
+                };
+                format!("waits for {awaited}{}", detail.unwrap_or_default())
+            }
             _ => "waits for its deployment to be resumed".to_owned(),
         };
         let serving =
             self.serving_version(key).map(|old| format!("; version {} stays", old.version));
         Some(format!("version {} {why}{}", job.version, serving.unwrap_or_default()))
+    }
+
+    /// The words that name the run which has the step's turn.
+    fn what_occupies(&self, step: &JobKey) -> Option<String> {
+        let key = |end| JobKey::new(step.namespace.clone(), format!("{}{end}", step.id));
+        // Their IDs continue the step's with a slash, which comes just before the zero.
+        let mut children = self.job_records(key('/')..key('0')).filter(|it| it.parent == step.id);
+        let run = &children.find(|child| child.status != JobStatus::Dead)?.key;
+        Some(format!(", after {:?}{}", &*run.id, self.what_delays(run).unwrap_or_default()))
+    }
+
+    /// The words that say why a run makes no progress, if it does not.
+    fn what_delays(&self, run: &JobKey) -> Option<String> {
+        if let Some(awaited) = self.gate(run).and_then(|gate| gate.awaited()) {
+            return Some(format!(", which waits for {awaited}"));
+        }
+        let is_blocked = self.open_job_evals(run).any(|eval| eval.status == EvalStatus::Blocked);
+        is_blocked.then(|| ", which no node can take (`drover job explain` on it says why)".into())
     }
 
     pub fn dependencies(&self, key: &JobKey) -> Option<Dependencies> {
@@ -242,10 +284,12 @@ impl State {
         let Some(gate) = self.gate(&job.key()).filter(|gate| gate.needs_step) else {
             return RolloutStep { job_id, status: StepStatus::Skipped, ..RolloutStep::default() };
         };
-        let status = match self.readiness(&job.sibling(&gate.run)) {
+        let run_key = job.sibling(&gate.run);
+        let status = match self.readiness(&run_key) {
             _ if gate.stage == GateStage::Passed => StepStatus::Complete,
             _ if gate.run.is_empty() && gate.stage != GateStage::Failed => StepStatus::Due,
             run if run.is_met() => StepStatus::Complete,
+            run if run.is_under_way() && !self.has_started(&run_key) => StepStatus::Due,
             run if run.is_under_way() => StepStatus::Running,
             _ => StepStatus::Failed,
         };

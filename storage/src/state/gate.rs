@@ -92,6 +92,14 @@ impl State {
         self.job_at(key, version).filter(|job| !job.stop)
     }
 
+    /// The version that a scaling copies. One that has failed at its gate will never run, so it must
+    /// not keep an autoscaler from the one that does. A batch job's old version would run again.
+    pub fn version_to_scale(&self, key: &JobKey) -> Option<&Arc<Job>> {
+        let has_failed = self.gate(key).is_some_and(|gate| gate.stage == GateStage::Failed);
+        let serving = self.serving_version(key).filter(|job| !job.kind.runs_to_completion());
+        serving.filter(|_| has_failed).or_else(|| self.job(key))
+    }
+
     /// The deployment that was made for the wait. It has no groups, and so no deadline, until the
     /// scheduler plans the rollout.
     pub fn unplanned_deployment(&self, key: &JobKey) -> Option<&Arc<Deployment>> {
