@@ -65,6 +65,7 @@ mod stock_client;
 mod stock_tools;
 mod systemd;
 mod tls;
+mod tour;
 mod upgrade;
 mod upgrade_jobs;
 mod variables;
