@@ -28,15 +28,15 @@ impl<'a> Reconciler<'a, '_> {
         holders: &mut Vec<&'a Allocation>,
     ) -> Vec<&'a Allocation> {
         let count = self.group.count as usize;
-        // A slot's number says which data it has, so those below the count must be the ones to stay.
+        // A slot's number says which data it has, or which share of the work a batch job's next
+        // run does, so those below the count must be the ones to stay.
+        let has_data = self.group.has_data_by_slot();
         let is_cut_off = |alloc: &mut &Allocation| {
-            let own = self.state.job_of(alloc).and_then(|job| job.group(&alloc.task_group));
-            (self.group.count..own.map_or(0, |it| it.count)).contains(&alloc.slot().0)
+            let own = || self.state.job_of(alloc).and_then(|job| job.group(&alloc.task_group));
+            (has_data || (self.job.kind.runs_to_completion() && alloc.is_terminal()))
+                && (self.group.count..own().map_or(0, |it| it.count)).contains(&alloc.slot().0)
         };
-        let mut cut_off = Vec::new();
-        if self.group.has_data_by_slot() {
-            cut_off.extend(holders.extract_if(.., is_cut_off));
-        }
+        let cut_off = Vec::from_iter(holders.extract_if(.., is_cut_off));
         if holders.len() <= count {
             return cut_off;
         }

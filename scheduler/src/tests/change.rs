@@ -148,6 +148,20 @@ fn finished_batch_work_runs_again_only_in_a_new_version() {
 }
 
 #[test]
+fn a_batch_job_with_a_lower_count_runs_its_first_slots_and_not_one_that_had_failed() {
+    let never = json!({"ReschedulePolicy": {"Attempts": 0, "Unlimited": false}});
+    let of_count = |count: u32| json!({"Type": "batch", "Count": count, "Group": never});
+    let mut cluster = Cluster::of("a");
+    cluster.start("sum", of_count(2));
+    cluster.end("sum.g[0]", ClientStatus::Complete);
+    cluster.end("sum.g[1]", ClientStatus::Failed);
+    cluster.start("sum", of_count(1));
+    assert_eq!(cluster.names("sum"), "sum.g[0]");
+    cluster.end("sum.g[0]", ClientStatus::Complete);
+    assert_eq!(cluster.state.job_outcome(&key("sum")), Some(drover_model::RunOutcome::Complete));
+}
+
+#[test]
 fn quick_updates_stay_with_a_sticky_disk_while_the_first_version_is_still_stopping() {
     for scarce in [static_port(80), json!({"Task": memory(600)})] {
         let sticky = merged(scarce, json!({"Group": {"EphemeralDisk": {"Sticky": true}}}));
