@@ -65,6 +65,9 @@ pub struct Run {
     #[serde(rename = "ParentID")]
     pub parent_id: JobId,
     pub job_version: u64,
+    /// For a child, the version of its parent that launched it, if that was still kept at its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_version: Option<u64>,
     /// Tells apart the jobs that have had one ID.
     pub job_create_index: Index,
     pub task_group: GroupName,
@@ -142,6 +145,7 @@ impl Run {
             job_id: alloc.job_id.clone(),
             parent_id: job.parent_id.clone(),
             job_version: job.version,
+            parent_version: None,
             job_create_index: job.create_index,
             task_group: alloc.task_group.clone(),
             node_id: alloc.node_id,

@@ -76,6 +76,7 @@ fn a_failed_run_is_read_after_collection_on_a_server_that_joined_later() {
         let run = all(node).remove(0);
         assert_eq!([&run["Outcome"], &run["NodeName"], &run["ParentID"]], ["failed", node, node]);
         assert_eq!(run["Tasks"]["main"]["ExitCode"], 3);
+        assert_eq!(run["ParentVersion"], 0);
         let stderr = text(&run["Tasks"]["main"]["Stderr"]);
         assert!(stderr.len() == 4096 && stderr.ends_with("3000\nno such table\n"), "{run}");
 
@@ -95,6 +96,9 @@ fn a_failed_run_is_read_after_collection_on_a_server_that_joined_later() {
     let probe = drover_tests::query("filter", r#"Tasks.main.Stderr matches "table""#);
     let probed = late.api().with_token(&reader).get(&format!("/v1/job/own/runs?{probe}"));
     assert!(!probed.text.contains("AllocID"), "{}", probed.text);
+
+    root.run(&Job::idle("good-twin"));
+    assert_contains!(drover(late, "alloc logs -job good").failed(), "is collected");
 
     let before = all("own");
     drover(late, "operator snapshot save all.snap").ok();

@@ -103,7 +103,9 @@ declare namespace Api {
     AllocName: string;
     Namespace: string;
     JobID: string;
+    ParentID: string;
     JobVersion: number;
+    ParentVersion?: number;
     JobCreateIndex: number;
     NodeID: string;
     NodeName: string;

@@ -111,7 +111,7 @@ function runList(screen, id, namespace, present) {
     ["Run", (run) => h("a.id", { href: addressOf(id, run) }, shortId(run.AllocID))],
     ["Name", name, "name minor"],
     ["Outcome", (run) => [outcomeBadge(run), h("span.quiet.unbroken", exitOf(run))]],
-    ["Version", (run) => run.JobVersion, "number minor"],
+    ["Version", versionOf, "number minor"],
     ["Node", (run) => link(to.node(run.NodeID), run.NodeName), "minor"],
     ["Ended", (run) => relative(run.EndTime)],
     ["Took", took, "number minor"],
@@ -185,7 +185,7 @@ export function runSection(screen, rest) {
     loaded(feed, "this run", ({ run, mayReadLogs }) => [
       facts([
         ["Name", run.AllocName],
-        ["Version", run.JobVersion],
+        ["Version", versionOf(run)],
         ["Node", link(to.node(run.NodeID), run.NodeName)],
         ["Ended", moment(run.EndTime)],
         ["Took", took(run)],
@@ -223,4 +223,12 @@ function stderr({ Stderr: text }, { StderrError: problem }, mayReadLogs) {
   if (!mayReadLogs) return quiet("Your token may not read logs.");
   if (text !== undefined) return text ? h("pre.log", text) : quiet("It wrote nothing there.");
   return quiet(problem ? `It could not be fetched: ${problem}` : "The history does not have it.");
+}
+
+/**
+ * A child has its parent's, since its own is 0 whatever it ran.
+ * @param {Api.Run} run
+ */
+function versionOf(run) {
+  return run.ParentID ? (run.ParentVersion ?? "") : run.JobVersion;
 }

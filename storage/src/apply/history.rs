@@ -55,7 +55,9 @@ impl Txn<'_> {
         self.state
             .namespace(&alloc.namespace)
             .filter(|it| it.create_index <= alloc.create_index)?;
-        let run = Arc::new(Run::new(alloc, self.state.job_of(alloc)?, end_time)?);
+        let job = self.state.job_of(alloc)?;
+        let parent_version = self.state.launching_version(job).map(|parent| parent.version);
+        let run = Arc::new(Run { parent_version, ..Run::new(alloc, job, end_time)? });
         self.add_to_history(HistoryRow::Run(run.clone()));
         Some(run)
     }

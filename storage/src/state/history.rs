@@ -3,13 +3,9 @@
 //! Its rows are on disk alone, in `disk/history`. The state has what is needed to decide about
 //! them: how much was recorded when, and whose standard error is still to be fetched.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{
-    AllocId, Allocation, JobKey, JobStatus, JobType, Run, RunKey, RunOutcome, RunStderr, Span,
-    Timestamp,
-};
+use drover_model::{AllocId, Job, JobKey, Run, RunKey, RunStderr, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::State;
@@ -76,24 +72,10 @@ impl State {
         beyond.last().map(|period| period.last)
     }
 
-    /// How a batch job has ended, unless it was stopped. A failure that was retried does not count.
-    pub fn job_outcome(&self, key: &JobKey) -> Option<RunOutcome> {
-        let is_dead = self.job_record(key)?.status == JobStatus::Dead;
-        let job =
-            self.job(key).filter(|job| is_dead && !job.stop && job.kind.runs_to_completion())?;
-        let mut latest = BTreeMap::<_, &Allocation>::new();
-        for alloc in self.job_allocs(key).filter(|it| it.job_modify_index >= job.create_index) {
-            let node = (job.kind != JobType::Batch).then_some(alloc.node_id);
-            let known = latest.entry((&alloc.task_group, alloc.slot(), node)).or_insert(alloc);
-            if known.create_index < alloc.create_index {
-                *known = alloc;
-            }
-        }
-        latest.retain(|(group, ..), _| job.group(group).is_some());
-        let has_failed =
-            latest.values().filter_map(|it| RunOutcome::of(it)).any(|it| it.is_failure());
-        let outcome = if has_failed { RunOutcome::Failed } else { RunOutcome::Complete };
-        (!latest.is_empty()).then_some(outcome)
+    /// The version that a child's parent had when it was launched, if that is still kept.
+    pub(crate) fn launching_version(&self, child: &Job) -> Option<&Arc<Job>> {
+        let parent = JobKey::new(child.namespace.clone(), child.parent_id.clone());
+        self.job_history(&parent).find(|version| version.job_modify_index <= child.create_index)
     }
 
     /// The rows that were loaded into a state which has no disk yet.

@@ -3,7 +3,7 @@
 
 use drover_model::{
     AllocId, Allocation, ClientStatus, DeploymentStatus, DesiredStatus, Index, Job, JobCondition,
-    JobHealth, JobKey, JobStatus, RolloutTrouble, Timestamp,
+    JobHealth, JobKey, JobStatus, RolloutTrouble, RunOutcome, Timestamp,
 };
 use imbl::OrdSet;
 
@@ -117,6 +117,18 @@ impl State {
         } else {
             health
         })
+    }
+
+    /// How a batch job has ended, unless it was stopped. A failure that was retried does not count.
+    pub fn job_outcome(&self, key: &JobKey) -> Option<RunOutcome> {
+        let record = self.job_record(key).filter(|record| record.status == JobStatus::Dead)?;
+        let job = self.job(key).filter(|job| !job.stop && !job.is_parent())?;
+        // Nothing of a dead job is unsteady, so the time does not matter.
+        match self.own_health(record, job, Timestamp(i64::MAX)).condition {
+            JobCondition::Failed => Some(RunOutcome::Failed),
+            JobCondition::Complete => Some(RunOutcome::Complete),
+            _ => None,
+        }
     }
 
     fn own_health(&self, record: &JobRecord, job: &Job, now: Timestamp) -> JobHealth {

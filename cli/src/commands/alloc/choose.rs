@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use drover_model::{AllocId, ClientStatus};
 use drover_rpc::methods::alloc::{AllocStub, AllocView};
 
 use crate::api::Api;
+use crate::commands::job::has_runs;
 use crate::commands::lookup::{self, FoundJob, Kind};
 
 pub const ALLOCS: Kind = Kind {
@@ -32,7 +33,7 @@ pub struct AllocSelector {
 impl AllocSelector {
     pub fn find(&self, api: &Api) -> Result<ChosenAlloc> {
         match self.job {
-            true => ChosenAlloc::of_job(&lookup::job(api, &self.alloc)?, self.group.as_deref()),
+            true => ChosenAlloc::of_job(&find_job(api, &self.alloc)?, self.group.as_deref()),
             false => ChosenAlloc::by_id(api, &self.alloc),
         }
     }
@@ -81,6 +82,16 @@ impl ChosenAlloc {
         let tasks = group.into_iter().flat_map(|group| &group.tasks);
         choose_task(&Vec::from_iter(tasks.map(|task| task.name.as_str())), named)
     }
+}
+
+/// The whole ID of a job that is collected is not taken for the start of another job's.
+fn find_job(api: &Api, name: &str) -> Result<FoundJob> {
+    let found = lookup::job(api, name)?;
+    let named = FoundJob { api: found.api.clone(), id: name.into() };
+    // Where the history cannot be read, the start of an ID still has to work.
+    let is_collected = found.id != named.id && has_runs(&named).unwrap_or(false);
+    ensure!(!is_collected, "job \"{name}\" is collected; see `drover job runs {name}`");
+    Ok(found)
 }
 
 /// The newest that runs, or else the newest. A parent has that of its newest child with any.

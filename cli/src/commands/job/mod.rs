@@ -23,7 +23,7 @@ use serde_json::json;
 pub use self::action::Action;
 pub use self::file::Init;
 pub use self::plan::Plan;
-pub(super) use self::runs::last_stderr;
+pub(super) use self::runs::{has_runs, last_stderr};
 pub(super) use self::status::{Status, print_list};
 pub use self::submit::{Run, Start, Stop, Validate};
 pub use self::versions::Inspect;

@@ -62,8 +62,11 @@ impl Runs {
 fn find(api: &Api, name: &str) -> Result<FoundJob> {
     ensure!(!name.is_empty(), "the job ID is empty");
     let named = FoundJob { api: api.clone(), id: name.into() };
-    let has_runs = !named.at(&["runs"]).with("per_page", 1).get::<Vec<Run>>()?.is_empty();
-    if has_runs { Ok(named) } else { lookup::job(api, name) }
+    if has_runs(&named)? { Ok(named) } else { lookup::job(api, name) }
+}
+
+pub fn has_runs(job: &FoundJob) -> Result<bool> {
+    Ok(!job.at(&["runs"]).with("per_page", 1).get::<Vec<Run>>()?.is_empty())
 }
 
 /// The latest runs of this job, without those of an earlier job with its ID. Servers that keep no
@@ -105,7 +108,7 @@ pub fn table(runs: &[Run]) -> Table<9> {
             &short(run.alloc_id),
             &run.job_id,
             &run.task_group,
-            &run.job_version,
+            &optional(version(run)),
             &run.node_name,
             &run.outcome,
             &joined(telling.filter_map(|task| task.exit_code)),
@@ -114,6 +117,11 @@ pub fn table(runs: &[Run]) -> Table<9> {
         ]);
     }
     table
+}
+
+/// A child has its parent's, since its own is 0 whatever it ran.
+fn version(run: &Run) -> Option<u64> {
+    if run.parent_id.is_empty() { Some(run.job_version) } else { run.parent_version }
 }
 
 /// From its first task's start to its last task's end, to the second.
@@ -137,7 +145,7 @@ fn print_whole(job: &FoundJob, mut run: Run) -> Result<()> {
         ("Alloc ID", &run.alloc_id),
         ("Name", &run.alloc_name),
         ("Job", &run.job_id),
-        ("Version", &run.job_version),
+        ("Version", &optional(version(&run))),
         ("Node", &format!("{} ({})", run.node_name, short(run.node_id))),
         ("Outcome", &run.outcome),
         ("Description", &run.description),

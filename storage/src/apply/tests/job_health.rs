@@ -9,6 +9,9 @@ impl World {
         self.state.rows().for_each(|row| reloaded.load(row));
         let health = self.state.job_health(&key(job), now).unwrap();
         assert_eq!(reloaded.job_health(&key(job), now).unwrap(), health);
+        if let Some(outcome) = self.state.job_outcome(&key(job)) {
+            assert_eq!(outcome.to_string(), health.condition.to_string());
+        }
         format!("{} {}/{}", health.condition, health.up + health.done, health.wanted)
     }
 

@@ -81,7 +81,9 @@ impl Server {
 
     fn start(&mut self, job: &str, number: u64) {
         let group = json!([{"Name": "g", "Count": 1}]);
-        self.apply(register(job, json!({"Type": "batch", "TaskGroups": group})));
+        let parent = job.rsplit_once('/').map_or("", |(parent, _)| parent);
+        let spec = json!({"Type": "batch", "ParentID": parent, "TaskGroups": group});
+        self.apply(register(job, spec));
         self.plan(job, |plan| {
             let alloc = Allocation {
                 id: id(number),
@@ -195,6 +197,31 @@ fn runs_outlast_collection_a_purge_and_a_restart_and_are_listed_under_their_ance
     assert_eq!(server.runs("a/dispatch-1"), ["1 complete"]);
     assert_eq!(server.runs("ab"), ["4 failed again", "3 complete"]);
     assert!(!server.state().rows().any(|row| matches!(row, Row::History(_))));
+}
+
+#[test]
+fn a_childs_run_has_the_version_that_its_parent_had_at_the_launch() {
+    let mut server = Server::new();
+    let parent = |priority: u8| {
+        register("a", json!({"Type": "batch", "ParameterizedJob": {}, "Priority": priority}))
+    };
+    server.apply(parent(10));
+    server.apply(parent(11));
+    server.start("a/dispatch-1", 1);
+    server.start("a/dispatch-2", 2);
+    server.apply(parent(12));
+    server.exit(1, 0);
+    server.apply(stop("a", true));
+    server.apply(parent(13));
+    server.exit(2, 0);
+
+    let history = server.disk.history(server.state()).unwrap();
+    let versions = [1, 2].map(|number| {
+        let alloc = server.state().alloc(id(number)).unwrap();
+        let key = RunKey { end_time: alloc.ended_at.unwrap(), alloc: alloc.id };
+        history.run(key).unwrap().unwrap().parent_version
+    });
+    assert_eq!(versions, [Some(1), None]);
 }
 
 #[test]
