@@ -242,6 +242,7 @@ pub(super) fn rows(version: EntryVersion) -> Vec<Row> {
         json!({"Acl": {"BindingRule": {"ID": UUID, "AuthMethod": "sso", "BindType": "role"}}}),
         json!({"Job": {"key": {"namespace": "team", "id": "held"}, "gate": {"stage": "Run", "run": "r"}}}),
         json!({"History": {"Run": {"Outcome": "lost", "Tasks": {"t": {"ExitCode": 3, "Events": [{}]}}}}}),
+        json!({"History": {"Run": {"EndTime": 1, "ParentID": "cron", "ParentVersion": 2}}}),
         json!({"History": {"Stderr": {"tasks": {"t": "text"}}}}),
         json!({"HistoryPeriod": {"first": 3, "last": 9, "bytes": 7}}),
         json!({"AwaitedStderr": {"end_time": 9, "alloc": UUID}}),
