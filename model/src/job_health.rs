@@ -56,5 +56,7 @@ keywords! {
         AwaitsPromotion = "promotion",
         /// It has not begun, because of another job.
         Held = "held",
+        /// It was held, and will never begin. The job may have no deployment to say so.
+        Abandoned = "abandoned",
     }
 }

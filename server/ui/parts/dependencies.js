@@ -15,8 +15,12 @@ const TONES = { waiting: "warn", failed: "bad", due: "warn", running: "busy", co
 export const isOnlyHeld = ({ Held: isHeld, Notes: notes, Groups: groups }) =>
   isHeld && notes.length <= 1 && groups.every((group) => group.Queued === 0);
 
-/** It shows nothing for a job that has none. @param {Page} screen @param {string} id @param {string} namespace @returns {View} */
-export function dependencies(screen, id, namespace) {
+/**
+ * It shows nothing for a job that has none.
+ * @param {Page} screen @param {string} id @param {string} namespace @param {() => boolean} isParent
+ * @returns {View}
+ */
+export function dependencies(screen, id, namespace, isParent) {
   /** @type {Feed<Api.Dependencies>} */
   const feed = screen.feed(
     ({ read }) => read(`/v1/job/${encode(id)}/dependencies`, { namespace }),
@@ -25,12 +29,13 @@ export function dependencies(screen, id, namespace) {
   return () => {
     const it = feed.value;
     const hasAny = it && (it.After.length > 0 || it.Step || it.Dependents.length > 0);
-    return hasAny && loaded(feed, "its dependencies", card);
+    return hasAny && loaded(feed, "its dependencies", (all) => card(all, isParent()));
   };
 }
 
-/** @param {Api.Dependencies} dependencies */
-function card({ Status: status, After: after, Step: step, Dependents: dependents, ...it }) {
+/** @param {Api.Dependencies} it @param {boolean} isParent */
+function card(it, isParent) {
+  const { Status: status, After: after, Step: step, Dependents: dependents } = it;
   const jobLink = (/** @type {string} */ id) => link(to.job(id, it.Namespace), id);
   const isWaiting = status === "waiting";
   /** @type {{ ID: string, need: string, state: Child }[]} */
@@ -59,16 +64,16 @@ function card({ Status: status, After: after, Step: step, Dependents: dependents
     stopped: "Dependencies",
   };
   const isHeld = isWaiting || status === "failed";
-  const meanwhile = it.ServingVersion !== null && `Version ${it.ServingVersion} stays in place.`;
+  const unmet = isParent
+    ? "Each of its runs waits for them."
+    : `Version ${it.Version} is past them, so only a new version would wait.`;
   return h(
     isHeld ? "section.card" : "section",
     { class: TONES[status] },
     h("h2", titles[status]),
-    isHeld && h("p", asSentence(it.Description), " ", meanwhile),
+    isHeld && h("p", asSentence(it.Description)),
     rows.length > 0 && table(columns, rows, (row) => `${row.need} ${row.ID}`),
-    status === "released" &&
-      after.some((dependency) => !dependency.Met) &&
-      h("p.quiet", `Version ${it.Version} is past them, so only a new version would wait.`),
+    status === "released" && after.some((dependency) => !dependency.Met) && h("p.quiet", unmet),
     dependents.length > 0 && h("p", "It is needed by ", several(dependents.map(jobLink), 20), "."),
   );
 }

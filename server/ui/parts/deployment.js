@@ -36,8 +36,17 @@ export function progress(groups) {
   );
 }
 
-/** @param {Api.Deployment} deployment @param {Child} buttons Those beside "Promote". */
-export function activeDeployment(deployment, buttons) {
+/** Says so if it is no longer as it was shown. @param {Api.Deployment} shown @param {Api.Deployment | null} now */
+export function changeOfDeployment(shown, now) {
+  if (now?.ID !== shown.ID) return "Another deployment has taken its place.";
+  return now.Status !== shown.Status && `The deployment is now ${now.Status}.`;
+}
+
+/**
+ * @param {Api.Deployment} deployment @param {() => Api.Deployment | null} latest
+ * @param {Child} buttons Those beside "Promote".
+ */
+export function activeDeployment(deployment, latest, buttons) {
   const groups = Object.entries(deployment.TaskGroups).map(([name, group]) => ({ name, ...group }));
   const waiting = groups.filter((group) => group.DesiredCanaries > 0 && !group.Promoted);
   const isPromotable =
@@ -67,7 +76,7 @@ export function activeDeployment(deployment, buttons) {
         "div.actions",
         buttons,
         isPromotable &&
-          action("Promote", () => promote(deployment, waiting), {
+          action("Promote", () => promote(deployment, latest, waiting), {
             right: "promote-deployment",
             namespace: deployment.Namespace,
             kind: "primary",
@@ -90,8 +99,12 @@ function canaries({ DesiredCanaries: wanted, PlacedCanaries: placed, Promoted, A
   return `${placed.length} of ${wanted} placed${AutoPromote ? ", promoted when healthy" : ""}`;
 }
 
-/** @param {Api.Deployment} deployment @param {{ name: string }[]} groups */
-function promote({ ID: id, JobID: job, JobVersion: version, Namespace: namespace }, groups) {
+/**
+ * @param {Api.Deployment} deployment @param {() => Api.Deployment | null} latest
+ * @param {{ name: string }[]} groups
+ */
+function promote(deployment, latest, groups) {
+  const { ID: id, JobID: job, JobVersion: version, Namespace: namespace } = deployment;
   const names = groups.map((group) => group.name).join(", ");
   confirm({
     title: `Promote version ${version} of ${job}?`,
@@ -101,6 +114,7 @@ function promote({ ID: id, JobID: job, JobVersion: version, Namespace: namespace
     ),
     verb: "Promote",
     kind: "primary",
+    outdated: () => changeOfDeployment(deployment, latest()),
     async act() {
       await write("PUT", `/v1/deployment/promote/${id}`, { namespace }, { All: true });
       return `Promoted deployment ${shortId(id)}.`;

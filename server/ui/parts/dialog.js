@@ -28,6 +28,11 @@ function open(title, describe, { isAboutView = true, isWide = false }) {
     drawers.delete(draw);
     dialog.remove();
   };
+  // A slip of the finger should not cost a policy, a variable or a payload that was typed.
+  dialog.oninput = () => {
+    if (!dialog.querySelector("textarea")) return;
+    dialog.onkeydown = (event) => void (event.key === "Escape" && event.preventDefault());
+  };
   if (isAboutView) addEventListener("popstate", () => dialog.close(), { once: true });
   drawers.add(draw);
   draw();

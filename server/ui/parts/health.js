@@ -16,6 +16,7 @@ const ROLLOUTS = {
   paused: "its deployment is paused",
   promotion: "awaits promotion",
   held: "waits for another job",
+  abandoned: "its latest version will not be rolled out",
 };
 
 /** @param {Api.Job | Api.JobStub} job */

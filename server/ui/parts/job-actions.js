@@ -8,7 +8,7 @@ import { isActive } from "./deployment.js";
 import { confirm, redrawDialogs } from "./dialog.js";
 import { changeOf, fetchExact, ifUnchanged, jobPath, vaultField } from "./submission.js";
 
-/** @typedef {() => { job: Api.Job, deployment: Api.Deployment | null }} Latest */
+/** @typedef {() => { job: Api.Job, row: Api.JobRow, deployment: Api.Deployment | null }} Latest */
 
 const MAX_PAYLOAD_BYTES = 16 << 10;
 
@@ -29,10 +29,11 @@ export function jobActions(latest) {
   ];
 }
 
-/** @param {Latest} latest */
+/** A version that is held back may have no deployment. @param {Latest} latest */
 function isDeploying(latest) {
-  const { deployment } = latest();
-  return deployment !== null && isActive(deployment);
+  const { deployment, row } = latest();
+  const isHeld = row.Health.Rollout === "held" || row.Health.Rollout === "abandoned";
+  return isHeld || (deployment !== null && isActive(deployment));
 }
 
 /** @param {Api.Job} job @param {Latest} latest */

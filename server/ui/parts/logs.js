@@ -12,9 +12,9 @@ const TAIL_BYTES = 64 << 10;
 const MAX_CHARACTERS = 512 << 10;
 const MAX_PIECES = 1000;
 const STREAMS = ["stdout", "stderr"];
-/** Colours and cursor movements, which mean nothing here. */
+/** Colours, cursor movements, titles and the targets of links, which mean nothing here. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: They start with one.
-const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\([0B]/g;
 
 /** A log is silent when its node is, so the node is asked something else from time to time. */
 const PROBE_PACE = { pause: 3000, patience: 3000 };

@@ -8,7 +8,7 @@ import { may } from "../visitor.js";
 import { facts, notice } from "./basics.js";
 import { confirm, inform } from "./dialog.js";
 import { diff } from "./diff.js";
-import { fetchExact, vaultField } from "./submission.js";
+import { fetchExact, sets, vaultField } from "./submission.js";
 
 /** What a plan does to a group's allocations, by the API's names. */
 const EFFECTS = {
@@ -48,6 +48,7 @@ export async function showPlan({ source, base, signal, onRun, ...chosen }) {
   const title = `Plan for ${id}`;
   const body = [
     base && caution(base, id, namespace, plan),
+    overrides(source),
     facts([
       ["Job", plan.JobModifyIndex ? "It exists" : "It is new"],
       ["Namespace", namespace],
@@ -110,6 +111,23 @@ function caution(base, id, namespace, plan) {
       `Your text is from version ${base.Version}, so it may undo that change.`,
     )
   );
+}
+
+/**
+ * What is kept with a job does not tell `-var`, which overrides a variable file, from the
+ * environment, which such a file overrides.
+ * @param {Api.JobSource} source
+ */
+function overrides({ VariableFlags: flags, Variables: file }) {
+  return Object.keys(flags)
+    .filter((name) => sets(file, name))
+    .map((name) =>
+      notice(
+        "warn",
+        `The variable ${name} has two values, and this plan takes that of -var.`,
+        `If that came from NOMAD_VAR_${name}, the job ran with the other, so go back and remove it.`,
+      ),
+    );
 }
 
 /** @param {Api.Plan} plan */

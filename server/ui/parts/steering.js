@@ -4,16 +4,12 @@ import { write } from "../api.js";
 import { h } from "../dom.js";
 import { shortId } from "../format.js";
 import { action } from "./basics.js";
+import { changeOfDeployment } from "./deployment.js";
 import { confirm } from "./dialog.js";
 
-/** @param {Api.Deployment} deployment @param {() => Api.Deployment | null} latest */
-export function steering(deployment, latest) {
+/** @param {Api.Deployment} deployment @param {() => Api.Deployment | null} latest @param {Api.Job} job */
+export function steering(deployment, latest, job) {
   const { ID: id, Namespace: namespace, Status: status } = deployment;
-  const outdated = () => {
-    const now = latest();
-    if (now?.ID !== id) return "Another deployment has taken its place.";
-    return now.Status !== status && `The deployment is now ${now.Status}.`;
-  };
   /** @param {"Pause" | "Resume" | "Fail"} verb @param {string} done @param {string} effect */
   const offer = (verb, done, effect) => {
     const call = verb === "Fail" ? "fail" : "pause";
@@ -24,7 +20,7 @@ export function steering(deployment, latest) {
         body: h("p", effect),
         verb,
         kind: kind ?? "primary",
-        outdated,
+        outdated: () => changeOfDeployment(deployment, latest()),
         async act() {
           const body = call === "pause" ? { Pause: verb === "Pause" } : {};
           const answer = await write("PUT", `/v1/deployment/${call}/${id}`, { namespace }, body);
@@ -35,10 +31,16 @@ export function steering(deployment, latest) {
       });
     return action(verb, ask, { right: `${call}-deployment`, namespace, kind });
   };
-  const reverts = Object.values(deployment.TaskGroups).some((group) => group.AutoRevert);
-  const afterwards = reverts
-    ? "The job reverts to its latest stable version, if it can."
+  const groups = Object.values(deployment.TaskGroups);
+  // While a version is held back, its deployment has no groups.
+  const isHeld = groups.length === 0;
+  const policies = isHeld ? job.TaskGroups.map((group) => group.Update) : groups;
+  const otherwise = isHeld
+    ? "This version is never rolled out, and what runs now stays."
     : "The job keeps this version until it is run again or reverted.";
+  const afterwards = policies.some((policy) => policy?.AutoRevert)
+    ? "The job reverts to its latest stable version, if it can."
+    : otherwise;
   return [
     status === "paused"
       ? offer("Resume", "Resumed", "It goes on placing allocations, with a new deadline.")

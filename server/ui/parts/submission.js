@@ -35,6 +35,16 @@ export const ifUnchanged = (job) => ({
   enforce_index: job.JobModifyIndex,
 });
 
+/** Whether a text may set a variable, as a variable file does. @param {string} text @param {string} name */
+export const sets = (text, name) => new RegExp(`(?<![\\w-])${literal(name)}"?\\s*[=:]`).test(text);
+
+/** Whether a job file may declare a variable. @param {string} text @param {string} name */
+export const declares = (text, name) =>
+  sets(text, name) || new RegExp(`variable\\s*"?${literal(name)}(?![\\w-])`).test(text);
+
+/** As a pattern that matches only itself. @param {string} text */
+const literal = (text) => text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+
 /** Servers can ask for proof of the right to a job's Vault policies. @param {Api.ParsedJob} job */
 export function vaultField(job) {
   const tasks = (job.TaskGroups ?? []).flatMap((group) => group.Tasks ?? []);

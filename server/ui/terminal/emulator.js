@@ -1,7 +1,7 @@
 // Turns a command's output into a grid. It knows the part of xterm's codes that shells, editors and
 // pagers use, and skips the rest. xterm.js itself needs inline styles, which the page's policy forbids.
 
-import { Grid } from "./grid.js";
+import { Grid, MAX_HISTORY_LINES } from "./grid.js";
 import { PLAIN, restyled } from "./pen.js";
 
 const ESC = "\x1b";
@@ -21,6 +21,7 @@ const UNFINISHED = new RegExp(
 /** What the letters from `j` to `x` stand for while lines are drawn. */
 const LINE_DRAWING = "┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│";
 const TAB_WIDTH = 8;
+const MODE = new RegExp(`${ESC}\\[\\?[\\d;]+[hl]`, "g");
 
 export class Emulator {
   modes = defaultModes();
@@ -53,13 +54,26 @@ export class Emulator {
     const text = this.#unfinished + output;
     const end = text.match(UNFINISHED)?.index ?? text.length;
     this.#unfinished = text.slice(end);
-    for (const { groups = {} } of text.slice(0, end).matchAll(TOKEN)) {
+    for (const { groups = {} } of this.#withoutExcess(text.slice(0, end)).matchAll(TOKEN)) {
       const { numbers = "", control, escape: short, character } = groups;
       if (character) this.#character(character);
       else if (short) this.#escape(short);
       else if (control === "h" || control === "l") this.#setModes(numbers, control === "h");
       else if (control && /^[\d;:]*$/.test(numbers)) this.#control(control, numbers);
     }
+  }
+
+  /**
+   * A WebSocket cannot slow its sender, so a flood would leave the terminal minutes behind. Of
+   * what would scroll out of the history at once, only the changes of mode are kept.
+   * @param {string} text
+   */
+  #withoutExcess(text) {
+    const rows = MAX_HISTORY_LINES + 2 * this.grid.lines.length;
+    let start = text.length;
+    for (let row = 0; row < rows && start > 0; row++) start = text.lastIndexOf("\n", start - 1);
+    start = Math.max(start, text.length - 2 * rows * this.grid.width, 0);
+    return (text.slice(0, start).match(MODE) ?? []).join("") + text.slice(start);
   }
 
   /** @param {string} text */

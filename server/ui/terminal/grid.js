@@ -9,7 +9,7 @@ import { PLAIN } from "./pen.js";
  * @typedef {{ key: number, cells: Cell[] }} Line
  */
 
-const MAX_HISTORY_LINES = 1000;
+export const MAX_HISTORY_LINES = 1000;
 const MAX_CELL_LENGTH = 16;
 const COMBINING = /[\p{Mn}\p{Me}\p{Cf}]/u;
 const WIDE =

@@ -8,6 +8,9 @@ import { Emulator } from "./emulator.js";
 const HEARTBEAT_MS = 10_000;
 /** A paste goes in pieces, each far below what the server takes in one message. */
 const MAX_PIECE_BYTES = 16 << 10;
+/** Output is taken in batches. In a flood they are rare, so that reading keeps up with the task. */
+const [BATCH_MS, FLOOD_BATCH_MS] = [10, 400];
+const FLOOD_CHARACTERS = 8 << 10;
 
 export class Session {
   emulator = new Emulator(80, 24, (answer) => this.type(answer));
@@ -17,6 +20,10 @@ export class Session {
   #decoder = new TextDecoder();
   /** What was sent before the connection opened. @type {object[]} */
   #early = [];
+  /** The output that the emulator has yet to get. */
+  #batch = "";
+  #batchTimer = 0;
+  #isFlooded = false;
 
   /** @param {string} path @param {Query} query @param {Page} screen */
   constructor(path, query, screen) {
@@ -31,10 +38,15 @@ export class Session {
     };
     this.#socket.onmessage = ({ data }) => {
       this.#receive(JSON.parse(data));
-      screen.redraw();
+      const show = () => {
+        this.#flush();
+        screen.redraw();
+      };
+      this.#batchTimer ||= setTimeout(show, this.#isFlooded ? FLOOD_BATCH_MS : BATCH_MS);
     };
     this.#socket.onclose = ({ reason }) => {
       clearInterval(heartbeat);
+      this.#flush();
       this.ending ||= reason || "The connection was lost.";
       screen.redraw();
     };
@@ -65,6 +77,12 @@ export class Session {
     this.#socket.close();
   }
 
+  #flush() {
+    const batch = this.#batch;
+    [this.#batch, this.#batchTimer, this.#isFlooded] = ["", 0, batch.length > FLOOD_CHARACTERS];
+    this.emulator.write(batch);
+  }
+
   /** @param {object} message */
   #send(message) {
     if (this.isConnecting) this.#early.push(message);
@@ -77,8 +95,9 @@ export class Session {
    */
   #receive({ stdout, stderr, exited, result }) {
     const binary = atob(stdout?.data ?? "") + atob(stderr?.data ?? "");
-    const bytes = Uint8Array.from(binary, (it) => it.charCodeAt(0));
-    this.emulator.write(this.#decoder.decode(bytes, { stream: true }));
+    const bytes = new Uint8Array(binary.length);
+    for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
+    this.#batch += this.#decoder.decode(bytes, { stream: true });
     if (!exited) return;
     this.ending ||= `The command exited with ${result?.exit_code ?? 0}.`;
     this.close();

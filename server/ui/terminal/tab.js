@@ -3,6 +3,7 @@
 import { entered, h } from "../dom.js";
 import { encode } from "../links.js";
 import { action, button, field, select } from "../parts/basics.js";
+import { confirm } from "../parts/dialog.js";
 import { hasEnded, runningTasks } from "../parts/lifecycle.js";
 import { blank } from "../parts/states.js";
 import { may } from "../visitor.js";
@@ -56,9 +57,19 @@ function terminal(screen, latest) {
       chosen = name;
       screen.redraw();
     };
-    const runs = (actions ?? []).map(({ Name: name }) => {
+    const runs = (actions ?? []).map(({ Name: name, Command: program, Args: args }) => {
       const query = { namespace, allocID: id, task, action: name };
-      const run = () => connect(`${name} in ${task}`, `/v1/job/${encode(job)}/action`, query);
+      const run = () =>
+        confirm({
+          title: `Run ${name} in ${task}?`,
+          body: h("pre.notice", [program, ...(args ?? [])].join(" ")),
+          verb: "Run",
+          kind: "primary",
+          async act() {
+            connect(`${name} in ${task}`, `/v1/job/${encode(job)}/action`, query);
+            return `Starting ${name}.`;
+          },
+        });
       return action(`Run ${name}`, run, { right: "alloc-exec", namespace });
     });
     const box = { required: true, pattern: ".*\\S.*", spellcheck: "false", autocapitalize: "off" };

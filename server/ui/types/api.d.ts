@@ -99,7 +99,7 @@ declare namespace Api {
     > {
     Condition: string;
     Restarts: number;
-    Rollout: "failed" | "paused" | "promotion" | "held" | null;
+    Rollout: "failed" | "paused" | "promotion" | "held" | "abandoned" | null;
   }
 
   interface JobStub {

@@ -11,11 +11,12 @@ declare namespace Api {
 
   interface Group {
     Scaling: { Min: number; Max: number; Enabled: boolean } | null;
+    Update: { AutoRevert: boolean } | null;
   }
 
   interface Task {
     Vault: { Policies: string[] | null } | null;
-    Actions: { Name: string }[] | null;
+    Actions: { Name: string; Command: string; Args: string[] | null }[] | null;
   }
 
   /** A job as a file gives it, with null for what is unset. */

@@ -8,7 +8,7 @@ import { action, button, field, heading, link, quiet, select } from "../parts/ba
 import { codeBox } from "../parts/code.js";
 import { isJson, showPlan } from "../parts/plan.js";
 import { blank, loaded } from "../parts/states.js";
-import { fetchExact } from "../parts/submission.js";
+import { declares, fetchExact } from "../parts/submission.js";
 import { may, visitor } from "../visitor.js";
 
 /**
@@ -106,13 +106,29 @@ async function stored(read, id, namespace) {
     (error) => (failedWith(error, 404) ? null : Promise.reject(error)),
   );
   const { Source, Variables, VariableFlags } = kept ?? only(asJson(base));
-  return { source: { Source, Variables, VariableFlags: VariableFlags ?? {} }, namespace, base };
+  // The stock CLI records every NOMAD_VAR_ of its environment, those for other jobs too.
+  const flags = Object.entries(VariableFlags ?? {}).filter(([name]) => declares(Source, name));
+  return {
+    source: { Source, Variables, VariableFlags: Object.fromEntries(flags) },
+    namespace,
+    base,
+  };
 }
 
 /** @param {Api.Job} job */
 function asJson(job) {
   const own = Object.entries(job).filter(([name]) => !SET_BY_SERVER.includes(name));
   return JSON.stringify(Object.fromEntries(own), (_, value) => value ?? undefined, 2);
+}
+
+/** `file.text()` would silently replace what is not UTF-8. @param {File} file */
+async function textOf(file) {
+  const content = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(content).replaceAll("\r\n", "\n");
+  } catch {
+    throw new Error(`${file.name} is not text in UTF-8.`);
+  }
 }
 
 /** @param {Page} screen @param {string} key @param {Draft} draft @returns {View} */
@@ -149,7 +165,7 @@ function form(screen, key, draft) {
       picker.value = "";
       if (file?.size > MAX_FILE_BYTES)
         throw new Error(`The file is over ${bytes(MAX_FILE_BYTES)}.`);
-      if (file) edit({ Source: (await file.text()).replaceAll("\r\n", "\n") });
+      if (file) edit({ Source: await textOf(file) });
     });
   const discard = () => {
     drafts.delete(key);

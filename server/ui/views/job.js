@@ -90,7 +90,7 @@ function job(screen, id, namespace) {
     return latest;
   });
   const lists = tabs(screen, TABS);
-  const order = dependencies(screen, id, namespace);
+  const order = dependencies(screen, id, namespace, () => isParent(latest.job));
   const pastRuns = runsOfGoneJob(screen, id, namespace, feed);
   return () => [
     heading({
@@ -107,6 +107,7 @@ function job(screen, id, namespace) {
 /** @param {() => Shown} shown @param {View} order */
 function details(shown, order) {
   const { job, row, summary, deployment, failure, explanation } = shown();
+  const latestDeployment = () => shown().deployment;
   return [
     facts([
       ["Name", job.Name !== job.ID && job.Name],
@@ -126,11 +127,9 @@ function details(shown, order) {
     explanation && !isOnlyHeld(explanation) && placement(explanation),
     deployment &&
       isActive(deployment) &&
-      activeDeployment(
-        deployment,
-        steering(deployment, () => shown().deployment),
-      ),
+      activeDeployment(deployment, latestDeployment, steering(deployment, latestDeployment, job)),
     deployment?.Status === "failed" &&
+      row.Health.Rollout !== "abandoned" &&
       deployment.JobVersion === job.Version &&
       notice("bad", `Version ${job.Version} was not deployed.`, deployment.StatusDescription),
     section("Groups", groups(job, summary)),

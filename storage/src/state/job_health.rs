@@ -134,6 +134,10 @@ impl State {
     fn own_health(&self, record: &JobRecord, job: &Job, now: Timestamp) -> JobHealth {
         let none = Tallies::default();
         let tallies = self.jobs.indexes.work.get(&record.key).map_or(&none, |it| &*it.tallies);
+        // While a version is held back, the one before says what should run. A batch job's work is
+        // done anew for each version.
+        let serving = self.serving_version(&record.key).filter(|_| !job.kind.runs_to_completion());
+        let job: &Job = serving.map_or(job, |serving| serving);
         // Earlier allocations are of a purged job of the same name.
         let ever = |standing| tallies.total(standing, job.create_index);
         let current = |standing| tallies.total(standing, job.job_modify_index);
@@ -178,8 +182,11 @@ impl State {
             rollout: self.rollout_trouble(&record.key),
         };
         let is_deploying = self.current_deployment(&record.key).is_some_and(|it| it.is_active());
+        // A step's run that was stopped is not replaced, and an abandoned version never ran.
+        let is_undone = (job.is_step_run() && done < wanted)
+            || health.rollout == Some(RolloutTrouble::Abandoned);
         health.condition = match is_dead && job.kind.runs_to_completion() {
-            true if failed > 0 => JobCondition::Failed,
+            true if failed > 0 || is_undone => JobCondition::Failed,
             true if done > 0 || wanted > 0 => JobCondition::Complete,
             _ => condition(&health, job, is_deploying, is_dead),
         };
@@ -189,7 +196,9 @@ impl State {
     fn rollout_trouble(&self, key: &JobKey) -> Option<RolloutTrouble> {
         match self.gate(key) {
             Some(gate) if gate.is_waiting() => return Some(RolloutTrouble::Held),
-            Some(gate) if gate.stage == GateStage::Failed => return Some(RolloutTrouble::Failed),
+            Some(gate) if gate.stage == GateStage::Failed => {
+                return Some(RolloutTrouble::Abandoned);
+            }
             _ => {}
         }
         let deployment = self.current_deployment(key)?;
@@ -251,7 +260,8 @@ fn condition(health: &JobHealth, job: &Job, is_deploying: bool, is_dead: bool) -
     match rollout {
         _ if is_hurt && up + done == 0 => JobCondition::Failing,
         Some(RolloutTrouble::Failed) if is_short && up == 0 => JobCondition::Failing,
-        Some(RolloutTrouble::Failed) => JobCondition::Degraded,
+        Some(RolloutTrouble::Abandoned) if up == 0 => JobCondition::Failing,
+        Some(RolloutTrouble::Failed | RolloutTrouble::Abandoned) => JobCondition::Degraded,
         _ if is_hurt => JobCondition::Degraded,
         // A batch job's allocations may well take turns.
         _ if lacks_room && up > 0 && !job.kind.runs_to_completion() => JobCondition::Degraded,

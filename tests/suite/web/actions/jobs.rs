@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use drover_tests::{Job, ROOT_TOKEN, assert_contains, eventually, text, until};
+use drover_tests::{Browser, Job, ROOT_TOKEN, assert_contains, eventually, text, until};
 use serde_json::{Value, json};
 
 use super::{Site, agree, fill, is_outdated};
@@ -193,13 +193,14 @@ pub fn a_job_is_edited_with_what_it_was_given(site: &Site) {
     let file = FILE.replace(r#""web" {"#, "\"flags\" {\n namespace = \"team\"");
     fs::write(site.server().dir().join("flags.hcl"), file).unwrap();
     site.root().put("/v1/namespace", &json!({"Name": "team"})).json();
-    let command = "job run -detach -var word=given flags.hcl";
+    fs::write(site.server().dir().join("flags.vars"), r#"word = "filed""#).unwrap();
+    let command = "job run -detach -var word=given -var-file flags.vars flags.hcl";
     site.server().nomad_as(ROOT_TOKEN, command).ok();
     site.open("/jobs/flags?namespace=team");
     browser.click("Edit");
     browser.sees(".flag", &["-var word"]);
     browser.click("Plan");
-    browser.sees("dialog", &["team", "Nothing differs"]);
+    browser.sees("dialog", &["team", "Nothing differs", "NOMAD_VAR_word"]);
     agree(browser, "Back");
 }
 
@@ -215,6 +216,8 @@ pub fn children_are_dispatched_and_launched(site: &Site) {
     browser.click("Dispatch");
     fill(browser, "dialog [name='meta.day']", "Monday");
     fill(browser, "dialog textarea", "né");
+    // It keeps what was typed.
+    browser.press(Browser::ESCAPE);
     site.look("dispatch");
     agree(browser, "Dispatch");
     let [child] = &children("report")[..] else { panic!("not one child") };

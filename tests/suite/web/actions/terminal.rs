@@ -3,7 +3,7 @@
 use drover_tests::{Browser, ROOT_TOKEN, text, until};
 use serde_json::json;
 
-use super::Site;
+use super::{Site, agree};
 
 const SCREEN: &str = ".terminal";
 
@@ -36,10 +36,14 @@ pub fn a_shell_runs_in_it(site: &Site, alloc: &str) {
     let interrupt = json!({"type": "keyDown", "key": "c", "modifiers": 2});
     browser.devtools("Input.dispatchKeyEvent", interrupt);
     browser.sees(SCREEN, &["^C"]);
+    enter("yes | head -n 2000000; echo $((6 * 7)) flooded");
+    browser.sees(SCREEN, &["42 flooded"]);
     enter("exit 3");
     browser.sees("[role=status]", &["The command exited with 3"]);
 
     browser.click("Run greet");
+    browser.sees("dialog", &["Run greet in main?", "from an action"]);
+    agree(browser, "Run");
     browser.sees(SCREEN, &["from an action"]);
     browser.click("Connect");
     browser.sees("[role=status]", &["Running /bin/sh in main"]);

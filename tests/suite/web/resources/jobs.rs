@@ -57,6 +57,33 @@ pub fn a_job_says_what_it_waits_for(site: &Site) {
     browser.sees("section", &["It is needed by web."]);
 }
 
+pub fn a_version_that_is_held_back_is_not_taken_for_what_runs(site: &Site) {
+    let (browser, root) = (&site.browser, site.root());
+    let held = quick("db").count(3).memory(65).group("Update", json!({"AutoRevert": true}));
+    root.run(&held.set("Meta", json!({"drover_after": "absent"})));
+    root.run(&Job::batch("slow").script("exec sleep 300").set("ParameterizedJob", json!({})));
+    root.run(
+        &Job::batch("load").script("true").set("Meta", json!({"drover_before_rollout": "slow"})),
+    );
+    site.open("/jobs/load?namespace=default");
+    browser.sees("header", &["waiting", "Stop job"]);
+    assert!(!browser.texts("header").concat().contains("Scale"));
+
+    let run = text(&root.get("/v1/job/load/dependencies").json()["Step"]["RunID"]);
+    let alloc = root.await_alloc(&run, "running");
+    root.put(&format!("/v1/allocation/{alloc}/stop"), &json!({})).json();
+    browser.click("Jobs");
+    browser.sees(ROW, &["db", "waiting", "1 of 1", "waits for another job"]);
+    browser.sees(ROW, &["load", "failed", "will not be rolled out"]);
+    browser.sees(ROW, &["slow", "failing", "0 of 1 run done"]);
+
+    browser.click("db");
+    browser.click("Fail");
+    browser.sees("dialog", &["The job reverts"]);
+    agree(browser, "Fail");
+    browser.sees("header", &["running"]);
+}
+
 pub fn runs_outlive_their_job(site: &Site, reader: &str) {
     let (browser, root) = (&site.browser, site.root());
     let job = Job::batch("dump").script(&format!("echo '{MARKUP}' >&2; exit 3"));

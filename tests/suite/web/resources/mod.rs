@@ -29,6 +29,7 @@ fn every_resource_is_shown_and_changed_only_as_it_was_seen() {
         rebalancing::a_pool_is_followed_to_its_end(&site, &reader);
         jobs::a_service_shows_the_health_of_its_instances(&site);
         jobs::a_job_says_what_it_waits_for(&site);
+        jobs::a_version_that_is_held_back_is_not_taken_for_what_runs(&site);
         jobs::runs_outlive_their_job(&site, &reader);
         jobs::a_long_history_has_pages(&site);
         jobs::a_quota_shows_its_use(&site);
