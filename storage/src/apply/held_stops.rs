@@ -2,9 +2,10 @@
 //! callers see that, before its task is signalled.
 
 use std::collections::BTreeSet;
+use std::iter::successors;
 
 use drover_model::{
-    AllocId, Allocation, ClientStatus, DeploymentId, Index, NodeId, Placement, ServiceHealth,
+    AllocId, Allocation, ClientStatus, DeploymentId, Index, NodeId, ServiceHealth,
     ServiceRegistration, Span,
 };
 
@@ -52,24 +53,26 @@ impl Txn<'_> {
         Vec::from_iter(held.map(|alloc| alloc.id)).into_iter().for_each(|id| self.release_stop(id));
     }
 
-    /// A plan may give a port to an allocation that does not wait for its present holder.
-    pub(super) fn release_stops_in_the_way(&mut self, stopped: &[AllocId], placed: &[Placement]) {
-        let ports = |alloc: &Allocation| {
-            Vec::from_iter(alloc.allocated_resources.ports().map(|it| (alloc.node_id, it.value)))
-        };
-        let held = stopped.iter().filter_map(|id| self.state.alloc(*id)).filter(|it| it.stop_held);
-        let held = Vec::from_iter(held.cloned());
-        if held.is_empty() {
+    /// A plan may give a port to an allocation that does not wait for its present holder. It waits
+    /// only for its predecessors.
+    pub(super) fn release_stops_in_the_way(&mut self, placed: &Allocation) {
+        if self.state.held_stops().next().is_none() {
             return;
         }
-        let wanted = BTreeSet::from_iter(placed.iter().flat_map(|it| ports(&it.alloc)));
-        for alloc in held.iter().filter(|it| ports(it).iter().any(|port| wanted.contains(port))) {
-            self.release_stop(alloc.id);
-        }
+        let ports = |alloc: &Allocation| {
+            let exclusive = alloc.allocated_resources.ports().filter(|it| !it.ignore_collision);
+            BTreeSet::from_iter(exclusive.map(|it| it.value))
+        };
+        let (state, wanted) = (&*self.state, ports(placed));
+        let previous = |alloc: &Allocation| state.alloc(alloc.previous_allocation);
+        let is_awaited = |id| successors(previous(placed), |it| previous(it)).any(|it| it.id == id);
+        let in_the_way = (state.node_allocs(placed.node_id))
+            .filter(|it| it.stop_held && !ports(it).is_disjoint(&wanted) && !is_awaited(it.id));
+        Vec::from_iter(in_the_way.map(|it| it.id)).into_iter().for_each(|id| self.release_stop(id));
     }
 
     /// Tells the node of the stop, if that is held.
-    fn release_stop(&mut self, id: AllocId) {
+    pub(super) fn release_stop(&mut self, id: AllocId) {
         let Some(alloc) = self.state.alloc(id).filter(|alloc| alloc.stop_held).cloned() else {
             return;
         };
@@ -85,9 +88,8 @@ impl Txn<'_> {
     /// A replacement cannot start while its predecessor's stop is held, so that time must not fail
     /// its deployment. Returns whether this one has such a replacement.
     pub(super) fn excuse_held_stops(&mut self, deployment: DeploymentId) -> bool {
-        let successors =
-            self.state.held_stops().filter_map(|it| self.state.alloc(it.next_allocation));
-        let waiting = successors.filter(|alloc| alloc.deployment_id == deployment);
+        let next = self.state.held_stops().filter_map(|it| self.state.alloc(it.next_allocation));
+        let waiting = next.filter(|alloc| alloc.deployment_id == deployment);
         let waiting = Vec::from_iter(waiting.map(|alloc| alloc.id));
         waiting.iter().for_each(|id| self.restart_deadline_of(*id));
         !waiting.is_empty()

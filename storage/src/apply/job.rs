@@ -143,7 +143,7 @@ impl Txn<'_> {
             job = self.add_version(Job { stop: true, ..Job::clone(&job) });
         }
         if no_shutdown_delay {
-            for mut alloc in self.job_allocs_where(key, |alloc| !alloc.is_terminal()) {
+            for mut alloc in self.job_allocs_where(key, |it| !it.is_terminal() || it.stop_held) {
                 alloc.desired_transition.no_shutdown_delay = true;
                 self.put_alloc(alloc);
             }

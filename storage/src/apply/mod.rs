@@ -207,7 +207,8 @@ impl Txn<'_> {
         if alloc.awaits_report && alloc.is_terminal() {
             restore::give_up(&mut alloc);
         }
-        if alloc.stop_held && alloc.client_status != ClientStatus::Running {
+        let is_hurried = alloc.desired_transition.no_shutdown_delay;
+        if alloc.stop_held && (is_hurried || alloc.client_status != ClientStatus::Running) {
             (alloc.stop_held, alloc.alloc_modify_index) = (false, self.index);
         }
         if alloc.is_terminal() && !alloc.stop_held {

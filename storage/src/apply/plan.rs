@@ -71,9 +71,7 @@ impl Txn<'_> {
         let stopped = plan.stops.iter().filter_map(|stop| self.state.alloc(stop.alloc));
         let awaited = stopped.filter(|alloc| alloc.disconnected_at.is_some());
         let nodes: BTreeSet<_> = awaited.map(|alloc| alloc.node_id).collect();
-        let stopped = Vec::from_iter(plan.stops.iter().map(|stop| stop.alloc));
         plan.stops.into_iter().for_each(|stop| self.stop(stop));
-        self.release_stops_in_the_way(&stopped, &plan.placements);
         nodes.into_iter().for_each(|node| self.mark_down_if_abandoned(node));
         plan.reconnected.into_iter().for_each(|id| self.reconnect_alloc(id));
         plan.placements.into_iter().for_each(|placement| self.place(placement));
@@ -135,6 +133,7 @@ impl Txn<'_> {
             self.stop(stop);
         }
         alloc.preempted_allocations.iter().for_each(|victim| self.evict(*victim, alloc.id));
+        self.release_stops_in_the_way(&alloc);
         self.change_alloc(alloc.previous_allocation, |previous| {
             previous.next_allocation = alloc.id
         });
@@ -148,6 +147,7 @@ impl Txn<'_> {
 
     /// A victim that is already ending keeps its own description.
     fn evict(&mut self, victim: AllocId, by: AllocId) {
+        self.release_stop(victim);
         let Some(alloc) = self.state.alloc(victim).filter(|alloc| !alloc.is_terminal()) else {
             return;
         };

@@ -159,7 +159,18 @@ fn a_promoted_canary_takes_over_once_it_has_the_usual_tags() {
 
 #[test]
 fn a_stop_is_held_only_while_that_helps() {
-    let endings: [fn(&mut World); 6] = [
+    let endings: [fn(&mut World); 8] = [
+        |world| {
+            world.stop_app(2);
+            let (allocs, trigger) = (vec![id(2)], Trigger::AllocStop);
+            world.apply(Command::MigrateAllocs { allocs, trigger, no_shutdown_delay: true });
+        },
+        |world| {
+            world.stop_app(2);
+            let mut plan = world.placing("app", 4, 2);
+            plan.placements[0].alloc.preempted_allocations = vec![id(2)];
+            world.commit(plan);
+        },
         |world| {
             world.announce(2, Some(Failing));
             world.stop_app(2);
@@ -195,6 +206,59 @@ fn a_stop_is_held_only_while_that_helps() {
         assert!(!world.alloc(2).stop_held, "ending {number}");
         assert_eq!((world.state.services().count(), world.listed()), (1, vec![3]), "{number}");
     }
+}
+
+#[test]
+fn a_job_that_is_stopped_in_a_hurry_releases_its_held_stops() {
+    let mut world = World::with_instances(&[Passing, Passing]);
+    world.stop_app(2);
+    let job = key("app");
+    world.apply(Command::StopJob {
+        job,
+        purge: false,
+        no_shutdown_delay: true,
+        eval_priority: None,
+    });
+    assert!(!world.alloc(2).stop_held);
+}
+
+#[test]
+fn a_held_stop_keeps_its_port_only_from_those_that_wait_for_it() {
+    let with_port = |world: &World, alloc| {
+        let mut plan = world.placing("app", alloc, 2);
+        let resources = json!({"Shared": {"Ports": [{"Label": "p", "Value": 80}]}});
+        plan.placements[0].alloc.allocated_resources = Arc::new(from_json(resources).unwrap());
+        plan
+    };
+    let replacing = |world: &World, mut plan: Plan, old| {
+        plan.placements[0].alloc.previous_allocation = id(old);
+        plan.placements[0].replaces = world.stopping("app", old, false).stops.pop();
+        plan
+    };
+    let serving = || {
+        let mut world = World::with_instances(&[Passing]);
+        world.commit(with_port(&world, 3));
+        world.apply(report(3, ClientStatus::Running));
+        world.announce(3, Some(Passing));
+        world
+    };
+
+    let mut world = serving();
+    for new in [4, 5] {
+        world.commit(replacing(&world, with_port(&world, new), new - 1));
+        assert!(world.alloc(3).stop_held, "{new} waits for it");
+    }
+
+    // Its replacement has another port, and its own goes to a newcomer.
+    let mut world = serving();
+    let mut plan = replacing(&world, world.placing("app", 4, 2), 3);
+    plan.placements.extend(with_port(&world, 5).placements);
+    world.commit(plan);
+    assert!(!world.alloc(3).stop_held);
+
+    let mut world = serving();
+    world.commit(Plan { stops: world.stopping("app", 3, false).stops, ..with_port(&world, 4) });
+    assert!(!world.alloc(3).stop_held);
 }
 
 #[test]
