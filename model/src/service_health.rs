@@ -1,7 +1,7 @@
 //! The health of a service's instance, and how it follows the instance's checks.
 
 use crate::keyword::keywords;
-use crate::{Span, Timestamp};
+use crate::{Span, Task, TaskState, Timestamp};
 
 /// The attribute of a node that reports its instances' health. Any other node has to be asked.
 pub const REPORTS_HEALTH: &str = "drover.reports_service_health";
@@ -11,6 +11,8 @@ const RECOVERY_TIME: Span = Span::secs(5);
 const MAX_DOUBLINGS: u32 = 5;
 /// Earlier failures no longer count once the checks have passed for this long.
 const FORGOTTEN_AFTER: Span = Span::mins(10);
+/// How long a task that its template has restarted may take to pass its checks again.
+const RESTART_GRACE: Span = Span::mins(2);
 
 keywords! {
     ServiceHealth "invalid service health" {
@@ -43,6 +45,13 @@ impl HealthDamper {
         self.health
     }
 
+    /// The same as [`Self::observe`], but an instance that passes is forgiven an excused failure.
+    pub fn observe_or_excuse(&mut self, passes: bool, is_excused: bool, now: Timestamp) {
+        if passes || !is_excused || self.health != ServiceHealth::Passing {
+            self.observe(passes, now);
+        }
+    }
+
     pub fn observe(&mut self, passes: bool, now: Timestamp) {
         // The clock may have been set back.
         let since = self.passing_since.map_or(now, |since| since.min(now));
@@ -60,6 +69,30 @@ impl HealthDamper {
             }
             (_, false) => ServiceHealth::Failing,
         };
+    }
+}
+
+impl Task {
+    /// Whether one of its templates may change with a service's list. Only a node can read a `source`.
+    pub fn may_look_up_services(&self) -> bool {
+        self.templates
+            .iter()
+            .any(|it| it.data.contains("nomadService") || !it.source_path.is_empty())
+    }
+}
+
+impl TaskState {
+    /// Whether a template has just restarted it, and it has not ended again since. `now` is by its
+    /// node's clock.
+    ///
+    /// For a task that looks up services, that excuses a failed check. Otherwise one change of a
+    /// list would cause the next, and groups that read each other would restart without end.
+    pub fn is_restarted_by_template(&self, now: Timestamp) -> bool {
+        let signal = self.events.iter().rposition(|event| event.kind == "Restart Signaled");
+        let Some([signal, later @ ..]) = signal.map(|at| &self.events[at..]) else { return false };
+        signal.display_message.starts_with("Template")
+            && now - signal.time < RESTART_GRACE
+            && later.iter().filter(|event| event.kind == "Terminated").count() <= 1
     }
 }
 

@@ -235,3 +235,39 @@ fn health_is_followed_with_acls_through_an_election_and_restarts() {
         await_passing(api, "web-dc1", 2);
     }
 }
+
+/// If it did, groups that read each other's services would restart each other without end.
+#[test]
+fn a_restart_for_one_list_does_not_change_another() {
+    let cluster = Cluster::start(1);
+    let (server, api) = (&cluster[0], cluster[0].api());
+    let _nodes =
+        [Config::worker("n0", &[server]).spawn(), Config::stock_client("n1", &[server]).start()];
+    let data = r#"{{ range nomadService "db" }}{{ .Port }}{{ end }}"#;
+    let template = json!({"EmbeddedTmpl": data, "DestPath": "local/db", "Splay": Span::millis(1)});
+    // It outlives the signal, so the servers hear of the restart before a check fails.
+    let job =
+        app("web", "1").task("KillSignal", "SIGCONT").task("KillTimeout", json!(Span::secs(3)));
+    let job = job.task("Templates", json!([template]));
+    api.run(&job.group("Constraints", json!([{"Operand": "distinct_hosts"}])));
+    let allocs = await_passing(api, "web", 2);
+    let list = || api.get("/v1/service/web?all=true").json();
+    let before = list();
+
+    let db = json!([{"Name": "db", "Provider": "nomad", "PortLabel": "db"}]);
+    api.run(&Job::service("db").dynamic_port("db").group("Services", db));
+    for instance in items(before.clone()) {
+        let alloc = text(&instance["AllocID"]);
+        let address = format!("{}:{}", text(&instance["Address"]), instance["Port"]);
+        until("the restart", || api.alloc(&alloc)["TaskStates"]["main"]["Restarts"] == 1);
+        until("it to answer again", || ask(address.parse().unwrap(), "web").is_ok());
+    }
+    assert_eq!(list(), before);
+
+    // A restart with another cause is not excused.
+    for alloc in &allocs {
+        server.drover(&["alloc", "restart", "-task", "main", alloc]).ok();
+        let failing = (alloc.clone(), json!("failing"));
+        until("the failure to count", || instances(api, "web?all=true").contains(&failing));
+    }
+}

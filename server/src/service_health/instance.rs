@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_model::{
     Allocation, ClientStatus, HealthDamper, REPORTS_HEALTH, Service, ServiceHealth,
-    ServiceRegistration, Span, TaskStatus, Timestamp, wildcard_match, with_wildcards,
+    ServiceRegistration, Span, Task, TaskStatus, Timestamp, wildcard_match, with_wildcards,
 };
 use drover_rpc::methods::client::{CheckResult, CheckStatus, Checks};
 use drover_storage::State;
@@ -15,6 +15,7 @@ const LONGEST_INTERVAL: Span = Span::secs(30);
 pub struct Instance<'a> {
     pub registration: &'a ServiceRegistration,
     block: &'a Service,
+    tasks: &'a [Task],
 }
 
 impl<'a> Instance<'a> {
@@ -27,8 +28,11 @@ impl<'a> Instance<'a> {
                 && (!reports || health.unwrap_or_default() == ServiceHealth::Unknown)
         };
         let checked = state.checked_services(alloc);
+        let group = state.job_of(alloc).and_then(|job| job.group(&alloc.task_group));
         (state.alloc_services(alloc).filter(|registration| is_wanted(registration.health)))
-            .filter_map(|it| Some(Self { registration: it, block: checked.get(it)? }))
+            .filter_map(|it| {
+                Some(Self { registration: it, block: checked.get(it)?, tasks: &group?.tasks })
+            })
             .collect()
     }
 
@@ -55,7 +59,11 @@ impl<'a> Instance<'a> {
             false => result.status,
         };
         if let Some(passes) = CheckStatus::all_pass(results.iter().map(status)) {
-            damper.observe(passes, now);
+            let checked_at = results.iter().map(|it| it.timestamp).max().unwrap_or_default();
+            let is_excused = (self.tasks.iter().filter(|task| task.may_look_up_services()))
+                .filter_map(|task| alloc.task_states.get(&task.name))
+                .any(|task| task.is_restarted_by_template(Timestamp::from_unix_secs(checked_at)));
+            damper.observe_or_excuse(passes, is_excused, now);
         } else if is_starting && results.is_empty() && alloc.client_status == ClientStatus::Running
         {
             // Checks that the node does not run would keep the instance out for ever.

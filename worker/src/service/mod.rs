@@ -31,6 +31,8 @@ pub struct Services {
     exec: Exec,
     mailbox: Mailbox,
     declared: Vec<Service>,
+    /// The tasks whose templates may look up services.
+    consumers: Vec<String>,
     registrar: Option<(watch::Sender<Vec<ServiceRegistration>>, AbortOnDrop)>,
     watched: BTreeMap<String, Watched>,
     results: watch::Sender<Results>,
@@ -55,8 +57,19 @@ impl Services {
         exec: Exec,
     ) -> Self {
         ctx.consul_services.reserve(alloc_id);
-        let (declared, watched, health) = Default::default();
-        Self { ctx, alloc_id, exec, mailbox, declared, registrar: None, watched, results, health }
+        let (declared, consumers, watched, health) = Default::default();
+        Self {
+            ctx,
+            alloc_id,
+            exec,
+            mailbox,
+            declared,
+            consumers,
+            registrar: None,
+            watched,
+            results,
+            health,
+        }
     }
 
     /// Reads a version of the allocation. After an error the services stay as they were.
@@ -67,6 +80,8 @@ impl Services {
         may_be_registered: bool,
     ) -> Result<(), String> {
         self.declared = resolve::services(&self.ctx, assignment)?;
+        let consumers = assignment.tasks().iter().filter(|task| task.may_look_up_services());
+        self.consumers = consumers.map(|task| task.name.clone()).collect();
         let native = || self.declared.iter().filter(|service| service.in_consul.is_none());
         if self.registrar.is_none() && native().next().is_some() {
             let (wanted, mut updates) = watch::channel(Vec::new());
@@ -153,7 +168,7 @@ impl Services {
         let (id, passed) = (result.id.clone(), result.status == CheckStatus::Success);
         if let Probe::Own(_) = self.watched.get(&id)?.check.probe {
             self.results.send_modify(|results| drop(results.insert(id.clone(), result)));
-            self.update_health(&id, now);
+            self.update_health(&id, progress, now);
         }
         let watched = self.watched.get_mut(&id)?;
         watched.passing_since = passed.then(|| watched.passing_since.unwrap_or(now));
@@ -169,7 +184,7 @@ impl Services {
     }
 
     /// Updates the health of the service that has this check.
-    fn update_health(&mut self, check_id: &str, now: Timestamp) {
+    fn update_health(&mut self, check_id: &str, progress: &Progress, now: Timestamp) {
         let results = self.results.borrow();
         let status = |check: &Check| results.get(&check.pending.id).map(|it| it.status);
         let has_it = |it: &&Service| it.checks.iter().any(|check| check.pending.id == check_id);
@@ -179,7 +194,9 @@ impl Services {
                 service.checks.iter().map(|it| status(it).unwrap_or_default()),
             )
         {
-            damper.observe(passes, now);
+            let mut consumers = self.consumers.iter().filter_map(|name| progress.tasks.get(name));
+            let is_excused = consumers.any(|task| task.state.is_restarted_by_template(now));
+            damper.observe_or_excuse(passes, is_excused, now);
         }
     }
 
