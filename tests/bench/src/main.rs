@@ -3,6 +3,7 @@
 //! It knows a server only by its ports and its process. A scenario whose outcome is wrong panics.
 //! This crate is internal to Drover and has no stable interface.
 
+mod caller;
 mod fleet;
 mod jobs;
 mod meter;

@@ -9,6 +9,7 @@ use drover_tests::Agent;
 
 /// The unit of `/proc/PID/stat`, on every Linux.
 const TICK: Duration = Duration::from_millis(10);
+const ENOUGH: Duration = Duration::from_millis(500);
 const QUIET_WINDOW: Duration = Duration::from_millis(500);
 const LONGEST_SETTLING: Duration = Duration::from_secs(10);
 
@@ -25,6 +26,19 @@ pub fn cost(server: &Agent, work: impl FnOnce()) -> f64 {
     let before = settled_cpu(server);
     work();
     (settled_cpu(server) - before).as_secs_f64()
+}
+
+/// The same for one of many turns, which go on until they have cost enough to tell.
+pub fn cost_of_each(server: &Agent, shrink: usize, mut work: impl FnMut()) -> f64 {
+    let (mut turns, enough) = (0, ENOUGH / shrink as u32);
+    let total = cost(server, || {
+        let start = cpu(server);
+        while turns == 0 || cpu(server) - start < enough {
+            work();
+            turns += 1;
+        }
+    });
+    total / f64::from(turns)
 }
 
 /// Waits until the server is nearly idle, and leaves that last stretch out.

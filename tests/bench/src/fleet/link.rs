@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_rpc::{Body, Error, NoService, Protocol, Session, Tcp};
+use drover_rpc::{Body, Error, ErrorKind, NoService, Protocol, Session, Tcp};
 use parking_lot::Mutex;
 use rand::seq::IndexedRandom;
 use serde::de::DeserializeOwned;
@@ -34,7 +34,10 @@ impl Link {
             let request = args.clone().merged(&self.credentials.lock());
             match async { self.session().await?.relay(method, &request).await }.await {
                 Ok(reply) => return reply.decode_exact().expect("a reply in Nomad's form"),
-                Err(error) => assert!(!error.message.contains("denied"), "{method}: {error}"),
+                Err(error) => {
+                    let is_final = matches!(error.kind, ErrorKind::Denied | ErrorKind::Invalid);
+                    assert!(!is_final, "{method}: {error}");
+                }
             }
             tokio::time::sleep(RETRY_PAUSE.mul_f64(rand::random())).await;
         }

@@ -35,6 +35,19 @@ pub fn fetch(allocs: &[AllocId], after: Index) -> Body {
     Body::encode(&BTreeMap::from([("AllocIDs", allocs)])).merged(&query(after))
 }
 
+pub fn watch_service(name: &str, after: Index) -> Body {
+    Body::encode(&json!({"ServiceName": name, "Choose": ""})).merged(&query(after))
+}
+
+pub fn instance(node: NodeId, alloc: AllocId, job: &str, name: &str, port: u16) -> Value {
+    json!({
+        "ID": format!("_nomad-task-{alloc}-group-main-{name}-http"), "ServiceName": name,
+        "Namespace": "default", "NodeID": node, "Datacenter": "dc1", "JobID": job, "AllocID": alloc,
+        "Tags": ["http", "traefik.enable=true"], "Address": "10.0.0.1", "Port": port,
+        "CreateIndex": 0, "ModifyIndex": 0,
+    })
+}
+
 fn query(after: Index) -> Body {
     static FIXED: LazyLock<Body> = LazyLock::new(|| {
         Body::encode(&json!({
@@ -74,6 +87,12 @@ pub struct Server {
 pub struct Assignments {
     pub index: Index,
     pub allocs: Option<HashMap<AllocId, Index>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Indexed {
+    pub index: Index,
 }
 
 #[derive(Deserialize)]

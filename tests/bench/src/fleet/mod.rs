@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use drover_model::AllocId;
 use drover_tests::Cluster;
 use futures::{StreamExt, stream};
 use tokio::runtime::{Builder, Runtime};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, JoinSet};
 
 use self::machine::RACKS;
 pub use self::node::{Conduct, Node, Tally};
@@ -110,6 +111,22 @@ impl Fleet {
         let lost = self.nodes.split_off(kept);
         lost.iter().for_each(|node| self.finish(node.link.hang_up()));
         lost
+    }
+
+    /// The first nodes follow a service, until the result is dropped.
+    pub fn watch_service(&self, name: &'static str, watchers: usize) -> JoinSet<()> {
+        let mut watching = JoinSet::new();
+        for node in self.nodes.iter().take(watchers) {
+            let node = Arc::clone(node);
+            watching.spawn_on(async move { node.watch_service(name).await }, self.runtime.handle());
+        }
+        watching
+    }
+
+    /// A node that has allocations, and those.
+    pub fn busy_node(&self) -> (&Node, Vec<AllocId>) {
+        let mut all = self.nodes.iter().map(|node| (&**node, node.alloc_ids()));
+        all.find(|(_, allocs)| !allocs.is_empty()).expect("a node with work")
     }
 
     pub fn held(&self) -> usize {

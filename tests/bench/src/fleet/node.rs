@@ -10,10 +10,11 @@ use drover_model::{AllocId, ClientStatus, Index};
 use drover_rpc::Body;
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::link::Link;
 use super::machine::Machine;
-use super::messages::{self, Assignments, Fetched, Lease, Register};
+use super::messages::{self, Assignments, Fetched, Indexed, Lease, Register};
 
 /// What a node reports of an allocation that it has fetched.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +37,8 @@ pub struct Tally {
     pub stopped: AtomicUsize,
     /// Heartbeats of nodes that a server had given up on.
     pub revived: AtomicUsize,
+    /// Replies to those that watch a service.
+    pub service_replies: AtomicUsize,
     /// When a node last learnt of a new allocation.
     pub woken: Mutex<Option<Instant>>,
 }
@@ -148,6 +151,30 @@ impl Node {
     pub async fn report(&self, allocs: &[AllocId], status: ClientStatus) {
         let update = messages::update(self.machine.id, allocs, status);
         let _: IgnoredAny = self.link.call("Node.UpdateAlloc", update).await;
+    }
+
+    /// Registers an instance for each allocation, under `name` or else under its job's.
+    pub async fn register_services(&self, allocs: &[AllocId], name: Option<&str>, port: u16) {
+        let instance = |alloc: &AllocId| {
+            let job = self.allocs.lock()[alloc].job.clone();
+            messages::instance(self.machine.id, *alloc, &job, name.unwrap_or(&job), port)
+        };
+        let services = Vec::from_iter(allocs.iter().map(instance));
+        if !services.is_empty() {
+            let upsert = Body::encode(&json!({"Services": services}));
+            let _: IgnoredAny = self.link.call("ServiceRegistration.Upsert", upsert).await;
+        }
+    }
+
+    /// Follows a service for ever, as a template does.
+    pub async fn watch_service(&self, name: &str) {
+        let mut index = 0;
+        loop {
+            let watch = messages::watch_service(name, index);
+            let found: Indexed = self.link.call("ServiceRegistration.GetService", watch).await;
+            self.tally.service_replies.fetch_add((found.index > index).into(), Relaxed);
+            index = found.index;
+        }
     }
 
     pub fn alloc_ids(&self) -> Vec<AllocId> {

@@ -41,7 +41,7 @@ impl Measure {
         Self { name, unit, target: None }
     }
 
-    const fn less(self, times: u32) -> Self {
+    pub const fn less(self, times: u32) -> Self {
         Self { target: Some(times), ..self }
     }
 }

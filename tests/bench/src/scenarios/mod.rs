@@ -1,5 +1,6 @@
 //! The work that servers are given, and what is measured meanwhile.
 
+mod calls;
 mod endurance;
 mod failover;
 mod growth;
@@ -26,6 +27,10 @@ pub enum Scenario {
     Place,
     /// The same jobs are spread over racks.
     Spread,
+    /// Reads, lists, searches, events and snapshots, beside 6,000 allocations.
+    Calls,
+    /// Allocations finish while 200 jobs wait for room.
+    Blocked,
     /// The leader of three servers is killed, and the next is frozen.
     Failover,
     /// Drover alone: 1,000,000 allocations, then snapshots and an election.
@@ -43,8 +48,15 @@ pub enum Scenario {
 }
 
 impl Scenario {
-    pub const COMPARISONS: [Self; 5] =
-        [Self::Nodes, Self::ManyNodes, Self::Place, Self::Spread, Self::Failover];
+    pub const COMPARISONS: [Self; 7] = [
+        Self::Nodes,
+        Self::ManyNodes,
+        Self::Place,
+        Self::Spread,
+        Self::Calls,
+        Self::Blocked,
+        Self::Failover,
+    ];
 
     pub fn run(self, trial: &mut Trial) {
         match self {
@@ -52,6 +64,8 @@ impl Scenario {
             Self::ManyNodes => nodes::many(trial),
             Self::Place => placement::plain(trial),
             Self::Spread => placement::spread(trial),
+            Self::Calls => calls::run(trial),
+            Self::Blocked => calls::blocked(trial),
             Self::Failover => failover::run(trial),
             Self::Growth => growth::million(trial),
             Self::Storm => growth::storm(trial),
