@@ -68,10 +68,13 @@ fn is_told_to_stop(alloc: &Allocation) -> bool {
         && !alloc.stop_held
 }
 
-/// Whether an operator, a drain's deadline or the next holder of its port cannot wait.
+/// Whether an operator, a drain's deadline, its evictor or the next holder of its port cannot wait.
 fn is_urgent(state: &State, alloc: &Allocation) -> bool {
     let port = |alloc: &Allocation| alloc.allocated_resources.ports().next().map(|it| it.value);
     alloc.desired_transition.no_shutdown_delay
         || state.node(alloc.node_id).is_none_or(|node| node.last_drain.is_some())
-        || live_allocs(state).any(|it| it.node_id == alloc.node_id && port(it) == port(alloc))
+        || live_allocs(state).filter(|it| it.node_id == alloc.node_id).any(|it| {
+            it.preempted_allocations.contains(&alloc.id)
+                || (port(it).is_some() && port(it) == port(alloc))
+        })
 }
