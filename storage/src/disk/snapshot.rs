@@ -333,7 +333,10 @@ mod tests {
         let all = open().with_key_file(keys).next_rows(usize::MAX).unwrap();
         assert_eq!(all, Vec::from_iter(state.rows()));
         let plain = open().next_rows(usize::MAX).unwrap();
-        assert!(plain.len() == 8 && !plain.iter().any(Row::may_hold_secrets));
+        let secretless = all.iter().filter(|row| !row.may_hold_secrets());
+        assert_eq!(plain, Vec::from_iter(secretless.cloned()));
+        assert!(plain.iter().any(|row| matches!(row, Row::Alloc(_))));
+        assert!(!plain.iter().any(|row| matches!(row, Row::JobVersion(_) | Row::Acl(_))));
         assert_eq!(open().header.encrypted.values().sum::<u64>(), (all.len() - plain.len()) as u64);
         let other = open().with_key_file(KeyFile::from_iter([[2; 32]])).next_rows(1);
         assert!(matches!(other, Err(SnapshotError::Encrypted(MissingKey::OtherFile))));
