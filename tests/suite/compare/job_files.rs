@@ -83,6 +83,10 @@ fn compare(sides: &[Side; 2], folder: &Path, file: &Path) -> Result<String, Stri
             lines => return Err(format!("the stored jobs differ: {lines:#?}")),
         },
         [Err(_), Err(_)] => "both refuse it".to_owned(),
+        // Nomad does not read that option, and each file is stored alone.
+        [Ok(_), Err(why)] if why.contains("step before a rollout, since it does not exist") => {
+            "Drover needs its step first".to_owned()
+        }
         [Ok(_), Err(why)] => match why.split_once(LACKS) {
             Some((_, rest)) => format!("{LACKS}{}", rest.lines().next().unwrap_or_default()),
             None => return Err(format!("only Drover refuses it: {why}")),

@@ -44,7 +44,7 @@ scenarios! {
         duel.run(&Job::system("agent").set("NodePool", "all"), &["agent.main run/running v0 on a"]);
         duel.put("/v1/node/pools", json!({"Name": "spare", "Description": "d", "Meta": {"k": "v"}}));
         duel.excuse("Hash", "A node pool's `Hash`");
-        duel.excuse("NodeIdentityTTL", "`node_identity_ttl`");
+        duel.excuse("NodeIdentityTTL", "`NodeIdentityTTL` unless that is set");
         duel.same("GET", "/v1/node/pools", Value::Null, "", &["/2/Name = \"gpu\"", "/3/Meta/k"]);
         duel.same("GET", "/v1/node/pool/gpu/nodes", Value::Null, "/0/Name", &["\"b\""]);
         duel.same("GET", "/v1/node/pool/all/jobs", Value::Null, "/0/ID", &["agent"]);
